@@ -1,0 +1,1 @@
+"""Safetensors to GGUF, a tensor at a time, without torch."""

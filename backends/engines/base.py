@@ -1,0 +1,94 @@
+"""The seam. An engine owns the forward pass, the sampling arithmetic and the cache; no decisions.
+
+All calls come from one thread.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from backends.fit import Plan
+from backends.metadata import ModelFacts
+from backends.requests import EngineName
+from backends.sampler import SamplerState
+
+
+class Vocabulary(ABC):
+    size: int
+    bos: int | None
+    eos: int | None
+    wants_bos: bool
+    end_tokens: frozenset[int]
+    control_tokens: frozenset[int]
+    added_tokens: frozenset[int]  # matched whole in text, control tokens among them
+
+    @abstractmethod
+    def encode(self, text: str) -> list[int]:
+        """Tokenize, turning the text of added tokens into their ids. Never adds BOS."""
+
+    @abstractmethod
+    def token_bytes(self, token: int) -> bytes:
+        """The bytes that a token stands for, which may be part of a character."""
+
+    def token_text(self, token: int | None) -> str:
+        return "" if token is None else self.token_bytes(token).decode(errors="replace")
+
+
+class Feed(NamedTuple):
+    slot: int
+    token: int
+    sampler: SamplerState
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """The part of a slot's cache that cannot be trimmed, as it was after `length` tokens."""
+
+    length: int
+    size: int
+    state: Any
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: str = "cpu"
+    device_name: str = ""
+    threads: int = 1
+
+
+class Engine(ABC):
+    name: EngineName
+    facts: ModelFacts
+    plan: Plan
+    placement: Placement
+    vocabulary: Vocabulary
+    needs_checkpoints: bool
+    chunk_range: tuple[int, int]  # the fewest and the most prompt tokens worth one `read`
+
+    @abstractmethod
+    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+        """Append tokens to a slot. False if `stopped` broke it off; the caller then rewinds."""
+
+    @abstractmethod
+    def step(self, feeds: Sequence[Feed]) -> list[int]:
+        """Append one token to each slot, and draw the next (or `BAD_LOGITS`) for each.
+
+        An engine may run ahead and append the drawn token too. The next call for that slot
+        must therefore feed the drawn token, or be `rewind`.
+        """
+
+    @abstractmethod
+    def checkpoint(self, slot: int) -> Checkpoint:
+        """Copy what `rewind` needs to come back here. Called only after `read`."""
+
+    @abstractmethod
+    def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        """Keep at most `length` tokens, and return how many are really kept.
+
+        That is `length` or all that the slot holds, else the checkpoint's length, else 0.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the model."""

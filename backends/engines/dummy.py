@@ -1,0 +1,162 @@
+"""A deterministic test double that can stall, refuse a rewind or abort. Users never see it.
+
+Its model is a JSON file of `Behaviour`. It knows the tiny test models' grammar, and answers from
+what its cache holds, so a stale cache gives a wrong answer here as it would on a real engine.
+"""
+
+import os
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from backends.engines.base import Checkpoint, Engine, Feed, Placement, Vocabulary
+from backends.engines.placement import load_with_fallback
+from backends.events import Device, EngineReport, Listener, TryingGpu
+from backends.failure import HomespunError
+from backends.fit import Plan
+from backends.metadata import Layer, ModelFacts
+from backends.requests import Load
+from backends.sampler import sample
+
+_ADDED = ("<|im_start|>", "<|im_end|>", "<s>", "<think>", "</think>")
+_END, _BOS = 257, 258
+_HEADER = b"<|im_start|>assistant\n"
+_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+class Behaviour(msgspec.Struct, forbid_unknown_fields=True):
+    reply: str | None = None  # said whatever is asked
+    template: str | None = _TEMPLATE
+    wants_bos: bool = False
+    trims: bool = False
+    load_s: float = 0
+    read_s: float = 0  # for each prompt token
+    step_s: float = 0
+    nan_at: int | None = None
+    abort_at: int | None = None
+    abort_on_load: bool = False
+    gpu: str | None = None  # "works", "fails", "aborts", or "small" for one that takes two layers
+
+
+def probe() -> EngineReport:
+    return EngineReport("1", ["cpu"], [])
+
+
+def load(request: Load, emit: Listener) -> Engine:
+    behaviour = msgspec.json.decode(Path(request.path).read_bytes(), type=Behaviour)
+    layers = (Layer(1000, 16),) * 4
+    facts = ModelFacts("dummy", "", 4096, 8, 261, layers, 1000, behaviour.template, {}, ())
+    available = []
+    if behaviour.gpu and request.device != "cpu":
+        emit(TryingGpu())
+        available = [Device("cuda", "Test GPU", 8 << 30, 8 << 30, shared=False)]
+
+    def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
+        time.sleep(behaviour.load_s)
+        if behaviour.abort_on_load or (gpus and behaviour.gpu == "aborts"):
+            os.abort()
+        if gpus and behaviour.gpu == "fails":
+            raise HomespunError("engine", "The driver is too old.", "Update it.")
+        if behaviour.gpu == "small" and plan.gpu_layers > 2:
+            raise HomespunError("memory", "Out of memory.", "Use less.")
+        placement = Placement(gpus[0].kind, gpus[0].name) if gpus else Placement()
+        return DummyEngine(behaviour, facts, plan, placement)
+
+    return load_with_fallback(request, facts, available, start, emit)
+
+
+class ByteVocabulary(Vocabulary):
+    def __init__(self, wants_bos: bool = False) -> None:
+        self.size = 256 + len(_ADDED)
+        self.bos, self.eos, self.wants_bos = _BOS, _END, wants_bos
+        self.end_tokens = frozenset({_END})
+        self.added_tokens = frozenset(range(256, self.size))
+        self.control_tokens = frozenset({256, _END, _BOS})
+
+    def encode(self, text: str) -> list[int]:
+        tokens: list[int] = []
+        for piece in re.split(f"({'|'.join(map(re.escape, _ADDED))})", text):
+            tokens += [256 + _ADDED.index(piece)] if piece in _ADDED else piece.encode()
+        return tokens
+
+    def token_bytes(self, token: int) -> bytes:
+        return bytes([token]) if token < 256 else _ADDED[token - 256].encode()
+
+
+class DummyEngine(Engine):
+    name = "dummy"
+    chunk_range = (8, 64)
+
+    def __init__(
+        self, behaviour: Behaviour, facts: ModelFacts, plan: Plan, placement: Placement
+    ) -> None:
+        self.facts, self.plan, self.placement = facts, plan, placement
+        self.vocabulary = ByteVocabulary(behaviour.wants_bos)
+        self.needs_checkpoints = not behaviour.trims
+        self._behaviour = behaviour
+        self._slots: list[list[int]] = [[] for _ in range(plan.slots)]
+
+    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+        for token in tokens:
+            self._append(slot, token)
+            if self._behaviour.read_s:
+                time.sleep(self._behaviour.read_s)
+            if stopped():
+                return False
+        return True
+
+    def step(self, feeds: Sequence[Feed]) -> list[int]:
+        time.sleep(self._behaviour.step_s)
+        return [self._draw(feed) for feed in feeds]
+
+    def _append(self, slot: int, token: int) -> None:
+        if sum(map(len, self._slots)) >= self.plan.context:
+            raise OverflowError("the shared cache is full")
+        self._slots[slot].append(token)
+
+    def _draw(self, feed: Feed) -> int:
+        self._append(feed.slot, feed.token)
+        if feed.sampler.position == self._behaviour.abort_at:
+            os.abort()
+        held = b"".join(map(self.vocabulary.token_bytes, self._slots[feed.slot]))
+        chat, _, said = held.rpartition(_HEADER)
+        reply = self._behaviour.reply
+        whole = (_answer(chat.decode(errors="replace")) if reply is None else reply).encode()
+        at = len(said) if chat else feed.sampler.position
+        logits = np.zeros(self.vocabulary.size, np.float32)
+        logits[whole[at] if at < len(whole) else _END] = 30
+        if feed.sampler.position == self._behaviour.nan_at:
+            logits[0] = np.nan
+        return sample(logits, feed.sampler)
+
+    def checkpoint(self, slot: int) -> Checkpoint:
+        return Checkpoint(len(self._slots[slot]), 100, tuple(self._slots[slot]))
+
+    def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        if self._behaviour.trims or length >= len(self._slots[slot]):
+            del self._slots[slot][length:]
+        else:
+            self._slots[slot] = list(checkpoint.state) if checkpoint else []
+        return len(self._slots[slot])
+
+    def close(self) -> None:
+        self._slots.clear()
+
+
+def _answer(chat: str) -> str:
+    question = chat.rpartition("<|im_start|>user\n")[2].partition("<|im_end|>")[0]
+    if question.startswith("say "):
+        return question.removeprefix("say ")
+    if question.startswith("the code is"):
+        return "Noted."
+    if question == "code?":
+        codes = re.findall(r"the code is (\d+)", chat)
+        return f"It is {codes[-1]}." if codes else "No code."
+    return "I do not know."

@@ -1,0 +1,224 @@
+"""llama.cpp through its low-level API. Slots are sequences in one shared cache."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import llama_cpp
+import numpy as np
+
+from backends import hardware
+from backends.engines import llama_library
+from backends.engines.base import Checkpoint, Engine, Feed, Placement
+from backends.engines.llama_vocabulary import LlamaVocabulary
+from backends.engines.placement import load_with_fallback
+from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
+from backends.failure import HomespunError
+from backends.fit import BATCH, Plan
+from backends.gguf_header import shard_names
+from backends.metadata import ModelFacts, read_facts
+from backends.requests import Load
+from backends.sampler import Logits, sample
+
+_ABORTED = 2
+_UNTRIMMABLE_PART = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+_NO_ABORT = llama_cpp.ggml_abort_callback()
+# The CPU is interrupted between operations, so one size serves, and seeded replies repeat
+# exactly. Larger chunks read no faster there, and their operations outlast Stop.
+_CPU_CHUNKS = (128, 128)
+_GPU_CHUNKS = (32, BATCH)
+
+
+def probe() -> EngineReport:
+    devices = [device for _, device in llama_library.gpus()]
+    return EngineReport(llama_cpp.__version__, llama_library.built_backends(), devices)
+
+
+def load(request: Load, emit: Listener) -> Engine:
+    path = Path(request.path)
+    facts = read_facts(path)
+    found = []
+    if request.device != "cpu" and set(llama_library.built_backends()) - {"cpu", "rpc"}:
+        emit(TryingGpu())
+        found = llama_library.gpus()
+    threads = request.threads or hardware.thread_count()
+
+    def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
+        handles = [handle for handle, device in found if any(device is gpu for gpu in gpus)]
+        placement = Placement("cpu", hardware.processor_name(), threads)
+        if gpus:
+            placement = Placement(gpus[0].kind, " + ".join(gpu.name for gpu in gpus), threads)
+        return LlamaEngine(path, facts, plan, placement, handles, emit)
+
+    return load_with_fallback(request, facts, [device for _, device in found], start, emit)
+
+
+class LlamaEngine(Engine):
+    name = "llama.cpp"
+    vocabulary: LlamaVocabulary
+
+    def __init__(
+        self,
+        path: Path,
+        facts: ModelFacts,
+        plan: Plan,
+        placement: Placement,
+        gpu_handles: Sequence[int],
+        emit: Listener,
+    ) -> None:
+        self.facts, self.plan, self.placement = facts, plan, placement
+        self.chunk_range = _GPU_CHUNKS if gpu_handles else _CPU_CHUNKS
+        llama_cpp.llama_backend_init()
+        self._model = self._open_model(path, gpu_handles, emit)
+        self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())
+        if not self._context:
+            llama_cpp.llama_model_free(self._model)
+            raise llama_library.load_error(path)
+        self._memory = llama_cpp.llama_get_memory(self._context)
+        self._batch = llama_cpp.llama_batch_ext_init(self._context)
+        self._position = (llama_cpp.llama_pos * 4)()
+        self._lengths = [0] * plan.slots
+        self.vocabulary = LlamaVocabulary(self._model, facts.end_tokens)
+        self._row_type: Any = ctypes.c_float * self.vocabulary.size
+        self._window = llama_cpp.llama_model_n_swa(self._model)
+        self._recurrent = any(
+            test(self._model)
+            for test in (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
+        )
+        self.needs_checkpoints = self._recurrent or self._window > 0
+        try:
+            self._warm_up()
+        except HomespunError:
+            self.close()
+            raise
+
+    def _open_model(self, path: Path, gpu_handles: Sequence[int], emit: Listener) -> Any:
+        reported = -1
+
+        def report(fraction: float, _: object) -> bool:
+            nonlocal reported
+            if (percent := int(fraction * 100)) > reported:
+                reported = percent
+                emit(Progress("load", percent, 100))
+            return True
+
+        params = llama_cpp.llama_model_default_params()
+        devices = (ctypes.c_void_p * (len(gpu_handles) + 1))(*gpu_handles)
+        params.devices = ctypes.addressof(devices)
+        params.n_gpu_layers = self.plan.gpu_layers
+        params.progress_callback = llama_cpp.llama_progress_callback(report)
+        self._kept_alive = (devices, params)  # the model keeps pointers into these
+        return llama_library.open_model(path.with_name(shard_names(path.name)[0]), params)
+
+    def _context_params(self) -> Any:
+        params = llama_cpp.llama_context_default_params()
+        params.n_ctx = self.plan.context
+        params.n_batch = params.n_ubatch = self.chunk_range[1]
+        params.n_seq_max = params.n_outputs_max = self.plan.slots
+        params.n_threads = params.n_threads_batch = self.placement.threads
+        params.kv_unified = True  # or each slot gets only its share of the context
+        params.swa_full = False
+        params.no_perf = True
+        return params
+
+    def _warm_up(self) -> None:
+        """Page the weights in and build GPU kernels now, while a failure can still fall back."""
+        self._add(0, self.vocabulary.bos or 0, wants_logits=True)
+        self._process()
+        llama_cpp.llama_synchronize(self._context)
+        self.rewind(0, 0)
+
+    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+        for token in tokens:
+            self._add(slot, token, wants_logits=False)
+        # Armed only here: it calls into Python once for every operation.
+        abort = llama_cpp.ggml_abort_callback(lambda _: stopped())
+        llama_cpp.llama_set_abort_callback(self._context, abort, None)
+        try:
+            completed = self._process()
+            llama_cpp.llama_synchronize(self._context)
+        finally:
+            llama_cpp.llama_set_abort_callback(self._context, _NO_ABORT, None)
+        return completed
+
+    def step(self, feeds: Sequence[Feed]) -> list[int]:
+        for feed in feeds:
+            self._add(feed.slot, feed.token, wants_logits=True)
+        self._process()
+        return [sample(self.logits(row), feed.sampler) for row, feed in enumerate(feeds)]
+
+    def logits(self, row: int) -> Logits:
+        """A view of the last step's output, valid until the next."""
+        start = llama_cpp.llama_get_logits_ith(self._context, row)
+        logits: Logits = np.frombuffer(
+            self._row_type.from_address(ctypes.addressof(start.contents)), np.float32
+        )
+        if self.vocabulary.suppressed:
+            logits[self.vocabulary.suppressed] = -np.inf
+        return logits
+
+    def _add(self, slot: int, token: int, wants_logits: bool) -> None:
+        row = llama_cpp.llama_batch_ext_add_token(self._batch, slot, token)
+        if row < 0:
+            llama_cpp.llama_batch_ext_clear(self._batch)
+            raise ValueError(f"llama.cpp refused token {token} with code {row}")
+        self._position[0] = self._lengths[slot]
+        self._lengths[slot] += 1
+        llama_cpp.llama_batch_ext_set_pos(self._batch, row, self._position)
+        if wants_logits:
+            llama_cpp.llama_batch_ext_set_output_logits(self._batch, row, True)
+
+    def _process(self) -> bool:
+        status = llama_cpp.llama_process(
+            self._context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, self._batch
+        )
+        llama_cpp.llama_batch_ext_clear(self._batch)
+        if status not in (0, _ABORTED):
+            raise HomespunError(
+                "engine",
+                f"llama.cpp could not run the model (code {status}).",
+                "Try again with a smaller context, or on the CPU.",
+                "\n".join(llama_library.errors),
+            )
+        return bool(status == 0)
+
+    def checkpoint(self, slot: int) -> Checkpoint:
+        size = llama_cpp.llama_state_seq_get_size_ext(self._context, slot, _UNTRIMMABLE_PART)
+        state = (ctypes.c_uint8 * size)()
+        llama_cpp.llama_state_seq_get_data_ext(self._context, state, size, slot, _UNTRIMMABLE_PART)
+        return Checkpoint(self._lengths[slot], size, state)
+
+    def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        if length >= self._lengths[slot] > 0:
+            return self._lengths[slot]
+        length = min(length, self._lengths[slot])
+        if length and self._can_trim(slot, length) and self._trim(slot, length):
+            return length
+        if checkpoint and self._restore(slot, checkpoint) and self._trim(slot, checkpoint.length):
+            return checkpoint.length
+        self._trim(slot, 0)
+        return 0
+
+    def _can_trim(self, slot: int, length: int) -> bool:
+        if self._recurrent:
+            return False
+        # Trimming a sliding window reports success even when the tokens it needs have gone.
+        oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, slot)
+        return bool(0 <= oldest <= (max(0, length - self._window) if self._window else 0))
+
+    def _trim(self, slot: int, length: int) -> bool:
+        self._lengths[slot] = length
+        return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, length or -1, -1))
+
+    def _restore(self, slot: int, checkpoint: Checkpoint) -> bool:
+        return bool(
+            llama_cpp.llama_state_seq_set_data_ext(
+                self._context, checkpoint.state, checkpoint.size, slot, _UNTRIMMABLE_PART
+            )
+        )
+
+    def close(self) -> None:
+        llama_cpp.llama_batch_ext_free(self._batch)
+        llama_cpp.llama_free(self._context)
+        llama_cpp.llama_model_free(self._model)

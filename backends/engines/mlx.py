@@ -1,0 +1,208 @@
+"""MLX, with mlx-lm's model definitions and caches. Each slot has a cache of its own."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+from mlx.utils import tree_flatten, tree_map
+from mlx_lm.models.cache import KVCache, make_prompt_cache
+from mlx_lm.utils import load_model
+
+from backends import hardware
+from backends.engines import mlx_sampler
+from backends.engines.base import Checkpoint, Engine, Feed, Placement
+from backends.engines.folder_vocabulary import FolderVocabulary
+from backends.engines.placement import load_with_fallback
+from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
+from backends.failure import HomespunError
+from backends.fit import BATCH, Plan
+from backends.metadata import ModelFacts, read_facts
+from backends.model_folder import ModelFolder
+from backends.requests import Load
+
+_LOAD_STEPS = 25
+_FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
+
+
+def probe() -> EngineReport:
+    gpus = _gpus()
+    return EngineReport(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus)
+
+
+def _gpus() -> list[Device]:
+    kind = "metal" if mx.metal.is_available() else "cuda" if mx.cuda.is_available() else None
+    if kind is None:
+        return []
+    info = mx.device_info(mx.gpu)
+    total = info.get("max_recommended_working_set_size") or info["total_memory"]
+    free = info.get("free_memory", total)
+    return [Device(kind, info.get("device_name", kind), free, total, kind == "metal")]
+
+
+def load(request: Load, emit: Listener) -> Engine:
+    path = Path(request.path)
+    facts = read_facts(path)
+    available = [] if request.device == "cpu" else _gpus()
+    if available:
+        emit(TryingGpu())
+
+    def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
+        placement = Placement("cpu", hardware.processor_name())
+        if gpus:  # MLX runs a model on one device, whole
+            plan = replace(plan, gpu_layers=len(facts.layers) + 1)
+            placement = Placement(gpus[0].kind, gpus[0].name)
+        if placement.device == "metal":
+            mx.set_wired_limit(gpus[0].total)  # or macOS pages the weights out between tokens
+        # MLX has fast CPU matrix products for float32 only.
+        widen = not gpus and 4 * facts.weight_bytes < hardware.memory().available
+        return MlxEngine(path, facts, plan, placement, widen, emit)
+
+    return load_with_fallback(request, facts, available, start, emit)
+
+
+@dataclass
+class _Slot:
+    cache: list[Any]
+    length: int = 0
+    logits_ahead: Any = None  # for the token last drawn, which is in the cache already
+
+
+class MlxEngine(Engine):
+    name = "mlx"
+
+    def __init__(
+        self,
+        path: Path,
+        facts: ModelFacts,
+        plan: Plan,
+        placement: Placement,
+        widen_to_float32: bool,
+        emit: Listener,
+    ) -> None:
+        self.facts, self.plan, self.placement = facts, plan, placement
+        on_cpu = placement.device == "cpu"
+        self.chunk_range = (1 if on_cpu else 32, BATCH)
+        mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
+        self.vocabulary = FolderVocabulary(ModelFolder(path))
+        with _explained(path):
+            self._model = _load_weights(path, widen_to_float32, emit)
+            self._slots = [_Slot(make_prompt_cache(self._model)) for _ in range(plan.slots)]
+            # Build the kernels now, while a failure can still fall back.
+            mx.eval(self._model(mx.array([[0]]), cache=make_prompt_cache(self._model)))
+        self.needs_checkpoints = not all(map(_always_trims, self._slots[0].cache))
+
+    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+        held = self._slots[slot]
+        self._forward(held, self._checked(tokens))
+        mx.eval([layer.state for layer in held.cache])  # the logits are never computed
+        mx.clear_cache()
+        return True
+
+    def step(self, feeds: Sequence[Feed]) -> list[int]:
+        drawn = []
+        for feed in feeds:
+            held = self._slots[feed.slot]
+            logits = held.logits_ahead
+            if logits is None:
+                logits = self._forward(held, self._checked([feed.token]))
+            token = mlx_sampler.sample(logits, feed.sampler)
+            mx.async_eval(token)
+            # Queue the next pass before reading this token, so the device never waits for Python.
+            held.logits_ahead = self._forward(held, mx.maximum(token, 0)[None])
+            mx.async_eval(held.logits_ahead)
+            drawn.append(token)
+            if held.length % _FREE_BUFFERS_EVERY == 0:
+                mx.clear_cache()
+        return [int(token.item()) for token in drawn]
+
+    def _checked(self, tokens: Sequence[int]) -> Any:
+        if not 0 <= min(tokens) <= max(tokens) < self.vocabulary.size:  # MLX would crash
+            raise ValueError("a token is not in the vocabulary")
+        return mx.array(list(tokens))
+
+    def _forward(self, held: _Slot, tokens: Any) -> Any:
+        held.length += tokens.size
+        return self._model(tokens[None], cache=held.cache)[0, -1]
+
+    def checkpoint(self, slot: int) -> Checkpoint:
+        held = self._slots[slot]
+        saved = [None if _always_trims(layer) else _copied(layer) for layer in held.cache]
+        return Checkpoint(held.length, sum(layer.nbytes for layer in saved if layer), saved)
+
+    def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        held = self._slots[slot]
+        held.logits_ahead = None
+        if length >= held.length:
+            return held.length
+        if length and all(map(_trims_now, held.cache)):
+            saved = [None] * len(held.cache)
+        elif checkpoint:
+            length, saved = checkpoint.length, checkpoint.state
+        else:
+            self._slots[slot] = _Slot(make_prompt_cache(self._model))
+            return 0
+        for index, layer in enumerate(saved):
+            if layer is None:
+                held.cache[index].trim(held.length - length)
+            else:
+                held.cache[index] = _copied(layer)
+        held.length = length
+        return length
+
+    def close(self) -> None:
+        mx.synchronize()
+        del self._model, self._slots
+        mx.clear_cache()
+
+
+def _always_trims(layer: Any) -> bool:
+    return type(layer) is KVCache
+
+
+def _trims_now(layer: Any) -> bool:
+    # A chunked cache says yes even after it has dropped its front.
+    return bool(layer.is_trimmable()) and not getattr(layer, "start_position", 0)
+
+
+def _copied(layer: Any) -> Any:
+    """A cache whose arrays are new handles on the same data, since caches assign in place."""
+    twin = copy.copy(layer)
+    twin.state = tree_map(
+        lambda value: copy.copy(value) if isinstance(value, mx.array) else value, layer.state
+    )
+    return twin
+
+
+def _load_weights(path: Path, widen_to_float32: bool, emit: Listener) -> Any:
+    # mlx-lm globs the path, which finds nothing under a folder with brackets in its name.
+    with contextlib.chdir(path):
+        model, _ = load_model(Path(), lazy=True, trust_remote_code=False)
+    if widen_to_float32:
+        model.set_dtype(mx.float32)
+    weights = [weight for _, weight in tree_flatten(model.parameters())]
+    for step in range(_LOAD_STEPS):
+        emit(Progress("load", step, _LOAD_STEPS))
+        mx.eval(
+            weights[len(weights) * step // _LOAD_STEPS : len(weights) * (step + 1) // _LOAD_STEPS]
+        )
+    return model
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError, KeyError, TypeError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".: ")
+        if "trust_remote_code" in str(error):
+            reason = "it needs code from its repository, which Homespun never runs"
+        raise HomespunError(
+            "memory" if "alloc" in reason else "unsupported",
+            f"MLX could not load {path}: {reason}.",
+            "Use a GGUF version of this model, or choose another.",
+            str(error),
+        ) from None

@@ -1,0 +1,105 @@
+"""What an engine process answers. Every request ends in exactly one `Finished` or `Failed`."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+
+from backends.failure import Failure
+from backends.requests import EngineName, TemplateName
+
+Stage = Literal["find", "download", "verify", "convert", "load", "read"]
+FinishReason = Literal["stop", "length", "cancelled"]
+Topic = Literal["general", "gpu_failed", "template"]
+
+
+class Progress(msgspec.Struct, frozen=True, tag=True):
+    """`total` is 0 when it is not known. `note` says why the work is waiting, if it is."""
+
+    stage: Stage
+    done: int = 0
+    total: int = 0
+    per_second: float = 0
+    note: str = ""
+
+
+class Notice(msgspec.Struct, frozen=True, tag=True):
+    """Something the person should know, though the work goes on."""
+
+    text: str
+    topic: Topic = "general"
+
+
+class TryingGpu(msgspec.Struct, frozen=True, tag=True):
+    """Sent before a GPU driver is touched, so that a crash after it can fall back to the CPU."""
+
+
+class Started(msgspec.Struct, frozen=True, tag=True):
+    """The prompt fits, and the reply is on its way."""
+
+    prompt_length: int
+    dropped_messages: int
+
+
+class Delta(msgspec.Struct, frozen=True, tag=True):
+    text: str = ""
+    reasoning: str = ""
+
+
+class ModelInfo(msgspec.Struct, frozen=True, tag=True):
+    engine: EngineName
+    device: str
+    device_name: str
+    context: int
+    layers: int
+    gpu_layers: int
+    threads: int
+    quantisation: str
+    sampling: dict[str, float]
+    can_think: bool
+    thinks_by_default: bool
+    stand_in_template: TemplateName | None
+
+
+class Completion(msgspec.Struct, frozen=True, tag=True):
+    finish_reason: FinishReason
+    prompt_tokens: list[int]
+    tokens: list[int]
+    cached_tokens: int
+    dropped_messages: int
+    context_full: bool
+    first_token_s: float
+    reasoning_s: float
+    tokens_per_s: float
+    pieces: dict[int, str] = {}
+
+
+class Device(msgspec.Struct, frozen=True):
+    """A GPU that an engine can use. `shared` memory is the computer's own."""
+
+    kind: str
+    name: str
+    free: int
+    total: int
+    shared: bool
+
+
+class EngineReport(msgspec.Struct, frozen=True, tag=True):
+    version: str
+    backends: list[str]
+    devices: list[Device]
+
+
+Result = ModelInfo | Completion | EngineReport | None
+
+
+class Finished(msgspec.Struct, frozen=True, tag=True):
+    result: Result = None
+
+
+class Failed(msgspec.Struct, frozen=True, tag=True):
+    failure: Failure
+
+
+Event = Progress | Notice | TryingGpu | Started | Delta | Finished | Failed
+Listener = Callable[[Event], None]

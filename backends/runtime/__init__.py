@@ -1,0 +1,1 @@
+"""Everything between a request and an engine: prompts, slots, scheduling and reply text."""

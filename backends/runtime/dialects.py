@@ -1,0 +1,93 @@
+"""How each model family marks its reasoning. A new family is a new row."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Dialect:
+    signature: str  # text by which its template, or a prompt from it, is recognised
+    opens: tuple[str, ...]
+    closes: tuple[str, ...]
+    framing: tuple[str, ...] = ()  # wrapping that is never shown
+    skip_thought: str = ""  # starts the answer at once, for templates that have no switch
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return self.opens + self.closes + self.framing
+
+    def is_open(self, prompt: str) -> bool:
+        """Whether the prompt leaves the model in the middle of its reasoning."""
+        return prompt.rstrip().endswith(self.opens)
+
+
+def _tags(name: str) -> Dialect:
+    return Dialect(f"<{name}>", (f"<{name}>",), (f"</{name}>",))
+
+
+THINK_TAGS = _tags("think")
+
+DIALECTS = (
+    Dialect(  # gpt-oss
+        "<|channel|>",
+        ("<|channel|>analysis<|message|>",),
+        ("<|end|>",),
+        (
+            "<|start|>assistant",
+            "<|channel|>final<|message|>",
+            "<|channel|>commentary<|message|>",
+            "<|end|>",
+        ),
+        skip_thought="<|channel|>final<|message|>",
+    ),
+    Dialect("<|channel>", ("<|channel>thought",), ("<channel|>",)),  # Gemma 4
+    Dialect("[THINK]", ("[THINK]",), ("[/THINK]",)),  # Mistral
+    Dialect(  # Cohere
+        "<|START_THINKING|>",
+        ("<|START_THINKING|>",),
+        ("<|END_THINKING|>",),
+        ("<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|START_TEXT|>", "<|END_TEXT|>"),
+    ),
+    Dialect("<|inner_prefix|>", ("<|inner_prefix|>",), ("<|inner_suffix|>",)),  # Apertus
+    Dialect(  # Apriel
+        "[BEGIN FINAL RESPONSE]",
+        ("Here are my reasoning steps:",),
+        ("[BEGIN FINAL RESPONSE]",),
+        ("[END FINAL RESPONSE]",),
+    ),
+    Dialect(  # Kimi K3
+        "<|open|>",
+        ("<|open|>think<|sep|>",),
+        ("<|close|>think<|sep|>",),
+        ("<|open|>response<|sep|>", "<|close|>response<|sep|>", "<|close|>message<|sep|>"),
+    ),
+    Dialect(  # Muse
+        "to=self<|message|>",
+        ("to=self<|message|>",),
+        ("<|eom|>",),
+        ("<|start|>assistant", "to=user<|message|>"),
+        skip_thought=" to=user<|message|>",
+    ),
+    Dialect(  # Inkling
+        "<|content_thinking|>",
+        ("<|content_thinking|>",),
+        ("<|end_message|>",),
+        ("<|message_model|>", "<|content_text|>", "<|end_message|>"),
+    ),
+    Dialect(  # Solar
+        "<|begin|>assistant",
+        ("<|think|>",),
+        ("<|end|>",),
+        ("<|begin|>assistant", "<|content|>", "<|end|>"),
+        skip_thought="<|content|>",
+    ),
+    Dialect("<response></response>", ("<think>",), ("</think>",), ("<response>", "</response>")),
+    _tags("seed:think"),
+    _tags("mm:think"),
+    _tags("ifm|think"),
+    _tags("think:opensource"),
+)
+
+
+def dialect_of(template_text: str) -> Dialect:
+    """Plain think tags are the default: fine-tunes use them whatever their template says."""
+    return next((row for row in DIALECTS if row.signature in template_text), THINK_TAGS)

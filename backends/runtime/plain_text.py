@@ -1,0 +1,68 @@
+"""Keeps people's text from becoming control tokens.
+
+Before the template runs, a seam character is put inside every marker that a message holds. The
+prompt is then tokenized a piece at a time between seams, so the marker is spelt out as text.
+"""
+
+import re
+from collections.abc import Iterable
+from itertools import chain
+
+from backends.engines.base import Vocabulary
+
+# Gemma adds these as tokens to save space. They mean what they say, so they are left whole.
+_HTML_TAG = re.compile(
+    r"</?(a|b|blockquote|body|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|s|span"
+    r"|strong|sub|sup|table|tbody|td|tfoot|th|thead|tr|u|ul)>"
+)
+
+
+def unused_seam(texts: Iterable[str]) -> str:
+    """A character that no text holds: a Unicode noncharacter, else one for private use."""
+    used = set().union(*texts)
+    codes = chain(range(0xFDD0, 0xFDF0), range(0xF0000, 0x110000))
+    return next(chr(code) for code in codes if chr(code) not in used)
+
+
+class PlainText:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self.markers = {
+            text
+            for token in vocabulary.added_tokens
+            if len(text := vocabulary.token_text(token)) > 1
+            and (token in vocabulary.control_tokens or _looks_like_marker(text))
+        }
+        self._lengths = sorted({len(marker) for marker in self.markers})
+        initials = "|".join(map(re.escape, {marker[0] for marker in self.markers}))
+        self._initials = re.compile(initials or "(?!)")
+        # SentencePiece puts a space before each text that it is given.
+        self.adds_space = vocabulary.token_bytes(vocabulary.encode("a")[0]).startswith(b" ")
+
+    def guard(self, text: str, seam: str) -> str:
+        def broken(initial: re.Match[str]) -> str:
+            at = initial.start()
+            is_marker = any(text[at : at + length] in self.markers for length in self._lengths)
+            return initial[0] + seam if is_marker else initial[0]
+
+        return self._initials.sub(broken, text)
+
+    def encode(self, prompt: str, seam: str) -> list[int]:
+        first, *others = prompt.split(seam)
+        tokens = self._vocabulary.encode(first)
+        for piece in others:
+            tokens += self._continue(piece)
+        return tokens
+
+    def _continue(self, piece: str) -> list[int]:
+        if self.adds_space:  # let a newline take the space, then drop both
+            lead, tokens = self._vocabulary.encode("\n"), self._vocabulary.encode("\n" + piece)
+            if tokens[: len(lead)] == lead:
+                return tokens[len(lead) :]
+        return self._vocabulary.encode(piece)
+
+
+def _looks_like_marker(text: str) -> bool:
+    """Added tokens also include runs of white space and ordinary words."""
+    core = text.strip().strip("▁")
+    return bool(core) and not core.isalnum() and not _HTML_TAG.fullmatch(text)

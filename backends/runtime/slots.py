@@ -1,0 +1,92 @@
+"""What each of the engine's slots holds, which one a request gets, and their checkpoints."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from backends.engines.base import Checkpoint, Engine
+from backends.requests import Priority
+
+MAX_CHECKPOINTS_PER_SLOT = 12
+
+
+@dataclass(eq=False)
+class Slot:
+    index: int
+    tokens: list[int] = field(default_factory=list)
+    prompt_length: int = 0
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+    priority: Priority = Priority.IDLE
+    last_used: int = 0
+    busy: bool = False
+
+
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    differences = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))
+
+
+def _worth(slot: Slot) -> tuple[bool, int, int]:
+    """Lowest for the slot that is missed least: empty, then low priority, then long unused."""
+    return bool(slot.tokens), -slot.priority, slot.last_used
+
+
+class Slots:
+    """All slots share one context's worth of cache."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._slots = [Slot(index) for index in range(engine.plan.slots)]
+        self._clock = itertools.count(1)
+
+    def claim(self, tokens: Sequence[int], priority: Priority) -> Slot:
+        """Take a free slot, rewound to what it shares with `tokens`, less the one left to feed."""
+        free = {slot: shared_length(slot.tokens, tokens) for slot in self._slots if not slot.busy}
+        # Sharing half of a slot's last prompt means the same chat. The reply does not count,
+        # because templates drop its reasoning.
+        same_chat = [
+            slot
+            for slot, shared in free.items()
+            if shared and 2 * shared >= slot.prompt_length and priority <= slot.priority
+        ]
+        slot = max(same_chat, key=free.__getitem__) if same_chat else min(free, key=_worth)
+        self.rewind(slot, min(free[slot], len(tokens) - 1))
+        slot.busy, slot.priority, slot.prompt_length = True, priority, len(tokens)
+        return slot
+
+    def release(self, slot: Slot) -> None:
+        slot.busy, slot.last_used = False, next(self._clock)
+
+    def rewind(self, slot: Slot, length: int) -> None:
+        usable = [saved for saved in slot.checkpoints if saved.length <= length]
+        kept = self._engine.rewind(slot.index, length, usable[-1] if usable else None)
+        del slot.tokens[kept:]
+        slot.checkpoints = [saved for saved in usable if saved.length <= kept]
+
+    def shrink_idle(self, allowed: int) -> None:
+        """Empty idle slots, the least missed first, until they hold at most `allowed` tokens."""
+        idle = [slot for slot in self._slots if slot.tokens and not slot.busy]
+        while idle and sum(len(slot.tokens) for slot in idle) > allowed:
+            idle.sort(key=_worth)
+            self.rewind(idle.pop(0), 0)
+
+    def checkpoint(self, slot: Slot) -> None:
+        if slot.checkpoints and slot.checkpoints[-1].length == len(slot.tokens):
+            return
+        slot.checkpoints.append(self._engine.checkpoint(slot.index))
+        if len(slot.checkpoints) > MAX_CHECKPOINTS_PER_SLOT:
+            _drop_one(slot)
+        # The newest always stays: without it every turn would read the whole chat again.
+        others = sorted((other for other in self._slots if other is not slot), key=_worth)
+        for holder, keep in [*((other, 0) for other in others), (slot, 1)]:
+            while len(holder.checkpoints) > keep and self._over_budget():
+                _drop_one(holder)
+
+    def _over_budget(self) -> bool:
+        held = sum(saved.size for slot in self._slots for saved in slot.checkpoints)
+        return held > self._engine.plan.checkpoint_bytes
+
+
+def _drop_one(slot: Slot) -> None:
+    """The oldest after the system prompt's, which every new chat can use."""
+    del slot.checkpoints[1 if len(slot.checkpoints) > 2 else 0]
