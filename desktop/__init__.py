@@ -1,0 +1,3 @@
+"""The Homespun app: models, chats, the command line and the window."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,71 @@
+"""`homespun chats`."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+
+import click
+
+from desktop import paths
+from desktop.cli.options import json_option
+from desktop.cli.output import print_json, print_table, tell, write
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+
+
+@contextlib.contextmanager
+def _saved_chats() -> Iterator[Chats]:
+    with contextlib.closing(Database(paths.database(), tell)) as database:
+        yield Chats(database)
+
+
+@click.group()
+def chats() -> None:
+    """List and export saved chats."""
+
+
+@chats.command("list")
+@json_option
+def list_chats(as_json: bool) -> None:
+    """List saved chats, the most recent first."""
+    from desktop.export import timestamp
+
+    with _saved_chats() as saved:
+        found = saved.recent()
+    if as_json:
+        print_json(
+            [
+                {
+                    "id": chat.id,
+                    "title": chat.title,
+                    "created_at": timestamp(chat.created_at),
+                    "updated_at": timestamp(chat.updated_at),
+                }
+                for chat in found
+            ]
+        )
+    elif found:
+        rows = [
+            (chat.id, f"{datetime.fromtimestamp(chat.updated_at):%Y-%m-%d %H:%M}", chat.title)
+            for chat in found
+        ]
+        print_table([("ID", "UPDATED", "TITLE"), *rows])
+    else:
+        tell("No chats yet. Start one in the window, or with `homespun run MODEL --chat TITLE`.")
+
+
+@chats.command()
+@click.argument("chat")
+@click.option("--format", "form", type=click.Choice(["md", "json", "html"]), default="md")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+def export(chat: str, form: str, as_json: bool) -> None:
+    """Write a chat, named by its id or title, to standard output."""
+    from desktop.export import FORMATS
+
+    with _saved_chats() as saved:
+        found = saved.require(chat)
+        tree = saved.tree(found.id)
+    for message in tree.messages.values():
+        if message.damaged:
+            tell(f"Message {message.id} is damaged. What is left of it is exported.")
+    write(FORMATS["json" if as_json else form](found, tree))

@@ -1,0 +1,72 @@
+"""What `run` reads besides its arguments: piped text and a file of messages."""
+
+import json
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from backends.failure import HomespunError
+from backends.messages import Message, Role
+from desktop.cli.output import tell
+from desktop.text_input import MAX_INPUT_BYTES, decode_text, well_formed
+
+_PIPE_PATIENCE_S = 3
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+}
+_SHAPE = 'Use a JSON array such as [{"role": "user", "content": "Hello"}].'
+
+
+def read_piped() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    hint = "Waiting for piped input to end. If there is none, add `< /dev/null`."
+    reminder = threading.Timer(_PIPE_PATIENCE_S, tell, [hint])
+    reminder.start()
+    try:
+        data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
+    finally:
+        reminder.cancel()
+    return _decoded(data, "The piped input").strip("\n")
+
+
+def read_messages(path: Path) -> list[Message]:
+    with path.open("rb") as file:
+        text = _decoded(file.read(MAX_INPUT_BYTES + 1), str(path))
+    try:
+        entries = json.loads(text, strict=False)
+    except ValueError as error:
+        raise HomespunError("input", f"{path} is not valid JSON: {error}.", _SHAPE) from None
+    except RecursionError:
+        raise HomespunError("input", f"{path} is nested too deeply.", _SHAPE) from None
+    if isinstance(entries, dict):
+        entries = entries.get("messages")  # a saved API request
+    if not isinstance(entries, list) or not entries:
+        raise HomespunError("input", f"{path} holds no list of messages.", _SHAPE)
+    return [_message(entry, f"Message {n} of {path}") for n, entry in enumerate(entries, 1)]
+
+
+def _message(entry: Any, where: str) -> Message:
+    role = entry.get("role") if isinstance(entry, dict) else None
+    if not isinstance(role, str) or role.strip().lower() not in _ROLES:
+        raise HomespunError("input", f"{where} needs a role: system, user or assistant.", _SHAPE)
+    content = entry.get("content")
+    if isinstance(content, list):
+        texts: list[Any] = [
+            part.get("text") if isinstance(part, dict) else part for part in content
+        ]
+        content = "".join(texts) if all(isinstance(text, str) for text in texts) else None
+    if not isinstance(content, str):
+        raise HomespunError("input", f"{where} needs text as its content.", _SHAPE)
+    return Message.of(_ROLES[role.strip().lower()], well_formed(content))
+
+
+def _decoded(data: bytes, source: str) -> str:
+    text, guessed = decode_text(data, source)
+    if guessed:
+        tell(f"{source} is not UTF-8, and was read as {guessed}.")
+    return text

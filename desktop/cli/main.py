@@ -1,0 +1,83 @@
+"""The command group, and the one place where an outcome becomes an exit status."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from backends.failure import Cancelled, failure_from
+from desktop import __version__
+from desktop.cli import chats, doctor, models, run, window
+from desktop.cli.output import tell
+from desktop.text_input import well_formed
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Anything that is not a command is for the window, such as a file or `--model`."""
+        first = args[0] if args else "--"
+        for_window = first.startswith("-") or any(sign in first for sign in "./\\")
+        if for_window and first not in ("-h", "--help", "--version"):
+            args = ["window", *args]
+        return super().parse_args(ctx, args)
+
+
+_SETTINGS: dict[str, Any] = {
+    "help_option_names": ["-h", "--help"],
+    "token_normalize_func": lambda name: name.replace("_", "-"),
+    "max_content_width": 100,
+}
+
+
+@click.group(cls=_Commands, context_settings=_SETTINGS)
+@click.version_option(__version__, prog_name="homespun")
+def homespun() -> None:
+    """Chat with language models on your own computer.
+
+    With no command, or with `--model MODEL` or FILE.gguf, this opens the window.
+
+    MODEL is a .gguf file, a model folder, a name from `homespun models`, a catalogue name, or a
+    Hugging Face repository (org/repo, org/repo:Q4_K_M or its link), fetched if it is absent.
+    """
+
+
+for _command in (window.window, run.run, models.pull, models.models, models.rm, chats.chats):
+    homespun.add_command(_command)
+homespun.add_command(doctor.doctor)
+
+
+def run_command(arguments: Sequence[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would get a legacy code page
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        status = homespun.main(
+            [well_formed(argument) for argument in arguments],
+            prog_name="homespun",
+            standalone_mode=False,
+            windows_expand_args=False,  # a prompt is not a file pattern
+        )
+        sys.stdout.flush()
+        return status if isinstance(status, int) else 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt, Cancelled):
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Without this, Python complains again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except Exception as error:
+        failure = failure_from(error)
+        tell(f"Error: {failure}")
+        if failure.details and os.environ.get("HOMESPUN_DEBUG"):
+            tell(failure.details)
+        elif failure.kind in ("bug", "crash"):
+            tell("Set HOMESPUN_DEBUG=1 to see the details.")
+        return WRONG_USAGE if failure.kind == "usage" else FAILED

@@ -1,0 +1,111 @@
+"""`homespun run`: one reply, or a chat in the terminal."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from backends.failure import HomespunError
+from backends.messages import Message
+from backends.requests import TemplateName
+from backends.sampling import KNOBS
+from desktop.cli.inputs import read_messages, read_piped
+from desktop.cli.options import MAX_CONTEXT, json_option, load_options, sampling_options
+from desktop.cli.output import tell
+from desktop.cli.terminal_chat import Display, TerminalChat
+from desktop.conversation import ReplyOptions
+from desktop.host import LoadOptions
+from desktop.text_input import well_formed
+
+
+@click.command()
+@click.argument("model")
+@click.argument("prompt", required=False)
+@sampling_options
+@click.option("--temperature-last", is_flag=True, help="Filter first, then apply the temperature.")
+@click.option("--seed", type=int, help="The same seed gives the same reply.")
+@click.option(
+    "--max-len",
+    "--max-tokens",
+    "max_tokens",
+    type=click.IntRange(1, MAX_CONTEXT),
+    metavar="N",
+    help="The longest reply, in tokens.",
+)
+@click.option("--stop", multiple=True, help="End the answer at this text. Repeatable.")
+@click.option("--think/--no-think", default=None, help="Whether the model reasons first.")
+@click.option("--system", help="The system prompt.")
+@click.option(
+    "--messages",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Earlier messages: a JSON array of {role, content}.",
+)
+@click.option("--chat", metavar="TITLE", help="Continue or create this saved chat.")
+@click.option(
+    "--template",
+    type=click.Choice(get_args(TemplateName)),
+    help="A built-in chat template, in place of the model's own.",
+)
+@load_options
+@click.option("--show-tokens", is_flag=True, help="List the tokens on standard error.")
+@json_option
+def run(model: str, prompt: str | None, **flags: Any) -> None:
+    """Stream one reply. Reads piped input; with neither, chats in the terminal."""
+    messages = read_messages(flags["messages"]) if flags["messages"] else []
+    at_terminal = sys.stdin is not None and sys.stdin.isatty()
+    piped = "" if messages else read_piped()
+    if (question := "\n\n".join(filter(None, [piped, prompt]))).strip():
+        messages.append(Message.of("user", question))
+    if not messages and (prompt is not None or not at_terminal):
+        raise click.UsageError("There is nothing to answer. Give a PROMPT, or pipe some text in.")
+
+    chat = TerminalChat(
+        model,
+        flags["engine"],
+        LoadOptions(flags["device"], flags["context"], flags["threads"]),
+        ReplyOptions(
+            sampling={name: flags[name] for name in KNOBS if flags[name] is not None},
+            temperature_last=flags["temperature_last"],
+            seed=flags["seed"],
+            max_tokens=flags["max_tokens"],
+            stop=flags["stop"],
+            think=flags["think"],
+        ),
+        flags["template"],
+        flags["system"],
+        flags["chat"],
+        Display(flags["as_json"], flags["show_tokens"]),
+    )
+    with contextlib.closing(chat):
+        if messages:
+            chat.answer(messages)
+        else:
+            _converse(chat)
+
+
+def _converse(chat: TerminalChat) -> None:
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401 (importing it gives `input` editing and history)
+
+    loaded = chat.load()
+    tell(
+        f"{loaded.model.title} on {loaded.info.engine}, {loaded.info.device.upper()}. "
+        "Ctrl-C stops a reply; /bye or Ctrl-D leaves."
+    )
+    while True:
+        try:
+            line = well_formed(input("\n>>> "))
+        except EOFError:
+            tell("")
+            return
+        if line.strip() in ("/bye", "/exit", "/quit"):
+            return
+        try:
+            if line.strip():
+                chat.answer([Message.of("user", line)])
+        except KeyboardInterrupt:
+            tell("Stopped.")
+        except HomespunError as error:
+            tell(f"Error: {error}")

@@ -1,0 +1,186 @@
+"""One chat in the terminal: its model, its history, and how its replies are printed."""
+
+import sys
+from dataclasses import dataclass
+
+import msgspec
+
+from backends.cancel import CancelToken
+from backends.events import Completion, Delta, Event, Notice, Started
+from backends.failure import HomespunError
+from backends.messages import Message
+from backends.requests import Generate, TemplateName
+from backends.units import count_text
+from desktop import paths
+from desktop.cli.output import Reporter, print_json, tell, write
+from desktop.conversation import EMPTY_REPLY, ReplyOptions, ReplyWriter, history, make_request
+from desktop.host import Host, LoadedModel, LoadOptions
+from desktop.models.library import Library
+from desktop.models.model import EngineChoice, Model
+from desktop.models.obtain import obtain
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+
+
+@dataclass(frozen=True)
+class Display:
+    as_json: bool
+    show_tokens: bool
+
+
+class TerminalChat:
+    def __init__(
+        self,
+        model: str,
+        engine: EngineChoice,
+        load_options: LoadOptions,
+        reply_options: ReplyOptions,
+        template: TemplateName | None,
+        system_prompt: str | None,
+        saved_title: str | None,
+        display: Display,
+    ) -> None:
+        self._model_text, self._engine, self._load_options = model, engine, load_options
+        self._reply_options, self._template, self._display = reply_options, template, display
+        self._system_prompt, self._saved_title = system_prompt, saved_title
+        self._model: Model | None = None
+        self._host = Host()
+        self._database = Database(paths.database(), tell)  # opened only if the chat is saved
+        self._unsaved = [Message.of("system", system_prompt)] if system_prompt else []
+
+    def close(self) -> None:
+        self._host.unload()
+        self._database.close()
+
+    def load(self) -> LoadedModel:
+        with Reporter() as reporter:
+
+            def report(event: Event) -> None:
+                if not isinstance(event, Notice) or event.topic != "template":
+                    reporter(event)
+                elif not self._template:
+                    reporter(Notice(f"{event.text} `--template` chooses another."))
+
+            cancel = CancelToken()
+            self._model = self._model or obtain(
+                self._model_text, self._engine, Library(paths.models()), report, cancel
+            )
+            return self._host.load(self._model, self._load_options, report, cancel)
+
+    def answer(self, messages: list[Message]) -> None:
+        if self._saved_title is None:
+            self._answer_unsaved(messages)
+        else:
+            self._answer_saved(self._saved_title, messages)
+
+    def _answer_unsaved(self, messages: list[Message]) -> None:
+        if self._system_prompt is not None and messages[0].role == "system":
+            messages = messages[1:]  # --system replaces the file's
+        loaded = self.load()
+        request = self._request(loaded, self._unsaved + messages)
+        writer = ReplyWriter(loaded, request)
+        try:
+            self._stream(loaded, request, writer)
+        finally:
+            if writer.details.prompt_tokens:  # else it was refused, and is no part of the chat
+                self._unsaved += [*messages, writer.message]
+
+    def _answer_saved(self, title: str, messages: list[Message]) -> None:
+        loaded = self.load()
+        chats = Chats(self._database)
+        chat = chats.find(title) or chats.create(title)
+        if self._system_prompt is not None:
+            chats.set_system_prompt(chat.id, self._system_prompt)
+        branch = chats.branch(chat)
+        *asked, reply = chats.add(
+            chat.id, branch[-1].id if branch else None, *messages, EMPTY_REPLY
+        )
+        request = self._request(loaded, history(chats, chat.id, reply.id))
+        try:
+            self._stream(loaded, request, ReplyWriter(loaded, request, (chats, reply.id)))
+        except HomespunError as error:
+            if error.failure.kind == "too_long":
+                chats.withdraw(chat.id, asked[-1])
+            raise
+
+    def _request(self, loaded: LoadedModel, messages: list[Message]) -> Generate:
+        request = make_request(loaded, messages, self._reply_options, self._template)
+        return msgspec.structs.replace(request, with_pieces=self._display.show_tokens)
+
+    def _stream(self, loaded: LoadedModel, request: Generate, writer: ReplyWriter) -> None:
+        with _ReplyPrinter(streams=not self._display.as_json) as printer:
+            done = writer.run(printer, CancelToken())
+        if done.context_full:
+            tell(
+                f"The reply was cut off: the context of {loaded.info.context:,} tokens is full. "
+                "`--context` sets a larger one."
+            )
+        if self._display.show_tokens:
+            for name, tokens in (("Prompt", done.prompt_tokens), ("Reply", done.tokens)):
+                listed = " ".join(f"{token}:{done.pieces[token]!r}" for token in tokens)
+                tell(f"{name}, {count_text(len(tokens), 'token')}: {listed}")
+        if self._display.as_json:
+            print_json(_result(loaded, request, writer, done))
+
+
+class _ReplyPrinter(Reporter):
+    """The answer goes to standard output and the reasoning to standard error, as they come."""
+
+    def __init__(self, streams: bool) -> None:
+        super().__init__()
+        self._streams = streams
+        self._reasoning_open = self._answer_open = False
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        if isinstance(event, Started) and event.dropped_messages:
+            left_out = count_text(event.dropped_messages, "old message")
+            tell(f"The chat is longer than the context, so the model does not see {left_out}.")
+        if isinstance(event, Delta):
+            self.clear()
+            if self._streams:
+                self._print(event)
+
+    def _print(self, delta: Delta) -> None:
+        if delta.reasoning:
+            write(("" if self._reasoning_open else "Thinking: ") + delta.reasoning, sys.stderr)
+            self._reasoning_open = True
+        if delta.text:
+            self._end_reasoning()
+            write(delta.text)
+            self._answer_open = not delta.text.endswith("\n")
+
+    def _end_reasoning(self) -> None:
+        if self._reasoning_open:
+            tell("\n")
+            self._reasoning_open = False
+
+    def __exit__(self, *details: object) -> None:
+        super().__exit__(*details)
+        self._end_reasoning()
+        if self._answer_open:
+            write("\n")
+
+
+def _result(
+    loaded: LoadedModel, request: Generate, writer: ReplyWriter, done: Completion
+) -> dict[str, object]:
+    return {
+        "text": writer.text,
+        "reasoning": writer.reasoning,
+        "prompt_tokens": done.prompt_tokens,
+        "tokens": done.tokens,
+        "finish_reason": done.finish_reason,
+        "seed": request.seed,
+        "engine": loaded.info.engine,
+        "device": loaded.info.device,
+        "context": loaded.info.context,
+        "sampling": writer.details.sampling,
+        "cached_tokens": done.cached_tokens,
+        "dropped_messages": done.dropped_messages,
+        "timings": {
+            "load_s": loaded.load_s,
+            "first_token_s": done.first_token_s,
+            "tokens_per_s": done.tokens_per_s,
+        },
+    }

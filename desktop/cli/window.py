@@ -1,0 +1,49 @@
+"""`homespun` with no command: opens the window, or says why it cannot."""
+
+import os
+import sys
+
+import click
+
+from backends.failure import HomespunError
+from backends.requests import DeviceChoice
+from desktop.cli.options import load_options
+from desktop.host import LoadOptions
+from desktop.models.model import EngineChoice
+from desktop.models.reference import parse_local
+
+USE_THE_TERMINAL = "Run it on a desktop, or chat in this terminal with `homespun run MODEL`."
+
+
+@click.command()
+@click.argument("file", required=False)
+@click.option("--model", metavar="MODEL", help="The model to chat with.")
+@load_options
+def window(
+    file: str | None,
+    model: str | None,
+    engine: EngineChoice,
+    device: DeviceChoice,
+    context: int | None,
+    threads: int | None,
+) -> int:
+    """Open the window. This is what `homespun` does with no command."""
+    displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    if sys.platform not in ("darwin", "win32") and not any(map(os.environ.get, displays)):
+        raise HomespunError("unsupported", "There is no display for the window.", USE_THE_TERMINAL)
+    try:
+        from desktop.ui.application import open_window
+    except ImportError as error:
+        raise HomespunError(
+            "unsupported",
+            f"The window cannot open, because a system library is missing ({error}).",
+            "`python3 launch.py` in Homespun's folder installs what it needs. On Debian and "
+            "Ubuntu: `sudo apt-get install libegl1 libgl1 libxkbcommon-x11-0 libxcb-cursor0`. "
+            "`homespun run MODEL` works without it.",
+        ) from error
+
+    model = model or file
+    # A window that is already open has another working folder.
+    if model and (local := parse_local(model)):
+        model = ":".join(filter(None, [str(local.path), local.quantisation]))
+    return open_window(model, engine, LoadOptions(device, context, threads), USE_THE_TERMINAL)

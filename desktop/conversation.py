@@ -1,0 +1,140 @@
+"""The one way from messages to a reply, for the window and the command line alike."""
+
+import secrets
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from backends.cancel import CancelToken
+from backends.events import Completion, Delta, Event, Listener, Started
+from backends.failure import Cancelled, failure_from
+from backends.messages import Message
+from backends.requests import Generate, TemplateName
+from backends.sampling import KNOBS, Sampling
+from desktop.host import LoadedModel
+from desktop.models import catalogue
+from desktop.store.chats import Chats
+from desktop.store.records import ReplyDetails
+
+_SAVE_INTERVAL_S = 0.5
+EMPTY_REPLY = Message.of("assistant", "")
+
+
+class ReplyOptions(msgspec.Struct, frozen=True):
+    """What the person has set. Whatever they have not set is left to the model."""
+
+    sampling: dict[str, float] = {}
+    temperature_last: bool = False
+    seed: int | None = None
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    think: bool | None = None
+
+
+def thinks(loaded: LoadedModel, wanted: bool | None) -> bool:
+    entry = catalogue.entry_for(loaded.model.repository)
+    if wanted is None:
+        wanted = loaded.info.thinks_by_default if not entry or entry.think is None else entry.think
+    return loaded.info.can_think and wanted
+
+
+def recommended_sampling(loaded: LoadedModel, think: bool | None) -> Sampling:
+    sampling = Sampling().updated(loaded.info.sampling)
+    entry = catalogue.entry_for(loaded.model.repository)
+    return sampling.updated(entry.sampling_for(thinks(loaded, think))) if entry else sampling
+
+
+def make_request(
+    loaded: LoadedModel,
+    messages: Sequence[Message],
+    options: ReplyOptions,
+    template: TemplateName | None = None,
+) -> Generate:
+    sampling = recommended_sampling(loaded, options.think).updated(options.sampling)
+    think = thinks(loaded, options.think)
+    return Generate(
+        messages=tuple(messages),
+        sampling=msgspec.structs.replace(sampling, temperature_last=options.temperature_last),
+        seed=secrets.randbits(32) if options.seed is None else options.seed,
+        max_tokens=options.max_tokens,
+        stop=options.stop,
+        think=think if loaded.info.can_think else None,
+        template=template,
+    )
+
+
+def history(chats: Chats, chat_id: str, reply_id: str) -> list[Message]:
+    """The system prompt and the messages that lead to a reply."""
+    chat = chats.get(chat_id)
+    path = chats.tree(chat_id).path_to(reply_id)
+    if chat is None or not path:
+        raise Cancelled  # deleted while it waited
+    system = [Message.of("system", chat.system_prompt)] if chat.system_prompt.strip() else []
+    return system + [EMPTY_REPLY if saved.damaged else saved.message for saved in path[:-1]]
+
+
+class ReplyWriter:
+    """Collects one reply. Given a saved reply's id, it also saves it as it grows."""
+
+    def __init__(
+        self, loaded: LoadedModel, request: Generate, saved_as: tuple[Chats, str] | None = None
+    ) -> None:
+        self._loaded, self._request, self._saved_as = loaded, request, saved_as
+        self._saved_at = 0.0
+        self.text = self.reasoning = ""
+        self.details = ReplyDetails(
+            model=loaded.model.name,
+            engine=loaded.info.engine,
+            device=loaded.info.device,
+            sampling={name: getattr(request.sampling, name) for name in KNOBS},
+            temperature_last=request.sampling.temperature_last,
+            seed=request.seed,
+            think=request.think,
+        )
+
+    @property
+    def message(self) -> Message:
+        return Message.of("assistant", self.text, self.reasoning)
+
+    def run(self, listener: Listener, cancel: CancelToken) -> Completion:
+        """Block until the reply ends. However it ends, the text so far is kept."""
+
+        def collect(event: Event) -> None:
+            self._collect(event)
+            listener(event)
+
+        try:
+            done = self._loaded.generate(self._request, collect, cancel)
+        except (Cancelled, KeyboardInterrupt, BrokenPipeError):
+            self._save(finish_reason="cancelled")
+            raise
+        except Exception as error:
+            self._save(failure=failure_from(error))
+            raise
+        self._save(
+            finish_reason=done.finish_reason,
+            cached_tokens=done.cached_tokens,
+            tokens=len(done.tokens),
+            context_full=done.context_full,
+            first_token_s=done.first_token_s,
+            reasoning_s=done.reasoning_s,
+            tokens_per_s=done.tokens_per_s,
+        )
+        return done
+
+    def _collect(self, event: Event) -> None:
+        if isinstance(event, Started):
+            self._save(prompt_tokens=event.prompt_length, dropped_messages=event.dropped_messages)
+        elif isinstance(event, Delta):
+            self.text += event.text
+            self.reasoning += event.reasoning
+            if time.monotonic() - self._saved_at >= _SAVE_INTERVAL_S:
+                self._saved_at = time.monotonic()
+                self._save()
+
+    def _save(self, **changes: object) -> None:
+        self.details = msgspec.structs.replace(self.details, **changes)
+        if self._saved_as:
+            chats, reply_id = self._saved_as
+            chats.update_reply(reply_id, self.message, self.details)

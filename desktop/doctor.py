@@ -1,0 +1,126 @@
+"""What this computer has, which engine will use it, and what to do if its GPU lies idle."""
+
+import importlib.util
+import platform
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import cast
+
+import msgspec
+
+from backends import hardware
+from backends.cancel import CancelToken
+from backends.events import Device, EngineReport
+from backends.failure import HomespunError
+from backends.gpus import Gpu, find_gpus, installed_card_vendors
+from backends.process import EngineProcess
+from backends.requests import EngineName, Probe
+from desktop import __version__, paths
+from desktop.models.model import default_engine
+
+_REBUILD = "then run `python3 launch.py` in Homespun's folder, which rebuilds the engine."
+_TOOLKITS = {
+    "cuda": "Install NVIDIA's CUDA Toolkit so that `nvcc` is on the PATH,",
+    "vulkan": "Install the Vulkan SDK (on Debian and Ubuntu: "
+    "`sudo apt-get install libvulkan-dev glslc spirv-headers`),",
+    "metal": "Install Apple's tools with `xcode-select --install`,",
+}
+_MESA = (
+    "Install its Vulkan driver (on Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers`),"
+)
+
+
+class EngineState(msgspec.Struct):
+    name: EngineName
+    available: bool
+    version: str = ""
+    backends: list[str] = []
+    devices: list[Device] = []
+    problem: str = ""
+
+
+class Diagnosis(msgspec.Struct):
+    version: str
+    system: str
+    python: str
+    processor: str
+    threads: int
+    memory_total: int
+    memory_available: int
+    gpus: list[Gpu]
+    engines: list[EngineState]
+    engine: EngineName
+    device: str
+    home: str
+    disk_free: int
+    advice: list[str]
+
+
+def diagnose() -> Diagnosis:
+    with ThreadPoolExecutor() as pool:
+        found = pool.submit(find_gpus)
+        names: tuple[EngineName, ...] = ("llama.cpp", "mlx")
+        engines = list(pool.map(_examine, names))
+    chosen = next(engine for engine in engines if engine.name == default_engine())
+    memory = hardware.memory()
+    existing = next(folder for folder in (paths.home(), *paths.home().parents) if folder.exists())
+    return Diagnosis(
+        version=__version__,
+        system=platform.platform(),
+        python=platform.python_version(),
+        processor=hardware.processor_name(),
+        threads=hardware.thread_count(),
+        memory_total=memory.total,
+        memory_available=memory.available,
+        gpus=found.result(),
+        engines=engines,
+        engine=chosen.name,
+        device=chosen.devices[0].kind if chosen.devices else "cpu",
+        home=str(paths.home()),
+        disk_free=shutil.disk_usage(existing).free,
+        advice=advise(chosen, found.result(), installed_card_vendors()) + _rosetta_advice(),
+    )
+
+
+def _examine(name: EngineName) -> EngineState:
+    if name == "mlx" and not importlib.util.find_spec("mlx_lm") and default_engine() != "mlx":
+        return EngineState(name, available=False, problem="Not installed; it is for Apple silicon.")
+    try:
+        with EngineProcess() as process:
+            report = cast(EngineReport, process.run(Probe(name), lambda _: None, CancelToken()))
+    except HomespunError as error:
+        return EngineState(name, available=False, problem=str(error))
+    return EngineState(name, True, report.version, report.backends, report.devices)
+
+
+def advise(engine: EngineState, gpus: list[Gpu], card_vendors: list[str]) -> list[str]:
+    if not engine.available:
+        return [engine.problem]
+    if engine.devices:
+        return []
+    if built_for := [gpu for gpu in gpus if gpu.kind in engine.backends]:
+        return [
+            f"{built_for[0].name} is idle: {engine.name} was built for it but cannot start it. "
+            "Update the graphics driver and restart the computer."
+        ]
+    if gpus:
+        return [
+            f"{gpus[0].name} is idle, because {engine.name} was built without {gpus[0].kind}. "
+            f"{_TOOLKITS[gpus[0].kind]} {_REBUILD}"
+        ]
+    return [
+        f"An {vendor} graphics card is idle, because no driver answers for it. "
+        + ("Install NVIDIA's driver and CUDA Toolkit," if vendor == "NVIDIA" else _MESA)
+        + f" {_REBUILD}"
+        for vendor in card_vendors
+    ]
+
+
+def _rosetta_advice() -> list[str]:
+    translated = platform.machine() == "x86_64" and "Apple" in hardware.processor_name()
+    if sys.platform == "darwin" and translated:
+        return [
+            f"This Python is for Intel, so the GPU is idle. Install an arm64 Python, {_REBUILD}"
+        ]
+    return []

@@ -1,0 +1,97 @@
+"""Keeps one model loaded in an engine process, and falls back when the GPU takes it down."""
+
+import threading
+import time
+from dataclasses import dataclass
+from typing import cast
+
+import msgspec
+
+from backends.cancel import CancelToken
+from backends.events import Completion, Event, Listener, ModelInfo, Notice, Progress, TryingGpu
+from backends.failure import HomespunError
+from backends.process import EngineProcess
+from backends.requests import DeviceChoice, Generate, Load
+from desktop.models.model import Model
+
+# Keeps a driver that crashed from being started at all.
+_NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": "", "GGML_DISABLE_VULKAN": "1"}
+
+
+class LoadOptions(msgspec.Struct, frozen=True):
+    device: DeviceChoice = "auto"
+    context: int | None = None
+    threads: int | None = None
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    model: Model
+    options: LoadOptions
+    info: ModelInfo
+    load_s: float
+    process: EngineProcess
+
+    def generate(self, request: Generate, listener: Listener, cancel: CancelToken) -> Completion:
+        return cast(Completion, self.process.run(request, listener, cancel))
+
+
+class Host:
+    """`load` blocks, so the window calls it from a worker thread. `unload` is quick."""
+
+    def __init__(self) -> None:
+        self._loading = threading.Lock()
+        self._process: EngineProcess | None = None
+        self._loaded: LoadedModel | None = None
+
+    def load(
+        self, model: Model, options: LoadOptions, listener: Listener, cancel: CancelToken
+    ) -> LoadedModel:
+        """Replace the loaded model, unless it is this one and its engine still lives."""
+        with self._loading:
+            cancel.check()
+            loaded = self._loaded
+            same = loaded and (loaded.model.path, loaded.options) == (model.path, options)
+            if not (loaded and same and loaded.process.alive):
+                began = time.perf_counter()
+                listener(Progress("load"))
+                process, info = self._load_with_fallback(model, options, listener, cancel)
+                loaded = LoadedModel(model, options, info, time.perf_counter() - began, process)
+                self._loaded = loaded
+            return loaded
+
+    def unload(self) -> None:
+        if process := self._process:
+            process.close()
+
+    def _load_with_fallback(
+        self, model: Model, options: LoadOptions, listener: Listener, cancel: CancelToken
+    ) -> tuple[EngineProcess, ModelInfo]:
+        tried_gpu = False
+
+        def watch(event: Event) -> None:
+            nonlocal tried_gpu
+            tried_gpu |= isinstance(event, TryingGpu)
+            listener(event)
+
+        request = Load(model.path, model.engine, **msgspec.structs.asdict(options))
+        try:
+            return self._start(request, watch, cancel)
+        except HomespunError as error:
+            if error.failure.kind != "crash" or not tried_gpu:
+                raise
+            started = self._start(msgspec.structs.replace(request, device="cpu"), listener, cancel)
+            text = "Running on the CPU, because the GPU could not be set up. "
+            listener(Notice(text + error.failure.message, "gpu_failed"))
+            return started
+
+    def _start(
+        self, request: Load, listener: Listener, cancel: CancelToken
+    ) -> tuple[EngineProcess, ModelInfo]:
+        self.unload()  # first, so that the new plan sees the old model's memory as free
+        self._process = process = EngineProcess(_NO_GPUS if request.device == "cpu" else None)
+        try:
+            return process, cast(ModelInfo, process.run(request, listener, cancel))
+        except BaseException:
+            process.close()
+            raise

@@ -1,0 +1,72 @@
+"""Turns a safetensors folder into an installed GGUF model, in an engine process."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import msgspec
+
+from backends.cancel import CancelToken
+from backends.convertible import gguf_architecture, splitting_rule
+from backends.events import Listener, Progress
+from backends.model_folder import ModelFolder
+from backends.process import EngineProcess
+from backends.requests import Convert
+from desktop.models.disk import require_room
+from desktop.models.library import Library
+from desktop.models.model import Model
+
+# The most that a conversion writes, for each byte of 16-bit weights. Others pass through F16.
+_ROOM_FACTORS = {"F32": 2.0, "F16": 1.0, "BF16": 1.0, "Q8_0": 0.55}
+_ROOM_FACTOR_OTHERS = 1.45
+
+
+def room_needed(source_size: int, quantisation: str) -> int:
+    return int(source_size * _ROOM_FACTORS.get(quantisation, _ROOM_FACTOR_OTHERS))
+
+
+def fingerprint(folder: Path) -> str:
+    """Changes when a file in the folder does."""
+    stats = {path.name: path.stat() for path in sorted(folder.iterdir()) if path.is_file()}
+    summary = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
+    return short_hash(ascii(summary))
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
+
+
+def convert_into(
+    library: Library,
+    folder: Path,
+    source: Path,
+    model: Model,
+    listener: Listener,
+    cancel: CancelToken,
+) -> Model:
+    """Install `model`, whose path and size are filled in here. The caller holds `folder`."""
+    original = ModelFolder(source)
+    origin = model.repository or str(source)
+    gguf_architecture(original.config, origin)
+    splitting_rule(original.json("tokenizer.json", required=True), origin)
+    quantisation = folder.name
+    size = sum(tensor.size for tensor in original.tensors.values())
+
+    target = folder / f"{model.title}-{quantisation}.gguf"
+    unfinished = folder / "converting.tmp"
+    listener(Progress("convert"))
+    try:
+        _remove_leftovers(unfinished)
+        require_room(folder, room_needed(size, quantisation))
+        with EngineProcess() as process:
+            process.run(Convert(str(source), str(unfinished), quantisation), listener, cancel)
+        unfinished.replace(target)
+    finally:
+        _remove_leftovers(unfinished)
+    size = target.stat().st_size
+    return library.add(folder, msgspec.structs.replace(model, path=str(target), size=size))
+
+
+def _remove_leftovers(unfinished: Path) -> None:
+    for leftover in unfinished.parent.glob(f"{unfinished.name}*"):
+        leftover.unlink()

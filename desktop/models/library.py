@@ -1,0 +1,123 @@
+"""The models that Homespun has installed: a folder each, made ready by its manifest."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from backends.cancel import CancelToken
+from backends.events import Listener, Progress
+from backends.failure import HomespunError
+from desktop.models import catalogue
+from desktop.models.model import Model
+from desktop.models.reference import REPOSITORY
+
+MANIFEST = "homespun-model.json"
+SAFETENSORS = "safetensors"  # the folder of a model that has no GGUF quantisation
+LOCAL = "@local"  # stands for the publisher of a folder from this computer; no hub name has an @
+
+
+class Library:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def folder(self, repository: str, label: str | None) -> Path:
+        return self.root / repository / (label or SAFETENSORS)
+
+    def models(self) -> list[Model]:
+        found = map(self.read, sorted(path.parent for path in self.root.glob(f"*/*/*/{MANIFEST}")))
+        return [model for model in found if model]
+
+    def read(self, folder: Path) -> Model | None:
+        """None unless the folder's model is ready. Pulling it again mends a damaged manifest."""
+        try:
+            model = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Model)
+        except (OSError, msgspec.DecodeError):
+            return None
+        path = folder / model.path
+        return msgspec.structs.replace(model, path=str(path)) if path.exists() else None
+
+    def add(self, folder: Path, model: Model) -> Model:
+        """Mark a model as ready. Its path is kept relative, so the library can be moved."""
+        path = Path(model.path)
+        stored = path.relative_to(folder) if path.is_relative_to(folder) else path
+        draft = folder / f"{MANIFEST}.new"
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(msgspec.structs.replace(model, path=str(stored))))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(folder / MANIFEST)
+        return model
+
+    def owns(self, model: Model) -> bool:
+        return Path(model.path).is_relative_to(self.root)
+
+    @contextlib.contextmanager
+    def working_in(self, folder: Path, listener: Listener, cancel: CancelToken) -> Iterator[None]:
+        """Hold a model's folder against other threads and processes."""
+        lock = self._lock(folder)
+        while True:
+            try:
+                lock.acquire(blocking=False)
+                break
+            except filelock.Timeout:
+                listener(Progress("find", note="waiting for another download of this model"))
+                cancel.sleep(0.3)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            yield
+        finally:
+            self._remove_empty(folder)
+            lock.release()
+
+    def remove(self, name: str) -> tuple[str, Model | None]:
+        """Delete a model or an unfinished download. Files that lie elsewhere are only forgotten."""
+        folder = self._find_folder(name)
+        model = self.read(folder)
+        try:
+            with self._lock(folder).acquire(blocking=False):
+                (folder / MANIFEST).unlink(
+                    missing_ok=True
+                )  # first, so half a model is never listed
+                shutil.rmtree(folder)
+                self._remove_empty(folder)
+        except filelock.Timeout:
+            message = f"{name} is being downloaded."
+            raise HomespunError("disk", message, "Cancel the download first.") from None
+        return self._name_of(folder), model
+
+    def _find_folder(self, name: str) -> Path:
+        folders = {folder: self._name_of(folder) for folder in self.root.glob("*/*/*/")}
+        wanted = {name.casefold()}
+        if entry := catalogue.named(name):
+            wanted = {entry.repository.casefold(), entry.mlx_repository.casefold()}
+        matches = [folder for folder, known in folders.items() if known.casefold() in wanted] or [
+            folder for folder, known in folders.items() if known.casefold().split(":")[0] in wanted
+        ]
+        if not matches:
+            message = f"There is no installed model called “{name}”."
+            raise HomespunError("not_found", message, "`homespun models` lists them.")
+        if len(matches) > 1:
+            remedy = f"Name one of: {', '.join(sorted(folders[match] for match in matches))}."
+            raise HomespunError("usage", f"{name} matches more than one model.", remedy)
+        return matches[0]
+
+    def _name_of(self, folder: Path) -> str:
+        if model := self.read(folder):
+            return model.name
+        repository = folder.parent.relative_to(self.root).as_posix()
+        repository = repository if REPOSITORY.fullmatch(repository) else folder.parent.name
+        return repository if folder.name == SAFETENSORS else f"{repository}:{folder.name}"
+
+    def _lock(self, folder: Path) -> filelock.BaseFileLock:
+        name = "--".join(folder.relative_to(self.root).parts)
+        return filelock.FileLock(self.root / ".locks" / f"{name}.lock")
+
+    def _remove_empty(self, folder: Path) -> None:
+        for each in (folder, folder.parent, folder.parent.parent):
+            with contextlib.suppress(OSError):
+                each.rmdir()

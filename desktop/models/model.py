@@ -1,0 +1,36 @@
+"""A model that is on this computer and ready to load, and which engine takes it."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from backends.gpus import is_apple_silicon
+from backends.requests import EngineName
+
+EngineChoice = Literal["auto", "llama.cpp", "mlx"]
+
+
+class Model(msgspec.Struct, frozen=True):
+    name: str
+    path: str  # the file or folder that the engine loads
+    engine: EngineName
+    size: int = 0
+    repository: str | None = None
+    revision: str | None = None
+    quantisation: str | None = None
+    converted_from: str | None = None  # the repository, or a fingerprint of the local folder
+
+    @property
+    def title(self) -> str:
+        return title_of(self.name)
+
+
+def title_of(name: str) -> str:
+    """`unsloth/Qwen3.5-4B-GGUF:Q4_K_M` as `Qwen3.5-4B`."""
+    last = Path(name.replace("\\", "/")).name.partition(":")[0]
+    return last.removesuffix(".gguf").removesuffix("-GGUF").removesuffix("-gguf") or name
+
+
+def default_engine() -> EngineName:
+    return "mlx" if is_apple_silicon() else "llama.cpp"

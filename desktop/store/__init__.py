@@ -1,0 +1,1 @@
+"""Chats and settings in SQLite. SQL appears nowhere else."""

@@ -1,0 +1,38 @@
+"""Typed settings, a row each, so that damage to one costs only that one."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from desktop.store.database import Database
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Setting(Generic[T]):
+    key: str
+    type: Any
+    default: T
+
+
+class Settings:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, setting: Setting[T]) -> T:
+        rows = self._database.read("SELECT value FROM settings WHERE key = ?", setting.key)
+        if not rows:
+            return setting.default
+        try:
+            value: T = msgspec.json.decode(rows[0][0], type=setting.type)
+        except (msgspec.DecodeError, TypeError, RecursionError):
+            self._database.report(f"The setting “{setting.key}” was damaged, and has been reset.")
+            self.set(setting, setting.default)
+            return setting.default
+        return value
+
+    def set(self, setting: Setting[T], value: T) -> None:
+        values = (setting.key, msgspec.json.encode(value).decode())
+        self._database.write(("INSERT OR REPLACE INTO settings VALUES (?, ?)", values))
