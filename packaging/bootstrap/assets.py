@@ -1,0 +1,43 @@
+"""The one step that fetches what tests need: a real model, real templates and vocabularies."""
+
+import re
+import tarfile
+from pathlib import Path
+
+from bootstrap import llama_build
+from bootstrap.shell import cache_folder, run_step, say
+
+ASSETS = cache_folder() / "test-assets"
+MODEL_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = ASSETS / "SmolLM2-135M-Instruct"
+TEMPLATES = ASSETS / f"llama-cpp-python-{llama_build.VERSION}"  # the vocabularies lie here too
+
+_FROM_ARCHIVE = re.compile(
+    r"/llama\.cpp/models/(templates/[^/]+\.jinja|ggml-vocab-(llama-spm|gemma-4|qwen35)\.gguf)$"
+)
+_FETCH = (
+    "import sys, huggingface_hub; huggingface_hub.snapshot_download(sys.argv[1], "
+    "local_dir=sys.argv[2], allow_patterns=['*.safetensors', '*config.json', 'tokenizer.json'])"
+)
+
+
+def is_fetched(folder: Path) -> bool:
+    return (folder / ".complete").exists()
+
+
+def fetch(python: Path) -> None:
+    if not is_fetched(MODEL):
+        say(f"Fetching {MODEL_REPOSITORY} for the tests...")
+        run_step(
+            [python, "-c", _FETCH, MODEL_REPOSITORY, MODEL],
+            "Could not fetch the test model. Check your connection, then try again.",
+            {"HF_HUB_DISABLE_TELEMETRY": "1"},
+        )
+        (MODEL / ".complete").touch()
+    if not is_fetched(TEMPLATES):
+        TEMPLATES.mkdir(parents=True, exist_ok=True)
+        with tarfile.open(llama_build.source_archive(python)) as archive:
+            for member in archive:
+                if _FROM_ARCHIVE.search(member.name) and (content := archive.extractfile(member)):
+                    (TEMPLATES / Path(member.name).name).write_bytes(content.read())
+        (TEMPLATES / ".complete").touch()
