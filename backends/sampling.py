@@ -31,9 +31,9 @@ class Knob:
 KNOBS = {
     knob.name: knob
     for knob in (
-        Knob("temperature", "Temperature", 0, 5, "Lower is steadier, higher is more surprising."),
-        Knob("top_p", "Top-p", 0, 1, "Keeps the likeliest words, up to this share of the odds."),
-        Knob("min_p", "Min-p", 0, 1, "Drops words far less likely than the best one."),
+        Knob("temperature", "Temperature", 0, 5, "Low is steady, high is surprising."),
+        Knob("top_p", "Top-p", 0, 1, "Keeps the likeliest share of words."),
+        Knob("min_p", "Min-p", 0, 1, "Drops words far behind the best one."),
         Knob("top_k", "Top-k", 0, 1_000_000, "Keeps at most this many words. 0 is off.", True),
         Knob("repetition_penalty", "Repetition", 0.5, 3, "Holds back recent words. 1 is off."),
         Knob("presence_penalty", "Presence", -2, 2, "Holds back any word the reply has used."),

@@ -61,7 +61,7 @@ def diagnose() -> Diagnosis:
     with ThreadPoolExecutor() as pool:
         found = pool.submit(find_gpus)
         names: tuple[EngineName, ...] = ("llama.cpp", "mlx")
-        engines = list(pool.map(_examine, names))
+        engines = list(pool.map(examine, names))
     chosen = next(engine for engine in engines if engine.name == default_engine())
     memory = hardware.memory()
     existing = next(folder for folder in (paths.home(), *paths.home().parents) if folder.exists())
@@ -83,7 +83,7 @@ def diagnose() -> Diagnosis:
     )
 
 
-def _examine(name: EngineName) -> EngineState:
+def examine(name: EngineName) -> EngineState:
     if name == "mlx" and not importlib.util.find_spec("mlx_lm") and default_engine() != "mlx":
         return EngineState(name, available=False, problem="Not installed; it is for Apple silicon.")
     try:

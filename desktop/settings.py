@@ -1,7 +1,10 @@
 """Every setting, declared once. A key is part of the stored format, and is never renamed."""
 
+from typing import Literal
+
 from backends.requests import TemplateName
 from desktop.conversation import ReplyOptions
+from desktop.models.model import ModelChoice
 from desktop.store.settings import Setting
 
 REPLY_OPTIONS = Setting("reply.options", ReplyOptions, ReplyOptions())
@@ -9,12 +12,14 @@ SYSTEM_PROMPT = Setting("chat.system_prompt", str, "")  # what a new chat starts
 NEW_CHAT_DRAFT = Setting("chat.new_draft", str, "")
 OPEN_CHAT = Setting[str | None]("chat.open", str | None, None)
 
-MODEL = Setting[str | None]("model.last", str | None, None)
+MODEL = Setting[ModelChoice | None]("model.last", ModelChoice | None, None)
 MODEL_FILES = Setting[list[str]]("model.files", list[str], [])  # opened from outside the library
 TEMPLATES = Setting[dict[str, TemplateName]]("model.templates", dict[str, TemplateName], {})
 # Set while a model loads and after its engine dies, so that the next start does not repeat a crash.
 SUSPECT_MODEL = Setting[str | None]("model.suspect", str | None, None)
 
+Appearance = Literal["system", "light", "dark"]
+APPEARANCE = Setting[Appearance]("window.appearance", Appearance, "system")
 GEOMETRY = Setting("window.geometry", bytes, b"")
 SHOW_CHATS = Setting("window.show_chats", bool, True)
 SHOW_SAMPLING = Setting("window.show_sampling", bool, True)

@@ -9,7 +9,7 @@ from backends.failure import HomespunError
 from backends.requests import DeviceChoice
 from desktop.cli.options import load_options
 from desktop.host import LoadOptions
-from desktop.models.model import EngineChoice
+from desktop.models.model import EngineChoice, ModelChoice
 from desktop.models.reference import parse_local
 
 USE_THE_TERMINAL = "Run it on a desktop, or chat in this terminal with `homespun run MODEL`."
@@ -33,6 +33,7 @@ def window(
         raise HomespunError("unsupported", "There is no display for the window.", USE_THE_TERMINAL)
     try:
         from desktop.ui.application import open_window
+        from desktop.ui.single_instance import Launch
     except ImportError as error:
         raise HomespunError(
             "unsupported",
@@ -46,4 +47,5 @@ def window(
     # A window that is already open has another working folder.
     if model and (local := parse_local(model)):
         model = ":".join(filter(None, [str(local.path), local.quantisation]))
-    return open_window(model, engine, LoadOptions(device, context, threads), USE_THE_TERMINAL)
+    choice = ModelChoice(model, engine) if model else None
+    return open_window(Launch(choice, LoadOptions(device, context, threads)), USE_THE_TERMINAL)

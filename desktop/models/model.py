@@ -11,6 +11,13 @@ from backends.requests import EngineName
 EngineChoice = Literal["auto", "llama.cpp", "mlx"]
 
 
+class ModelChoice(msgspec.Struct, frozen=True):
+    """A model as a person asked for it, which may not be on this computer yet."""
+
+    text: str
+    engine: EngineChoice = "auto"
+
+
 class Model(msgspec.Struct, frozen=True):
     name: str
     path: str  # the file or folder that the engine loads
@@ -20,6 +27,10 @@ class Model(msgspec.Struct, frozen=True):
     revision: str | None = None
     quantisation: str | None = None
     converted_from: str | None = None  # the repository, or a fingerprint of the local folder
+
+    @property
+    def choice(self) -> ModelChoice:
+        return ModelChoice(self.name, "mlx" if self.engine == "mlx" else "auto")
 
     @property
     def title(self) -> str:

@@ -1,0 +1,110 @@
+"""Starts Qt and the window."""
+
+import os
+import signal
+import sys
+import traceback
+from types import TracebackType
+
+from PySide6.QtCore import QEvent, QMessageLogContext, Qt, QTimer, QtMsgType, qInstallMessageHandler
+from PySide6.QtGui import QFileOpenEvent
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+from backends.failure import failure_from
+from desktop import paths
+from desktop.models.model import ModelChoice
+from desktop.ui.single_instance import Launch, SingleInstance
+from desktop.ui.theme.icons import app_icon
+from desktop.ui.window import MainWindow
+
+
+class _Application(QApplication):
+    window: MainWindow | None = None
+
+    def event(self, event: QEvent) -> bool:
+        # How macOS passes a file that was double-clicked.
+        if isinstance(event, QFileOpenEvent) and self.window and event.file().endswith(".gguf"):
+            self.window.models.select(ModelChoice(event.file()))
+        return super().event(event)
+
+
+def open_window(launch: Launch, no_display_remedy: str) -> int:
+    application = _start_qt(no_display_remedy)
+    instance = SingleInstance(paths.home())
+    if not instance.claim(launch):
+        return 0
+    try:
+        window = application.window = _make_window()
+
+        def report(_: type, error: BaseException, __: TracebackType | None) -> None:
+            traceback.print_exception(error)
+            window.report(failure_from(error))
+
+        sys.excepthook = report
+        instance.launched_again.connect(lambda again: bring_forward(window, again))
+        window.models.options = launch.options
+        if launch.model:
+            window.models.select(launch.model)
+        else:
+            window.models.resume()
+        window.show()
+        return _run_until_closed(application, window)
+    finally:
+        instance.release()
+
+
+def bring_forward(window: MainWindow, launch: Launch) -> None:
+    window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
+    window.raise_()
+    window.activateWindow()
+    if launch.model:
+        window.models.select(launch.model, launch.options)
+
+
+def _start_qt(no_display_remedy: str) -> _Application:
+    warnings: list[str] = []
+
+    def explain(kind: QtMsgType, _: QMessageLogContext, text: str) -> None:
+        warnings.append(text)
+        if kind == QtMsgType.QtFatalMsg:  # Qt would abort, with advice to reinstall
+            reason = warnings[0].partition("\n")[0].strip(" .")
+            print(
+                f"Error: The window has no display ({reason}). {no_display_remedy}", file=sys.stderr
+            )
+            os._exit(1)
+
+    previous = qInstallMessageHandler(explain)
+    application = _Application(["homespun"])
+    qInstallMessageHandler(previous)
+    application.setApplicationName("Homespun")
+    application.setStyle("Fusion")  # the one style that obeys a style sheet alike everywhere
+    application.setWindowIcon(app_icon())
+    return application
+
+
+def _make_window() -> MainWindow:
+    try:
+        return MainWindow()
+    except Exception as error:
+        if not (sys.stderr and sys.stderr.isatty()) and QApplication.platformName() != "offscreen":
+            box = QMessageBox(QMessageBox.Icon.Critical, "Homespun", str(failure_from(error)))
+            box.setTextFormat(Qt.TextFormat.PlainText)
+            box.exec()
+        raise
+
+
+def _run_until_closed(application: QApplication, window: MainWindow) -> int:
+    status = 0
+
+    def close_for(number: int, _: object) -> None:
+        nonlocal status
+        status = 128 + number
+        QTimer.singleShot(0, window.close)
+
+    signal.signal(signal.SIGINT, close_for)
+    signal.signal(signal.SIGTERM, close_for)
+    # Python runs a signal handler only when it runs at all.
+    heartbeat = QTimer(window, interval=300)
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start()
+    return application.exec() or status

@@ -1,0 +1,94 @@
+"""Where a message is typed, with Send, Stop and the reasoning switch."""
+
+import math
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QTextCursor
+from PySide6.QtWidgets import QTextEdit
+
+from desktop.text_input import well_formed
+from desktop.ui.widgets import STRETCH, Button, Frame, column, row, set_tip
+
+_SHORTEST, _TALLEST = 26, 220
+
+
+class MessageEdit(QTextEdit):
+    submitted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._composing = False
+        self.setAccessibleName("Message")
+        self.setPlaceholderText("Ask anything. Nothing leaves this computer.")
+        self.setAcceptRichText(False)
+        self.setTabChangesFocus(True)
+        self.document().setDocumentMargin(2)
+        self.document().documentLayout().documentSizeChanged.connect(self._fit)
+        self._fit()
+
+    def _fit(self) -> None:
+        height = math.ceil(self.document().size().height())
+        self.setFixedHeight(max(_SHORTEST, min(height, _TALLEST)))
+
+    def inputMethodEvent(self, event: QInputMethodEvent) -> None:
+        self._composing = bool(event.preeditString())
+        super().inputMethodEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            super().keyPressEvent(event)
+        elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.insertPlainText("\n")
+            self.ensureCursorVisible()
+        elif not self._composing:  # else Enter confirms the input method's candidate
+            self.submitted.emit()
+
+
+class Composer(Frame):
+    send_requested = Signal()
+    stop_requested = Signal()
+    think_toggled = Signal(bool)
+
+    def __init__(self) -> None:
+        super().__init__("composer")
+        self.edit = MessageEdit()
+        self.think = Button("Think", name="Think")
+        self.think.setCheckable(True)
+        set_tip(self.think, "Let the model reason before it answers. Slower, and often better.")
+        self.send = Button("Send", self.send_requested.emit, "primary")
+        self.stop = Button("Stop", self.stop_requested.emit, "primary")
+        set_tip(self.send, "Enter sends. Shift+Enter starts a new line.")
+        set_tip(self.stop, "Esc")
+        buttons = row(self.think, STRETCH, self.send, self.stop)
+        self.setLayout(column(self.edit, buttons, spacing=6, margins=(14, 12, 12, 10)))
+        self.setFocusProxy(self.edit)
+
+        self.edit.submitted.connect(self.send_requested)
+        self.edit.textChanged.connect(self._enable_send)
+        self.think.clicked.connect(self.think_toggled)
+        self.show_replying(False)
+        self.show_thinking(None)
+        self._enable_send()
+
+    @property
+    def text(self) -> str:
+        # toPlainText would turn no-break spaces into ordinary ones.
+        raw = self.edit.document().toRawText()
+        return well_formed(raw.replace("\u2029", "\n").replace("\u2028", "\n"))
+
+    def set_text(self, text: str) -> None:
+        self.edit.setPlainText(text)
+        self.edit.moveCursor(QTextCursor.MoveOperation.End)
+
+    def show_replying(self, replying: bool) -> None:
+        self.send.setVisible(not replying)
+        self.stop.setVisible(replying)
+
+    def show_thinking(self, thinks: bool | None) -> None:
+        """None is a model that cannot reason."""
+        self.think.setVisible(thinks is not None)
+        self.think.setChecked(bool(thinks))
+        self.think.set_label("Think: on" if thinks else "Think: off")
+
+    def _enable_send(self) -> None:
+        self.send.setEnabled(not self.edit.document().isEmpty())

@@ -1,0 +1,68 @@
+"""The bar above the chat: the model, where it runs, and how full its context is."""
+
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QSizePolicy
+
+from desktop.store.settings import Settings
+from desktop.ui.models.picker import ModelPicker
+from desktop.ui.models.session import ModelSession
+from desktop.ui.widgets import STRETCH, Bar, Button, Frame, Label, row, set_tip
+
+_DEVICE_NAMES = {"metal": "Metal", "vulkan": "Vulkan"}
+_ROOMY_WIDTH = 720
+
+
+def _short(tokens: int) -> str:
+    return str(tokens) if tokens < 1024 else f"{tokens / 1024:.1f}".removesuffix(".0") + "k"
+
+
+class Header(Frame):
+    def __init__(self, session: ModelSession, stored: Settings) -> None:
+        super().__init__("top")
+        self._session = session
+        self._used = 0
+        self.chats_toggle = Button("", None, "quiet", "chats", "Show or hide chats")
+        self.sampling_toggle = Button("", None, "quiet", "sliders", "Show or hide sampling")
+        self.picker = ModelPicker(session, stored)
+        self.quantisation, self.engine = Label("", "pill"), Label("", "pill")
+        for pill in (self.quantisation, self.engine):
+            pill.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.context, self._meter = Label("", "small"), Bar("Context used")
+        self._meter.setFixedWidth(64)
+        self.setLayout(
+            row(
+                *(self.chats_toggle, self.picker, self.quantisation, self.engine, STRETCH),
+                *(self.context, self._meter, self.sampling_toggle),
+                margins=(10, 8, 10, 8),
+            )
+        )
+        self.setMinimumWidth(320)
+        session.changed.connect(self._refresh)
+
+    def show_context_used(self, tokens: int) -> None:
+        self._used = tokens
+        self._refresh()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._refresh()
+
+    def _refresh(self) -> None:
+        loaded = self._session.loaded if self._session.ready else None
+        roomy = loaded is not None and self.width() >= _ROOMY_WIDTH
+        self.engine.setVisible(loaded is not None)
+        for widget in (self.quantisation, self.context, self._meter):
+            widget.setVisible(roomy)
+        if loaded is None:
+            return
+        info = loaded.info
+        device = _DEVICE_NAMES.get(info.device, info.device.upper())
+        where = info.device_name
+        if info.device != "cpu" and info.gpu_layers < info.layers:
+            device += " + CPU"
+            where += f", {info.gpu_layers} of {info.layers} layers"
+        self.engine.setText(f"{'MLX' if info.engine == 'mlx' else info.engine} · {device}")
+        set_tip(self.engine, where)
+        quantisation = loaded.model.quantisation or info.quantisation
+        self.quantisation.show_text(quantisation[:14] if roomy else "")
+        self.context.setText(f"Context {_short(self._used)} of {_short(info.context)}")
+        self._meter.show_share(self._used, info.context)

@@ -1,0 +1,1 @@
+"""Choosing a model, and following it until it is loaded."""

@@ -1,0 +1,70 @@
+"""Cards that say what happened, with a button for the remedy."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
+from PySide6.QtWidgets import QWidget
+
+from backends.failure import Failure
+from desktop.ui.text_view import TextView
+from desktop.ui.widgets import STRETCH, Button, CopyButton, Frame, column, discard, row
+
+_TALLEST_TEXT = 130
+
+
+def announce(source: QWidget, text: str) -> None:
+    """Have a screen reader say `text`."""
+    if QAccessible.isActive():
+        QAccessible.updateAccessibility(QAccessibleAnnouncementEvent(source, text))
+
+
+class NoticeCard(Frame):
+    def __init__(self, content: Failure | str, actions: Sequence[QWidget] = ()) -> None:
+        is_failure = isinstance(content, Failure)
+        super().__init__("failure" if is_failure else "notice")
+        self.text = str(content)
+        message = TextView("Problem" if is_failure else "Notice", "source", _TALLEST_TEXT)
+        message.show_plain(self.text)
+        self.top_row = row(message)
+        layout = column(self.top_row, spacing=6, margins=(14, 10, 8, 10))
+        if isinstance(content, Failure):
+            report = f"{content}\n\n{content.kind}\n{content.details}".strip()
+            layout.addLayout(row(*actions, CopyButton(lambda: report, "Copy details"), STRETCH))
+        else:
+            for action in actions:
+                self.top_row.addWidget(action)
+        self.setLayout(layout)
+
+
+class Notices(Frame):
+    """A stack of cards. A new card replaces the one before it on the same topic."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._layout = column(spacing=6, margins=(0, 0, 0, 2))
+        self.setLayout(self._layout)
+        self.cards: dict[str, NoticeCard] = {}
+
+    def post(self, topic: str, content: Failure | str, actions: Sequence[Button] = ()) -> None:
+        self.withdraw(topic)
+        self.cards[topic] = card = NoticeCard(content, actions)
+
+        def retire() -> None:
+            if self.cards.get(topic) is card:  # the action may have posted a newer one
+                self.withdraw(topic)
+
+        for action in actions:
+            action.clicked.connect(retire)
+        dismiss = Button("", lambda: self.withdraw(topic), "quiet", "close", "Dismiss")
+        alignment = (
+            Qt.AlignmentFlag.AlignTop if isinstance(content, Failure) else Qt.AlignmentFlag(0)
+        )
+        card.top_row.addWidget(dismiss, 0, alignment)
+        self._layout.addWidget(card)
+        announce(self, card.text)
+
+    def withdraw(self, *topics: str) -> None:
+        for topic in topics:
+            if card := self.cards.pop(topic, None):
+                discard(card)

@@ -1,0 +1,1 @@
+"""The sliders and other settings that shape a reply."""

@@ -1,0 +1,128 @@
+"""Number fields that explain a refusal, and the slider that goes with one."""
+
+from PySide6.QtCore import QLocale, QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtWidgets import QLineEdit, QSlider, QWidget
+
+from backends.sampling import Knob
+from desktop.text_input import parse_number, parse_whole_number
+from desktop.ui.widgets import STRETCH, Label, column, row
+
+# The useful part of a range gets the whole slider. The field still takes the rest.
+_SLIDER_ENDS = {"temperature": (0, 2), "top_k": (0, 200), "repetition_penalty": (1, 2)}
+
+
+def _number_field(name: str, width: int) -> QLineEdit:
+    field = QLineEdit()
+    field.setProperty("kind", "number")
+    field.setAccessibleName(name)
+    field.setAlignment(Qt.AlignmentFlag.AlignCenter)
+    field.setFixedWidth(width)
+    return field
+
+
+class _Slider(QSlider):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self.hasFocus():
+            super().wheelEvent(event)
+        else:
+            event.ignore()  # scrolling the panel must not change a setting on the way
+
+
+class KnobControl(QWidget):
+    changed = Signal(float)
+
+    def __init__(self, knob: Knob) -> None:
+        super().__init__()
+        self._knob = knob
+        self._scale = 1 if knob.whole else 100
+        self.value = 0.0
+        low, high = _SLIDER_ENDS.get(knob.name, (knob.low, knob.high))
+        self.slider = _Slider(Qt.Orientation.Horizontal)
+        self.slider.setRange(round(low * self._scale), round(high * self._scale))
+        self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.slider.setAccessibleName(knob.label)
+        self.field = _number_field(f"{knob.label} value", 52)
+        self.problem = Label("", "bad", wraps=True)
+        self.problem.hide()
+        heading = row(Label(knob.label), STRETCH, self.field)
+        meaning = Label(knob.meaning, "small", wraps=True)
+        self.setLayout(column(heading, self.slider, meaning, self.problem, spacing=1))
+        # valueChanged, because a screen reader moves a slider without pressing it.
+        self.slider.valueChanged.connect(lambda position: self._choose(position / self._scale))
+        self.field.editingFinished.connect(self._read_field)
+
+    def show_value(self, value: float) -> None:
+        self.value = value
+        with QSignalBlocker(self.slider):
+            self.slider.setValue(round(value * self._scale))
+        text = f"{value:.0f}" if self._knob.whole else f"{value:.2f}"
+        text = text if float(text) == value else f"{value:g}"
+        if not self.field.isModified():
+            self.field.setText(text.replace(".", QLocale().decimalPoint()))
+        self.slider.setAccessibleDescription(f"{text}. {self._knob.meaning}")
+
+    def _choose(self, value: float) -> None:
+        self.problem.hide()
+        self.field.setModified(False)
+        self.show_value(value)
+        self.changed.emit(value)
+
+    def _read_field(self) -> None:
+        if not self.field.isModified():  # only passed through with Tab
+            return
+        typed = self.field.text()
+        try:
+            value = parse_whole_number(typed) if self._knob.whole else parse_number(typed)
+        except ValueError:
+            value = float("nan")
+        if self._knob.accepts(value):
+            self._choose(value)
+        else:
+            self.problem.show_text(f"“{typed}” will not do. Use {self._knob.range_text}.")
+            self.field.setModified(False)
+            self.show_value(self.value)
+
+
+class OptionalNumber(QWidget):
+    """A whole number, or nothing."""
+
+    changed = Signal(object)
+
+    def __init__(self, label: str, when_empty: str, meaning: str, least: int | None = None) -> None:
+        super().__init__()
+        self._least = least
+        self._value: int | None = None
+        self.field = _number_field(label, 104)
+        self.field.setPlaceholderText(when_empty)
+        self.field.setMaxLength(40)
+        self.problem = Label("", "bad", wraps=True)
+        self.problem.hide()
+        heading = row(Label(label), STRETCH, self.field)
+        self.setLayout(
+            column(heading, Label(meaning, "small", wraps=True), self.problem, spacing=2)
+        )
+        self.field.editingFinished.connect(self._read_field)
+
+    def show_value(self, value: int | None) -> None:
+        self._value = value
+        if not self.field.isModified():
+            self.field.setText("" if value is None else str(value))
+
+    def _read_field(self) -> None:
+        if not self.field.isModified():
+            return
+        typed = self.field.text().strip()
+        self.field.setModified(False)
+        try:
+            value = parse_whole_number(typed) if typed else None
+            if value is not None and self._least is not None and value < self._least:
+                raise ValueError(typed)
+        except ValueError:
+            bound = "" if self._least is None else f" of {self._least} or more"
+            self.problem.show_text(f"“{typed}” will not do. Use a whole number{bound}, or nothing.")
+            self.show_value(self._value)
+        else:
+            self.problem.hide()
+            self.show_value(value)
+            self.changed.emit(value)

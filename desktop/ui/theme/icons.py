@@ -1,0 +1,55 @@
+"""Thin line icons, drawn in the theme's colour."""
+
+from functools import cache
+
+from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtGui import QIcon, QPainter, QPixmap
+from PySide6.QtSvg import QSvgRenderer
+
+_FRAME = "M5 4h14a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2z"
+_PATHS = {
+    "appearance": "M12 3a9 9 0 1 0 0 18a9 9 0 0 0 0-18v18M12 9l5-4M12 14l8-6M12 19l9-6",
+    "chats": _FRAME + "M9 4v16",
+    "check": "M5 12.5l4.5 4.5L19 7.5",
+    "close": "M6 6l12 12M18 6L6 18",
+    "copy": "M10 8h9a1 1 0 0 1 1 1v10a1 1 0 0 1-1 1H9a1 1 0 0 1-1-1v-9zM4 15V5a1 1 0 0 1 1-1h10",
+    "down": "M6 9l6 6l6-6",
+    "left": "M15 6l-6 6l6 6",
+    "models": "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5l8-4.5M12 12v9",
+    "new": "M12 5v14M5 12h14",
+    "regenerate": "M19.5 13a7.5 7.5 0 1 1-2-6.2L20 9.5M20 4v5.5h-5.5",
+    "right": "M9 6l6 6l-6 6",
+    "sliders": "M4 7h9M17 7h3M4 17h3M11 17h9M15 5a2 2 0 1 0 0 4a2 2 0 0 0 0-4"
+    "M9 15a2 2 0 1 0 0 4a2 2 0 0 0 0-4",
+}
+_LINE = '<path d="{}" fill="none" stroke="{}" stroke-width="1.7" stroke-linecap="round" \
+stroke-linejoin="round"/>'
+# A speech bubble with a running stitch across it.
+_APP = (
+    '<rect x="1" y="1" width="22" height="22" rx="5.5" fill="#b4501e"/>'
+    '<path d="M8 6h8a3 3 0 0 1 3 3v4a3 3 0 0 1-3 3h-4l-4 3v-3a3 3 0 0 1-3-3V9a3 3 0 0 1 3-3z" '
+    'fill="#fdfcfa"/>'
+    '<path d="M8 12l1.4-2M11.3 12l1.4-2M14.6 12l1.4-2" stroke="#b4501e" '
+    'stroke-width="1.2" stroke-linecap="round"/>'
+)
+
+
+@cache
+def icon(name: str, colour: str) -> QIcon:
+    return _rendered(_LINE.format(_PATHS[name], colour), (16, 32, 48))
+
+
+def app_icon() -> QIcon:
+    return _rendered(_APP, (32, 64, 256))
+
+
+def _rendered(shapes: str, sizes: tuple[int, ...]) -> QIcon:
+    source = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24">{shapes}</svg>'
+    renderer, result = QSvgRenderer(QByteArray(source.encode())), QIcon()
+    for size in sizes:
+        pixmap = QPixmap(size, size)
+        pixmap.fill(Qt.GlobalColor.transparent)
+        with QPainter(pixmap) as painter:
+            renderer.render(painter)
+        result.addPixmap(pixmap)
+    return result
