@@ -11,6 +11,7 @@ from backends.units import size_text
 
 SLOTS = 3  # one for each priority
 BATCH = 512
+CPU_BATCH = 128  # larger ones read no faster there, and their operations outlast Stop
 LARGEST_AUTOMATIC_CONTEXT = 32768  # beyond this, reading a chat takes minutes on most computers
 COMFORTABLE_CONTEXT = 8192  # worth keeping even if some layers then leave the GPU
 SMALLEST_AUTOMATIC_CONTEXT = 2048
@@ -28,11 +29,11 @@ class Plan:
     warnings: tuple[str, ...] = ()
 
 
-def cache_bytes(layers: Sequence[Layer], context: int, slots: int) -> int:
+def cache_bytes(layers: Sequence[Layer], context: int, slots: int, batch: int = BATCH) -> int:
     """The attention cache and recurrent state, as llama.cpp lays them out."""
 
     def cells(layer: Layer) -> int:
-        held = min(context, layer.window * slots + BATCH) if layer.window else context
+        held = min(context, layer.window * slots + batch) if layer.window else context
         return -(-held // 256) * 256
 
     return sum(layer.token_bytes * cells(layer) + layer.state_bytes * slots for layer in layers)
@@ -95,8 +96,9 @@ class _Planner:
 
     def _costs(self, context: int, slots: int) -> list[int]:
         """Bytes for each layer, in the order in which llama.cpp moves them to the GPU."""
+        batch = BATCH if self.gpus else CPU_BATCH
         return [self.facts.other_bytes] + [
-            layer.weight_bytes + cache_bytes([layer], context, slots)
+            layer.weight_bytes + cache_bytes([layer], context, slots, batch)
             for layer in reversed(self.facts.layers)
         ]
 

@@ -2,8 +2,10 @@
 
 import hashlib
 import math
+from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +13,12 @@ from numpy.typing import NDArray
 from backends.sampling import Sampling
 
 Logits = NDArray[np.float32]
+Tokens = NDArray[np.intp]
 
 BAD_LOGITS = -1  # returned in place of a token when the model produced NaN or infinity
 REPETITION_WINDOW = 64
 GREEDY_BELOW = 1e-6  # dividing by less overflows float32
+_FEW = 24  # candidates; up to here plain Python is quicker than numpy
 _UNIFORM_BITS = 24  # what float32 holds exactly, so both samplers get the same number
 
 
@@ -53,11 +57,17 @@ class SamplerState:
 def sample(logits: Logits, state: SamplerState) -> int:
     """Draw the next token. `logits` is changed in place."""
     penalise(logits, state)
-    tokens, weights = survivors(logits, state.sampling)
+    tokens, peak = _candidates(logits, state.sampling)
     if len(tokens) < 2:
         return int(tokens[0]) if len(tokens) else BAD_LOGITS
+    uniform = state.uniform()
+    if len(tokens) <= _FEW:
+        gaps = {token: logits.item(token) - peak for token in tokens.tolist()}
+        if (token := _foregone_draw(gaps, state.sampling, uniform)) is not None:
+            return token
+    tokens, weights = _after_top_p(logits, tokens, peak, state.sampling)
     reached = weights.cumsum()
-    return int(tokens[reached.searchsorted(state.uniform() * reached[-1], side="right")])
+    return int(tokens[reached.searchsorted(uniform * reached[-1], side="right")])
 
 
 def penalise(logits: Logits, state: SamplerState) -> None:
@@ -70,38 +80,67 @@ def penalise(logits: Logits, state: SamplerState) -> None:
         logits[list(deductions)] -= np.array(list(deductions.values()), np.float32)
 
 
-def survivors(logits: Logits, sampling: Sampling) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """The tokens that pass every filter, in id order, with unnormalised odds. None if NaN."""
-    best = logits.argmax()  # a NaN wins argmax, so this is the check for them too
-    peak = float(logits[best])
-    if not math.isfinite(peak):
-        return np.empty(0, np.intp), np.empty(0)
-    if sampling.temperature < GREEDY_BELOW:
-        return np.array([best]), np.ones(1)
+def survivors(logits: Logits, sampling: Sampling) -> tuple[Tokens, NDArray[np.float64]]:
+    """The tokens that pass every filter, in id order, with unnormalised odds. Empty on NaN."""
+    tokens, peak = _candidates(logits, sampling)
+    if len(tokens) < 2:
+        return tokens, np.ones(len(tokens))
+    return _after_top_p(logits, tokens, peak, sampling)
 
-    judged_at = 1.0 if sampling.temperature_last else sampling.temperature
+
+def _candidates(logits: Logits, sampling: Sampling) -> tuple[Tokens, float]:
+    """The tokens that pass min-p and top-k and might pass top-p, and the best logit."""
+    best = logits.argmax()  # a NaN wins argmax, so this is the check for them too
+    peak = logits.item(best)
+    if not math.isfinite(peak):
+        return np.empty(0, np.intp), peak
+    if sampling.temperature < GREEDY_BELOW:
+        return np.array([best]), peak
     # Tokens under (1 - top_p) / vocabulary cannot add up to 1 - top_p, so top-p cuts them all.
     floor = max(sampling.min_p, (1 - sampling.top_p) / len(logits))
-    tokens = (logits >= (peak + judged_at * math.log(floor) if floor else -math.inf)).nonzero()[0]
+    lowest = peak + sampling.filter_temperature * math.log(floor) if floor else -math.inf
+    tokens = (logits >= lowest).nonzero()[0]
     if 0 < sampling.top_k < len(tokens):
         tokens = _top_k(tokens, logits[tokens], sampling.top_k)
-    gaps = np.subtract(logits[tokens], peak, dtype=np.float64)
+    return tokens, peak
 
-    if sampling.top_p < 1 and len(tokens) > 1:
+
+def _after_top_p(
+    logits: Logits, tokens: Tokens, peak: float, sampling: Sampling
+) -> tuple[Tokens, NDArray[np.float64]]:
+    gaps = np.subtract(logits[tokens], peak, dtype=np.float64)
+    if sampling.top_p < 1:
         ranked = (-gaps).argsort(kind="stable")
-        mass = np.exp(gaps[ranked] / judged_at).cumsum()
-        allowed = sampling.top_p * _total_weight(logits, peak, judged_at)
+        mass = np.exp(gaps[ranked] / sampling.filter_temperature).cumsum()
+        allowed = sampling.top_p * _total_weight(logits, peak, sampling.filter_temperature)
         kept = ranked[: 1 + mass.searchsorted(allowed, side="right")]
         kept.sort()
         tokens, gaps = tokens[kept], gaps[kept]
     return tokens, np.exp(gaps / sampling.temperature)
 
 
-def _top_k(tokens: NDArray[np.intp], values: Logits, count: int) -> NDArray[np.intp]:
+def _foregone_draw(gaps: dict[int, float], sampling: Sampling, uniform: float) -> int | None:
+    """The token, if it is the same wherever top-p cuts these few candidates. It mostly is.
+
+    That saves summing the vocabulary, and a dozen numpy calls that are slow because each
+    forward pass empties the processor's caches.
+    """
+    ranked = sorted(gaps, key=gaps.__getitem__, reverse=True)
+    mass = list(accumulate(math.exp(gaps[token] / sampling.filter_temperature) for token in ranked))
+    surely_kept = 1 + bisect_right(mass, sampling.top_p * mass[-1])
+    drawn = set()
+    for count in range(min(surely_kept, len(ranked)), len(ranked) + 1):
+        kept = sorted(ranked[:count])
+        reached = list(accumulate(math.exp(gaps[token] / sampling.temperature) for token in kept))
+        drawn.add(kept[bisect_right(reached, uniform * reached[-1])])
+    return drawn.pop() if len(drawn) == 1 else None
+
+
+def _top_k(tokens: Tokens, values: Logits, count: int) -> Tokens:
     cutoff = np.partition(values, -count)[-count]
     keep = values > cutoff
     keep[(values == cutoff).nonzero()[0][: count - np.count_nonzero(keep)]] = True
-    kept: NDArray[np.intp] = tokens[keep]
+    kept: Tokens = tokens[keep]
     return kept
 
 

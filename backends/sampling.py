@@ -61,6 +61,11 @@ class Sampling(msgspec.Struct, frozen=True):
                     "usage", f"{knob.label} cannot be {value}.", f"Use {knob.range_text}."
                 )
 
+    @property
+    def filter_temperature(self) -> float:
+        """The temperature at which min-p and top-p judge the odds."""
+        return 1.0 if self.temperature_last else self.temperature
+
     def updated(self, values: Mapping[str, float]) -> "Sampling":
         return msgspec.structs.replace(self, **usable_values(values))
 

@@ -63,9 +63,8 @@ def split_blocks(text: str, first_line: int = 0) -> list[Block]:
             language = next(iter(token.info.split()), "")
             blocks.append(Block(line, token.content.removesuffix("\n"), language))
         else:
-            blocks.append(
-                Block(line, _parser.renderer.render(pending, _parser.options, environment))
-            )
+            rendered = _parser.renderer.render(pending, _parser.options, environment)
+            blocks.append(Block(line, rendered.rstrip()))
         pending = []
     return blocks
 

@@ -117,6 +117,7 @@ class DummyEngine(Engine):
         return [self._draw(feed) for feed in feeds]
 
     def _append(self, slot: int, token: int) -> None:
+        self.vocabulary.token_bytes(token)  # raises for an unknown token
         if sum(map(len, self._slots)) >= self.plan.context:
             raise OverflowError("the shared cache is full")
         self._slots[slot].append(token)

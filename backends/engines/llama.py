@@ -15,7 +15,7 @@ from backends.engines.llama_vocabulary import LlamaVocabulary
 from backends.engines.placement import load_with_fallback
 from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
 from backends.failure import HomespunError
-from backends.fit import BATCH, Plan
+from backends.fit import BATCH, CPU_BATCH, Plan
 from backends.gguf_header import shard_names
 from backends.metadata import ModelFacts, read_facts
 from backends.requests import Load
@@ -24,9 +24,8 @@ from backends.sampler import Logits, sample
 _ABORTED = 2
 _UNTRIMMABLE_PART = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 _NO_ABORT = llama_cpp.ggml_abort_callback()
-# The CPU is interrupted between operations, so one size serves, and seeded replies repeat
-# exactly. Larger chunks read no faster there, and their operations outlast Stop.
-_CPU_CHUNKS = (128, 128)
+# The CPU is interrupted between operations, so one size serves, and a seed repeats exactly.
+_CPU_CHUNKS = (CPU_BATCH, CPU_BATCH)
 _GPU_CHUNKS = (32, BATCH)
 
 

@@ -44,7 +44,7 @@ def weights(logits: Array, sampling: Sampling) -> Array:
     if sampling.temperature < GREEDY_BELOW:
         return (mx.arange(size) == mx.argmax(logits)).astype(mx.float32)
     gaps = logits - mx.max(logits)
-    judged_at = 1.0 if sampling.temperature_last else sampling.temperature
+    judged_at = sampling.filter_temperature
     keep = gaps >= (judged_at * math.log(sampling.min_p) if sampling.min_p else -math.inf)
 
     most = min(sampling.top_k or size, size)

@@ -62,12 +62,14 @@ class ChatTemplate:
         except Exception as error:
             raise _unusable(error) from None
 
+        self._demands_reasoning = False
         question = [Message.of("user", "probe-0")]
         prompt = self._render(question)
         if "probe-0" not in prompt:
             raise _unusable(ValueError("it leaves the message out"))
+        self._demands_reasoning = not self._accepts("user", "assistant", "user")
         self._takes_system = self._accepts("system", "user")
-        self._takes_late_system = self._accepts("user", "assistant", "system", "user")
+        self._takes_late_system = self._accepts("system", "user", "assistant", "system", "user")
         self._takes_repeats = self._accepts("user", "user", "assistant", "assistant", "user")
         self._takes_greeting = self._accepts("assistant", "user")
 
@@ -123,7 +125,7 @@ class ChatTemplate:
         switch = {} if think is None else {"enable_thinking": think, "thinking": think}
         try:
             return self._template.render(
-                messages=[_as_dict(message) for message in messages],
+                messages=[self._as_dict(message) for message in messages],
                 add_generation_prompt=reply_header,
                 **self._variables,
                 **switch,
@@ -131,12 +133,11 @@ class ChatTemplate:
         except Exception as error:  # a template is a stranger's program, and can raise anything
             raise _unusable(error) from None
 
-
-def _as_dict(message: Message) -> dict[str, str]:
-    entry = {"role": message.role, "content": message.text}
-    if reasoning := message.reasoning:
-        entry |= {"reasoning_content": reasoning, "thinking": reasoning}
-    return entry
+    def _as_dict(self, message: Message) -> dict[str, str]:
+        entry = {"role": message.role, "content": message.text}
+        if message.reasoning or (self._demands_reasoning and message.role == "assistant"):
+            entry |= dict.fromkeys(("reasoning_content", "thinking"), message.reasoning)
+        return entry
 
 
 def _unusable(error: Exception) -> HomespunError:

@@ -9,7 +9,8 @@ from typing import Self, TextIO
 
 import msgspec
 
-from backends.events import Event, Notice, Progress
+from backends.events import Delta, Event, Notice, Progress, Started
+from backends.units import count_text
 from desktop.progress_text import STAGE_NAMES, progress_figures
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -87,3 +88,42 @@ class Reporter:
         if starts or ends or due or progress.note not in ("", last.note):
             self._logged_at = time.monotonic()
             tell(f"{STAGE_NAMES[progress.stage]} {progress_figures(progress)}".rstrip())
+
+
+class ReplyPrinter(Reporter):
+    """The answer goes to standard output and the reasoning to standard error, as they come."""
+
+    def __init__(self, streams: bool) -> None:
+        super().__init__()
+        self._streams = streams
+        self._reasoning_open = self._answer_open = False
+
+    def __call__(self, event: Event) -> None:
+        super().__call__(event)
+        if isinstance(event, Started) and event.dropped_messages:
+            left_out = count_text(event.dropped_messages, "old message")
+            tell(f"The chat is longer than the context, so the model does not see {left_out}.")
+        if isinstance(event, Delta):
+            self.clear()
+            if self._streams:
+                self._print(event)
+
+    def _print(self, delta: Delta) -> None:
+        if delta.reasoning:
+            write(("" if self._reasoning_open else "Thinking: ") + delta.reasoning, sys.stderr)
+            self._reasoning_open = True
+        if delta.text:
+            self._end_reasoning()
+            write(delta.text)
+            self._answer_open = not delta.text.endswith("\n")
+
+    def _end_reasoning(self) -> None:
+        if self._reasoning_open:
+            tell("\n")
+            self._reasoning_open = False
+
+    def __exit__(self, *details: object) -> None:
+        super().__exit__(*details)
+        self._end_reasoning()
+        if self._answer_open:
+            write("\n")

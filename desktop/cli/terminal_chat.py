@@ -1,18 +1,17 @@
 """One chat in the terminal: its model, its history, and how its replies are printed."""
 
-import sys
 from dataclasses import dataclass
 
 import msgspec
 
 from backends.cancel import CancelToken
-from backends.events import Completion, Delta, Event, Notice, Started
+from backends.events import Completion, Event, Notice
 from backends.failure import HomespunError
 from backends.messages import Message
 from backends.requests import Generate, TemplateName
 from backends.units import count_text
 from desktop import paths
-from desktop.cli.output import Reporter, print_json, tell, write
+from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell
 from desktop.conversation import EMPTY_REPLY, ReplyOptions, ReplyWriter, history, make_request
 from desktop.host import Host, LoadedModel, LoadOptions
 from desktop.models.library import Library
@@ -108,7 +107,7 @@ class TerminalChat:
         return msgspec.structs.replace(request, with_pieces=self._display.show_tokens)
 
     def _stream(self, loaded: LoadedModel, request: Generate, writer: ReplyWriter) -> None:
-        with _ReplyPrinter(streams=not self._display.as_json) as printer:
+        with ReplyPrinter(streams=not self._display.as_json) as printer:
             done = writer.run(printer, CancelToken())
         if done.context_full:
             tell(
@@ -121,45 +120,6 @@ class TerminalChat:
                 tell(f"{name}, {count_text(len(tokens), 'token')}: {listed}")
         if self._display.as_json:
             print_json(_result(loaded, request, writer, done))
-
-
-class _ReplyPrinter(Reporter):
-    """The answer goes to standard output and the reasoning to standard error, as they come."""
-
-    def __init__(self, streams: bool) -> None:
-        super().__init__()
-        self._streams = streams
-        self._reasoning_open = self._answer_open = False
-
-    def __call__(self, event: Event) -> None:
-        super().__call__(event)
-        if isinstance(event, Started) and event.dropped_messages:
-            left_out = count_text(event.dropped_messages, "old message")
-            tell(f"The chat is longer than the context, so the model does not see {left_out}.")
-        if isinstance(event, Delta):
-            self.clear()
-            if self._streams:
-                self._print(event)
-
-    def _print(self, delta: Delta) -> None:
-        if delta.reasoning:
-            write(("" if self._reasoning_open else "Thinking: ") + delta.reasoning, sys.stderr)
-            self._reasoning_open = True
-        if delta.text:
-            self._end_reasoning()
-            write(delta.text)
-            self._answer_open = not delta.text.endswith("\n")
-
-    def _end_reasoning(self) -> None:
-        if self._reasoning_open:
-            tell("\n")
-            self._reasoning_open = False
-
-    def __exit__(self, *details: object) -> None:
-        super().__exit__(*details)
-        self._end_reasoning()
-        if self._answer_open:
-            write("\n")
 
 
 def _result(

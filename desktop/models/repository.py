@@ -138,6 +138,8 @@ class RepositoryInstaller:
         for source, revision in sources:
             try:
                 choice = self._choose(hf_cache.files_in(source))
+                if choice.convert_to:  # if it cannot be, the hub may have a GGUF beside it
+                    gguf_architecture(ModelFolder(source).config, self._repository)
             except (HomespunError, OSError):
                 continue
             if choice.variant.missing or not self._is_sound(source, choice.variant):

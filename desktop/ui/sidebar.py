@@ -9,7 +9,17 @@ from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QMenu, QS
 
 from desktop.store.chats import Chats
 from desktop.store.records import Chat
-from desktop.ui.widgets import STRETCH, Button, Frame, Label, MenuButton, add_action, column, new_menu, row
+from desktop.ui.widgets import (
+    STRETCH,
+    Button,
+    Frame,
+    Label,
+    MenuButton,
+    add_action,
+    column,
+    new_menu,
+    row,
+)
 from desktop.worker import Worker
 
 _ID = Qt.ItemDataRole.UserRole

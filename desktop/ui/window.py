@@ -72,7 +72,6 @@ class MainWindow(QMainWindow):
         self.worker.failed.connect(self.report)
         report_model_problems(self.models, self.chat.notices, self.show_models)
         self.models.preparing.connect(self._show_chat)
-        self.models.needs_choice.connect(self.show_models)
         self.models.changed.connect(self._show_thinking)
         self.sampling.options_changed.connect(self._show_thinking)
         self.sampling.system_prompt_edited.connect(self.chat.set_system_prompt)

@@ -35,6 +35,11 @@ def report_model_problems(
     def clear_old() -> None:
         notices.withdraw(*(topic for topic in list(notices.cards) if topic.startswith("model")))
 
+    def ask_for_model() -> None:
+        if "model" not in notices.cards:  # else that card already asks, and says why
+            browse()
+
+    session.needs_choice.connect(ask_for_model)
     session.failed.connect(show_failure)
     session.noticed.connect(show_notice)
     session.preparing.connect(clear_old)
