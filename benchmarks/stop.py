@@ -1,0 +1,66 @@
+"""The time from Stop until the engine process has ended the request and is free."""
+
+import statistics
+import threading
+import time
+
+import click
+
+from backends.cancel import CancelToken
+from backends.events import Delta, Event, Started
+from backends.messages import Message
+from backends.requests import Generate
+from backends.sampling import Sampling
+from desktop import paths
+from desktop.host import Host, LoadedModel, LoadOptions
+from desktop.models.library import Library
+from desktop.models.model import EngineChoice
+from desktop.models.obtain import obtain
+
+_SENTENCE = "The keeper climbed the stairs and trimmed the lamp. "  # about 11 tokens
+
+
+def _stop_after(loaded: LoadedModel, text: str, cue: type[Event], delay_s: float) -> float | None:
+    """None if the work was not in the phase that `cue` starts when Stop came."""
+    cancel, stopped_at = CancelToken(), []
+
+    def stop() -> None:
+        stopped_at.append(time.perf_counter())
+        cancel.cancel()
+
+    timer = threading.Timer(delay_s, stop)
+
+    def watch(event: Event) -> None:
+        if isinstance(event, cue) and timer.ident is None:
+            timer.start()
+
+    done = loaded.generate(Generate((Message.of("user", text),), Sampling(), 1), watch, cancel)
+    ended_at = time.perf_counter()
+    timer.cancel()
+    in_phase = done.finish_reason == "cancelled" and bool(done.tokens) == (cue is Delta)
+    return ended_at - stopped_at[0] if in_phase else None
+
+
+@click.command()
+@click.argument("model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+@click.option("--engine", default="llama.cpp", type=click.Choice(["llama.cpp", "mlx"]))
+@click.option("--rounds", default=20)
+def main(model: str, engine: EngineChoice, rounds: int) -> None:
+    host, quiet = Host(), CancelToken()
+    ready = obtain(model, engine, Library(paths.models()), lambda _: None, quiet)
+    loaded = host.load(ready, LoadOptions(context=24576), lambda _: None, quiet)
+    # The long prompt is the same each time, so each Stop lands deeper in it than the last.
+    phases: list[tuple[str, str, type[Event], float]] = [
+        ("while replying", "Write a long story about a lighthouse keeper.", Delta, 0.3),
+        ("while reading 20,000 tokens", _SENTENCE * 1820, Started, 6.0),
+    ]
+    for name, text, cue, delay_s in phases:
+        trials = (_stop_after(loaded, text, cue, delay_s + n * 0.013) for n in range(rounds))
+        waits = [1000 * wait for wait in trials if wait is not None]
+        median, longest = statistics.median(waits), max(waits)
+        print(f"Stop {name}: median {median:.0f} ms, longest {longest:.0f} ms, of {len(waits)}")
+    host.unload()
+
+
+if __name__ == "__main__":
+    main()

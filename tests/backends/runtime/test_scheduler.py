@@ -1,0 +1,52 @@
+from dataclasses import replace
+
+import pytest
+
+from backends.failure import HomespunError
+from backends.requests import Priority
+from backends.sampling import Sampling
+from tests.support.rig import Rig, chat
+
+
+def test_nan_at_the_third_step_keeps_the_earlier_text(dummy):
+    answer = Rig(dummy(nan_at=3), "dummy").ask("say otter")
+    assert (answer.text, answer.failure.kind) == ("ott", "engine")
+    assert "NaN" in answer.failure.message
+
+
+def test_the_window_takes_a_slot_from_a_running_call_which_then_carries_on(dummy):
+    rig = Rig(dummy(), "dummy")
+    words = [letter * 30 for letter in "abc"]
+    calls = [rig.submit(f"say {word}", priority=Priority.API) for word in words]
+    rig.step(20)
+    mine = rig.submit("say hi")
+    while not mine.ended:
+        rig.step()
+    assert not any(call.ended for call in calls)
+    rig.drain()
+    assert [answer.text for answer in (mine, *calls)] == ["hi", *words]
+
+
+def test_checkpoints_keep_to_their_budget_and_the_newest_stays(dummy):
+    rig = Rig(dummy(), "dummy")
+    rig.engine.plan = replace(rig.engine.plan, checkpoint_bytes=250)
+    turns = []
+    for number in range(6):
+        turns += [f"say {number}", rig.ask(chat(*turns, f"say {number}")).text]
+        assert sum(len(slot.checkpoints) for slot in rig.scheduler._slots._slots) <= 2
+    done = rig.ask(chat(*turns[:-1])).done
+    assert len(done.prompt_tokens) - done.cached_tokens == 11  # just the reply header
+
+
+def test_an_engine_error_fails_the_reply_and_not_the_next(dummy, monkeypatch):
+    rig = Rig(dummy(), "dummy")
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.engine, "step", lambda _: 1 / 0)
+        assert rig.ask("say otter").failure.kind == "bug"
+    again = rig.ask("say otter")
+    assert (again.text, again.done.cached_tokens) == ("otter", 0)
+
+
+def test_a_bias_for_an_unknown_token_is_refused(dummy):
+    with pytest.raises(HomespunError, match="0 to 260"):
+        Rig(dummy(), "dummy").submit("hi", Sampling(logit_bias={261: 1}))

@@ -1,0 +1,79 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends import hardware
+from backends.engines import llama_library
+from backends.events import Device
+from backends.failure import HomespunError
+from backends.fit import CPU_BATCH, SLOTS, cache_bytes, plan_load
+from backends.hardware import Memory
+from backends.metadata import Layer, ModelFacts
+from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
+from tests.support.rig import Rig
+
+GB = 10**9
+# Llama 3.1 8B at four bits: 131 kB of cache for each token.
+EIGHT_B = ModelFacts(
+    "llama", "", 131072, 4096, 128256, (Layer(130_000_000, 4096),) * 32, 700_000_000, None, {}, ()
+)
+
+
+def gpu(gigabytes, shared=False):
+    return [Device("cuda", "GPU", gigabytes * GB, gigabytes * GB, shared)]
+
+
+def test_a_20_gb_cache_on_an_8_gb_machine_is_refused_with_the_numbers():
+    with pytest.raises(HomespunError, match=r"21\.5 GB.*163,840.*8\.0 GB.*context of 10,240"):
+        plan_load(EIGHT_B, Memory(8 * GB, 7 * GB), [], 163840)
+
+
+@pytest.mark.parametrize(
+    ("memory", "gpus", "context", "gpu_layers"),
+    [
+        (Memory(8 * GB, 6 * GB), [], 4096, 0),
+        (Memory(16 * GB, 12 * GB), [], 16384, 0),
+        (Memory(64 * GB, 60 * GB), [], 32768, 0),
+        (Memory(32 * GB, 28 * GB), gpu(24), 32768, 33),
+        (Memory(32 * GB, 28 * GB), gpu(8), 16384, 33),
+        (Memory(32 * GB, 28 * GB), gpu(4), 8192, 16),
+        (Memory(16 * GB, 7 * GB), gpu(11, shared=True), 8192, 33),
+    ],
+)
+def test_the_context_and_gpu_layers_suit_the_machine(memory, gpus, context, gpu_layers):
+    plan = plan_load(EIGHT_B, memory, gpus)
+    assert (plan.context, plan.gpu_layers, plan.warnings) == (context, gpu_layers, ())
+
+
+def test_a_tight_fit_loads_with_a_warning_and_no_fit_is_refused():
+    assert "may be slow" in plan_load(EIGHT_B, Memory(8 * GB, 2 * GB), []).warnings[0]
+    with pytest.raises(HomespunError, match="smaller model"):
+        plan_load(EIGHT_B, Memory(4 * GB, 3 * GB), [])
+
+
+@given(st.integers(6, 64), st.integers(0, 24))
+def test_a_plan_never_needs_more_than_is_free(memory, video):
+    plan = plan_load(EIGHT_B, Memory(memory * GB, memory * GB), gpu(video))
+    cache = cache_bytes(EIGHT_B.layers, plan.context, plan.slots)
+    assert EIGHT_B.weight_bytes + cache <= (memory + video) * GB
+    assert max(0, plan.gpu_layers - 1) * (130_000_000 + cache / 32) <= video * GB
+
+
+@pytest.mark.parametrize("name", ["hybrid", "window", "grouped"])
+def test_the_cache_estimate_is_what_llama_cpp_allocates(name, smollm_gguf, monkeypatch):
+    path = {"hybrid": HYBRID_GGUF, "window": WINDOW_GGUF}.get(name) or smollm_gguf("Q8_0")
+    monkeypatch.setattr(llama_library, "log", [])
+    with Rig(path, "llama.cpp", context=8192, device="cpu") as rig:
+        logged = re.findall(r"(?:KV|RS) buffer size = +([\d.]+)", "".join(llama_library.log))
+        estimate = cache_bytes(rig.engine.facts.layers, 8192, SLOTS, CPU_BATCH) / 2**20
+    assert estimate == pytest.approx(sum(map(float, logged)), abs=0.02)
+
+
+def test_a_containers_limits_count(tmp_path):
+    (tmp_path / "memory.max").write_text("1000000\n")
+    (tmp_path / "memory.stat").write_text("anon 300000\nfile 600000\n")
+    (tmp_path / "cpu.max").write_text("100000 100000\n")
+    assert hardware.memory(tmp_path) == Memory(1_000_000, 700_000)
+    assert hardware.thread_count(tmp_path) == 1

@@ -1,0 +1,107 @@
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from backends import process
+from backends.cancel import CancelToken
+from backends.events import Delta, Started
+from backends.failure import Cancelled, HomespunError
+from backends.process import EngineProcess
+from backends.requests import Load
+from backends.sampling import Sampling
+from tests.support.cli import wait_until
+from tests.support.data import WINDOW_GGUF
+from tests.support.rig import Answer, request
+
+
+def run(engine, what, listener=lambda _: None, cancel=None):
+    return engine.run(what, listener, cancel or CancelToken())
+
+
+@pytest.fixture
+def engine():
+    with EngineProcess() as started:
+        yield started
+
+
+def test_threads_share_one_process_and_get_their_own_replies(engine):
+    run(engine, Load(str(WINDOW_GGUF), "llama.cpp"))
+    answers = {word: Answer() for word in ("otter", "lamp", "東京", "river", "4711")}
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(lambda word: run(engine, request(f"say {word}"), answers[word]), answers))
+    assert [answer.text for answer in answers.values()] == list(answers)
+
+
+def test_a_huge_seed_crosses_the_pipe_exactly(engine):
+    run(engine, Load(str(WINDOW_GGUF), "llama.cpp"))
+    wild = Sampling(5, 1, 0)
+    first, again, next_seed = (
+        run(engine, request("hi", wild, 2**70 + n)).tokens for n in (0, 0, 1)
+    )
+    assert first == again != next_seed
+
+
+def test_an_abort_mid_reply_is_named_and_keeps_the_text(engine, dummy):
+    run(engine, Load(str(dummy(abort_at=3, step_s=0.05)), "dummy"))
+    answer = Answer()
+    with pytest.raises(HomespunError, match="The engine stopped") as raised:
+        run(engine, request("say otter"), answer)
+    assert (answer.text, raised.value.failure.kind) == ("ott", "crash")
+    with pytest.raises(HomespunError, match="The engine stopped"):
+        run(engine, request("say otter"))
+
+
+def test_stop_then_send_at_once(engine, dummy):
+    run(engine, Load(str(dummy(step_s=0.01)), "dummy"))
+    cancel = CancelToken()
+    long = request("say " + "x" * 900, max_tokens=None)
+    done = run(engine, long, lambda event: isinstance(event, Delta) and cancel.cancel(), cancel)
+    run(engine, request("say otter"), answer := Answer())
+    assert (done.finish_reason, answer.text) == ("cancelled", "otter")
+
+
+def test_an_engine_that_ignores_stop_is_ended(engine, dummy, monkeypatch):
+    monkeypatch.setattr(process, "CANCEL_GRACE_S", 0.1)
+    run(engine, Load(str(dummy(read_s=600)), "dummy"))
+    cancel = CancelToken()
+
+    def stop_once_stuck(event):
+        if isinstance(event, Started):
+            wait_until(lambda: psutil.Process(engine.pid).cpu_percent(0.2) == 0)
+            cancel.cancel()
+
+    with pytest.raises(Cancelled):
+        run(engine, request("hi"), stop_once_stuck, cancel)
+    assert not engine.alive
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no signals")
+def test_a_killed_engine_mentions_memory(engine, dummy):
+    run(engine, Load(str(dummy(step_s=0.05)), "dummy"))
+    with pytest.raises(HomespunError, match=r"memory ran out \(SIGKILL\)\. Close other"):
+        run(engine, request("say otter"), lambda _: os.kill(engine.pid, signal.SIGKILL))
+
+
+def test_the_engine_exits_when_the_app_is_killed(dummy):
+    script = (
+        "import sys; from backends.process import *; from backends.requests import Load\n"
+        "engine = EngineProcess(); print(engine.pid, flush=True)\n"
+        "engine.run(Load(sys.argv[1], 'dummy'), print, CancelToken())"
+    )
+    command = [sys.executable, "-c", script, dummy(load_s=600)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as app:
+        child = psutil.Process(int(app.stdout.readline()))
+        app.kill()
+    assert wait_until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_modules_in_the_current_folder_are_not_imported(dummy, tmp_path, monkeypatch):
+    (tmp_path / "numpy.py").write_text("raise SystemExit(9)")
+    monkeypatch.chdir(tmp_path)
+    with EngineProcess() as engine:
+        assert run(engine, Load(str(dummy()), "dummy")).engine == "dummy"

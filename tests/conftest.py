@@ -1,0 +1,97 @@
+"""Every test gets an empty home, and a hub address on loopback where nothing listens."""
+
+import json
+import os
+import socket
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from bootstrap import assets
+from tests.support.hub import Hub
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def closed_address():
+    with socket.socket() as held:  # bound but not listening, so connections are refused
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch, closed_address):
+    for name in list(os.environ):
+        if name.startswith(("HF_", "HUGGINGFACE_", "HOMESPUN_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "Prøve 試験"
+    monkeypatch.setenv("HOMESPUN_HOME", str(folder))
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("HF_ENDPOINT", closed_address)
+    monkeypatch.setenv("HF_TOKEN", "hf_test")  # so that a developer's own login is never sent
+    return folder
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with Hub() as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.address)
+        yield server
+
+
+@pytest.fixture
+def dummy(tmp_path):
+    """Makes a model for the dummy engine."""
+
+    def make(name="model", **behaviour):
+        path = tmp_path / f"{name}.dummy"
+        path.write_text(json.dumps(behaviour))
+        return path
+
+    return make
+
+
+def _asset(folder):
+    if not assets.is_fetched(folder):
+        reason = f"{folder} is missing. `python3 launch.py --test` fetches it."
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smollm():
+    return _asset(assets.MODEL)
+
+
+@pytest.fixture(scope="session")
+def templates():
+    return _asset(assets.TEMPLATES)
+
+
+@pytest.fixture(scope="session")
+def smollm_gguf(smollm, tmp_path_factory):
+    """Gives SmolLM2 at a quantisation, converted once by the code under test."""
+    from backends.convert.writer import convert
+    from backends.requests import Convert
+
+    folder = tmp_path_factory.mktemp("smollm")
+
+    def converted(quantisation):
+        path = folder / f"SmolLM2-{quantisation}.gguf"
+        if not path.exists():
+            convert(Convert(str(smollm), str(path), quantisation), lambda _: None)
+        return path
+
+    yield converted
+    for path in folder.iterdir():
+        path.unlink()

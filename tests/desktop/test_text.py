@@ -1,0 +1,80 @@
+"""Text on its way in, and Markdown on its way out."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends.failure import HomespunError
+from desktop.markdown import GrowingMarkdown, split_blocks, to_html
+from desktop.text_input import decode_text, parse_number, parse_whole_number, well_formed
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_text_as_people_save_it(encoding, line_end):
+    text, guessed = decode_text(f"Genève{line_end}5 €".encode(encoding), "It")
+    assert (text, bool(guessed)) == ("Genève\n5 €", encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [(b"\x89PNG\0\0\0\r", "not text"), (b"a" * 2**24, "16 MB")],
+    ids=["binary", "huge"],
+)
+def test_what_is_not_a_message_is_refused(data, said):
+    with pytest.raises(HomespunError, match=said):
+        decode_text(data, "It")
+
+
+def test_numbers_in_any_locale():
+    assert [parse_number(text) for text in ("0,6", " 0.6", ",6", "6e-1")] == [0.6] * 4
+    assert [parse_whole_number(text) for text in ("4096", "4.096", "4,096", "4 096")] == [4096] * 4
+    for text in ("", "nan", "1,2,3", "1_0"):
+        with pytest.raises(ValueError):
+            parse_number(text)
+
+
+def test_a_lone_surrogate_is_replaced():
+    assert well_formed("a\udcff🦦") == "a\ufffd🦦"
+
+
+FRAGMENTS = st.sampled_from(
+    [
+        *(
+            "word",
+            " ",
+            "\n",
+            "\n\n",
+            "- a\n",
+            "1. b\n",
+            "    ",
+            "```",
+            "```py\n",
+            "# ",
+            "---",
+            "> ",
+        ),
+        *("| a | b |\n", "|---|--:|\n", "**", "<script>", "<img src=x>", "![p](http://a.test/p)"),
+        *("[l](javascript:x)", "[f](file:///x)", "<file:///x>", '"', "\r\n"),
+    ]
+)
+
+
+@given(st.lists(FRAGMENTS, max_size=25))
+def test_streamed_blocks_equal_the_whole(fragments):
+    growing, text = GrowingMarkdown(), ""
+    for character in "".join(fragments):
+        text += character
+        growing.update(text)
+    assert growing.blocks == split_blocks(text)
+
+
+@given(st.lists(FRAGMENTS, max_size=25).map("".join))
+def test_model_text_never_becomes_an_image_a_script_or_a_local_link(text):
+    page = to_html(text)
+    assert not re.search("<(img|script)", page)
+    assert all(link.startswith("http://") for link in re.findall('<a href="(.*?)"', page))

@@ -1,0 +1,75 @@
+import os
+import subprocess
+import sys
+import tomllib
+import zipfile
+
+import pytest
+
+from backends.gpus import Gpu
+from bootstrap import llama_build, system
+from bootstrap.shell import ROOT, SetupError
+from tests.support.data import WINDOW_GGUF
+
+CUDA, VULKAN = Gpu("cuda", "RTX"), Gpu("vulkan", "RTX")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "nvcc", "backends"),
+    [
+        ([], "nvcc", ["cpu"]),
+        ([CUDA, VULKAN], "nvcc", ["cuda", "vulkan", "cpu"]),
+        ([CUDA, VULKAN], None, ["vulkan", "cpu"]),
+        ([Gpu("metal", "M2")], None, ["metal", "cpu"]),
+    ],
+)
+def test_a_gpu_build_needs_both_a_device_and_its_tools(monkeypatch, gpus, nvcc, backends):
+    monkeypatch.setattr(llama_build, "find_nvcc", lambda: nvcc)
+    assert llama_build.candidates(gpus) == backends
+
+
+def test_a_gpu_build_that_fails_gives_way_to_the_cpus(monkeypatch, tmp_path, capsys):
+    def no_compiler():
+        raise SetupError("No compiler.")
+
+    monkeypatch.setenv("HOMESPUN_BUILD_CACHE", str(tmp_path))
+    monkeypatch.setattr(system, "require_compiler", no_compiler)
+    wheel = tmp_path / llama_build.build_key("cpu") / "llama.whl"
+    wheel.parent.mkdir()
+    wheel.touch()
+    assert llama_build.wheel_for(["cuda", "cpu"], sys.executable) == wheel
+    assert "Going on without cuda" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="system packages are a Linux matter")
+def test_an_ordinary_user_is_given_the_exact_command(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    monkeypatch.setattr(system.shutil, "which", lambda name: name == "dnf")
+    with pytest.raises(SetupError, match=r"sudo dnf install -y b$"):
+        system.require([system.Need(lambda: False, "a", "b", "c"), system.Need(lambda: 1, *"xyz")])
+
+
+def test_the_launcher_builds_the_version_that_is_pinned():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert f"llama-cpp-python=={llama_build.VERSION}" in project["dependencies"]
+
+
+def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site := tmp_path / "site")
+    script = (
+        "import sys, desktop; from desktop.cli.main import run_command\n"
+        "from PySide6.QtWidgets import QApplication; from desktop.ui.window import MainWindow\n"
+        "application = QApplication(); window = MainWindow(); window.show(); window.close()\n"
+        "print(desktop.__file__); run_command(['run', sys.argv[1], 'say otter', '--temp=0'])"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-c", script, WINDOW_GGUF],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        stdin=subprocess.DEVNULL,
+        text=True,
+    )
+    assert output.splitlines() == [str(site / "desktop/__init__.py"), "otter"]

@@ -1,0 +1,94 @@
+"""A scheduler and a real engine in the test's own process, stepped by hand."""
+
+import threading
+
+from backends import engines
+from backends.events import Delta, Failed, Finished
+from backends.messages import Message
+from backends.requests import Generate, Load
+from backends.runtime.scheduler import Scheduler
+from backends.sampling import Sampling
+
+GREEDY = Sampling(temperature=0)
+
+
+def chat(*texts, system=None):
+    """Turns that alternate, the user first."""
+    turns = [Message.of(("user", "assistant")[n % 2], text) for n, text in enumerate(texts)]
+    return tuple([Message.of("system", system), *turns] if system else turns)
+
+
+def request(messages, sampling=GREEDY, seed=0, max_tokens=40, **options):
+    messages = chat(messages) if isinstance(messages, str) else messages
+    return Generate(messages, sampling, seed, max_tokens, **options)
+
+
+class Answer:
+    def __init__(self):
+        self.events = []
+        self.stop = threading.Event()
+
+    def __call__(self, event):
+        assert not self.ended, "an event came after the last one"
+        self.events.append(event)
+
+    @property
+    def ended(self):
+        return bool(self.events) and isinstance(self.events[-1], Finished | Failed)
+
+    @property
+    def text(self):
+        return "".join(event.text for event in self.events if isinstance(event, Delta))
+
+    @property
+    def reasoning(self):
+        return "".join(event.reasoning for event in self.events if isinstance(event, Delta))
+
+    @property
+    def done(self):
+        assert isinstance(self.events[-1], Finished), self.events[-1]
+        return self.events[-1].result
+
+    @property
+    def failure(self):
+        return self.events[-1].failure
+
+
+class Rig:
+    def __init__(self, path, engine, **options):
+        self.load = Load(str(path), engine, **options)
+        self.load_events = []
+        self.engine = engines.load(self.load, self.load_events.append)
+        self.scheduler = Scheduler(self.engine, self.load_events.append)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.engine.close()
+
+    def submit(self, *arguments, **options):
+        answer = Answer()
+        self.scheduler.submit(request(*arguments, **options), answer, answer.stop)
+        return answer
+
+    def step(self, times=1):
+        for _ in range(times):
+            self.scheduler.step()
+
+    def drain(self):
+        while self.scheduler.busy:
+            self.step()
+
+    def ask(self, *arguments, **options):
+        answer = self.submit(*arguments, **options)
+        self.drain()
+        return answer
+
+    def cold(self, *arguments, **options):
+        """The same question, put to an engine that has seen nothing."""
+        load = self.load
+        with Rig(load.path, load.engine, device=load.device, context=load.context) as fresh:
+            answer = fresh.ask(*arguments, **options)
+        assert answer.done.cached_tokens == 0
+        return answer
