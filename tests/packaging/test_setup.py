@@ -9,6 +9,8 @@ import pytest
 from backends.gpus import Gpu
 from bootstrap import llama_build, system
 from bootstrap.shell import ROOT, SetupError
+from check_catalogue import problem_with
+from desktop.models.reference import RepositoryReference
 from tests.support.data import WINDOW_GGUF
 
 CUDA, VULKAN = Gpu("cuda", "RTX"), Gpu("vulkan", "RTX")
@@ -73,3 +75,11 @@ def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
         text=True,
     )
     assert output.splitlines() == [str(site / "desktop/__init__.py"), "otter"]
+
+
+def test_the_catalogue_check_notices_what_has_changed(hub):
+    hub.repositories["org/m"] = {"m-Q4_0.gguf": b"x" * 1000}
+    assert problem_with(RepositoryReference("org/m", "Q4_0"), 1e-6) is None
+    assert "not 2" in problem_with(RepositoryReference("org/m", "Q4_0"), 2)
+    assert "no complete Q8_0" in problem_with(RepositoryReference("org/m", "Q8_0"), 2)
+    assert "not found" in problem_with(RepositoryReference("org/gone"), None)
