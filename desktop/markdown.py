@@ -64,7 +64,9 @@ def split_blocks(text: str, first_line: int = 0) -> list[Block]:
             blocks.append(Block(line, token.content.removesuffix("\n"), language))
         else:
             rendered = _parser.renderer.render(pending, _parser.options, environment)
-            blocks.append(Block(line, rendered.rstrip()))
+            blocks.append(
+                Block(line, rendered.replace("\n</code></pre>", "</code></pre>").rstrip())
+            )
         pending = []
     return blocks
 

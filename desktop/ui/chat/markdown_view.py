@@ -23,6 +23,7 @@ def _document_style() -> str:
         code, pre {{ font-family: '{code_font().family()}'; font-size: 13px; }}
         code, pre {{ background-color: {theme.panel}; white-space: pre-wrap; }}
         blockquote {{ color: {theme.muted}; margin: 0 0 0 16px; }}
+        hr {{ background-color: {theme.line}; }}
         table {{ border-collapse: collapse; }}
         th, td {{ border-bottom: 1px solid {theme.line}; padding: 6px 10px 6px 0; }}
     """
