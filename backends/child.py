@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING
 from backends import wire
 from backends.events import Event, Failed, Finished, Listener
 from backends.failure import HomespunError, failure_from
-from backends.requests import Cancel, Convert, Generate, Load, Probe, Request
+from backends.requests import Calibrate, Cancel, Convert, Generate, Load, Probe, Request
 
 if TYPE_CHECKING:
     from backends.runtime.scheduler import Scheduler
@@ -58,7 +58,9 @@ class Child:
                 convert(request, emit)
                 emit(Finished())
             case Probe():
-                emit(Finished(engines.probe(request.engine)))
+                emit(Finished(engines.probe(request)))
+            case Calibrate():
+                emit(Finished(engines.calibrate(request)))
             case _:
                 raise HomespunError("engine", "No model is loaded.", "Choose a model first.")
 

@@ -6,9 +6,9 @@ from typing import Literal
 import msgspec
 
 from backends.failure import Failure
-from backends.requests import EngineName, TemplateName
+from backends.requests import EngineName, Rates, TemplateName
 
-Stage = Literal["find", "download", "verify", "convert", "load", "read"]
+Stage = Literal["find", "download", "verify", "convert", "load", "read", "move"]
 FinishReason = Literal["stop", "length", "cancelled"]
 Topic = Literal["general", "gpu_failed", "template"]
 
@@ -21,6 +21,7 @@ class Progress(msgspec.Struct, frozen=True, tag=True):
     total: int = 0
     per_second: float = 0
     note: str = ""
+    model: str = ""  # the name that a download will be installed under
 
 
 class Notice(msgspec.Struct, frozen=True, tag=True):
@@ -59,6 +60,8 @@ class ModelInfo(msgspec.Struct, frozen=True, tag=True):
     can_think: bool
     thinks_by_default: bool
     stand_in_template: TemplateName | None
+    gpu_bytes: int  # as planned
+    unplanned_bytes: int | None  # held beyond the plan, where the process's size shows that
 
 
 class Completion(msgspec.Struct, frozen=True, tag=True):
@@ -88,9 +91,10 @@ class EngineReport(msgspec.Struct, frozen=True, tag=True):
     version: str
     backends: list[str]
     devices: list[Device]
+    knows_architecture: bool | None = None
 
 
-Result = ModelInfo | Completion | EngineReport | None
+Result = ModelInfo | Completion | EngineReport | Rates | None
 
 
 class Finished(msgspec.Struct, frozen=True, tag=True):

@@ -1,12 +1,14 @@
-"""The load plan: how much context, and how many layers on the GPU, for the memory that is free."""
+"""The load plan: how much context, and what goes on the GPU, for the memory that is free."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from backends.events import Device
+from backends.facts import Layer, ModelFacts
 from backends.failure import HomespunError
 from backends.hardware import Memory
-from backends.metadata import Layer, ModelFacts
+from backends.requests import CacheType, LoadOptions
 from backends.units import size_text
 
 SLOTS = 3  # one for each priority
@@ -15,9 +17,27 @@ CPU_BATCH = 128  # larger ones read no faster there, and their operations outlas
 LARGEST_AUTOMATIC_CONTEXT = 32768  # beyond this, reading a chat takes minutes on most computers
 COMFORTABLE_CONTEXT = 8192  # worth keeping even if some layers then leave the GPU
 SMALLEST_AUTOMATIC_CONTEXT = 2048
+PROCESS_BYTES = 60_000_000  # Python and the engine's libraries, as measured on Linux
+_BYTES_PER_WORD = 450  # the tokenizer's tables, for each token of the vocabulary
 _GPU_RESERVE = 600 << 20  # for the driver's own allocations and the desktop
-_PROCESS_BYTES = 200 << 20
+_SYSTEM_RESERVE = 200 << 20
 _LARGEST_CHECKPOINT_BUDGET = 2 << 30
+# Quantised caches keep a 16-bit scale with every 32 values.
+_CACHE_SCALES: dict[CacheType | None, float] = {None: 1, "f16": 1, "q8_0": 34 / 64, "q4_0": 18 / 64}
+
+Fit = Literal["fits", "tight", "too_large"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    weights: int
+    cache: int
+    working: int
+    on_gpu: int  # of the three together
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.cache + self.working
 
 
 @dataclass(frozen=True)
@@ -25,60 +45,73 @@ class Plan:
     context: int
     slots: int
     gpu_layers: int  # counted from the end; the output layer is one more than the model's layers
-    checkpoint_bytes: int
+    experts_on_cpu: bool
+    usage: Usage
+    system_bytes: int
+    fit: Fit = "fits"  # tight: more than is free now, but no more than the computer has
+    checkpoint_bytes: int = 0
     warnings: tuple[str, ...] = ()
 
 
-def cache_bytes(layers: Sequence[Layer], context: int, slots: int, batch: int = BATCH) -> int:
+def cache_bytes(
+    layers: Sequence[Layer],
+    context: int,
+    slots: int,
+    batch: int = BATCH,
+    cache_type: CacheType | None = None,
+) -> int:
     """The attention cache and recurrent state, as llama.cpp lays them out."""
 
     def cells(layer: Layer) -> int:
         held = min(context, layer.window * slots + batch) if layer.window else context
         return -(-held // 256) * 256
 
-    return sum(layer.token_bytes * cells(layer) + layer.state_bytes * slots for layer in layers)
+    attention = sum(layer.token_bytes * cells(layer) for layer in layers)
+    return round(attention * _CACHE_SCALES[cache_type]) + slots * sum(n.state_bytes for n in layers)
 
 
-def working_bytes(facts: ModelFacts, context: int) -> int:
-    """One batch's activations and attention mask, and the logits. A deliberate overestimate."""
-    return 4 * (BATCH * (16 * facts.width + 2 * context) + 2 * SLOTS * facts.vocabulary_size)
+def best_plan(
+    facts: ModelFacts,
+    memory: Memory,
+    gpus: Sequence[Device],
+    options: LoadOptions,
+    process_bytes: int = PROCESS_BYTES,
+) -> Plan:
+    """The best plan that fits, else the smallest."""
+    planner = _Planner(facts, gpus, options, process_bytes)
+    contexts = [options.context] if options.context else list(_automatic_contexts(facts))
+    free = memory.available - _SYSTEM_RESERVE
+    for size, slots in [*((size, SLOTS) for size in contexts), (contexts[-1], 1)]:
+        plan = planner.plan(size, slots)
+        # A larger context is not worth a slower model, nor most of the computer's memory.
+        whole = plan.gpu_layers > len(facts.layers) and not plan.experts_on_cpu
+        cheap = whole if gpus else plan.usage.cache <= memory.total // 6
+        if plan.system_bytes <= free and (cheap or size <= max(COMFORTABLE_CONTEXT, contexts[-1])):
+            spare = min(_LARGEST_CHECKPOINT_BUDGET, (free - plan.system_bytes) // 4)
+            return replace(plan, checkpoint_bytes=spare)
+    return replace(plan, fit="tight" if plan.system_bytes <= memory.total else "too_large")
 
 
 def plan_load(
-    facts: ModelFacts, memory: Memory, gpus: Sequence[Device], context: int | None = None
+    facts: ModelFacts, memory: Memory, gpus: Sequence[Device], options: LoadOptions
 ) -> Plan:
-    """Choose the best plan that fits, or refuse with the numbers before anything is allocated."""
-    planner = _Planner(facts, gpus)
-    contexts = [context] if context else list(_automatic_contexts(facts))
+    """`best_plan` with its warnings, or a refusal with the numbers before anything is allocated."""
+    plan = best_plan(facts, memory, gpus, options)
+    if plan.fit == "too_large":
+        raise _too_large(_Planner(facts, gpus, options), plan, memory)
     warnings = []
-    if context and context > facts.trained_context:
+    if plan.context > facts.trained_context:
         warnings.append(
             f"This model was trained on {facts.trained_context:,} tokens of context; "
             "replies may degrade beyond that."
         )
-
-    options = [(size, SLOTS) for size in contexts] + [(contexts[-1], 1)]
-    for size, slots in options:
-        if planner.system_bytes(size, slots) > memory.available:
-            continue
-        if size == contexts[-1] or size <= COMFORTABLE_CONTEXT:
-            break
-        # A larger context is not worth a slower model, nor most of the computer's memory.
-        modest = cache_bytes(facts.layers, size, slots) <= memory.total // 6
-        if planner.all_on_gpu(size, slots) if gpus else modest:
-            break
-    else:
-        needed = planner.system_bytes(size, slots)
-        if needed > memory.total:
-            raise _too_large(planner, memory, size)
+    if plan.fit == "tight":
         warnings.append(
-            f"This model needs about {size_text(needed)} of memory and "
+            f"This model needs about {size_text(plan.system_bytes)} of memory and "
             f"{size_text(memory.available)} is free, so it may be slow. Closing other programs "
             "will help."
         )
-    spare = max(0, memory.available - planner.system_bytes(size, slots))
-    checkpoints = min(_LARGEST_CHECKPOINT_BUDGET, spare // 4)
-    return Plan(size, slots, planner.gpu_layers(size, slots), checkpoints, tuple(warnings))
+    return replace(plan, warnings=tuple(warnings))
 
 
 def _automatic_contexts(facts: ModelFacts) -> Iterator[int]:
@@ -93,48 +126,74 @@ def _automatic_contexts(facts: ModelFacts) -> Iterator[int]:
 class _Planner:
     facts: ModelFacts
     gpus: Sequence[Device]
+    options: LoadOptions
+    process_bytes: int = PROCESS_BYTES
 
-    def _costs(self, context: int, slots: int) -> list[int]:
-        """Bytes for each layer, in the order in which llama.cpp moves them to the GPU."""
-        batch = BATCH if self.gpus else CPU_BATCH
-        return [self.facts.other_bytes] + [
-            layer.weight_bytes + cache_bytes([layer], context, slots, batch)
-            for layer in reversed(self.facts.layers)
+    def plan(self, context: int, slots: int) -> Plan:
+        wanted = self.options.experts_on_cpu
+        has_experts = bool(self.gpus) and any(layer.expert_bytes for layer in self.facts.layers)
+        plan = self._placed(context, slots, experts_on_cpu=has_experts and bool(wanted))
+        # Few experts are read for each token, so they lose least by staying behind.
+        split = plan.gpu_layers <= len(self.facts.layers) and self.options.gpu_layers is None
+        if has_experts and wanted is None and split and not self._shared:
+            return self._placed(context, slots, experts_on_cpu=True)
+        return plan
+
+    @property
+    def _shared(self) -> bool:
+        return any(gpu.shared for gpu in self.gpus)
+
+    def _placed(self, context: int, slots: int, experts_on_cpu: bool) -> Plan:
+        facts, batch = self.facts, BATCH if self.gpus else CPU_BATCH
+        caches = [
+            cache_bytes([layer], context, slots, batch, self.options.cache_type)
+            for layer in facts.layers
         ]
+        # A batch's activations and attention mask, and a row of logits for each slot.
+        scratch = batch * (56 * facts.width + 6 * context) + 8 * slots * facts.vocabulary_size
+        # In the order in which llama.cpp moves them: the output layer, then from the last.
+        costs = [facts.other_bytes - facts.lookup_bytes] + [
+            layer.weight_bytes - layer.expert_bytes * experts_on_cpu + cache
+            for layer, cache in zip(facts.layers[::-1], caches[::-1], strict=True)
+        ]
+        count = self._gpu_layers(costs, scratch)
+        on_gpu = sum(costs[:count]) + scratch if count else 0
+        working = scratch + self.process_bytes + _BYTES_PER_WORD * facts.vocabulary_size
+        usage = Usage(facts.weight_bytes, sum(caches), working, on_gpu)
+        system = usage.total - (0 if self._shared else on_gpu)
+        return Plan(context, slots, count, experts_on_cpu, usage, system)
 
-    def gpu_layers(self, context: int, slots: int) -> int:
-        overhead = _GPU_RESERVE + working_bytes(self.facts, context)
-        room = sum(max(0, gpu.free - overhead) for gpu in self.gpus)
-        count = 0
-        for cost in self._costs(context, slots):
-            room -= cost
-            if room < 0 or not self.gpus:
-                break
-            count += 1
-        return count
-
-    def all_on_gpu(self, context: int, slots: int) -> bool:
-        return self.gpu_layers(context, slots) > len(self.facts.layers)
-
-    def system_bytes(self, context: int, slots: int) -> int:
-        shared = any(gpu.shared for gpu in self.gpus)
-        elsewhere = 0 if shared else self.gpu_layers(context, slots)
-        held = sum(self._costs(context, slots)[elsewhere:])
-        return held + working_bytes(self.facts, context) + _PROCESS_BYTES
+    def _gpu_layers(self, costs: list[int], scratch: int) -> int:
+        if not self.gpus:
+            return 0
+        if (wanted := self.options.gpu_layers) is not None:
+            return min(wanted + 1, len(costs)) if wanted else 0
+        room = sum(max(0, gpu.free - _GPU_RESERVE - scratch) for gpu in self.gpus)
+        for count, cost in enumerate(costs):
+            if (room := room - cost) < 0:
+                return count
+        return len(costs)
 
 
-def _too_large(planner: _Planner, memory: Memory, context: int) -> HomespunError:
-    facts = planner.facts
-    smaller = context // 2
-    while smaller >= 512 and planner.system_bytes(smaller, 1) > memory.available:
+def _too_large(planner: _Planner, plan: Plan, memory: Memory) -> HomespunError:
+    smaller = plan.context // 2
+    while smaller >= 512 and planner.plan(smaller, 1).system_bytes > memory.available:
         smaller //= 2
     return HomespunError(
         "memory",
-        f"This model needs about {size_text(planner.system_bytes(context, 1))} of memory "
-        f"({size_text(facts.weight_bytes)} of weights, and "
-        f"{size_text(cache_bytes(facts.layers, context, 1))} for a context of {context:,} tokens), "
-        f"but this computer has {size_text(memory.total)}.",
+        f"This model needs about {size_text(plan.system_bytes)} of memory "
+        f"({size_text(plan.usage.weights)} of weights, and {size_text(plan.usage.cache)} for a "
+        f"context of {plan.context:,} tokens), but this computer has {size_text(memory.total)}.",
         f"Use a context of {smaller:,} tokens or fewer."
         if smaller >= 512
         else "Choose a smaller model, or a smaller quantisation of this one.",
     )
+
+
+def choose_gpus(available: Sequence[Device], wanted: str) -> list[Device]:
+    """GPUs of one back end, since two back ends may list one card; discrete ones if any."""
+    preferred = ["cuda", "metal", "vulkan", *(gpu.kind for gpu in available)]
+    for kind in preferred if wanted == "auto" else [wanted]:
+        if matching := [gpu for gpu in available if gpu.kind == kind]:
+            return [gpu for gpu in matching if not gpu.shared] or matching[:1]
+    return []

@@ -29,6 +29,10 @@ def memory(cgroup: Path = _CGROUP) -> Memory:
     return Memory(min(system.total, int(limit[0])), min(system.available, int(limit[0]) - used))
 
 
+def own_memory() -> int:
+    return psutil.Process().memory_info().rss
+
+
 def thread_count(cgroup: Path = _CGROUP) -> int:
     """One thread for each fast core that this process may use. More only spin and wait."""
     counts = [psutil.cpu_count(logical=False) or psutil.cpu_count() or 1]

@@ -1,18 +1,22 @@
-"""What a model's header says: its shape, for planning memory, and its maker's settings."""
+"""Reads a model's facts from its header, which is also the check that it is a whole chat model."""
 
+import contextlib
+import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from backends.facts import CACHE_VALUE_BYTES, STATE_VALUE_BYTES, Layer, ModelFacts
 from backends.failure import HomespunError
-from backends.gguf_header import FETCH_AGAIN, read_header, shard_names
-from backends.model_folder import ModelFolder
+from backends.gguf_header import FETCH_AGAIN, GgufHeader, read_header, shard_names
+from backends.model_folder import ModelFolder, Tensor
 from backends.sampling import usable_values
 
 MAX_LAYERS = 4096
 END_TOKENS_KEY = "homespun.end_token_ids"  # GGUF's own keys hold three; a config may name more
+EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch)?exps"
 
 GGUF_SAMPLING_KEYS = {
     "temperature": "general.sampling.temp",
@@ -29,174 +33,179 @@ FILE_TYPES = {
 }  # fmt: skip
 # Every nth layer sees the whole context. llama.cpp knows these; their files do not say.
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "gpt-oss": 2, "cohere2": 4}
-_CACHE_VALUE_BYTES = 2
-_STATE_VALUE_BYTES = 4
-
-
-@dataclass(frozen=True)
-class Layer:
-    weight_bytes: int
-    token_bytes: int  # attention cache, for each token held
-    window: int = 0  # how many tokens it holds; 0 is all of them
-    state_bytes: int = 0  # recurrent state, for each slot
-
-
-@dataclass(frozen=True)
-class ModelFacts:
-    architecture: str
-    quantisation: str
-    trained_context: int
-    width: int
-    vocabulary_size: int
-    layers: tuple[Layer, ...]
-    other_bytes: int  # embeddings and the output layer
-    template: str | None
-    sampling: dict[str, float]
-    end_tokens: tuple[int, ...]
-
-    @property
-    def weight_bytes(self) -> int:
-        return self.other_bytes + sum(layer.weight_bytes for layer in self.layers)
+_GGUF_LAYER = r"blk\.(\d+)"
+_FOLDER_LAYER = r"(?!.*(?:vis|audio|mtp)).*layers\.(\d+)"
 
 
 def read_facts(path: Path) -> ModelFacts:
-    """Also the check that `path` is a whole chat model, before an engine can crash on it."""
     if not path.exists():
         raise HomespunError(
             "not_found", f"There is no model at {path}.", "Check the path, or choose another model."
         )
-    try:
-        return _folder_facts(ModelFolder(path)) if path.is_dir() else _gguf_facts(path)
-    except (LookupError, TypeError, ValueError, AttributeError, ZeroDivisionError) as error:
-        raise HomespunError(
-            "bad_model",
-            f"{path} does not describe a chat model that Homespun knows.",
-            "Choose another model.",
-            repr(error),
-        ) from None
-
-
-def _gguf_facts(path: Path) -> ModelFacts:
+    if path.is_dir():
+        with _understood(path):
+            folder = ModelFolder(path)
+            folder.require("tokenizer.json")
+            return folder_facts(folder, folder.tensors, path)
     shards = [path.with_name(name) for name in shard_names(path.name)]
     if missing := [shard for shard in shards if not shard.is_file()]:
         message = f"{missing[0]} is missing, and this model comes in {len(shards)} parts."
         raise HomespunError("bad_model", message, FETCH_AGAIN)
-    headers = [read_header(shard) for shard in shards]
+    return gguf_facts([read_header(shard) for shard in shards], path)
+
+
+@contextlib.contextmanager
+def _understood(source: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        message = f"{source} does not describe a chat model that Homespun knows."
+        raise HomespunError("bad_model", message, "Choose another model.", repr(error)) from None
+
+
+def other_purpose(values: Mapping[str, Any]) -> str | None:
+    """What a GGUF file is for, if not for chat."""
+    architecture = values.get("general.architecture")
+    if architecture == "clip":
+        return "the image part (mmproj) of a model"
+    if values.get("general.type") in ("adapter", "imatrix"):
+        return "a LoRA adapter or other companion of a model"
+    if values.get(f"{architecture}.attention.causal") is False:
+        return "an embedding model"
+    return None
+
+
+def gguf_facts(headers: Sequence[GgufHeader], source: Path | str) -> ModelFacts:
     values = headers[0].values
-    tensors = {name: size for header in headers for name, size in header.tensor_bytes.items()}
-    architecture = values["general.architecture"]
-    own = {key.removeprefix(f"{architecture}."): value for key, value in values.items()}
-    _require_chat_model(path, own, tensors)
+    tensors = {name: tensor for header in headers for name, tensor in header.tensors.items()}
+    if what := other_purpose(values) or (None if tensors else "a header with no weights"):
+        remedy = "Choose a chat model's main .gguf file."
+        raise HomespunError("bad_model", f"{source} is {what}, and cannot chat.", remedy)
+    sizes = {name: tensor.size for name, tensor in tensors.items()}
+    formats: Counter[str] = Counter()
+    for tensor in tensors.values():
+        formats[f"ggml-{tensor.ggml_type}"] += tensor.size
+    lookups = ["per_layer_token_embd.weight", "token_embd.weight" * ("output.weight" in sizes)]
 
-    weights = _bytes_by_layer(tensors, r"blk\.(\d+)\.")
-    layers = tuple(
-        _gguf_layer(own, index, weights[index], tensors)
-        for index in _layer_range(own["block_count"])
-    )
-    sampling = {name: values.get(key) for name, key in GGUF_SAMPLING_KEYS.items()}
-    type_names = {number: name for name, number in FILE_TYPES.items()}
-    return ModelFacts(
-        architecture=architecture,
-        quantisation=type_names.get(values.get("general.file_type", -1), ""),
-        trained_context=int(own.get("context_length") or 4096),
-        width=int(own["embedding_length"]),
-        vocabulary_size=len(values["tokenizer.ggml.tokens"]),
-        layers=layers,
-        other_bytes=sum(tensors.values()) - weights.total(),
-        template=values.get("tokenizer.chat_template"),
-        # float32 turns 0.95 into 0.949999988.
-        sampling={name: round(value, 6) for name, value in usable_values(sampling).items()},
-        end_tokens=tuple(values.get(END_TOKENS_KEY, ())),
-    )
+    with _understood(source):
+        architecture = values["general.architecture"]
+        own = {key.removeprefix(f"{architecture}."): value for key, value in values.items()}
+        weights = _bytes_by_layer(sizes, rf"{_GGUF_LAYER}\.")
+        experts = _bytes_by_layer(sizes, _GGUF_LAYER + EXPERT_TENSORS)
+        # The last layers of some files only predict drafts, and are not loaded.
+        count = own["block_count"] - own.get("nextn_predict_layers", 0)
+        sampling = {name: values.get(key) for name, key in GGUF_SAMPLING_KEYS.items()}
+        type_names = {number: name for name, number in FILE_TYPES.items()}
+        template = values.get("tokenizer.chat_template")
+        return ModelFacts(
+            architecture=str(architecture),
+            quantisation=type_names.get(values.get("general.file_type", -1), ""),
+            trained_context=max(16, int(own.get("context_length") or 4096)),
+            width=int(own["embedding_length"]),
+            vocabulary_size=len(values["tokenizer.ggml.tokens"]),
+            layers=tuple(
+                _gguf_layer(own, index, weights[index], experts[index], sizes)
+                for index in _layer_range(count)
+            ),
+            other_bytes=sum(sizes.values()) - weights.total(),
+            template=template if isinstance(template, str) else None,
+            # float32 turns 0.95 into 0.949999988.
+            sampling={name: round(value, 6) for name, value in usable_values(sampling).items()},
+            end_tokens=tuple(values.get(END_TOKENS_KEY, ())),
+            parameters=sum(tensor.values for tensor in tensors.values()),
+            lookup_bytes=sum(sizes.get(name, 0) for name in lookups),
+            expert_share=(own.get("expert_used_count") or 1) / (own.get("expert_count") or 1),
+            formats={name: size / formats.total() for name, size in formats.items()},
+        )
 
 
-def _require_chat_model(path: Path, own: dict[str, Any], tensors: dict[str, int]) -> None:
-    if own["general.architecture"] == "clip":
-        what = "the image part (mmproj) of a model"
-    elif own.get("general.type") == "adapter":
-        what = "a LoRA adapter"
-    elif own.get("attention.causal") is False:
-        what = "an embedding model"
-    elif not tensors:
-        what = "a header with no weights"
-    else:
-        return
-    raise HomespunError(
-        "bad_model", f"{path} is {what}, and cannot chat.", "Choose a chat model's main .gguf file."
-    )
-
-
-def _gguf_layer(own: dict[str, Any], index: int, weights: int, tensors: dict[str, int]) -> Layer:
+def _gguf_layer(
+    own: dict[str, Any], index: int, weights: int, experts: int, tensors: dict[str, int]
+) -> Layer:
     def value(key: str, default: int = 0) -> int:
         found = own.get(key, default)
         return int(found[index] if isinstance(found, list) else found)
 
     state = 0
-    recurrent = f"blk.{index}.ssm_conv1d.weight" in tensors
-    if recurrent:
+    if f"blk.{index}.ssm_conv1d.weight" in tensors:
         inner, size = value("ssm.inner_size"), value("ssm.state_size")
         convolution = (value("ssm.conv_kernel") - 1) * (inner + 2 * value("ssm.group_count") * size)
-        state = (convolution + inner * size) * _STATE_VALUE_BYTES
-    borrows_cache = index >= own["block_count"] - value("attention.shared_kv_layers")
-    if borrows_cache or (recurrent and f"blk.{index}.attn_k.weight" not in tensors):
-        return Layer(weights, 0, state_bytes=state)
+        state = (convolution + inner * size) * STATE_VALUE_BYTES
+        if f"blk.{index}.attn_k.weight" not in tensors:
+            return Layer(weights, 0, 0, state, experts)
 
     pattern = own.get(
         "attention.sliding_window_pattern", _WINDOW_PERIODS.get(own["general.architecture"], 1)
     )
     slides = pattern[index] if isinstance(pattern, list) else not pattern or (index + 1) % pattern
     heads = value("attention.head_count")
-    widths = [
-        value(f"attention.{part}_length", value("embedding_length") // max(1, heads))
-        for part in ("key", "value")
-    ]
-    if slides:
-        widths = [
-            value(f"attention.{part}_length_swa", width)
-            for part, width in zip(("key", "value"), widths, strict=True)
-        ]
-    token_bytes = value("attention.head_count_kv", heads) * sum(widths) * _CACHE_VALUE_BYTES
-    return Layer(weights, token_bytes, value("attention.sliding_window") if slides else 0, state)
+    widths = []
+    for part in ("key", "value"):
+        width = value(f"attention.{part}_length", value("embedding_length") // max(1, heads))
+        widths.append(value(f"attention.{part}_length_swa", width) if slides else width)
+    # Latent attention keeps one vector that serves as both key and value.
+    kept = widths[0] if "attention.key_length_mla" in own else sum(widths)
+    borrows_cache = index >= own["block_count"] - value("attention.shared_kv_layers")
+    kept_heads = 0 if borrows_cache else value("attention.head_count_kv", heads)
+    window = value("attention.sliding_window") if slides else 0
+    attended = heads * sum(widths) if kept_heads or borrows_cache else 0
+    return Layer(weights, kept_heads * kept * CACHE_VALUE_BYTES, window, state, experts, attended)
 
 
-def _folder_facts(folder: ModelFolder) -> ModelFacts:
-    config = folder.text_config
-    folder.require("tokenizer.json")
-    tensors = {name: tensor.size for name, tensor in folder.tensors.items()}
-    weights = _bytes_by_layer(tensors, r"^(?!.*vis).*layers\.(\d+)\.")
-    layers = tuple(
-        _folder_layer(config, index, weights[index])
-        for index in _layer_range(config.get("num_hidden_layers") or config["n_layer"])
-    )
-    largest = max(folder.tensors.values(), key=lambda tensor: tensor.size)
-    bits = (folder.config.get("quantization") or {}).get("bits")
-    return ModelFacts(
-        architecture=folder.config["model_type"],
-        quantisation=f"{bits}-bit" if bits else largest.dtype,
-        trained_context=int(config.get("max_position_embeddings") or 4096),
-        width=_width(config),
-        vocabulary_size=int(config.get("vocab_size") or 262144),
-        layers=layers,
-        other_bytes=sum(tensors.values()) - weights.total(),
-        template=folder.template(),
-        sampling=usable_values(folder.generation_config),
-        end_tokens=tuple(folder.token_ids("eos_token_id")),
-    )
+def folder_facts(
+    folder: ModelFolder, tensors: Mapping[str, Tensor], source: Path | str
+) -> ModelFacts:
+    with _understood(source):
+        config = folder.text_config
+        # MLX leaves the parts for images and sound on the disk.
+        used = {n: t for n, t in tensors.items() if not re.search("vision|visual|audio", n)}
+        sizes = {name: tensor.size for name, tensor in used.items()}
+        weights = _bytes_by_layer(sizes, rf"{_FOLDER_LAYER}\.")
+        experts = _bytes_by_layer(sizes, rf"{_FOLDER_LAYER}.*\.(experts|switch_\w+)\.")
+        dtype = max(used.values(), key=lambda tensor: tensor.size).dtype
+        bits = (folder.config.get("quantization") or {}).get("bits")
+        has_output = any("lm_head" in name for name in sizes)
+        expert_count = config.get("num_experts") or config.get("num_local_experts") or 1
+        experts_used = config.get("num_experts_per_tok") or config.get("top_k_experts") or 1
+        return ModelFacts(
+            architecture=str(folder.config["model_type"]),
+            quantisation=f"{bits}-bit" if bits else dtype,
+            trained_context=max(16, int(config.get("max_position_embeddings") or 4096)),
+            width=_width(config),
+            vocabulary_size=int(config.get("vocab_size") or 262144),
+            layers=tuple(
+                _folder_layer(config, index, weights[index], experts[index])
+                for index in _layer_range(config.get("num_hidden_layers") or config["n_layer"])
+            ),
+            other_bytes=sum(sizes.values()) - weights.total(),
+            template=folder.template(),
+            sampling=usable_values(folder.generation_config),
+            end_tokens=tuple(folder.token_ids("eos_token_id")),
+            parameters=sum(
+                math.prod(tensor.shape) * 32 // (bits if bits and tensor.dtype == "U32" else 32)
+                for name, tensor in used.items()
+                if not name.endswith((".scales", ".biases"))
+            ),
+            lookup_bytes=sum(n for name, n in sizes.items() if has_output and "embed_tok" in name),
+            expert_share=min(1.0, experts_used / (config.get("n_routed_experts") or expert_count)),
+            formats={f"mlx-{int(bits or (32 if dtype == 'F32' else 16))}": 1.0},
+            sees_images="vision_config" in folder.config,
+        )
 
 
-def _folder_layer(config: dict[str, Any], index: int, weights: int) -> Layer:
+def _folder_layer(config: dict[str, Any], index: int, weights: int, experts: int) -> Layer:
     kind = config["layer_types"][index] if config.get("layer_types") else "full_attention"
     if kind == "linear_attention" and "linear_num_value_heads" in config:
         values = config["linear_num_value_heads"] * config["linear_value_head_dim"]
         keys = config["linear_num_key_heads"] * config["linear_key_head_dim"]
         convolution = (config["linear_conv_kernel_dim"] - 1) * (values + 2 * keys)
         state = convolution + values * config["linear_key_head_dim"]
-        return Layer(weights, 0, state_bytes=state * _STATE_VALUE_BYTES)
-    heads = config.get("num_attention_heads") or config.get("n_head") or 1
-    head_width = config.get("head_dim") or _width(config) // heads
-    token_bytes = (config.get("num_key_value_heads") or heads) * 2 * head_width * _CACHE_VALUE_BYTES
-    window = config["sliding_window"] if kind == "sliding_attention" else 0
-    return Layer(weights, int(token_bytes), int(window))
+        return Layer(weights, 0, 0, int(state) * STATE_VALUE_BYTES, experts)
+    heads = int(config.get("num_attention_heads") or config.get("n_head") or 1)
+    width = 2 * int(config.get("head_dim") or _width(config) // heads)
+    token_bytes = int(config.get("num_key_value_heads") or heads) * width * CACHE_VALUE_BYTES
+    window = int(config["sliding_window"]) if kind == "sliding_attention" else 0
+    return Layer(weights, token_bytes, window, 0, experts, heads * width)
 
 
 def _width(config: dict[str, Any]) -> int:

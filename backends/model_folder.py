@@ -1,6 +1,7 @@
 """Reads a Hugging Face model folder: its JSON files and safetensors headers, never its code."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -102,14 +103,18 @@ def parse_json(data: bytes, source: Path | str) -> dict[str, Any]:
 
 
 def _read_tensors(path: Path) -> dict[str, Tensor]:
-    size = path.stat().st_size
     with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        if length > MAX_JSON_BYTES:
-            raise HomespunError("bad_model", f"{path} is not a safetensors file.", FETCH_AGAIN)
-        if 8 + length > size:
-            raise cut_short(path)
-        entries = parse_json(file.read(length), path)
+        return parse_tensors(file.read, path.stat().st_size, path)
+
+
+def parse_tensors(read: Callable[[int], bytes], size: int, path: Path) -> dict[str, Tensor]:
+    """The header of a safetensors file of `size` bytes, which `read` gives from its start."""
+    length = int.from_bytes(read(8), "little")
+    if length > MAX_JSON_BYTES:
+        raise HomespunError("bad_model", f"{path} is not a safetensors file.", FETCH_AGAIN)
+    if 8 + length > size:
+        raise cut_short(path)
+    entries = parse_json(read(length), path)
     entries.pop("__metadata__", None)
     tensors = {}
     for name, entry in entries.items():

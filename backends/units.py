@@ -1,5 +1,7 @@
 """Sizes, counts and durations as people read them."""
 
+from datetime import UTC, datetime
+
 
 def size_text(size: float) -> str:
     """Decimal units, as the hub and file managers show them."""
@@ -21,3 +23,20 @@ def duration_text(seconds: float) -> str:
 
 def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tokens_text(tokens: int) -> str:
+    """A context's size, such as `32k`."""
+    return str(tokens) if tokens < 1024 else f"{tokens / 1024:.1f}".removesuffix(".0") + "k"
+
+
+def parameters_text(count: int) -> str:
+    return f"{count / 1e9:.1f}B" if count >= 999.5e6 else f"{count / 1e6:.3g}M"
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def speed_text(tokens_per_s: float) -> str:
+    return f"{tokens_per_s:.{1 if tokens_per_s < 10 else 0}f} tok/s"

@@ -18,12 +18,11 @@ import click
 from backends.cancel import CancelToken
 from backends.events import Completion
 from backends.messages import Message
-from desktop import paths
+from backends.requests import LoadOptions
+from benchmarks.common import SMOLLM, prepared
 from desktop.cli.output import ReplyPrinter
 from desktop.conversation import ReplyOptions, ReplyWriter, make_request
-from desktop.host import Host, LoadedModel, LoadOptions
-from desktop.models.library import Library
-from desktop.models.obtain import obtain
+from desktop.host import Host, LoadedModel
 
 _PROMPT = Message.of("user", "Write a long story about a lighthouse keeper.")
 
@@ -52,12 +51,12 @@ def _summary(values: list[float], digits: int) -> str:
 
 
 @click.command()
-@click.argument("model", default="HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0")
+@click.argument("model", default=SMOLLM)
 @click.option("--rounds", default=150)
 @click.option("--tokens", default=48, type=click.IntRange(8, 1024))
 def main(model: str, rounds: int, tokens: int) -> None:
     host, quiet = Host(), CancelToken()
-    ready = obtain(model, "llama.cpp", Library(paths.models()), lambda _: None, quiet)
+    ready = prepared(model)
     loaded = host.load(ready, LoadOptions(device="cpu"), lambda _: None, quiet)
     command = [sys.executable, "-m", "benchmarks.bare_loop", ready.path, str(loaded.info.threads)]
     pipe = subprocess.PIPE

@@ -9,15 +9,11 @@ import click
 from backends.cancel import CancelToken
 from backends.events import Delta, Event, Started
 from backends.messages import Message
-from backends.requests import Generate
+from backends.requests import Generate, LoadOptions
 from backends.sampling import Sampling
-from desktop import paths
-from desktop.host import Host, LoadedModel, LoadOptions
-from desktop.models.library import Library
+from benchmarks.common import SENTENCE, SMOLLM, prepared
+from desktop.host import Host, LoadedModel
 from desktop.models.model import EngineChoice
-from desktop.models.obtain import obtain
-
-_SENTENCE = "The keeper climbed the stairs and trimmed the lamp. "  # about 11 tokens
 
 
 def _stop_after(loaded: LoadedModel, text: str, cue: type[Event], delay_s: float) -> float | None:
@@ -42,17 +38,17 @@ def _stop_after(loaded: LoadedModel, text: str, cue: type[Event], delay_s: float
 
 
 @click.command()
-@click.argument("model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+@click.argument("model", default=SMOLLM)
 @click.option("--engine", default="llama.cpp", type=click.Choice(["llama.cpp", "mlx"]))
 @click.option("--rounds", default=20)
 def main(model: str, engine: EngineChoice, rounds: int) -> None:
     host, quiet = Host(), CancelToken()
-    ready = obtain(model, engine, Library(paths.models()), lambda _: None, quiet)
+    ready = prepared(model, engine)
     loaded = host.load(ready, LoadOptions(context=24576), lambda _: None, quiet)
     # The long prompt is the same each time, so each Stop lands deeper in it than the last.
     phases: list[tuple[str, str, type[Event], float]] = [
         ("while replying", "Write a long story about a lighthouse keeper.", Delta, 0.3),
-        ("while reading 20,000 tokens", _SENTENCE * 1820, Started, 6.0),
+        ("while reading 20,000 tokens", SENTENCE * 1820, Started, 6.0),
     ]
     for name, text, cue, delay_s in phases:
         trials = (_stop_after(loaded, text, cue, delay_s + n * 0.013) for n in range(rounds))

@@ -2,10 +2,10 @@
 
 import html
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 import msgspec
 
+from backends.units import timestamp
 from desktop.markdown import to_html
 from desktop.store.records import Chat, SavedMessage, Tree
 
@@ -24,10 +24,6 @@ td, th {{ border-bottom: 1px solid #8884; padding: .3em .8em; }}
 </style></head><body><h1>{title}</h1>
 {body}</body></html>
 """
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 def _speaker(saved: SavedMessage) -> str:

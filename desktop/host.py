@@ -5,23 +5,15 @@ import time
 from dataclasses import dataclass
 from typing import cast
 
-import msgspec
-
 from backends.cancel import CancelToken
 from backends.events import Completion, Event, Listener, ModelInfo, Notice, Progress, TryingGpu
 from backends.failure import HomespunError
 from backends.process import EngineProcess
-from backends.requests import DeviceChoice, Generate, Load
+from backends.requests import Generate, Load, LoadOptions
 from desktop.models.model import Model
 
 # Keeps a driver that crashed from being started at all.
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": "", "GGML_DISABLE_VULKAN": "1"}
-
-
-class LoadOptions(msgspec.Struct, frozen=True):
-    device: DeviceChoice = "auto"
-    context: int | None = None
-    threads: int | None = None
 
 
 @dataclass(frozen=True)
@@ -74,13 +66,14 @@ class Host:
             tried_gpu |= isinstance(event, TryingGpu)
             listener(event)
 
-        request = Load(model.path, model.engine, **msgspec.structs.asdict(options))
+        request = Load(model.path, model.engine, options)
         try:
             return self._start(request, watch, cancel)
         except HomespunError as error:
             if error.failure.kind != "crash" or not tried_gpu:
                 raise
-            started = self._start(msgspec.structs.replace(request, device="cpu"), listener, cancel)
+            on_cpu = Load(model.path, model.engine, LoadOptions(device="cpu").over(options))
+            started = self._start(on_cpu, listener, cancel)
             text = "Running on the CPU, because the GPU could not be set up. "
             listener(Notice(text + error.failure.message, "gpu_failed"))
             return started
@@ -89,7 +82,9 @@ class Host:
         self, request: Load, listener: Listener, cancel: CancelToken
     ) -> tuple[EngineProcess, ModelInfo]:
         self.unload()  # first, so that the new plan sees the old model's memory as free
-        self._process = process = EngineProcess(_NO_GPUS if request.device == "cpu" else None)
+        self._process = process = EngineProcess(
+            _NO_GPUS if request.options.device == "cpu" else None
+        )
         try:
             return process, cast(ModelInfo, process.run(request, listener, cancel))
         except BaseException:

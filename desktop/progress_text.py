@@ -9,6 +9,7 @@ STAGE_NAMES: dict[Stage, str] = {
     "verify": "Checking",
     "convert": "Converting",
     "load": "Loading",
+    "move": "Moving",
     "read": "Reading the chat",
 }
 

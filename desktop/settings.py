@@ -1,8 +1,7 @@
-"""Every setting, declared once. A key is part of the stored format, and is never renamed."""
+"""The window's settings. A key is part of the stored format, and is never renamed."""
 
 from typing import Literal
 
-from backends.requests import TemplateName
 from desktop.conversation import ReplyOptions
 from desktop.models.model import ModelChoice
 from desktop.store.settings import Setting
@@ -13,8 +12,6 @@ NEW_CHAT_DRAFT = Setting("chat.new_draft", str, "")
 OPEN_CHAT = Setting[str | None]("chat.open", str | None, None)
 
 MODEL = Setting[ModelChoice | None]("model.last", ModelChoice | None, None)
-MODEL_FILES = Setting[list[str]]("model.files", list[str], [])  # opened from outside the library
-TEMPLATES = Setting[dict[str, TemplateName]]("model.templates", dict[str, TemplateName], {})
 # Set while a model loads and after its engine dies, so that the next start does not repeat a crash.
 SUSPECT_MODEL = Setting[str | None]("model.suspect", str | None, None)
 

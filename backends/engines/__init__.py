@@ -1,12 +1,17 @@
 """The engines behind the seam in `base`. Each is imported only when it is asked for."""
 
+import contextlib
 import importlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 
+from backends.engines import calibration
 from backends.engines.base import Engine
 from backends.events import EngineReport, Listener
 from backends.failure import HomespunError
-from backends.requests import EngineName, Load
+from backends.requests import Calibrate, EngineName, Load, LoadOptions, Probe, Rates
 
 _MODULES = {"llama.cpp": "llama", "mlx": "mlx", "dummy": "dummy"}
 _REMEDIES = {
@@ -20,14 +25,30 @@ def load(request: Load, emit: Listener) -> Engine:
     return engine
 
 
-def probe(name: EngineName) -> EngineReport:
-    report: EngineReport = _import(name).probe()
+def probe(request: Probe) -> EngineReport:
+    report: EngineReport = _import(request.engine).probe(request.architecture)
     return report
 
 
-def _import(name: EngineName) -> ModuleType:
+def calibrate(request: Calibrate) -> Rates:
+    maker = _import(request.engine, "_blank")
+    options = LoadOptions(device="auto" if request.on_gpu else "cpu")
+
+    @contextlib.contextmanager
+    def blank(shape: calibration.Shape) -> Iterator[Engine]:
+        with tempfile.TemporaryDirectory(prefix="homespun-") as folder:
+            path = Path(folder, "blank")
+            maker.write_blank(path, shape)
+            wanted = Load(str(path), request.engine, options)
+            with contextlib.closing(load(wanted, lambda _: None)) as engine:
+                yield engine
+
+    return calibration.calibrate(blank, maker.bits_of, request)
+
+
+def _import(name: EngineName, part: str = "") -> ModuleType:
     try:
-        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+        return importlib.import_module(f"{__name__}.{_MODULES[name]}{part}")
     except (ImportError, OSError, RuntimeError) as error:
         message = f"The {name} engine cannot start: {error}."
         raise HomespunError("engine", message, _REMEDIES[name]) from error

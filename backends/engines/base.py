@@ -6,12 +6,20 @@ All calls come from one thread.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from backends.facts import ModelFacts
+from backends.failure import HomespunError
 from backends.fit import Plan
-from backends.metadata import ModelFacts
 from backends.requests import EngineName
 from backends.sampler import SamplerState
+
+
+def unusable_adapter(path: Path, details: str) -> HomespunError:
+    problem = "is not a LoRA adapter for this model" if path.exists() else "is missing"
+    remedy = "Choose another adapter in the model's settings, or none."
+    return HomespunError("bad_model", f"{path} {problem}.", remedy, details)
 
 
 class Vocabulary(ABC):
@@ -64,6 +72,7 @@ class Engine(ABC):
     placement: Placement
     vocabulary: Vocabulary
     needs_checkpoints: bool
+    unplanned_bytes: int | None = None
     chunk_range: tuple[int, int]  # the fewest and the most prompt tokens worth one `read`
 
     @abstractmethod

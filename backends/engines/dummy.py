@@ -16,9 +16,9 @@ import numpy as np
 from backends.engines.base import Checkpoint, Engine, Feed, Placement, Vocabulary
 from backends.engines.placement import load_with_fallback
 from backends.events import Device, EngineReport, Listener, TryingGpu
+from backends.facts import Layer, ModelFacts
 from backends.failure import HomespunError
 from backends.fit import Plan
-from backends.metadata import Layer, ModelFacts
 from backends.requests import Load
 from backends.sampler import sample
 
@@ -45,16 +45,16 @@ class Behaviour(msgspec.Struct, forbid_unknown_fields=True):
     gpu: str | None = None  # "works", "fails", "aborts", or "small" for one that takes two layers
 
 
-def probe() -> EngineReport:
+def probe(architecture: str | None) -> EngineReport:
     return EngineReport("1", ["cpu"], [])
 
 
 def load(request: Load, emit: Listener) -> Engine:
     behaviour = msgspec.json.decode(Path(request.path).read_bytes(), type=Behaviour)
     layers = (Layer(1000, 16),) * 4
-    facts = ModelFacts("dummy", "", 4096, 8, 261, layers, 1000, behaviour.template, {}, ())
+    facts = ModelFacts("dummy", "", 4096, 8, 261, layers, 1000, behaviour.template)
     available = []
-    if behaviour.gpu and request.device != "cpu":
+    if behaviour.gpu and request.options.device != "cpu":
         emit(TryingGpu())
         available = [Device("cuda", "Test GPU", 8 << 30, 8 << 30, shared=False)]
 

@@ -1,6 +1,7 @@
 """llama.cpp through its low-level API. Slots are sequences in one shared cache."""
 
 import ctypes
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,15 @@ import numpy as np
 
 from backends import hardware
 from backends.engines import llama_library
-from backends.engines.base import Checkpoint, Engine, Feed, Placement
+from backends.engines.base import Checkpoint, Engine, Feed, Placement, unusable_adapter
 from backends.engines.llama_vocabulary import LlamaVocabulary
 from backends.engines.placement import load_with_fallback
 from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
+from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.fit import BATCH, CPU_BATCH, Plan
 from backends.gguf_header import shard_names
-from backends.metadata import ModelFacts, read_facts
+from backends.metadata import EXPERT_TENSORS, read_facts
 from backends.requests import Load
 from backends.sampler import Logits, sample
 
@@ -27,28 +29,31 @@ _NO_ABORT = llama_cpp.ggml_abort_callback()
 # The CPU is interrupted between operations, so one size serves, and a seed repeats exactly.
 _CPU_CHUNKS = (CPU_BATCH, CPU_BATCH)
 _GPU_CHUNKS = (32, BATCH)
+_CACHE_TYPES = {"q8_0": llama_cpp.GGML_TYPE_Q8_0, "q4_0": llama_cpp.GGML_TYPE_Q4_0}
 
 
-def probe() -> EngineReport:
+def probe(architecture: str | None) -> EngineReport:
+    from backends.engines.llama_blank import knows_architecture
+
     devices = [device for _, device in llama_library.gpus()]
-    return EngineReport(llama_cpp.__version__, llama_library.built_backends(), devices)
+    known = knows_architecture(architecture) if architecture else None
+    return EngineReport(llama_cpp.__version__, llama_library.built_backends(), devices, known)
 
 
 def load(request: Load, emit: Listener) -> Engine:
-    path = Path(request.path)
-    facts = read_facts(path)
+    facts = read_facts(Path(request.path))
     found = []
-    if request.device != "cpu" and set(llama_library.built_backends()) - {"cpu", "rpc"}:
+    if request.options.device != "cpu" and set(llama_library.built_backends()) - {"cpu", "rpc"}:
         emit(TryingGpu())
         found = llama_library.gpus()
-    threads = request.threads or hardware.thread_count()
+    threads = request.options.threads or hardware.thread_count()
 
     def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
         handles = [handle for handle, device in found if any(device is gpu for gpu in gpus)]
         placement = Placement("cpu", hardware.processor_name(), threads)
         if gpus:
             placement = Placement(gpus[0].kind, " + ".join(gpu.name for gpu in gpus), threads)
-        return LlamaEngine(path, facts, plan, placement, handles, emit)
+        return LlamaEngine(request, facts, plan, placement, handles, emit)
 
     return load_with_fallback(request, facts, [device for _, device in found], start, emit)
 
@@ -59,7 +64,7 @@ class LlamaEngine(Engine):
 
     def __init__(
         self,
-        path: Path,
+        request: Load,
         facts: ModelFacts,
         plan: Plan,
         placement: Placement,
@@ -67,6 +72,7 @@ class LlamaEngine(Engine):
         emit: Listener,
     ) -> None:
         self.facts, self.plan, self.placement = facts, plan, placement
+        path, self._options = Path(request.path), request.options
         self.chunk_range = _GPU_CHUNKS if gpu_handles else _CPU_CHUNKS
         llama_cpp.llama_backend_init()
         self._model = self._open_model(path, gpu_handles, emit)
@@ -87,10 +93,14 @@ class LlamaEngine(Engine):
         )
         self.needs_checkpoints = self._recurrent or self._window > 0
         try:
+            if self._options.adapter:
+                self._attach_adapter(Path(self._options.adapter))
             self._warm_up()
         except HomespunError:
             self.close()
             raise
+        if not gpu_handles:
+            self.unplanned_bytes = hardware.own_memory() - plan.usage.total
 
     def _open_model(self, path: Path, gpu_handles: Sequence[int], emit: Listener) -> Any:
         reported = -1
@@ -107,7 +117,19 @@ class LlamaEngine(Engine):
         params.devices = ctypes.addressof(devices)
         params.n_gpu_layers = self.plan.gpu_layers
         params.progress_callback = llama_cpp.llama_progress_callback(report)
-        self._kept_alive = (devices, params)  # the model keeps pointers into these
+        pattern = ctypes.create_string_buffer(EXPERT_TENSORS.encode())
+        # One (pattern, buffer type) pair, and an empty one to end the list.
+        overrides = (ctypes.c_void_p * 4)(
+            ctypes.addressof(pattern), llama_library.cpu_buffer_type()
+        )
+        if self.plan.experts_on_cpu:
+            params.tensor_buft_overrides = ctypes.addressof(overrides)
+        self._kept_alive = (
+            devices,
+            params,
+            pattern,
+            overrides,
+        )  # the model keeps pointers into these
         return llama_library.open_model(path.with_name(shard_names(path.name)[0]), params)
 
     def _context_params(self) -> Any:
@@ -119,7 +141,17 @@ class LlamaEngine(Engine):
         params.kv_unified = True  # or each slot gets only its share of the context
         params.swa_full = False
         params.no_perf = True
+        if cache_type := _CACHE_TYPES.get(self._options.cache_type or ""):
+            params.type_k = params.type_v = cache_type
         return params
+
+    def _attach_adapter(self, path: Path) -> None:
+        llama_library.errors.clear()
+        adapter = llama_cpp.llama_adapter_lora_init(self._model, os.fsencode(path))
+        if not adapter:
+            raise unusable_adapter(path, "\n".join(llama_library.errors))
+        adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
+        llama_cpp.llama_set_adapters_lora(self._context, adapters, 1, (ctypes.c_float * 1)(1))
 
     def _warm_up(self) -> None:
         """Page the weights in and build GPU kernels now, while a failure can still fall back."""

@@ -79,6 +79,10 @@ def _ggml(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *arguments)((name, library))
 
 
+def cpu_buffer_type() -> int:
+    return int(_ggml("ggml_backend_cpu_buffer_type", ctypes.c_void_p)())
+
+
 def open_model(path: Path, params: Any) -> Any:
     errors.clear()
     model = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
@@ -100,6 +104,9 @@ def load_error(path: Path) -> HomespunError:
             "Update Homespun, or choose another model.",
             details,
         )
+    if re.search("cache type|quantized V cache", logged):
+        message = f"{path} cannot use that cache type here: {reason}."
+        return HomespunError("unsupported", message, "Set its cache type to automatic.", details)
     if re.search(r"alloc|out ?of ?(device)? ?memory", logged, re.IGNORECASE):
         return HomespunError(
             "memory",

@@ -9,28 +9,38 @@ from typing import Any
 
 import mlx.core as mx
 from mlx.utils import tree_flatten, tree_map
-from mlx_lm.models.cache import KVCache, make_prompt_cache
-from mlx_lm.utils import load_model
+from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
+from mlx_lm.utils import _get_classes, load_adapters, load_model
 
 from backends import hardware
 from backends.engines import mlx_sampler
-from backends.engines.base import Checkpoint, Engine, Feed, Placement
+from backends.engines.base import Checkpoint, Engine, Feed, Placement, unusable_adapter
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.placement import load_with_fallback
 from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
+from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.fit import BATCH, Plan
-from backends.metadata import ModelFacts, read_facts
+from backends.metadata import read_facts
 from backends.model_folder import ModelFolder
 from backends.requests import Load
 
 _LOAD_STEPS = 25
+_CACHE_BITS = {"q8_0": 8, "q4_0": 4}
 _FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
 
 
-def probe() -> EngineReport:
+def probe(architecture: str | None) -> EngineReport:
     gpus = _gpus()
-    return EngineReport(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus)
+    known = _knows_architecture(architecture) if architecture else None
+    return EngineReport(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus, known)
+
+
+def _knows_architecture(name: str) -> bool:
+    try:
+        return bool(_get_classes({"model_type": name}))
+    except (ValueError, AttributeError):
+        return False
 
 
 def _gpus() -> list[Device]:
@@ -44,9 +54,8 @@ def _gpus() -> list[Device]:
 
 
 def load(request: Load, emit: Listener) -> Engine:
-    path = Path(request.path)
-    facts = read_facts(path)
-    available = [] if request.device == "cpu" else _gpus()
+    facts = read_facts(Path(request.path))
+    available = [] if request.options.device == "cpu" else _gpus()
     if available:
         emit(TryingGpu())
 
@@ -59,7 +68,7 @@ def load(request: Load, emit: Listener) -> Engine:
             mx.set_wired_limit(gpus[0].total)  # or macOS pages the weights out between tokens
         # MLX has fast CPU matrix products for float32 only.
         widen = not gpus and 4 * facts.weight_bytes < hardware.memory().available
-        return MlxEngine(path, facts, plan, placement, widen, emit)
+        return MlxEngine(request, facts, plan, placement, widen, emit)
 
     return load_with_fallback(request, facts, available, start, emit)
 
@@ -76,7 +85,7 @@ class MlxEngine(Engine):
 
     def __init__(
         self,
-        path: Path,
+        request: Load,
         facts: ModelFacts,
         plan: Plan,
         placement: Placement,
@@ -84,16 +93,34 @@ class MlxEngine(Engine):
         emit: Listener,
     ) -> None:
         self.facts, self.plan, self.placement = facts, plan, placement
+        path, options = Path(request.path), request.options
+        self._cache_bits = _CACHE_BITS.get(options.cache_type or "")
         on_cpu = placement.device == "cpu"
         self.chunk_range = (1 if on_cpu else 32, BATCH)
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
         self.vocabulary = FolderVocabulary(ModelFolder(path))
         with _explained(path):
             self._model = _load_weights(path, widen_to_float32, emit)
-            self._slots = [_Slot(make_prompt_cache(self._model)) for _ in range(plan.slots)]
+            if options.adapter:
+                self._attach_adapter(Path(options.adapter))
+            self._slots = [_Slot(self._new_cache()) for _ in range(plan.slots)]
             # Build the kernels now, while a failure can still fall back.
-            mx.eval(self._model(mx.array([[0]]), cache=make_prompt_cache(self._model)))
+            mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
         self.needs_checkpoints = not all(map(_always_trims, self._slots[0].cache))
+
+    def _attach_adapter(self, path: Path) -> None:
+        try:
+            load_adapters(self._model, str(path)).eval()
+        except (OSError, ValueError, RuntimeError, LookupError, AttributeError) as error:
+            raise unusable_adapter(path, repr(error)) from None
+
+    def _new_cache(self) -> list[Any]:
+        """Only the layers that keep the whole context can be quantised, and only they grow."""
+        bits = self._cache_bits
+        return [
+            QuantizedKVCache(group_size=32, bits=bits) if bits and type(layer) is KVCache else layer
+            for layer in make_prompt_cache(self._model)
+        ]
 
     def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         held = self._slots[slot]
@@ -143,7 +170,7 @@ class MlxEngine(Engine):
         elif checkpoint:
             length, saved = checkpoint.length, checkpoint.state
         else:
-            self._slots[slot] = _Slot(make_prompt_cache(self._model))
+            self._slots[slot] = _Slot(self._new_cache())
             return 0
         for index, layer in enumerate(saved):
             if layer is None:
@@ -160,7 +187,7 @@ class MlxEngine(Engine):
 
 
 def _always_trims(layer: Any) -> bool:
-    return type(layer) is KVCache
+    return type(layer) in (KVCache, QuantizedKVCache)
 
 
 def _trims_now(layer: Any) -> bool:

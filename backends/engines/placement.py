@@ -1,4 +1,4 @@
-"""Choosing GPUs and falling back from them, the same way for every engine."""
+"""Falling back from a GPU, the same way for every engine."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,21 +6,10 @@ from dataclasses import replace
 from backends import hardware
 from backends.engines.base import Engine
 from backends.events import Device, Listener, Notice
+from backends.facts import ModelFacts
 from backends.failure import HomespunError
-from backends.fit import Plan, plan_load
-from backends.metadata import ModelFacts
+from backends.fit import Plan, choose_gpus, plan_load
 from backends.requests import Load
-
-_PREFERENCE = ("cuda", "metal", "vulkan")
-
-
-def choose_gpus(available: Sequence[Device], wanted: str) -> list[Device]:
-    """GPUs of one back end, since two back ends may list one card; discrete ones if any."""
-    kinds = [*_PREFERENCE, *(gpu.kind for gpu in available)] if wanted == "auto" else [wanted]
-    for kind in kinds:
-        if matching := [gpu for gpu in available if gpu.kind == kind]:
-            return [gpu for gpu in matching if not gpu.shared] or matching[:1]
-    return []
 
 
 def load_with_fallback(
@@ -31,12 +20,13 @@ def load_with_fallback(
     emit: Listener,
 ) -> Engine:
     """Try as many layers on the GPU as should fit, then fewer, then the CPU; and say why."""
-    gpus = choose_gpus(available, request.device)
-    plan = plan_load(facts, hardware.memory(), gpus, request.context)
+    options = request.options
+    gpus = choose_gpus(available, options.device)
+    plan = plan_load(facts, hardware.memory(), gpus, options)
     why_cpu = None
-    if not gpus and request.device not in ("auto", "cpu"):
-        why_cpu = f"{request.engine} has no {request.device} device here"
-    elif gpus and not plan.gpu_layers:
+    if not gpus and options.device not in ("auto", "cpu"):
+        why_cpu = f"{request.engine} has no {options.device} device here"
+    elif gpus and not plan.gpu_layers and options.gpu_layers is None:
         why_cpu = f"{gpus[0].name} has too little free memory"
 
     engine = None
@@ -50,7 +40,7 @@ def load_with_fallback(
             if error.failure.kind != "memory":
                 break
     if engine is None:
-        engine = start(plan_load(facts, hardware.memory(), (), request.context), ())
+        engine = start(plan_load(facts, hardware.memory(), (), options), ())
     if why_cpu:
         text = f"Running on the CPU, because {why_cpu}. `homespun doctor` says more."
         emit(Notice(text, "gpu_failed"))

@@ -54,6 +54,8 @@ class Scheduler:
             can_think=template.can_think,
             thinks_by_default=template.thinks_by_default,
             stand_in_template=self._prompts.stand_in_name,
+            gpu_bytes=engine.plan.usage.on_gpu,
+            unplanned_bytes=engine.unplanned_bytes,
         )
 
     @property

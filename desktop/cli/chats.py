@@ -1,22 +1,13 @@
 """`homespun chats`."""
 
-import contextlib
-from collections.abc import Iterator
 from datetime import datetime
 
 import click
 
-from desktop import paths
+from backends.units import timestamp
+from desktop.cli.home import open_chats
 from desktop.cli.options import json_option
 from desktop.cli.output import print_json, print_table, tell, write
-from desktop.store.chats import Chats
-from desktop.store.database import Database
-
-
-@contextlib.contextmanager
-def _saved_chats() -> Iterator[Chats]:
-    with contextlib.closing(Database(paths.database(), tell)) as database:
-        yield Chats(database)
 
 
 @click.group()
@@ -28,9 +19,7 @@ def chats() -> None:
 @json_option
 def list_chats(as_json: bool) -> None:
     """List saved chats, the most recent first."""
-    from desktop.export import timestamp
-
-    with _saved_chats() as saved:
+    with open_chats() as saved:
         found = saved.recent()
     if as_json:
         print_json(
@@ -62,7 +51,7 @@ def export(chat: str, form: str, as_json: bool) -> None:
     """Write a chat, named by its id or title, to standard output."""
     from desktop.export import FORMATS
 
-    with _saved_chats() as saved:
+    with open_chats() as saved:
         found = saved.require(chat)
         tree = saved.tree(found.id)
     for message in tree.messages.values():

@@ -10,7 +10,7 @@ import click
 
 from backends.failure import Cancelled, failure_from
 from desktop import __version__
-from desktop.cli import chats, doctor, models, run, window
+from desktop.cli import chats, configure, discover, doctor, models, run, window
 from desktop.cli.output import tell
 from desktop.text_input import well_formed
 
@@ -46,9 +46,13 @@ def homespun() -> None:
     """
 
 
-for _command in (window.window, run.run, models.pull, models.models, models.rm, chats.chats):
+for _command in (
+    *(window.window, run.run, chats.chats, doctor.doctor),
+    *(models.models, models.pull, models.downloads, models.add, models.rm),
+    *(discover.recommend, discover.search_hub, discover.info),
+    *(configure.model_settings, configure.config, configure.sign_in),
+):
     homespun.add_command(_command)
-homespun.add_command(doctor.doctor)
 
 
 def run_command(arguments: Sequence[str]) -> int:

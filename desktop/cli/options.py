@@ -1,18 +1,24 @@
 """Options and parameter types that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, get_args
 
 import click
 
-from backends.requests import DeviceChoice
+from backends.metadata import MAX_LAYERS
+from backends.requests import (
+    MAX_CONTEXT,
+    MAX_THREADS,
+    CacheType,
+    DeviceChoice,
+    LoadOptions,
+    TemplateName,
+)
 from backends.sampling import KNOBS, Knob
 from desktop.models.model import EngineChoice
 from desktop.text_input import parse_number
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-
-MAX_CONTEXT = 1 << 24
 
 
 class KnobValue(click.ParamType[float]):
@@ -42,24 +48,65 @@ engine_option = click.option(
 )
 
 
-def load_options(command: Command) -> Command:
-    device = click.option(
+context_option = click.option(
+    "--context",
+    type=click.IntRange(16, MAX_CONTEXT),
+    metavar="N",
+    help="Tokens that the model can see. Sized to this computer unless given.",
+)
+template_option = click.option(
+    "--template",
+    type=click.Choice(get_args(TemplateName)),
+    help="A built-in chat template, in place of the model's own.",
+)
+_LOAD_OPTIONS = (
+    click.option(
         "--device",
         type=click.Choice([*get_args(DeviceChoice), "mps"], case_sensitive=False),
         default="auto",
         callback=lambda _context, _parameter, name: "metal" if name == "mps" else name,
         help="Where the model runs. mps means metal.",
-    )
-    context = click.option(
-        "--context",
-        type=click.IntRange(16, MAX_CONTEXT),
+    ),
+    context_option,
+    click.option(
+        "--threads",
+        type=click.IntRange(1, MAX_THREADS),
         metavar="N",
-        help="Tokens that the model can see. Sized to this computer unless given.",
-    )
-    threads = click.option(
-        "--threads", type=click.IntRange(1, 512), metavar="N", help="CPU threads for llama.cpp."
-    )
-    return engine_option(device(context(threads(command))))
+        help="CPU threads for llama.cpp.",
+    ),
+    click.option(
+        "--gpu-layers",
+        type=click.IntRange(0, MAX_LAYERS),
+        metavar="N",
+        help="Layers on the GPU, for llama.cpp. As many as fit unless given.",
+    ),
+    click.option(
+        "--experts-on-cpu/--experts-on-gpu",
+        default=None,
+        help="Where llama.cpp keeps a mixture of experts.",
+    ),
+    click.option(
+        "--cache-type",
+        type=click.Choice(get_args(CacheType), case_sensitive=False),
+        help="q8_0 halves the context's memory, and q4_0 quarters it.",
+    ),
+    click.option(
+        "--lora",
+        "adapter",
+        type=click.Path(exists=True, resolve_path=True),
+        help="A LoRA adapter: a GGUF file, or a folder for MLX.",
+    ),
+)
+
+
+def load_options(command: Command) -> Command:
+    for option in reversed(_LOAD_OPTIONS):
+        command = option(command)
+    return command
+
+
+def load_options_in(flags: Mapping[str, Any]) -> LoadOptions:
+    return LoadOptions(**{name: flags[name] for name in LoadOptions.__struct_fields__})
 
 
 def sampling_options(command: Command) -> Command:

@@ -3,20 +3,28 @@
 import contextlib
 import sys
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from backends.failure import HomespunError
 from backends.messages import Message
-from backends.requests import TemplateName
+from backends.requests import MAX_CONTEXT
 from backends.sampling import KNOBS
 from desktop.cli.inputs import read_messages, read_piped
-from desktop.cli.options import MAX_CONTEXT, json_option, load_options, sampling_options
+from desktop.cli.options import (
+    engine_option,
+    json_option,
+    load_options,
+    load_options_in,
+    sampling_options,
+    template_option,
+)
 from desktop.cli.output import tell
 from desktop.cli.terminal_chat import Display, TerminalChat
 from desktop.conversation import ReplyOptions
-from desktop.host import LoadOptions
+from desktop.models.model import ModelChoice
+from desktop.models.settings import ModelSettings
 from desktop.text_input import well_formed
 
 
@@ -43,11 +51,8 @@ from desktop.text_input import well_formed
     help="Earlier messages: a JSON array of {role, content}.",
 )
 @click.option("--chat", metavar="TITLE", help="Continue or create this saved chat.")
-@click.option(
-    "--template",
-    type=click.Choice(get_args(TemplateName)),
-    help="A built-in chat template, in place of the model's own.",
-)
+@template_option
+@engine_option
 @load_options
 @click.option("--show-tokens", is_flag=True, help="List the tokens on standard error.")
 @json_option
@@ -62,9 +67,8 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
         raise click.UsageError("There is nothing to answer. Give a PROMPT, or pipe some text in.")
 
     chat = TerminalChat(
-        model,
-        flags["engine"],
-        LoadOptions(flags["device"], flags["context"], flags["threads"]),
+        ModelChoice(model, flags["engine"]),
+        ModelSettings(load_options_in(flags), flags["template"]),
         ReplyOptions(
             sampling={name: flags[name] for name in KNOBS if flags[name] is not None},
             temperature_last=flags["temperature_last"],
@@ -73,7 +77,6 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
             stop=flags["stop"],
             think=flags["think"],
         ),
-        flags["template"],
         flags["system"],
         flags["chat"],
         Display(flags["as_json"], flags["show_tokens"]),

@@ -8,17 +8,19 @@ from backends.cancel import CancelToken
 from backends.events import Completion, Event, Notice
 from backends.failure import HomespunError
 from backends.messages import Message
-from backends.requests import Generate, TemplateName
+from backends.requests import Generate
 from backends.units import count_text
 from desktop import paths
 from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell
 from desktop.conversation import EMPTY_REPLY, ReplyOptions, ReplyWriter, history, make_request
-from desktop.host import Host, LoadedModel, LoadOptions
-from desktop.models.library import Library
-from desktop.models.model import EngineChoice, Model
+from desktop.host import Host, LoadedModel
+from desktop.models.model import Model, ModelChoice
 from desktop.models.obtain import obtain
+from desktop.models.settings import ModelSettings
+from desktop.models.shelf import Shelf
 from desktop.store.chats import Chats
 from desktop.store.database import Database
+from desktop.store.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,20 @@ class Display:
 class TerminalChat:
     def __init__(
         self,
-        model: str,
-        engine: EngineChoice,
-        load_options: LoadOptions,
+        choice: ModelChoice,
+        flags: ModelSettings,
         reply_options: ReplyOptions,
-        template: TemplateName | None,
         system_prompt: str | None,
         saved_title: str | None,
         display: Display,
     ) -> None:
-        self._model_text, self._engine, self._load_options = model, engine, load_options
-        self._reply_options, self._template, self._display = reply_options, template, display
+        self._choice, self._settings = choice, flags
+        self._reply_options, self._display = reply_options, display
         self._system_prompt, self._saved_title = system_prompt, saved_title
         self._model: Model | None = None
         self._host = Host()
-        self._database = Database(paths.database(), tell)  # opened only if the chat is saved
+        self._database = Database(paths.database(), tell)
+        self._shelf = Shelf(Settings(self._database))
         self._unsaved = [Message.of("system", system_prompt)] if system_prompt else []
 
     def close(self) -> None:
@@ -57,14 +58,14 @@ class TerminalChat:
             def report(event: Event) -> None:
                 if not isinstance(event, Notice) or event.topic != "template":
                     reporter(event)
-                elif not self._template:
+                elif not self._settings.template:
                     reporter(Notice(f"{event.text} `--template` chooses another."))
 
             cancel = CancelToken()
-            self._model = self._model or obtain(
-                self._model_text, self._engine, Library(paths.models()), report, cancel
-            )
-            return self._host.load(self._model, self._load_options, report, cancel)
+            if self._model is None:
+                self._model = obtain(self._choice, self._shelf, report, cancel)
+                self._settings = self._settings.over(self._shelf.settings_for(self._model.name))
+            return self._host.load(self._model, self._settings.load, report, cancel)
 
     def answer(self, messages: list[Message]) -> None:
         if self._saved_title is None:
@@ -103,12 +104,13 @@ class TerminalChat:
             raise
 
     def _request(self, loaded: LoadedModel, messages: list[Message]) -> Generate:
-        request = make_request(loaded, messages, self._reply_options, self._template)
+        request = make_request(loaded, messages, self._reply_options, self._settings.template)
         return msgspec.structs.replace(request, with_pieces=self._display.show_tokens)
 
     def _stream(self, loaded: LoadedModel, request: Generate, writer: ReplyWriter) -> None:
         with ReplyPrinter(streams=not self._display.as_json) as printer:
             done = writer.run(printer, CancelToken())
+        self._shelf.note_use(loaded, done)
         if done.context_full:
             tell(
                 f"The reply was cut off: the context of {loaded.info.context:,} tokens is full. "

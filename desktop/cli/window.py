@@ -2,13 +2,12 @@
 
 import os
 import sys
+from typing import Any
 
 import click
 
 from backends.failure import HomespunError
-from backends.requests import DeviceChoice
-from desktop.cli.options import load_options
-from desktop.host import LoadOptions
+from desktop.cli.options import engine_option, load_options, load_options_in
 from desktop.models.model import EngineChoice, ModelChoice
 from desktop.models.reference import parse_local
 
@@ -18,15 +17,9 @@ USE_THE_TERMINAL = "Run it on a desktop, or chat in this terminal with `homespun
 @click.command()
 @click.argument("file", required=False)
 @click.option("--model", metavar="MODEL", help="The model to chat with.")
+@engine_option
 @load_options
-def window(
-    file: str | None,
-    model: str | None,
-    engine: EngineChoice,
-    device: DeviceChoice,
-    context: int | None,
-    threads: int | None,
-) -> int:
+def window(file: str | None, model: str | None, engine: EngineChoice, **flags: Any) -> int:
     """Open the window. This is what `homespun` does with no command."""
     displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform not in ("darwin", "win32") and not any(map(os.environ.get, displays)):
@@ -48,4 +41,4 @@ def window(
     if model and (local := parse_local(model)):
         model = ":".join(filter(None, [str(local.path), local.quantisation]))
     choice = ModelChoice(model, engine) if model else None
-    return open_window(Launch(choice, LoadOptions(device, context, threads)), USE_THE_TERMINAL)
+    return open_window(Launch(choice, load_options_in(flags)), USE_THE_TERMINAL)

@@ -1,20 +1,15 @@
 """The starter models, and which of them suits this computer."""
 
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
 import msgspec
 
-from backends.events import Device
 from backends.requests import EngineName
+from desktop.models.model import title_of
 from desktop.models.reference import RepositoryReference
 
 _REPORTED_SHARE = 0.9  # a "16 GB" computer reports a little less
-_GPU_HEADROOM_GB = 1.5
-# Without a GPU, speed is memory bandwidth over the weights read for each token. These keep an
-# ordinary laptop at about ten tokens a second.
-_ACTIVE_GB_FEW_CORES, _ACTIVE_GB_MANY_CORES, _MANY_CORES = 1.5, 3.0, 4
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -62,13 +57,7 @@ def entry_for(repository: str | None) -> Entry | None:
     )
 
 
-def recommend(memory_bytes: int, threads: int, gpus: Sequence[Device]) -> Entry:
-    """The largest model that fits and is still quick."""
-    gpu_gb = sum(gpu.total for gpu in gpus if gpu.kind == "metal" or not gpu.shared) / 1e9
-    cpu_gb = _ACTIVE_GB_MANY_CORES if threads >= _MANY_CORES else _ACTIVE_GB_FEW_CORES
-    return [
-        entry
-        for entry in entries()
-        if entry.fits(memory_bytes)
-        and (entry.gb + _GPU_HEADROOM_GB <= gpu_gb or (entry.active_gb or entry.gb) <= cpu_gb)
-    ][-1]
+def friendly_title(name: str) -> str:
+    """A starter model's title, else the last part of the name."""
+    entry = named(name) or entry_for(name.partition(":")[0])
+    return entry.title if entry else title_of(name)

@@ -13,24 +13,38 @@ from backends.cancel import CancelToken
 from backends.events import Listener, Progress
 from backends.failure import HomespunError
 from desktop.models import catalogue
-from desktop.models.model import Model
+from desktop.models.model import Model, ModelChoice
 from desktop.models.reference import REPOSITORY
 
 MANIFEST = "homespun-model.json"
+LOCKS = ".locks"
 SAFETENSORS = "safetensors"  # the folder of a model that has no GGUF quantisation
 LOCAL = "@local"  # stands for the publisher of a folder from this computer; no hub name has an @
 
 
 class Library:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, must_exist: bool = False) -> None:
         self.root = root
+        self._must_exist = must_exist  # it may be on a disk that is not plugged in
 
     def folder(self, repository: str, label: str | None) -> Path:
         return self.root / repository / (label or SAFETENSORS)
 
     def models(self) -> list[Model]:
-        found = map(self.read, sorted(path.parent for path in self.root.glob(f"*/*/*/{MANIFEST}")))
-        return [model for model in found if model]
+        return [model for model in map(self.read, self.folders()) if model]
+
+    def folders(self) -> list[Path]:
+        return sorted(self.root.glob("*/*/*/"))
+
+    def unfinished(self) -> dict[ModelChoice, Path]:
+        """Downloads that were broken off, by what to ask for to finish each."""
+        return {
+            ModelChoice(
+                self._name_of(folder), "mlx" if folder.name == SAFETENSORS else "auto"
+            ): folder
+            for folder in self.folders()
+            if not (folder / MANIFEST).exists() and folder.parent.parent.name != LOCAL
+        }
 
     def read(self, folder: Path) -> Model | None:
         """None unless the folder's model is ready. Pulling it again mends a damaged manifest."""
@@ -59,6 +73,9 @@ class Library:
     @contextlib.contextmanager
     def working_in(self, folder: Path, listener: Listener, cancel: CancelToken) -> Iterator[None]:
         """Hold a model's folder against other threads and processes."""
+        if self._must_exist and not self.root.is_dir():
+            remedy = "Plug in its disk, or choose another folder on the Models page."
+            raise HomespunError("disk", f"The models folder {self.root} is missing.", remedy)
         lock = self._lock(folder)
         while True:
             try:
@@ -80,9 +97,8 @@ class Library:
         model = self.read(folder)
         try:
             with self._lock(folder).acquire(blocking=False):
-                (folder / MANIFEST).unlink(
-                    missing_ok=True
-                )  # first, so half a model is never listed
+                # First, so that half a model is never listed.
+                (folder / MANIFEST).unlink(missing_ok=True)
                 shutil.rmtree(folder)
                 self._remove_empty(folder)
         except filelock.Timeout:
@@ -90,8 +106,12 @@ class Library:
             raise HomespunError("disk", message, "Cancel the download first.") from None
         return self._name_of(folder), model
 
+    def discard_unfinished(self, name: str) -> None:
+        if any(choice.text == name for choice in self.unfinished()):
+            self.remove(name)
+
     def _find_folder(self, name: str) -> Path:
-        folders = {folder: self._name_of(folder) for folder in self.root.glob("*/*/*/")}
+        folders = {folder: self._name_of(folder) for folder in self.folders()}
         wanted = {name.casefold()}
         if entry := catalogue.named(name):
             wanted = {entry.repository.casefold(), entry.mlx_repository.casefold()}
@@ -115,7 +135,7 @@ class Library:
 
     def _lock(self, folder: Path) -> filelock.BaseFileLock:
         name = "--".join(folder.relative_to(self.root).parts)
-        return filelock.FileLock(self.root / ".locks" / f"{name}.lock")
+        return filelock.FileLock(self.root / LOCKS / f"{name}.lock")
 
     def _remove_empty(self, folder: Path) -> None:
         for each in (folder, folder.parent, folder.parent.parent):

@@ -18,7 +18,10 @@ class ModelChoice(msgspec.Struct, frozen=True):
     engine: EngineChoice = "auto"
 
 
-class Model(msgspec.Struct, frozen=True):
+OURS = "Homespun"
+
+
+class Model(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     path: str  # the file or folder that the engine loads
     engine: EngineName
@@ -27,10 +30,12 @@ class Model(msgspec.Struct, frozen=True):
     revision: str | None = None
     quantisation: str | None = None
     converted_from: str | None = None  # the repository, or a fingerprint of the local folder
+    source: str = OURS  # whose folder it lies in
+    problem: str | None = None  # why it will not load, if a glance shows that
 
     @property
     def choice(self) -> ModelChoice:
-        return ModelChoice(self.name, "mlx" if self.engine == "mlx" else "auto")
+        return ModelChoice(self.name)
 
     @property
     def title(self) -> str:
@@ -39,6 +44,8 @@ class Model(msgspec.Struct, frozen=True):
 
 def title_of(name: str) -> str:
     """`unsloth/Qwen3.5-4B-GGUF:Q4_K_M` as `Qwen3.5-4B`."""
+    if name.startswith("ollama/"):  # its tag tells the sizes of one family apart
+        return name.rpartition("/")[2].removesuffix(":latest")
     last = Path(name.replace("\\", "/")).name.partition(":")[0]
     return last.removesuffix(".gguf").removesuffix("-GGUF").removesuffix("-gguf") or name
 

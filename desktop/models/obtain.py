@@ -11,33 +11,58 @@ from backends.failure import HomespunError
 from backends.gguf_header import shard_names
 from backends.model_folder import ModelFolder
 from desktop.models import catalogue, conversion, variants
-from desktop.models.hf_cache import files_in
 from desktop.models.library import LOCAL, Library
-from desktop.models.model import EngineChoice, Model, default_engine
-from desktop.models.reference import LocalReference, parse_local, parse_repository, tidied
+from desktop.models.model import OURS, EngineChoice, Model, ModelChoice, default_engine
+from desktop.models.other_apps import HF_CACHE
+from desktop.models.reference import (
+    LocalReference,
+    RepositoryReference,
+    parse_local,
+    parse_repository,
+    tidied,
+)
 from desktop.models.repository import RepositoryInstaller, no_gguf_on_mlx, no_such_quantisation
+from desktop.models.scan import files_in
+from desktop.models.shelf import Shelf
 
 
 def obtain(
-    text: str, engine: EngineChoice, library: Library, listener: Listener, cancel: CancelToken
+    choice: ModelChoice,
+    shelf: Shelf,
+    listener: Listener,
+    cancel: CancelToken,
+    offline: bool = False,
 ) -> Model:
-    """Blocks. The network is used only if the model is not on this computer."""
-    text = tidied(text)
+    """Blocks. The network is used only if the model is not here; `offline` raises `NotHere`."""
+    text, engine = tidied(choice.text), choice.engine
     if local := parse_local(text):
-        return _from_path(local, engine, library, listener, cancel)
-    for model in library.models():
-        if model.name.casefold() == text.casefold() and _suits(model, engine):
+        return _from_path(local, engine, shelf.library, listener, cancel)
+    if (model := find_installed(text, shelf)) and model.source != HF_CACHE:
+        if _suits(model, engine):
             return model
+        if model.source != OURS or not model.repository:
+            local = LocalReference(Path(model.path))
+            return _from_path(local, engine, shelf.library, listener, cancel)
+    installer = RepositoryInstaller(reference_for(choice), engine, shelf, listener, cancel)
+    return installer.install(any_quantisation=catalogue.named(text) is not None, offline=offline)
 
-    name, _, quantisation = text.partition(":")
-    if entry := catalogue.named(name):
-        preferred = "llama.cpp" if quantisation else default_engine()
-        reference = entry.reference(preferred if engine == "auto" else engine)
-        reference = replace(reference, quantisation=quantisation or reference.quantisation)
-    else:
-        reference = parse_repository(text)
-    installer = RepositoryInstaller(reference, engine, library, listener, cancel)
-    return installer.install(any_quantisation=entry is not None and not quantisation)
+
+def find_installed(name: str, shelf: Shelf) -> Model | None:
+    for listing in (shelf.library.models, shelf.models):  # ours first, which is quicker
+        for model in listing():
+            if model.name.casefold() == name.casefold():
+                return model
+    return None
+
+
+def reference_for(choice: ModelChoice) -> RepositoryReference:
+    """The repository that a catalogue name, an id or a link stands for."""
+    name, _, quantisation = tidied(choice.text).partition(":")
+    if not (entry := catalogue.named(name)):
+        return parse_repository(tidied(choice.text))
+    preferred = "llama.cpp" if quantisation else default_engine()
+    reference = entry.reference(preferred if choice.engine == "auto" else choice.engine)
+    return replace(reference, quantisation=quantisation or reference.quantisation)
 
 
 def _suits(model: Model, engine: EngineChoice) -> bool:

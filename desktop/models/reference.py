@@ -11,6 +11,7 @@ from backends.failure import HomespunError
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 _NAME = r"\w(?:[\w.-]{0,94}\w)?"
 REPOSITORY = re.compile(f"{_NAME}/{_NAME}", re.ASCII)
+_mirror = ""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,16 @@ class RepositoryReference:
 
 
 def hub_address() -> str:
-    return (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    return (os.environ.get("HF_ENDPOINT") or _mirror or "https://huggingface.co").rstrip("/")
+
+
+def use_mirror(address: str) -> None:
+    """For people with no terminal in which to set HF_ENDPOINT, which still comes first."""
+    global _mirror
+    if address and not re.fullmatch(r"https?://[^\s/?#]+(/[^\s?#]*)?", address):
+        remedy = "Give an address that starts with https://, or nothing."
+        raise HomespunError("usage", f"“{address}” is not a mirror's address.", remedy)
+    _mirror = address
 
 
 def tidied(text: str) -> str:
@@ -45,8 +55,13 @@ def parse_local(text: str) -> LocalReference | None:
     for name, quantisation in ((text, None), (stem, suffix or None)):
         # os.path, because Path's versions raise on a name that is too long or an unknown `~user`.
         if name and os.path.exists(path := os.path.expanduser(name)):  # noqa: PTH110, PTH111
-            return LocalReference(Path(os.path.abspath(path)), quantisation)  # noqa: PTH100
+            return LocalReference(absolute(path), quantisation)
     return None
+
+
+def absolute(path: Path | str) -> Path:
+    """Without `..`, but with its links kept: in a cache, only the link has the model's name."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def parse_repository(text: str) -> RepositoryReference:

@@ -17,16 +17,22 @@ from backends.events import Listener, Notice, Progress
 from backends.failure import HomespunError
 from backends.metadata import read_facts
 from backends.model_folder import ModelFolder
-from desktop.models import conversion, hf_cache, variants
-from desktop.models.checksum import Checksum
+from desktop.models import conversion, hf_cache, other_apps, scan, variants
+from desktop.models.checksum import is_intact
 from desktop.models.disk import require_room
-from desktop.models.library import MANIFEST, Library
+from desktop.models.library import MANIFEST
 from desktop.models.model import EngineChoice, Model, default_engine
+from desktop.models.partial import bytes_held
 from desktop.models.reference import RepositoryReference
+from desktop.models.shelf import Shelf
 from desktop.models.variants import ModelFile, Variant
 
 if TYPE_CHECKING:
     from desktop.models.hub import Listing
+
+
+class NotHere(Exception):
+    """The model would have to be downloaded."""
 
 
 def no_gguf_on_mlx(source: str) -> HomespunError:
@@ -56,11 +62,12 @@ class RepositoryInstaller:
         self,
         reference: RepositoryReference,
         engine: EngineChoice,
-        library: Library,
+        shelf: Shelf,
         listener: Listener,
         cancel: CancelToken,
     ) -> None:
-        self._reference, self._engine, self._library = reference, engine, library
+        self._reference, self._engine, self._shelf = reference, engine, shelf
+        self._library = shelf.library
         self._listener, self._cancel = listener, cancel
         self._repository = reference.repository
         names_gguf = reference.quantisation or reference.file
@@ -68,22 +75,25 @@ class RepositoryInstaller:
             engine == "auto" and not names_gguf and default_engine() == "mlx"
         )
 
-    def install(self, any_quantisation: bool = False) -> Model:
+    def install(self, any_quantisation: bool, offline: bool) -> Model:
         """With `any_quantisation`, one that has been withdrawn gives way to the nearest."""
         installed = [
             model
-            for model in self._library.models()
+            for model in self._shelf.models()
             if (model.repository or "").casefold() == self._repository.casefold()
+            if model.source != other_apps.HF_CACHE
+            and not model.problem  # the cache is checked first
         ]
         if installed:
             self._repository = installed[0].repository or ""  # one spelling, one folder
         if self._reference.revision:
             installed = [model for model in installed if model.revision == self._reference.revision]
-        return (
-            self._pick_installed(installed, any_quantisation)
-            or self._from_this_computer(installed)
-            or self._from_hub(any_quantisation)
+        here = self._pick_installed(installed, any_quantisation) or self._from_this_computer(
+            installed
         )
+        if not here and offline:
+            raise NotHere
+        return here or self._from_hub(any_quantisation)
 
     def _pick_installed(self, installed: list[Model], any_quantisation: bool) -> Model | None:
         if self._on_mlx and (ready := [model for model in installed if model.engine == "mlx"]):
@@ -124,11 +134,7 @@ class RepositoryInstaller:
             return _Choice(variant)
         if ggufs:
             raise no_such_quantisation(self._repository, file or wanted, ggufs)
-        raise HomespunError(
-            "unsupported",
-            f"{self._repository} has no GGUF or safetensors model.",
-            "Look on huggingface.co for a version whose name ends in GGUF.",
-        )
+        raise variants.nothing_to_run(self._repository)
 
     def _from_this_computer(self, installed: list[Model]) -> Model | None:
         sources = [(Path(m.path), m.revision) for m in installed if m.engine == "mlx"] + [
@@ -137,7 +143,7 @@ class RepositoryInstaller:
         ]
         for source, revision in sources:
             try:
-                choice = self._choose(hf_cache.files_in(source))
+                choice = self._choose(scan.files_in(source))
                 if choice.convert_to:  # if it cannot be, the hub may have a GGUF beside it
                     gguf_architecture(ModelFolder(source).config, self._repository)
             except (HomespunError, OSError):
@@ -152,7 +158,9 @@ class RepositoryInstaller:
     def _is_sound(self, source: Path, variant: Variant) -> bool:
         """Other programs do not check what they download, so it is checked once here."""
         for file in variant.files:
-            if file.sha256 and not self._hash(source, file).matches:
+            if file.sha256 and not is_intact(
+                source / file.path, file, self._listener, self._cancel
+            ):
                 self._listener(Notice(f"{source / file.path} is damaged, so it is not used."))
                 return False
         try:
@@ -161,22 +169,14 @@ class RepositoryInstaller:
             return False
         return bool(variant.label or facts.template)  # a partial snapshot may lack the template
 
-    def _hash(self, source: Path, file: ModelFile) -> Checksum:
-        def report(done: int) -> None:
-            self._cancel.check()
-            self._listener(Progress("verify", done, file.size))
-
-        checksum = Checksum(file)
-        checksum.add_file(source / file.path, report)
-        return checksum
-
     def _from_hub(self, any_quantisation: bool) -> Model:
         self._listener(Progress("find"))
-        from desktop.models import hub
+        from desktop.models import hub, preflight
 
         listing = hub.list_files(self._repository, self._reference.revision, self._cancel)
         choice = self._choose(listing.files, any_quantisation)
         choice.variant.require_complete(self._repository)
+        self._listener(Progress("find", model=self._name(choice)))
         folder = self._library.folder(self._repository, choice.label)
         with self._library.working_in(folder, self._listener, self._cancel):
             model = self._library.read(folder)  # another process may have been first
@@ -185,6 +185,8 @@ class RepositoryInstaller:
             (folder / MANIFEST).unlink(missing_ok=True)
             if choice.convert_to:
                 return self._download_and_convert(listing, choice, folder)
+            if not bytes_held(folder):
+                preflight.check(listing, choice.variant, self._listener, self._cancel)
             self._download(listing, choice.variant.files, folder)
             # Shards from a subfolder lie side by side here.
             flat = tuple(replace(file, path=file.name) for file in choice.variant.files)
@@ -203,7 +205,7 @@ class RepositoryInstaller:
             self._download(listing, [f for f in files if f.path == "tokenizer.json"], source, False)
             splitting_rule(ModelFolder(source).json("tokenizer.json"), self._repository)
             size = choice.variant.size
-            held = sum(path.stat().st_size for path in source.iterdir())
+            held = bytes_held(source)
             require_room(folder, size - held + conversion.room_needed(size, folder.name))
             self._download(listing, files, source)
             model = self._finish(choice, folder, source, listing.revision)
@@ -221,11 +223,14 @@ class RepositoryInstaller:
 
         download(listing, files, folder, self._listener if shown else lambda _: None, self._cancel)
 
+    def _name(self, choice: _Choice) -> str:
+        return f"{self._repository}:{choice.label}" if choice.label else self._repository
+
     def _finish(self, choice: _Choice, folder: Path, source: Path, revision: str | None) -> Model:
         variant = choice.variant
         path = source / variant.files[0].path if variant.label else source
         model = Model(
-            name=f"{self._repository}:{choice.label}" if choice.label else self._repository,
+            name=self._name(choice),
             path=str(path),
             engine="llama.cpp" if choice.label else "mlx",
             size=variant.size,

@@ -59,13 +59,23 @@ class Variant:
             raise HomespunError("bad_model", message, "Choose another quantisation or model.")
 
 
+def is_companion(name: str) -> bool:
+    """A GGUF file that goes with a model: its image part, or a draft for speculation."""
+    return name.lower().endswith(".gguf") and bool(_COMPANION.search(name))
+
+
+def nothing_to_run(source: str) -> HomespunError:
+    remedy = "Look on huggingface.co for a version whose name ends in GGUF."
+    return HomespunError("unsupported", f"{source} has no GGUF or safetensors model.", remedy)
+
+
 def gguf_variants(files: Iterable[ModelFile]) -> list[Variant]:
     present = {
         file.path: file
         for file in files
         if file.path.lower().endswith(".gguf")
         and not _UNSAFE_PATH.search(file.path)
-        and not _COMPANION.search(file.name)
+        and not is_companion(file.name)
     }
     groups = {shard_names(path)[0]: shard_names(path) for path in sorted(present)}
     labels = {first: quantisation_in(first) for first in groups}

@@ -38,6 +38,10 @@ class Database:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
+    @property
+    def exists(self) -> bool:
+        return self._connection is not None or self.path.exists()
+
     def read(self, sql: str, *values: object) -> list[Any]:
         return self._run(lambda connection: connection.execute(sql, values).fetchall())
 

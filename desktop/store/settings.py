@@ -22,6 +22,8 @@ class Settings:
         self._database = database
 
     def get(self, setting: Setting[T]) -> T:
+        if not self._database.exists:  # so that a model runs even where nothing can be written
+            return setting.default
         rows = self._database.read("SELECT value FROM settings WHERE key = ?", setting.key)
         if not rows:
             return setting.default

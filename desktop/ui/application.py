@@ -24,7 +24,7 @@ class _Application(QApplication):
     def event(self, event: QEvent) -> bool:
         # How macOS passes a file that was double-clicked.
         if isinstance(event, QFileOpenEvent) and self.window and event.file().endswith(".gguf"):
-            self.window.models.select(ModelChoice(event.file()))
+            self.window.manager.chat_with(ModelChoice(event.file()))
         return super().event(event)
 
 
@@ -42,11 +42,8 @@ def open_window(launch: Launch, no_display_remedy: str) -> int:
 
         sys.excepthook = report
         instance.launched_again.connect(lambda again: bring_forward(window, again))
-        window.models.options = launch.options
-        if launch.model:
-            window.models.select(launch.model)
-        else:
-            window.models.resume()
+        window.models.flags = launch.options
+        window.manager.start(launch.model)
         window.show()
         return _run_until_closed(application, window)
     finally:
@@ -59,6 +56,7 @@ def bring_forward(window: MainWindow, launch: Launch) -> None:
     window.activateWindow()
     if launch.model:
         window.models.select(launch.model, launch.options)
+        window.show_chat()
 
 
 def _start_qt(no_display_remedy: str) -> _Application:

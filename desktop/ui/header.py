@@ -3,27 +3,23 @@
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy
 
-from desktop.store.settings import Settings
+from backends.units import tokens_text
+from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.picker import ModelPicker
-from desktop.ui.models.session import ModelSession
 from desktop.ui.widgets import STRETCH, Bar, Button, Frame, Label, row, set_tip
 
 _DEVICE_NAMES = {"metal": "Metal", "vulkan": "Vulkan"}
 _ROOMY_WIDTH = 720
 
 
-def _short(tokens: int) -> str:
-    return str(tokens) if tokens < 1024 else f"{tokens / 1024:.1f}".removesuffix(".0") + "k"
-
-
 class Header(Frame):
-    def __init__(self, session: ModelSession, stored: Settings) -> None:
+    def __init__(self, manager: ModelManager) -> None:
         super().__init__("top")
-        self._session = session
+        self._session = session = manager.session
         self._used = 0
         self.chats_toggle = Button("", None, "quiet", "chats", "Show or hide chats")
         self.sampling_toggle = Button("", None, "quiet", "sliders", "Show or hide sampling")
-        self.picker = ModelPicker(session, stored)
+        self.picker = ModelPicker(manager)
         self.quantisation, self.engine = Label("", "pill"), Label("", "pill")
         for pill in (self.quantisation, self.engine):
             pill.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
@@ -49,10 +45,15 @@ class Header(Frame):
     def _refresh(self) -> None:
         loaded = self._session.loaded if self._session.ready else None
         roomy = loaded is not None and self.width() >= _ROOMY_WIDTH
-        self.engine.setVisible(loaded is not None)
+        asleep = (
+            self._session.asleep and self._session.choice is not None and not self._session.busy
+        )
+        self.engine.setVisible(loaded is not None or asleep)
         for widget in (self.quantisation, self.context, self._meter):
             widget.setVisible(roomy)
         if loaded is None:
+            self.engine.setText("Unloaded")
+            set_tip(self.engine, "Its memory is free. It loads again when you type.")
             return
         info = loaded.info
         device = _DEVICE_NAMES.get(info.device, info.device.upper())
@@ -64,5 +65,5 @@ class Header(Frame):
         set_tip(self.engine, where)
         quantisation = loaded.model.quantisation or info.quantisation
         self.quantisation.show_text(quantisation[:14] if roomy else "")
-        self.context.setText(f"Context {_short(self._used)} of {_short(info.context)}")
+        self.context.setText(f"Context {tokens_text(self._used)} of {tokens_text(info.context)}")
         self._meter.show_share(self._used, info.context)

@@ -7,9 +7,11 @@ from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
 from PySide6.QtWidgets import QWidget
 
 from backends.failure import Failure
+from desktop.ui.flow import Flow
 from desktop.ui.text_view import TextView
-from desktop.ui.widgets import STRETCH, Button, CopyButton, Frame, column, discard, row
+from desktop.ui.widgets import Button, CopyButton, Frame, column, discard, row
 
+UNDO_MS = 10_000
 _TALLEST_TEXT = 130
 
 
@@ -30,7 +32,7 @@ class NoticeCard(Frame):
         layout = column(self.top_row, spacing=6, margins=(14, 10, 8, 10))
         if isinstance(content, Failure):
             report = f"{content}\n\n{content.kind}\n{content.details}".strip()
-            layout.addLayout(row(*actions, CopyButton(lambda: report, "Copy details"), STRETCH))
+            layout.addLayout(Flow(*actions, CopyButton(lambda: report, "Copy details")))
         else:
             for action in actions:
                 self.top_row.addWidget(action)

@@ -1,11 +1,10 @@
 """The left-hand panel: saved chats by date, search, and the way to other pages."""
 
-from collections.abc import Callable
 from datetime import date
 
 from PySide6.QtCore import QPoint, QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtGui import QFont, QKeySequence, QShortcut
-from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QMenu, QSizePolicy
+from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QSizePolicy
 
 from desktop.store.chats import Chats
 from desktop.store.records import Chat
@@ -14,7 +13,6 @@ from desktop.ui.widgets import (
     Button,
     Frame,
     Label,
-    MenuButton,
     add_action,
     column,
     new_menu,
@@ -36,7 +34,7 @@ class Sidebar(Frame):
     chat_chosen = Signal(str)
     delete_requested = Signal(str)
 
-    def __init__(self, chats: Chats, worker: Worker, fill_appearance: Callable[[QMenu], None]):
+    def __init__(self, chats: Chats, worker: Worker) -> None:
         super().__init__("left")
         self._chats, self._worker = chats, worker
         self._open_id: str | None = None
@@ -54,11 +52,16 @@ class Sidebar(Frame):
         self._empty.setContentsMargins(10, 10, 10, 0)
         self.models = Button("Models", None, "nav", "models")
         self.models.setCheckable(True)
-        appearance = MenuButton("Appearance", fill_appearance, "nav", "appearance")
-        for button in (self.new_chat, self.models, appearance):
+        self.downloading = Label("", "small")
+        self.models.setLayout(row(STRETCH, self.downloading, margins=(0, 0, 10, 0)))
+        self.settings = Button("Settings", None, "nav", "settings")
+        self.settings.setCheckable(True)
+        for button in (self.new_chat, self.models, self.settings):
             button.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         top = (self.new_chat, 4, self.search, self._empty, self.list)
-        self.setLayout(column(*top, self.models, appearance, spacing=2, margins=(10, 10, 10, 10)))
+        self.setLayout(
+            column(*top, self.models, self.settings, spacing=2, margins=(10, 10, 10, 10))
+        )
 
         self._search_timer = QTimer(self, singleShot=True, interval=_SEARCH_DELAY_MS)
         self._search_timer.timeout.connect(self.refresh)

@@ -10,7 +10,7 @@ from PySide6.QtCore import QLockFile, QObject, Signal
 from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
 from backends.failure import HomespunError
-from desktop.host import LoadOptions
+from backends.requests import LoadOptions
 from desktop.models.model import ModelChoice
 
 _PATIENCE_S = 5  # the first may still be starting

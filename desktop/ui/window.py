@@ -1,17 +1,27 @@
 """The main window: puts the parts together, and remembers how it was left."""
 
 import contextlib
-from functools import partial
-from typing import get_args
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QCloseEvent, QGuiApplication, QKeySequence, QResizeEvent, QShortcut
-from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget, QWidget
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import (
+    QCloseEvent,
+    QDragEnterEvent,
+    QDropEvent,
+    QGuiApplication,
+    QKeySequence,
+    QResizeEvent,
+    QShortcut,
+)
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from backends.failure import Failure, HomespunError
 from desktop import paths, settings
 from desktop.conversation import thinks
-from desktop.models.library import Library
+from desktop.models.model import ModelChoice
+from desktop.models.shelf import Shelf
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.settings import Setting, Settings
@@ -19,16 +29,19 @@ from desktop.ui import theme
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.chat.replies import Replies
 from desktop.ui.header import Header
-from desktop.ui.models.machine import Machine
-from desktop.ui.models.page import ModelsPage
+from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.progress_strip import ProgressStrip
 from desktop.ui.models.reports import report_model_problems
-from desktop.ui.models.session import ModelSession
 from desktop.ui.models.welcome import Welcome
+from desktop.ui.notices import Notices
 from desktop.ui.sampling.panel import SamplingPanel
 from desktop.ui.sidebar import Sidebar
-from desktop.ui.widgets import Button, Frame, add_action, column, row
+from desktop.ui.widgets import Button, Frame, centred, column, row
 from desktop.worker import Worker
+
+if TYPE_CHECKING:
+    from desktop.ui.models.page import ModelsPage
+    from desktop.ui.settings.page import SettingsPage
 
 _NARROW_WIDTH = 1120
 
@@ -42,40 +55,61 @@ class MainWindow(QMainWindow):
         self.chats, self.settings = Chats(self._database), Settings(self._database)
         self.chats.purge()
         theme.apply(self, self.settings.get(settings.APPEARANCE))
-        self.models = ModelSession(self, Library(paths.models()), self.settings, self.worker)
+        self.notices = Notices()
+        self.manager = ModelManager(self, Shelf(self.settings), self.worker, self.notices)
+        self.models = self.manager.session
         self.replies = Replies(self, self.chats, self.models, self.worker)
 
-        machine = Machine(self, self.worker)
-        self.welcome = Welcome(self.models, machine)
-        self.chat = ChatPage(self.chats, self.settings, self.replies, self.welcome)
-        self.models_page = ModelsPage(self.models, machine)
-        self.sidebar = Sidebar(self.chats, self.worker, self._fill_appearance_menu)
-        self.header = Header(self.models, self.settings)
+        self.welcome = Welcome(self.manager)
+        self.chat = ChatPage(self.chats, self.settings, self.replies, self.welcome, self.notices)
+        self.sidebar = Sidebar(self.chats, self.worker)
+        self.header = Header(self.manager)
         self.sampling = SamplingPanel(self.settings, self.models)
-        self.progress = ProgressStrip(self.models)
+        self.progress = ProgressStrip(self.manager)
         self._lay_out()
         self._connect()
         self._add_shortcuts()
         self._restore()
 
     def _lay_out(self) -> None:
-        self._pages = QStackedWidget()
-        self._pages.addWidget(self.chat)
-        self._pages.addWidget(self.models_page)
-        main = row(column(self.header, self._pages, spacing=0), self.sampling, spacing=0)
-        self.setCentralWidget(
-            Frame("", row(self.sidebar, column(main, self.progress, spacing=0), spacing=0))
+        self._chat_view = Frame(
+            "", row(column(self.header, self.chat, spacing=0), self.sampling, spacing=0)
         )
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._chat_view)
+        self._notice_place = column()  # on pages that have no composer to sit above
+        self._notice_frame = Frame("", centred(Frame("", self._notice_place), (24, 0, 24, 0)))
+        main = column(self._pages, self._notice_frame, self.progress, spacing=0)
+        main.setStretch(0, 1)
+        self.setCentralWidget(Frame("", row(self.sidebar, main, spacing=0)))
         self.setMinimumSize(800, 520)
+        self.setAcceptDrops(True)
+
+    @cached_property
+    def models_page(self) -> "ModelsPage":
+        from desktop.ui.models.page import ModelsPage
+
+        return ModelsPage(self.manager)
+
+    @cached_property
+    def settings_page(self) -> "SettingsPage":
+        from desktop.ui.settings.page import SettingsPage
+
+        page = SettingsPage(self.manager)
+        page.appearance_chosen.connect(self.set_appearance)
+        return page
 
     def _connect(self) -> None:
         self.worker.failed.connect(self.report)
-        report_model_problems(self.models, self.chat.notices, self.show_models)
-        self.models.preparing.connect(self._show_chat)
+        report_model_problems(self.manager, self.show_models)
+        self.manager.chat_requested.connect(self.show_chat)
+        self.manager.list_requested.connect(self.show_installed)
+        self.manager.downloads.changed.connect(self._count_downloads)
         self.models.changed.connect(self._show_thinking)
         self.sampling.options_changed.connect(self._show_thinking)
         self.sampling.system_prompt_edited.connect(self.chat.set_system_prompt)
         self.chat.composer.think_toggled.connect(lambda think: self.sampling.change(think=think))
+        self.chat.composer.edit.typed.connect(self.models.wake)
         self.chat.opened.connect(self._chat_opened)
         self.chat.chats_changed.connect(self.sidebar.refresh)
         self.chat.context_used.connect(self.header.show_context_used)
@@ -83,9 +117,15 @@ class MainWindow(QMainWindow):
         self.sidebar.chat_chosen.connect(self.chat.open)
         self.sidebar.delete_requested.connect(self.delete_chat)
         self.sidebar.models.clicked.connect(
-            lambda wanted: self.show_models() if wanted else self._show_chat()
+            lambda on: self.show_models() if on else self.show_chat()
+        )
+        self.sidebar.settings.clicked.connect(
+            lambda on: self.show_settings() if on else self.show_chat()
         )
         self.header.picker.browse_requested.connect(self.show_models)
+        self.header.picker.settings_requested.connect(
+            lambda: self.show_installed(self.models.choice)
+        )
         self.welcome.browse_requested.connect(self.show_models)
         self.header.chats_toggle.clicked.connect(
             lambda: self._toggle(self.sidebar, settings.SHOW_CHATS)
@@ -119,8 +159,7 @@ class MainWindow(QMainWindow):
 
     def report(self, failure: Failure) -> None:
         """Where a failure goes when it has no better place."""
-        self._show_chat()
-        self.chat.notices.post("unexpected", failure)
+        self.notices.post("unexpected", failure)
 
     def new_chat(self) -> None:
         self.chat.open(None)
@@ -138,23 +177,40 @@ class MainWindow(QMainWindow):
             if self.chat.chat_id == chat_id:
                 self.chat.open(None)
             self.sidebar.refresh()
-            self.chat.notices.post("deleted", f"Deleted “{chat.title}”.", [Button("Undo", undo)])
+            self.notices.post("deleted", f"Deleted “{chat.title}”.", [Button("Undo", undo)])
 
-    def show_models(self) -> None:
-        self._pages.setCurrentWidget(self.models_page)
-        self.sidebar.models.setChecked(True)
-        self.sidebar.mark_open(None)
-        self.models_page.address.setFocus()
-
-    def _show_chat(self) -> None:
-        if self._pages.currentWidget() is not self.chat:
-            self._pages.setCurrentWidget(self.chat)
+    def show_chat(self) -> None:
+        if self._pages.currentWidget() is not self._chat_view:
             self.chat.composer.setFocus()
-        self.sidebar.models.setChecked(False)
-        self.sidebar.mark_open(self.chat.chat_id)
+        self._show_page(self._chat_view)
+
+    def show_models(self, looked_up: str = "") -> None:
+        self._show_page(self.models_page, self.sidebar.models)
+        self.models_page.show_discover(looked_up)
+
+    def show_installed(self, choice: ModelChoice | None = None) -> None:
+        self.models_page.show_local()  # first, so that Discover does not call the hub on the way
+        self._show_page(self.models_page, self.sidebar.models)
+        self.models_page.show_local(choice)
+
+    def show_settings(self) -> None:
+        self._show_page(self.settings_page, self.sidebar.settings)
+
+    def _show_page(self, page: QWidget, button: Button | None = None) -> None:
+        if self._pages.indexOf(page) < 0:
+            self._pages.addWidget(page)
+        self._pages.setCurrentWidget(page)
+        (self._notice_place if button else self.chat.notice_place).addWidget(self.notices)
+        for each in (self.sidebar.models, self.sidebar.settings):
+            each.setChecked(each is button)
+        self.sidebar.mark_open(None if button else self.chat.chat_id)
+
+    def _count_downloads(self) -> None:
+        count = sum(each.state in ("running", "queued") for each in self.manager.downloads.queue)
+        self.sidebar.downloading.setText(f"{count} downloading" if count else "")
 
     def _chat_opened(self) -> None:
-        self._show_chat()
+        self.show_chat()
         self.sampling.show_system_prompt(self.chat.system_prompt)
         self.settings.set(settings.OPEN_CHAT, self.chat.chat_id)
 
@@ -173,11 +229,6 @@ class MainWindow(QMainWindow):
         panel.setVisible(panel.isHidden())
         self.settings.set(shown, not panel.isHidden())
 
-    def _fill_appearance_menu(self, menu: QMenu) -> None:
-        current = self.settings.get(settings.APPEARANCE)
-        for name in get_args(settings.Appearance):
-            add_action(menu, name.capitalize(), partial(self.set_appearance, name), name == current)
-
     def set_appearance(self, appearance: settings.Appearance) -> None:
         self.settings.set(settings.APPEARANCE, appearance)
         self._apply_theme()
@@ -187,7 +238,27 @@ class MainWindow(QMainWindow):
         self.chat.rebuild()
 
     def _report_damage(self, text: str) -> None:
-        self.worker.post(lambda: self.chat.notices.post(text, text))
+        self.worker.post(lambda: self.notices.post(text, text))
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if event.mimeData().hasUrls():
+            event.setDropAction(
+                Qt.DropAction.CopyAction
+            )  # after a move, the source deletes its file
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        for url in event.mimeData().urls():
+            if url.isLocalFile():
+                self.manager.add_path(Path(url.toLocalFile()))
+            else:
+                self.show_models(url.toString())
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
+            self.manager.installed.refresh()  # another app may have fetched or deleted one
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         narrow = self.width() < _NARROW_WIDTH
@@ -199,6 +270,5 @@ class MainWindow(QMainWindow):
             self.chat.flush()
             self.settings.set(settings.GEOMETRY, bytes(self.saveGeometry().data()))
         self.worker.shut_down()
-        with contextlib.suppress(HomespunError):
-            self.models.close()
+        self.manager.close()
         self._database.close()

@@ -1,6 +1,7 @@
 """The `homespun` command, in a process of its own."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -25,6 +26,8 @@ def homespun_json(*arguments, **options):
 
 def start(*arguments, **options):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A test run that was started in the background ignores Ctrl-C, and would pass that on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
 
 

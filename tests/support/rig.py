@@ -2,10 +2,12 @@
 
 import threading
 
+import msgspec
+
 from backends import engines
 from backends.events import Delta, Failed, Finished
 from backends.messages import Message
-from backends.requests import Generate, Load
+from backends.requests import Generate, Load, LoadOptions
 from backends.runtime.scheduler import Scheduler
 from backends.sampling import Sampling
 
@@ -56,7 +58,7 @@ class Answer:
 
 class Rig:
     def __init__(self, path, engine, **options):
-        self.load = Load(str(path), engine, **options)
+        self.load = Load(str(path), engine, LoadOptions(**options))
         self.load_events = []
         self.engine = engines.load(self.load, self.load_events.append)
         self.scheduler = Scheduler(self.engine, self.load_events.append)
@@ -88,7 +90,7 @@ class Rig:
     def cold(self, *arguments, **options):
         """The same question, put to an engine that has seen nothing."""
         load = self.load
-        with Rig(load.path, load.engine, device=load.device, context=load.context) as fresh:
+        with Rig(load.path, load.engine, **msgspec.structs.asdict(load.options)) as fresh:
             answer = fresh.ask(*arguments, **options)
         assert answer.done.cached_tokens == 0
         return answer

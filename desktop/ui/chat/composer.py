@@ -2,7 +2,7 @@
 
 import math
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QTextEdit
 
@@ -14,6 +14,7 @@ _SHORTEST, _TALLEST = 26, 220
 
 class MessageEdit(QTextEdit):
     submitted = Signal()
+    typed = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,13 +31,21 @@ class MessageEdit(QTextEdit):
         height = math.ceil(self.document().size().height())
         self.setFixedHeight(max(_SHORTEST, min(height, _TALLEST)))
 
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        """A dropped file is for the window, and is not typed in as its address."""
+        return not any(url.isLocalFile() for url in source.urls()) and source.hasText()
+
     def inputMethodEvent(self, event: QInputMethodEvent) -> None:
         self._composing = bool(event.preeditString())
+        if self._composing:
+            self.typed.emit()
         super().inputMethodEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             super().keyPressEvent(event)
+            if event.text():
+                self.typed.emit()
         elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             self.insertPlainText("\n")
             self.ensureCursorVisible()

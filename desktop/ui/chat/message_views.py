@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QWidget
 
-from backends.units import count_text, duration_text
+from backends.units import count_text, duration_text, speed_text
 from desktop.progress_text import STAGE_NAMES, progress_figures
 from desktop.store.records import ReplyDetails, SavedMessage
 from desktop.ui.chat.markdown_view import MarkdownView
@@ -149,7 +149,7 @@ class ReplyView(MessageView):
 
 
 def _speed(details: ReplyDetails) -> str:
-    rate = f"{details.tokens_per_s:.{1 if details.tokens_per_s < 10 else 0}f} tok/s"
+    rate = speed_text(details.tokens_per_s)
     first = f"first token {details.first_token_s:.2f} s"
     return f"{count_text(details.tokens, 'token')} · {rate} · {first}"
 

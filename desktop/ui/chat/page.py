@@ -26,16 +26,19 @@ class ChatPage(QWidget):
     chats_changed = Signal()
     context_used = Signal(int)
 
-    def __init__(self, chats: Chats, stored: Settings, replies: Replies, welcome: QWidget) -> None:
+    def __init__(
+        self, chats: Chats, stored: Settings, replies: Replies, welcome: QWidget, notices: Notices
+    ) -> None:
         super().__init__()
         self._chats, self._settings, self._replies = chats, stored, replies
         self.chat_id: str | None = None  # a new chat is saved with its first message
         self._branch: list[SavedMessage] = []
-        self.transcript, self.composer, self.notices = Transcript(), Composer(), Notices()
+        self.transcript, self.composer, self.notices = Transcript(), Composer(), notices
         self._pages = QStackedWidget()
         self._pages.addWidget(welcome)
         self._pages.addWidget(self.transcript)
-        bottom = Frame("", column(self.notices, self.composer, spacing=4))
+        self.notice_place = column()
+        bottom = Frame("", column(self.notice_place, self.composer, spacing=4))
         layout = column(self._pages, centred(bottom, (24, 0, 24, 18)), spacing=0)
         layout.setStretch(0, 1)
         self.setLayout(layout)

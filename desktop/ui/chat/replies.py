@@ -71,11 +71,13 @@ class Replies(QObject):
 
     def _start(self, reply: LiveReply) -> None:
         loaded, template, chats = self._models.borrow(), self._models.template, self._chats
+        shelf = self._models.shelf
 
         def write(listener: Listener, cancel: CancelToken) -> None:
             messages = history(chats, reply.chat_id, reply.id)
             request = make_request(loaded, messages, reply.options, template)
-            ReplyWriter(loaded, request, (chats, reply.id)).run(listener, cancel)
+            done = ReplyWriter(loaded, request, (chats, reply.id)).run(listener, cancel)
+            shelf.note_use(loaded, done)
 
         reply.cancel = self._worker.start(
             write,

@@ -1,45 +1,70 @@
-"""What this computer can run, found once in the background."""
+"""What this computer has, and how each starter model would run on it."""
+
+import shutil
 
 from PySide6.QtCore import QObject, Signal
 
 from backends import hardware
-from backends.events import Device
+from backends.cancel import CancelToken
+from backends.events import Device, Listener
+from backends.failure import Failure
 from backends.units import size_text
-from desktop.doctor import examine
 from desktop.models import catalogue
+from desktop.models.advisor import Advisor, Estimate
 from desktop.models.model import default_engine
+from desktop.models.shelf import Shelf
 from desktop.worker import Worker
+
+_Findings = tuple[list[Device], catalogue.Entry, dict[str, Estimate]]
 
 
 class Machine(QObject):
-    """Until the engine has answered, this knows of no GPU."""
+    """Empty until `assess` has finished, which takes a few seconds the first time."""
 
     changed = Signal()
 
-    def __init__(self, parent: QObject, worker: Worker) -> None:
+    def __init__(self, parent: QObject, shelf: Shelf, worker: Worker) -> None:
         super().__init__(parent)
-        self._worker = worker
-        self._asked = False
-        self.memory = hardware.memory().total
+        self._shelf, self._worker = shelf, worker
+        self.advisor = Advisor(shelf)
+        self.assessing = False
         self.gpus: list[Device] = []
+        self.recommended: catalogue.Entry | None = None
+        self.estimates: dict[str, Estimate] = {}
+        self.failure: Failure | None = None
 
-    def look_for_gpus(self) -> None:
-        if not self._asked:
-            self._asked = True
-            self._worker.start(lambda *_: examine(default_engine()).devices, self._found)
+    def assess(self, recalibrate: bool = False) -> None:
+        def work(_: Listener, cancel: CancelToken) -> _Findings:
+            if recalibrate:
+                self.advisor.forget()
+            return self.advisor.gpus(default_engine(), cancel), *self.advisor.starters(cancel)
 
-    @property
-    def recommended(self) -> catalogue.Entry:
-        return catalogue.recommend(self.memory, hardware.thread_count(), self.gpus)
+        if not self.assessing:
+            self.assessing = True
+            self._worker.start(work, self._found, on_failure=self._failed)
+
+    def next_choices(self, after: catalogue.Entry) -> list[catalogue.Entry]:
+        """The smaller starter models that fit, best first."""
+        entries = catalogue.entries()
+        return [
+            entry
+            for entry in reversed(entries[: entries.index(after)])
+            if entry.name not in self.estimates or self.estimates[entry.name].plan.fit == "fits"
+        ]
 
     @property
     def summary(self) -> str:
-        gpus = [
-            gpu.name if gpu.shared else f"{gpu.name}, {size_text(gpu.total)}" for gpu in self.gpus
-        ]
-        return " · ".join([*(gpus or ["No GPU in use"]), f"{self.memory / 2**30:.0f} GB of memory"])
+        gpus = [gpu.name if gpu.shared else f"GPU {gpu.total / 2**30:.0f} GB" for gpu in self.gpus]
+        root = self._shelf.library.root
+        free = shutil.disk_usage(next((f for f in (root, *root.parents) if f.exists()), ".")).free
+        memory = f"RAM {hardware.memory().total / 2**30:.0f} GB"
+        return " · ".join([*gpus, memory, f"{size_text(free)} free on disk"])
 
-    def _found(self, gpus: list[Device]) -> None:
-        if gpus:
-            self.gpus = gpus
-            self.changed.emit()
+    def _found(self, findings: _Findings) -> None:
+        self.gpus, self.recommended, self.estimates = findings
+        self.assessing, self.failure = False, None
+        self.changed.emit()
+
+    def _failed(self, failure: Failure) -> None:
+        self.assessing, self.failure = False, failure
+        self.changed.emit()

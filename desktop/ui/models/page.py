@@ -1,71 +1,88 @@
-"""The Models page: what is installed, the starter models, and a box for any other."""
+"""The Models page: a list beside the details of one model, for the hub or for this computer."""
 
 from functools import partial
 
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from backends.units import size_text
-from desktop.models import catalogue
-from desktop.models.model import Model, ModelChoice
-from desktop.ui.models.machine import Machine
-from desktop.ui.models.picker import ask_for_file
-from desktop.ui.models.rows import model_row, starter_row
-from desktop.ui.models.session import ModelSession
-from desktop.ui.widgets import STRETCH, Button, Frame, Label, Scroller, centred, clear, column, row
+from desktop.models.model import ModelChoice
+from desktop.ui.models.detail import ModelDetail
+from desktop.ui.models.discover import Discover
+from desktop.ui.models.local import LocalModels
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column, row
+
+_NOTHING_HERE = (
+    "No models yet. Download one from Discover, or drop a model file or folder on this window. "
+    "Models of LM Studio, Ollama, Jan, GPT4All and llama.cpp appear here by themselves."
+)
 
 
-class ModelsPage(Scroller):
-    def __init__(self, session: ModelSession, machine: Machine) -> None:
-        self._summary = Label("", "muted", wraps=True)
-        self.address = QLineEdit(placeholderText="Paste a Hugging Face link, or org/repo")
-        self.address.setAccessibleName("Hugging Face repository or link")
-        get = Button("Get", self._get_typed, name="Get this model")
-        browse = Button("Open a file…", lambda: ask_for_file(self, session))
-        self._rows = column(spacing=0)
-        heading = column(Label("Models", "title"), self._summary, spacing=2)
-        content = column(heading, row(self.address, get, browse), self._rows, STRETCH, spacing=16)
-        super().__init__("Model list", centred(Frame("", content), (24, 24, 24, 16)))
-        self._session, self._machine = session, machine
-        self.address.returnPressed.connect(self._get_typed)
-        session.changed.connect(self._refresh)
-        machine.changed.connect(self._refresh)
+class ModelsPage(QWidget):
+    def __init__(self, manager: ModelManager) -> None:
+        super().__init__()
+        self._manager = manager
+        self.discover, self.local = Discover(manager), LocalModels(manager)
+        self.remote_detail = ModelDetail(manager, "Search for a model, or paste its link.")
+        self.local_detail = ModelDetail(manager, _NOTHING_HERE)
+        self._views = QStackedWidget()
+        self._tabs: list[Button] = []
+        self._sides: list[Frame] = []
+        for index, (name, side, detail) in enumerate(
+            (
+                ("Discover", self.discover, self.remote_detail),
+                ("On this computer", self.local, self.local_detail),
+            )
+        ):
+            self._tabs.append(Button(name, partial(self._show_tab, index), "tab"))
+            self._tabs[-1].setCheckable(True)
+            self._sides.append(Frame("column", column(side)))
+            self._views.addWidget(Frame("", row(self._sides[-1], detail, spacing=0)))
+        self.discover.list.chosen.connect(self.remote_detail.show_choice)
+        self.local.list.chosen.connect(self.local_detail.show_choice)
+        self._summary = ElidedLabel("", "small")
+        back = Button("", manager.chat_requested.emit, "quiet", "left", "Back to the chat")
+        top = row(
+            back,
+            Label("Models", "heading"),
+            10,
+            *self._tabs,
+            STRETCH,
+            self._summary,
+            margins=(10, 8, 18, 8),
+        )
+        self.setLayout(column(Frame("top", top), self._views, spacing=0))
+        manager.installed.changed.connect(self._refresh)
+        manager.machine.changed.connect(self._refresh)
+
+    def show_discover(self, text: str = "") -> None:
+        self._show_tab(0)
+        if text:
+            self.discover.look_up(text)
+
+    def show_local(self, choice: ModelChoice | None = None) -> None:
+        self._show_tab(1)
+        if choice:
+            self.local.query.clear()
+            self.local.list.prefer(choice)
+            self.local.refresh()
+
+    def _show_tab(self, index: int) -> None:
+        self._views.setCurrentIndex(index)
+        for each, tab in enumerate(self._tabs):
+            tab.setChecked(each == index)
+        (self.discover, self.local)[index].setFocus()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._machine.look_for_gpus()
+        self._manager.installed.refresh()
+        self._manager.machine.assess()
         self._refresh()
 
-    def _get_typed(self) -> None:
-        if text := self.address.text().strip():
-            self._session.select(ModelChoice(text))
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        for side in self._sides:
+            side.setFixedWidth(max(240, min(372, self.width() // 3 + 20)))
 
     def _refresh(self) -> None:
-        if not self.isVisible():
-            return
-        self._summary.setText(self._machine.summary)
-        clear(self._rows)
-        installed = self._session.library.models()
-        if installed:
-            self._add_heading("On this computer")
-        for model in installed:
-            self._add_installed(model)
-        here = [catalogue.entry_for(model.repository) for model in installed]
-        best = self._machine.recommended
-        self._add_heading("Starter models")
-        for entry in sorted(catalogue.entries(), key=lambda entry: entry is not best):
-            if entry not in here:
-                note = Label("Recommended" if entry is best else "", "good")
-                if not entry.fits(self._machine.memory):
-                    note = Label(f"Needs {entry.memory_gb} GB", "bad")
-                self._rows.addWidget(
-                    Frame("row", starter_row(entry, self._session, note, entry is best))
-                )
-
-    def _add_heading(self, text: str) -> None:
-        self._rows.addWidget(Frame("", row(Label(text, "section"), margins=(16, 14, 0, 8))))
-
-    def _add_installed(self, model: Model) -> None:
-        note = Label("In use" if model.choice == self._session.choice else "", "good")
-        use = Button("Chat", partial(self._session.select, model.choice), name=f"Use {model.name}")
-        summary = f"{size_text(model.size)} · {model.name}"
-        self._rows.addWidget(Frame("row", model_row(model.title, summary, note, use)))
+        count = len(self._manager.installed.models)
+        self._tabs[1].set_label("On this computer" + f" ({count})" * bool(count))
+        self._summary.setText(self._manager.machine.summary)

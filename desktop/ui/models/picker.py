@@ -4,48 +4,53 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-import msgspec
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QMenu, QSizePolicy, QWidget
 
 from backends.requests import TemplateName
 from backends.units import size_text
-from desktop import settings
-from desktop.models.model import ModelChoice, title_of
-from desktop.store.settings import Settings
+from desktop.models.catalogue import friendly_title
+from desktop.models.settings import ModelSettings
+from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.session import ModelSession
 from desktop.ui.widgets import MenuButton, add_action, set_tip
 
-_CONTEXTS = (2048, 4096, 8192, 16384, 32768, 65536, 131072)
 _CHROME_WIDTH = 56  # padding and the arrow
 _WIDEST = 320
+_MOST_LISTED = 12
 
 
-def ask_for_file(parent: QWidget, session: ModelSession) -> None:
+def ask_for_file(parent: QWidget, manager: ModelManager) -> None:
     path, _ = QFileDialog.getOpenFileName(
         parent, "Open a model", str(Path.home()), "Models (*.gguf *.safetensors);;All files (*)"
     )
     if path:
-        session.select(ModelChoice(path))
+        manager.add_path(Path(path))
 
 
 def fill_template_menu(session: ModelSession, menu: QMenu) -> None:
+    def choose(name: TemplateName | None) -> None:
+        if session.loaded:
+            chosen = ModelSettings(session.model_settings.load, name)
+            session.change_settings(session.loaded.model.name, chosen)
+
     stand_in = session.loaded.info.stand_in_template if session.loaded else None
     own = f"Best guess ({stand_in})" if stand_in else "The model's own"
     for name in (None, *get_args(TemplateName)):
-        add_action(menu, name or own, partial(session.set_template, name), session.template == name)
+        add_action(menu, name or own, partial(choose, name), session.template == name)
 
 
 class ModelPicker(MenuButton):
     browse_requested = Signal()
+    settings_requested = Signal()
 
-    def __init__(self, session: ModelSession, stored: Settings) -> None:
+    def __init__(self, manager: ModelManager) -> None:
         super().__init__("Model", self._fill_menu, "picker", "down")
-        self._session, self._settings = session, stored
+        self._manager, self._session = manager, manager.session
         self.setLayoutDirection(Qt.LayoutDirection.RightToLeft)  # puts the arrow after the name
         self.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
-        session.changed.connect(self._show_title)
+        self._session.changed.connect(self._show_title)
         self._show_title()
 
     @property
@@ -74,30 +79,24 @@ class ModelPicker(MenuButton):
         self.setText(f"\u200e{shown.replace('&', '&&')} \u200e")
 
     def _fill_menu(self, menu: QMenu) -> None:
-        session = self._session
-        entries = {
-            model.choice: " · ".join(
-                filter(None, [model.title, model.quantisation, size_text(model.size)])
+        manager, session = self._manager, self._session
+        uses = manager.shelf.uses()
+        usable = [model for model in manager.installed.models if not model.problem]
+        usable.sort(key=lambda model: -uses[model.name].at if model.name in uses else 0)
+        for model in usable[:_MOST_LISTED]:
+            text = " · ".join(
+                filter(
+                    None, [friendly_title(model.name), model.quantisation, size_text(model.size)]
+                )
             )
-            for model in session.library.models()
-        }
-        for path in self._settings.get(settings.MODEL_FILES):
-            if Path(path).exists():
-                entries[ModelChoice(path, "mlx" if Path(path).is_dir() else "auto")] = title_of(
-                    path
-                )
-        for choice, text in entries.items():
-            add_action(menu, text, partial(session.select, choice), choice == session.choice)
+            add_action(
+                menu, text, partial(manager.chat_with, model.choice), session.is_current(model)
+            )
         menu.addSeparator()
-        add_action(menu, "Get more models…", self.browse_requested.emit)
-        add_action(menu, "Open a model file…", lambda: ask_for_file(self, session))
-        if session.ready:
+        add_action(menu, "More models…", self.browse_requested.emit)
+        add_action(menu, "Open a model file…", lambda: ask_for_file(self, manager))
+        if session.loaded:
             menu.addSeparator()
-            contexts = menu.addMenu("Context size")
-            for size in (None, *_CONTEXTS):
-                options = msgspec.structs.replace(session.options, context=size)
-                text = f"{size:,} tokens" if size else "Automatic"
-                add_action(
-                    contexts, text, partial(session.reload, options), options == session.options
-                )
-            fill_template_menu(session, menu.addMenu("Chat template"))
+            add_action(menu, "Context and load settings…", self.settings_requested.emit)
+        if session.ready:
+            add_action(menu, "Unload", session.unload)

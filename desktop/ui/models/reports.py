@@ -1,4 +1,4 @@
-"""Turns what goes wrong with a model into cards, each with the button that mends it."""
+"""Turns what goes wrong with the chat's model into cards, each with the button that mends it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,28 +7,42 @@ import msgspec
 
 from backends.events import Notice
 from backends.failure import Failure
+from backends.units import size_text
+from desktop.models import catalogue
 from desktop.models.model import ModelChoice
+from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.picker import fill_template_menu
-from desktop.ui.models.session import ModelSession
-from desktop.ui.notices import Notices
 from desktop.ui.widgets import Button, MenuButton
 
+_NEXT_CHOICES = 2
 
-def report_model_problems(
-    session: ModelSession, notices: Notices, browse: Callable[[], None]
-) -> None:
+
+def report_model_problems(manager: ModelManager, browse: Callable[[], None]) -> None:
+    session, notices = manager.session, manager.notices
+
+    def instead(entry: catalogue.Entry) -> Button:
+        text = f"Get {entry.title} ({size_text(entry.gb * 1e9)})"
+        return Button(
+            text, partial(session.select, ModelChoice(entry.name)), name=f"Get {entry.title}"
+        )
+
     def show_failure(failure: Failure, choice: ModelChoice) -> None:
+        starter = catalogue.named(choice.text)
+        others = manager.machine.next_choices(starter)[:_NEXT_CHOICES] if starter else []
         retry = Button("Try again", partial(session.select, choice))
-        notices.post("model", failure, [retry, Button("Choose another model", browse)])
+        actions = [*map(instead, others), retry, Button("Choose another model", browse)]
+        notices.post("model", failure, actions)
 
     def retry_gpu() -> None:
-        session.reload(msgspec.structs.replace(session.options, device="auto"))
+        session.reload(msgspec.structs.replace(session.flags, device="auto"))
 
     def show_notice(notice: Notice) -> None:
         actions: list[Button] = []
         if notice.topic == "gpu_failed":
             actions = [Button("Retry the GPU", retry_gpu)]
         elif notice.topic == "template":
+            if session.choice and manager.shelf.settings_for(session.choice.text).template:
+                return  # the person has chosen one
             actions = [MenuButton("Choose a template", partial(fill_template_menu, session))]
         notices.post(f"model {notice.topic}", notice.text, actions)
 

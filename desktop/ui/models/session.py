@@ -3,104 +3,161 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from backends.cancel import CancelToken
 from backends.events import Event, Listener, Notice, Progress
 from backends.failure import Failure
-from backends.requests import TemplateName
+from backends.requests import LoadOptions, TemplateName
 from desktop import settings
-from desktop.host import Host, LoadedModel, LoadOptions
-from desktop.models import catalogue
-from desktop.models.library import Library
-from desktop.models.model import Model, ModelChoice, title_of
+from desktop.host import Host, LoadedModel
+from desktop.models.catalogue import friendly_title
+from desktop.models.model import Model, ModelChoice
 from desktop.models.obtain import obtain
-from desktop.store.settings import Settings
+from desktop.models.repository import NotHere
+from desktop.models.settings import UNLOAD_AFTER_MINUTES, ModelSettings
+from desktop.models.shelf import Shelf
+from desktop.ui.models.downloads import Download, Downloads
 from desktop.worker import Worker
 
 T = TypeVar("T")
-_REMEMBERED_FILES = 8
+MINUTE_MS = 60_000
 
 
 class ModelSession(QObject):
+    """`loaded` outlives its process, so an unloaded model keeps its sliders and its name."""
+
     changed = Signal()
     progressed = Signal(object)
     noticed = Signal(object)
     failed = Signal(object, object)  # the failure, and the choice that led to it
     preparing = Signal()
     needs_choice = Signal()
+    became_ready = Signal(object)
 
-    def __init__(self, parent: QObject, library: Library, stored: Settings, worker: Worker) -> None:
+    def __init__(self, parent: QObject, shelf: Shelf, downloads: Downloads, worker: Worker) -> None:
         super().__init__(parent)
-        self.library, self._settings, self._worker = library, stored, worker
+        self.shelf, self._settings = shelf, shelf.settings
+        self._downloads, self._worker = downloads, worker
         self._host = Host()
-        self.options = LoadOptions()
+        self.flags = LoadOptions()  # from the command line, over each model's own settings
         self.choice: ModelChoice | None = None
         self.loaded: LoadedModel | None = None
+        self.awaited: Download | None = None
+        self.asleep = False  # unloaded on purpose, as opposed to crashed
         self._job: CancelToken | None = None
         self._held_back: Model | None = None  # fetched, but the old model is still replying
         self._borrowers = 0
+        self._idle = QTimer(self, singleShot=True)
+        self._idle.timeout.connect(self.unload)
 
     @property
     def busy(self) -> bool:
-        return self._job is not None or self._held_back is not None
+        return bool(self._job or self._held_back or self.awaited)
 
     @property
     def ready(self) -> bool:
-        return not self.busy and self.loaded is not None and self.loaded.process.alive
+        alive = self.loaded is not None and self.loaded.process.alive
+        return alive and not self.busy and not self.asleep
 
     @property
     def title(self) -> str:
-        if self.choice is None:
-            return ""
-        entry = catalogue.named(self.choice.text)
-        return entry.title if entry else title_of(self.choice.text)
+        return friendly_title(self.choice.text) if self.choice else ""
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        return self.shelf.settings_for(self.loaded.model.name) if self.loaded else ModelSettings()
 
     @property
     def template(self) -> TemplateName | None:
-        chosen = self._settings.get(settings.TEMPLATES)
-        return chosen.get(self.loaded.model.name) if self.loaded else None
+        return self.model_settings.template
 
-    def set_template(self, template: TemplateName | None) -> None:
-        if self.loaded:
-            chosen = self._settings.get(settings.TEMPLATES) | {self.loaded.model.name: template}
-            self._settings.set(settings.TEMPLATES, {k: v for k, v in chosen.items() if v})
+    def is_current(self, model: Model) -> bool:
+        return self.loaded is not None and self.loaded.model.path == model.path
+
+    def change_settings(self, name: str, chosen: ModelSettings) -> None:
+        """If they are the loaded model's, it loads with them before the next reply."""
+        before = self.shelf.settings_for(name)
+        self.shelf.save_settings(name, chosen)
+        if self.loaded and self.loaded.model.name == name and chosen.load != before.load:
+            self.flags = LoadOptions()
+            self.unload()
 
     def resume(self) -> None:
         """Carry on with the last model, unless it was running when something crashed."""
         if (last := self._settings.get(settings.MODEL)) is None:
             return
-        if self._settings.get(settings.SUSPECT_MODEL) != last.text:
+        if download := self._downloads.find(last):  # which stays paused, if it was
+            self.choice, self.awaited = last, download
+            self.changed.emit()
+        elif self._settings.get(settings.SUSPECT_MODEL) != last.text:
             self.select(last)
-            return
-        message = f"{title_of(last.text)} stopped unexpectedly last time, so it was not loaded."
-        self.failed.emit(Failure("crash", message, "Try it again, or choose another model."), last)
+        else:
+            message = (
+                f"{friendly_title(last.text)} stopped unexpectedly last time, so it was not loaded."
+            )
+            remedy = "Try it again, or choose another model."
+            self.failed.emit(Failure("crash", message, remedy), last)
 
-    def select(self, choice: ModelChoice, options: LoadOptions | None = None) -> None:
+    def select(self, choice: ModelChoice, flags: LoadOptions | None = None) -> None:
+        def find(listener: Listener, cancel: CancelToken) -> Model | None:
+            try:
+                return obtain(choice, self.shelf, listener, cancel, offline=True)
+            except NotHere:
+                return None
+
         self._abandon()
-        self.choice, self.options = choice, options or self.options
+        self.choice, self.flags = choice, flags or self.flags
         self._settings.set(settings.MODEL, choice)  # now, so a download resumes after a restart
         self.preparing.emit()
-        self._run(
-            lambda listener, cancel: obtain(
-                choice.text, choice.engine, self.library, listener, cancel
-            ),
-            self._load,
-        )
+        self._run(find, lambda model: self._load(model) if model else self._await(choice))
         self.progressed.emit(Progress("find"))
 
-    def reload(self, options: LoadOptions | None = None) -> None:
+    def take_download(self, download: Download, outcome: Model | Failure | None) -> bool:
+        """Whether this was the download that was awaited. None is one that was cancelled."""
+        if download is not self.awaited:
+            return False
+        self.awaited = None
+        if isinstance(outcome, Model):
+            self._load(outcome)
+        elif outcome:
+            self._fail(outcome)
+        else:
+            self._fall_back()
+        return True
+
+    def reload(self, flags: LoadOptions | None = None) -> None:
         if choice := self.choice:
-            if not self._borrowers:
-                self._host.unload()
-            self.select(choice, options)
+            self.unload()
+            self.select(choice, flags)
 
     def ensure_loaded(self) -> None:
-        """Start the engine again if it has died."""
         if self.choice is None:
             self.needs_choice.emit()
+        elif self.awaited:
+            self._downloads.resume(self.awaited)
         elif not self.busy and not self.ready:
             self.reload()
+
+    def wake(self) -> None:
+        """The person has started to type, so an unloaded model should be back by Send."""
+        if self.asleep and self.choice and not self.busy and not self._borrowers:
+            self.reload()
+
+    def unload(self) -> None:
+        """Free the model's memory, once no reply needs it."""
+        if self.loaded and not self._job:
+            self.asleep = True
+            if not self._borrowers:
+                self._host.unload()
+            self.changed.emit()
+
+    def forget(self) -> None:
+        """The loaded model is being removed."""
+        self._abandon()
+        self.unload()
+        self.loaded = None
+        self._fall_back()
 
     def cancel(self) -> None:
         self._abandon()
@@ -110,6 +167,7 @@ class ModelSession(QObject):
         """The ready model, which is not replaced until `give_back`."""
         assert self.loaded is not None
         self._borrowers += 1
+        self._idle.stop()
         return self.loaded
 
     def give_back(self, failure: Failure | None) -> None:
@@ -117,32 +175,50 @@ class ModelSession(QObject):
         if failure and failure.kind == "crash" and self.loaded:
             self._settings.set(settings.SUSPECT_MODEL, self.loaded.model.name)
             self.changed.emit()
-        if self._held_back and not self._borrowers:
+        if self._borrowers:
+            return
+        if self.asleep:
+            self._host.unload()
+        if self._held_back:
             self._load(self._held_back)
+        self.restart_idle_timer()
+
+    def restart_idle_timer(self) -> None:
+        self._idle.stop()
+        if (minutes := self._settings.get(UNLOAD_AFTER_MINUTES)) > 0 and not self._borrowers:
+            self._idle.start(minutes * MINUTE_MS)
 
     def close(self) -> None:
         self._host.unload()
         self._abandon()
 
+    def _await(self, choice: ModelChoice) -> None:
+        self.awaited = self._downloads.add(choice, first=True)
+        self.changed.emit()
+
     def _load(self, model: Model) -> None:
-        self.choice, options = model.choice, self.options
+        self.choice = model.choice
         self._settings.set(settings.MODEL, self.choice)
         self._held_back = model if self._borrowers else None
         if self._held_back:
+            self.changed.emit()
             self.progressed.emit(Progress("load", note="waiting for the reply to finish"))
             return
-        self._settings.set(settings.SUSPECT_MODEL, model.name)
-        self._run(
-            lambda listener, cancel: self._host.load(model, options, listener, cancel),
-            self._became_ready,
-        )
+        options = self.flags.over(self.shelf.settings_for(model.name).load)
 
-    def _became_ready(self, loaded: LoadedModel) -> None:
-        self.loaded = loaded
+        def load(listener: Listener, cancel: CancelToken) -> LoadedModel:
+            loaded = self._host.load(model, options, listener, cancel)
+            self.shelf.note_use(loaded)
+            return loaded
+
+        self._settings.set(settings.SUSPECT_MODEL, model.name)
+        self._run(load, self._become_ready)
+
+    def _become_ready(self, loaded: LoadedModel) -> None:
+        self.loaded, self.asleep = loaded, False
         self._settings.set(settings.SUSPECT_MODEL, None)
-        if loaded.model.name == loaded.model.path:
-            files = dict.fromkeys([loaded.model.path, *self._settings.get(settings.MODEL_FILES)])
-            self._settings.set(settings.MODEL_FILES, list(files)[:_REMEMBERED_FILES])
+        self.restart_idle_timer()
+        self.became_ready.emit(loaded)
         self.changed.emit()
 
     def _run(self, work: Callable[[Listener, CancelToken], T], then: Callable[[T], None]) -> None:
@@ -168,23 +244,22 @@ class ModelSession(QObject):
             self.noticed.emit(event)
 
     def _fail(self, failure: Failure) -> None:
-        choice, self._job = self.choice, None
+        choice, self._job, self.asleep = self.choice, None, False
         if failure.kind != "crash":
             self._settings.set(settings.SUSPECT_MODEL, None)
         self._fall_back(remember=failure.kind not in ("crash", "network", "disk", "memory"))
         self.failed.emit(failure, choice)
 
     def _abandon(self) -> None:
+        """A download that was awaited goes on in the queue."""
         if self._job:
             self._job.cancel()
             self._settings.set(settings.SUSPECT_MODEL, None)
-        self._job = self._held_back = None
+        self._job = self._held_back = self.awaited = None
 
     def _fall_back(self, remember: bool = True) -> None:
         """Go back to the model before, if there was one. A passing fault is retried next start."""
         self.choice = self.loaded.model.choice if self.loaded else None
-        if self.loaded:
-            self.options = self.loaded.options
         if remember or self.loaded:
             self._settings.set(settings.MODEL, self.choice)
         self.changed.emit()

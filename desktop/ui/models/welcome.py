@@ -1,41 +1,53 @@
-"""What an empty chat shows: the first-run choice of a model, or an invitation to type."""
+"""What an empty chat shows: the first-run recommendation, or an invitation to type."""
+
+from functools import partial
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
 
+from backends.units import count_text, size_text
 from desktop.models import catalogue
-from desktop.ui.models.machine import Machine
-from desktop.ui.models.rows import starter_row
-from desktop.ui.models.session import ModelSession
-from desktop.ui.widgets import STRETCH, Button, Frame, Label, Scroller, centred, clear, column, row
+from desktop.models.advisor import Estimate
+from desktop.models.model import ModelChoice
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.notices import NoticeCard
+from desktop.ui.widgets import (
+    STRETCH,
+    Bar,
+    Button,
+    Frame,
+    Label,
+    Scroller,
+    centred,
+    clear,
+    column,
+    row,
+)
+
+_WORDS_PER_TOKEN = 0.75
 
 
 class Welcome(Scroller):
     browse_requested = Signal()
 
-    def __init__(self, session: ModelSession, machine: Machine) -> None:
+    def __init__(self, manager: ModelManager) -> None:
         self._title, self._hint = Label("", "title", wraps=True), Label("", "muted", wraps=True)
-        self._cards = column()
-        more = Button(
-            "More models, or one of your own…", lambda: self.browse_requested.emit(), "quiet"
-        )
-        self._choices = Frame("", column(10, self._cards, row(STRETCH, more, STRETCH)))
-        content = Frame("", column(STRETCH, self._title, self._hint, self._choices, STRETCH))
+        self._choices = column(spacing=2)
+        content = Frame("", column(STRETCH, self._title, self._hint, 10, self._choices, STRETCH))
         super().__init__("Welcome", centred(content, (24, 16, 24, 16)))
         content.setMaximumWidth(560)
         for label in (self._title, self._hint):
             label.setAlignment(Qt.AlignmentFlag.AlignHCenter)
-        self._session, self._machine = session, machine
-        session.changed.connect(self._refresh)
-        machine.changed.connect(self._refresh)
+        self._manager = manager
+        for part in (manager.session, manager.machine, manager.installed):
+            part.changed.connect(self._refresh)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
 
     def _refresh(self) -> None:
-        session = self._session
-        self._choices.setVisible(session.choice is None)
-        clear(self._cards)
+        session = self._manager.session
+        clear(self._choices)
         if session.choice is not None:
             self._title.setText("What is on your mind?")
             self._hint.setText(
@@ -45,11 +57,53 @@ class Welcome(Scroller):
             )
         elif self.isVisible():
             self._title.setText("Welcome to Homespun")
-            self._hint.setText("Choose a model. It downloads once, and then works offline.")
-            self._machine.look_for_gpus()
-            best = self._machine.recommended
-            for entry in {e.name: e for e in (best, catalogue.entries()[0])}.values():
-                note = Label("Recommended" if entry is best else "", "good")
-                self._cards.addWidget(
-                    Frame("card", starter_row(entry, session, note, entry is best))
-                )
+            self._hint.setText("A model downloads once, and then works offline.")
+            self._offer_models()
+
+    def _offer_models(self) -> None:
+        manager, machine, trial = self._manager, self._manager.machine, catalogue.entries()[0]
+        if best := machine.recommended:
+            self._choices.addWidget(self._card(best, machine.estimates[best.name]))
+        elif machine.failure:
+            self._choices.addWidget(
+                NoticeCard(machine.failure, [Button("Try again", machine.assess)])
+            )
+        else:
+            machine.assess()
+            bar = Bar("Timing this computer")
+            bar.show_share(0, 0)
+            waiting = column(
+                Label("Finding the model that suits this computer…"),
+                bar,
+                spacing=14,
+                margins=(18, 24, 18, 26),
+            )
+            self._choices.addWidget(Frame("card", waiting))
+        if here := [model for model in manager.installed.models if not model.problem]:
+            text = f"Use what is on this computer ({count_text(len(here), 'model')})"
+            self._add_link(Button(text, manager.list_requested.emit, "quiet"))
+        if best is not trial:
+            text = f"Try a tiny model first ({size_text(trial.gb * 1e9)})"
+            self._add_link(
+                Button(text, partial(manager.download, ModelChoice(trial.name)), "quiet")
+            )
+        self._add_link(Button("More models…", self.browse_requested.emit, "quiet"))
+
+    def _add_link(self, button: Button) -> None:
+        self._choices.addWidget(button, 0, Qt.AlignmentFlag.AlignHCenter)
+
+    def _card(self, entry: catalogue.Entry, estimate: Estimate) -> Frame:
+        words = max(1, round((estimate.tokens_per_s or 0) * _WORDS_PER_TOKEN))
+        figures = f"{size_text(entry.gb * 1e9)} · about {count_text(words, 'word')} a second"
+        get = partial(self._manager.download, ModelChoice(entry.name))
+        about = column(
+            Label("Recommended for this computer", "section", wraps=True),
+            Label(entry.title, "heading", wraps=True),
+            Label(entry.summary, "muted", wraps=True),
+            Label(f"{estimate.verdict} · {figures}", estimate.level, wraps=True),
+            spacing=4,
+        )
+        button = Button("Download", get, "primary", name=f"Download {entry.title}")
+        layout = row(about, button, spacing=12, margins=(18, 16, 18, 16))
+        layout.setStretch(0, 1)
+        return Frame("card", layout)

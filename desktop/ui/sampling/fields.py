@@ -1,24 +1,16 @@
-"""Number fields that explain a refusal, and the slider that goes with one."""
+"""A slider with its number field, which explains a refusal."""
 
 from PySide6.QtCore import QLocale, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QLineEdit, QSlider, QWidget
+from PySide6.QtWidgets import QSlider, QWidget
 
 from backends.sampling import Knob
 from desktop.text_input import parse_number, parse_whole_number
+from desktop.ui.fields import number_field
 from desktop.ui.widgets import STRETCH, Label, column, row
 
 # The useful part of a range gets the whole slider. The field still takes the rest.
 _SLIDER_ENDS = {"temperature": (0, 2), "top_k": (0, 200), "repetition_penalty": (1, 2)}
-
-
-def _number_field(name: str, width: int) -> QLineEdit:
-    field = QLineEdit()
-    field.setProperty("kind", "number")
-    field.setAccessibleName(name)
-    field.setAlignment(Qt.AlignmentFlag.AlignCenter)
-    field.setFixedWidth(width)
-    return field
 
 
 class _Slider(QSlider):
@@ -42,7 +34,7 @@ class KnobControl(QWidget):
         self.slider.setRange(round(low * self._scale), round(high * self._scale))
         self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.slider.setAccessibleName(knob.label)
-        self.field = _number_field(f"{knob.label} value", 52)
+        self.field = number_field(f"{knob.label} value", 52)
         self.problem = Label("", "bad", wraps=True)
         self.problem.hide()
         heading = row(Label(knob.label), STRETCH, self.field)
@@ -82,47 +74,3 @@ class KnobControl(QWidget):
             self.problem.show_text(f"“{typed}” will not do. Use {self._knob.range_text}.")
             self.field.setModified(False)
             self.show_value(self.value)
-
-
-class OptionalNumber(QWidget):
-    """A whole number, or nothing."""
-
-    changed = Signal(object)
-
-    def __init__(self, label: str, when_empty: str, meaning: str, least: int | None = None) -> None:
-        super().__init__()
-        self._least = least
-        self._value: int | None = None
-        self.field = _number_field(label, 104)
-        self.field.setPlaceholderText(when_empty)
-        self.field.setMaxLength(40)
-        self.problem = Label("", "bad", wraps=True)
-        self.problem.hide()
-        heading = row(Label(label), STRETCH, self.field)
-        self.setLayout(
-            column(heading, Label(meaning, "small", wraps=True), self.problem, spacing=2)
-        )
-        self.field.editingFinished.connect(self._read_field)
-
-    def show_value(self, value: int | None) -> None:
-        self._value = value
-        if not self.field.isModified():
-            self.field.setText("" if value is None else str(value))
-
-    def _read_field(self) -> None:
-        if not self.field.isModified():
-            return
-        typed = self.field.text().strip()
-        self.field.setModified(False)
-        try:
-            value = parse_whole_number(typed) if typed else None
-            if value is not None and self._least is not None and value < self._least:
-                raise ValueError(typed)
-        except ValueError:
-            bound = "" if self._least is None else f" of {self._least} or more"
-            self.problem.show_text(f"“{typed}” will not do. Use a whole number{bound}, or nothing.")
-            self.show_value(self._value)
-        else:
-            self.problem.hide()
-            self.show_value(value)
-            self.changed.emit(value)

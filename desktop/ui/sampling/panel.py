@@ -11,8 +11,9 @@ from desktop import settings
 from desktop.conversation import ReplyOptions, recommended_sampling
 from desktop.store.settings import Settings
 from desktop.text_input import well_formed
+from desktop.ui.fields import OptionalNumber
 from desktop.ui.models.session import ModelSession
-from desktop.ui.sampling.fields import KnobControl, OptionalNumber
+from desktop.ui.sampling.fields import KnobControl
 from desktop.ui.widgets import STRETCH, Button, Fold, Frame, Label, Scroller, column, row
 
 _ALWAYS_SHOWN = ("temperature", "top_p", "min_p", "top_k")

@@ -8,7 +8,6 @@ from PySide6.QtSvg import QSvgRenderer
 
 _FRAME = "M5 4h14a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2z"
 _PATHS = {
-    "appearance": "M12 3a9 9 0 1 0 0 18a9 9 0 0 0 0-18v18M12 9l5-4M12 14l8-6M12 19l9-6",
     "chats": _FRAME + "M9 4v16",
     "check": "M5 12.5l4.5 4.5L19 7.5",
     "close": "M6 6l12 12M18 6L6 18",
@@ -19,6 +18,8 @@ _PATHS = {
     "new": "M12 5v14M5 12h14",
     "regenerate": "M19.5 13a7.5 7.5 0 1 1-2-6.2L20 9.5M20 4v5.5h-5.5",
     "right": "M9 6l6 6l-6 6",
+    "settings": "M12 9a3 3 0 1 0 0 6a3 3 0 0 0 0-6M12 5a7 7 0 1 0 0 14a7 7 0 0 0 0-14M12 2.5V5"
+    "M12 19v2.5M2.5 12H5M19 12h2.5M5.3 5.3L7 7M17 17l1.7 1.7M5.3 18.7L7 17M17 7l1.7-1.7",
     "sliders": "M4 7h9M17 7h3M4 17h3M11 17h9M15 5a2 2 0 1 0 0 4a2 2 0 0 0 0-4"
     "M9 15a2 2 0 1 0 0 4a2 2 0 0 0 0-4",
 }

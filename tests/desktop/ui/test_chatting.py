@@ -3,7 +3,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QGuiApplication, QInputMethodEvent
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLineEdit, QSlider, QTextEdit
 
-from desktop.host import LoadOptions
+from backends.requests import LoadOptions
 from desktop.models.model import ModelChoice
 from desktop.ui import theme
 from desktop.ui.chat.code_block import CodeBlock

@@ -1,0 +1,41 @@
+"""What several benchmarks need. None touches the person's own data, or the network."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from backends.cancel import CancelToken
+from bootstrap import assets
+from desktop.cli.home import open_shelf
+from desktop.models.model import EngineChoice, Model, ModelChoice
+from desktop.models.obtain import obtain
+
+SMOLLM = str(assets.MODEL)
+SENTENCE = "The keeper climbed the stairs and trimmed the lamp. "  # about 11 tokens
+
+
+def prepared(name: str, engine: EngineChoice = "llama.cpp") -> Model:
+    """A model from its path. What has to be converted is kept for the next run."""
+    if not assets.is_fetched(assets.MODEL):
+        raise SystemExit("Run `python3 launch.py --test` once first. It fetches SmolLM2.")
+    with _home(assets.ASSETS / "benchmarks"), open_shelf() as shelf:
+        return obtain(ModelChoice(name, engine), shelf, lambda _: None, CancelToken(), offline=True)
+
+
+@contextlib.contextmanager
+def empty_home() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder, _home(Path(folder)):
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def _home(folder: Path) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(HOMESPUN_HOME=str(folder), HF_HOME=str(folder / "hf"))
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

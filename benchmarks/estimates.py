@@ -1,0 +1,86 @@
+"""The memory and speed that are promised before a load, against what then happens, on the CPU.
+
+Every estimate comes from a fresh calibration, with no earlier load to learn from.
+"""
+
+import statistics
+from pathlib import Path
+
+import click
+import psutil
+
+from backends.cancel import CancelToken
+from backends.events import Completion
+from backends.messages import Message
+from backends.metadata import read_facts
+from backends.requests import Generate, LoadOptions
+from backends.sampling import Sampling
+from benchmarks.common import SENTENCE, SMOLLM, empty_home, prepared
+from desktop.cli.home import open_shelf
+from desktop.host import Host, LoadedModel
+from desktop.models.advisor import NEW_CHAT_DEPTH, Advisor, Estimate
+from desktop.models.model import Model
+
+_REPLY_TOKENS = 32
+_NEVER_ENDS = Sampling(logit_bias={0: -100, 2: -100})  # SmolLM2's end tokens
+
+
+def _estimate(model: Model, options: LoadOptions) -> Estimate:
+    with empty_home(), open_shelf() as shelf:
+        facts = read_facts(Path(model.path))
+        return Advisor(shelf).estimate(facts, model.engine, options, CancelToken())
+
+
+def _reply(loaded: LoadedModel, depth: int) -> Completion:
+    """A reply that ends at about `depth` tokens."""
+    text = SENTENCE * max(1, (depth - _REPLY_TOKENS - 40) // 11)
+    request = Generate((Message.of("user", text),), _NEVER_ENDS, 1, _REPLY_TOKENS)
+    return loaded.generate(request, lambda _: None, CancelToken())
+
+
+def _compare(model: Model, context: int, rounds: int) -> str:
+    host, options = Host(), LoadOptions(device="cpu", context=context)
+    loaded = host.load(model, options, lambda _: None, CancelToken())
+    # A prompt may take three quarters of the context.
+    depths = {"new": NEW_CHAT_DEPTH, "long": context * 3 // 4}
+    promised: dict[str, list[float]] = {name: [] for name in depths}
+    measured: dict[str, list[float]] = {name: [] for name in depths}
+    for _ in range(rounds):  # in turns, because a shared machine's speed drifts
+        estimate = _estimate(model, options)
+        for name, depth in depths.items():
+            replies = [_reply(loaded, depth) for _ in range(3)]
+            measured[name].append(statistics.median(reply.tokens_per_s for reply in replies))
+            promised[name].append(
+                _at_depth(estimate, len(replies[0].prompt_tokens) + _REPLY_TOKENS // 2)
+            )
+    used, planned = psutil.Process(loaded.process.pid).memory_info().rss, estimate.plan.usage.total
+    host.unload()
+    cells = [f"{planned / 1e6:.0f} / {used / 1e6:.0f} MB ({planned / used - 1:+.0%})"]
+    for name in depths:
+        guess, real = statistics.median(promised[name]), statistics.median(measured[name])
+        cells.append(f"{guess:.0f} / {real:.0f} ({guess / real - 1:+.0%})")
+    return " | ".join(cells)
+
+
+def _at_depth(estimate: Estimate, depth: int) -> float:
+    """A step's time is linear in the depth, and an estimate gives its two ends."""
+    assert estimate.tokens_per_s and estimate.tokens_per_s_full
+    share = (depth - NEW_CHAT_DEPTH) / (estimate.plan.context - NEW_CHAT_DEPTH)
+    return 1 / ((1 - share) / estimate.tokens_per_s + share / estimate.tokens_per_s_full)
+
+
+@click.command()
+@click.option("--quantisation", "labels", multiple=True, default=["Q4_K_M", "Q8_0", "F16"])
+@click.option("--context", "contexts", multiple=True, default=[512, 2048, 8192])
+@click.option("--rounds", default=3)
+def main(labels: list[str], contexts: list[int], rounds: int) -> None:
+    print("Estimated / measured")
+    print("| Quantisation | Context | Memory | Tokens/s, new chat | Tokens/s, long chat |")
+    for label in labels:
+        model = prepared(f"{SMOLLM}:{label}")
+        for context in contexts:
+            print(f"| {label} | {context:,} | {_compare(model, context, rounds)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

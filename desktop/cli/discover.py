@@ -1,0 +1,153 @@
+"""Knowing a model before fetching it: `recommend`, `search` and `info`."""
+
+from typing import Any, get_args
+
+import click
+
+from backends.cancel import CancelToken
+from backends.failure import HomespunError
+from backends.units import size_text, tokens_text
+from desktop.cli.home import open_shelf
+from desktop.cli.models import starter_json
+from desktop.cli.options import engine_option, json_option, load_options, load_options_in
+from desktop.cli.output import print_json, print_table, tell, write
+from desktop.models import catalogue, quantisations
+from desktop.models.advisor import Advisor, Estimate
+from desktop.models.model import EngineChoice, ModelChoice
+from desktop.models.overview import Offer, Overview, overview_of
+from desktop.models.search import Sort, next_page, search
+
+_recalibrate_option = click.option(
+    "--recalibrate", is_flag=True, help="Time this computer again, which takes a few seconds."
+)
+
+
+def _estimate_json(estimate: Estimate) -> dict[str, object]:
+    plan, usage = estimate.plan, estimate.plan.usage
+    return {
+        "supported": estimate.supported,
+        "fit": plan.fit,
+        "verdict": estimate.verdict,
+        "context": plan.context,
+        "gpu_layers": max(0, plan.gpu_layers - 1),
+        "memory": {
+            "weights": usage.weights,
+            "cache": usage.cache,
+            "working": usage.working,
+            "total": usage.total,
+            "on_gpu": usage.on_gpu,
+            "free": estimate.free_bytes,
+        },
+        "tokens_per_s": estimate.tokens_per_s,
+        "tokens_per_s_full": estimate.tokens_per_s_full,
+    }
+
+
+@click.command()
+@_recalibrate_option
+@json_option
+def recommend(recalibrate: bool, as_json: bool) -> None:
+    """Show how each starter model would run here, and which to take."""
+    with open_shelf() as shelf:
+        best, estimates = Advisor(shelf, recalibrate).starters(CancelToken())
+    rated = [(entry, estimates[entry.name]) for entry in catalogue.entries()]
+    if as_json:
+        print_json(
+            [starter_json(e) | {"recommended": e is best} | _estimate_json(how) for e, how in rated]
+        )
+        return
+    rows = [(entry.name, size_text(entry.gb * 1e9), how.summary) for entry, how in rated]
+    print_table([("NAME", "SIZE", "HERE"), *rows])
+    write(f"\n{best.title} suits this computer: `homespun run {best.name}`\n")
+
+
+@click.command("search")
+@click.argument("text", default="")
+@click.option("--sort", type=click.Choice(get_args(Sort)), default="downloads")
+@click.option("--page", "number", type=click.IntRange(1, 100), default=1, metavar="N")
+@json_option
+def search_hub(text: str, sort: Sort, number: int, as_json: bool) -> None:
+    """Search Hugging Face for chat models that this computer's engines run."""
+    with open_shelf():  # for its mirror
+        page = search(text, sort, CancelToken())
+        for _ in range(number - 1):
+            page = next_page(page, CancelToken())
+    if as_json:
+        print_json([{"name": h.id, "downloads": h.downloads, "likes": h.likes} for h in page.hits])
+    elif page.hits:
+        rows = [(hit.id, f"{hit.downloads:,}", f"{hit.likes:,}") for hit in page.hits]
+        print_table([("NAME", "DOWNLOADS", "LIKES"), *rows])
+    else:
+        tell("Nothing was found. Try fewer words.")
+    if page.following:
+        tell(f"`--page {number + 1}` shows more.")
+
+
+@click.command()
+@click.argument("model")
+@click.option("--card", is_flag=True, help="Print the publisher's model card too.")
+@engine_option
+@load_options
+@_recalibrate_option
+@json_option
+def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: Any) -> None:
+    """Say whether a model will run here and how fast, without downloading it."""
+    with open_shelf() as shelf:
+        advisor, cancel = Advisor(shelf, flags["recalibrate"]), CancelToken()
+        overview = overview_of(ModelChoice(model, engine), shelf, cancel)
+        if overview.problem and not overview.offers:
+            raise HomespunError.of(overview.problem)
+        rated = [
+            (o, advisor.estimate_offer(o, load_options_in(flags), cancel)) for o in overview.offers
+        ]
+    if overview.problem:
+        tell(f"{overview.problem} These figures are guessed from file sizes.")
+    if as_json:
+        print_json(_overview_json(overview, rated))
+        return
+    write(f"{overview.name}\n{' · '.join(overview.traits)}\n\n")
+    print_table(
+        [("VERSION", "QUALITY", "SIZE", "MEMORY", "HERE"), *(_row(*each) for each in rated)]
+    )
+    if overview.companions:
+        write(f"\nCompanion files: {', '.join(overview.companions)}\n")
+    if card:
+        write(f"\n{overview.card}\n")
+
+
+def _row(offer: Offer, estimate: Estimate) -> tuple[str, ...]:
+    plan = estimate.plan
+    return (
+        offer.label + " (default)" * offer.is_default,
+        quantisations.quality(offer.label),
+        size_text(offer.facts.weight_bytes),
+        f"{size_text(plan.usage.total)} at {tokens_text(plan.context)}",
+        estimate.summary,
+    )
+
+
+def _overview_json(overview: Overview, rated: list[tuple[Offer, Estimate]]) -> dict[str, object]:
+    facts = overview.facts
+    return {
+        "name": overview.name,
+        "architecture": facts and facts.architecture,
+        "parameters": facts and facts.parameters,
+        "trained_context": facts and facts.trained_context,
+        "licence": overview.licence,
+        "gated": overview.gated,
+        "abilities": overview.abilities,
+        "companions": overview.companions,
+        "card": overview.card,
+        "versions": [
+            {
+                "name": offer.choice.text,
+                "quantisation": offer.label,
+                "engine": offer.engine,
+                "default": offer.is_default,
+                "files": offer.files,
+                "download_size": offer.download_size,
+            }
+            | _estimate_json(estimate)
+            for offer, estimate in rated
+        ],
+    }

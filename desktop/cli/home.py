@@ -1,0 +1,23 @@
+"""Opens the person's data for the length of one command."""
+
+import contextlib
+from collections.abc import Iterator
+
+from desktop import paths
+from desktop.cli.output import tell
+from desktop.models.shelf import Shelf
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+from desktop.store.settings import Settings
+
+
+@contextlib.contextmanager
+def open_shelf() -> Iterator[Shelf]:
+    with contextlib.closing(Database(paths.database(), tell)) as database:
+        yield Shelf(Settings(database))
+
+
+@contextlib.contextmanager
+def open_chats() -> Iterator[Chats]:
+    with contextlib.closing(Database(paths.database(), tell)) as database:
+        yield Chats(database)

@@ -1,0 +1,254 @@
+"""Says whether a model will run here, and how fast: from a calibration, corrected by real use."""
+
+import contextlib
+import statistics
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, cast
+
+import msgspec
+import psutil
+
+from backends import hardware
+from backends.cancel import CancelToken
+from backends.events import Device, EngineReport, Result
+from backends.facts import ModelFacts
+from backends.failure import HomespunError
+from backends.fit import PROCESS_BYTES, Plan, best_plan, choose_gpus
+from backends.hardware import Memory
+from backends.metadata import read_facts
+from backends.process import EngineProcess
+from backends.requests import Calibrate, EngineName, LoadOptions, Probe, Rates, Request
+from backends.speed import formats_to_time, tokens_per_second
+from backends.units import speed_text
+from desktop.models import catalogue, settings
+from desktop.models.model import default_engine
+from desktop.models.overview import Offer, starter_overview
+from desktop.models.settings import Calibration, Use
+from desktop.models.shelf import Shelf
+
+Level = Literal["good", "caution", "bad"]
+
+NEW_CHAT_DEPTH = 128
+READABLE_SPEED, BEARABLE_SPEED = 10, 3  # tokens a second
+_GPU_REPORT_LIFE_S = 30
+_USES_CONSULTED = 5
+_SMALLEST_TELLING_MODEL = 50e6  # bytes; a toy's speed says nothing about a real model's
+_BUSY_CORES = 0.5
+_PACKAGES: dict[EngineName, str] = {"llama.cpp": "llama-cpp-python", "mlx": "mlx"}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    plan: Plan
+    verdict: str
+    level: Level
+    free_bytes: int  # in all the memory that the model could use
+    supported: bool = True
+    tokens_per_s: float | None = None  # in a new chat
+    tokens_per_s_full: float | None = None  # with the context full
+
+    @property
+    def summary(self) -> str:
+        speed = self.tokens_per_s
+        if speed is None or self.level == "bad":
+            return self.verdict
+        return f"{self.verdict} · about {speed_text(speed)}"
+
+
+class Advisor:
+    """Its methods block, the first time for a few seconds. They are safe on any thread."""
+
+    def __init__(self, shelf: Shelf, recalibrate: bool = False) -> None:
+        self._shelf = shelf
+        self._lock = threading.RLock()
+        self._gpus: dict[EngineName, tuple[float, list[Device]]] = {}
+        self._known: Calibration | None = None
+        self._disturbed = False
+        # What the loaded model holds, and would give back to the next.
+        self.reclaimable_bytes = self.reclaimable_gpu_bytes = 0
+        if recalibrate:
+            self.forget()
+
+    def gpus(self, engine: EngineName, cancel: CancelToken) -> list[Device]:
+        with self._lock:
+            asked_at, devices = self._gpus.get(engine, (None, []))
+            if asked_at is None or (devices and time.monotonic() - asked_at > _GPU_REPORT_LIFE_S):
+                devices = self._probe(Probe(engine), cancel).devices
+            return devices
+
+    def estimate(
+        self,
+        facts: ModelFacts,
+        engine: EngineName,
+        options: LoadOptions,
+        cancel: CancelToken,
+        name: str = "",
+    ) -> Estimate:
+        """`name` is an installed model's, whose own last load then counts before any other's."""
+        supported = self._supports(engine, facts.architecture, cancel)
+        gpus = [
+            msgspec.structs.replace(gpu, free=min(gpu.total, gpu.free + self.reclaimable_gpu_bytes))
+            for gpu in choose_gpus(self.gpus(engine, cancel), options.device)
+        ]
+        now = hardware.memory()
+        memory = Memory(now.total, min(now.total, now.available + self.reclaimable_bytes))
+        uses = self._uses(engine, bool(gpus), name)
+        unplanned = [use.unplanned_bytes for use in uses if use.unplanned_bytes is not None]
+        process_bytes = max(0, PROCESS_BYTES + round(statistics.median(unplanned or [0])))
+        plan = best_plan(facts, memory, gpus, options, process_bytes)
+        free = memory.available + sum(gpu.free for gpu in gpus if not gpu.shared)
+        if not supported:
+            return Estimate(plan, "Not supported", "bad", free, supported=False)
+        speeds = [
+            self._speed(facts, engine, plan, depth, cancel) * self._correction(uses, gpus, cancel)
+            for depth in (NEW_CHAT_DEPTH, plan.context)
+        ]
+        return Estimate(plan, *_verdict(plan, facts), free, True, *speeds)
+
+    def estimate_offer(self, offer: Offer, wanted: LoadOptions, cancel: CancelToken) -> Estimate:
+        """With the model's own settings, where `wanted` leaves a choice."""
+        name = offer.choice.text
+        options = wanted.over(self._shelf.settings_for(name).load)
+        return self.estimate(offer.facts, offer.engine, options, cancel, name)
+
+    def starters(self, cancel: CancelToken) -> tuple[catalogue.Entry, dict[str, Estimate]]:
+        """The recommendation for this computer, and an estimate for each starter model."""
+        estimates = {
+            entry.name: self.estimate_offer(
+                starter_overview(entry).offers[0], LoadOptions(), cancel
+            )
+            for entry in catalogue.entries()
+        }
+        return recommend(estimates, hardware.memory().total), estimates
+
+    def forget(self) -> None:
+        """Calibrate again at the next estimate."""
+        with self._lock:
+            self._known, self._disturbed = None, False
+            self._shelf.settings.set(settings.CALIBRATION, Calibration())
+
+    def _uses(self, engine: EngineName, on_gpu: bool, name: str) -> list[Use]:
+        alike = {
+            model: use
+            for model, use in self._shelf.uses().items()
+            if use.engine == engine and (use.options.device != "cpu") == on_gpu
+            if not use.options.threads and not use.options.adapter
+        }
+        if name in alike and alike[name].tokens_per_s:
+            return [alike[name]]
+        return [
+            use
+            for use in sorted(alike.values(), key=lambda use: -use.at)[:_USES_CONSULTED]
+            if (facts := _facts_of(use.path)) and facts.weight_bytes >= _SMALLEST_TELLING_MODEL
+        ]
+
+    def _correction(
+        self, uses: Sequence[Use], gpus: Sequence[Device], cancel: CancelToken
+    ) -> float:
+        ratios = []
+        for use in uses:
+            if use.tokens_per_s and (facts := _facts_of(use.path)):
+                plan = best_plan(facts, hardware.memory(), gpus, use.options)
+                ratios.append(
+                    use.tokens_per_s / self._speed(facts, use.engine, plan, use.depth, cancel)
+                )
+        return statistics.median(ratios or [1.0])
+
+    def _speed(
+        self, facts: ModelFacts, engine: EngineName, plan: Plan, depth: int, cancel: CancelToken
+    ) -> float:
+        formats, on_gpu = formats_to_time(facts), plan.gpu_layers > 0
+        if engine == "mlx" and on_gpu:  # it is never split
+            plan = replace(plan, gpu_layers=len(facts.layers) + 1, experts_on_cpu=False)
+        rates = self._rates(engine, formats, on_gpu, cancel)
+        split = on_gpu and (plan.experts_on_cpu or plan.gpu_layers <= len(facts.layers))
+        cpu = self._rates(engine, formats, False, cancel) if split else rates
+        return tokens_per_second(facts, plan, cpu, rates, depth)
+
+    def _rates(
+        self, engine: EngineName, formats: list[str], on_gpu: bool, cancel: CancelToken
+    ) -> Rates:
+        with self._lock:
+            known, key = self._calibration().rates, f"{engine} {'gpu' if on_gpu else 'cpu'}"
+            earlier = known.get(key)
+            if missing := [name for name in formats if not earlier or name not in earlier.byte_s]:
+                busy_cores = psutil.cpu_percent(0.15) / 100 * (psutil.cpu_count() or 1)
+                spare_cores = (psutil.cpu_count() or 1) - hardware.thread_count()
+                self._disturbed |= busy_cores > spare_cores + _BUSY_CORES
+                request = Calibrate(engine, tuple(missing), on_gpu, earlier)
+                known[key] = cast(Rates, _ask(request, cancel))
+                self._save()
+            return known[key]
+
+    def _supports(self, engine: EngineName, architecture: str, cancel: CancelToken) -> bool:
+        with self._lock:
+            known, key = self._calibration().architectures, f"{engine} {architecture}"
+            if architecture and key not in known:
+                known[key] = bool(
+                    self._probe(Probe(engine, architecture), cancel).knows_architecture
+                )
+                self._save()
+            return known.get(key, True)
+
+    def _probe(self, request: Probe, cancel: CancelToken) -> EngineReport:
+        report = cast(EngineReport, _ask(request, cancel))
+        self._gpus[request.engine] = time.monotonic(), report.devices
+        return report
+
+    def _calibration(self) -> Calibration:
+        if self._known is None:
+            stored, machine = self._shelf.settings.get(settings.CALIBRATION), _machine()
+            self._known = stored if stored.machine == machine else Calibration(machine)
+        return self._known
+
+    def _save(self) -> None:
+        if not self._disturbed:  # timings from a busy computer serve this run only
+            with contextlib.suppress(HomespunError, OSError):  # and so do these, on a full disk
+                self._shelf.settings.set(settings.CALIBRATION, self._calibration())
+
+
+def recommend(estimates: dict[str, Estimate], total_memory: int) -> catalogue.Entry:
+    """The largest that fits and is quick; else the smallest real one, if it is bearable."""
+    trial, *real = catalogue.entries()
+
+    def runs_at(entry: catalogue.Entry, speed: float) -> bool:
+        estimate = estimates[entry.name]
+        fits = entry.fits(total_memory) and estimate.plan.fit == "fits"
+        return fits and (estimate.tokens_per_s or 0) >= speed
+
+    quick = [entry for entry in real if runs_at(entry, READABLE_SPEED)]
+    return quick[-1] if quick else real[0] if runs_at(real[0], BEARABLE_SPEED) else trial
+
+
+def _verdict(plan: Plan, facts: ModelFacts) -> tuple[str, Level]:
+    if plan.fit != "fits":
+        return ("Too large", "bad") if plan.fit == "too_large" else ("Tight fit", "caution")
+    if not plan.gpu_layers:
+        return "Fits in memory", "good"
+    whole = plan.gpu_layers > len(facts.layers) and not plan.experts_on_cpu
+    return ("Fits on GPU", "good") if whole else ("GPU + RAM", "caution")
+
+
+def _ask(request: Request, cancel: CancelToken) -> Result:
+    with EngineProcess() as process:
+        return process.run(request, lambda _: None, cancel)
+
+
+@lru_cache(maxsize=32)
+def _facts_of(path: str) -> ModelFacts | None:
+    try:
+        return read_facts(Path(path))
+    except (HomespunError, OSError):
+        return None
+
+
+def _machine() -> str:
+    import importlib.metadata
+
+    version = importlib.metadata.version(_PACKAGES[default_engine()])
+    return f"{hardware.processor_name()}, {hardware.thread_count()} threads, engine {version}"

@@ -1,0 +1,40 @@
+"""Signing in for gated models. The token is kept where every Hugging Face tool looks for it."""
+
+import os
+from pathlib import Path
+
+from backends.cancel import CancelToken
+from backends.failure import HomespunError
+from desktop.models.reference import hub_address
+
+
+def token_file() -> Path:
+    if chosen := os.environ.get("HF_TOKEN_PATH"):
+        return Path(chosen).expanduser()
+    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("HF_HOME") or f"{cache}/huggingface", "token").expanduser()
+
+
+def sign_in(token: str, cancel: CancelToken) -> str:
+    """Check the token with the hub, save it, and return its owner's name."""
+    from desktop.models import hub
+
+    token = token.strip()
+    refusal = HomespunError(
+        "access",
+        "Hugging Face does not accept that token.",
+        f"Make one with read access at {hub_address()}/settings/tokens, and paste all of it.",
+    )
+    if not (token.isascii() and token.isprintable() and token):
+        raise refusal
+    try:
+        with hub.explained("your account"), hub.new_client() as client:
+            name = hub.get(client, f"{hub_address()}/api/whoami-v2", cancel, token).json()["name"]
+    except HomespunError as error:
+        raise refusal if error.failure.kind == "access" else error from None
+    file = token_file()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch(mode=0o600)
+    file.chmod(0o600)
+    file.write_text(token)
+    return str(name)

@@ -1,0 +1,98 @@
+"""Finds the chat models in a folder, quickly and without changing anything."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from backends.convertible import gguf_architecture
+from backends.failure import HomespunError, failure_from
+from backends.gguf_header import read_header
+from backends.metadata import other_purpose
+from backends.model_folder import parse_json
+from desktop.models import variants
+from desktop.models.model import Model, default_engine
+from desktop.models.variants import ModelFile
+
+DEEPEST = 5
+MOST_FOLDERS = 5000  # so that dropping a whole disk on the window does not search it all
+_UNFINISHED = ("incomplete-", "downloading_")
+_CHAT_CLASS = re.compile("ForCausalLM|ForConditionalGeneration")
+
+
+def walk(root: Path, depth: int = DEEPEST) -> Iterator[tuple[Path, list[ModelFile]]]:
+    """Each folder with its own files. Dangling links and what cannot be read are passed over."""
+    pending = [(root, 1)]
+    seen: set[tuple[int, int | Path]] = set()
+    while pending and len(seen) < MOST_FOLDERS:
+        folder, level = pending.pop(0)
+        try:
+            stat = folder.stat()
+            if (identity := (stat.st_dev, stat.st_ino or folder)) in seen:
+                continue  # a link back to a folder above
+            seen.add(identity)
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError:
+            continue
+        files = []
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                if entry.name.startswith((".", *_UNFINISHED)):
+                    continue
+                if entry.is_file():
+                    files.append(ModelFile(entry.name, entry.stat().st_size, _linked_hash(entry)))
+                elif entry.is_dir() and level < depth:
+                    pending.append((Path(entry.path), level + 1))
+        yield folder, files
+
+
+def _linked_hash(entry: os.DirEntry[str]) -> str | None:
+    """A link into the Hugging Face cache gives away its file's sha256."""
+    blob = Path(entry.path).readlink().name if entry.is_symlink() else ""
+    return blob if re.fullmatch("[0-9a-f]{64}", blob) else None
+
+
+def files_in(root: Path, depth: int = DEEPEST) -> list[ModelFile]:
+    return [
+        ModelFile((folder / file.path).relative_to(root).as_posix(), file.size, file.sha256)
+        for folder, files in walk(root, depth)
+        for file in files
+    ]
+
+
+def models_in(root: Path, source: str) -> Iterator[Model]:
+    """Named by their paths. One that lacks a shard is unfinished, and is left out."""
+    for folder, files in walk(root):
+        for variant in variants.gguf_variants(files):
+            if not variant.missing:
+                yield from gguf_model(folder / variant.files[0].path, variant.size, source)
+        weights = variants.safetensors_variant(files)
+        if weights and not weights.missing and _runs_here(folder):
+            yield Model(str(folder), str(folder), "mlx", weights.size, source=source)
+
+
+def gguf_model(path: Path, size: int, source: str) -> Iterator[Model]:
+    """Nothing, if the file is not for chat. A damaged one is listed with its problem."""
+    problem = None
+    try:
+        if other_purpose(read_header(path, peek=True).values):
+            return
+    except (HomespunError, OSError) as error:
+        problem = str(failure_from(error))
+    label = variants.quantisation_in(path.name)
+    yield Model(
+        str(path), str(path), "llama.cpp", size, quantisation=label, source=source, problem=problem
+    )
+
+
+def _runs_here(folder: Path) -> bool:
+    try:
+        config = parse_json((folder / "config.json").read_bytes(), folder)
+        if default_engine() == "mlx":
+            return bool(_CHAT_CLASS.search(str(config.get("architectures")))) and not config.get(
+                "is_encoder_decoder"
+            )
+        return bool(gguf_architecture(config, str(folder)))
+    except (HomespunError, OSError, TypeError):
+        return False

@@ -1,0 +1,49 @@
+"""The buttons for a model that is on this computer."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QWidget
+
+from backends.units import size_text
+from desktop.models.model import OURS, Model
+from desktop.models.shelf import LINKED
+from desktop.ui.flow import Flow
+from desktop.ui.models.local import last_use_text
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.reveal import show_in_folder
+from desktop.ui.widgets import Button, Label, column, set_tip
+
+
+class ModelActions(QWidget):
+    def __init__(self, manager: ModelManager) -> None:
+        super().__init__()
+        self._manager, session = manager, manager.session
+        self._model = Model("", "", "llama.cpp")
+        self._chat = Button("Chat", lambda: manager.chat_with(self._model.choice), "primary")
+        self._load = Button("Load", lambda: session.select(self._model.choice))
+        self._unload = Button("Unload", session.unload)
+        reveal = Button("Show in folder", lambda: show_in_folder(Path(self._model.path)))
+        self._delete = Button("Delete", lambda: manager.remove(self._model))
+        self._unlist = Button("Remove from list", lambda: manager.remove(self._model))
+        self._where = Label("", "small", wraps=True)
+        buttons = Flow(self._chat, self._load, self._unload, reveal, self._delete, self._unlist)
+        self.setLayout(column(buttons, self._where))
+        session.changed.connect(self._refresh)
+
+    def show_model(self, model: Model) -> None:
+        self._model = model
+        self._refresh()
+
+    def _refresh(self) -> None:
+        model, shelf, session = self._model, self._manager.shelf, self._manager.session
+        is_loaded = session.ready and session.is_current(model)
+        is_ours = model.source == OURS and shelf.library.owns(model)
+        self._chat.setVisible(not model.problem)
+        self._load.setVisible(not model.problem and not is_loaded)
+        self._unload.setVisible(is_loaded)
+        self._delete.setVisible(is_ours)
+        self._unlist.setVisible(model.source in (OURS, LINKED) and not is_ours)
+        owner = "" if is_ours else " Used where it lies; Homespun never changes or deletes it."
+        used = last_use_text(shelf.uses().get(model.name))
+        self._where.setText(f"{size_text(model.size)} on disk, {used}.{owner}")
+        set_tip(self._where, model.path)

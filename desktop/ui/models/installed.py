@@ -1,0 +1,69 @@
+"""The list of models on this computer, read in the background."""
+
+import os
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+
+from desktop.models.model import Model, ModelChoice
+from desktop.models.shelf import Shelf
+from desktop.worker import Worker
+
+
+class Installed(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject, shelf: Shelf, worker: Worker) -> None:
+        super().__init__(parent)
+        self._shelf, self._worker = shelf, worker
+        self._all: list[Model] = []
+        self._hidden: set[str] = set()
+        self._reading = self._stale = False
+
+    @property
+    def models(self) -> list[Model]:
+        return [m for m in self._all if not any(map(Path(m.path).is_relative_to, self._hidden))]
+
+    def named(self, name: str) -> Model | None:
+        return next((m for m in self.models if m.name.casefold() == name.casefold()), None)
+
+    def version_of(self, choice: ModelChoice) -> Model | None:
+        """The model that a `repository:quantisation` stands for, whichever app fetched it."""
+        repository, _, label = choice.text.casefold().partition(":")
+        for model in self.models:
+            known = (model.repository or "").casefold(), (model.quantisation or "").casefold()
+            if known == (repository, label) and not model.problem:
+                return model
+        return None
+
+    def has_file(self, path: str) -> bool:
+        return os.path.realpath(path) in (os.path.realpath(model.path) for model in self._all)
+
+    def hide(self, path: str, hidden: bool) -> None:
+        """For what is about to be removed."""
+        (self._hidden.add if hidden else self._hidden.discard)(path)
+        self.changed.emit()
+
+    def forget(self, path: str) -> None:
+        """For what was hidden, and is now gone."""
+        self._all = [model for model in self._all if not Path(model.path).is_relative_to(path)]
+        self._hidden.discard(path)
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._stale = self._reading
+        if not self._reading:
+            self._reading = True
+            self._worker.start(lambda *_: self._shelf.models(), self._show, on_failure=self._fail)
+
+    def _show(self, models: list[Model]) -> None:
+        self._reading = False
+        if self._stale:
+            self.refresh()
+        elif models != self._all:
+            self._all = models
+            self.changed.emit()
+
+    def _fail(self, failure: object) -> None:
+        self._reading = False
+        self._worker.failed.emit(failure)

@@ -1,0 +1,131 @@
+"""How one model is loaded. Everything is automatic until it is changed."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from backends.metadata import MAX_LAYERS
+from backends.requests import MAX_CONTEXT, MAX_THREADS, TemplateName
+from desktop.models.overview import Offer
+from desktop.models.settings import ModelSettings
+from desktop.ui.fields import ChoiceButton, OptionalNumber, setting_row
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
+
+_AUTO = "Automatic"
+_CACHE_TYPES = {None: _AUTO, "f16": "16 bits", "q8_0": "8 bits", "q4_0": "4 bits"}
+_EXPERTS = {None: _AUTO, True: "On the CPU", False: "On the GPU"}
+_TEMPLATES = {None: "The model's own"} | {name: name for name in get_args(TemplateName)}
+
+
+class LoadSettings(QWidget):
+    changed = Signal()
+
+    def __init__(self, manager: ModelManager) -> None:
+        super().__init__()
+        self._manager = manager
+        self._name, self._wants_folder = "", False
+        self._numbers = {
+            "context": OptionalNumber(
+                "Context size", _AUTO, "Tokens that the model can see.", 16, MAX_CONTEXT
+            ),
+            "gpu_layers": OptionalNumber(
+                "GPU layers", _AUTO, "0 keeps the whole model on the CPU.", 0, MAX_LAYERS
+            ),
+            "threads": OptionalNumber(
+                "Threads", _AUTO, "More than the fast cores is slower.", 1, MAX_THREADS
+            ),
+        }
+        for key, number in self._numbers.items():
+            number.changed.connect(partial(self.set_option, key))
+        self._cache = ChoiceButton(
+            "Cache type", _CACHE_TYPES, partial(self.set_option, "cache_type")
+        )
+        self._experts = ChoiceButton(
+            "Experts", _EXPERTS, partial(self.set_option, "experts_on_cpu")
+        )
+        self._template = ChoiceButton("Chat template", _TEMPLATES, self._set_template)
+        self._adapter = Label("", "small", wraps=True)
+        self._no_adapter = Button(
+            "Remove", partial(self.set_option, "adapter", None), name="Remove the adapter"
+        )
+        choose = Button("Choose…", self._ask_for_adapter, name="Choose a LoRA adapter")
+        self._reset = Button(
+            "Reset", partial(self._save, ModelSettings()), "quiet", name="Reset load settings"
+        )
+        meaning = "On the CPU, they leave the GPU to the parts that every token needs."
+        self._experts_row = Frame("", setting_row("Experts", meaning, self._experts))
+        heading = Label("Load settings", "heading")
+        heading.setMinimumHeight(28)  # as tall as Reset, so that nothing jumps when that appears
+        self.setLayout(
+            column(
+                row(heading, STRETCH, self._reset),
+                *self._numbers.values(),
+                self._experts_row,
+                setting_row(
+                    "Cache type",
+                    "Fewer bits fit a longer chat, a little less exactly.",
+                    self._cache,
+                ),
+                setting_row("LoRA adapter", self._adapter, self._no_adapter, choose),
+                setting_row(
+                    "Chat template",
+                    "Change it if replies run on, or show odd markers.",
+                    self._template,
+                ),
+                spacing=12,
+            )
+        )
+
+    @property
+    def chosen(self) -> ModelSettings:
+        return self._manager.shelf.settings_for(self._name)
+
+    def show_model(self, offer: Offer) -> None:
+        self._name, self._wants_folder = offer.choice.text, offer.engine == "mlx"
+        splits = offer.engine != "mlx" and bool(self._manager.machine.gpus)
+        load = self.chosen.load
+        self._numbers["gpu_layers"].setVisible(splits or load.gpu_layers is not None)
+        self._numbers["threads"].setVisible(offer.engine != "mlx")
+        self._experts_row.setVisible(splits and offer.facts.expert_share < 1)
+        self._show_chosen()
+
+    def set_option(self, key: str, value: Any) -> None:
+        chosen = self.chosen
+        self._save(
+            ModelSettings(msgspec.structs.replace(chosen.load, **{key: value}), chosen.template)
+        )
+
+    def _set_template(self, template: TemplateName | None) -> None:
+        self._save(ModelSettings(self.chosen.load, template))
+
+    def _ask_for_adapter(self) -> None:
+        title, start = "Choose a LoRA adapter", str(Path.home())
+        if self._wants_folder:
+            path = QFileDialog.getExistingDirectory(self, title, start)
+        else:
+            path, _ = QFileDialog.getOpenFileName(self, title, start, "Adapters (*.gguf)")
+        if path:
+            self.set_option("adapter", path)
+
+    def _save(self, chosen: ModelSettings) -> None:
+        self._manager.session.change_settings(self._name, chosen)
+        self._show_chosen()
+        self.changed.emit()
+
+    def _show_chosen(self) -> None:
+        chosen = self.chosen
+        for key, number in self._numbers.items():
+            number.show_value(getattr(chosen.load, key))
+        self._cache.show_value(chosen.load.cache_type)
+        self._experts.show_value(chosen.load.experts_on_cpu)
+        self._template.show_value(chosen.template)
+        self._adapter.setText(
+            chosen.load.adapter or "A small file that changes the model's style or skills."
+        )
+        self._no_adapter.setVisible(bool(chosen.load.adapter))
+        self._reset.setVisible(chosen != ModelSettings())

@@ -1,0 +1,155 @@
+"""The parts of the model manager, and the actions that need several of them."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import psutil
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from backends.events import Notice
+from backends.failure import Failure, HomespunError
+from desktop.host import LoadedModel
+from desktop.models.catalogue import friendly_title
+from desktop.models.model import Model, ModelChoice
+from desktop.models.shelf import Shelf
+from desktop.ui.models.downloads import Download, Downloads
+from desktop.ui.models.installed import Installed
+from desktop.ui.models.machine import Machine
+from desktop.ui.models.session import ModelSession
+from desktop.ui.notices import UNDO_MS, Notices
+from desktop.ui.widgets import Button
+from desktop.worker import Worker
+
+
+class ModelManager(QObject):
+    chat_requested = Signal()
+    list_requested = Signal()
+
+    def __init__(self, parent: QObject, shelf: Shelf, worker: Worker, notices: Notices) -> None:
+        super().__init__(parent)
+        self.shelf, self.worker, self.notices = shelf, worker, notices
+        self.downloads = Downloads(self, shelf, worker)
+        self.installed = Installed(self, shelf, worker)
+        self.machine = Machine(self, shelf, worker)
+        self.session = ModelSession(self, shelf, self.downloads, worker)
+        self._removals: dict[str, Callable[[], object]] = {}
+        self.downloads.finished.connect(self._downloaded)
+        self.downloads.dropped.connect(self._dropped)
+        self.downloads.halted.connect(self._halted)
+        self.downloads.noticed.connect(self._tell)
+        self.session.became_ready.connect(self._list_loaded)
+        self.session.changed.connect(self._count_reclaimable)
+
+    def start(self, choice: ModelChoice | None) -> None:
+        self.downloads.restore()
+        self.installed.refresh()
+        if choice:
+            self.session.select(choice)
+        else:
+            self.session.resume()
+
+    def chat_with(self, choice: ModelChoice) -> None:
+        self.session.select(choice)
+        self.chat_requested.emit()
+
+    def download(self, choice: ModelChoice) -> None:
+        """The chat goes on with its model meanwhile. With none, it waits for this one."""
+        self.notices.withdraw("download")
+        if self.session.choice is None:
+            self.chat_with(choice)
+        else:
+            self.downloads.add(choice)
+
+    def add_path(self, path: Path) -> None:
+        """A single model is opened; a folder of several is listed."""
+
+        def added(found: list[Model]) -> None:
+            self.installed.refresh()
+            if len(found) == 1:
+                self.chat_with(found[0].choice)
+            else:
+                self.list_requested.emit()
+
+        self.notices.withdraw("add")
+        self.worker.start(
+            lambda *_: self.shelf.link(path), added, on_failure=partial(self.notices.post, "add")
+        )
+
+    def remove(self, model: Model) -> None:
+        """It leaves the list at once, and the disk when the chance to undo has passed."""
+        link = self.shelf.link_of(model)
+        path, topic = link or model.path, f"removed {model.name}"
+        removal = self._removals[path] = partial(self.shelf.remove, link or model.name)
+
+        def undo() -> None:
+            del self._removals[path]
+            self.installed.hide(path, False)
+
+        def failed(failure: Failure) -> None:
+            self.installed.hide(path, False)
+            self.notices.post(topic, failure)
+
+        def carry_out() -> None:
+            if self._removals.get(path) is removal:
+                del self._removals[path]
+                self.notices.withdraw(topic)
+                self.worker.start(
+                    lambda *_: removal(), lambda _: self.installed.forget(path), on_failure=failed
+                )
+
+        if self.session.is_current(model):
+            self.session.forget()
+        self.installed.hide(path, True)
+        ours = not link and self.shelf.library.owns(model)
+        text = f"Deleted {model.title}." if ours else f"Removed {path} from the list."
+        self.notices.post(topic, text, [Button("Undo", undo)])
+        QTimer.singleShot(UNDO_MS, self, carry_out)
+
+    def close(self) -> None:
+        """Call once the worker has stopped."""
+        for step in (self.session.close, self.downloads.close, *self._removals.values()):
+            with contextlib.suppress(HomespunError, OSError):  # nothing may keep the window open
+                step()
+
+    def _downloaded(self, download: Download, model: Model) -> None:
+        self.installed.refresh()
+        if not self.session.take_download(download, model):
+            use = Button("Chat with it", partial(self.chat_with, model.choice))
+            self.notices.post("downloaded", f"{friendly_title(model.name)} is ready.", [use])
+
+    def _dropped(self, download: Download, failure: Failure | None) -> None:
+        if not self.session.take_download(download, failure) and failure:
+            again = Button("Try again", partial(self.download, download.choice))
+            self.notices.post("download", failure, [again])
+
+    def _halted(self, download: Download) -> None:
+        resume = Button("Resume", partial(self.downloads.resume, download), name="Resume now")
+        self.notices.post("download", download.failure or "", [resume])
+
+    def _tell(self, notice: Notice) -> None:
+        self.notices.post("download notice", notice.text)
+
+    def _list_loaded(self, loaded: LoadedModel) -> None:
+        """A file that was opened by its path stays within reach."""
+        path = loaded.model.path
+
+        def link(*_: object) -> None:
+            with contextlib.suppress(HomespunError):
+                self.shelf.link(Path(path))
+
+        if loaded.model.name == path and not self.installed.has_file(path):
+            self.worker.start(link, lambda _: self.installed.refresh())
+        else:
+            self.installed.refresh()
+
+    def _count_reclaimable(self) -> None:
+        advisor, loaded = self.machine.advisor, self.session.loaded
+        advisor.reclaimable_bytes = advisor.reclaimable_gpu_bytes = 0
+        if loaded and loaded.process.alive:
+            with contextlib.suppress(psutil.Error):
+                held = psutil.Process(loaded.process.pid).memory_info()
+                # Pages that are mapped from the model's file count as free already.
+                advisor.reclaimable_bytes = held.rss - getattr(held, "shared", 0)
+            advisor.reclaimable_gpu_bytes = loaded.info.gpu_bytes
