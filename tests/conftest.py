@@ -3,13 +3,31 @@
 import json
 import os
 import socket
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from backends.requests import Rates
 from bootstrap import assets
+from desktop import paths
+from desktop.models.advisor import machine_name
+from desktop.models.reference import use_mirror
+from desktop.models.settings import CALIBRATION, Calibration
+from desktop.models.shelf import Shelf
+from desktop.store.database import Database
+from desktop.store.settings import Settings
 from tests.support.hub import Hub
 
+_SETTINGS = (
+    "HF_",
+    "HUGGINGFACE_",
+    "HOMESPUN_",
+    "XDG_DATA",
+    "XDG_CACHE",
+    "XDG_CONFIG",
+    "LLAMA_CACHE",
+)
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 settings.register_profile(
     "seeded",
@@ -32,8 +50,12 @@ def closed_address():
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch, closed_address):
     for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGINGFACE_", "HOMESPUN_")) or name.lower().endswith("_proxy"):
+        if name.startswith(_SETTINGS) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    # Other apps' models on a developer's computer must not be found.
+    for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_APPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(name, str(tmp_path / "user"))
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "user/.ollama/models"))
     folder = tmp_path / "Prøve 試験"
     monkeypatch.setenv("HOMESPUN_HOME", str(folder))
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
@@ -47,6 +69,22 @@ def hub(monkeypatch):
     with Hub() as server:
         monkeypatch.setenv("HF_ENDPOINT", server.address)
         yield server
+
+
+@pytest.fixture
+def shelf(home):
+    with closing(Database(paths.database(), pytest.fail)) as database:
+        yield Shelf(Settings(database))
+    use_mirror("")
+
+
+@pytest.fixture
+def calibrated(shelf):
+    """A computer that reads 10 GB of weights a second, so that no test waits for a timing."""
+    formats = [f"ggml-{number}" for number in range(48)] + [f"mlx-{n}" for n in (4, 8, 16, 32)]
+    rates = Rates(dict.fromkeys(formats, 1e-10), 5e-5, 2e-10)
+    keys = [f"{engine} {device}" for engine in ("llama.cpp", "mlx") for device in ("cpu", "gpu")]
+    shelf.settings.set(CALIBRATION, Calibration(machine_name(), dict.fromkeys(keys, rates)))
 
 
 @pytest.fixture

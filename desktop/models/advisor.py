@@ -108,7 +108,7 @@ class Advisor:
             self._speed(facts, engine, plan, depth, cancel) * self._correction(uses, gpus, cancel)
             for depth in (NEW_CHAT_DEPTH, plan.context)
         ]
-        return Estimate(plan, *_verdict(plan, facts), free, True, *speeds)
+        return Estimate(plan, *_verdict(plan, facts, speeds[0]), free, True, *speeds)
 
     def estimate_offer(self, offer: Offer, wanted: LoadOptions, cancel: CancelToken) -> Estimate:
         """With the model's own settings, where `wanted` leaves a choice."""
@@ -202,7 +202,7 @@ class Advisor:
 
     def _calibration(self) -> Calibration:
         if self._known is None:
-            stored, machine = self._shelf.settings.get(settings.CALIBRATION), _machine()
+            stored, machine = self._shelf.settings.get(settings.CALIBRATION), machine_name()
             self._known = stored if stored.machine == machine else Calibration(machine)
         return self._known
 
@@ -219,15 +219,19 @@ def recommend(estimates: dict[str, Estimate], total_memory: int) -> catalogue.En
     def runs_at(entry: catalogue.Entry, speed: float) -> bool:
         estimate = estimates[entry.name]
         fits = entry.fits(total_memory) and estimate.plan.fit == "fits"
-        return fits and (estimate.tokens_per_s or 0) >= speed
+        # A model that is split slows sharply when another program takes some of the GPU.
+        margin = 1 if estimate.level == "good" or speed == BEARABLE_SPEED else 2
+        return fits and (estimate.tokens_per_s or 0) >= speed * margin
 
     quick = [entry for entry in real if runs_at(entry, READABLE_SPEED)]
     return quick[-1] if quick else real[0] if runs_at(real[0], BEARABLE_SPEED) else trial
 
 
-def _verdict(plan: Plan, facts: ModelFacts) -> tuple[str, Level]:
+def _verdict(plan: Plan, facts: ModelFacts, speed: float) -> tuple[str, Level]:
     if plan.fit != "fits":
         return ("Too large", "bad") if plan.fit == "too_large" else ("Tight fit", "caution")
+    if speed < BEARABLE_SPEED:
+        return "Fits, but slow", "caution"
     if not plan.gpu_layers:
         return "Fits in memory", "good"
     whole = plan.gpu_layers > len(facts.layers) and not plan.experts_on_cpu
@@ -247,7 +251,7 @@ def _facts_of(path: str) -> ModelFacts | None:
         return None
 
 
-def _machine() -> str:
+def machine_name() -> str:
     import importlib.metadata
 
     version = importlib.metadata.version(_PACKAGES[default_engine()])

@@ -20,6 +20,7 @@ from huggingface_hub.hf_api import RepoFile
 
 from backends.cancel import CancelToken
 from backends.failure import HomespunError
+from desktop.models.login import current_token
 from desktop.models.reference import hub_address
 from desktop.models.variants import ModelFile
 
@@ -75,7 +76,7 @@ def _prepare(request: httpx2.Request) -> None:
 
 
 def _headers(token: str | None = None) -> dict[str, str]:
-    token = token or huggingface_hub.get_token()
+    token = token or current_token()
     return {"User-Agent": "homespun"} | ({"Authorization": f"Bearer {token}"} if token else {})
 
 
@@ -87,7 +88,9 @@ def get(
 
 def list_files(repository: str, revision: str | None, cancel: CancelToken) -> Listing:
     def fetch() -> Listing:
-        api = huggingface_hub.HfApi(endpoint=hub_address(), library_name="homespun")
+        api = huggingface_hub.HfApi(
+            endpoint=hub_address(), library_name="homespun", token=current_token() or False
+        )
         info = api.model_info(repository, revision=revision)
         commit = info.sha or revision or "main"
         files = tuple(

@@ -1,5 +1,6 @@
 """Signing in for gated models. The token is kept where every Hugging Face tool looks for it."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -13,6 +14,14 @@ def token_file() -> Path:
         return Path(chosen).expanduser()
     cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return Path(os.environ.get("HF_HOME") or f"{cache}/huggingface", "token").expanduser()
+
+
+def current_token() -> str | None:
+    """HF_TOKEN, else the saved one."""
+    token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN")
+    with contextlib.suppress(OSError, ValueError):
+        token = token or token_file().read_text(encoding="utf-8-sig")
+    return (token or "").strip() or None
 
 
 def sign_in(token: str, cancel: CancelToken) -> str:

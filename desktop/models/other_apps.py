@@ -84,7 +84,10 @@ def _hugging_face() -> Iterator[Model]:
 
 def _lm_studio() -> Iterator[Model]:
     pointer = _text(Path.home() / ".lmstudio-home-pointer")
-    moved = json.loads(pointer) if re.fullmatch(r'"([^"\\]|\\["\\/])*"', pointer) else pointer
+    try:
+        moved = json.loads(pointer)
+    except (ValueError, RecursionError):
+        moved = pointer.strip('"')
     for home in _folders(moved, Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"):
         chosen = _json(home / "settings.json").get("downloadsFolder")
         for root in _folders(chosen, home / "models"):

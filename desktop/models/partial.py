@@ -1,5 +1,6 @@
 """A file that is arriving in pieces, with a record beside it of how much of each is held."""
 
+import contextlib
 import os
 import re
 import threading
@@ -36,8 +37,9 @@ def bytes_held(folder: Path) -> int:
     for path in folder.rglob("*"):
         if path.suffix == ".part":
             held += sum(record.held) if (record := _read_record(path)) else 0
-        elif path.is_file() and ".part" not in path.suffixes:
-            held += path.stat().st_size
+        elif ".part" not in path.suffixes:
+            with contextlib.suppress(OSError):  # the download may be going on
+                held += path.stat().st_size if path.is_file() else 0
     return held
 
 

@@ -31,25 +31,38 @@ def move_library(shelf: Shelf, chosen: Path, listener: Listener, cancel: CancelT
         folders = library.folders()
         for folder in folders:
             held.enter_context(library.working_in(folder, listener, cancel))
+        # A model that the new folder holds already is never overwritten.
+        moved = [
+            f for f in folders if not (target / f.relative_to(library.root) / MANIFEST).exists()
+        ]
         # Manifests go last, so that a move that is cut off shows no half model.
-        files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+        files = [path for folder in moved for path in folder.rglob("*") if path.is_file()]
         files.sort(key=lambda path: path.name == MANIFEST)
-        total, done = sum(file.stat().st_size for file in files), 0
+        _carry(files, library.root, target, listener, cancel)
+        is_default = target == paths.models().resolve()
+        shelf.settings.set(settings.FOLDER, None if is_default else str(target))
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
+    return target
+
+
+def _carry(
+    files: list[Path], root: Path, target: Path, listener: Listener, cancel: CancelToken
+) -> None:
+    total, done = sum(file.stat().st_size for file in files), 0
+    with contextlib.ExitStack() as undo:
         for file in files:
-            copy = target / file.relative_to(library.root)
+            copy = target / file.relative_to(root)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.unlink(missing_ok=True)
+            undo.callback(copy.unlink, missing_ok=True)
             try:
                 os.link(file, copy)  # instant, on the same disk
             except OSError:
                 require_room(target, total - done)
                 _copy(file, copy, Progress("move", done, total), listener, cancel)
             done += file.stat().st_size
-        is_default = target == paths.models().resolve()
-        shelf.settings.set(settings.FOLDER, None if is_default else str(target))
-        for folder in folders:
-            shutil.rmtree(folder, ignore_errors=True)
-    return target
+        undo.pop_all()
 
 
 def _dedicated(folder: Path) -> Path:

@@ -61,7 +61,7 @@ class Shelf:
         if path.suffix == ".safetensors" or path.name == "config.json":
             path = path.parent
         if not path.is_dir():
-            read_facts(path)
+            read_facts(path := path.with_name(shard_names(path.name)[0]))
         if not (found := list(_linked_models(path))):
             message = f"There is no chat model in {path} that this computer can run."
             remedy = (

@@ -51,7 +51,8 @@ def download(
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise no_room(folder, meter.left) from error
         raise
-    listener(Progress("download", meter.total, meter.total))
+    finally:
+        listener(Progress("download", meter.total - meter.left, meter.total))
 
 
 class _Meter:

@@ -44,9 +44,10 @@ class Notices(Frame):
 
     def __init__(self) -> None:
         super().__init__()
-        self._layout = column(spacing=6, margins=(0, 0, 0, 2))
+        self._layout = column(spacing=6, margins=(0, 6, 0, 6))
         self.setLayout(self._layout)
         self.cards: dict[str, NoticeCard] = {}
+        self.hide()
 
     def post(self, topic: str, content: Failure | str, actions: Sequence[Button] = ()) -> None:
         self.withdraw(topic)
@@ -64,9 +65,11 @@ class Notices(Frame):
         )
         card.top_row.addWidget(dismiss, 0, alignment)
         self._layout.addWidget(card)
+        self.show()
         announce(self, card.text)
 
     def withdraw(self, *topics: str) -> None:
         for topic in topics:
             if card := self.cards.pop(topic, None):
                 discard(card)
+        self.setVisible(bool(self.cards))

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -7,14 +8,16 @@ from hypothesis import strategies as st
 from backends import hardware
 from backends.engines import llama_library
 from backends.events import Device
+from backends.facts import Layer, ModelFacts
 from backends.failure import HomespunError
 from backends.fit import CPU_BATCH, SLOTS, cache_bytes, plan_load
 from backends.hardware import Memory
-from backends.metadata import Layer, ModelFacts
+from backends.requests import LoadOptions, Rates
+from backends.speed import tokens_per_second
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.rig import Rig
 
-GB = 10**9
+GB, AUTO = 10**9, LoadOptions()
 # Llama 3.1 8B at four bits: 131 kB of cache for each token.
 EIGHT_B = ModelFacts(
     "llama", "", 131072, 4096, 128256, (Layer(130_000_000, 4096),) * 32, 700_000_000, None, {}, ()
@@ -27,7 +30,7 @@ def gpu(gigabytes, shared=False):
 
 def test_a_20_gb_cache_on_an_8_gb_machine_is_refused_with_the_numbers():
     with pytest.raises(HomespunError, match=r"21\.5 GB.*163,840.*8\.0 GB.*context of 10,240"):
-        plan_load(EIGHT_B, Memory(8 * GB, 7 * GB), [], 163840)
+        plan_load(EIGHT_B, Memory(8 * GB, 7 * GB), [], LoadOptions(context=163840))
 
 
 @pytest.mark.parametrize(
@@ -43,31 +46,51 @@ def test_a_20_gb_cache_on_an_8_gb_machine_is_refused_with_the_numbers():
     ],
 )
 def test_the_context_and_gpu_layers_suit_the_machine(memory, gpus, context, gpu_layers):
-    plan = plan_load(EIGHT_B, memory, gpus)
+    plan = plan_load(EIGHT_B, memory, gpus, AUTO)
     assert (plan.context, plan.gpu_layers, plan.warnings) == (context, gpu_layers, ())
 
 
 def test_a_tight_fit_loads_with_a_warning_and_no_fit_is_refused():
-    assert "may be slow" in plan_load(EIGHT_B, Memory(8 * GB, 2 * GB), []).warnings[0]
+    assert "may be slow" in plan_load(EIGHT_B, Memory(8 * GB, 2 * GB), [], AUTO).warnings[0]
     with pytest.raises(HomespunError, match="smaller model"):
-        plan_load(EIGHT_B, Memory(4 * GB, 3 * GB), [])
+        plan_load(EIGHT_B, Memory(4 * GB, 3 * GB), [], AUTO)
 
 
 @given(st.integers(6, 64), st.integers(0, 24))
 def test_a_plan_never_needs_more_than_is_free(memory, video):
-    plan = plan_load(EIGHT_B, Memory(memory * GB, memory * GB), gpu(video))
+    plan = plan_load(EIGHT_B, Memory(memory * GB, memory * GB), gpu(video), AUTO)
     cache = cache_bytes(EIGHT_B.layers, plan.context, plan.slots)
     assert EIGHT_B.weight_bytes + cache <= (memory + video) * GB
     assert max(0, plan.gpu_layers - 1) * (130_000_000 + cache / 32) <= video * GB
 
 
+def test_experts_leave_a_small_gpu_first_and_only_those_in_use_cost_time():
+    layers = (Layer(400_000_000, 2048, expert_bytes=380_000_000),) * 48
+    facts = replace(EIGHT_B, layers=layers, expert_share=1 / 16, formats={"q": 1})
+    memory = Memory(32 * GB, 28 * GB)
+    plan = plan_load(facts, memory, gpu(8), AUTO)
+    assert (plan.experts_on_cpu, plan.gpu_layers, plan.usage.on_gpu < 8 * GB) == (True, 49, True)
+    assert not plan_load(facts, memory, gpu(32), AUTO).experts_on_cpu
+    assert plan_load(facts, memory, gpu(8), LoadOptions(experts_on_cpu=False)).gpu_layers < 20
+    cpu, card = Rates({"q": 1 / (40 * GB)}, 0, 0), Rates({"q": 1 / (400 * GB)}, 0, 0)
+    seconds = 48 * 0.38 / 16 / 40 + (48 * 0.02 + 0.7) / 400
+    assert tokens_per_second(facts, plan, cpu, card, 0) == pytest.approx(1 / seconds)
+
+
+@pytest.mark.parametrize(
+    ("context", "cache_type"), [(512, None), (8192, None), (8192, "q8_0"), (2048, "q4_0")]
+)
 @pytest.mark.parametrize("name", ["hybrid", "window", "grouped"])
-def test_the_cache_estimate_is_what_llama_cpp_allocates(name, smollm_gguf, monkeypatch):
+def test_the_cache_estimate_is_what_llama_cpp_allocates(
+    name, context, cache_type, smollm_gguf, monkeypatch
+):
     path = {"hybrid": HYBRID_GGUF, "window": WINDOW_GGUF}.get(name) or smollm_gguf("Q8_0")
     monkeypatch.setattr(llama_library, "log", [])
-    with Rig(path, "llama.cpp", context=8192, device="cpu") as rig:
+    with Rig(path, "llama.cpp", context=context, cache_type=cache_type, device="cpu") as rig:
         logged = re.findall(r"(?:KV|RS) buffer size = +([\d.]+)", "".join(llama_library.log))
-        estimate = cache_bytes(rig.engine.facts.layers, 8192, SLOTS, CPU_BATCH) / 2**20
+        estimate = (
+            cache_bytes(rig.engine.facts.layers, context, SLOTS, CPU_BATCH, cache_type) / 2**20
+        )
     assert estimate == pytest.approx(sum(map(float, logged)), abs=0.02)
 
 

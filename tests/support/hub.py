@@ -4,22 +4,38 @@ import hashlib
 import json
 import re
 import threading
+import time
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+TOKEN = "hf_accepted"
 _PAGE = 3
+_BLOCK = 1 << 20
 _LFS = (".gguf", ".safetensors")
 
 
+@lru_cache(maxsize=16)
+def _digest(kind, data):
+    return hashlib.new(
+        kind, b"blob %d\0" % len(data) + data if kind == "sha1" else data
+    ).hexdigest()
+
+
 def commit_of(files):
-    return hashlib.sha1(b"".join(files.values())).hexdigest()
+    return hashlib.sha1(
+        "".join(_digest("sha1", data) for data in files.values()).encode()
+    ).hexdigest()
 
 
 class Hub:
     def __init__(self, tls=None):
         self.repositories = {}
         self.refusals = {}  # repository: (status, error code)
+        self.details = {}  # repository: what search says of it
+        self.search_is_down = False
         self.gated = set()
+        self.bytes_per_s = None  # for each connection
         self.requests = []  # (path, headers)
         self.sent = {}  # file: bytes of it served
         self.replacements = {}  # file: (content type, body)
@@ -28,6 +44,7 @@ class Hub:
         self.stall_at = None
         self.ignores_range = False
         self.redirects_to = None
+        self.counting = threading.Lock()
         self.stalled, self.resume = threading.Event(), threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
@@ -60,7 +77,12 @@ class _Handler(BaseHTTPRequestHandler):
         api = re.fullmatch(r"/api/models/([^/]+/[^/]+)(?:/(revision|tree)/[^/]+)?", url.path)
         file = re.fullmatch(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", url.path)
         repository = (api or file or [None, None])[1]
-        if repository in hub.refusals:
+        if url.path == "/api/models":
+            self._search(hub, url)
+        elif url.path == "/api/whoami-v2":
+            known = self.headers["Authorization"] == f"Bearer {TOKEN}"
+            self._json({"name": "tester"}) if known else self._send(401, {})
+        elif repository in hub.refusals:
             status, code = hub.refusals[repository]
             self._send(status, headers={"X-Error-Code": code} if code else {})
         elif repository not in hub.repositories:
@@ -70,15 +92,32 @@ class _Handler(BaseHTTPRequestHandler):
         elif api[2] == "tree":
             self._tree(hub, repository, url)
         else:
-            self._json({"id": repository, "sha": commit_of(hub.repositories[repository])})
+            commit, is_gated = commit_of(hub.repositories[repository]), repository in hub.gated
+            self._json(
+                {"id": repository, "sha": commit, "tags": ["license:mit"], "gated": is_gated}
+            )
+
+    do_HEAD = do_GET  # noqa: N815
+
+    def _search(self, hub, url):
+        if hub.search_is_down:
+            return self._send(503, {})
+        query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        hits = [
+            {"id": name, "downloads": 0, "likes": 0} | hub.details.get(name, {})
+            for name, files in hub.repositories.items()
+            if query.get("search", "").lower() in name.lower()
+            if any(file.endswith(".gguf") for file in files) == (query["filter"] == "gguf")
+        ]
+        return self._page(sorted(hits, key=lambda hit: -hit.get(query["sort"], 0)), url)
 
     def _tree(self, hub, repository, url):
         entries = []
         for path, data in hub.repositories[repository].items():
-            blob = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+            blob = _digest("sha1", data)
             entries.append({"type": "file", "path": path, "size": len(data), "oid": blob})
             if path.endswith(_LFS):
-                sha256 = hashlib.sha256(data).hexdigest()
+                sha256 = _digest("sha256", data)
                 entries[-1]["lfs"] = {"oid": sha256, "size": len(data), "pointerSize": 134}
         self._page(entries, url)
 
@@ -93,9 +132,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _file(self, hub, repository, revision, name):
         files = hub.repositories[repository]
-        if repository in hub.gated:
+        if repository in hub.gated and self.headers["Authorization"] != f"Bearer {TOKEN}":
             return self._send(403, headers={"X-Error-Code": "GatedRepo"})
-        if revision != commit_of(files) or name not in files:
+        if revision not in ("main", commit_of(files)) or name not in files:
             return self._send(404, headers={"X-Error-Code": "EntryNotFound"})
         if hub.redirects_to:
             return self._send(302, headers={"Location": hub.redirects_to + self.path})
@@ -104,12 +143,16 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(429, headers={"Retry-After": "0"})
 
         kind, data = hub.replacements.get(name, ("application/octet-stream", files[name]))
-        start, end, headers = 0, len(data), {"Content-Type": kind}
+        etag = _digest("sha256", files[name])
+        headers = {"Content-Type": kind, "ETag": f'"{etag}"', "X-Repo-Commit": commit_of(files)}
+        start, end, data = 0, len(data), memoryview(data)
         wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if partial := wanted and not hub.ignores_range:
             start, end = int(wanted[1]), min(end, int(wanted[2] or end) + 1)
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(data)}"
         self._send(206 if partial else 200, headers=headers, length=end - start)
+        if self.command == "HEAD":
+            return None
         if hub.drop_after and end - start > hub.drop_after:
             end, self.close_connection = start + hub.drop_after, True
         if hub.stall_at and start <= hub.stall_at < end and not hub.resume.is_set():
@@ -120,8 +163,13 @@ class _Handler(BaseHTTPRequestHandler):
         return self._write(hub, name, data[start:end])
 
     def _write(self, hub, name, data):
-        hub.sent[name] = hub.sent.get(name, 0) + len(data)
-        self.wfile.write(data)
+        for start in range(0, len(data), _BLOCK):
+            block = data[start : start + _BLOCK]
+            with hub.counting:
+                hub.sent[name] = hub.sent.get(name, 0) + len(block)
+            self.wfile.write(block)
+            if hub.bytes_per_s:
+                time.sleep(len(block) / hub.bytes_per_s)
 
     def _json(self, value, headers=None):
         body = json.dumps(value).encode()

@@ -46,6 +46,7 @@ class Downloads(QObject):
     changed = Signal()
     progressed = Signal(object)
     noticed = Signal(object)
+    resumed = Signal(object)
     halted = Signal(object)  # paused by a failure that the person can mend
     finished = Signal(object, object)  # the download, and its model
     dropped = Signal(object, object)  # the download, and its failure if it was not cancelled
@@ -88,6 +89,7 @@ class Downloads(QObject):
         if download.state != "running" and download in self.queue:
             download.failure = None
             self._set(download, "queued")
+            self.resumed.emit(download)
 
     def cancel(self, download: Download) -> None:
         """What has arrived is deleted a little later, so that a slip can be undone."""

@@ -54,10 +54,10 @@ class Machine(QObject):
 
     @property
     def summary(self) -> str:
-        gpus = [gpu.name if gpu.shared else f"GPU {gpu.total / 2**30:.0f} GB" for gpu in self.gpus]
+        gpus = [gpu.name if gpu.shared else f"GPU {size_text(gpu.total)}" for gpu in self.gpus]
         root = self._shelf.library.root
         free = shutil.disk_usage(next((f for f in (root, *root.parents) if f.exists()), ".")).free
-        memory = f"RAM {hardware.memory().total / 2**30:.0f} GB"
+        memory = f"{size_text(hardware.memory().available)} of memory free"
         return " · ".join([*gpus, memory, f"{size_text(free)} free on disk"])
 
     def _found(self, findings: _Findings) -> None:

@@ -37,6 +37,7 @@ class ModelManager(QObject):
         self._removals: dict[str, Callable[[], object]] = {}
         self.downloads.finished.connect(self._downloaded)
         self.downloads.dropped.connect(self._dropped)
+        self.downloads.resumed.connect(self._resumed)
         self.downloads.halted.connect(self._halted)
         self.downloads.noticed.connect(self._tell)
         self.session.became_ready.connect(self._list_loaded)
@@ -123,6 +124,11 @@ class ModelManager(QObject):
         if not self.session.take_download(download, failure) and failure:
             again = Button("Try again", partial(self.download, download.choice))
             self.notices.post("download", failure, [again])
+
+    def _resumed(self, download: Download) -> None:
+        self.notices.withdraw("download")
+        if self.session.choice is None:
+            self.session.select(download.choice)
 
     def _halted(self, download: Download) -> None:
         resume = Button("Resume", partial(self.downloads.resume, download), name="Resume now")

@@ -4,6 +4,7 @@ from PySide6.QtWidgets import QWidget
 
 from backends.events import Progress
 from desktop.models.catalogue import friendly_title
+from desktop.models.variants import quantisation_in
 from desktop.progress_text import STAGE_NAMES, progress_figures
 from desktop.ui.models.downloads import Download, Downloads
 from desktop.ui.models.manager import ModelManager
@@ -54,7 +55,7 @@ class DownloadRow(ProgressRow):
 
     def refresh(self) -> None:
         download, state = self._download, self._download.state
-        label = download.name.partition(":")[2]
+        label = quantisation_in(download.name or download.choice.text)
         subject = " · ".join(filter(None, [friendly_title(download.choice.text), label]))
         self._pause.setVisible(state in ("running", "queued"))
         self._resume.setVisible(state in ("paused", "retrying"))

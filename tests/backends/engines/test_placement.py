@@ -1,7 +1,7 @@
 import pytest
 
-from backends.engines.placement import choose_gpus
 from backends.events import Device, Notice
+from backends.fit import choose_gpus
 from tests.support.rig import Rig
 
 CUDA = Device("cuda", "RTX", 8, 8, shared=False)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import homespun, homespun_json
+from tests.support.cli import homespun, homespun_json, start, wait_until
 from tests.support.data import WINDOW_GGUF
+from tests.support.hub import TOKEN
 
 linux_only = pytest.mark.skipif(
     sys.platform != "linux", reason="other systems always have a display"
@@ -24,6 +25,66 @@ def test_pull_list_and_remove(hub):
     homespun("rm", "org/tiny:F16")
     assert [Path(model["path"]).exists() for model in pulled] == [False, True]
     assert "org/tiny:Q8_0  1.2 MB" in homespun("models").stdout
+
+
+def test_search_info_and_recommend(hub, calibrated):
+    hub.repositories["org/tiny"] = {"a-F16.gguf": WINDOW_GGUF.read_bytes(), "README.md": b"# Tiny"}
+    assert homespun_json("search", "tin") == [{"name": "org/tiny", "downloads": 0, "likes": 0}]
+    page = homespun_json("info", "org/tiny", "--context", 1024)
+    (version,) = page["versions"]
+    assert (page["architecture"], page["card"], version["name"]) == (
+        "gemma3",
+        "# Tiny",
+        "org/tiny:F16",
+    )
+    assert (version["supported"], version["fit"], version["context"]) == (True, "fits", 1024)
+    assert (
+        homespun_json("info", WINDOW_GGUF, "--context", 1024)["versions"][0]["memory"]["total"]
+        == version["memory"]["total"]
+    )
+    assert "Fits" in homespun("info", "org/tiny").stdout
+    assert sum(entry["recommended"] for entry in homespun_json("recommend")) == 1
+    assert homespun_json("models") == []
+
+
+def test_unfinished_downloads_are_listed_and_resumed(hub):
+    hub.repositories["org/tiny"], hub.stall_at = {"a-F16.gguf": WINDOW_GGUF.read_bytes()}, 500_000
+    with start("pull", "org/tiny") as pull:
+        wait_until(
+            lambda: homespun_json("downloads") == [{"name": "org/tiny:F16", "downloaded": 500_000}]
+        )
+        pull.kill()
+    hub.stall_at = None
+    assert homespun_json("pull", "--resume")["name"] == "org/tiny:F16"
+    assert homespun_json("downloads") == []
+
+
+def test_a_models_settings_are_kept_and_flags_go_over_them():
+    homespun("add", WINDOW_GGUF)
+    homespun("settings", WINDOW_GGUF, "--context", 256)
+    kept = homespun_json("settings", WINDOW_GGUF, "--threads", 1)
+    assert (kept["context"], kept["threads"], kept["cache_type"]) == (256, 1, None)
+    assert homespun_json("run", WINDOW_GGUF, "say a")["context"] == 256
+    assert homespun_json("run", WINDOW_GGUF, "say a", "--context", 512)["context"] == 512
+    assert homespun_json("settings", WINDOW_GGUF, "--reset")["context"] is None
+    assert homespun_json("models")[0]["last_used"] > "2026"
+
+
+def test_config_and_login(hub, tmp_path):
+    changed = homespun_json("config", "--models-folder", tmp_path / "big", "--unload-after", 0)
+    assert (
+        changed
+        == homespun_json("config")
+        == {"models_folder": str(tmp_path / "big"), "unload_after": 0, "mirror": None}
+    )
+    assert "starts with https://" in homespun("config", "--mirror", "nonsense", status=2).stderr
+    assert homespun_json("login", given=f"{TOKEN}\r\n".encode()) == {"name": "tester"}
+    assert (tmp_path / "hf/token").read_text() == TOKEN
+
+
+def test_a_model_runs_where_nothing_can_be_saved(home):
+    home.write_text("a file, where the folder should be")
+    assert homespun("run", WINDOW_GGUF, "say otter", "--temp=0").stdout == "otter\n"
 
 
 def test_rm_never_deletes_a_file_given_by_path(tmp_path):

@@ -18,7 +18,7 @@ def saved_texts(title):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_json_has_every_promised_key(engine, home):
+def test_json_has_every_promised_key(engine):
     model = HYBRID if engine == "mlx" else HYBRID_GGUF
     flags = ("--engine", engine, "--device", "cpu", "--temp", "0", "--seed", 2**70)
     result = homespun_json("run", model, "say 東京", *flags)
@@ -36,7 +36,7 @@ def test_json_has_every_promised_key(engine, home):
     assert {type(token) for token in result["tokens"] + result["prompt_tokens"]} == {int}
     assert 385 not in result["tokens"]
     assert all(result["timings"][key] > 0 for key in ("load_s", "first_token_s", "tokens_per_s"))
-    assert not home.exists()  # without --chat nothing is saved
+    assert homespun_json("chats", "list") == []  # without --chat nothing is saved
 
 
 def test_only_the_answer_goes_to_standard_output():

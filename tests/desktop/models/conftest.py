@@ -1,9 +1,8 @@
 import pytest
 
 from backends.cancel import CancelToken
-from desktop import paths
 from desktop.models import transfer
-from desktop.models.library import Library
+from desktop.models.model import ModelChoice
 from desktop.models.obtain import obtain
 
 
@@ -13,8 +12,8 @@ def quick_retries(monkeypatch):
 
 
 @pytest.fixture
-def library():
-    return Library(paths.models())
+def library(shelf):
+    return shelf.library
 
 
 @pytest.fixture
@@ -23,8 +22,8 @@ def events():
 
 
 @pytest.fixture
-def get(library, events):
+def get(shelf, events):
     def obtained(text, engine="llama.cpp", cancel=None):
-        return obtain(str(text), engine, library, events.append, cancel or CancelToken())
+        return obtain(ModelChoice(str(text), engine), shelf, events.append, cancel or CancelToken())
 
     return obtained

@@ -1,3 +1,4 @@
+import errno
 import shutil
 import socket
 import socketserver
@@ -7,14 +8,16 @@ from pathlib import Path
 
 import pytest
 import trustme
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from backends.cancel import CancelToken
 from backends.events import Progress
 from backends.failure import Cancelled, HomespunError
-from desktop.models import disk
+from desktop.models import disk, login, partial, preflight
 from tests.support.cli import start, wait_until
 from tests.support.data import PROJECTOR, WINDOW_GGUF, split_gguf
-from tests.support.hub import Hub
+from tests.support.hub import TOKEN, Hub
 
 NAME, DATA = "tiny-F16.gguf", WINDOW_GGUF.read_bytes()
 
@@ -28,6 +31,10 @@ def hub(hub):
 def stored(library):
     files = [path for path in library.root.rglob("*") if path.is_file()]
     return sorted(path.name for path in files if path.suffix != ".lock")
+
+
+def held_in(library):
+    return sum(map(partial.bytes_held, library.unfinished().values()))
 
 
 def notes(events):
@@ -47,9 +54,9 @@ def test_a_model_is_fetched_once_and_then_needs_no_network(hub, get, library, ev
 def test_after_a_kill_only_the_rest_is_fetched(hub, get, library):
     hub.stall_at = len(DATA) * 6 // 10
     with start("pull", "org/tiny") as pull:
-        wait_until(lambda: any(p.stat().st_size > 600_000 for p in library.root.rglob("*.part")))
+        wait_until(lambda: held_in(library) > 600_000)
         pull.kill()
-    held = next(library.root.rglob("*.part")).stat().st_size
+    held = held_in(library)
     assert library.models() == []
     hub.stall_at, hub.sent = None, {}
     assert Path(get("org/tiny").path).read_bytes() == DATA
@@ -61,7 +68,7 @@ def test_cancel_breaks_off_a_stalled_transfer_and_a_new_version_starts_afresh(hu
     hub.stall_at, cancel = 500_000, CancelToken()
 
     def cancel_once_stalled():
-        wait_until(lambda: any(p.stat().st_size > 400_000 for p in library.root.rglob("*.part")))
+        wait_until(lambda: held_in(library) > 400_000)
         cancel.cancel()
 
     threading.Thread(target=cancel_once_stalled).start()
@@ -108,6 +115,76 @@ def test_a_server_that_ignores_range_still_gives_the_right_file(hub, get):
     with pytest.raises(HomespunError, match="carry on where it stopped"):
         get("org/tiny")
     hub.drop_after = None
+    assert Path(get("org/tiny").path).read_bytes() == DATA
+
+
+def test_a_large_file_comes_over_several_connections_and_each_piece_resumes(
+    hub, get, library, monkeypatch
+):
+    monkeypatch.setattr(partial, "SMALLEST_PIECE", 100_000)
+    hub.stall_at, cancel = 150_000, CancelToken()
+
+    def cancel_once_the_later_pieces_are_in():
+        wait_until(lambda: held_in(library) == len(DATA) - 50_000)
+        cancel.cancel()
+
+    threading.Thread(target=cancel_once_the_later_pieces_are_in).start()
+    with pytest.raises(Cancelled):
+        get("org/tiny", cancel=cancel)
+    hub.stall_at, hub.sent = None, {}
+    assert Path(get("org/tiny").path).read_bytes() == DATA
+    assert hub.sent == {NAME: 50_000}
+
+
+@given(st.integers(20_000, 400_000), st.integers(30_000, 500_000), st.integers(0, 2))
+@settings(max_examples=8)
+def test_any_pieces_and_faults_give_the_same_file(
+    hub, get, library, monkeypatch, piece, drop, busy
+):
+    monkeypatch.setattr(partial, "SMALLEST_PIECE", piece)
+    hub.drop_after, hub.busy_replies, hub.sent = drop, busy, {}
+    assert Path(get("org/tiny").path).read_bytes() == DATA
+    assert hub.sent == {NAME: len(DATA)}
+    library.remove("org/tiny")
+
+
+def test_a_disk_that_fills_on_the_way_keeps_what_has_arrived(hub, get, library, monkeypatch):
+    note_written = partial.PartialFile.note_written
+
+    def fill_up(self, start, end):
+        note_written(self, start, end)
+        if 300_000 < end < 700_000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    hub.drop_after = 200_000
+    with monkeypatch.context() as patch, pytest.raises(HomespunError, match=r"too full.*needs"):
+        patch.setattr(partial.PartialFile, "note_written", fill_up)
+        get("org/tiny")
+    held, hub.sent = held_in(library), {}
+    assert Path(get("org/tiny").path).read_bytes() == DATA
+    assert 300_000 < held == len(DATA) - hub.sent[NAME]
+
+
+def test_an_architecture_that_the_engine_lacks_is_refused_before_the_transfer(
+    hub, get, library, monkeypatch
+):
+    monkeypatch.setattr(preflight, "WORTH_CHECKING", 0)
+    hub.repositories["org/future"] = {NAME: DATA.replace(b"gemma3", b"gemma9")}
+    with pytest.raises(HomespunError, match=r"not downloaded.*\(gemma9\)"):
+        get("org/future")
+    assert (hub.sent[NAME] < len(DATA) / 3, stored(library)) == (True, [])
+    assert Path(get("org/tiny").path).read_bytes() == DATA
+
+
+def test_a_mirror_and_a_saved_token_open_a_gated_model(hub, get, shelf, monkeypatch):
+    hub.gated.add("org/tiny")
+    shelf.set_mirror(hub.address)
+    monkeypatch.delenv("HF_ENDPOINT")
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(HomespunError, match="does not accept"):
+        login.sign_in("hf_wrong", CancelToken())
+    assert not login.token_file().exists()
+    assert login.sign_in(f" {TOKEN}\n", CancelToken()) == "tester"
     assert Path(get("org/tiny").path).read_bytes() == DATA
 
 

@@ -1,31 +1,16 @@
-import hashlib
-import os
-import shutil
 from pathlib import Path
 
 import pytest
 
-from backends.events import Device, Notice
+from backends.events import Notice
 from backends.failure import HomespunError
-from desktop.models import catalogue, repository
+from desktop.models import repository
 from desktop.models.reference import RepositoryReference, parse_repository
 from desktop.models.variants import ModelFile, gguf_variants, pick
 from tests.support.data import HYBRID_GGUF, WINDOW, WINDOW_GGUF, edit_json, files_of, random_model
+from tests.support.other_apps import cache_snapshot
 
 DATA = WINDOW_GGUF.read_bytes()
-
-
-def cache_snapshot(name, files):
-    """Lay files out as the hub client does: blobs, and a snapshot of links to them."""
-    root = Path(os.environ["HF_HOME"], "hub", f"models--{name.replace('/', '--')}")
-    for folder in ("blobs", "refs", "snapshots/abc"):
-        (root / folder).mkdir(parents=True)
-    (root / "refs/main").write_text("abc")
-    for file, data in files.items():
-        blob = hashlib.sha256(data).hexdigest()
-        (root / "blobs" / blob).write_bytes(data)
-        (root / "snapshots/abc" / file).symlink_to(f"../../blobs/{blob}")
-    return root / "snapshots/abc"
 
 
 @pytest.mark.parametrize(
@@ -142,27 +127,3 @@ def test_a_withdrawn_catalogue_file_gives_way_to_the_next(hub, get, events):
     assert (
         Notice("unsloth/Qwen3.5-2B-GGUF no longer has Q4_K_M, so Q4_0 is used instead.") in events
     )
-
-
-def test_the_library_can_be_moved(hub, get, library, tmp_path):
-    hub.repositories["org/tiny"] = {"m-F16.gguf": DATA}
-    get("org/tiny")
-    library.root = Path(shutil.move(library.root, tmp_path / "moved"))
-    assert Path(library.models()[0].path).read_bytes() == DATA
-
-
-@pytest.mark.parametrize(
-    ("memory", "threads", "video", "name"),
-    [
-        (2, 2, 0, "smollm2-135m"),
-        (3.8, 4, 0, "qwen3.5-2b"),
-        (24, 2, 0, "qwen3.5-2b"),
-        (15.5, 8, 0, "qwen3.5-4b"),
-        (31, 8, 0, "gemma-4-26b"),
-        (16, 8, 8, "qwen3.5-9b"),
-        (32, 8, 24, "qwen3.8-27b"),
-    ],
-)
-def test_the_recommendation_fits_and_is_quick(memory, threads, video, name):
-    gpus = [Device("cuda", "GPU", 0, video << 30, shared=False)]
-    assert catalogue.recommend(int(memory * 2**30), threads, gpus).name == name

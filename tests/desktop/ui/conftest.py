@@ -2,7 +2,7 @@
 
 import pytest
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtWidgets import QApplication, QMenu, QWidget
+from PySide6.QtWidgets import QApplication, QLabel, QMenu, QWidget
 
 from desktop.models.model import ModelChoice
 from desktop.ui.chat.message_views import ReplyView
@@ -22,10 +22,7 @@ class Person:
         self.window.resize(1280, 800)
         self.window.show()
         self.window.activateWindow()
-        if model:
-            self.window.models.select(ModelChoice(str(model), engine))
-        else:
-            self.window.models.resume()
+        self.window.manager.start(ModelChoice(str(model), engine) if model else None)
         self.qtbot.wait(1)
         return self.window
 
@@ -37,7 +34,7 @@ class Person:
             self.window = None
 
     def wait(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=90_000)
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
 
     def settle(self):
         self.wait(lambda: self.window.worker.idle)
@@ -48,7 +45,7 @@ class Person:
         return [each for each in widgets if each.accessibleName() == name and each.isVisible()]
 
     def find(self, name):
-        self.qtbot.waitUntil(lambda: bool(self.all(name)))
+        self.qtbot.waitUntil(lambda: bool(self.all(name)), timeout=30_000)
         return self.all(name)[-1]
 
     def click(self, name):
@@ -108,6 +105,14 @@ class Person:
     def saved(self):
         return self.window.chats.branch(self.window.chats.get(self.window.chat.chat_id))
 
+    def sees(self, text):
+        labels = self.window.findChildren(QLabel)
+        return any(text in label.text() and label.isVisible() for label in labels)
+
+    def download_row(self, index=0):
+        self.wait(lambda: len(self.window.manager.downloads.queue) > index)
+        return self.window.progress.rows[self.window.manager.downloads.queue[index]]
+
     def cards(self):
         return [
             card.text
@@ -117,7 +122,7 @@ class Person:
 
 
 @pytest.fixture
-def person(qtbot):
+def person(qtbot, calibrated):
     somebody = Person(qtbot)
     yield somebody
     somebody.quit()

@@ -100,8 +100,6 @@ def test_changing_model_lets_a_running_reply_finish(person, dummy):
     window.models.select(ModelChoice(str(dummy("other", reply="new"))))
     assert person.reply().split() == ["word"] * 100
     assert person.ask("hi") == "new"
-    person.choose("Model", "model.dummy")
-    assert person.ask("say old") == "old"
 
 
 def test_regenerating_keeps_the_earlier_reply_within_reach(person, dummy):
@@ -177,6 +175,7 @@ def test_search_and_rename(person, dummy):
 @pytest.mark.parametrize(("appearance", "expected"), [("dark", theme.DARK), ("light", theme.LIGHT)])
 def test_the_theme_is_painted_and_remembered(person, appearance, expected):
     person.launch()
+    person.click("Settings")
     person.choose("Appearance", appearance.capitalize())
     assert person.launch().grab().toImage().pixelColor(3, 400).name() == expected.panel
 

@@ -3,7 +3,7 @@
 import pytest
 from PySide6.QtCore import QLocale, Qt
 
-from desktop.models import catalogue, model
+from desktop.models import advisor, catalogue, model
 from tests.support.data import HYBRID_GGUF, WINDOW, WINDOW_GGUF, needs_mlx
 
 GENTLE = {"Temperature": 100, "Top-p": 100, "Min-p": 0, "Top-k": 0}
@@ -12,12 +12,12 @@ MOVED = {"Temperature": 20, "Top-p": 20, "Min-p": 60, "Top-k": 2}
 
 def test_pick_download_and_get_a_reply(person, hub, monkeypatch):
     monkeypatch.setattr(model, "is_apple_silicon", lambda: False)
-    monkeypatch.setattr(catalogue, "recommend", lambda *_: catalogue.named("qwen3.5-4b"))
+    monkeypatch.setattr(advisor, "recommend", lambda *_: catalogue.named("qwen3.5-4b"))
     hub.repositories["unsloth/Qwen3.5-4B-GGUF"] = {"q-Q4_K_M.gguf": HYBRID_GGUF.read_bytes()}
     hub.drop_after = hub.stall_at = 700_000
     window = person.launch()
     person.click("Download Qwen3.5 4B")
-    person.wait(lambda: "of 1.4 MB" in window.progress.figures.text())
+    person.wait(lambda: "of 1.4 MB" in person.download_row().figures.text())
     person.send("say Grüße")
     assert "Waiting for the model" in person.last.status.text()
     assert (window.progress.isVisible(), person.shown()) == (True, ["say Grüße", ""])
@@ -40,18 +40,22 @@ def test_a_message_sent_with_no_model_waits_for_a_pasted_one(person, hub):
     hub.repositories["org/tiny"] = {"m-F16.gguf": WINDOW_GGUF.read_bytes()}
     person.launch()
     person.send("say lamp")
-    person.fill("Hugging Face repository or link", f"{hub.address}/org/tiny")
+    person.fill("Search Hugging Face", f"{hub.address}/org/tiny")
+    person.click("Download F16")
     assert person.reply() == "lamp"
 
 
-def test_a_download_can_be_cancelled(person, hub):
-    hub.repositories["org/tiny"], hub.stall_at = {"m-F16.gguf": WINDOW_GGUF.read_bytes()}, 9999
-    window = person.launch("org/tiny")
-    person.wait(hub.stalled.is_set)
-    person.click("Cancel getting the model")
-    person.settle()
-    assert (window.progress.isVisible(), person.cards()) == (False, [])
-    assert person.launch().models.choice is None
+def test_a_recommendation_that_cannot_be_reached_gives_way_to_the_next(person, hub, monkeypatch):
+    monkeypatch.setattr(model, "is_apple_silicon", lambda: False)
+    monkeypatch.setattr(advisor, "recommend", lambda *_: catalogue.named("qwen3.5-4b"))
+    hub.repositories["unsloth/Qwen3.5-2B-GGUF"] = {"q-Q4_K_M.gguf": HYBRID_GGUF.read_bytes()}
+    person.launch()
+    person.find("Download Qwen3.5 4B")
+    assert person.sees("2.7 GB · about 3 words a second")
+    person.click("Download Qwen3.5 4B")
+    person.send("say otter")
+    person.click("Get Qwen3.5 2B")
+    assert person.reply() == "otter"
 
 
 def test_each_slider_changes_a_seeded_reply_and_survives_a_relaunch(person, smollm_gguf):

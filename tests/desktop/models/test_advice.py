@@ -1,0 +1,178 @@
+"""What is known before a download: search, a model's page, and its estimates."""
+
+import struct
+from dataclasses import replace
+
+import msgspec
+import pytest
+
+from backends import hardware
+from backends.cancel import CancelToken
+from backends.events import Device
+from backends.failure import HomespunError
+from backends.hardware import Memory
+from backends.metadata import read_facts
+from backends.requests import LoadOptions, Rates
+from desktop.host import Host
+from desktop.models import advisor, model
+from desktop.models.advisor import Advisor
+from desktop.models.model import ModelChoice
+from desktop.models.overview import overview_of
+from desktop.models.search import next_page, search
+from desktop.models.settings import CALIBRATION, USES
+from tests.support.data import (
+    ENGINES,
+    HYBRID,
+    HYBRID_GGUF,
+    WINDOW,
+    WINDOW_GGUF,
+    files_of,
+    random_model,
+    split_gguf,
+)
+
+DATA, NEVER = HYBRID_GGUF.read_bytes(), CancelToken()
+CARD = b"---\r\na: b\r\n---\r\n<div>\r\n    <b>Tiny</b> <img src=x>\r\n</div>\r\n\r\nUse `<think>`."
+
+
+@pytest.fixture(autouse=True)
+def on_llama_cpp(monkeypatch):
+    monkeypatch.setattr(model, "is_apple_silicon", lambda: False)
+
+
+def test_search_is_paged_sorted_and_kept_to_chat_models_that_run_here(hub):
+    for n in range(5):
+        hub.repositories[f"org/otter-{n}"] = {"m.gguf": b""}
+        hub.details[f"org/otter-{n}"] = {"downloads": n, "likes": -n}
+    hub.details["org/otter-1"]["pipeline_tag"] = "text-to-image"
+    hub.repositories |= {"org/otter-torch": {"model.bin": b""}, "org/lamp": {"m.gguf": b""}}
+    first = search("otter", "downloads", NEVER)
+    second = next_page(first, NEVER)
+    assert [[hit.id[-1] for hit in page.hits] for page in (first, second)] == [list("432"), ["0"]]
+    assert (second.following, search("otter", "likes", NEVER).hits[0].id) == ((), "org/otter-0")
+    hub.search_is_down = True
+    with pytest.raises(HomespunError, match="pasted links or ids do not need it"):
+        search("otter", "likes", NEVER)
+
+
+@pytest.mark.parametrize("ignores_range", [False, True])
+def test_a_page_is_made_from_the_start_of_one_file(hub, shelf, tmp_path, ignores_range):
+    shards = {
+        f"F16/{path.name}": path.read_bytes() for path in split_gguf(HYBRID_GGUF, tmp_path, 3)
+    }
+    others = {
+        "m-Q4_K_M.gguf": DATA,
+        "mmproj-F16.gguf": b"x",
+        "mtp-m-Q4_0.gguf": b"x",
+        "README.md": CARD,
+    }
+    hub.repositories["org/m"], hub.ignores_range = shards | others, ignores_range
+    page = overview_of(ModelChoice("org/m"), shelf, NEVER)
+    assert page.facts == read_facts(HYBRID_GGUF)
+    assert [(o.label, o.files, o.is_default) for o in page.offers] == [
+        ("Q4_K_M", 1, True),
+        ("F16", 3, False),
+    ]
+    assert page.offers[1].download_size == sum(map(len, shards.values()))
+    assert (page.licence, page.companions) == ("mit", ["mmproj-F16.gguf", "mtp-m-Q4_0.gguf"])
+    assert (page.abilities[0], page.abilities[-1], page.card) == (
+        "reasoning",
+        "images",
+        "Tiny \n\n\nUse `<think>`.",
+    )
+    assert set(hub.sent) == {"README.md", "m-Q4_K_M.gguf"}
+    assert ignores_range or hub.sent["m-Q4_K_M.gguf"] <= 256 << 10
+
+
+def test_safetensors_are_described_as_each_engine_would_take_them(hub, shelf, tmp_path):
+    hub.repositories = {
+        "org/llama": files_of(random_model(tmp_path / "m")),
+        "org/hybrid": files_of(HYBRID),
+    }
+    offers = overview_of(ModelChoice("org/llama"), shelf, NEVER).offers
+    assert [offer.choice.text for offer in offers] == [
+        f"org/llama:{q}" for q in ("Q8_0", "Q4_K_M", "F16")
+    ]
+    assert (
+        "cannot be converted"
+        in overview_of(ModelChoice("org/hybrid"), shelf, NEVER).problem.message
+    )
+    assert overview_of(ModelChoice("org/hybrid", "mlx"), shelf, NEVER).facts == read_facts(HYBRID)
+
+
+def test_an_absurd_header_on_the_hub_is_refused_after_one_request(hub, shelf):
+    hub.repositories["org/m"] = {"m.gguf": b"GGUF" + struct.pack("<IQQQ", 3, 1, 1, 2**40) + DATA}
+    page = overview_of(ModelChoice("org/m"), shelf, NEVER)
+    assert (page.offers, hub.sent) == ([], {"m.gguf": 256 << 10})
+    assert "org/m/m.gguf has a damaged header" in page.problem.message
+
+
+def test_a_gated_model_still_lists_its_versions(hub, shelf):
+    hub.repositories["org/m"], hub.gated = {"m-Q8_0.gguf": DATA}, {"org/m"}
+    page = overview_of(ModelChoice("org/m"), shelf, NEVER)
+    assert (page.traits, page.problem.kind, len(page.offers)) == (["mit", "Gated"], "access", 1)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_each_engine_is_timed_once_and_asked_what_it_supports(shelf, engine, monkeypatch):
+    monkeypatch.setattr(advisor.psutil, "cpu_percent", lambda _: 0)
+    facts = read_facts(WINDOW if engine == "mlx" else WINDOW_GGUF)
+    options = LoadOptions(device="cpu")
+    first = Advisor(shelf).estimate(facts, engine, options, NEVER)
+    assert (first.plan.fit, first.tokens_per_s >= first.tokens_per_s_full > 0) == (
+        "fits",
+        True,
+    )
+    assert Advisor(shelf).estimate(facts, engine, options, NEVER).tokens_per_s == first.tokens_per_s
+    future = replace(facts, architecture="gemma9")
+    assert Advisor(shelf).estimate(future, engine, options, NEVER).verdict == "Not supported"
+
+
+def test_a_real_load_corrects_the_estimates(shelf, calibrated, get):
+    ready, options, host = get(WINDOW_GGUF), LoadOptions(device="cpu"), Host()
+
+    def estimate():
+        return Advisor(shelf).estimate(
+            read_facts(WINDOW_GGUF), "llama.cpp", options, NEVER, ready.name
+        )
+
+    before = estimate()
+    shelf.note_use(host.load(ready, options, lambda _: None, NEVER))
+    host.unload()
+    use = shelf.uses()[ready.name]
+    assert abs(use.unplanned_bytes) < 40e6
+    seen = msgspec.structs.replace(
+        use, tokens_per_s=7, depth=advisor.NEW_CHAT_DEPTH, unplanned_bytes=10**8
+    )
+    shelf.settings.set(USES, {ready.name: seen})
+    assert estimate().tokens_per_s == pytest.approx(7)
+    assert estimate().plan.usage.total == before.plan.usage.total + 10**8
+
+
+@pytest.mark.parametrize(
+    ("memory", "gb_per_s", "video", "name"),
+    [
+        (2, 10, 0, "smollm2-135m"),
+        (3.8, 20, 0, "qwen3.5-2b"),
+        (24, 10, 0, "qwen3.5-2b"),
+        (24, 2, 0, "smollm2-135m"),
+        (15.5, 40, 0, "qwen3.5-4b"),
+        (31, 40, 0, "gemma-4-26b"),
+        (16, 20, 8, "qwen3.5-9b"),
+        (32, 20, 24, "qwen3.8-27b"),
+    ],
+)
+def test_the_recommendation_fits_and_is_quick(
+    shelf, calibrated, monkeypatch, memory, gb_per_s, video, name
+):
+    stored = shelf.settings.get(CALIBRATION)
+    for device, speed in (("cpu", gb_per_s), ("gpu", 400)):
+        rates = stored.rates[key := f"llama.cpp {device}"]
+        stored.rates[key] = Rates(dict.fromkeys(rates.byte_s, 1e-9 / speed), 5e-5, 0)
+    shelf.settings.set(CALIBRATION, stored)
+    gpus = [Device("cuda", "GPU", video << 30, video << 30, shared=False)] if video else []
+    monkeypatch.setattr(Advisor, "gpus", lambda *_: gpus)
+    monkeypatch.setattr(
+        hardware, "memory", lambda: Memory(int(memory * 2**30), int(memory * 0.7 * 2**30))
+    )
+    assert Advisor(shelf).starters(NEVER)[0].name == name

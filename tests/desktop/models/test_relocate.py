@@ -1,0 +1,66 @@
+import errno
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from backends.cancel import CancelToken
+from backends.failure import Cancelled, HomespunError
+from desktop.models.relocate import move_library
+from tests.support.data import WINDOW_GGUF
+from tests.support.other_apps import put
+
+DATA = WINDOW_GGUF.read_bytes()
+
+
+@pytest.fixture(autouse=True)
+def two_models(hub, get):
+    for name in ("org/a", "org/b", "org/c"):
+        hub.repositories[name] = {"m-F16.gguf": DATA}
+    get("org/a"), get("org/b")
+
+
+@pytest.fixture
+def other_disk(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.setattr(os, "link", refuse)
+
+
+def held(shelf, folder):
+    return [
+        Path(m.path).is_relative_to(folder) and Path(m.path).read_bytes() == DATA
+        for m in shelf.models()
+    ]
+
+
+def test_a_folder_that_holds_other_things_gets_one_of_its_own(shelf, get, tmp_path):
+    old, letter = shelf.library.root, put(tmp_path / "Documents/a/b/c/letter.txt", "mine")
+    move_library(shelf, tmp_path / "Documents", lambda _: None, CancelToken())
+    get("org/c")
+    assert held(shelf, tmp_path / "Documents/Homespun models") == [True] * 3
+    assert (list(old.rglob("*.gguf")), letter.exists(), shelf.library.unfinished()) == (
+        [],
+        True,
+        {},
+    )
+
+
+def test_a_move_that_is_cut_off_loses_nothing_and_can_be_repeated(shelf, other_disk, tmp_path):
+    old, cancel = shelf.library.root, CancelToken()
+    with pytest.raises(Cancelled):
+        move_library(shelf, tmp_path / "new", lambda _: cancel.cancel(), cancel)
+    assert held(shelf, old) == [True] * 2
+    assert list((tmp_path / "new").rglob("*.gguf")) == []
+    move_library(shelf, tmp_path / "new", lambda _: None, CancelToken())
+    assert held(shelf, tmp_path / "new") == [True] * 2
+
+
+def test_an_unplugged_disk_is_named_and_not_written_over(shelf, get, tmp_path):
+    move_library(shelf, tmp_path / "usb", lambda _: None, CancelToken())
+    shutil.move(tmp_path / "usb", tmp_path / "unplugged")
+    with pytest.raises(HomespunError, match=r"usb is missing.*Plug in"):
+        get("org/a")
+    assert not (tmp_path / "usb").exists()
