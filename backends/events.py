@@ -8,7 +8,7 @@ import msgspec
 from backends.failure import Failure
 from backends.requests import EngineName, Rates, TemplateName
 
-Stage = Literal["find", "download", "verify", "convert", "load", "read", "move"]
+Stage = Literal["find", "download", "verify", "convert", "load", "read", "move", "import"]
 FinishReason = Literal["stop", "length", "cancelled"]
 Topic = Literal["general", "gpu_failed", "template"]
 
@@ -64,6 +64,30 @@ class ModelInfo(msgspec.Struct, frozen=True, tag=True):
     unplanned_bytes: int | None  # held beyond the plan, where the process's size shows that
 
 
+class Candidates(msgspec.Struct, frozen=True):
+    """What the model thought might come at one place in a reply, before any setting."""
+
+    position: int
+    tokens: list[int]  # the likeliest first, then any others that a penalty would touch
+    logits: list[float]
+    pieces: list[str]
+    rest: list[tuple[float, int]]  # every other token, as (logit, how many) in narrow bins
+    recent: list[int]  # which of `tokens` the repetition penalty sees, by index
+    uses: dict[int, int]  # how often the reply had used each, by index
+
+
+class Trace(msgspec.Struct, frozen=True):
+    """A reply token by token. It is stored, so fields are never renamed."""
+
+    tokens: list[int]
+    texts: list[str]  # a character that spans tokens belongs to the last of them
+    odds: list[float | None]  # the model's own; None for a token that it did not draw
+
+    def __post_init__(self) -> None:
+        if not len(self.tokens) == len(self.texts) == len(self.odds):
+            raise ValueError("a trace's lists differ in length")
+
+
 class Completion(msgspec.Struct, frozen=True, tag=True):
     finish_reason: FinishReason
     prompt_tokens: list[int]
@@ -75,6 +99,8 @@ class Completion(msgspec.Struct, frozen=True, tag=True):
     reasoning_s: float
     tokens_per_s: float
     pieces: dict[int, str] = {}
+    trace: Trace | None = None
+    closest_call: Candidates | None = None  # where the model was least sure
 
 
 class Device(msgspec.Struct, frozen=True):

@@ -59,6 +59,9 @@ class Generate(msgspec.Struct, frozen=True, tag=True):
     template: TemplateName | None = None
     priority: Priority = Priority.WINDOW
     with_pieces: bool = False
+    with_odds: bool = False  # costs a pass over the vocabulary for each token
+    # How the reply begins: tokens that this model drew before, or text. It is streamed again first.
+    start: list[int] | Message | None = None
 
 
 class Convert(msgspec.Struct, frozen=True, tag=True):

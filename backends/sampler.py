@@ -4,7 +4,7 @@ import hashlib
 import math
 from bisect import bisect_right
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -29,6 +29,8 @@ class SamplerState:
         self.sampling = sampling
         self.seed = seed
         self.position = 0
+        self.keeps_logits = False
+        self.kept_logits: Logits | None = None  # the last draw's, before any penalty
         self._recent = deque(prompt[-REPETITION_WINDOW:], maxlen=REPETITION_WINDOW)
         self._uses: Counter[int] = Counter()
 
@@ -41,6 +43,14 @@ class SamplerState:
         """A number in [0, 1) that depends only on the seed and the position in the reply."""
         digest = hashlib.blake2b(b"%x:%x" % (self.seed, self.position), digest_size=3).digest()
         return int.from_bytes(digest) / (1 << _UNIFORM_BITS)
+
+    def history(self) -> tuple[set[int], dict[int, int]]:
+        """The recent tokens and the reply's counts, whether or not a penalty is on."""
+        return set(self._recent), dict(self._uses)
+
+    def recall(self, recent: Sequence[int], uses: Mapping[int, int]) -> None:
+        """Take on another state's `history`."""
+        self._recent, self._uses = deque(recent, maxlen=REPETITION_WINDOW), Counter(uses)
 
     def repeated(self) -> list[int]:
         """The tokens that the repetition penalty scales."""
@@ -56,6 +66,8 @@ class SamplerState:
 
 def sample(logits: Logits, state: SamplerState) -> int:
     """Draw the next token. `logits` is changed in place."""
+    if state.keeps_logits:
+        state.kept_logits = logits.copy()
     penalise(logits, state)
     tokens, peak = _candidates(logits, state.sampling)
     if len(tokens) < 2:
@@ -112,7 +124,7 @@ def _after_top_p(
     if sampling.top_p < 1:
         ranked = (-gaps).argsort(kind="stable")
         mass = np.exp(gaps[ranked] / sampling.filter_temperature).cumsum()
-        allowed = sampling.top_p * _total_weight(logits, peak, sampling.filter_temperature)
+        allowed = sampling.top_p * total_weight(logits, peak, sampling.filter_temperature)
         kept = ranked[: 1 + mass.searchsorted(allowed, side="right")]
         kept.sort()
         tokens, gaps = tokens[kept], gaps[kept]
@@ -144,7 +156,7 @@ def _top_k(tokens: Tokens, values: Logits, count: int) -> Tokens:
     return kept
 
 
-def _total_weight(logits: Logits, peak: float, temperature: float) -> float:
+def total_weight(logits: Logits, peak: float, temperature: float) -> float:
     weights = logits - np.float32(peak)
     # exp is many times slower where its result is denormal, and those weights count for nothing.
     np.maximum(weights, np.float32(-60 * temperature), out=weights)

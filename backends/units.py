@@ -40,3 +40,7 @@ def timestamp(seconds: float) -> str:
 
 def speed_text(tokens_per_s: float) -> str:
     return f"{tokens_per_s:.{1 if tokens_per_s < 10 else 0}f} tok/s"
+
+
+def percent_text(share: float) -> str:
+    return "<0.1%" if share < 0.001 else f"{share:.{1 if share < 0.0995 else 0}%}"

@@ -21,8 +21,9 @@ from backends.messages import Message
 from backends.requests import LoadOptions
 from benchmarks.common import SMOLLM, prepared
 from desktop.cli.output import ReplyPrinter
-from desktop.conversation import ReplyOptions, ReplyWriter, make_request
+from desktop.conversation import ReplyWriter, make_request
 from desktop.host import Host, LoadedModel
+from desktop.store.records import ReplyOptions
 
 _PROMPT = Message.of("user", "Write a long story about a lighthouse keeper.")
 

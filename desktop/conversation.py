@@ -1,35 +1,26 @@
 """The one way from messages to a reply, for the window and the command line alike."""
 
+import contextlib
 import secrets
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import msgspec
 
 from backends.cancel import CancelToken
-from backends.events import Completion, Delta, Event, Listener, Started
-from backends.failure import Cancelled, failure_from
+from backends.events import Completion, Delta, Event, Listener, Started, Trace
+from backends.failure import Cancelled, HomespunError, failure_from
 from backends.messages import Message
 from backends.requests import Generate, TemplateName
 from backends.sampling import KNOBS, Sampling
 from desktop.host import LoadedModel
 from desktop.models import catalogue
 from desktop.store.chats import Chats
-from desktop.store.records import ReplyDetails
+from desktop.store.records import ReplyDetails, ReplyOptions
 
 _SAVE_INTERVAL_S = 0.5
 EMPTY_REPLY = Message.of("assistant", "")
-
-
-class ReplyOptions(msgspec.Struct, frozen=True):
-    """What the person has set. Whatever they have not set is left to the model."""
-
-    sampling: dict[str, float] = {}
-    temperature_last: bool = False
-    seed: int | None = None
-    max_tokens: int | None = None
-    stop: tuple[str, ...] = ()
-    think: bool | None = None
 
 
 def thinks(loaded: LoadedModel, wanted: bool | None) -> bool:
@@ -71,18 +62,39 @@ def history(chats: Chats, chat_id: str, reply_id: str) -> list[Message]:
     if chat is None or not path:
         raise Cancelled  # deleted while it waited
     system = [Message.of("system", chat.system_prompt)] if chat.system_prompt.strip() else []
-    return system + [EMPTY_REPLY if saved.damaged else saved.message for saved in path[:-1]]
+    return system + [EMPTY_REPLY if s.damaged else s.message for s in chats.messages(path[:-1])]
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """What a reply starts with. Its tokens are exact, but only for the model that drew them."""
+
+    message: Message
+    model: str = ""
+    trace: Trace | None = None
+    edited: bool = False
 
 
 class ReplyWriter:
     """Collects one reply. Given a saved reply's id, it also saves it as it grows."""
 
     def __init__(
-        self, loaded: LoadedModel, request: Generate, saved_as: tuple[Chats, str] | None = None
+        self,
+        loaded: LoadedModel,
+        request: Generate,
+        saved_as: tuple[Chats, str] | None = None,
+        beginning: Beginning | None = None,
     ) -> None:
-        self._loaded, self._request, self._saved_as = loaded, request, saved_as
+        self._loaded, self._saved_as = loaded, saved_as
+        self._before = beginning.message if beginning else EMPTY_REPLY
+        self._known = (
+            beginning.trace if beginning and beginning.model == loaded.model.name else None
+        )
+        start = self._known.tokens if self._known else beginning and beginning.message
+        self._request = msgspec.structs.replace(request, start=start or request.start)
         self._saved_at = 0.0
         self.text = self.reasoning = ""
+        self.trace: Trace | None = None
         self.details = ReplyDetails(
             model=loaded.model.name,
             engine=loaded.info.engine,
@@ -91,11 +103,15 @@ class ReplyWriter:
             temperature_last=request.sampling.temperature_last,
             seed=request.seed,
             think=request.think,
+            edited=bool(beginning and beginning.edited),
         )
 
     @property
     def message(self) -> Message:
-        return Message.of("assistant", self.text, self.reasoning)
+        """A reply that is carried on keeps its old text until the engine has sent that again."""
+        if self.text or self.reasoning:
+            return Message.of("assistant", self.text, self.reasoning)
+        return self._before
 
     def run(self, listener: Listener, cancel: CancelToken) -> Completion:
         """Block until the reply ends. However it ends, the text so far is kept."""
@@ -107,12 +123,18 @@ class ReplyWriter:
         try:
             done = self._loaded.generate(self._request, collect, cancel)
         except (Cancelled, KeyboardInterrupt, BrokenPipeError):
-            self._save(finish_reason="cancelled")
+            self.save(finish_reason="cancelled")
             raise
         except Exception as error:
-            self._save(failure=failure_from(error))
+            self.save(failure=failure_from(error))
             raise
-        self._save(
+        if (trace := done.trace) and self._known:
+            trace = msgspec.structs.replace(
+                trace,
+                odds=(self._known.odds + trace.odds[len(self._known.odds) :])[: len(trace.odds)],
+            )
+        self.trace = trace
+        self.save(
             finish_reason=done.finish_reason,
             cached_tokens=done.cached_tokens,
             tokens=len(done.tokens),
@@ -123,18 +145,22 @@ class ReplyWriter:
         )
         return done
 
-    def _collect(self, event: Event) -> None:
-        if isinstance(event, Started):
-            self._save(prompt_tokens=event.prompt_length, dropped_messages=event.dropped_messages)
-        elif isinstance(event, Delta):
-            self.text += event.text
-            self.reasoning += event.reasoning
-            if time.monotonic() - self._saved_at >= _SAVE_INTERVAL_S:
-                self._saved_at = time.monotonic()
-                self._save()
-
-    def _save(self, **changes: object) -> None:
+    def save(self, **changes: object) -> None:
         self.details = msgspec.structs.replace(self.details, **changes)
         if self._saved_as:
             chats, reply_id = self._saved_as
-            chats.update_reply(reply_id, self.message, self.details)
+            chats.update_reply(reply_id, self.message, self.details, self.trace)
+
+    def _collect(self, event: Event) -> None:
+        # On a full disk the reply goes on. The save at its end then says so.
+        with contextlib.suppress(HomespunError):
+            if isinstance(event, Started):
+                self.save(
+                    prompt_tokens=event.prompt_length, dropped_messages=event.dropped_messages
+                )
+            elif isinstance(event, Delta):
+                self.text += event.text
+                self.reasoning += event.reasoning
+                if time.monotonic() - self._saved_at >= _SAVE_INTERVAL_S:
+                    self._saved_at = time.monotonic()
+                    self.save()

@@ -1,44 +1,56 @@
 """A chat as Markdown, HTML or JSON."""
 
+import base64
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
-import msgspec
-
-from backends.units import timestamp
-from desktop.markdown import to_html
-from desktop.store.records import Chat, SavedMessage, Tree
+from desktop.chat_json import as_json
+from desktop.markdown.maths import as_typed, with_formulas
+from desktop.markdown.parser import to_html
+from desktop.markdown.typeset import typeset
+from desktop.store.records import SavedMessage, WholeChat
+from desktop.store.tree import Tree
 
 _PAGE = """<!doctype html>
 <html><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <meta name="viewport" content="width=device-width"><title>{title}</title>
 <style>
 :root {{ color-scheme: light dark; }}
 body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 760px; margin: 2em auto; padding: 0 1em; }}
-section > h2 {{ font-size: 13px; opacity: .65; margin: 2em 0 .4em; }}
+section > h2:first-child {{ font-size: 13px; opacity: .65; margin: 2em 0 .4em; }}
 pre {{ background: #8881; border-radius: 8px; padding: 1em; overflow-x: auto; }}
 table {{ border-collapse: collapse; }}
 td, th {{ border-bottom: 1px solid #8884; padding: .3em .8em; }}
+p, li {{ unicode-bidi: plaintext; }}
 .plain {{ white-space: pre-wrap; }}
+.display {{ display: block; margin: .6em auto; max-width: 100%; }}
+@media (prefers-color-scheme: dark) {{ img {{ filter: invert(1); }} }}
 </style></head><body><h1>{title}</h1>
 {body}</body></html>
 """
 
 
-def _speaker(saved: SavedMessage) -> str:
+def shown_messages(whole: WholeChat) -> list[SavedMessage]:
+    by_id = {saved.id: saved for saved in whole.messages}
+    tree = Tree((saved.id, saved.parent_id) for saved in whole.messages)
+    return [by_id[each] for each in tree.branch(whole.chat.leaf_id)]
+
+
+def speaker(saved: SavedMessage) -> str:
     name = saved.message.role.capitalize()
     if saved.details and saved.details.model:
         name += f" ({saved.details.model})"
     return name + (", damaged record" if saved.damaged else "")
 
 
-def as_markdown(chat: Chat, tree: Tree) -> str:
-    sections = [f"# {chat.title}"]
-    if chat.system_prompt:
-        sections += ["## System", chat.system_prompt]
-    for saved in tree.branch(chat.leaf_id):
-        sections.append(f"## {_speaker(saved)}")
+def as_markdown(whole: WholeChat) -> str:
+    sections = [f"# {whole.chat.title}"]
+    if whole.chat.system_prompt:
+        sections += ["## System", whole.chat.system_prompt]
+    for saved in shown_messages(whole):
+        sections.append(f"## {speaker(saved)}")
         if reasoning := saved.message.reasoning:
             sections.append("\n".join(f"> {line}" for line in reasoning.split("\n")))
         sections.append(_with_fence_closed(saved.message.text))
@@ -53,19 +65,25 @@ def _with_fence_closed(text: str) -> str:
     return text
 
 
-def as_html(chat: Chat, tree: Tree) -> str:
+def as_html(whole: WholeChat) -> str:
     def plain(text: str) -> str:
         return f'<p class="plain" dir="auto">{html.escape(text)}</p>'
 
+    chat = whole.chat
     sections = [("System", plain(chat.system_prompt))] if chat.system_prompt else []
-    for saved in tree.branch(chat.leaf_id):
+    for saved in shown_messages(whole):
         message = saved.message
-        body = to_html(message.text) if message.role == "assistant" else plain(message.text)
+        is_reply = message.role == "assistant"
+        body = (
+            with_formulas(to_html(message.text), _formula_image)
+            if is_reply
+            else plain(message.text)
+        )
         if message.reasoning:
             body = (
                 f"<details><summary>Reasoning</summary>{plain(message.reasoning)}</details>{body}"
             )
-        sections.append((_speaker(saved), body))
+        sections.append((speaker(saved), body))
     return _PAGE.format(
         title=html.escape(chat.title),
         body="".join(
@@ -74,35 +92,24 @@ def as_html(chat: Chat, tree: Tree) -> str:
     )
 
 
-def as_json(chat: Chat, tree: Tree) -> str:
-    """Every branch. docs/data.md describes the format."""
-    branch = tree.branch(chat.leaf_id)
-    document = {
-        "format": "homespun-chat",
-        "version": 1,
-        "id": chat.id,
-        "title": chat.title,
-        "system_prompt": chat.system_prompt,
-        "leaf_id": branch[-1].id if branch else None,
-        "created_at": timestamp(chat.created_at),
-        "updated_at": timestamp(chat.updated_at),
-        "messages": [
-            {
-                "id": saved.id,
-                "parent_id": saved.parent_id,
-                "role": saved.message.role,
-                "parts": saved.message.parts,
-                "details": saved.details,
-                "damaged": saved.damaged,
-                "created_at": timestamp(saved.created_at),
-            }
-            for saved in tree.messages.values()
-        ],
-    }
-    return msgspec.json.format(msgspec.json.encode(document)).decode() + "\n"
+def _formula_image(latex: str, display: bool) -> str:
+    source = html.escape(as_typed(latex, display))
+    if not (picture := typeset(latex, display, 17, "black")):
+        return f"<code>{source}</code>"
+    place = 'class="display"' if display else f'style="vertical-align: {-picture.descent:.1f}px"'
+    data = base64.b64encode(picture.svg).decode()
+    return f'<img {place} alt="{source}" src="data:image/svg+xml;base64,{data}">'
 
 
-FORMATS: dict[str, Callable[[Chat, Tree], str]] = {
+def as_json_array(wholes: Iterable[WholeChat]) -> Iterator[str]:
+    """In pieces, so that a whole history is never in memory."""
+    yield "["
+    for index, whole in enumerate(wholes):
+        yield "," * bool(index) + "\n" + as_json(whole).rstrip()
+    yield "\n]\n"
+
+
+FORMATS: dict[str, Callable[[WholeChat], str]] = {
     "md": as_markdown,
     "json": as_json,
     "html": as_html,

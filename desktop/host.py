@@ -3,7 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass
-from typing import cast
+from typing import Self, cast
 
 from backends.cancel import CancelToken
 from backends.events import Completion, Event, Listener, ModelInfo, Notice, Progress, TryingGpu
@@ -51,6 +51,12 @@ class Host:
                 loaded = LoadedModel(model, options, info, time.perf_counter() - began, process)
                 self._loaded = loaded
             return loaded
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.unload()
 
     def unload(self) -> None:
         if process := self._process:

@@ -8,6 +8,7 @@ STAGE_NAMES: dict[Stage, str] = {
     "download": "Downloading",
     "verify": "Checking",
     "convert": "Converting",
+    "import": "Importing",
     "load": "Loading",
     "move": "Moving",
     "read": "Reading the chat",

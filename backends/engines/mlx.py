@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
+import numpy as np
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
 from mlx_lm.utils import _get_classes, load_adapters, load_model
@@ -130,20 +131,24 @@ class MlxEngine(Engine):
         return True
 
     def step(self, feeds: Sequence[Feed]) -> list[int]:
-        drawn = []
+        drawn, kept = [], []
         for feed in feeds:
             held = self._slots[feed.slot]
             logits = held.logits_ahead
             if logits is None:
                 logits = self._forward(held, self._checked([feed.token]))
             token = mlx_sampler.sample(logits, feed.sampler)
-            mx.async_eval(token)
+            wanted = [logits.astype(mx.float32)] if feed.sampler.keeps_logits else []
+            kept += [(feed.sampler, each) for each in wanted]
+            mx.async_eval(token, *wanted)
             # Queue the next pass before reading this token, so the device never waits for Python.
             held.logits_ahead = self._forward(held, mx.maximum(token, 0)[None])
             mx.async_eval(held.logits_ahead)
             drawn.append(token)
             if held.length % _FREE_BUFFERS_EVERY == 0:
                 mx.clear_cache()
+        for sampler, logits in kept:
+            sampler.kept_logits = np.array(logits)
         return [int(token.item()) for token in drawn]
 
     def _checked(self, tokens: Sequence[int]) -> Any:

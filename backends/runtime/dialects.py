@@ -19,6 +19,16 @@ class Dialect:
         """Whether the prompt leaves the model in the middle of its reasoning."""
         return prompt.rstrip().endswith(self.opens)
 
+    def written(self, reasoning: str, text: str, is_open: bool) -> str:
+        """An unfinished reply as the model would have written it."""
+        if not reasoning and not is_open:
+            return text
+        thoughts = ("" if is_open else f"{self.opens[0]}\n") + reasoning
+        if not text:
+            return thoughts
+        answer_header = self.framing[0] + self.skip_thought if self.skip_thought else "\n\n"
+        return f"{thoughts}\n{self.closes[0]}{answer_header}{text}"
+
 
 def _tags(name: str) -> Dialect:
     return Dialect(f"<{name}>", (f"<{name}>",), (f"</{name}>",))

@@ -27,6 +27,7 @@ class Prompt:
     checkpoints: tuple[int, ...]  # lengths that a later prompt is likely to share with this one
     template: ChatTemplate
     reasoning_open: bool
+    start: list[int]  # the reply's first tokens, when they are given
 
 
 class PromptBuilder:
@@ -50,7 +51,8 @@ class PromptBuilder:
     def build(self, request: Generate) -> Prompt:
         template = stand_in(request.template, self._eos) if request.template else self.template
         messages = request.messages
-        seam = unused_seam(part.text for message in messages for part in message.parts)
+        begun = [request.start] if isinstance(request.start, Message) else []
+        seam = unused_seam(part.text for message in [*messages, *begun] for part in message.parts)
         first = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
         system, history = messages[:first], messages[first:]
         reply_room = min(
@@ -65,15 +67,30 @@ class PromptBuilder:
             else:
                 tokens = self._with_bos(self.plain_text.encode(text, seam))
                 length = len(tokens)
-            if tokens and length + reply_room <= self._context:
+            is_open = template.dialect.is_open(text)
+            start = self._start_tokens(request.start, template, is_open, seam)
+            if tokens and length + len(start) + reply_room <= self._context:
                 break
         else:
             if not tokens or length + min(reply_room, _SMALLEST_REPLY_ROOM) > self._context:
                 raise self._too_long(length, exact=bool(tokens))
+            if length + len(start) >= self._context:
+                message = f"This reply fills the context of {self._context:,} tokens."
+                raise HomespunError("too_long", message, "Use a larger context to go on with it.")
 
         shared = self._shared_prefixes(template, kept, text, request.think)
         checkpoints = self._token_offsets(tokens, [text[n:].replace(seam, "") for n in shared])
-        return Prompt(tokens, dropped, checkpoints, template, template.dialect.is_open(text))
+        return Prompt(tokens, dropped, checkpoints, template, is_open, start)
+
+    def _start_tokens(
+        self, start: list[int] | Message | None, template: ChatTemplate, is_open: bool, seam: str
+    ) -> list[int]:
+        if not isinstance(start, Message):
+            return start or []
+        begun = self._guarded(start, seam)
+        return self.plain_text.encode(
+            template.dialect.written(begun.reasoning, begun.text, is_open), seam
+        )
 
     def _cuts(self, history: Sequence[Message]) -> Iterator[int]:
         """How many old messages to leave out, fewest first.

@@ -9,6 +9,7 @@ from backends.failure import Failure
 from backends.requests import Generate
 from backends.runtime.prompt import Prompt
 from backends.runtime.reply_text import ReplyText
+from backends.runtime.tracer import Tracer
 from backends.sampler import SamplerState
 
 # Waking the app takes a core from the engine, so text is sent no faster than a screen shows it.
@@ -39,31 +40,49 @@ class Reply:
         self._text = ReplyText(dialect, prompt.reasoning_open, request.stop + prompt.template.stops)
         self._asked_at = asked_at
         self._first_at = self._last_at = self._reasoned_until = self._sent_at = 0.0
+        self._tracer = Tracer(vocabulary, self.sampler) if request.with_odds else None
+        self.drawn = 0
+        for token in prompt.start:
+            self._append(token)
 
-    def accept(self, token: int) -> FinishReason | None:
-        """Take a drawn token, and say whether it ends the reply."""
-        self._last_at = now = time.perf_counter()
-        self._first_at = self._first_at or now
+    def _append(self, token: int) -> None:
+        if self._tracer:
+            self._tracer.note(token)
         self.tokens.append(token)
         self.sampler.accept(token)
         if token in self._vocabulary.end_tokens:
-            return "stop"
+            return
         data = self._vocabulary.token_bytes(token)
         if self._drops_leading_space and self.sampler.position == 1:
             data = data.removeprefix(b" ")
         if token not in self._vocabulary.control_tokens or data in self._marker_text:
             self._text.add(data)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the given start is a finished reply already."""
+        ends = bool(self.prompt.start) and self.tokens[-1] in self._vocabulary.end_tokens
+        return ends or self._text.stopped
+
+    def accept(self, token: int) -> FinishReason | None:
+        """Take a drawn token, and say whether it ends the reply."""
+        self._last_at = now = time.perf_counter()
+        self._first_at = self._first_at or now
+        self.drawn += 1
+        self._append(token)
+        if token in self._vocabulary.end_tokens:
+            return "stop"
         if self._text.is_reasoning:
             self._reasoned_until = now
         if self._text.stopped:
             return "stop"
-        if self.sampler.position == self.request.max_tokens or len(self.tokens) >= self._context:
+        if self.drawn == self.request.max_tokens or len(self.tokens) >= self._context:
             return "length"
         if now - self._sent_at >= _DELTA_INTERVAL_S:
-            self._send_text()
+            self.send_text()
         return None
 
-    def _send_text(self) -> None:
+    def send_text(self) -> None:
         text, reasoning = self._text.take()
         if text or reasoning:
             self._sent_at = self._last_at
@@ -71,12 +90,12 @@ class Reply:
 
     def fail(self, failure: Failure) -> None:
         self._text.finish()
-        self._send_text()
+        self.send_text()
         self.emit(Failed(failure))
 
     def finish(self, reason: FinishReason) -> None:
         self._text.finish()
-        self._send_text()
+        self.send_text()
         drawn = self.tokens[len(self.prompt.tokens) :]
         decoding_s = self._last_at - self._first_at
         named = self.tokens if self.request.with_pieces else []
@@ -86,10 +105,12 @@ class Reply:
             tokens=[token for token in drawn if token not in self._vocabulary.end_tokens],
             cached_tokens=self.cached_tokens or 0,
             dropped_messages=self.prompt.dropped_messages,
-            context_full=reason == "length" and len(drawn) != self.request.max_tokens,
+            context_full=reason == "length" and self.drawn != self.request.max_tokens,
             first_token_s=max(0.0, self._first_at - self._asked_at),
             reasoning_s=max(0.0, self._reasoned_until - self._first_at),
-            tokens_per_s=(len(drawn) - 1) / decoding_s if decoding_s else 0.0,
+            tokens_per_s=(self.drawn - 1) / decoding_s if decoding_s else 0.0,
             pieces={token: self._vocabulary.token_text(token) for token in named},
+            trace=self._tracer.trace if self._tracer else None,
+            closest_call=self._tracer.closest_call() if self._tracer else None,
         )
         self.emit(Finished(completion))

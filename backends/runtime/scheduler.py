@@ -69,12 +69,21 @@ class Scheduler:
         if not all(0 <= token < vocabulary.size for token in request.sampling.logit_bias):
             remedy = f"Use ids from 0 to {vocabulary.size - 1}."
             raise HomespunError("usage", "The logit bias names an unknown token.", remedy)
+        given = request.start if isinstance(request.start, list) else []
+        if not all(0 <= token < vocabulary.size for token in given):
+            raise HomespunError("usage", "That reply came from another model.", "Regenerate it.")
         prompt = self._prompts.build(request)
         adds_space = self._prompts.plain_text.adds_space
-        self._waiting.append(
-            Reply(request, prompt, vocabulary, self._context, emit, stop, asked_at, adds_space)
-        )
+        reply = Reply(request, prompt, vocabulary, self._context, emit, stop, asked_at, adds_space)
         emit(Started(len(prompt.tokens), prompt.dropped_messages))
+        reply.send_text()
+        longest = len(reply.tokens) + (request.max_tokens or 0)
+        if reply.is_whole:
+            reply.finish("stop")
+        elif request.priority == Priority.IDLE and not self._slots.has_spare(longest):
+            reply.finish("cancelled")  # idle work is not worth a chat's cache
+        else:
+            self._waiting.append(reply)
 
     def step(self) -> None:
         """Read at most one chunk of one prompt, and draw a token for each reply that is ready."""
@@ -103,7 +112,7 @@ class Scheduler:
                 return
             if len(self._running) == self._engine.plan.slots:
                 self._suspend_one()
-            slot = self._slots.claim(reply.tokens, reply.request.priority)
+            slot = self._slots.claim(reply.tokens, reply.request.priority, len(reply.prompt.tokens))
             self._waiting.remove(reply)
             self._running[reply] = slot
             if reply.cached_tokens is None:
@@ -177,7 +186,7 @@ class Scheduler:
 
     def _release(self, reply: Reply) -> None:
         slot = self._running.pop(reply)
-        if reply.sampler.position and len(slot.tokens) == len(reply.tokens) - 1:
+        if reply.drawn and len(slot.tokens) == len(reply.tokens) - 1:
             slot.tokens.append(reply.tokens[-1])  # an engine that runs ahead holds it already
         self._slots.release(slot)
 

@@ -39,7 +39,7 @@ class Slots:
         self._slots = [Slot(index) for index in range(engine.plan.slots)]
         self._clock = itertools.count(1)
 
-    def claim(self, tokens: Sequence[int], priority: Priority) -> Slot:
+    def claim(self, tokens: Sequence[int], priority: Priority, prompt_length: int) -> Slot:
         """Take a free slot, rewound to what it shares with `tokens`, less the one left to feed."""
         free = {slot: shared_length(slot.tokens, tokens) for slot in self._slots if not slot.busy}
         # Sharing half of a slot's last prompt means the same chat. The reply does not count,
@@ -51,8 +51,16 @@ class Slots:
         ]
         slot = max(same_chat, key=free.__getitem__) if same_chat else min(free, key=_worth)
         self.rewind(slot, min(free[slot], len(tokens) - 1))
-        slot.busy, slot.priority, slot.prompt_length = True, priority, len(tokens)
+        slot.busy, slot.priority, slot.prompt_length = True, priority, prompt_length
         return slot
+
+    def has_spare(self, length: int) -> bool:
+        """Whether idle work of this length would leave the latest chat's cache as it is."""
+        chats = [slot for slot in self._slots if slot.tokens and slot.priority < Priority.IDLE]
+        if not chats:
+            return True
+        latest = max(chats, key=_worth)
+        return len(self._slots) > 1 and len(latest.tokens) + length <= self._engine.plan.context
 
     def release(self, slot: Slot) -> None:
         slot.busy, slot.last_used = False, next(self._clock)

@@ -1,60 +1,217 @@
 """`homespun chats`."""
 
+import sys
 from datetime import datetime
+from pathlib import Path
 
 import click
 
-from backends.units import timestamp
+from backends.cancel import CancelToken
+from backends.units import count_text, timestamp
 from desktop.cli.home import open_chats
 from desktop.cli.options import json_option
-from desktop.cli.output import print_json, print_table, tell, write
+from desktop.cli.output import Reporter, print_json, print_table, tell, write
+from desktop.store import backups, search
+from desktop.store.records import Chat, WholeChat
+
+
+def _described(chat: Chat) -> dict[str, object]:
+    return {
+        "id": chat.id,
+        "title": chat.title,
+        "created_at": timestamp(chat.created_at),
+        "updated_at": timestamp(chat.updated_at),
+        "pinned": chat.pinned,
+        "folder": chat.folder,
+    }
+
+
+def _report(value: dict[str, object], sentence: str, as_json: bool) -> None:
+    print_json(value) if as_json else write(sentence + "\n")
 
 
 @click.group()
 def chats() -> None:
-    """List and export saved chats."""
+    """Find, organise, export and import saved chats. CHAT is an id or a title."""
 
 
 @chats.command("list")
+@click.option("--bin", "binned", is_flag=True, help="List the deleted chats instead.")
 @json_option
-def list_chats(as_json: bool) -> None:
+def list_chats(binned: bool, as_json: bool) -> None:
     """List saved chats, the most recent first."""
     with open_chats() as saved:
-        found = saved.recent()
+        found = saved.binned() if binned else saved.recent()
     if as_json:
-        print_json(
-            [
-                {
-                    "id": chat.id,
-                    "title": chat.title,
-                    "created_at": timestamp(chat.created_at),
-                    "updated_at": timestamp(chat.updated_at),
-                }
-                for chat in found
-            ]
-        )
+        print_json(list(map(_described, found)))
     elif found:
         rows = [
-            (chat.id, f"{datetime.fromtimestamp(chat.updated_at):%Y-%m-%d %H:%M}", chat.title)
+            (
+                chat.id,
+                f"{datetime.fromtimestamp(chat.updated_at):%Y-%m-%d %H:%M}",
+                f"{chat.folder}/" * bool(chat.folder) + chat.title + " (pinned)" * chat.pinned,
+            )
             for chat in found
         ]
         print_table([("ID", "UPDATED", "TITLE"), *rows])
     else:
-        tell("No chats yet. Start one in the window, or with `homespun run MODEL --chat TITLE`.")
+        start = "No chats yet. Start one in the window, or with `homespun run MODEL --chat TITLE`."
+        tell("The bin is empty." if binned else start)
+
+
+@chats.command("search")
+@click.argument("text")
+@json_option
+def search_chats(text: str, as_json: bool) -> None:
+    """Find chats by their words, whatever the case or accents."""
+    with open_chats() as saved:
+        found = search.search(saved, text)
+    if as_json:
+        print_json(
+            [_described(f.chat) | {"message_id": f.message_id, "snippet": f.snippet} for f in found]
+        )
+    elif found:
+        write(
+            "".join(
+                f"{f.chat.id}  {f.chat.title}\n" + f"    {f.snippet}\n" * bool(f.snippet)
+                for f in found
+            )
+        )
+    else:
+        tell("No chat mentions that.")
+
+
+@chats.command()
+@click.argument("chat", required=False)
+@click.option("--format", "form", type=click.Choice(["md", "json", "html", "pdf"]))
+@click.option("--all", "everything", is_flag=True, help="Every chat, as one JSON array.")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+def export(chat: str | None, form: str | None, everything: bool, as_json: bool) -> None:
+    """Write a chat to standard output. The default format is Markdown."""
+    from desktop.export import FORMATS, as_json_array
+
+    if everything == (chat is not None) or (everything and form not in (None, "json")):
+        raise click.UsageError("Name one CHAT, or use --all, which writes JSON.")
+    with open_chats() as saved:
+        if chat is None:
+            for piece in as_json_array(map(saved.whole, saved.recent())):
+                write(piece)
+            return
+        whole = saved.whole(saved.require(chat))
+    for message in whole.messages:
+        if message.damaged:
+            tell(f"Message {message.id} is damaged. What is left of it is exported.")
+    if form == "pdf" and not as_json:
+        _write_pdf(whole)
+    else:
+        write(FORMATS["json" if as_json else form or "md"](whole))
+
+
+def _write_pdf(whole: WholeChat) -> None:
+    if sys.stdout.isatty():
+        raise click.UsageError("A PDF cannot go to a terminal. Add `> chat.pdf`.")
+    from desktop.ui.history import pdf
+
+    _application = pdf.ensure_fonts()
+    sys.stdout.buffer.write(pdf.as_pdf(whole))
+
+
+@chats.command("import")
+@click.argument("path", type=click.Path(path_type=Path))
+@json_option
+def import_path(path: Path, as_json: bool) -> None:
+    """Add chats from Homespun's JSON, ChatGPT's export, or LM Studio's or Jan's folder."""
+    from desktop.importing.run import import_chats
+
+    with open_chats() as saved, Reporter() as reporter:
+        report = import_chats(saved, path, reporter, CancelToken())
+    for problem in report.problems:
+        tell(problem)
+    _report(vars(report), str(report), as_json)
 
 
 @chats.command()
 @click.argument("chat")
-@click.option("--format", "form", type=click.Choice(["md", "json", "html"]), default="md")
-@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
-def export(chat: str, form: str, as_json: bool) -> None:
-    """Write a chat, named by its id or title, to standard output."""
-    from desktop.export import FORMATS
-
+@click.option("--title", help="Rename it.")
+@click.option("--pin/--unpin", default=None, help="Keep it at the top of the list, or not.")
+@click.option("--folder", help="Move it to this folder. '' is none.")
+@json_option
+def edit(chat: str, title: str | None, pin: bool | None, folder: str | None, as_json: bool) -> None:
+    """Rename, pin or move a chat."""
+    if title is not None and not title.strip():
+        raise click.UsageError("--title cannot be empty.")
     with open_chats() as saved:
-        found = saved.require(chat)
-        tree = saved.tree(found.id)
-    for message in tree.messages.values():
-        if message.damaged:
-            tell(f"Message {message.id} is damaged. What is left of it is exported.")
-    write(FORMATS["json" if as_json else form](found, tree))
+        chat_id = saved.require(chat).id
+        if title:
+            saved.rename(chat_id, title.strip())
+        if pin is not None:
+            saved.pin(chat_id, pin)
+        if folder is not None:
+            saved.move(chat_id, folder)
+        edited = saved.require(chat_id)
+    _report(_described(edited), f"Saved “{edited.title}”.", as_json)
+
+
+@chats.command()
+@click.argument("chat")
+@json_option
+def rm(chat: str, as_json: bool) -> None:
+    """Move a chat to the bin."""
+    with open_chats() as saved:
+        saved.delete((found := saved.require(chat)).id)
+    _report(
+        _described(found),
+        f"“{found.title}” is in the bin. `homespun chats undelete {found.id}` undoes it.",
+        as_json,
+    )
+
+
+@chats.command()
+@click.argument("chat")
+@json_option
+def undelete(chat: str, as_json: bool) -> None:
+    """Take a chat out of the bin."""
+    with open_chats() as saved:
+        saved.restore((found := saved.require(chat, binned=True)).id)
+    _report(_described(found), f"Restored “{found.title}”.", as_json)
+
+
+@chats.command("empty-bin")
+@json_option
+def empty_bin(as_json: bool) -> None:
+    """Delete the chats in the bin for good."""
+    with open_chats() as saved:
+        count = saved.empty_bin()
+    _report({"deleted": count}, f"Deleted {count_text(count, 'chat')}.", as_json)
+
+
+@chats.command("backups")
+@click.option("--now", is_flag=True, help="Make one first.")
+@json_option
+def list_backups(now: bool, as_json: bool) -> None:
+    """List the backups, the newest first."""
+    with open_chats() as saved:
+        if now:
+            backups.back_up(saved)
+        found = backups.backups(saved)
+    if as_json:
+        print_json(
+            [
+                {"path": str(path), "created_at": timestamp(at.timestamp())}
+                for path, at in found.items()
+            ]
+        )
+    elif found:
+        write("".join(f"{path}\n" for path in found))
+    else:
+        tell("No backups yet. The window makes one a day, and `--now` makes one at once.")
+
+
+@chats.command()
+@click.argument("backup", type=click.Path(dir_okay=False, path_type=Path))
+@json_option
+def restore(backup: Path, as_json: bool) -> None:
+    """Bring back what a backup has and the history lacks. Nothing is removed."""
+    with open_chats() as saved:
+        restored = backups.restore(saved, backup, CancelToken())
+    _report(restored._asdict(), str(restored), as_json)

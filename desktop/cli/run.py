@@ -22,9 +22,9 @@ from desktop.cli.options import (
 )
 from desktop.cli.output import tell
 from desktop.cli.terminal_chat import Display, TerminalChat
-from desktop.conversation import ReplyOptions
 from desktop.models.model import ModelChoice
 from desktop.models.settings import ModelSettings
+from desktop.store.records import ReplyOptions
 from desktop.text_input import well_formed
 
 

@@ -12,7 +12,7 @@ from backends.requests import Generate
 from backends.units import count_text
 from desktop import paths
 from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell
-from desktop.conversation import EMPTY_REPLY, ReplyOptions, ReplyWriter, history, make_request
+from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request
 from desktop.host import Host, LoadedModel
 from desktop.models.model import Model, ModelChoice
 from desktop.models.obtain import obtain
@@ -20,6 +20,7 @@ from desktop.models.settings import ModelSettings
 from desktop.models.shelf import Shelf
 from desktop.store.chats import Chats
 from desktop.store.database import Database
+from desktop.store.records import ReplyOptions
 from desktop.store.settings import Settings
 
 
@@ -91,10 +92,8 @@ class TerminalChat:
         chat = chats.find(title) or chats.create(title)
         if self._system_prompt is not None:
             chats.set_system_prompt(chat.id, self._system_prompt)
-        branch = chats.branch(chat)
-        *asked, reply = chats.add(
-            chat.id, branch[-1].id if branch else None, *messages, EMPTY_REPLY
-        )
+        branch = chats.tree(chat.id).branch(chat.leaf_id)
+        *asked, reply = chats.add(chat.id, branch[-1] if branch else None, *messages, EMPTY_REPLY)
         request = self._request(loaded, history(chats, chat.id, reply.id))
         try:
             self._stream(loaded, request, ReplyWriter(loaded, request, (chats, reply.id)))

@@ -71,6 +71,7 @@ class Advisor:
         self._disturbed = False
         # What the loaded model holds, and would give back to the next.
         self.reclaimable_bytes = self.reclaimable_gpu_bytes = 0
+        self.loaded_file_bytes = 0
         if recalibrate:
             self.forget()
 
@@ -115,6 +116,16 @@ class Advisor:
         name = offer.choice.text
         options = wanted.over(self._shelf.settings_for(name).load)
         return self.estimate(offer.facts, offer.engine, options, cancel, name)
+
+    def fits_beside(
+        self, facts: ModelFacts, engine: EngineName, options: LoadOptions, cancel: CancelToken
+    ) -> bool:
+        """Whether it would run at full speed with the loaded model still there."""
+        gpus = choose_gpus(self._probe(Probe(engine), cancel).devices, options.device)
+        held = self.loaded_file_bytes  # counted as free, though the loaded model needs it
+        memory = hardware.memory()
+        plan = best_plan(facts, Memory(memory.total, memory.available - held), gpus, options)
+        return plan.fit == "fits" and (not gpus or plan.gpu_layers > len(facts.layers))
 
     def starters(self, cancel: CancelToken) -> tuple[catalogue.Entry, dict[str, Estimate]]:
         """The recommendation for this computer, and an estimate for each starter model."""

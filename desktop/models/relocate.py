@@ -40,7 +40,7 @@ def move_library(shelf: Shelf, chosen: Path, listener: Listener, cancel: CancelT
         files.sort(key=lambda path: path.name == MANIFEST)
         _carry(files, library.root, target, listener, cancel)
         is_default = target == paths.models().resolve()
-        shelf.settings.set(settings.FOLDER, None if is_default else str(target))
+        shelf.settings.save(settings.FOLDER, None if is_default else str(target))
         for folder in folders:
             shutil.rmtree(folder, ignore_errors=True)
     return target

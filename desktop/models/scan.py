@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,12 +22,14 @@ _UNFINISHED = ("incomplete-", "downloading_")
 _CHAT_CLASS = re.compile("ForCausalLM|ForConditionalGeneration")
 
 
-def walk(root: Path, depth: int = DEEPEST) -> Iterator[tuple[Path, list[ModelFile]]]:
+def walk(
+    root: Path, depth: int = DEEPEST, most: int = MOST_FOLDERS
+) -> Iterator[tuple[Path, list[ModelFile]]]:
     """Each folder with its own files. Dangling links and what cannot be read are passed over."""
-    pending = [(root, 1)]
+    pending = deque([(root, 1)])
     seen: set[tuple[int, int | Path]] = set()
-    while pending and len(seen) < MOST_FOLDERS:
-        folder, level = pending.pop(0)
+    while pending and len(seen) < most:
+        folder, level = pending.popleft()
         try:
             stat = folder.stat()
             if (identity := (stat.st_dev, stat.st_ino or folder)) in seen:

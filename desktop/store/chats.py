@@ -2,24 +2,29 @@
 
 import time
 import uuid
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 
+from backends.events import Trace
 from backends.failure import HomespunError
-from backends.messages import Message, Part, Role
-from desktop.store.database import Database, Statement, folded
-from desktop.store.records import Chat, ReplyDetails, SavedMessage, Tree
-
-_TITLE_LENGTH = 60
-_LATEST_TIME = 32_000_000_000  # about the year 3000, where some systems' calendars end
-_SELECT_CHATS = (
-    "SELECT id, title, system_prompt, draft, leaf_id, created_at, updated_at FROM chats "
-    "WHERE deleted_at IS NULL AND {} ORDER BY updated_at DESC, rowid DESC"
+from backends.messages import Message
+from desktop.store.database import Database, Statement
+from desktop.store.migrations import INDEX_EVERYTHING
+from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
+from desktop.store.rows import (
+    CHAT_COLUMNS,
+    MESSAGE_COLUMNS,
+    chat_from,
+    decoded,
+    encoded,
+    message_from,
 )
-_MENTIONS = """(instr(folded(title), ?1) OR EXISTS (
-    SELECT 1 FROM messages, json_tree(CASE WHEN json_valid(parts) THEN parts ELSE '[]' END) AS part
-    WHERE chat_id = chats.id AND part.key = 'text' AND instr(folded(part.value), ?1)))"""
+from desktop.store.tree import Tree
+
+DAYS_IN_BIN = 30
+INDEX_ONE = f"{INDEX_EVERYTHING} WHERE id = ?"
+_TITLE_LENGTH = 60
 
 
 def title_from(text: str) -> str:
@@ -32,37 +37,75 @@ def title_from(text: str) -> str:
 
 class Chats:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
 
-    def create(self, title: str, system_prompt: str = "") -> Chat:
+    def create(
+        self, title: str, system_prompt: str = "", options: ReplyOptions | None = None
+    ) -> Chat:
         now = time.time()
-        chat = Chat(_new_id(), title, system_prompt, "", None, now, now)
-        columns = "id, title, system_prompt, created_at, updated_at"
-        sql = f"INSERT INTO chats ({columns}) VALUES (?, ?, ?, ?, ?)"
-        self._database.write((sql, (chat.id, title, system_prompt, now, now)))
+        chat = Chat(_new_id(), title, system_prompt, "", None, now, now, options=options)
+        columns = "id, title, system_prompt, created_at, updated_at, options"
+        values = (chat.id, title, system_prompt, now, now, encoded(options))
+        self.database.write((f"INSERT INTO chats ({columns}) VALUES (?, ?, ?, ?, ?, ?)", values))
         return chat
 
-    def recent(self, mentioning: str = "") -> list[Chat]:
-        return self._select(_MENTIONS, folded(mentioning)) if mentioning else self._select("1")
+    def recent(self, most: int = -1) -> list[Chat]:
+        return self.select("deleted_at IS NULL", most=most)
+
+    def in_folder(self, folder: str, most: int = -1) -> list[Chat]:
+        """Those that are not pinned. Most chats' folder has an empty name."""
+        return self.select("deleted_at IS NULL AND NOT pinned AND folder = ?", folder, most=most)
+
+    def pinned(self) -> list[Chat]:
+        return self.select("deleted_at IS NULL AND pinned")
+
+    def binned(self, most: int = -1) -> list[Chat]:
+        return self.select("deleted_at IS NOT NULL", most=most)
+
+    def folders(self) -> list[str]:
+        sql = "SELECT DISTINCT folder FROM chats WHERE deleted_at IS NULL AND folder != ''"
+        return sorted((str(name) for (name,) in self.database.read(sql)), key=str.casefold)
 
     def get(self, chat_id: str) -> Chat | None:
-        return next(iter(self._select("id = ?", chat_id)), None)
+        return next(iter(self.select("deleted_at IS NULL AND id = ?", chat_id)), None)
 
-    def find(self, id_or_title: str) -> Chat | None:
-        """By id, else the most recent chat with that title."""
-        return self.get(id_or_title) or next(iter(self._select("title = ?", id_or_title)), None)
-
-    def require(self, id_or_title: str) -> Chat:
-        if chat := self.find(id_or_title):
+    def require(self, id_or_title: str, binned: bool = False) -> Chat:
+        if chat := self.find(id_or_title, binned):
             return chat
-        message = f"There is no chat with the id or title “{id_or_title}”."
-        raise HomespunError("not_found", message, "`homespun chats list` shows them all.")
+        message = f"There is no chat with the id or title “{id_or_title}”{' in the bin' * binned}."
+        raise HomespunError(
+            "not_found", message, f"`homespun chats list{' --bin' * binned}` shows them all."
+        )
+
+    def find(self, id_or_title: str, binned: bool = False) -> Chat | None:
+        """By id, else the most recent chat with that title."""
+        found = self.select(
+            "(deleted_at IS NOT NULL) = ?2 AND ?1 IN (id, title)", id_or_title, binned
+        )
+        return min(found, key=lambda chat: chat.id != id_or_title, default=None)
+
+    def select(self, condition: str, *values: object, most: int = -1) -> list[Chat]:
+        order = f"ORDER BY updated_at DESC, rowid DESC LIMIT {int(most)}"
+        sql = f"SELECT {CHAT_COLUMNS} FROM chats WHERE {condition} {order}"
+        return list(map(chat_from, self.database.read(sql, *values)))
 
     def rename(self, chat_id: str, title: str) -> None:
         self._set(chat_id, "title", title)
 
+    def pin(self, chat_id: str, pinned: bool) -> None:
+        self._set(chat_id, "pinned", pinned)
+
+    def move(self, chat_id: str, folder: str) -> None:
+        self._set(chat_id, "folder", folder.strip())
+
+    def rename_folder(self, old: str, new: str) -> None:
+        self.database.write(("UPDATE chats SET folder = ? WHERE folder = ?", (new.strip(), old)))
+
     def set_system_prompt(self, chat_id: str, text: str) -> None:
         self._set(chat_id, "system_prompt", text)
+
+    def set_options(self, chat_id: str, options: ReplyOptions) -> None:
+        self._set(chat_id, "options", encoded(options))
 
     def set_draft(self, chat_id: str, text: str) -> None:
         self._set(chat_id, "draft", text)
@@ -71,49 +114,102 @@ class Chats:
         self._set(chat_id, "leaf_id", leaf_id)
 
     def delete(self, chat_id: str) -> None:
-        """Hide a chat. `restore` brings it back until `purge` is called."""
+        """Move a chat to the bin."""
         self._set(chat_id, "deleted_at", time.time())
 
     def restore(self, chat_id: str) -> None:
         self._set(chat_id, "deleted_at", None)
 
-    def purge(self) -> None:
-        self._database.write(("DELETE FROM chats WHERE deleted_at IS NOT NULL", ()))
+    def empty_bin(self, older_than_days: float = 0) -> int:
+        condition, before = (
+            "FROM chats WHERE deleted_at <= ?",
+            time.time() - older_than_days * 86400,
+        )
+        if count := self.database.read(f"SELECT count(*) {condition}", before)[0][0]:
+            # Until it is rebuilt, the index holds on to deleted words.
+            rebuild = "INSERT INTO search (search) VALUES ('optimize')"
+            self.database.write((f"DELETE {condition}", (before,)), (rebuild, ()))
+        return int(count)
 
     def tree(self, chat_id: str) -> Tree:
-        rows = self._database.read(
-            "SELECT id, parent_id, role, parts, details, created_at FROM messages "
-            "WHERE chat_id = ? ORDER BY rowid",
-            chat_id,
+        # One long string is several times quicker to fetch than a row for each message.
+        links = (
+            "SELECT id, parent_id FROM messages INDEXED BY message_links "
+            "WHERE chat_id = ? ORDER BY rowid"
         )
-        return Tree([_saved_message(*row) for row in rows])
+        sql = f"SELECT group_concat(id || ' ' || ifnull(parent_id, ''), ' ') FROM ({links})"
+        joined = self.database.read(sql, chat_id)[0][0]
+        words = joined.split(" ") if joined else []
+        return Tree(zip(words[::2], words[1::2], strict=False))
+
+    def messages(self, ids: Sequence[str]) -> list[SavedMessage]:
+        sql = f"SELECT {MESSAGE_COLUMNS} FROM messages WHERE id IN (SELECT value FROM json_each(?))"
+        found = {row[0]: message_from(row) for row in self.database.read(sql, encoded(ids))}
+        return [found[each] for each in ids if each in found]
 
     def branch(self, chat: Chat) -> list[SavedMessage]:
-        return self.tree(chat.id).branch(chat.leaf_id)
+        return self.messages(self.tree(chat.id).branch(chat.leaf_id))
 
-    def add(self, chat_id: str, parent_id: str | None, *messages: Message) -> list[SavedMessage]:
+    def trace(self, reply_id: str) -> Trace | None:
+        rows = self.database.read("SELECT trace FROM traces WHERE id = ?", reply_id)
+        return decoded(rows[0][0], Trace) if rows else None
+
+    def traced(self, ids: Sequence[str]) -> set[str]:
+        sql = "SELECT id FROM traces WHERE id IN (SELECT value FROM json_each(?))"
+        return {each for (each,) in self.database.read(sql, encoded(ids))}
+
+    def whole(self, chat: Chat) -> WholeChat:
+        tree = self.tree(chat.id)
+        messages = [
+            msgspec.structs.replace(saved, parent_id=tree.parents[saved.id])
+            for saved in self.messages(list(tree.parents))
+        ]
+        traces = {
+            saved.id: trace
+            for saved in messages
+            if saved.details and (trace := self.trace(saved.id))
+        }
+        leaf_id = next(reversed(tree.branch(chat.leaf_id)), None)
+        return WholeChat(msgspec.structs.replace(chat, leaf_id=leaf_id), messages, traces)
+
+    def add(
+        self,
+        chat_id: str,
+        parent_id: str | None,
+        *messages: Message,
+        details: ReplyDetails | None = None,
+    ) -> list[SavedMessage]:
         """Append a run of messages at once, and show their branch."""
         now, added = time.time(), []
         statements: list[Statement] = []
         for message in messages:
-            added.append(SavedMessage(_new_id(), parent_id, message, None, now))
-            values = (added[-1].id, chat_id, parent_id, message.role, _json(message.parts), now)
-            statements.append(("INSERT INTO messages VALUES (?, ?, ?, ?, ?, NULL, ?)", values))
+            added.append(SavedMessage(_new_id(), parent_id, message, details, now))
+            statements += [insertion(chat_id, added[-1]), (INDEX_ONE, (added[-1].id,))]
             parent_id = added[-1].id
         shown = "UPDATE chats SET leaf_id = ?, updated_at = ? WHERE id = ?"
-        self._database.write(*statements, (shown, (parent_id, now, chat_id)), durable=True)
+        self.database.write(*statements, (shown, (parent_id, now, chat_id)), durable=True)
         return added
 
-    def update_reply(self, reply_id: str, message: Message, details: ReplyDetails) -> None:
+    def update_reply(
+        self, reply_id: str, message: Message, details: ReplyDetails, trace: Trace | None = None
+    ) -> None:
         """An update, never an insert, so a late write cannot bring a deleted chat back."""
-        sql = "UPDATE messages SET parts = ?, details = ? WHERE id = ?"
-        values = (_json(message.parts), _json(details), reply_id)
-        self._database.write((sql, values), durable=details.finish_reason is not None)
+        values = (encoded(message.parts), encoded(details), reply_id)
+        self.database.write(
+            ("UPDATE messages SET parts = ?, details = ? WHERE id = ?", values),
+            (INDEX_ONE, (reply_id,)),
+            ("DELETE FROM traces WHERE id = ?", (reply_id,)),  # it must always match the text
+            *([trace_insertion(reply_id, trace)] if trace else []),
+            durable=details.finish_reason is not None,
+        )
 
     def withdraw(self, chat_id: str, question: SavedMessage) -> None:
         """Take back a message that could not be answered, and the chat if nothing is left."""
-        self._database.write(
-            ("DELETE FROM messages WHERE ?1 IN (id, parent_id)", (question.id,)),
+        self.database.write(
+            (
+                "DELETE FROM messages WHERE chat_id = ?2 AND ?1 IN (id, parent_id)",
+                (question.id, chat_id),
+            ),
             ("UPDATE chats SET leaf_id = ? WHERE id = ?", (question.parent_id, chat_id)),
             (
                 "DELETE FROM chats WHERE id = ?1 "
@@ -123,45 +219,25 @@ class Chats:
         )
 
     def _set(self, chat_id: str, column: str, value: object) -> None:
-        self._database.write((f"UPDATE chats SET {column} = ? WHERE id = ?", (value, chat_id)))
-
-    def _select(self, condition: str, *values: object) -> list[Chat]:
-        rows = self._database.read(_SELECT_CHATS.format(condition), *values)
-        return [
-            Chat(
-                str(chat_id), _text(title), _text(system), _text(draft), leaf, _time(at), _time(to)
-            )
-            for chat_id, title, system, draft, leaf, at, to in rows
-        ]
+        self.database.write((f"UPDATE chats SET {column} = ? WHERE id = ?", (value, chat_id)))
 
 
-def _saved_message(
-    message_id: str, parent_id: str | None, role: Any, parts: Any, details: Any, created_at: Any
-) -> SavedMessage:
-    known_role: Role = role if role in ("system", "user") else "assistant"
-    try:
-        message = Message(known_role, msgspec.json.decode(_text(parts), type=tuple[Part, ...]))
-    except (msgspec.DecodeError, RecursionError):
-        # What is left of it is shown, since it may be the only copy.
-        message = Message.of(known_role, _text(parts))
-        return SavedMessage(message_id, parent_id, message, None, _time(created_at), damaged=True)
-    try:
-        reply = None if details is None else msgspec.json.decode(_text(details), type=ReplyDetails)
-    except (msgspec.DecodeError, RecursionError):
-        reply = None
-    return SavedMessage(message_id, parent_id, message, reply, _time(created_at))
+def insertion(chat_id: str, saved: SavedMessage) -> Statement:
+    parts = saved.message.text if saved.damaged else encoded(saved.message.parts)
+    values = (
+        saved.id,
+        saved.parent_id,
+        saved.message.role,
+        parts,
+        encoded(saved.details),
+        saved.created_at,
+        chat_id,
+    )
+    return f"INSERT INTO messages ({MESSAGE_COLUMNS}, chat_id) VALUES (?, ?, ?, ?, ?, ?, ?)", values
 
 
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def _time(value: object) -> float:
-    return float(value) if isinstance(value, int | float) and 0 <= value < _LATEST_TIME else 0.0
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+def trace_insertion(reply_id: str, trace: Trace) -> Statement:
+    return "REPLACE INTO traces SELECT id, ? FROM messages WHERE id = ?", (encoded(trace), reply_id)
 
 
 def _new_id() -> str:

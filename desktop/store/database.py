@@ -4,29 +4,20 @@ import contextlib
 import sqlite3
 import threading
 import time
-import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from backends.failure import HomespunError
-from desktop.store.migrations import MIGRATIONS
+from desktop.store.migrations import INDEX_EVERYTHING, MIGRATIONS
+from desktop.store.words import folded, searchable_parts
 
 T = TypeVar("T")
 Statement = tuple[str, Sequence[object]]
 
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_NO_ROOM_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 _MOST_UNREADABLE_ROWS = 10_000  # in a run; past this the rest of a table is given up
-
-
-def folded(text: object) -> str:
-    """Text as search compares it: without case or accents."""
-    letters = unicodedata.normalize("NFKD", str(text).casefold())
-    return letters if letters.isascii() else "".join(c for c in letters if not _is_accent(c))
-
-
-def _is_accent(character: str) -> bool:
-    return "\u0300" <= character <= "\u036f"
 
 
 class Database:
@@ -57,6 +48,24 @@ class Database:
 
         self._run(transact)
 
+    def copy_to(self, target: Path) -> None:
+        """A consistent copy, made on a connection of its own so that the app goes on meanwhile."""
+        draft = target.with_suffix(".partial")
+        try:
+            draft.unlink(missing_ok=True)
+            draft.touch(mode=0o600)
+            with (
+                contextlib.closing(_open(self.path)) as source,
+                contextlib.closing(_open(draft)) as copy,
+            ):
+                source.backup(copy)
+            draft.replace(target)
+        except sqlite3.Error as error:
+            message = f"Could not copy the chat database to {target}: {error}."
+            raise HomespunError("storage", message, "Check that its disk has room.") from error
+        finally:
+            draft.unlink(missing_ok=True)
+
     def close(self) -> None:
         with self._lock:
             self._disconnect()
@@ -72,6 +81,12 @@ class Database:
                     self._rescue()
                     return work(self._connect())
             except sqlite3.Error as error:
+                if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+                    message = (
+                        f"The disk is full, so nothing more can be saved in {self.path.parent}."
+                    )
+                    remedy = "Free some space. What was saved before is safe."
+                    raise HomespunError("storage", message, remedy) from error
                 raise HomespunError(
                     "storage",
                     f"Could not use the chat database {self.path}: {error}.",
@@ -83,18 +98,35 @@ class Database:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():
                 self.path.touch(mode=0o600)
-            connection = _open(self.path)
             try:
-                _use_write_ahead_log(connection)
-                connection.execute("PRAGMA foreign_keys = ON")
-                connection.execute("PRAGMA secure_delete = ON")
-                connection.create_function("folded", 1, folded, deterministic=True)
-                self._migrate(connection)
-            except BaseException:
-                connection.close()
-                raise
-            self._connection = connection
+                self._connection = self._prepared(_open(self.path))
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF not in _NO_ROOM_CODES:
+                    raise
+                # Sharing needs a small file of its own. On a full disk, chats must still open.
+                self._connection = self._prepared(_open(self.path), "EXCLUSIVE")
         return self._connection
+
+    def _prepared(
+        self, connection: sqlite3.Connection, locking: str = "NORMAL"
+    ) -> sqlite3.Connection:
+        try:
+            connection.execute(f"PRAGMA locking_mode = {locking}")
+            if _version(connection) > len(MIGRATIONS):
+                message = f"{self.path} was written by a newer version of Homespun."
+                raise HomespunError(
+                    "storage", message, "Update Homespun. Nothing has been changed."
+                )
+            _use_write_ahead_log(connection)
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA secure_delete = ON")
+            connection.create_function("folded", 1, folded, deterministic=True)
+            connection.create_function("searchable", 1, searchable_parts, deterministic=True)
+            self._migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
     def _disconnect(self) -> None:
         if self._connection:
@@ -103,14 +135,10 @@ class Database:
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
         version = _version(connection)
-        if version > len(MIGRATIONS):
-            message = f"{self.path} was written by a newer version of Homespun."
-            raise HomespunError("storage", message, "Update Homespun. Nothing has been changed.")
         if version == len(MIGRATIONS):
             return
         if version:
-            with contextlib.closing(_open(self.path.with_suffix(f".v{version}.db"))) as backup:
-                connection.backup(backup)
+            self.copy_to(self.path.with_suffix(f".v{version}.db"))
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             for step in MIGRATIONS[_version(connection) :]:  # another process may have been first
@@ -131,13 +159,14 @@ class Database:
             fresh.execute("BEGIN IMMEDIATE")
             with contextlib.suppress(sqlite3.DatabaseError):
                 damaged.execute("PRAGMA writable_schema = ON")  # also accepts a file cut short
-            for table in ("chats", "messages", "settings"):
+            for table in ("chats", "messages", "traces", "settings"):
                 _copy_rows(damaged, fresh, table)
             fresh.execute(
                 "INSERT INTO chats (id, title, created_at, updated_at) "
                 "SELECT chat_id, 'Recovered chat', min(created_at), max(created_at) FROM messages "
                 "WHERE chat_id NOT IN (SELECT id FROM chats) GROUP BY chat_id"
             )
+            fresh.execute(INDEX_EVERYTHING)
         fresh.execute("PRAGMA foreign_keys = ON")
         (count,) = fresh.execute("SELECT count(*) FROM messages").fetchone()
         self.report(

@@ -1,13 +1,21 @@
 """Chats and messages as they are stored. Fields may be added, with defaults, but never renamed."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-
 import msgspec
 
-from backends.events import FinishReason
+from backends.events import FinishReason, Trace
 from backends.failure import Failure
 from backends.messages import Message
+
+
+class ReplyOptions(msgspec.Struct, frozen=True):
+    """What the person has set. Whatever they have not set is left to the model."""
+
+    sampling: dict[str, float] = {}
+    temperature_last: bool = False
+    seed: int | None = None
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    think: bool | None = None
 
 
 class Chat(msgspec.Struct, frozen=True):
@@ -18,6 +26,9 @@ class Chat(msgspec.Struct, frozen=True):
     leaf_id: str | None
     created_at: float
     updated_at: float
+    pinned: bool = False
+    folder: str = ""
+    options: ReplyOptions | None = None  # None takes those last used
 
 
 class ReplyDetails(msgspec.Struct, frozen=True):
@@ -40,6 +51,7 @@ class ReplyDetails(msgspec.Struct, frozen=True):
     first_token_s: float = 0
     reasoning_s: float = 0
     tokens_per_s: float = 0
+    edited: bool = False  # by the person, so the model did not write all of it
 
 
 class SavedMessage(msgspec.Struct, frozen=True):
@@ -51,35 +63,9 @@ class SavedMessage(msgspec.Struct, frozen=True):
     damaged: bool = False
 
 
-class Tree:
-    """All the messages of one chat, oldest first. Siblings are alternatives to each other."""
+class WholeChat(msgspec.Struct, frozen=True):
+    """A chat with every branch, oldest message first, as it is exported and imported."""
 
-    def __init__(self, messages: Sequence[SavedMessage]) -> None:
-        self.messages: dict[str, SavedMessage] = {}
-        self._children: defaultdict[str | None, list[SavedMessage]] = defaultdict(list)
-        previous_id = None
-        for saved in messages:
-            if saved.parent_id is not None and saved.parent_id not in self.messages:
-                # A lost parent must not hide the rest of the chat.
-                saved = msgspec.structs.replace(saved, parent_id=previous_id)
-            self.messages[saved.id] = saved
-            self._children[saved.parent_id].append(saved)
-            previous_id = saved.id
-
-    def siblings(self, saved: SavedMessage) -> list[SavedMessage]:
-        return self._children[saved.parent_id]
-
-    def path_to(self, message_id: str | None) -> list[SavedMessage]:
-        path = []
-        while message_id is not None and message_id in self.messages:
-            path.append(self.messages[message_id])
-            message_id = path[-1].parent_id
-        return path[::-1]
-
-    def branch(self, message_id: str | None) -> list[SavedMessage]:
-        """The path through a message, carried on to its newest descendant."""
-        if message_id not in self.messages:
-            message_id = next(reversed(self.messages), None)
-        while message_id and self._children[message_id]:
-            message_id = self._children[message_id][-1].id
-        return self.path_to(message_id)
+    chat: Chat
+    messages: list[SavedMessage]
+    traces: dict[str, Trace] = {}

@@ -1,10 +1,12 @@
 """Typed settings, a row each, so that damage to one costs only that one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from backends.failure import Failure, HomespunError
 from desktop.store.database import Database
 
 T = TypeVar("T")
@@ -36,5 +38,33 @@ class Settings:
         return value
 
     def set(self, setting: Setting[T], value: T) -> None:
+        self.save(setting, value)
+
+    def save(self, setting: Setting[T], value: T) -> None:
+        """Returns only once the value is on the disk."""
         values = (setting.key, msgspec.json.encode(value).decode())
         self._database.write(("INSERT OR REPLACE INTO settings VALUES (?, ?)", values))
+
+
+class ForgivingSettings(Settings):
+    """For the window, which must work on a full disk too. `set` then holds values in memory."""
+
+    def __init__(self, database: Database, report: Callable[[Failure], None]) -> None:
+        super().__init__(database)
+        self._report = report
+        self._unsaved: dict[str, Any] = {}
+
+    def get(self, setting: Setting[T]) -> T:
+        value: T = (
+            self._unsaved[setting.key] if setting.key in self._unsaved else super().get(setting)
+        )
+        return value
+
+    def set(self, setting: Setting[T], value: T) -> None:
+        try:
+            self.save(setting, value)
+            self._unsaved.pop(setting.key, None)
+        except HomespunError as error:
+            if not self._unsaved:
+                self._report(error.failure)
+            self._unsaved[setting.key] = value

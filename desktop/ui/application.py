@@ -2,11 +2,20 @@
 
 import os
 import signal
+import socket
 import sys
 import traceback
 from types import TracebackType
 
-from PySide6.QtCore import QEvent, QMessageLogContext, Qt, QTimer, QtMsgType, qInstallMessageHandler
+from PySide6.QtCore import (
+    QEvent,
+    QMessageLogContext,
+    QSocketNotifier,
+    Qt,
+    QTimer,
+    QtMsgType,
+    qInstallMessageHandler,
+)
 from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
@@ -101,8 +110,10 @@ def _run_until_closed(application: QApplication, window: MainWindow) -> int:
 
     signal.signal(signal.SIGINT, close_for)
     signal.signal(signal.SIGTERM, close_for)
-    # Python runs a signal handler only when it runs at all.
-    heartbeat = QTimer(window, interval=300)
-    heartbeat.timeout.connect(lambda: None)
-    heartbeat.start()
+    # Python runs a signal handler only when it runs at all, so a signal must wake the event loop.
+    ours, theirs = socket.socketpair()
+    theirs.setblocking(False)
+    signal.set_wakeup_fd(theirs.fileno())
+    waker = QSocketNotifier(ours.fileno(), QSocketNotifier.Type.Read, window)
+    waker.activated.connect(lambda: ours.recv(64))
     return application.exec() or status

@@ -26,7 +26,9 @@ class NoticeCard(Frame):
         is_failure = isinstance(content, Failure)
         super().__init__("failure" if is_failure else "notice")
         self.text = str(content)
-        message = TextView("Problem" if is_failure else "Notice", "source", _TALLEST_TEXT)
+        self.message = message = TextView(
+            "Problem" if is_failure else "Notice", "source", _TALLEST_TEXT
+        )
         message.show_plain(self.text)
         self.top_row = row(message)
         layout = column(self.top_row, spacing=6, margins=(14, 10, 8, 10))

@@ -6,7 +6,7 @@ from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtGui import QDesktopServices, QImage, QTextBlockFormat, QTextCursor, QTextOption
 from PySide6.QtWidgets import QSizePolicy, QTextBrowser
 
-from desktop.markdown import is_safe_link
+from desktop.markdown.links import is_safe_link
 
 LINE_HEIGHT_PERCENT = 125
 
@@ -25,9 +25,10 @@ class TextView(QTextBrowser):
         if tallest is None:
             self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.document().setDocumentMargin(0)
+        self.document().setUndoRedoEnabled(False)
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
         self.horizontalScrollBar().rangeChanged.connect(self._fit)
-        self.anchorClicked.connect(_open_link)
+        self.anchorClicked.connect(open_link)
 
     @property
     def plain_source(self) -> str:
@@ -61,6 +62,6 @@ class TextView(QTextBrowser):
         self.setFixedHeight(min(height, self._tallest or height))
 
 
-def _open_link(address: QUrl) -> None:
+def open_link(address: QUrl) -> None:
     if is_safe_link(address.toString()):
         QDesktopServices.openUrl(address)

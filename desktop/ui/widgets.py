@@ -148,6 +148,17 @@ class ElidedLabel(Label):
             painter.drawText(area, self.alignment(), text)
 
 
+class IconLabel(QWidget):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+        self.setFixedSize(16, 16)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            icon(self._name, colours().muted).paint(painter, self.rect())
+
+
 class Button(QPushButton):
     """`name` is what a screen reader says, and the tooltip of a button that has only an icon."""
 

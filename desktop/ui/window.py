@@ -5,15 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtGui import (
     QCloseEvent,
     QDragEnterEvent,
     QDropEvent,
     QGuiApplication,
-    QKeySequence,
+    QKeyEvent,
     QResizeEvent,
-    QShortcut,
 )
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
@@ -24,18 +23,23 @@ from desktop.models.model import ModelChoice
 from desktop.models.shelf import Shelf
 from desktop.store.chats import Chats
 from desktop.store.database import Database
-from desktop.store.settings import Setting, Settings
+from desktop.store.settings import ForgivingSettings, Setting
 from desktop.ui import theme
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.chat.replies import Replies
+from desktop.ui.chat.titler import Titler
 from desktop.ui.header import Header
+from desktop.ui.history.organiser import Organiser
+from desktop.ui.history.sidebar import Sidebar
+from desktop.ui.menus import build_menus
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.progress_strip import ProgressStrip
 from desktop.ui.models.reports import report_model_problems
 from desktop.ui.models.welcome import Welcome
 from desktop.ui.notices import Notices
+from desktop.ui.sampling.inspector import Inspector
 from desktop.ui.sampling.panel import SamplingPanel
-from desktop.ui.sidebar import Sidebar
+from desktop.ui.text.row_list import RowList
 from desktop.ui.widgets import Button, Frame, centred, column, row
 from desktop.worker import Worker
 
@@ -44,6 +48,7 @@ if TYPE_CHECKING:
     from desktop.ui.settings.page import SettingsPage
 
 _NARROW_WIDTH = 1120
+_FIRST_CHORES_MS, _LATER_CHORES_MS = 5000, 3_600_000
 
 
 class MainWindow(QMainWindow):
@@ -52,23 +57,26 @@ class MainWindow(QMainWindow):
         self.setWindowTitle("Homespun")
         self.worker = Worker(self)
         self._database = Database(paths.database(), self._report_damage)
-        self.chats, self.settings = Chats(self._database), Settings(self._database)
-        self.chats.purge()
-        theme.apply(self, self.settings.get(settings.APPEARANCE))
+        self.chats = Chats(self._database)
+        self.settings = ForgivingSettings(self._database, self._report_later)
+        self._apply_theme()
         self.notices = Notices()
         self.manager = ModelManager(self, Shelf(self.settings), self.worker, self.notices)
         self.models = self.manager.session
-        self.replies = Replies(self, self.chats, self.models, self.worker)
+        self.replies = Replies(self, self.chats, self.manager)
+        self.organiser = Organiser(self, self.chats, self.settings, self.worker, self.notices)
+        self._titler = Titler(self, self.chats, self.replies, self.manager)
 
-        self.welcome = Welcome(self.manager)
-        self.chat = ChatPage(self.chats, self.settings, self.replies, self.welcome, self.notices)
-        self.sidebar = Sidebar(self.chats, self.worker)
+        self.sidebar = Sidebar(self.organiser)
         self.header = Header(self.manager)
-        self.sampling = SamplingPanel(self.settings, self.models)
+        self.welcome = Welcome(self.manager)
+        self.chat = ChatPage(self.chats, self.replies, self.manager, self.welcome)
+        self.inspector = Inspector(self.chat, self.chats, self.replies, self.manager)
+        self.sampling = SamplingPanel(self.chat, self.manager, self.inspector)
         self.progress = ProgressStrip(self.manager)
         self._lay_out()
         self._connect()
-        self._add_shortcuts()
+        build_menus(self)
         self._restore()
 
     def _lay_out(self) -> None:
@@ -95,8 +103,8 @@ class MainWindow(QMainWindow):
     def settings_page(self) -> "SettingsPage":
         from desktop.ui.settings.page import SettingsPage
 
-        page = SettingsPage(self.manager)
-        page.appearance_chosen.connect(self.set_appearance)
+        page = SettingsPage(self.manager, self.organiser)
+        page.look_changed.connect(self._restyle)
         return page
 
     def _connect(self) -> None:
@@ -106,16 +114,18 @@ class MainWindow(QMainWindow):
         self.manager.list_requested.connect(self.show_installed)
         self.manager.downloads.changed.connect(self._count_downloads)
         self.models.changed.connect(self._show_thinking)
-        self.sampling.options_changed.connect(self._show_thinking)
-        self.sampling.system_prompt_edited.connect(self.chat.set_system_prompt)
+        self.organiser.deleted.connect(self._leave_chat)
+        self.organiser.restored.connect(self.chat.open)
+        self.organiser.transfers.changed.connect(self.chat.refresh)
+        self._titler.titled.connect(self.sidebar.refresh)
+        self.chat.options_changed.connect(self._show_thinking)
         self.chat.composer.think_toggled.connect(lambda think: self.sampling.change(think=think))
-        self.chat.composer.edit.typed.connect(self.models.wake)
         self.chat.opened.connect(self._chat_opened)
         self.chat.chats_changed.connect(self.sidebar.refresh)
         self.chat.context_used.connect(self.header.show_context_used)
+        self.chat.tokens_shown.connect(self.sampling.reveal_chart)
         self.sidebar.new_chat.clicked.connect(self.new_chat)
         self.sidebar.chat_chosen.connect(self.chat.open)
-        self.sidebar.delete_requested.connect(self.delete_chat)
         self.sidebar.models.clicked.connect(
             lambda on: self.show_models() if on else self.show_chat()
         )
@@ -133,19 +143,10 @@ class MainWindow(QMainWindow):
         self.header.sampling_toggle.clicked.connect(
             lambda: self._toggle(self.sampling, settings.SHOW_SAMPLING)
         )
-        QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
-
-    def _add_shortcuts(self) -> None:
-        for keys, call in (
-            (QKeySequence(QKeySequence.StandardKey.New), self.new_chat),
-            (QKeySequence("Ctrl+K"), self._focus_search),
-            (QKeySequence("Ctrl+L"), self.header.picker.click),
-            (QKeySequence("Ctrl+B"), self.header.chats_toggle.click),
-            (QKeySequence("Ctrl+Shift+B"), self.header.sampling_toggle.click),
-            (QKeySequence("Ctrl+Q"), self.close),
-            (QKeySequence(Qt.Key.Key_Escape), self.chat.stop),
-        ):
-            QShortcut(keys, self).activated.connect(call)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._restyle)
+        self._chores = QTimer(self, interval=_FIRST_CHORES_MS)
+        self._chores.timeout.connect(self._do_chores)
+        self._chores.start()
 
     def _restore(self) -> None:
         if not self.restoreGeometry(self.settings.get(settings.GEOMETRY)):
@@ -157,6 +158,10 @@ class MainWindow(QMainWindow):
         self.chat.open(self.settings.get(settings.OPEN_CHAT))
         self.chat.composer.setFocus()
 
+    def _do_chores(self) -> None:
+        self._chores.setInterval(_LATER_CHORES_MS)
+        self.organiser.transfers.tidy()
+
     def report(self, failure: Failure) -> None:
         """Where a failure goes when it has no better place."""
         self.notices.post("unexpected", failure)
@@ -165,19 +170,10 @@ class MainWindow(QMainWindow):
         self.chat.open(None)
         self.chat.composer.setFocus()
 
-    def delete_chat(self, chat_id: str) -> None:
-        def undo() -> None:
-            self.chats.restore(chat_id)
-            self.sidebar.refresh()
-            self.chat.open(chat_id)
-
-        if chat := self.chats.get(chat_id):
-            self.replies.stop(chat_id)
-            self.chats.delete(chat_id)
-            if self.chat.chat_id == chat_id:
-                self.chat.open(None)
-            self.sidebar.refresh()
-            self.notices.post("deleted", f"Deleted “{chat.title}”.", [Button("Undo", undo)])
+    def _leave_chat(self, chat_id: str) -> None:
+        self.replies.stop(chat_id)
+        if self.chat.chat_id == chat_id:
+            self.chat.open(None)
 
     def show_chat(self) -> None:
         if self._pages.currentWidget() is not self._chat_view:
@@ -211,34 +207,72 @@ class MainWindow(QMainWindow):
 
     def _chat_opened(self) -> None:
         self.show_chat()
-        self.sampling.show_system_prompt(self.chat.system_prompt)
         self.settings.set(settings.OPEN_CHAT, self.chat.chat_id)
 
     def _show_thinking(self) -> None:
-        loaded = self.models.loaded
-        wanted = self.sampling.options.think
+        loaded, wanted = self.models.loaded, self.chat.options.think
         self.chat.composer.show_thinking(
             thinks(loaded, wanted) if loaded and loaded.info.can_think else None
         )
 
-    def _focus_search(self) -> None:
+    def focus_search(self) -> None:
         self.sidebar.show()
+        self.sidebar.search.selectAll()
         self.sidebar.search.setFocus()
+
+    def find_in_chat(self) -> None:
+        self.show_chat()
+        self.chat.find_bar.open()
+
+    def choose_model(self) -> None:
+        self.show_chat()
+        self.header.picker.click()
+
+    def focus_next_part(self) -> None:
+        ring = (self.chat.composer, self.sampling.preset, self.sidebar.list, self.chat.transcript)
+        parts = [part for part in ring if part.isVisible()]
+        at = next((n for n, part in enumerate(parts) if part.hasFocus()), -1)
+        if parts:
+            parts[(at + 1) % len(parts)].setFocus(Qt.FocusReason.TabFocusReason)
+
+    def toggle_full_screen(self) -> None:
+        self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen)
+
+    def zoom(self, direction: int) -> None:
+        """0 goes back to the usual size."""
+        now = self.settings.get(settings.ZOOM)
+        further = [step for step in settings.ZOOM_STEPS if (step - now) * direction > 0]
+        self.settings.set(
+            settings.ZOOM,
+            min(further, key=lambda step: abs(step - now), default=now) if direction else 100,
+        )
+        self._restyle()
 
     def _toggle(self, panel: QWidget, shown: Setting[bool]) -> None:
         panel.setVisible(panel.isHidden())
         self.settings.set(shown, not panel.isHidden())
 
-    def set_appearance(self, appearance: settings.Appearance) -> None:
-        self.settings.set(settings.APPEARANCE, appearance)
-        self._apply_theme()
-
     def _apply_theme(self) -> None:
-        theme.apply(self, self.settings.get(settings.APPEARANCE))
-        self.chat.rebuild()
+        theme.apply(self, self.settings.get(settings.APPEARANCE), self.settings.get(settings.ZOOM))
+
+    def _restyle(self) -> None:
+        self._apply_theme()
+        for rows in self.findChildren(RowList):
+            rows.remake_views()
 
     def _report_damage(self, text: str) -> None:
         self.worker.post(lambda: self.notices.post(text, text))
+
+    def _report_later(self, failure: Failure) -> None:
+        self.worker.post(lambda: self.notices.post("message", failure))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() != Qt.Key.Key_Escape:
+            super().keyPressEvent(event)
+        elif self._pages.currentWidget() is self._chat_view:
+            self.chat.stop()
+        else:
+            self.show_chat()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if event.mimeData().hasUrls():
@@ -251,10 +285,13 @@ class MainWindow(QMainWindow):
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
         for url in event.mimeData().urls():
-            if url.isLocalFile():
-                self.manager.add_path(Path(url.toLocalFile()))
-            else:
+            path = Path(url.toLocalFile())
+            if not url.isLocalFile():
                 self.show_models(url.toString())
+            elif path.suffix.lower() in (".zip", ".json", ".jsonl") and path.name != "config.json":
+                self.organiser.transfers.import_from(path)
+            else:
+                self.manager.add_path(path)
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():

@@ -5,10 +5,11 @@ from backends.events import Device, Notice
 from backends.failure import HomespunError
 from backends.gpus import Gpu, installed_card_vendors
 from backends.requests import LoadOptions
-from desktop.conversation import ReplyOptions, make_request
+from desktop.conversation import make_request
 from desktop.doctor import EngineState, advise
 from desktop.host import Host
 from desktop.models.model import Model
+from desktop.store.records import ReplyOptions
 from tests.support.data import HYBRID_GGUF
 
 

@@ -1,13 +1,8 @@
-"""Text on its way in, and Markdown on its way out."""
-
-import re
+"""Text on its way in."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from backends.failure import HomespunError
-from desktop.markdown import GrowingMarkdown, split_blocks, to_html
 from desktop.text_input import decode_text, parse_number, parse_whole_number, well_formed
 
 
@@ -40,41 +35,3 @@ def test_numbers_in_any_locale():
 
 def test_a_lone_surrogate_is_replaced():
     assert well_formed("a\udcff🦦") == "a\ufffd🦦"
-
-
-FRAGMENTS = st.sampled_from(
-    [
-        *(
-            "word",
-            " ",
-            "\n",
-            "\n\n",
-            "- a\n",
-            "1. b\n",
-            "    ",
-            "```",
-            "```py\n",
-            "# ",
-            "---",
-            "> ",
-        ),
-        *("| a | b |\n", "|---|--:|\n", "**", "<script>", "<img src=x>", "![p](http://a.test/p)"),
-        *("[l](javascript:x)", "[f](file:///x)", "<file:///x>", '"', "\r\n"),
-    ]
-)
-
-
-@given(st.lists(FRAGMENTS, max_size=25))
-def test_streamed_blocks_equal_the_whole(fragments):
-    growing, text = GrowingMarkdown(), ""
-    for character in "".join(fragments):
-        text += character
-        growing.update(text)
-    assert growing.blocks == split_blocks(text)
-
-
-@given(st.lists(FRAGMENTS, max_size=25).map("".join))
-def test_model_text_never_becomes_an_image_a_script_or_a_local_link(text):
-    page = to_html(text)
-    assert not re.search("<(img|script)", page)
-    assert all(link.startswith("http://") for link in re.findall('<a href="(.*?)"', page))

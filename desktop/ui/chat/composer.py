@@ -1,35 +1,46 @@
 """Where a message is typed, with Send, Stop and the reasoning switch."""
 
 import math
+from collections.abc import Callable
 
 from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QTextEdit
+from PySide6.QtWidgets import QMenu, QTextEdit
 
 from desktop.text_input import well_formed
-from desktop.ui.widgets import STRETCH, Button, Frame, column, row, set_tip
+from desktop.ui.widgets import STRETCH, Button, Frame, MenuButton, column, row, set_tip
 
-_SHORTEST, _TALLEST = 26, 220
+_SHORTEST = 26
 
 
 class MessageEdit(QTextEdit):
     submitted = Signal()
     typed = Signal()
+    escaped = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, tallest: int = 220) -> None:
         super().__init__()
-        self._composing = False
-        self.setAccessibleName("Message")
-        self.setPlaceholderText("Ask anything. Nothing leaves this computer.")
+        self._composing, self._tallest = False, tallest
+        self.setAccessibleName(name)
         self.setAcceptRichText(False)
         self.setTabChangesFocus(True)
         self.document().setDocumentMargin(2)
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
         self._fit()
 
+    @property
+    def source(self) -> str:
+        # toPlainText would turn no-break spaces into ordinary ones.
+        raw = self.document().toRawText()
+        return well_formed(raw.replace("\u2029", "\n").replace("\u2028", "\n"))
+
+    def set_source(self, text: str) -> None:
+        self.setPlainText(text)
+        self.moveCursor(QTextCursor.MoveOperation.End)
+
     def _fit(self) -> None:
         height = math.ceil(self.document().size().height())
-        self.setFixedHeight(max(_SHORTEST, min(height, _TALLEST)))
+        self.setFixedHeight(max(_SHORTEST, min(height, self._tallest)))
 
     def canInsertFromMimeData(self, source: QMimeData) -> bool:
         """A dropped file is for the window, and is not typed in as its address."""
@@ -42,7 +53,9 @@ class MessageEdit(QTextEdit):
         super().inputMethodEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if event.key() == Qt.Key.Key_Escape and not self._composing:
+            self.escaped.emit()
+        elif event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             super().keyPressEvent(event)
             if event.text():
                 self.typed.emit()
@@ -58,9 +71,12 @@ class Composer(Frame):
     stop_requested = Signal()
     think_toggled = Signal(bool)
 
-    def __init__(self) -> None:
+    def __init__(self, fill_compare_menu: Callable[[QMenu], None]) -> None:
         super().__init__("composer")
-        self.edit = MessageEdit()
+        self.edit = MessageEdit("Message")
+        self.edit.setPlaceholderText("Ask anything. Nothing leaves this computer.")
+        self.compare = MenuButton("Compare", fill_compare_menu)
+        set_tip(self.compare, "Answer the next message twice, side by side.")
         self.think = Button("Think", name="Think")
         self.think.setCheckable(True)
         set_tip(self.think, "Let the model reason before it answers. Slower, and often better.")
@@ -68,11 +84,12 @@ class Composer(Frame):
         self.stop = Button("Stop", self.stop_requested.emit, "primary")
         set_tip(self.send, "Enter sends. Shift+Enter starts a new line.")
         set_tip(self.stop, "Esc")
-        buttons = row(self.think, STRETCH, self.send, self.stop)
+        buttons = row(self.think, self.compare, STRETCH, self.send, self.stop)
         self.setLayout(column(self.edit, buttons, spacing=6, margins=(14, 12, 12, 10)))
         self.setFocusProxy(self.edit)
 
         self.edit.submitted.connect(self.send_requested)
+        self.edit.escaped.connect(self.stop_requested)
         self.edit.textChanged.connect(self._enable_send)
         self.think.clicked.connect(self.think_toggled)
         self.show_replying(False)
@@ -81,13 +98,10 @@ class Composer(Frame):
 
     @property
     def text(self) -> str:
-        # toPlainText would turn no-break spaces into ordinary ones.
-        raw = self.edit.document().toRawText()
-        return well_formed(raw.replace("\u2029", "\n").replace("\u2028", "\n"))
+        return self.edit.source
 
     def set_text(self, text: str) -> None:
-        self.edit.setPlainText(text)
-        self.edit.moveCursor(QTextCursor.MoveOperation.End)
+        self.edit.set_source(text)
 
     def show_replying(self, replying: bool) -> None:
         self.send.setVisible(not replying)

@@ -1,175 +1,165 @@
-"""How one message looks in the transcript."""
+"""The rows of a message other than its Markdown and its footer."""
 
 import math
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+from typing import NamedTuple
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QWidget
-
-from backends.units import count_text, duration_text, speed_text
-from desktop.progress_text import STAGE_NAMES, progress_figures
-from desktop.store.records import ReplyDetails, SavedMessage
-from desktop.ui.chat.markdown_view import MarkdownView
-from desktop.ui.chat.replies import LiveReply
-from desktop.ui.notices import NoticeCard
-from desktop.ui.text_view import TextView
-from desktop.ui.widgets import (
-    STRETCH,
-    Button,
-    CopyButton,
-    ElidedLabel,
-    Fold,
-    Frame,
-    Label,
-    clear,
-    column,
-    row,
-    set_tip,
+from PySide6.QtGui import (
+    QColor,
+    QResizeEvent,
+    QTextCharFormat,
+    QTextDocument,
 )
+
+from backends.units import percent_text
+from desktop.ui.chat.composer import MessageEdit
+from desktop.ui.text.documents import span_of
+from desktop.ui.text.rows import Row, RowView, passive_text
+from desktop.ui.text_view import TextView
+from desktop.ui.theme import colours
+from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
 
 _BUBBLE_SHARE = 0.8
 _BUBBLE_PADDING = 16
-_TALLEST_BUBBLE = 420
-_DAMAGED = "This message's record is damaged. What is left of it is shown, and the model skips it."
+_UNLIKELY = 0.1
 
 
-class MessageView(QWidget):
-    def __init__(self, saved: SavedMessage) -> None:
+class BubbleView(RowView):
+    text: TextView
+
+    def __init__(self, name: str) -> None:
         super().__init__()
-        self.saved = saved
-        self.unseen = Label(
-            "Left out: the chat no longer fits the model's context", "caution", True
+        self.text = passive_text(name, "prose")
+        self._bubble = Frame(
+            "bubble", row(self.text, margins=(_BUBBLE_PADDING, 12, _BUBBLE_PADDING, 8))
         )
-        self.unseen.hide()
+        self.setLayout(row(STRETCH, self._bubble))
 
-
-class UserView(MessageView):
-    def __init__(self, saved: SavedMessage) -> None:
-        super().__init__(saved)
-        name = "Your message" if saved.message.role == "user" else "System message"
-        self.view = TextView(name, tallest=_TALLEST_BUBBLE)
-        self.view.show_plain(saved.message.text)
-        self._bubble = Frame("bubble", row(self.view, margins=(_BUBBLE_PADDING, 12, 16, 8)))
-        self.unseen.setAlignment(Qt.AlignmentFlag.AlignRight)
-        layout = column(row(STRETCH, self._bubble), self.unseen, spacing=4)
-        if saved.damaged:
-            layout.addWidget(NoticeCard(_DAMAGED))
-        self.setLayout(layout)
-        self.setMinimumWidth(1)
+    def show_data(self, data: str) -> None:
+        self.text.show_plain(data)
+        self._fit()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        lines = self.text.plain_source.expandtabs(12).split("\n")
+        natural = max(self.text.fontMetrics().horizontalAdvance(line[:400]) for line in lines)
         widest = int(self.width() * _BUBBLE_SHARE)
-        self.view.ensurePolished()
-        lines = self.saved.message.text[:4000].expandtabs(12).split("\n")
-        natural = max(map(self.view.fontMetrics().horizontalAdvance, lines))
         self._bubble.setFixedWidth(min(widest, math.ceil(natural) + 2 * _BUBBLE_PADDING + 4))
 
 
-class ReplyView(MessageView):
-    regenerate_requested = Signal()
-    branch_requested = Signal(int)  # a step to the left or right
+class QuotedView(RowView):
+    """Reasoning, or the rest of a long message."""
 
-    def __init__(self, saved: SavedMessage) -> None:
-        super().__init__(saved)
-        self._text = ""
-        self.is_live = False
-        self.thoughts = TextView("Reasoning", "thought")
-        quoted = Frame("quote", row(self.thoughts, margins=(14, 0, 0, 0)))
-        self.fold = Fold("Thinking…", quoted)
-        self.fold.setAccessibleName("Show reasoning")
-        self.body = MarkdownView()
-        self.status = Label("", "small", wraps=True)
-        self._cards = column()
+    text: TextView
 
-        self._previous = Button(
-            "", lambda: self.branch_requested.emit(-1), "quiet", "left", "Previous reply"
+    def __init__(self, name: str, kind: str) -> None:
+        super().__init__()
+        self.text = passive_text(name, kind)
+        self.setProperty("kind", "quote")
+        self.setLayout(row(self.text, margins=(14, 0, 0, 0)))
+
+    def show_data(self, data: str) -> None:
+        self.text.show_plain(data)
+
+
+class FoldView(RowView):
+    def __init__(self, name: str, toggle: Callable[[], None]) -> None:
+        super().__init__()
+        self._button = Button("", toggle, "fold", "right", name)
+        self._button.setCheckable(True)
+        self._button.setToolTip("")
+        self.setLayout(row(self._button, STRETCH))
+
+    def show_data(self, data: tuple[str, bool]) -> None:
+        label, is_open = data
+        self._button.set_label(label)
+        self._button.setAccessibleDescription(label)
+        self._button.set_icon("down" if is_open else "right")
+        self._button.setChecked(is_open)
+
+
+class EditorView(RowView):
+    def __init__(self, verb: str, save: Callable[[str], None], cancel: Callable[[], None]) -> None:
+        super().__init__()
+        self.edit = MessageEdit("Edited message", tallest=360)
+        self.edit.submitted.connect(lambda: save(self.edit.source))
+        self.edit.escaped.connect(cancel)
+        buttons = row(
+            Label("The earlier version is kept.", "small"),
+            STRETCH,
+            Button("Cancel", cancel, name="Cancel editing"),
+            Button(verb, self.edit.submitted.emit, "primary", name="Save the edit"),
         )
-        self._next = Button(
-            "", lambda: self.branch_requested.emit(1), "quiet", "right", "Next reply"
+        self.setProperty("kind", "composer")
+        self.setLayout(column(self.edit, buttons, margins=(14, 12, 12, 10)))
+
+    def show_data(self, data: str) -> None:
+        self.edit.set_source(data)
+        self.edit.setFocus()
+
+
+class Tokens(NamedTuple):
+    first: int  # its place in the reply
+    texts: list[str]
+    odds: list[float | None]
+    chosen: int | None
+
+
+class TokenRow(Row):
+    has_text, lead = True, "\n"
+
+    def fill(self, document: QTextDocument) -> None:
+        document.setPlainText(_shown(self.data))
+
+
+def _shown(tokens: Tokens) -> str:
+    return "".join(tokens.texts).replace("\r", " ").removesuffix("\n")
+
+
+class TokensView(RowView):
+    """The less likely a token was, the stronger its shade. The unlikeliest are underlined too."""
+
+    text: TextView
+
+    def __init__(self, choose: Callable[[int], None]) -> None:
+        super().__init__()
+        self._choose = choose
+        self.text = passive_text("Tokens of the reply", "prose")
+        self.setLayout(row(self.text))
+
+    def show_data(self, data: Tokens) -> None:
+        self._tokens, theme = data, colours()
+        self._starts = [0, *accumulate(len(text.encode("utf-16-le")) // 2 for text in data.texts)]
+        self.text.show_plain(_shown(data))
+        document = self.text.document()
+        batch = span_of(document)
+        batch.beginEditBlock()
+        for index, chance in enumerate(data.odds):
+            style, shade = QTextCharFormat(), QColor(theme.accent)
+            shade.setAlphaF(0 if chance is None else 0.5 * (1 - chance) ** 1.5)
+            style.setBackground(shade)
+            if chance is not None and chance < _UNLIKELY:
+                style.setUnderlineStyle(QTextCharFormat.UnderlineStyle.DotLine)
+            if data.first + index == data.chosen:
+                style.setBackground(QColor(theme.accent))
+                style.setForeground(QColor(theme.on_accent))
+            span_of(document, self._starts[index], self._starts[index + 1]).setCharFormat(style)
+        batch.endEditBlock()
+
+    def _index_at(self, position: int) -> int:
+        return min(bisect_right(self._starts, position), len(self._tokens.texts)) - 1
+
+    def click(self, position: int) -> None:
+        self._choose(self._tokens.first + self._index_at(position))
+
+    def tip(self, position: int) -> str:
+        chance = self._tokens.odds[self._index_at(position)]
+        return (
+            "Not the model's own choice"
+            if chance is None
+            else f"The model gave this {percent_text(chance)}"
         )
-        self._position = Label("", "small")
-        self._branches = Frame("", row(self._previous, self._position, self._next, spacing=0))
-        self.speed = ElidedLabel("", "small")
-        copy = CopyButton(lambda: self._text, name="Copy reply")
-        again = Button("Regenerate", self.regenerate_requested.emit, "quiet", "regenerate")
-        self._footer = Frame("", row(self._branches, copy, again, STRETCH, self.speed, spacing=2))
-        self.setLayout(
-            column(
-                self.fold, quoted, self.body, self.status, self._cards, self.unseen, self._footer
-            )
-        )
-
-    def show_position(self, index: int, count: int) -> None:
-        self._branches.setVisible(count > 1)
-        self._position.setText(f"{index + 1} / {count}")
-        self._previous.setEnabled(index > 0)
-        self._next.setEnabled(index < count - 1)
-
-    def show_live(self, reply: LiveReply) -> None:
-        self._show_text(reply.text, reply.reasoning, complete=False)
-        self.fold.set_label("Thoughts" if reply.text else "Thinking…")
-        self._footer.hide()
-        status = ""
-        if reply.stopped:
-            status = "Stopped."
-        elif not reply.cancel:
-            status = "Waiting for the model. This message goes as soon as one is ready."
-        elif reply.progress:
-            status = f"{STAGE_NAMES[reply.progress.stage]}… {progress_figures(reply.progress)}"
-        elif not reply.text and not reply.reasoning:
-            status = "Reading…"
-        self.status.show_text(status)
-
-    def show_saved(self, saved: SavedMessage) -> None:
-        self.saved = saved
-        message, details = saved.message, saved.details
-        self._show_text(message.text, message.reasoning, complete=True)
-        seconds = details.reasoning_s if details else 0
-        self.fold.set_label(f"Thought for {duration_text(seconds)}" if seconds else "Thoughts")
-        self.status.show_text(_ending(saved))
-        self._footer.show()
-        if details and details.tokens:
-            self.speed.setText(_speed(details))
-            settings = ", ".join(f"{name} {value:g}" for name, value in details.sampling.items())
-            made_by = f"{details.model} on {details.engine}, {details.device.upper()}"
-            set_tip(self.speed, f"{_speed(details)}\n{made_by}\nseed {details.seed}\n{settings}")
-        clear(self._cards)
-        if details and details.failure:
-            retry = Button("Try again", self.regenerate_requested.emit)
-            self._cards.addWidget(NoticeCard(details.failure, [retry]))
-        if saved.damaged:
-            self._cards.addWidget(NoticeCard(_DAMAGED))
-
-    def _show_text(self, text: str, reasoning: str, complete: bool) -> None:
-        self._text, self.is_live = text, not complete
-        self.fold.setVisible(bool(reasoning))
-        self.thoughts.show_plain(reasoning)
-        self.body.setVisible(bool(text))
-        self.body.show_markdown(text, complete)
-
-
-def _speed(details: ReplyDetails) -> str:
-    rate = speed_text(details.tokens_per_s)
-    first = f"first token {details.first_token_s:.2f} s"
-    return f"{count_text(details.tokens, 'token')} · {rate} · {first}"
-
-
-def _ending(saved: SavedMessage) -> str:
-    details = saved.details
-    if details is None:
-        return "" if saved.message.text else "Homespun closed before this was answered."
-    notes = []
-    if details.finish_reason is None and not details.failure:
-        notes.append("Interrupted before it finished.")
-    elif details.finish_reason == "cancelled":
-        notes.append("Stopped.")
-    elif details.context_full:
-        notes.append("Cut off: the context is full. The model menu can set a larger one.")
-    elif details.finish_reason == "length":
-        notes.append("Cut off at the length limit.")
-    elif not saved.message.text and not details.failure:
-        notes.append("The model gave an empty answer.")
-    if details.dropped_messages:
-        left_out = count_text(details.dropped_messages, "message")
-        notes.append(f"The model did not see the first {left_out}: they no longer fit its context.")
-    return " ".join(notes)

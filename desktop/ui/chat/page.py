@@ -1,57 +1,88 @@
-"""The open chat: sending, stopping, regenerating, and keeping its draft."""
+"""The open chat: what is shown, its draft and settings, and sending."""
+
+import contextlib
+from collections import ChainMap
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 from PySide6.QtCore import QTimer, Signal
-from PySide6.QtWidgets import QStackedWidget, QWidget
+from PySide6.QtWidgets import QMenu, QStackedWidget, QWidget
 
+from backends.events import Trace
 from backends.failure import HomespunError
 from backends.messages import Message
 from backends.units import size_text
-from desktop import settings
+from desktop import presets, settings
 from desktop.conversation import EMPTY_REPLY
+from desktop.models.catalogue import friendly_title
 from desktop.store.chats import Chats, title_from
-from desktop.store.records import Chat, ReplyDetails, SavedMessage, Tree
-from desktop.store.settings import Settings
+from desktop.store.records import Chat, ReplyOptions, SavedMessage
+from desktop.store.tree import Tree
 from desktop.text_input import MAX_INPUT_BYTES
+from desktop.ui.chat import branching
+from desktop.ui.chat.compare import CompareView, Rival
 from desktop.ui.chat.composer import Composer
-from desktop.ui.chat.replies import LiveReply, Replies
+from desktop.ui.chat.find_bar import FindBar
+from desktop.ui.chat.footer import Act, can_continue
+from desktop.ui.chat.live_reply import LiveReply
+from desktop.ui.chat.replies import Replies
 from desktop.ui.chat.transcript import Transcript
-from desktop.ui.notices import Notices, announce
-from desktop.ui.widgets import Frame, centred, column
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.notices import announce
+from desktop.ui.widgets import Frame, add_action, centred, column
 
 _DRAFT_DELAY_MS = 400
+_MOST_RIVALS = 10
 
 
 class ChatPage(QWidget):
     opened = Signal()
+    options_changed = Signal()
     chats_changed = Signal()
     context_used = Signal(int)
+    tokens_shown = Signal(object)
 
     def __init__(
-        self, chats: Chats, stored: Settings, replies: Replies, welcome: QWidget, notices: Notices
+        self, chats: Chats, replies: Replies, manager: ModelManager, welcome: QWidget
     ) -> None:
         super().__init__()
-        self._chats, self._settings, self._replies = chats, stored, replies
+        self._chats, self._replies, self._manager = chats, replies, manager
+        self._settings, self.notices = manager.shelf.settings, manager.notices
         self.chat_id: str | None = None  # a new chat is saved with its first message
-        self._branch: list[SavedMessage] = []
-        self.transcript, self.composer, self.notices = Transcript(), Composer(), notices
-        self._pages = QStackedWidget()
+        self.options = ReplyOptions()
+        self._tree = Tree([])
+        self._rival: Rival | None = None
+        self._compared: dict[str, dict[str, str]] = {}  # for each chat, its two replies' names
+        self.transcript, self.composer = Transcript(chats), Composer(self._fill_compare_menu)
+        self.find_bar = FindBar(chats, self.transcript, manager.worker)
+        self._welcome, self._pages = welcome, QStackedWidget()
         self._pages.addWidget(welcome)
         self._pages.addWidget(self.transcript)
         self.notice_place = column()
         bottom = Frame("", column(self.notice_place, self.composer, spacing=4))
-        layout = column(self._pages, centred(bottom, (24, 0, 24, 18)), spacing=0)
-        layout.setStretch(0, 1)
+        layout = column(self.find_bar, self._pages, centred(bottom, (24, 0, 24, 18)), spacing=0)
+        layout.setStretch(1, 1)
         self.setLayout(layout)
 
         self._draft_timer = QTimer(self, singleShot=True, interval=_DRAFT_DELAY_MS)
         self._draft_timer.timeout.connect(self._save_draft)
-        self.composer.edit.textChanged.connect(self._draft_timer.start)
+        self.composer.edit.textChanged.connect(self._note_typing)
+        self.composer.edit.typed.connect(replies.wake_model)
         self.composer.send_requested.connect(self.send)
         self.composer.stop_requested.connect(self.stop)
-        self.transcript.regenerate_requested.connect(self._regenerate)
-        self.transcript.branch_requested.connect(self._show_sibling)
+        self.find_bar.closed.connect(self.composer.setFocus)
+        self.transcript.acted.connect(self.act)
+        self.transcript.edited.connect(self._save_edit)
         replies.changed.connect(self._show_live)
         replies.ended.connect(self._reply_ended)
+
+    @cached_property
+    def comparison(self) -> CompareView:
+        self._pages.addWidget(view := CompareView(self._chats))
+        view.kept.connect(self._keep)
+        for side in view.sides:
+            side.acted.connect(self.act)
+        return view
 
     @property
     def _chat(self) -> Chat | None:
@@ -66,21 +97,40 @@ class ChatPage(QWidget):
         """For this chat, and for new ones from now on."""
         self._settings.set(settings.SYSTEM_PROMPT, text)
         if self.chat_id:
-            self._chats.set_system_prompt(self.chat_id, text)
+            with self._saving():
+                self._chats.set_system_prompt(self.chat_id, text)
 
-    def open(self, chat_id: str | None) -> None:
+    def set_options(self, options: ReplyOptions) -> None:
+        """For this chat, and for new ones from now on."""
+        self.options = options
+        self._settings.set(settings.REPLY_OPTIONS, options)
+        if self.chat_id:
+            with self._saving():
+                self._chats.set_options(self.chat_id, options)
+        self.options_changed.emit()
+
+    def open(self, chat_id: str | None, message_id: str | None = None, sought: str = "") -> None:
         self.flush()
         chat = self._chats.get(chat_id) if chat_id else None
         self.chat_id = chat.id if chat else None
+        self.options = (chat and chat.options) or self._settings.get(settings.REPLY_OPTIONS)
         self.composer.set_text(chat.draft if chat else self._settings.get(settings.NEW_CHAT_DRAFT))
         self._draft_timer.stop()
         self.notices.withdraw("message")
-        self.rebuild()
+        self.find_bar.dismiss()
         self.opened.emit()
+        self.options_changed.emit()
+        self.rebuild()
+        if chat and message_id in self._tree.parents:
+            if message_id not in self.transcript.branch:
+                self._show_branch(message_id)
+            if message_id in self.transcript.branch:
+                self.transcript.go_to(message_id, sought)
 
     def rebuild(self) -> None:
         self.transcript.reset()
-        self._refresh()
+        self.transcript.mark("", None)
+        self.refresh()
 
     def flush(self) -> None:
         if self._draft_timer.isActive():
@@ -90,85 +140,208 @@ class ChatPage(QWidget):
         text = self.composer.text
         if not text.strip() or self._replies.active_in(self.chat_id):
             return
-        try:
+        with self._saving():
             if len(text.encode()) > MAX_INPUT_BYTES:
                 message = f"This message is over the limit of {size_text(MAX_INPUT_BYTES)}."
                 raise HomespunError("too_long", message, "Send a part of it.")
-            chat = self._chat or self._chats.create(title_from(text), self.system_prompt)
-            parent_id = self._branch[-1].id if self._branch and chat.id == self.chat_id else None
-            question, reply = self._chats.add(
-                chat.id, parent_id, Message.of("user", text), EMPTY_REPLY
+            chat = self._chat or self._chats.create(
+                title_from(text), self.system_prompt, self.options
             )
-        except HomespunError as error:
-            self.notices.post("message", error.failure)
-            return
-        self.notices.withdraw("message")
-        self.composer.set_text("")
-        self._save_draft()
-        self.chat_id = chat.id
-        self.opened.emit()
-        self._begin(chat.id, reply, question)
+            branch = self._chats.tree(chat.id).branch(chat.leaf_id)
+            question, reply = self._chats.add(
+                chat.id, branch[-1] if branch else None, Message.of("user", text), EMPTY_REPLY
+            )
+            self.notices.withdraw("message")
+            self.composer.set_text("")
+            self._save_draft()
+            self.chat_id = chat.id
+            self._compared.pop(chat.id, None)
+            self.opened.emit()
+            first = LiveReply(chat.id, reply.id, self.options, question)
+            self._begin(first, *self._rival_to(first, question))
 
     def stop(self) -> None:
         self._replies.stop(self.chat_id)
 
-    def _regenerate(self, old: SavedMessage) -> None:
-        if self.chat_id:
-            self.stop()
-            (reply,) = self._chats.add(self.chat_id, old.parent_id, EMPTY_REPLY)
-            self._begin(self.chat_id, reply, None)
+    def act_on_last(self, act: Act, role: str = "assistant") -> None:
+        for saved in reversed(self._chats.messages(self.transcript.branch[-2:])):
+            if saved.message.role == role and saved.id not in self._replies.live:
+                if act == "edit":
+                    self.transcript.begin_edit(saved.id)
+                elif act != "continue" or can_continue(saved):
+                    self.act(act, saved)
+                return
 
-    def _begin(self, chat_id: str, reply: SavedMessage, question: SavedMessage | None) -> None:
-        options = self._settings.get(settings.REPLY_OPTIONS)
-        self._replies.add(LiveReply(chat_id, reply.id, options, question))
-        self._refresh()
-        self.transcript.follow_end()
+    def act(self, act: Act, saved: SavedMessage) -> None:
+        chats, chat_id, options = self._chats, self.chat_id or "", self.options
+        with self._saving():
+            if act in ("previous", "next"):
+                siblings = self._tree.siblings(saved.id)
+                index = siblings.index(saved.id) + (1 if act == "next" else -1)
+                self._show_branch(siblings[max(0, min(index, len(siblings) - 1))])
+            elif act == "tokens":
+                self.transcript.show_tokens(saved.id)
+                self.tokens_shown.emit(saved)
+            elif act == "reuse" and saved.details:
+                self.set_options(branching.settings_of(saved.details))
+            elif act == "save":
+                self._replies.save_again(saved.id)
+            elif act == "continue":
+                self.stop()
+                self._begin(branching.continued(chats, chat_id, saved, options))
+            else:
+                if act == "unloop":
+                    options = branching.against_loops(options, saved.details)
+                self._branch_off(branching.regenerated(chats, chat_id, saved, options))
+
+    def fork(self, saved: SavedMessage, start: Trace) -> None:
+        with self._saving():
+            self._branch_off(
+                branching.forked(self._chats, self.chat_id or "", saved, start, self.options)
+            )
+
+    def _save_edit(self, saved: SavedMessage, text: str) -> None:
+        with self._saving():
+            self._branch_off(
+                branching.edited(self._chats, self.chat_id or "", saved, text, self.options)
+            )
+            self.composer.setFocus()
+
+    def _branch_off(self, reply: LiveReply | None) -> None:
+        self._compared.pop(self.chat_id or "", None)
+        self.stop()
+        self._begin(*([reply] if reply else []))
+
+    def _begin(self, *replies: LiveReply) -> None:
+        if replies:
+            self._replies.add(*replies)
+        self.refresh()
+        if not replies or replies[0].id in self.transcript.branch[-1:]:
+            self.transcript.follow_end()
         self.chats_changed.emit()
 
-    def _show_sibling(self, sibling: SavedMessage) -> None:
+    @contextlib.contextmanager
+    def _saving(self) -> Iterator[None]:
+        """What cannot be saved is reported beside the composer, and what was typed stays there."""
+        try:
+            yield
+        except HomespunError as error:
+            self.notices.post("message", error.failure)
+
+    def _fill_compare_menu(self, menu: QMenu) -> None:
+        session, own = self._manager.session, self._settings.get(settings.PRESETS)
+        current = presets.name_of(self.options, own)
+        others = [
+            m for m in self._manager.installed.models if not m.problem and not session.is_current(m)
+        ]
+        add_action(menu, "Off", partial(self._set_rival, None), self._rival is None)
+        for rivals in (
+            [
+                Rival(name, preset)
+                for name, preset in (presets.BUILT_IN | own).items()
+                if name != current
+            ],
+            [
+                Rival(" ".join([friendly_title(m.name), m.quantisation or ""]).strip(), model=m)
+                for m in others[:_MOST_RIVALS]
+            ],
+        ):
+            menu.addSeparator()
+            for rival in rivals:
+                add_action(
+                    menu,
+                    f"With {rival.name}",
+                    partial(self._set_rival, rival),
+                    rival == self._rival,
+                )
+
+    def _set_rival(self, rival: Rival | None) -> None:
+        self._rival = rival
+        self.composer.compare.set_label(f"Compare with {rival.name[:18]}" if rival else "Compare")
+
+    def _rival_to(self, first: LiveReply, question: SavedMessage) -> list[LiveReply]:
+        if not (rival := self._rival):
+            return []
+        self._set_rival(None)
+        options = presets.applied(rival.preset, self.options) if rival.preset else self.options
+        (reply,) = self._chats.add(first.chat_id, question.id, EMPTY_REPLY)
+        self._chats.show_branch(first.chat_id, first.id)
+        own = presets.name_of(self.options, self._settings.get(settings.PRESETS)) or "Your settings"
+        self._compared[first.chat_id] = {
+            first.id: self._manager.session.title if rival.model else own,
+            reply.id: rival.name,
+        }
+        return [LiveReply(first.chat_id, reply.id, options, rival=rival.model)]
+
+    def _keep(self, side: int) -> None:
+        with self._saving():
+            self._show_branch(list(self._compared[self.chat_id or ""])[side])
+            self.composer.setFocus()
+
+    def _show_branch(self, message_id: str) -> None:
         if self.chat_id:
-            self._chats.show_branch(self.chat_id, sibling.id)
-            self._refresh()
+            with self._saving():
+                self._chats.show_branch(self.chat_id, message_id)
+            self._compared.pop(self.chat_id, None)
+            self.refresh()
 
     def _show_live(self, reply: LiveReply) -> None:
         if reply.chat_id == self.chat_id:
-            self.transcript.show_live(reply)
-            self.composer.show_replying(self._replies.active_in(self.chat_id) is not None)
+            for view in (
+                self.comparison.sides if reply.chat_id in self._compared else [self.transcript]
+            ):
+                view.show_live(reply)
+            self.composer.show_replying(bool(self._replies.active_in(self.chat_id)))
 
     def _reply_ended(self, reply: LiveReply) -> None:
         failure, is_open = reply.failure, reply.chat_id == self.chat_id
         if failure and failure.kind == "too_long" and reply.question and is_open:
             self._take_back(reply.question)
             self.notices.post("message", failure)
-        elif failure and failure.kind == "storage":
-            self.notices.post("storage", failure)  # the reply on screen may be the only copy
-            self._show_live(reply)
         elif is_open:
-            self._refresh()
-            announce(self, str(failure) if failure else "The reply has finished.")
+            self.refresh()
+            announce(
+                self,
+                str(failure)
+                if failure
+                else "Stopped."
+                if reply.stopped
+                else "The reply has finished.",
+            )
+        elif chat := self._chats.get(reply.chat_id):
+            announce(self, f"The reply in {chat.title} has finished.")
 
     def _take_back(self, question: SavedMessage) -> None:
         draft = "\n\n".join(filter(None, [question.message.text, self.composer.text]))
+        self._compared.pop(self.chat_id or "", None)
         self._chats.withdraw(self.chat_id or "", question)
+        self.stop()
         self.open(self.chat_id)
         self.composer.set_text(draft)
         self._save_draft()
         self.chats_changed.emit()
 
-    def _refresh(self) -> None:
-        chat = self._chat
-        tree = self._chats.tree(chat.id) if chat else Tree([])
-        self._branch = tree.branch(chat.leaf_id if chat else None)
-        self._pages.setCurrentIndex(1 if self._branch else 0)
-        self.transcript.show_branch(tree, self._branch, self._replies.live)
-        self.composer.show_replying(self._replies.active_in(self.chat_id) is not None)
-        measured = (s.details for s in reversed(self._branch) if s.details)
-        last = next((details for details in measured if details.prompt_tokens), ReplyDetails())
-        self.context_used.emit(last.prompt_tokens + last.tokens)
+    def refresh(self) -> None:
+        chat, live = self._chat, ChainMap(self._replies.live, self._replies.unsaved)
+        self._tree = self._chats.tree(chat.id) if chat else Tree([])
+        branch = self._tree.branch(chat.leaf_id if chat else None)
+        if compared := self._compared.get(self.chat_id or ""):
+            self._pages.setCurrentWidget(self.comparison)
+            self.comparison.show_replies(self._tree, compared, live)
+        else:
+            self._pages.setCurrentWidget(self.transcript if branch else self._welcome)
+        self.transcript.show_branch(self._tree, branch, live)
+        self.composer.show_replying(bool(self._replies.active_in(self.chat_id)))
+        self.context_used.emit(self.transcript.latest.prompt_tokens + self.transcript.latest.tokens)
+
+    def _note_typing(self) -> None:
+        if not self._draft_timer.isActive():  # not restarted, or steady typing would never be saved
+            self._draft_timer.start()
 
     def _save_draft(self) -> None:
         self._draft_timer.stop()
         if self.chat_id:
-            self._chats.set_draft(self.chat_id, self.composer.text)
+            with self._saving():
+                self._chats.set_draft(self.chat_id, self.composer.text)
         else:
             self._settings.set(settings.NEW_CHAT_DRAFT, self.composer.text)

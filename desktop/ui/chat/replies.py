@@ -1,103 +1,156 @@
 """Replies that are waiting or running, whichever chat is open."""
 
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
+import msgspec
 from PySide6.QtCore import QObject, Signal
 
 from backends.cancel import CancelToken
-from backends.events import Delta, Event, Listener, Progress
-from backends.failure import Failure
-from desktop.conversation import EMPTY_REPLY, ReplyOptions, ReplyWriter, history, make_request
+from backends.events import Completion, Delta, Event, Listener, Progress
+from backends.failure import Failure, HomespunError
+from backends.metadata import read_facts
+from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request
+from desktop.host import Host, LoadedModel
+from desktop.loops import is_looping
+from desktop.models.model import Model
+from desktop.models.obtain import obtain
 from desktop.store.chats import Chats
-from desktop.store.records import ReplyDetails, SavedMessage
-from desktop.ui.models.session import ModelSession
-from desktop.worker import Worker
-
-
-@dataclass(eq=False)
-class LiveReply:
-    chat_id: str
-    id: str
-    options: ReplyOptions
-    question: SavedMessage | None  # if it was just typed, and can go back to the composer
-    text: str = ""
-    reasoning: str = ""
-    progress: Progress | None = None
-    cancel: CancelToken | None = None  # None while it waits for the model
-    failure: Failure | None = None
-
-    @property
-    def stopped(self) -> bool:
-        return self.cancel is not None and self.cancel.cancelled
+from desktop.store.records import ReplyDetails
+from desktop.ui.chat.live_reply import LiveReply
+from desktop.ui.models.manager import ModelManager
 
 
 class Replies(QObject):
+    starting = Signal()
     changed = Signal(object)
     ended = Signal(object)
 
-    def __init__(self, parent: QObject, chats: Chats, models: ModelSession, worker: Worker) -> None:
+    def __init__(self, parent: QObject, chats: Chats, manager: ModelManager) -> None:
         super().__init__(parent)
-        self._chats, self._models, self._worker = chats, models, worker
+        self._chats, self._manager = chats, manager
+        self._models, self._worker = manager.session, manager.worker
         self.live: dict[str, LiveReply] = {}
-        models.changed.connect(self._start_ready)
+        self.unsaved: dict[str, LiveReply] = {}  # ended on a full disk, and now only in memory
+        self._models.changed.connect(self._start_ready)
 
-    def active_in(self, chat_id: str | None) -> LiveReply | None:
-        active = (r for r in self.live.values() if r.chat_id == chat_id and not r.stopped)
-        return next(active, None)
+    def active_in(self, chat_id: str | None) -> list[LiveReply]:
+        return [r for r in self.live.values() if r.chat_id == chat_id and not r.stopped]
 
-    def add(self, reply: LiveReply) -> None:
-        self.live[reply.id] = reply
+    def add(self, *replies: LiveReply) -> None:
+        self.starting.emit()
+        self.live |= {reply.id: reply for reply in replies}
         self._models.ensure_loaded()
         self._start_ready()
 
+    def wake_model(self) -> None:
+        if not any(reply.rival for reply in self.live.values()):  # which may have its memory
+            self._models.wake()
+
     def stop(self, chat_id: str | None) -> None:
-        if not (reply := self.active_in(chat_id)):
-            return
-        if reply.cancel:
-            reply.cancel.cancel()
-            self.changed.emit(reply)
-        else:
-            self._chats.update_reply(reply.id, EMPTY_REPLY, ReplyDetails(finish_reason="cancelled"))
-            self._end(reply)
+        for reply in reversed(self.active_in(chat_id)):
+            if reply.cancel:
+                reply.cancel.cancel()
+                self.changed.emit(reply)
+            else:
+                self._end(reply)
+
+    def save_again(self, reply_id: str) -> None:
+        if writer := self.unsaved[reply_id].writer:
+            writer.save()
+        self.ended.emit(self.unsaved.pop(reply_id))
 
     def _start_ready(self) -> None:
         # A stopped reply saves its last words before the next one in its chat reads the history.
-        busy = {reply.chat_id for reply in self.live.values() if reply.cancel}
+        stopping = {reply.chat_id for reply in self.live.values() if reply.stopped}
         for reply in list(self.live.values()):
-            if not reply.cancel:
-                if self._models.ready and reply.chat_id not in busy:
-                    self._start(reply)
-                self.changed.emit(reply)
+            if reply.cancel or reply.id not in self.live:
+                continue
+            if reply.chat_id in stopping:
+                pass
+            elif reply.rival:
+                self._advance_rival(reply, reply.rival)
+            elif self._models.ready:
+                self._run(reply, partial(self._write, reply, self._models.borrow()))
+            self.changed.emit(reply)
 
-    def _start(self, reply: LiveReply) -> None:
-        loaded, template, chats = self._models.borrow(), self._models.template, self._chats
-        shelf = self._models.shelf
+    def _advance_rival(self, reply: LiveReply, rival: Model) -> None:
+        """It runs beside the chat's model if both fit, and else once that has been unloaded."""
+        shelf, is_alone = self._manager.shelf, all(each.rival for each in self.live.values())
 
-        def write(listener: Listener, cancel: CancelToken) -> None:
-            messages = history(chats, reply.chat_id, reply.id)
-            request = make_request(loaded, messages, reply.options, template)
-            done = ReplyWriter(loaded, request, (chats, reply.id)).run(listener, cancel)
-            shelf.note_use(loaded, done)
+        def fits(_: Listener, cancel: CancelToken) -> bool:
+            options = shelf.settings_for(rival.name).load
+            return self._manager.machine.advisor.fits_beside(
+                read_facts(Path(rival.path)), rival.engine, options, cancel
+            )
 
+        def decided(fits_beside: bool) -> None:
+            reply.rival_fits = fits_beside
+            self._start_ready()
+
+        def write(listener: Listener, cancel: CancelToken) -> Completion:
+            with Host() as host:
+                model = obtain(rival.choice, shelf, listener, cancel, offline=True)
+                loaded = host.load(model, shelf.settings_for(model.name).load, listener, cancel)
+                return self._write(reply, loaded, listener, cancel)
+
+        if reply.rival_fits is None and self._models.ready:
+            reply.rival_fits = False
+            self._worker.start(fits, decided, on_failure=lambda _: decided(False))
+        elif reply.rival_fits or is_alone:
+            reply.cancel = CancelToken()  # so that unloading does not start it a second time
+            if not reply.rival_fits:
+                self._models.unload()
+            self._run(reply, write)
+
+    def _write(
+        self, reply: LiveReply, loaded: LoadedModel, listener: Listener, cancel: CancelToken
+    ) -> Completion:
+        """Runs on a worker thread."""
+        shelf, messages = self._manager.shelf, history(self._chats, reply.chat_id, reply.id)
+        request = make_request(
+            loaded, messages, reply.options, shelf.settings_for(loaded.model.name).template
+        )
+        request = msgspec.structs.replace(request, with_odds=True)
+        reply.writer = ReplyWriter(loaded, request, (self._chats, reply.id), reply.beginning)
+        done = reply.writer.run(listener, cancel)
+        shelf.note_use(loaded, done)
+        return done
+
+    def _run(self, reply: LiveReply, write: Callable[[Listener, CancelToken], Completion]) -> None:
         reply.cancel = self._worker.start(
             write,
-            on_done=lambda _: self._end(reply),
-            on_event=lambda event: self._follow(reply, event),
-            on_failure=lambda failure: self._end(reply, failure),
-            on_cancelled=lambda: self._end(reply),
+            on_done=partial(self._end, reply),
+            on_event=partial(self._follow, reply),
+            on_failure=partial(self._end, reply),
+            on_cancelled=partial(self._end, reply),
         )
 
     def _follow(self, reply: LiveReply, event: Event) -> None:
         if isinstance(event, Delta):
             reply.text += event.text
             reply.reasoning += event.reasoning
+            reply.looping = reply.looping or is_looping(reply.text or reply.reasoning)
         reply.progress = event if isinstance(event, Progress) else None
         self.changed.emit(reply)
 
-    def _end(self, reply: LiveReply, failure: Failure | None = None) -> None:
-        reply.failure = failure
+    def _end(self, reply: LiveReply, outcome: Completion | Failure | None = None) -> None:
+        reply.failure = failure = outcome if isinstance(outcome, Failure) else None
+        reply.done = outcome if isinstance(outcome, Completion) else None
         del self.live[reply.id]
-        if reply.cancel:
+        if reply.cancel and not reply.rival:
             self._models.give_back(failure)
+        if failure and failure.kind == "storage" and reply.writer:
+            self.unsaved[reply.id] = reply
+        elif not reply.writer and not reply.beginning:
+            with contextlib.suppress(HomespunError):  # it then shows as unanswered, which it is
+                details = ReplyDetails(
+                    failure=failure, finish_reason=None if failure else "cancelled"
+                )
+                self._chats.update_reply(reply.id, EMPTY_REPLY, details)
         self.ended.emit(reply)
+        if any(not each.rival for each in self.live.values()) and reply.rival:
+            self._models.ensure_loaded()
         self._start_ready()

@@ -1,111 +1,193 @@
-"""The scrolling list of messages. Older ones get widgets only when scrolled to."""
+"""A branch of a chat. Only the messages near the screen are read from the database."""
 
 from collections.abc import Mapping
+from itertools import chain, islice
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QKeyEvent, QResizeEvent
 
-from desktop.store.records import SavedMessage, Tree
-from desktop.ui.chat.message_views import MessageView, ReplyView, UserView
-from desktop.ui.chat.replies import LiveReply
-from desktop.ui.widgets import STRETCH, Frame, Scroller, centred, column, discard
+from desktop.store.chats import Chats
+from desktop.store.records import ReplyDetails
+from desktop.store.tree import Tree
+from desktop.ui.chat.footer import Act, Foot
+from desktop.ui.chat.live_reply import LiveReply
+from desktop.ui.chat.message_rows import MessageRows
+from desktop.ui.text.text_list import Place, TextList
 
-_PAGE = 12  # messages made at a time
-_NEAR_TOP = 200
+_PAGE = 6  # messages read at a time
+_MOST_HELD = 200
+_NEAR_EDGE = 600  # pixels
 
 
-class Transcript(Scroller):
-    regenerate_requested = Signal(object)
-    branch_requested = Signal(object)  # the sibling to show
+class Transcript(TextList):
+    acted = Signal(str, object)  # the act, and the saved message
+    edited = Signal(object, str)
+    token_chosen = Signal(object, int)
 
-    def __init__(self) -> None:
-        self._list = column(spacing=18)
-        content = Frame("", column(self._list, STRETCH))
-        super().__init__("Transcript", centred(content, (24, 22, 24, 12)))
-        self.views: dict[str, MessageView] = {}
+    def __init__(self, chats: Chats, name: str = "Transcript", acts: bool = True) -> None:
+        super().__init__(name)
+        self._chats, self._acts = chats, acts
+        self.messages: dict[str, MessageRows] = {}  # those that are held, in order
+        self.branch: list[str] = []
+        self.latest = ReplyDetails()  # of the last reply that a model made a prompt for
         self._tree = Tree([])
-        self._branch: list[SavedMessage] = []
         self._live: Mapping[str, LiveReply] = {}
-        self._first = 0
-        # The distance from the end to hold while the height changes; None holds the top instead.
-        self._anchor: int | None = 0
-        bar = self.verticalScrollBar()
-        bar.rangeChanged.connect(self._keep_place)
-        bar.valueChanged.connect(self._note_scroll)
-        self._more = QTimer(self, singleShot=True, interval=30)
-        self._more.timeout.connect(self._show_earlier)
+        self._held = range(0)
+        self._more = QTimer(self, singleShot=True, interval=0)
+        self._more.timeout.connect(self._hold_more)
+        self.scrolled.connect(self._more.start)
 
     def reset(self) -> None:
-        for view in self.views.values():
-            discard(view)
-        self.views, self._branch, self._anchor = {}, [], 0
+        self.messages, self.branch, self._held = {}, [], range(0)
+        self.hold(None)
+        self.select(None)
+        self.set_rows([])
 
-    def show_branch(
-        self, tree: Tree, branch: list[SavedMessage], live: Mapping[str, LiveReply]
-    ) -> None:
-        if not self.views or self._first >= len(branch):
-            self._first = max(0, len(branch) - _PAGE)
-        self._tree, self._branch, self._live = tree, branch, live
-        self._anchor = self._anchor and None  # growth is now at the end, not the top
-        self._sync()
+    def show_branch(self, tree: Tree, branch: list[str], live: Mapping[str, LiveReply]) -> None:
+        was_at_end = self._held.stop >= len(self.branch)
+        self._tree, self.branch, self._live = tree, branch, live
+        details = (saved.details for saved in reversed(self._chats.messages(branch[-_PAGE:])))
+        self.latest = next((d for d in details if d and d.prompt_tokens), ReplyDetails())
+        stop = len(branch) if was_at_end else min(self._held.stop, len(branch))
+        start = self._held.start if self.messages and self._held.start < stop else stop - _PAGE
+        self._hold_messages(max(start, stop - _MOST_HELD), stop)
 
     def show_live(self, reply: LiveReply) -> None:
-        if isinstance(view := self.views.get(reply.id), ReplyView):
-            self._anchor = self._anchor and None
-            view.show_live(reply)
+        if message := self.messages.get(reply.id):
+            message.live = reply
+            self._refresh(message)
 
     def follow_end(self) -> None:
-        self._anchor = 0
-        self._keep_place()
+        self.hold(None)
+        if self._held.stop < len(self.branch):
+            self._hold_messages(len(self.branch) - _PAGE, len(self.branch))
+        self.arrange()
 
-    def _sync(self) -> None:
-        shown = self._branch[self._first :]
-        for gone in self.views.keys() - {saved.id for saved in shown}:
-            discard(self.views.pop(gone))
-        latest = next((s.details for s in reversed(self._branch) if s.details), None)
-        unseen = latest.dropped_messages if latest else 0
-        for position, saved in enumerate(shown):
-            is_new = saved.id not in self.views
-            if is_new:
-                self.views[saved.id] = self._make_view(saved)
-                self._list.insertWidget(position, self.views[saved.id])
-            view = self.views[saved.id]
-            view.unseen.setVisible(self._first + position < unseen)
-            if isinstance(view, ReplyView):
-                siblings = self._tree.siblings(saved)
-                view.show_position(siblings.index(saved), len(siblings))
-                if saved.id in self._live:
-                    view.show_live(self._live[saved.id])
-                elif is_new or view.is_live or view.saved != saved:
-                    view.show_saved(saved)
+    def go_to(self, message_id: str, sought: str = "", occurrence: int = 0) -> None:
+        """Bring a message into sight, and with it one match of `sought`."""
+        if message_id not in self.messages:
+            index = self.branch.index(message_id)
+            self._hold_messages(index - 1, index + 2)
+        message = self.messages[message_id]
+        if sought and not message.is_reply and not message.is_unfolded:
+            message.is_unfolded = True
+            self._refresh(message)
+        thoughts = message.thought_rows
+        found = (
+            Place(row, at)
+            for row in message.rows
+            if row not in thoughts
+            for at in self.matches(row, sought)
+        )
+        places = list(islice(found, occurrence + 1))
+        self.hold(message.rows[0], 40)
+        self.arrange()
+        self.mark(sought, places[-1] if places else None)
         self._more.start()
 
-    def _make_view(self, saved: SavedMessage) -> MessageView:
-        if saved.message.role != "assistant":
-            return UserView(saved)
-        view = ReplyView(saved)
-        view.regenerate_requested.connect(lambda: self.regenerate_requested.emit(saved))
-        view.branch_requested.connect(lambda step: self._step_branch(saved.id, step))
-        return view
+    def begin_edit(self, message_id: str) -> None:
+        if message_id not in self.messages:
+            self.go_to(message_id)
+        message = self.messages[message_id]
+        message.edit(True)
+        message.refresh()
+        self.hold(message.rows[0], self.viewport().height() // 4)
+        self._refresh(message)
 
-    def _step_branch(self, message_id: str, step: int) -> None:
-        saved = self._tree.messages[message_id]
-        siblings = self._tree.siblings(saved)
-        self.branch_requested.emit(siblings[siblings.index(saved) + step])
+    def mark_token(self, message_id: str | None, position: int | None) -> None:
+        for message in self.messages.values():
+            message.chosen_token = position if message.saved.id == message_id else None
+            if message.trace:
+                self._refresh(message)
 
-    def _show_earlier(self) -> None:
-        bar = self.verticalScrollBar()
-        if self._first and bar.value() <= _NEAR_TOP:
-            self._anchor = bar.maximum() - bar.value()
-            self._first = max(0, self._first - _PAGE)
-            self._sync()
+    def show_tokens(self, message_id: str) -> None:
+        if message := self.messages.get(message_id):
+            message.trace = self._chats.trace(message_id)
+            self._refresh(message)
 
-    def _keep_place(self) -> None:
-        if (anchor := self._anchor) is not None:
-            bar = self.verticalScrollBar()
-            bar.setValue(bar.maximum() - anchor)
-            self._anchor = anchor
+    def act(self, message: MessageRows, act: Act) -> None:
+        if act == "edit":
+            self.begin_edit(message.saved.id)
+        elif act == "tokens" and message.trace:
+            message.trace = None
+            self._refresh(message)
+        else:
+            if act in ("previous", "next") and not self.follows_end:
+                self.hold_in_place(message.rows[0])
+            self.acted.emit(act, message.saved)
 
-    def _note_scroll(self, value: int) -> None:
-        self._anchor = 0 if value >= self.verticalScrollBar().maximum() else None
-        if self._first and value <= _NEAR_TOP:
-            self._more.start()
+    def toggle(self, message: MessageRows) -> None:
+        self.hold_in_place(message.fold)
+        message.is_unfolded = not message.is_unfolded
+        self._refresh(message)
+        if self.verticalScrollBar().value() == self.verticalScrollBar().maximum():
+            self.hold(None)
+
+    def finish_edit(self, message: MessageRows, text: str | None) -> None:
+        if text is not None and not text.strip():
+            return
+        if text is not None:
+            self.edited.emit(message.saved, text)  # on a full disk this leaves the branch as it is
+        if text is None or message.saved.id not in self.branch:
+            message.edit(False)
+            self._refresh(message)
+
+    def choose_token(self, message: MessageRows, position: int) -> None:
+        self.token_chosen.emit(message.saved, position)
+
+    def _refresh(self, *changed: MessageRows) -> None:
+        for message in changed:
+            message.refresh()
+        self.set_rows(list(chain.from_iterable(each.rows for each in self.messages.values())))
+
+    def _hold_messages(self, start: int, stop: int) -> None:
+        self._held = held = range(max(0, start), min(stop, len(self.branch)))
+        before, self.messages, changed = self.messages, {}, []
+        traced = self._chats.traced(self.branch[held.start : held.stop])
+        for index, saved in enumerate(
+            self._chats.messages(self.branch[held.start : held.stop]), held.start
+        ):
+            siblings = self._tree.siblings(saved.id)
+            foot = Foot(
+                saved,
+                (siblings.index(saved.id) + 1, len(siblings)),
+                unseen=index < self.latest.dropped_messages,
+                shows_tokens=False if saved.id in traced else None,
+                acts=self._acts,
+            )
+            message, live = (
+                before.get(saved.id) or MessageRows(self, foot),
+                self._live.get(saved.id),
+            )
+            if not message.rows or live or message.live or foot != message.foot:
+                message.trace = None if foot.saved != message.saved else message.trace
+                message.foot, message.live = foot, live
+                changed.append(message)
+            self.messages[saved.id] = message
+        self._refresh(*changed)
+        self._more.start()
+
+    def _hold_more(self) -> None:
+        bar, (start, stop) = self.verticalScrollBar(), (self._held.start, self._held.stop)
+        if stop < len(self.branch) and bar.maximum() - bar.value() < _NEAR_EDGE and self.rows:
+            self.hold_top()
+            self._hold_messages(max(start, stop + _PAGE - _MOST_HELD), stop + _PAGE)
+        elif start and bar.value() < _NEAR_EDGE and self.isVisible():
+            self._hold_messages(start - _PAGE, min(stop, start - _PAGE + _MOST_HELD))
+
+    def selectAll(self) -> None:
+        """A chat too long to hold is better exported, so this takes the part around the screen."""
+        self._hold_messages(max(0, self._held.stop - _MOST_HELD), self._held.start + _MOST_HELD)
+        super().selectAll()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_End:
+            self.follow_end()
+        elif event.key() == Qt.Key.Key_Home and self.branch:
+            self.go_to(self.branch[0])
+        else:
+            super().keyPressEvent(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._more.start()

@@ -15,7 +15,6 @@ from desktop.models import catalogue
 from desktop.models.advisor import Estimate
 from desktop.models.model import Model, ModelChoice
 from desktop.models.overview import Offer, Overview, overview_of, starter_overview
-from desktop.ui.chat.markdown_view import MarkdownView
 from desktop.ui.flow import Flow
 from desktop.ui.models.actions import ModelActions
 from desktop.ui.models.load_settings import LoadSettings
@@ -23,6 +22,7 @@ from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.memory import MemoryView
 from desktop.ui.models.offers import Offers, best_offer
 from desktop.ui.notices import NoticeCard
+from desktop.ui.text.markdown_rows import MarkdownView
 from desktop.ui.widgets import (
     STRETCH,
     Bar,
@@ -48,7 +48,7 @@ class ModelDetail(Scroller):
         self._actions, self._offers = ModelActions(manager), Offers(manager)
         self._verdict, self._companions = column(), Label("", "small", wraps=True)
         self.memory, self._settings = MemoryView(self._choose_context), LoadSettings(manager)
-        self.card = MarkdownView()
+        self.card = MarkdownView("Model card")
         self._whole_card = Button("Show the whole card", self._show_whole_card, "quiet", "down")
         self._card_part = Frame(
             "", column(Label("Model card", "heading"), self.card, self._whole_card)
@@ -159,7 +159,7 @@ class ModelDetail(Scroller):
         self._card_part.setVisible(bool(overview.card))
         is_long = len(overview.card) > _CARD_PREVIEW
         preview = overview.card[:_CARD_PREVIEW].rpartition("\n")[0] if is_long else overview.card
-        self.card.show_markdown(preview, complete=True)
+        self.card.show_markdown(preview)
         self._whole_card.setVisible(is_long)
         self._show_estimates({})
         self._estimate()
@@ -172,7 +172,7 @@ class ModelDetail(Scroller):
 
     def _show_whole_card(self) -> None:
         self._whole_card.hide()
-        self.card.show_markdown(self.overview.card, complete=True)
+        self.card.show_markdown(self.overview.card)
 
     def _choose_context(self, context: int | None) -> None:
         if self._model:

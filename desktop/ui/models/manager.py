@@ -152,10 +152,11 @@ class ModelManager(QObject):
 
     def _count_reclaimable(self) -> None:
         advisor, loaded = self.machine.advisor, self.session.loaded
-        advisor.reclaimable_bytes = advisor.reclaimable_gpu_bytes = 0
+        advisor.reclaimable_bytes = advisor.reclaimable_gpu_bytes = advisor.loaded_file_bytes = 0
         if loaded and loaded.process.alive:
             with contextlib.suppress(psutil.Error):
                 held = psutil.Process(loaded.process.pid).memory_info()
                 # Pages that are mapped from the model's file count as free already.
-                advisor.reclaimable_bytes = held.rss - getattr(held, "shared", 0)
+                advisor.loaded_file_bytes = getattr(held, "shared", 0)
+                advisor.reclaimable_bytes = held.rss - advisor.loaded_file_bytes
             advisor.reclaimable_gpu_bytes = loaded.info.gpu_bytes

@@ -3,18 +3,33 @@
 from functools import partial
 
 import msgspec
-from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QPlainTextEdit
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QCheckBox, QMenu, QPlainTextEdit, QSizePolicy
 
 from backends.sampling import KNOBS, Sampling
-from desktop import settings
-from desktop.conversation import ReplyOptions, recommended_sampling
-from desktop.store.settings import Settings
+from desktop import presets, settings
+from desktop.conversation import recommended_sampling
+from desktop.store.records import ReplyOptions
 from desktop.text_input import well_formed
+from desktop.ui.chat.page import ChatPage
 from desktop.ui.fields import OptionalNumber
-from desktop.ui.models.session import ModelSession
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.sampling.chart import Chart
 from desktop.ui.sampling.fields import KnobControl
-from desktop.ui.widgets import STRETCH, Button, Fold, Frame, Label, Scroller, column, row
+from desktop.ui.sampling.inspector import Inspector
+from desktop.ui.sampling.saved import SavedByName
+from desktop.ui.widgets import (
+    STRETCH,
+    Button,
+    Fold,
+    Frame,
+    IconLabel,
+    Label,
+    MenuButton,
+    Scroller,
+    column,
+    row,
+)
 
 _ALWAYS_SHOWN = ("temperature", "top_p", "min_p", "top_k")
 
@@ -27,26 +42,33 @@ def _text_box(name: str, placeholder: str, height: int) -> QPlainTextEdit:
 
 
 class SamplingPanel(Frame):
-    """A slider that has not been moved follows the model. Changes are saved as they are made."""
+    """A slider that has not been moved follows the model. The settings are the open chat's."""
 
-    system_prompt_edited = Signal(str)
-    options_changed = Signal()
-
-    def __init__(self, stored: Settings, session: ModelSession) -> None:
+    def __init__(self, page: ChatPage, manager: ModelManager, inspector: Inspector) -> None:
         super().__init__("right")
-        self._settings, self._session = stored, session
-        self.options = stored.get(settings.REPLY_OPTIONS)
+        self._page, self._session = page, manager.session
+        stored, notices = manager.shelf.settings, manager.notices
+        self._presets = SavedByName(
+            "preset", settings.PRESETS, stored, notices, self._show_options, presets.BUILT_IN
+        )
+        self._prompts = SavedByName(
+            "prompt", settings.SAVED_PROMPTS, stored, notices, lambda: None, {}
+        )
+        self.preset = MenuButton("Preset", self._fill_presets, "preset")
+        self.preset.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.preset.setLayout(row(STRETCH, IconLabel("down"), margins=(0, 0, 10, 0)))
         self.knobs = {name: KnobControl(knob) for name, knob in KNOBS.items()}
-        self.reset = Button("Reset", self._reset, "quiet", name="Reset sampling")
-        self._source = Label("", "small", wraps=True)
-        self.system_prompt = _text_box("System prompt", "How should the model behave?", 92)
+        self.chart = Chart(inspector)
+        self.reset = Button(
+            "Reset", partial(self._use_preset, ReplyOptions()), "quiet", name="Reset sampling"
+        )
+        self.system_prompt = _text_box("System prompt", "How should the model behave?", 76)
         self.seed = OptionalNumber("Seed", "Random", "The same seed gives the same reply.")
         self.length = OptionalNumber("Length", "No limit", "The longest reply, in tokens.", least=1)
         self.stops = _text_box("Stop strings", "One on each line", 60)
         self.temperature_last = QCheckBox("Apply temperature last")
         self._lay_out()
         self._show_options()
-        self._show_stops()
 
         for name, control in self.knobs.items():
             control.changed.connect(partial(self._set_knob, name))
@@ -55,9 +77,11 @@ class SamplingPanel(Frame):
         self.temperature_last.clicked.connect(lambda last: self.change(temperature_last=last))
         self.stops.textChanged.connect(self._read_stops)
         self.system_prompt.textChanged.connect(
-            lambda: self.system_prompt_edited.emit(well_formed(self.system_prompt.toPlainText()))
+            lambda: page.set_system_prompt(well_formed(self.system_prompt.toPlainText()))
         )
-        session.changed.connect(self._show_options)
+        self._session.changed.connect(self._show_options)
+        page.options_changed.connect(self._show_options)
+        page.opened.connect(self._show_system_prompt)
 
     def _lay_out(self) -> None:
         finer = column(
@@ -72,55 +96,78 @@ class SamplingPanel(Frame):
         self.fold = Fold("Penalties, seed, length, stop", finer_frame)
         heading = Label("Sampling", "heading")
         heading.setMinimumHeight(28)  # as tall as Reset, so that nothing jumps when that appears
+        saved = MenuButton("Saved prompts", self._fill_prompts, "quiet")
+        saved.set_label("Saved prompts…")
         content = column(
-            column(row(heading, STRETCH, self.reset), self._source, spacing=0),
+            column(row(heading, STRETCH, self.reset), self.preset, spacing=4),
             *(self.knobs[name] for name in _ALWAYS_SHOWN),
-            column(4, Label("System prompt", "heading"), self.system_prompt),
+            self.chart,
+            column(
+                row(Label("System prompt", "heading"), STRETCH, saved),
+                self.system_prompt,
+                spacing=4,
+            ),
             self.fold,
             finer_frame,
             STRETCH,
-            spacing=14,
-            margins=(18, 14, 18, 16),
+            spacing=10,
+            margins=(18, 10, 18, 12),
         )
-        scroller = Scroller("Sampling", content)
+        self._scroller = scroller = Scroller("Sampling", content)
         scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setLayout(column(scroller))
 
-    def change(self, **changes: object) -> None:
-        self.options = msgspec.structs.replace(self.options, **changes)
-        self._show_options()
-        self._settings.set(settings.REPLY_OPTIONS, self.options)
-        self.options_changed.emit()
+    @property
+    def options(self) -> ReplyOptions:
+        return self._page.options
 
-    def show_system_prompt(self, text: str) -> None:
-        if text != self.system_prompt.toPlainText():
+    def reveal_chart(self) -> None:
+        self.show()
+        self._scroller.ensureWidgetVisible(self.chart)
+
+    def change(self, **changes: object) -> None:
+        self._page.set_options(msgspec.structs.replace(self.options, **changes))
+
+    def _show_system_prompt(self) -> None:
+        if (text := self._page.system_prompt) != self.system_prompt.toPlainText():
             with QSignalBlocker(self.system_prompt):
                 self.system_prompt.setPlainText(text)
 
     def _set_knob(self, name: str, value: float) -> None:
         self.change(sampling=self.options.sampling | {name: value})
 
-    def _reset(self) -> None:
-        self.change(**msgspec.structs.asdict(ReplyOptions(think=self.options.think)))
-        self._show_stops()
+    def _use_preset(self, preset: ReplyOptions) -> None:
+        self._page.set_options(presets.applied(preset, self.options))
+
+    def _fill_presets(self, menu: QMenu) -> None:
+        name = presets.name_of(self.options, self._presets.own)
+        self._presets.fill(self, menu, self.options, name, self._use_preset)
+
+    def _fill_prompts(self, menu: QMenu) -> None:
+        text = self._page.system_prompt
+        name = next((name for name, saved in self._prompts.own.items() if saved == text), None)
+        self._prompts.fill(self, menu, text, name, self.system_prompt.setPlainText)
 
     def _read_stops(self) -> None:
         lines = well_formed(self.stops.toPlainText()).split("\n")
         self.change(stop=tuple(line.replace(r"\n", "\n") for line in lines if line))
 
-    def _show_stops(self) -> None:
-        with QSignalBlocker(self.stops):
-            self.stops.setPlainText("\n".join(s.replace("\n", r"\n") for s in self.options.stop))
-
     def _show_options(self) -> None:
         options, loaded = self.options, self._session.loaded
         recommended = recommended_sampling(loaded, options.think) if loaded else Sampling()
         sampling = recommended.updated(options.sampling)
-        for name, control in self.knobs.items():
-            control.show_value(getattr(sampling, name))
+        for knob, control in self.knobs.items():
+            control.show_value(getattr(sampling, knob))
+        self.chart.show_sampling(
+            msgspec.structs.replace(sampling, temperature_last=options.temperature_last)
+        )
         self.seed.show_value(options.seed)
         self.length.show_value(options.max_tokens)
         self.temperature_last.setChecked(options.temperature_last)
-        untouched = options == ReplyOptions(think=options.think)
-        self.reset.setVisible(not untouched)
-        self._source.setText("Recommended for this model" if untouched else "Your own settings")
+        if not self.stops.hasFocus():
+            with QSignalBlocker(self.stops):
+                self.stops.setPlainText("\n".join(s.replace("\n", r"\n") for s in options.stop))
+        name = presets.name_of(options, self._presets.own)
+        self.reset.setVisible(name != presets.RECOMMENDED)
+        self.preset.set_label((name or "Your own settings")[:26])
+        self.preset.setAccessibleDescription(name or "Your own settings")

@@ -1,31 +1,63 @@
 """The Settings page. A change takes effect at once."""
 
-from typing import get_args
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, get_args
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QWidget
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QLayout, QMenu, QWidget
 
-from desktop import settings
+from desktop import paths, settings
+from desktop.store import backups
+from desktop.store.settings import Setting
 from desktop.ui.fields import ChoiceButton, setting_row
+from desktop.ui.history.organiser import Organiser
 from desktop.ui.models.manager import ModelManager
+from desktop.ui.reveal import show_in_folder
 from desktop.ui.settings.models import ModelOptions
-from desktop.ui.widgets import STRETCH, Button, Frame, Label, Scroller, centred, column, row
+from desktop.ui.widgets import (
+    STRETCH,
+    Button,
+    Frame,
+    Label,
+    MenuButton,
+    Scroller,
+    add_action,
+    centred,
+    column,
+    row,
+)
 
 
 class SettingsPage(QWidget):
-    appearance_chosen = Signal(str)
+    look_changed = Signal()
 
-    def __init__(self, manager: ModelManager) -> None:
+    def __init__(self, manager: ModelManager, organiser: Organiser) -> None:
         super().__init__()
+        self._organiser, self._stored = organiser, organiser.settings
         looks = {name: name.capitalize() for name in get_args(settings.Appearance)}
-        appearance = ChoiceButton("Appearance", looks, self.appearance_chosen.emit)
-        appearance.show_value(manager.shelf.settings.get(settings.APPEARANCE))
+        sizes = {percent: f"{percent}%" for percent in settings.ZOOM_STEPS}
+        self._choices: dict[Setting[Any], ChoiceButton] = {}
         self.models = ModelOptions(manager)
         content = column(
             Label("Window", "heading"),
-            setting_row(
-                "Appearance", "System follows this computer's light or dark mode.", appearance
+            self._choice(
+                settings.APPEARANCE,
+                "Appearance",
+                "System follows this computer's light or dark mode.",
+                looks,
             ),
+            self._choice(settings.ZOOM, "Text size", "For messages and the composer.", sizes),
+            8,
+            Label("Chats", "heading"),
+            self._choice(
+                settings.WRITE_TITLES,
+                "Automatic titles",
+                "The model writes them while it is idle.",
+                {True: "On", False: "Off"},
+            ),
+            *self._data_rows(),
             8,
             self.models,
             STRETCH,
@@ -37,3 +69,54 @@ class SettingsPage(QWidget):
         )
         body = Scroller("All settings", centred(Frame("", content), (24, 24, 24, 24)))
         self.setLayout(column(top, body, spacing=0))
+
+    def _choice(
+        self, setting: Setting[Any], name: str, meaning: str, labels: Mapping[Any, str]
+    ) -> QLayout:
+        def choose(value: object) -> None:
+            self._stored.set(setting, value)
+            if setting is not settings.WRITE_TITLES:
+                self.look_changed.emit()
+
+        self._choices[setting] = ChoiceButton(name, labels, choose)
+        return setting_row(name, meaning, self._choices[setting])
+
+    def _data_rows(self) -> list[QLayout]:
+        transfers = self._organiser.transfers
+        return [
+            setting_row(
+                "Import",
+                "Homespun's JSON, ChatGPT's export zip, or LM Studio's or Jan's chats folder.",
+                Button("A file…", transfers.ask_to_import, name="Import a file"),
+                Button("A folder…", partial(transfers.ask_to_import, True), name="Import a folder"),
+            ),
+            setting_row(
+                "Export",
+                "Every chat and branch, as one JSON file.",
+                Button("Export all…", partial(transfers.ask_to_export, None, "json")),
+            ),
+            setting_row(
+                "Backups",
+                f"One a day; the last {backups.KEPT} are kept. Restoring only ever adds.",
+                Button("Back up now", transfers.back_up),
+                MenuButton("Restore", self._fill_backups),
+            ),
+            setting_row(
+                "Data folder",
+                str(paths.home()),
+                Button("Show", partial(show_in_folder, paths.home()), name="Show the data folder"),
+            ),
+        ]
+
+    def _fill_backups(self, menu: QMenu) -> None:
+        found = backups.backups(self._organiser.chats)
+        for path, at in found.items():
+            add_action(
+                menu, f"{at:%d %B %Y, %H:%M}", partial(self._organiser.transfers.restore, path)
+            )
+        if not found:
+            add_action(menu, "No backups yet", lambda: None).setEnabled(False)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        for setting, button in self._choices.items():
+            button.show_value(self._stored.get(setting))

@@ -44,7 +44,15 @@ def colours() -> Colours:
     return DARK if QGuiApplication.palette().window().color() == QColor(DARK.background) else LIGHT
 
 
-def apply(window: QWidget, appearance: Appearance) -> None:
+def zoom() -> float:
+    """How much larger than usual the text of a chat is."""
+    application = QGuiApplication.instance()
+    return float((application and application.property("zoom")) or 1)
+
+
+def apply(window: QWidget, appearance: Appearance, zoom_percent: int) -> None:
+    if application := QGuiApplication.instance():
+        application.setProperty("zoom", zoom_percent / 100)
     hints = QGuiApplication.styleHints()
     schemes = {"light": Qt.ColorScheme.Light, "dark": Qt.ColorScheme.Dark}
     hints.setColorScheme(schemes.get(appearance, Qt.ColorScheme.Unknown))  # for the title bar
@@ -65,7 +73,8 @@ def apply(window: QWidget, appearance: Appearance) -> None:
             palette.setColor(each, QColor(colour))
     QGuiApplication.setPalette(palette)
     sheet = (files(__package__) / "style.qss").read_text(encoding="utf-8")
-    window.setStyleSheet(Template(sheet).substitute(asdict(chosen)))
+    sizes = {f"size{size}": f"{round(size * zoom())}px" for size in (13, 14, 15)}
+    window.setStyleSheet(Template(sheet).substitute(asdict(chosen) | sizes))
 
 
 def code_font() -> QFont:

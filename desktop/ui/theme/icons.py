@@ -8,11 +8,13 @@ from PySide6.QtSvg import QSvgRenderer
 
 _FRAME = "M5 4h14a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2z"
 _PATHS = {
+    "bin": "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
     "chats": _FRAME + "M9 4v16",
     "check": "M5 12.5l4.5 4.5L19 7.5",
     "close": "M6 6l12 12M18 6L6 18",
     "copy": "M10 8h9a1 1 0 0 1 1 1v10a1 1 0 0 1-1 1H9a1 1 0 0 1-1-1v-9zM4 15V5a1 1 0 0 1 1-1h10",
     "down": "M6 9l6 6l6-6",
+    "edit": "M4 20l1-4.5L16.5 4L20 7.5L8.5 19zM14 6.5l3.5 3.5",
     "left": "M15 6l-6 6l6 6",
     "models": "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5l8-4.5M12 12v9",
     "new": "M12 5v14M5 12h14",
@@ -20,6 +22,7 @@ _PATHS = {
     "right": "M9 6l6 6l-6 6",
     "settings": "M12 9a3 3 0 1 0 0 6a3 3 0 0 0 0-6M12 5a7 7 0 1 0 0 14a7 7 0 0 0 0-14M12 2.5V5"
     "M12 19v2.5M2.5 12H5M19 12h2.5M5.3 5.3L7 7M17 17l1.7 1.7M5.3 18.7L7 17M17 7l1.7-1.7",
+    "up": "M6 15l6-6l6 6",
     "sliders": "M4 7h9M17 7h3M4 17h3M11 17h9M15 5a2 2 0 1 0 0 4a2 2 0 0 0 0-4"
     "M9 15a2 2 0 1 0 0 4a2 2 0 0 0 0-4",
 }

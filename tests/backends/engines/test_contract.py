@@ -5,6 +5,7 @@ import random
 import pytest
 
 from backends.events import Progress
+from backends.messages import Message
 from backends.requests import Priority
 from backends.sampling import Sampling
 from tests.support.data import HYBRID, HYBRID_GGUF, WINDOW, WINDOW_GGUF, needs_mlx
@@ -240,3 +241,32 @@ def test_a_token_outside_the_vocabulary_is_refused_not_fatal(rig):
     with pytest.raises((ValueError, IndexError)):
         rig.engine.read(0, [10**6], lambda: False)
     assert rig.ask("say otter").text == "otter"
+
+
+def test_a_reply_that_is_given_its_first_tokens_goes_on_the_same_way(rig):
+    options = {"sampling": endless(rig), "seed": 3, "with_odds": True}
+    whole = rig.ask("hello", max_tokens=12, **options)
+    rest = rig.ask("hello", max_tokens=7, start=whole.done.tokens[:5], **options)
+    assert (rest.done.tokens, rest.text, rest.reasoning) == (
+        whole.done.tokens,
+        whole.text,
+        whole.reasoning,
+    )
+    assert rest.done.trace.odds[:5] == [None] * 5
+    assert rest.done.trace.odds[5:] == pytest.approx(whole.done.trace.odds[5:], rel=0.1, abs=1e-3)
+    assert_warm_equals_cold(rig, code_chat(263))
+
+
+def test_a_reply_that_is_given_its_first_words_says_them_once(rig):
+    answer = rig.ask("say 4711", start=Message.of("assistant", "47"), think=False)
+    assert (answer.text, answer.done.finish_reason) == ("4711", "stop")
+
+
+def test_the_candidates_are_the_models_own_whatever_the_settings(rig):
+    def first(sampling):
+        return rig.ask("say 4711", sampling, max_tokens=1, think=False, with_odds=True).done
+
+    plain = first(Sampling(temperature=0)).closest_call
+    banned = first(Sampling(logit_bias={plain.tokens[0]: -100}))
+    assert (plain.pieces[0], banned.closest_call.logits[:9]) == ("4", plain.logits[:9])
+    assert len(plain.tokens) + sum(count for _, count in plain.rest) == rig.engine.vocabulary.size

@@ -93,3 +93,13 @@ def test_how_text_is_cut_into_tokens_does_not_matter(text, stops, reasoning_open
 def test_the_answer_ends_at_the_earliest_stop(text, stops):
     end = min([text.find(stop) for stop in stops if stop in text], default=len(text))
     assert joined(bytewise(text), stops)[0] == text[:end]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.signature)
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("parts", [("hm", "42"), ("hm", ""), ("", "42")])
+def test_a_reply_that_is_written_out_again_splits_as_it_did(dialect, is_open, parts):
+    splitter = ReplyText(dialect, is_open)
+    splitter.add(dialect.written(*parts, is_open).encode())
+    splitter.finish()
+    assert splitter.take() == parts[::-1]

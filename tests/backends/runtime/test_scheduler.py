@@ -50,3 +50,21 @@ def test_an_engine_error_fails_the_reply_and_not_the_next(dummy, monkeypatch):
 def test_a_bias_for_an_unknown_token_is_refused(dummy):
     with pytest.raises(HomespunError, match="0 to 260"):
         Rig(dummy(), "dummy").submit("hi", Sampling(logit_bias={261: 1}))
+
+
+def test_idle_work_that_would_push_the_chat_out_is_not_done(dummy):
+    rig = Rig(dummy(trims=True), "dummy", context=200)
+    length = len(rig.ask("say " + "x" * 40).done.prompt_tokens)
+    sizes = {"a" * 5: "stop", "a" * 70: "cancelled"}
+    for text, outcome in sizes.items():
+        assert rig.ask(text, priority=Priority.IDLE).done.finish_reason == outcome
+    assert rig.ask("say " + "x" * 40).done.cached_tokens == length - 1
+
+
+def test_a_start_that_is_whole_unknown_or_too_long(dummy):
+    rig = Rig(dummy(), "dummy", context=64)
+    whole = rig.ask("hi", start=[ord("a"), 257])
+    assert (whole.text, whole.done.finish_reason) == ("a", "stop")
+    for start, said in (([999], "another model"), ([97] * 60, "fills the context of 64")):
+        with pytest.raises(HomespunError, match=said):
+            rig.submit("hi", start=start)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -5,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import homespun, homespun_json, start, wait_until
+from tests.support.cli import COMMAND, homespun, homespun_json, start, wait_until
 from tests.support.data import WINDOW_GGUF
+from tests.support.exports import chatgpt_chat
 from tests.support.hub import TOKEN
 
 linux_only = pytest.mark.skipif(
@@ -91,6 +93,27 @@ def test_rm_never_deletes_a_file_given_by_path(tmp_path):
     (file := tmp_path / "mine.gguf").write_text("mine")
     assert "`homespun models` lists them" in homespun("rm", file, status=1).stderr
     assert file.exists()
+
+
+def test_chats_are_imported_found_organised_exported_and_restored(tmp_path):
+    (path := tmp_path / "conversations.json").write_text(json.dumps([chatgpt_chat("Trip")]))
+    assert [homespun_json("chats", "import", path)["imported"] for _ in range(2)] == [1, 0]
+    (found,) = homespun_json("chats", "search", "cafe")
+    assert (found["title"], found["snippet"]) == ("Trip", "[Image] Où est le café ?")
+    edited = homespun_json("chats", "edit", "Trip", "--title", "Paris", "--pin", "--folder", "Away")
+    assert homespun_json("chats", "list") == [edited]
+    assert (edited["title"], edited["pinned"], edited["folder"]) == ("Paris", True, "Away")
+    exported = homespun_json("chats", "export", "--all")
+    pdf = subprocess.check_output([*COMMAND, "chats", "export", "Paris", "--format", "pdf"])
+    assert (pdf[:5], len(exported[0]["messages"])) == (b"%PDF-", 3)
+
+    (backup,) = homespun_json("chats", "backups", "--now")
+    for command in (("rm", "Paris"), ("undelete", "Paris"), ("rm", "Paris")):
+        homespun("chats", *command)
+    assert homespun_json("chats", "list", "--bin") == [edited]
+    assert homespun_json("chats", "empty-bin") == {"deleted": 1}
+    assert homespun_json("chats", "restore", backup["path"]) == {"chats": 1, "messages": 3}
+    assert homespun_json("chats", "export", "--all") == exported
 
 
 def test_an_unknown_chat_or_command_is_explained():

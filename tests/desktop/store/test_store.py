@@ -2,20 +2,23 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backends.cancel import CancelToken
 from backends.failure import HomespunError
 from backends.messages import Message
 from desktop import paths, settings
-from desktop.conversation import ReplyOptions
+from desktop.store import backups
 from desktop.store import database as database_module
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.migrations import MIGRATIONS
-from desktop.store.records import ReplyDetails
+from desktop.store.records import ReplyDetails, ReplyOptions
+from desktop.store.search import search
 from desktop.store.settings import Settings
 from tests.support.rig import chat as turns
 
@@ -68,18 +71,121 @@ def test_a_deleted_chat_stays_deleted_when_its_reply_lands(chats):
     chats.delete(chat.id)
     chats.update_reply(reply.id, Message.of("assistant", "late"), ReplyDetails())
     assert chats.recent() == []
-    chats.purge()
+    chats.empty_bin()
     chats.update_reply(reply.id, Message.of("assistant", "later"), ReplyDetails())
-    assert chats.tree(chat.id).messages == {}
+    assert chats.tree(chat.id).parents == {}
 
 
-def test_search_takes_text_literally_and_ignores_case_and_accents(chats):
-    for title, text in (("one", "Un CAFÉ à 東京"), ("two", "100% it's"), ("three", "plain")):
-        chats.add(chats.create(title).id, None, *turns(text))
-    found = {
-        query: [c.title for c in chats.recent(query)] for query in ("cafe", "東", "%", "'", "text")
+@pytest.mark.parametrize(
+    ("query", "titles"),
+    [
+        *[
+            (query, ["one"])
+            for query in ("cafe", "CAF", "café un", "東", "京都", "strasse", "sore", "🦦")
+        ],
+        *[
+            (query, ["two"])
+            for query in ("it's", '"100% it"', "हिन्दी", "ภาษา", "한국", "OR", "مرحبا")
+        ],
+        *[
+            (query, [])
+            for query in ("都京", '"un à"', "text", "secret", "cafe 100", '"', "*", "a:b", "\0")
+        ],
+        ("%", ["50% off"]),
+    ],
+)
+def test_search_takes_text_literally_and_ignores_case_and_accents(chats, query, titles):
+    texts = {
+        "one": "Un CAFÉ à 東京都, Straße søre 🦦",
+        "two": "100% it's हिन्दी OR พูดภาษาไทย 한국어를 مَرْحَبًا",
+        "50% off": "plain",
     }
-    assert found == {"cafe": ["one"], "東": ["one"], "%": ["two"], "'": ["two"], "text": []}
+    for title, text in texts.items():
+        chats.add(chats.create(title).id, None, Message.of("assistant", text, "secret"))
+    assert [found.chat.title for found in search(chats, query)] == titles
+
+
+def test_a_snippet_marks_the_match_and_follows_the_latest_text(chats):
+    chat = chats.create("t")
+    _, reply = chats.add(chat.id, None, *turns("q", "stale"))
+    chats.update_reply(
+        reply.id, Message.of("assistant", "Maß " * 50 + "Genève " + "x " * 99), ReplyDetails()
+    )
+    (found,) = search(chats, "geneve")
+    assert (found.message_id, found.snippet[slice(*found.match)]) == (reply.id, "Genève")
+    assert (found.snippet[0], found.snippet[-1], search(chats, "stale")) == ("…", "…", [])
+    chats.delete(chat.id)
+    assert search(chats, "geneve") == []
+
+
+def test_the_bin_is_emptied_of_old_chats_only_and_leaves_no_words_behind(database, chats):
+    for title in ("oldsecret", "recent"):
+        chats.add((chat := chats.create(title)).id, None, *turns(title))
+        chats.delete(chat.id)
+    tamper("UPDATE chats SET deleted_at = 1 WHERE title = 'oldsecret'")
+    assert (chats.empty_bin(older_than_days=30), [chat.title for chat in chats.binned()]) == (
+        1,
+        ["recent"],
+    )
+    database.close()
+    assert b"oldsecret" not in paths.database().read_bytes()
+
+
+def test_backups_rotate_and_restoring_mends_without_taking_anything(chats):
+    chat = chats.create("t")
+    first, _ = chats.add(chat.id, None, *turns("one", "two"))
+    made = [backups.back_up(chats, datetime(2026, 1, day)) for day in range(1, 10)]
+    assert list(backups.backups(chats)) == made[:1:-1]
+    for _ in range(2):
+        backups.back_up_if_due(chats)
+    assert len(set(backups.backups(chats)) - set(made)) == 1
+    chats.add(chat.id, chats.branch(chat)[-1].id, *turns("three"))
+    tamper("UPDATE messages SET parts = 'oops' WHERE id = ?", first.id)
+    assert backups.restore(chats, made[-1], CancelToken()) == (0, 1)
+    assert texts(chats, chat) == ["one", "two", "three"]
+
+
+def test_the_first_schema_opens_whole_and_searchable(chats):
+    paths.home().mkdir()
+    for statement in (
+        *MIGRATIONS[0],
+        "INSERT INTO chats VALUES ('c', 'Old', 'sys', 'draft', 'm', 1, 2, NULL)",
+        "INSERT INTO messages VALUES ('m', 'c', NULL, 'user', "
+        """'[{"type":"text","text":"Café"}]', NULL, 1)""",
+        "PRAGMA user_version = 1",
+    ):
+        tamper(statement)
+    (found,) = search(chats, "cafe")
+    assert (found.chat.draft, found.chat.pinned, texts(chats, found.chat)) == (
+        "draft",
+        False,
+        ["Café"],
+    )
+
+
+def test_a_newer_database_is_refused_untouched(chats):
+    paths.home().mkdir()
+    tamper("CREATE TABLE future (x)")
+    tamper("PRAGMA user_version = 99")
+    before = paths.database().read_bytes()
+    with pytest.raises(HomespunError, match="newer version"):
+        chats.create("t")
+    assert (paths.database().read_bytes(), list(paths.home().iterdir())) == (
+        before,
+        [paths.database()],
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+def test_chats_open_on_a_disk_with_no_room_at_all(database, chats):
+    chats.create("kept")
+    database.close()
+    script = (
+        "import resource; from desktop import paths; from desktop.store.chats import *\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
+        "print(Chats(Database(paths.database(), print)).recent()[0].title)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "kept\n"
 
 
 def test_one_damaged_record_is_marked_and_hides_nothing_else(chats):
@@ -90,7 +196,7 @@ def test_one_damaged_record_is_marked_and_hides_nothing_else(chats):
     tamper("DELETE FROM messages WHERE id = ?", saved[3].id)
     assert texts(chats, chat) == ["one", '[{"text":"tw\ufffd', "three", "five"]
     assert [each.damaged for each in chats.branch(chat)] == [False, True, False, False]
-    assert chats.recent("five") == [chats.get(chat.id)]
+    assert [found.chat.id for found in search(chats, "five")] == [chat.id]
 
 
 def test_zero_is_kept_and_a_garbled_setting_costs_only_itself(database, reports):
@@ -109,7 +215,7 @@ def test_a_damaged_page_loses_only_what_was_on_it(database, chats, reports):
     chats.add(chat.id, None, *turns(*(f"message {n:03} " + "x" * 300 for n in range(200))))
     database.close()
     content = bytearray(paths.database().read_bytes())
-    page = content.index(b"message 100") // 4096 * 4096
+    page = content.index(b'"message 100') // 4096 * 4096
     content[page : page + 4096] = b"\xff" * 4096
     paths.database().write_bytes(content)
     assert 185 <= len(texts(chats, chat)) < 200

@@ -1,14 +1,16 @@
 """Drives the real window as a person would, finding controls by their accessible names."""
 
 import pytest
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, QPoint, Qt
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel, QMenu, QWidget
 
 from desktop.models.model import ModelChoice
-from desktop.ui.chat.message_views import ReplyView
 from desktop.ui.notices import NoticeCard
-from desktop.ui.text_view import TextView
+from desktop.ui.text.documents import span_of, text_of
 from desktop.ui.window import MainWindow
+from tests.support.rig import chat as turns
 
 
 class Person:
@@ -61,7 +63,7 @@ class Person:
     def fill(self, name, text):
         field = self.find(name)
         field.selectAll()
-        self.qtbot.keyClicks(field, text)
+        self.qtbot.keyClicks(field, text) if text.isascii() else field.insert(text)
         self.qtbot.keyClick(field, Qt.Key.Key_Return)
 
     def send(self, text):
@@ -81,26 +83,59 @@ class Person:
         self.qtbot.wait(1)  # new widgets are shown on the next turn of the event loop
         return self.shown()[-1]
 
-    def shown(self):
-        """The text on screen, for each message."""
-        views = sorted(
-            self.window.chat.transcript.views.values(),
-            key=lambda v: v.parent().layout().itemAt(0).indexOf(v),
-        )
+    def shown(self, transcript=None):
+        """The text of each message, as its rows show it."""
+        messages = (transcript or self.window.chat.transcript).messages.values()
         return [
             "\n".join(
-                text.toPlainText()
-                for text in (
-                    view.body.findChildren(TextView) if isinstance(view, ReplyView) else [view.view]
-                )
-                if not text.isHidden()
+                text_of(row.document())
+                for row in m.rows
+                if row.has_text and row not in m.thought_rows
             )
-            for view in views
+            for m in messages
         ]
 
     @property
     def last(self):
-        return self.window.chat.transcript.views[self.saved()[-1].id]
+        return list(self.window.chat.transcript.messages.values())[-1]
+
+    def status(self):
+        labels = self.last.footer.view.findChildren(
+            QLabel, options=Qt.FindChildOption.FindDirectChildrenOnly
+        )
+        return " ".join(label.text() for label in labels if label.isVisible())
+
+    def open_chat(self, *texts, title="chat"):
+        chat = self.window.chats.create(title)
+        self.window.chats.add(chat.id, None, *turns(*texts))
+        self.window.chat.open(chat.id)
+        self.window.sidebar.refresh()
+        self.qtbot.wait(20)
+        return chat.id
+
+    def menu(self, text):
+        """Use the menu bar."""
+        for menu in self.window.menuBar().findChildren(QMenu):
+            menu.aboutToShow.emit()
+        next(a for a in self.window.findChildren(QAction) if a.text() == text).trigger()
+        self.qtbot.wait(1)
+
+    def press(self, keys):
+        self.window.activateWindow()
+        self.wait(self.window.isActiveWindow)
+        QTest.keySequence(QApplication.focusWidget() or self.window, QKeySequence(keys))
+        self.qtbot.wait(1)
+
+    def point_at(self, text, after=False):
+        """Where some text is in the transcript's viewport."""
+        transcript = self.window.chat.transcript
+        for row in transcript.rows:
+            if row.view and (found := transcript.matches(row, text)):
+                view = row.view.text
+                at = found[0] + len(text) * after
+                corner = view.cursorRect(span_of(view.document(), at, at)).center()
+                return view.viewport().mapTo(transcript.viewport(), corner + QPoint(1, 0))
+        raise LookupError(text)
 
     def saved(self):
         return self.window.chats.branch(self.window.chats.get(self.window.chat.chat_id))

@@ -1,12 +1,21 @@
 import pytest
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAccessible, QGuiApplication, QInputMethodEvent
-from PySide6.QtWidgets import QAbstractButton, QApplication, QLineEdit, QSlider, QTextEdit
+from PySide6.QtGui import QAccessible, QAction, QGuiApplication, QInputMethodEvent
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QAbstractItemView,
+    QApplication,
+    QLineEdit,
+    QPlainTextEdit,
+    QSlider,
+    QTextEdit,
+)
 
 from backends.requests import LoadOptions
 from desktop.models.model import ModelChoice
 from desktop.ui import theme
-from desktop.ui.chat.code_block import CodeBlock
+from desktop.ui.text_view import TextView
+from desktop.ui.window import MainWindow
 from tests.support.data import WINDOW_GGUF
 from tests.support.rig import chat as turns
 
@@ -32,11 +41,9 @@ def test_stop_inside_a_code_fence_then_send_at_once(person, dummy):
     stopped = person.last
     person.click("Stop")
     assert person.ask("say **otter**") == "otter"
-    assert [type(block) for block in stopped.body.block_widgets] == [CodeBlock]
-    assert stopped.status.text() == "Stopped."
-    assert person.saved()[1].message.text == "```python\n" + stopped.body.block_widgets[
-        0
-    ].view.toPlainText() + "\n" * person.saved()[1].message.text.endswith("\n")
+    (code,) = [row.block for row in stopped.rows if row.has_text and not row.block.joined]
+    assert (code.language, stopped.footer.data.status) == ("python", "Stopped.")
+    assert person.saved()[1].message.text.removesuffix("\n") == "```python\n" + person.shown()[1]
 
 
 def test_enter_sends_but_not_with_shift_or_an_input_method(person, dummy):
@@ -84,12 +91,12 @@ def test_a_chat_deleted_mid_reply_stays_deleted_unless_undone(person, dummy):
     window = person.launch(dummy(step_s=0.01))
     person.send(LONG)
     person.wait(lambda: person.shown()[-1])
-    window.delete_chat(window.chat.chat_id)
+    window.organiser.delete(window.chat.chat_id)
     person.settle()
     assert (window.chats.recent(), person.shown()) == ([], [])
     person.click("Undo")
     assert person.shown()[0] == LONG
-    window.delete_chat(window.chat.chat_id)
+    window.organiser.delete(window.chat.chat_id)
     assert person.launch().chats.recent() == []
 
 
@@ -106,7 +113,7 @@ def test_regenerating_keeps_the_earlier_reply_within_reach(person, dummy):
     window = person.launch(dummy())
     person.ask("say otter")
     window.sampling.change(max_tokens=2)
-    assert (person.regenerate(), person.last.status.text()) == (
+    assert (person.regenerate(), person.status()) == (
         "ot",
         "Cut off at the length limit.",
     )
@@ -140,14 +147,10 @@ def test_messages_that_no_longer_fit_are_marked(person, dummy):
     window.models.select(ModelChoice(str(dummy())), LoadOptions(context=128))
     for word in ("a" * 30, "b" * 30):
         person.ask(f"say {word}")
-    views = window.chat.transcript.views
-    assert [views[saved.id].unseen.isVisible() for saved in person.saved()] == [
-        True,
-        True,
-        False,
-        False,
-    ]
-    assert "did not see the first 2 messages" in person.last.status.text()
+    messages = window.chat.transcript.messages.values()
+    assert [message.footer.data.unseen for message in messages] == [True, True, False, False]
+    assert person.sees("Left out")
+    assert "did not see the first 2 messages" in person.status()
 
 
 def test_a_long_chat_opens_at_its_end_and_scrolls_back_to_its_start(person):
@@ -161,17 +164,6 @@ def test_a_long_chat_opens_at_its_end_and_scrolls_back_to_its_start(person):
     assert person.shown() == [f"message {n}" for n in range(100)]
 
 
-def test_search_and_rename(person, dummy):
-    window = person.launch(dummy())
-    for word in ("otter", "lamp"):
-        person.click("New chat")
-        person.ask(f"say {word}")
-    person.fill("Search chats", "OTT")
-    person.wait(lambda: window.sidebar.list.count() == 2)
-    window.sidebar.list.item(1).setText("Animals")
-    assert [chat.title for chat in window.chats.recent()] == ["say lamp", "Animals"]
-
-
 @pytest.mark.parametrize(("appearance", "expected"), [("dark", theme.DARK), ("light", theme.LIGHT)])
 def test_the_theme_is_painted_and_remembered(person, appearance, expected):
     person.launch()
@@ -180,11 +172,64 @@ def test_the_theme_is_painted_and_remembered(person, appearance, expected):
     assert person.launch().grab().toImage().pixelColor(3, 400).name() == expected.panel
 
 
-def test_every_control_has_a_name(person, dummy):
+def test_every_control_has_a_name_and_tab_reaches_it(person, dummy):
     window = person.launch(dummy(reply="```\nx\n```"))
     person.ask("hi")
+    person.click("Penalties, seed, length, stop")
     for name in ("Message", "Send", "New chat", "Search chats", "Models", "Temperature", "Top-k"):
         assert len(person.all(name)) == 1
-    kinds = (QAbstractButton, QLineEdit, QSlider, QTextEdit)
-    controls = [each for kind in kinds for each in window.findChildren(kind) if each.isVisible()]
-    assert [each for each in controls if not each.accessibleName()] == []
+    kinds = (QAbstractButton, QAbstractItemView, QLineEdit, QSlider, QTextEdit, QPlainTextEdit)
+    for show in (
+        window.show_chat,
+        window.find_in_chat,
+        window.show_models,
+        window.show_installed,
+        window.show_settings,
+    ):
+        show()
+        person.settle()
+        controls = [
+            each for kind in kinds for each in window.findChildren(kind) if each.isVisible()
+        ]
+        assert [each for each in controls if not each.accessibleName()] == []
+        reached = set()
+        for _ in range(2 * len(controls)):
+            window.focusNextChild()
+            reached.add(window.focusWidget())
+        wanted = [each for each in controls if each.isEnabled() and not isinstance(each, TextView)]
+        assert [each.accessibleName() for each in wanted if each not in reached] == []
+
+
+def test_no_shortcut_is_given_twice(person):
+    keys = [
+        key.toString()
+        for action in person.launch().findChildren(QAction)
+        for key in action.shortcuts()
+    ]
+    assert ("Ctrl+N" in keys, len(set(keys))) == (True, len(keys))
+
+
+def test_a_screen_reader_is_told_when_a_reply_has_finished(person, dummy, monkeypatch):
+    heard = []
+    monkeypatch.setattr(QAccessible, "isActive", lambda: True)
+    monkeypatch.setattr(
+        QAccessible, "updateAccessibility", lambda event: heard.append(event.message())
+    )
+    person.launch(dummy())
+    person.ask("say otter")
+    assert heard == ["The reply has finished."]
+
+
+def test_geometry_and_text_size_are_remembered(person):
+    window = person.launch()
+    person.open_chat("hello", "there")
+    usual = person.find("Reply").height()
+    for _ in range(3):
+        person.press("Ctrl+=")
+    window.setGeometry(0, 30, 800, 600)
+    person.quit()
+    person.window = MainWindow()
+    person.window.show()
+    assert (person.window.height(), person.find("Reply").height() > 1.4 * usual) == (600, True)
+    person.press("Ctrl+0")
+    assert person.find("Reply").height() == usual

@@ -124,7 +124,7 @@ def test_closing_mid_reply_keeps_it_and_leaves_no_process(person, dummy):
     person.wait(lambda: len(person.shown()[-1]) > 5)
     engine = window.models.loaded.process
     person.launch()
-    assert (person.shown()[-1][:6], person.last.status.text()) == ("xxxxxx", "Stopped.")
+    assert (person.shown()[-1][:6], person.status()) == ("xxxxxx", "Stopped.")
     assert not psutil.pid_exists(engine.pid)
 
 

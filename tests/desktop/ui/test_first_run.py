@@ -19,13 +19,15 @@ def test_pick_download_and_get_a_reply(person, hub, monkeypatch):
     person.click("Download Qwen3.5 4B")
     person.wait(lambda: "of 1.4 MB" in person.download_row().figures.text())
     person.send("say Grüße")
-    assert "Waiting for the model" in person.last.status.text()
+    assert "Waiting for the model" in person.status()
     assert (window.progress.isVisible(), person.shown()) == (True, ["say Grüße", ""])
 
     hub.resume.set()
     assert person.reply() == "Grüße"
-    assert person.last.thoughts.toPlainText() == "Let me see."
-    assert "tok/s" in person.last.speed.text()
+    person.click("Show reasoning")
+    assert person.find("Reasoning").toPlainText() == "Let me see."
+    assert "Thought for" in person.find("Show reasoning").text()
+    assert "tok/s" in person.find("About this reply").text()
     assert window.header.engine.text().startswith("llama.cpp · ")
     assert person.find("Top-k").value() == 20  # the maker's setting
 

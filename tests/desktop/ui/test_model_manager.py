@@ -44,7 +44,7 @@ def test_search_read_download_and_chat_while_the_old_model_goes_on(person, hub, 
     person.wait(lambda: titles(page.discover.list) == [f"otter-{name}" for name in "abcd"])
     page.discover.list.setCurrentRow(2)
     person.wait(lambda: page.remote_detail.overview.name == "org/otter-b" and person.sees("tok/s"))
-    assert page.remote_detail.card.block_widgets[0].toPlainText() == "Hi"
+    assert person.find("Model card").toPlainText() == "Hi"
     before = page.remote_detail.memory.parts.text()
     person.choose("Context", "2k context")
     person.wait(lambda: page.remote_detail.memory.parts.text() != before)

@@ -1,0 +1,40 @@
+"""Notes how likely each token of a reply was, and the place where the model was least sure."""
+
+import codecs
+
+from backends import odds
+from backends.engines.base import Vocabulary
+from backends.events import Candidates, Trace
+from backends.sampler import Logits, SamplerState
+
+
+class Tracer:
+    def __init__(self, vocabulary: Vocabulary, sampler: SamplerState) -> None:
+        self._vocabulary, self._sampler = vocabulary, sampler
+        sampler.keeps_logits = True
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self.trace = Trace([], [], [])
+        self._least_sure = 2.0
+        self._closest: tuple[Logits, int, tuple[set[int], dict[int, int]], int] | None = None
+
+    def note(self, token: int) -> None:
+        """Call before the sampler accepts it. A token that was given, not drawn, has no odds."""
+        logits, chance = self._sampler.kept_logits, None
+        if logits is not None:
+            chance, best = odds.probabilities(logits, token)
+            if best < self._least_sure:
+                self._least_sure = best
+                self._closest = logits, len(self.trace.tokens), self._sampler.history(), token
+        if token not in self._vocabulary.end_tokens:
+            self.trace.tokens.append(token)
+            self.trace.texts.append(self._decoder.decode(self._vocabulary.token_bytes(token)))
+            self.trace.odds.append(chance and float(f"{chance:.3g}"))
+
+    def closest_call(self) -> Candidates | None:
+        return odds.summarise(*self._closest, self._piece) if self._closest else None
+
+    def _piece(self, token: int) -> str:
+        """Empty for a token that ends the reply."""
+        if token in self._vocabulary.end_tokens:
+            return ""
+        return self._vocabulary.token_bytes(token).decode(errors="backslashreplace")

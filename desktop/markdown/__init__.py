@@ -1,0 +1,1 @@
+"""Markdown from a model, made safe: it never becomes HTML of its own, and never loads anything."""

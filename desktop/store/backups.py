@@ -1,0 +1,80 @@
+"""Daily copies of the database. Restoring one brings back what is missing, and takes nothing."""
+
+import contextlib
+import shutil
+import tempfile
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from backends.cancel import CancelToken
+from backends.failure import HomespunError
+from backends.units import count_text
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+from desktop.store.merge import merge
+
+KEPT = 7
+_NAME = "%Y-%m-%d-%H%M%S.db"
+_INTERVAL = timedelta(hours=20)
+
+
+class Restored(NamedTuple):
+    chats: int
+    messages: int
+
+    def __str__(self) -> str:
+        if not any(self):
+            return "Everything in that backup is here already."
+        return (
+            f"Restored {count_text(self.chats, 'chat')} and {count_text(self.messages, 'message')}."
+        )
+
+
+def folder_of(chats: Chats) -> Path:
+    return chats.database.path.parent / "backups"
+
+
+def backups(chats: Chats) -> dict[Path, datetime]:
+    """The newest first."""
+    found = {}
+    for path in sorted(folder_of(chats).glob("*.db"), reverse=True):
+        with contextlib.suppress(ValueError):
+            found[path] = datetime.strptime(path.name, _NAME)
+    return found
+
+
+def back_up(chats: Chats, now: datetime | None = None) -> Path:
+    chats.recent(1)  # which makes the database, or mends it, before it is copied
+    target = folder_of(chats) / f"{now or datetime.now():{_NAME}}"
+    target.parent.mkdir(mode=0o700, exist_ok=True)
+    chats.database.copy_to(target)
+    for old in [path for path in backups(chats) if path != target][KEPT - 1 :]:
+        old.unlink()
+    return target
+
+
+def back_up_if_due(chats: Chats) -> None:
+    """Only after new messages, so that a week away does not push out the useful copies."""
+    now, newest = datetime.now(), chats.recent(1)
+    last = max((at for at in backups(chats).values() if at <= now), default=datetime.min)
+    if newest and now - last > _INTERVAL and datetime.fromtimestamp(newest[0].updated_at) > last:
+        back_up(chats)
+
+
+def restore(chats: Chats, backup: Path, cancel: CancelToken) -> Restored:
+    with backup.open("rb") as file:
+        if file.read(6) != b"SQLite":
+            message = f"{backup} is not a Homespun backup."
+            raise HomespunError("input", message, "Choose another backup.")
+    chat_count = message_count = 0
+    # On a copy, because opening an older or damaged file changes it.
+    with tempfile.TemporaryDirectory(dir=chats.database.path.parent) as scratch:
+        copy = Path(shutil.copy(backup, Path(scratch, backup.name)))
+        damaged = f"{backup} is damaged. What can be read of it is restored."
+        with contextlib.closing(Database(copy, lambda _: chats.database.report(damaged))) as old:
+            for chat in Chats(old).recent():
+                cancel.check()
+                is_new, added = merge(chats, Chats(old).whole(chat))
+                chat_count, message_count = chat_count + is_new, message_count + added
+    return Restored(chat_count, message_count)

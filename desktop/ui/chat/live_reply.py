@@ -1,0 +1,40 @@
+"""A reply that is waiting or running, as the window knows it."""
+
+from dataclasses import dataclass
+
+from backends.cancel import CancelToken
+from backends.events import Completion, Progress
+from backends.failure import Failure
+from desktop.conversation import Beginning, ReplyWriter
+from desktop.models.model import Model
+from desktop.store.records import ReplyOptions, SavedMessage
+
+
+@dataclass(eq=False)
+class LiveReply:
+    chat_id: str
+    id: str
+    options: ReplyOptions
+    question: SavedMessage | None = None  # if it was just typed, and can go back to the composer
+    beginning: Beginning | None = None
+    rival: Model | None = None  # writes this one in place of the chat's model, for a comparison
+    rival_fits: bool | None = None  # beside the chat's model
+    text: str = ""
+    reasoning: str = ""
+    looping: bool = False
+    progress: Progress | None = None
+    cancel: CancelToken | None = None  # None while it waits for the model
+    writer: ReplyWriter | None = None
+    done: Completion | None = None
+    failure: Failure | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return self.cancel is not None and self.cancel.cancelled
+
+    @property
+    def shown(self) -> tuple[str, str]:
+        """Its text and reasoning. One that is carried on shows its old words until it has new."""
+        if self.beginning and not (self.text or self.reasoning):
+            return self.beginning.message.text, self.beginning.message.reasoning
+        return self.text, self.reasoning

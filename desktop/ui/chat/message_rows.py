@@ -1,0 +1,196 @@
+"""One message as rows of the transcript, in whichever form it is being shown."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Protocol
+
+from backends.events import Trace
+from backends.units import duration_text
+from desktop.loops import is_looping
+from desktop.store.records import SavedMessage
+from desktop.ui.chat.footer import Act, Foot, Footer, ending, live_status
+from desktop.ui.chat.live_reply import LiveReply
+from desktop.ui.chat.message_views import (
+    BubbleView,
+    EditorView,
+    FoldView,
+    QuotedView,
+    TokenRow,
+    Tokens,
+    TokensView,
+)
+from desktop.ui.text.documents import plain_pieces
+from desktop.ui.text.rows import PlainRow, Row, RowView
+from desktop.ui.widgets import column
+
+if TYPE_CHECKING:
+    from desktop.ui.text.markdown_rows import MarkdownRows
+
+_GAP = 14
+_FEWEST_ROW_TOKENS, _MOST_ROW_TOKENS = 120, 400
+
+
+class Owner(Protocol):
+    def act(self, message: "MessageRows", act: Act) -> None: ...
+    def toggle(self, message: "MessageRows") -> None: ...
+    def finish_edit(self, message: "MessageRows", text: str | None) -> None: ...
+    def choose_token(self, message: "MessageRows", position: int) -> None: ...
+
+
+class _PlainRows:
+    """The rows of a plain text that may grow."""
+
+    def __init__(self, make: Callable[[], RowView]) -> None:
+        self._make, self._text, self._last_start = make, "", 0
+        self.rows: list[Row] = []
+
+    def show(self, text: str) -> list[Row]:
+        if not text.startswith(self._text):
+            self.rows, self._last_start = [], 0
+        if text != self._text or not self.rows:
+            first = max(0, len(self.rows) - 1)
+            for index, (start, end) in enumerate(plain_pieces(text, self._last_start), first):
+                if index == len(self.rows):
+                    lead = "\n\n" if not index else "\n" * (text[start - 1] == "\n")
+                    self.rows.append(PlainRow(self._make, text[start:end], 0, lead))
+                self.rows[index].set_data(text[start:end])
+                self._last_start = start
+        self._text = text
+        return self.rows
+
+
+class MessageRows:
+    def __init__(self, owner: Owner, foot: Foot) -> None:
+        self._owner, self.foot = owner, foot
+        self.is_reply = foot.saved.message.role == "assistant"
+        self.live: LiveReply | None = None
+        self.is_unfolded = False
+        self.trace: Trace | None = None  # while its tokens are shown
+        self.chosen_token: int | None = None
+        self._editor: Row | None = None
+        self._space = Row(_Space, None, _GAP)
+        self._space.height = _GAP
+        name = "Reasoning" if self.is_reply else "Your message"
+        self._folded = _PlainRows(
+            partial(QuotedView, name, "thought" if self.is_reply else "prose")
+        )
+        fold_name = "Show reasoning" if self.is_reply else "Show the whole message"
+        self.fold = Row(partial(FoldView, fold_name, partial(owner.toggle, self)), ("", False), 0)
+        self._bubble: Row | None = None
+        self._markdown: MarkdownRows | None = None
+        self._tokens: list[Row] = []
+        self.footer = Row(
+            partial(Footer, partial(owner.act, self)), foot, 4 if self.is_reply else 0
+        )
+        self.rows: list[Row] = []
+
+    @property
+    def saved(self) -> SavedMessage:
+        return self.foot.saved
+
+    @property
+    def thought_rows(self) -> list[Row]:
+        return self._folded.rows if self.is_reply else []
+
+    def edit(self, editing: bool) -> None:
+        self._editor = None
+        if editing:
+            finish = partial(self._owner.finish_edit, self)
+            view = partial(
+                EditorView, "Save" if self.is_reply else "Send", finish, partial(finish, None)
+            )
+            self._editor = Row(view, self.saved.message.text, _GAP)
+            self._editor.pinned = True
+
+    def refresh(self) -> None:
+        """Bring `rows` up to date. Rows that have not changed stay the same objects."""
+        if self._editor:
+            self.rows = [self._editor]
+            return
+        foot, live = self.foot, self.live
+        if live and not live.failure:
+            foot = replace(
+                foot,
+                status=live_status(live),
+                is_live=True,
+                looping=live.looping and not live.stopped,
+            )
+        else:
+            tokens = foot.shows_tokens if foot.shows_tokens is None else self.trace is not None
+            looping = self.is_reply and is_looping(
+                self.saved.message.text or self.saved.message.reasoning
+            )
+            foot = replace(
+                foot,
+                status="" if live else ending(self.saved),
+                shows_tokens=tokens,
+                looping=looping,
+                unsaved=live.failure if live else None,
+            )
+        self.footer.set_data(foot)
+        body = self._reply_rows() if self.is_reply else self._question_rows()
+        self.rows = [self._space, *body, self.footer]
+
+    def _question_rows(self) -> list[Row]:
+        text = self.saved.message.text
+        (_, end), *rest = plain_pieces(text[:10_000])
+        name = "Your message" if self.saved.message.role == "user" else "System message"
+        self._bubble = self._bubble or PlainRow(partial(BubbleView, name), text[:end], 0, "\n\n")
+        if not rest:
+            return [self._bubble]
+        self.fold.set_data((f"{len(text) - end:,} more characters", self.is_unfolded))
+        return [
+            self._bubble,
+            self.fold,
+            *(self._folded.show(text[rest[0][0] :]) if self.is_unfolded else ()),
+        ]
+
+    def _reply_rows(self) -> list[Row]:
+        message, details = self.saved.message, self.saved.details
+        if self.trace and not self.live:
+            return self._token_rows(self.trace)
+        text, reasoning = self.live.shown if self.live else (message.text, message.reasoning)
+        rows = []
+        if reasoning:
+            label = "Thinking…" if self.live and not text else "Thoughts"
+            if details and details.reasoning_s and not self.live:
+                label = f"Thought for {duration_text(details.reasoning_s)}"
+            self.fold.set_data((label, self.is_unfolded))
+            rows = [self.fold, *(self._folded.show(reasoning) if self.is_unfolded else ())]
+        if not text:
+            return rows
+        if not self._markdown:
+            from desktop.ui.text.markdown_rows import MarkdownRows
+
+            self._markdown = MarkdownRows("Reply")
+        self._markdown.show(text, complete=self.live is None)
+        return [*rows, *self._markdown.rows]
+
+    def _token_rows(self, trace: Trace) -> list[Row]:
+        rows: list[Row] = []
+        first = 0
+        for end, text in enumerate(trace.texts, 1):
+            ends_line = text.endswith("\n") and end - first >= _FEWEST_ROW_TOKENS
+            if ends_line or end - first == _MOST_ROW_TOKENS or end == len(trace.texts):
+                chosen = self.chosen_token if self.chosen_token in range(first, end) else None
+                data = Tokens(first, trace.texts[first:end], trace.odds[first:end], chosen)
+                if len(rows) == len(self._tokens):
+                    view = partial(TokensView, partial(self._owner.choose_token, self))
+                    self._tokens.append(TokenRow(view, data, 0 if rows else 10))
+                    self._tokens[-1].guess_height("".join(data.texts))
+                rows.append(self._tokens[len(rows)])
+                rows[-1].set_data(data)
+                first = end
+        return rows
+
+
+class _Space(RowView):
+    """The gap above a message, which also holds the place when the rest of it is replaced."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setLayout(column())
+
+    def show_data(self, data: None) -> None:
+        pass

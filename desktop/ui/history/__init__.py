@@ -1,0 +1,1 @@
+"""Saved chats in the window: the sidebar, import, export and backups."""

@@ -1,0 +1,86 @@
+"""A chat as a PDF. It needs Qt's fonts but no widget, so any thread may write one."""
+
+import html
+import sys
+
+from PySide6.QtCore import QBuffer, QLocale, QMarginsF, QSizeF, QUrl
+from PySide6.QtGui import QGuiApplication, QPageLayout, QPageSize, QPdfWriter, QTextDocument
+
+from desktop.export import shown_messages, speaker
+from desktop.markdown.maths import as_typed, with_formulas
+from desktop.markdown.parser import to_html
+from desktop.markdown.typeset import typeset
+from desktop.store.records import WholeChat
+from desktop.ui.text.formulas import formula_image
+from desktop.ui.theme import LIGHT, code_font
+
+_DOTS_PER_INCH = 96  # so that a pixel here is a pixel in the window
+_FORMULA_SCALE = 4
+# Elsewhere, only the native platform knows the system's fonts.
+_PLATFORM = ["-platform", "offscreen"] if sys.platform == "linux" else []
+
+
+def ensure_fonts() -> object:
+    """For the command line, which keeps the result for as long as it writes."""
+    return QGuiApplication.instance() or QGuiApplication(["homespun", *_PLATFORM])
+
+
+def as_pdf(whole: WholeChat) -> bytes:
+    document = QTextDocument()
+    font = document.defaultFont()
+    font.setPointSizeF(10.5)
+    document.setDefaultFont(font)
+    document.setDefaultStyleSheet(
+        f"""
+        code, pre {{ font-family: '{code_font().family()}'; font-size: 9pt; }}
+        pre {{ background-color: {LIGHT.panel}; white-space: pre-wrap; }}
+        table {{ border-collapse: collapse; }}
+        th, td {{ border-bottom: 1px solid {LIGHT.line}; padding: 4px 12px 4px 0; }}
+        .speaker {{ color: {LIGHT.accent}; font-weight: 600; margin-top: 20px; margin-bottom: 0; }}
+        .thoughts {{ color: {LIGHT.muted}; }}
+        """
+    )
+
+    def formula(latex: str, display: bool) -> str:
+        if not (picture := typeset(latex, display, 15, LIGHT.text)):
+            return f"<code>{html.escape(as_typed(latex, display))}</code>"
+        image = formula_image(picture, 2, _FORMULA_SCALE, display)
+        name = f"formula:{image.cacheKey()}"
+        document.addResource(QTextDocument.ResourceType.ImageResource, QUrl(name), image)
+        width = image.width() // _FORMULA_SCALE
+        tag = f'<img src="{name}" width="{width}" style="vertical-align: middle">'
+        return f'<div align="center">{tag}</div>' if display else tag
+
+    def plain(text: str, kind: str = "") -> str:
+        return (
+            f'<p class="{kind}" style="white-space: pre-wrap">{html.escape(text)}</p>'
+            if text
+            else ""
+        )
+
+    parts = [
+        f"<h1>{html.escape(whole.chat.title)}</h1>",
+        plain(whole.chat.system_prompt, "thoughts"),
+    ]
+    for saved in shown_messages(whole):
+        message = saved.message
+        body = (
+            with_formulas(to_html(message.text), formula)
+            if message.role == "assistant"
+            else plain(message.text)
+        )
+        parts += [plain(speaker(saved), "speaker"), plain(message.reasoning, "thoughts"), body]
+    document.setHtml("".join(parts))
+
+    output = QBuffer()
+    output.open(QBuffer.OpenModeFlag.WriteOnly)
+    writer = QPdfWriter(output)
+    is_american = QLocale().measurementSystem() == QLocale.MeasurementSystem.ImperialUSSystem
+    writer.setPageSize(QPageSize.PageSizeId.Letter if is_american else QPageSize.PageSizeId.A4)
+    writer.setPageMargins(QMarginsF(50, 50, 50, 50), QPageLayout.Unit.Point)
+    writer.setResolution(_DOTS_PER_INCH)
+    writer.setTitle(whole.chat.title)
+    document.documentLayout().setPaintDevice(writer)
+    document.setPageSize(QSizeF(writer.width(), writer.height()))
+    document.print_(writer)
+    return bytes(output.data().data())

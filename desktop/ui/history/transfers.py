@@ -1,0 +1,146 @@
+"""Import, export and backups, run in the background and reported on a card."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QStandardPaths, Signal
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from backends.cancel import CancelToken
+from backends.events import Event, Listener, Progress
+from backends.failure import Failure
+from backends.units import count_text
+from desktop.store import backups
+from desktop.store.chats import DAYS_IN_BIN, Chats
+from desktop.ui.notices import Notices
+from desktop.ui.reveal import show_in_folder
+from desktop.ui.widgets import Button
+from desktop.worker import Worker
+
+EXPORT_FORMATS = {
+    "md": "Markdown",
+    "html": "Web page",
+    "pdf": "PDF",
+    "json": "JSON, with every branch",
+}
+_PROBLEMS_SHOWN = 20
+
+
+def _documents() -> Path:
+    return Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation))
+
+
+def file_name_for(title: str) -> str:
+    name = " ".join(re.sub(r'[\x00-\x1f<>:"/\\|?*]', " ", title).split())[:60].strip(". ")
+    is_reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?|", name)
+    return f"Chat {name}".strip() if is_reserved else name
+
+
+def _write_whole(path: Path, pieces: Iterable[bytes], cancel: CancelToken) -> None:
+    """A file that is there already is replaced only by a finished one."""
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        with draft.open("wb") as file:
+            for piece in pieces:
+                cancel.check()
+                file.write(piece)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class Transfers(QObject):
+    changed = Signal()
+
+    def __init__(self, window: QWidget, chats: Chats, worker: Worker, notices: Notices) -> None:
+        super().__init__(window)
+        self._window, self._chats, self._worker, self._notices = window, chats, worker, notices
+
+    def ask_to_import(self, folder: bool = False) -> None:
+        if folder:
+            path = QFileDialog.getExistingDirectory(
+                self._window, "Import a folder of chats", str(Path.home())
+            )
+        else:
+            kinds = "Chats (*.zip *.json *.jsonl);;All files (*)"
+            path, _ = QFileDialog.getOpenFileName(
+                self._window, "Import chats", str(Path.home()), kinds
+            )
+        if path:
+            self.import_from(Path(path))
+
+    def import_from(self, path: Path) -> None:
+        def work(listener: Listener, cancel: CancelToken) -> str | Failure:
+            from desktop.importing.run import import_chats
+
+            report = import_chats(self._chats, path, listener, cancel)
+            if not report.problems:
+                return str(report)
+            message = f"{report} {count_text(len(report.problems), 'item')} could not be read."
+            shown = " ".join(report.problems[:_PROBLEMS_SHOWN])
+            return Failure("input", message, shown, "\n".join(report.problems))
+
+        self._run(f"Importing {path.name}…", work)
+
+    def ask_to_export(self, chat_id: str | None, suffix: str) -> None:
+        """With no chat, all of them."""
+        chat = self._chats.get(chat_id) if chat_id else None
+        start = _documents() / f"{file_name_for(chat.title) if chat else 'Homespun chats'}.{suffix}"
+        path, _ = QFileDialog.getSaveFileName(self._window, "Export", str(start), f"*.{suffix}")
+        if path:
+            self.export_to(Path(path), chat_id, suffix)
+
+    def export_to(self, path: Path, chat_id: str | None, suffix: str) -> None:
+        def work(_: Listener, cancel: CancelToken) -> str:
+            from desktop.export import FORMATS, as_json_array
+            from desktop.ui.history.pdf import as_pdf
+
+            chats = self._chats
+            if chat_id is None:
+                pieces: Iterable[bytes] = map(
+                    str.encode, as_json_array(map(chats.whole, chats.recent()))
+                )
+            else:
+                whole = chats.whole(chats.require(chat_id))
+                pieces = [as_pdf(whole) if suffix == "pdf" else FORMATS[suffix](whole).encode()]
+            _write_whole(path, pieces, cancel)
+            return f"Exported to {path.name}."
+
+        self._run("Exporting…", work, path)
+
+    def back_up(self) -> None:
+        self._run("Backing up…", lambda *_: f"Backed up to {backups.back_up(self._chats)}.")
+
+    def restore(self, backup: Path) -> None:
+        self._run("Restoring…", lambda _, cancel: str(backups.restore(self._chats, backup, cancel)))
+
+    def tidy(self) -> None:
+        """The daily chores."""
+
+        def work(*_: object) -> int:
+            backups.back_up_if_due(self._chats)
+            return self._chats.empty_bin(older_than_days=DAYS_IN_BIN)
+
+        self._worker.start(work, lambda emptied: self.changed.emit() if emptied else None)
+
+    def _run(
+        self,
+        doing: str,
+        work: Callable[[Listener, CancelToken], str | Failure],
+        made: Path | None = None,
+    ) -> None:
+        def follow(event: Event) -> None:
+            if isinstance(event, Progress) and (card := self._notices.cards.get("transfer")):
+                card.message.show_plain(f"{doing} {event.note}")
+
+        def end(outcome: str | Failure = "Stopped. What had been done is kept.") -> None:
+            show = [Button("Show", partial(show_in_folder, made))] if made and made.exists() else []
+            self._notices.post("transfer", outcome, show)
+            self.changed.emit()
+
+        job = self._worker.start(work, end, follow, end, end)
+        self._notices.post(
+            "transfer", doing, [Button("Cancel", job.cancel, name="Cancel the transfer")]
+        )

@@ -1,0 +1,1 @@
+"""Showing long, growing text: rows that get widgets only on screen, and selection across them."""

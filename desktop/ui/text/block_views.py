@@ -1,0 +1,163 @@
+"""How a block of Markdown looks: prose or code, with its list marker and quote bars."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from PySide6.QtCore import QRect, Qt, QTimer
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from desktop.ui.text import highlight
+from desktop.ui.text.documents import prose_style, set_markup, text_of
+from desktop.ui.text.rows import RowView, passive_text
+from desktop.ui.text_view import TextView
+from desktop.ui.theme import code_font, colours, zoom
+from desktop.ui.widgets import STRETCH, CopyButton, ElidedLabel, Frame, column, row
+
+if TYPE_CHECKING:
+    from desktop.markdown.blocks import Block
+
+_INDENT, _QUOTE_INDENT = 28, 16
+_DEEPEST_INDENT = 240
+_IDLE_SHARE = 10  # wait this many times as long as highlighting took before doing it again
+
+
+class Shown(NamedTuple):
+    block: "Block"
+    complete: bool  # the whole reply is
+
+
+class _BlockView(RowView):
+    text: TextView
+
+    def __init__(self, content: QWidget) -> None:
+        super().__init__()
+        self._layout = column(content)
+        self.setLayout(self._layout)
+        self.block: Block | None = None
+
+    def _place(self, block: "Block", top: int) -> None:
+        indent = min(
+            _DEEPEST_INDENT, round(block.depth * _INDENT * zoom()) + block.quotes * _QUOTE_INDENT
+        )
+        left, right = (0, indent) if block.right_to_left else (indent, 0)
+        self._layout.setContentsMargins(left, top, right, 0)
+        self.block = block
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not (block := self.block) or not (block.marker or block.quotes):
+            return
+        margins, flips = self._layout.contentsMargins(), block.right_to_left
+
+        def placed(x: int, y: int, width: int, height: int) -> QRect:
+            return QRect(self.width() - x - width if flips else x, y, width, height)
+
+        with QPainter(self) as painter:
+            for level in range(block.quotes):
+                painter.fillRect(
+                    placed(level * _QUOTE_INDENT, 0, 2, self.height()), QColor(colours().line)
+                )
+            line = self.text.document().begin().layout().lineAt(0)
+            metrics = self.text.fontMetrics()
+            drop = (
+                round(line.ascent()) - metrics.ascent()
+                if line.isValid() and block.language is None
+                else 0
+            )
+            area = placed(
+                -40,
+                margins.top() + drop,
+                32 + max(margins.left(), margins.right()),
+                metrics.height(),
+            )
+            painter.setFont(self.text.font() if block.language is None else self.font())
+            painter.setPen(QColor(colours().muted))
+            painter.drawText(
+                area,
+                Qt.AlignmentFlag.AlignLeft if flips else Qt.AlignmentFlag.AlignRight,
+                block.marker,
+            )
+
+
+def space_above(block: "Block") -> int:
+    return 0 if block.joined else 3 if block.close else 10
+
+
+class ProseView(_BlockView):
+    def __init__(self, name: str) -> None:
+        text = passive_text(name, "prose")
+        super().__init__(text)
+        self.text = text
+        self._waits = False
+
+    def show_data(self, data: Shown) -> None:
+        if data.block != self.block:
+            self._place(data.block, space_above(data.block))
+            self.text.document().setDefaultStyleSheet(prose_style(bool(data.block.quotes)))
+            self._render()
+
+    def _render(self) -> None:
+        assert self.block is not None
+        document = self.text.document()
+        waits = set_markup(document, self.block.content, max(100, self.width() - 60))
+        if "<formula" in self.block.content:  # an image says nothing to a screen reader
+            self.text.setAccessibleDescription(text_of(document))
+        if waits != self._waits:
+            from desktop.ui.text.formulas import typesetter
+
+            ready = typesetter().ready
+            ready.connect(self._render) if waits else ready.disconnect(self._render)
+            self._waits = waits
+
+
+class CodeView(_BlockView):
+    """`whole` gives all the code that this block was cut from, and the line where it starts."""
+
+    def __init__(self, whole: Callable[[], tuple[str, int]]) -> None:
+        self._frame = Frame("code")
+        super().__init__(self._frame)
+        self._whole = whole
+        self.text = passive_text("Code", "listing")
+        self.text.setFont(code_font())
+        self._language = ElidedLabel("", "small")
+        copy = CopyButton(lambda: whole()[0], name="Copy code")
+        self._header = Frame("top", row(self._language, STRETCH, copy, margins=(14, 2, 6, 2)))
+        self._body = column(self.text)
+        self._frame.setLayout(column(self._header, self._body, spacing=0))
+        self._complete, self._lines_done = False, 0
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._highlight)
+
+    def show_data(self, data: Shown) -> None:
+        block, before = data.block, self.block
+        if not before or (before.joined, before.goes_on) != (block.joined, block.goes_on):
+            self._frame.setProperty("joined", block.joined)
+            self._frame.setProperty("goes_on", block.goes_on)
+            self._frame.style().polish(self._frame)
+            self._header.setVisible(not block.joined)
+            self._body.setContentsMargins(
+                14, 0 if block.joined else 12, 14, 0 if block.goes_on else 10
+            )
+            self.text.setTabStopDistance(4 * self.text.fontMetrics().horizontalAdvance(" "))
+        self._place(block, space_above(block))
+        self._language.setText(block.language or "text")
+        self.text.setAccessibleName(f"{block.language} code".strip())
+        if data.complete or not block.content.startswith(self.text.plain_source):
+            self._lines_done = 0
+        self._complete = data.complete
+        self.text.show_plain(block.content)
+        if block.language and not self._timer.isActive():
+            self._timer.start()
+
+    def _highlight(self) -> None:
+        assert self.block is not None
+        began, code, first = time.perf_counter(), self.block.content, 0
+        # A block on its own may start inside a string, so a finished reply is lexed whole.
+        if self._complete and len((whole := self._whole())[0]) <= highlight.LONGEST_LEXED:
+            code, first = whole
+        lines = highlight.coloured_lines(self.block.language or "", code)
+        highlight.paint(self.text.document(), lines[first:], self._lines_done)
+        self._lines_done = self.block.content.count("\n")  # the last line may still grow
+        self._timer.setInterval(min(300, round((time.perf_counter() - began) * 1000 * _IDLE_SHARE)))
