@@ -37,7 +37,7 @@ class EngineProcess:
     """One child process. Any number of threads may call `run` at once."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
-        self._child = _spawn(environment or {})
+        self._child = spawn("backends.child", environment)
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._inboxes: dict[int, queue.SimpleQueue[Event | Cancel]] = {}
@@ -152,17 +152,20 @@ class EngineProcess:
         self._outbox.put(None)
 
 
-def _spawn(environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def spawn(
+    module: str, environment: Mapping[str, str] | None = None, stderr: int = subprocess.PIPE
+) -> subprocess.Popen[bytes]:
+    """Run one of our modules as a helper, which ends when its input closes."""
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     return subprocess.Popen(
         # -P: a `numpy.py` in the current folder, which may be a model's, must never be imported.
-        [sys.executable, "-P", "-m", "backends.child"],
+        [sys.executable, "-P", "-m", module],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        env={**os.environ, "HF_HUB_OFFLINE": "1", "GGML_NO_BACKTRACE": "1", **environment},
+        stderr=stderr,
+        env={**os.environ, "HF_HUB_OFFLINE": "1", "GGML_NO_BACKTRACE": "1", **(environment or {})},
         start_new_session=True,  # Ctrl-C in a terminal is for the app, which passes it on
         creationflags=flags,
     )

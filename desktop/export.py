@@ -97,7 +97,7 @@ def _formula_image(latex: str, display: bool) -> str:
     if not (picture := typeset(latex, display, 17, "black")):
         return f"<code>{source}</code>"
     place = 'class="display"' if display else f'style="vertical-align: {-picture.descent:.1f}px"'
-    data = base64.b64encode(picture.svg).decode()
+    data = base64.b64encode(picture.svg.encode()).decode()
     return f'<img {place} alt="{source}" src="data:image/svg+xml;base64,{data}">'
 
 

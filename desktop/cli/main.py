@@ -1,5 +1,6 @@
 """The command group, and the one place where an outcome becomes an exit status."""
 
+import importlib
 import io
 import os
 import sys
@@ -10,14 +11,42 @@ import click
 
 from backends.failure import Cancelled, failure_from
 from desktop import __version__
-from desktop.cli import chats, configure, discover, doctor, models, run, window
 from desktop.cli.output import tell
 from desktop.text_input import well_formed
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
+# Each command's module and function. Only the one that is used is imported.
+_COMMANDS = {
+    "window": "window.window",
+    "run": "run.run",
+    "recommend": "discover.recommend",
+    "search": "discover.search_hub",
+    "info": "discover.info",
+    "pull": "models.pull",
+    "downloads": "models.downloads",
+    "models": "models.models",
+    "add": "models.add",
+    "rm": "models.rm",
+    "settings": "configure.model_settings",
+    "config": "configure.config",
+    "login": "configure.sign_in",
+    "chats": "chats.chats",
+    "doctor": "doctor.doctor",
+}
+
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, _, name = _COMMANDS[cmd_name].partition(".")
+        command: click.Command = getattr(importlib.import_module(f"desktop.cli.{module}"), name)
+        return command
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Anything that is not a command is for the window, such as a file or `--model`."""
         first = args[0] if args else "--"
@@ -44,15 +73,6 @@ def homespun() -> None:
     MODEL is a .gguf file, a model folder, a name from `homespun models`, a catalogue name, or a
     Hugging Face repository (org/repo, org/repo:Q4_K_M or its link), fetched if it is absent.
     """
-
-
-for _command in (
-    *(window.window, run.run, chats.chats, doctor.doctor),
-    *(models.models, models.pull, models.downloads, models.add, models.rm),
-    *(discover.recommend, discover.search_hub, discover.info),
-    *(configure.model_settings, configure.config, configure.sign_in),
-):
-    homespun.add_command(_command)
 
 
 def run_command(arguments: Sequence[str]) -> int:

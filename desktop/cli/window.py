@@ -1,5 +1,6 @@
 """`homespun` with no command: opens the window, or says why it cannot."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -24,6 +25,7 @@ def window(file: str | None, model: str | None, engine: EngineChoice, **flags: A
     displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform not in ("darwin", "win32") and not any(map(os.environ.get, displays)):
         raise HomespunError("unsupported", "There is no display for the window.", USE_THE_TERMINAL)
+    gc.disable()  # start-up makes no garbage, and looking for it takes a tenth of the time
     try:
         from desktop.ui.application import open_window
         from desktop.ui.single_instance import Launch

@@ -14,7 +14,7 @@ from markdown_it.token import Token
 
 from desktop.markdown import maths, parser
 
-CODE_LINES, TABLE_ROWS, PARAGRAPH_CHARACTERS = 40, 8, 1500
+CODE_LINES, TABLE_ROWS, PARAGRAPH_CHARACTERS = 24, 5, 1200
 _BULLETS = "•◦▪"
 _BREAK = re.compile(r"\n(?=\w)|[.!?] (?=[^\W\d])|[。！？]")
 

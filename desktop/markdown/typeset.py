@@ -1,7 +1,10 @@
-"""LaTeX as SVG. Importing the typesetter and using it are both slow, so never on the UI thread."""
+"""LaTeX as SVG. Run as a program, it answers a line of JSON for each line that it reads."""
 
 import re
+import sys
 from typing import NamedTuple
+
+import msgspec
 
 from desktop.markdown.maths import LONGEST_FORMULA
 
@@ -9,7 +12,7 @@ _LARGEST_SIDE = 4000  # pixels
 
 
 class Picture(NamedTuple):
-    svg: bytes
+    svg: str
     width: float
     height: float
     descent: float  # below the baseline
@@ -34,4 +37,14 @@ def typeset(latex: str, display: bool, size: float, colour: str) -> Picture | No
         return None
     if not (0 < width <= _LARGEST_SIDE and 0 < height <= _LARGEST_SIDE):
         return None
-    return Picture(svg.encode(), width, height, top + height)
+    return Picture(svg, width, height, top + height)
+
+
+def main() -> None:
+    for line in sys.stdin.buffer:
+        sys.stdout.buffer.write(msgspec.json.encode(typeset(*msgspec.json.decode(line))) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -5,8 +5,8 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import filelock
 import msgspec
 
 from backends.cancel import CancelToken
@@ -15,6 +15,9 @@ from backends.failure import HomespunError
 from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.reference import REPOSITORY
+
+if TYPE_CHECKING:
+    import filelock
 
 MANIFEST = "homespun-model.json"
 LOCKS = ".locks"
@@ -81,7 +84,7 @@ class Library:
             try:
                 lock.acquire(blocking=False)
                 break
-            except filelock.Timeout:
+            except TimeoutError:
                 listener(Progress("find", note="waiting for another download of this model"))
                 cancel.sleep(0.3)
         try:
@@ -101,7 +104,7 @@ class Library:
                 (folder / MANIFEST).unlink(missing_ok=True)
                 shutil.rmtree(folder)
                 self._remove_empty(folder)
-        except filelock.Timeout:
+        except TimeoutError:
             message = f"{name} is being downloaded."
             raise HomespunError("disk", message, "Cancel the download first.") from None
         return self._name_of(folder), model
@@ -133,7 +136,9 @@ class Library:
         repository = repository if REPOSITORY.fullmatch(repository) else folder.parent.name
         return repository if folder.name == SAFETENSORS else f"{repository}:{folder.name}"
 
-    def _lock(self, folder: Path) -> filelock.BaseFileLock:
+    def _lock(self, folder: Path) -> "filelock.BaseFileLock":
+        import filelock
+
         name = "--".join(folder.relative_to(self.root).parts)
         return filelock.FileLock(self.root / LOCKS / f"{name}.lock")
 

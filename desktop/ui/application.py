@@ -1,5 +1,6 @@
 """Starts Qt and the window."""
 
+import gc
 import os
 import signal
 import socket
@@ -54,6 +55,8 @@ def open_window(launch: Launch, no_display_remedy: str) -> int:
         window.models.flags = launch.options
         window.manager.start(launch.model)
         window.show()
+        gc.freeze()  # or each full collection walks the libraries, mid-reply
+        gc.enable()
         return _run_until_closed(application, window)
     finally:
         instance.release()

@@ -12,6 +12,7 @@ from PySide6.QtGui import (
     QDropEvent,
     QGuiApplication,
     QKeyEvent,
+    QPaintEvent,
     QResizeEvent,
 )
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
@@ -55,6 +56,7 @@ class MainWindow(QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         self.setWindowTitle("Homespun")
+        self.has_painted = False
         self.worker = Worker(self)
         self._database = Database(paths.database(), self._report_damage)
         self.chats = Chats(self._database)
@@ -155,8 +157,14 @@ class MainWindow(QMainWindow):
         self.sidebar.setHidden(not self.settings.get(settings.SHOW_CHATS))
         self.sampling.setHidden(not self.settings.get(settings.SHOW_SAMPLING))
         self.sidebar.refresh()
-        self.chat.open(self.settings.get(settings.OPEN_CHAT))
+        self.chat.enter(self.settings.get(settings.OPEN_CHAT))
         self.chat.composer.setFocus()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if not self.has_painted:  # the window need not wait for the Markdown libraries
+            self.has_painted = True
+            QTimer.singleShot(0, self, self.chat.refresh)
 
     def _do_chores(self) -> None:
         self._chores.setInterval(_LATER_CHORES_MS)

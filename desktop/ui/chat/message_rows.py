@@ -70,7 +70,7 @@ class MessageRows:
         self.chosen_token: int | None = None
         self._editor: Row | None = None
         self._space = Row(_Space, None, _GAP)
-        self._space.height = _GAP
+        self._space.height, self._space.kind = _GAP, _Space
         name = "Reasoning" if self.is_reply else "Your message"
         self._folded = _PlainRows(
             partial(QuotedView, name, "thought" if self.is_reply else "prose")
@@ -137,6 +137,7 @@ class MessageRows:
         (_, end), *rest = plain_pieces(text[:10_000])
         name = "Your message" if self.saved.message.role == "user" else "System message"
         self._bubble = self._bubble or PlainRow(partial(BubbleView, name), text[:end], 0, "\n\n")
+        self._bubble.kind = BubbleView, name
         if not rest:
             return [self._bubble]
         self.fold.set_data((f"{len(text) - end:,} more characters", self.is_unfolded))

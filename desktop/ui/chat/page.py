@@ -110,8 +110,19 @@ class ChatPage(QWidget):
         self.options_changed.emit()
 
     def open(self, chat_id: str | None, message_id: str | None = None, sought: str = "") -> None:
+        self.enter(chat_id)
+        self.rebuild()
+        if message_id in self._tree.parents:
+            if message_id not in self.transcript.branch:
+                self._show_branch(message_id)
+            if message_id in self.transcript.branch:
+                self.transcript.go_to(message_id, sought)
+
+    def enter(self, chat_id: str | None) -> None:
+        """Take on a chat's draft and settings. `refresh` then shows its messages."""
         self.flush()
         chat = self._chats.get(chat_id) if chat_id else None
+        self._pages.setCurrentWidget(self.transcript if chat else self._welcome)
         self.chat_id = chat.id if chat else None
         self.options = (chat and chat.options) or self._settings.get(settings.REPLY_OPTIONS)
         self.composer.set_text(chat.draft if chat else self._settings.get(settings.NEW_CHAT_DRAFT))
@@ -120,12 +131,6 @@ class ChatPage(QWidget):
         self.find_bar.dismiss()
         self.opened.emit()
         self.options_changed.emit()
-        self.rebuild()
-        if chat and message_id in self._tree.parents:
-            if message_id not in self.transcript.branch:
-                self._show_branch(message_id)
-            if message_id in self.transcript.branch:
-                self.transcript.go_to(message_id, sought)
 
     def rebuild(self) -> None:
         self.transcript.reset()

@@ -123,12 +123,12 @@ class Replies(QObject):
         reply.cancel = self._worker.start(
             write,
             on_done=partial(self._end, reply),
-            on_event=partial(self._follow, reply),
+            on_event=partial(self.follow, reply),
             on_failure=partial(self._end, reply),
             on_cancelled=partial(self._end, reply),
         )
 
-    def _follow(self, reply: LiveReply, event: Event) -> None:
+    def follow(self, reply: LiveReply, event: Event) -> None:
         if isinstance(event, Delta):
             reply.text += event.text
             reply.reasoning += event.reasoning

@@ -54,7 +54,6 @@ class Discover(QWidget):
         self.setLayout(
             column(self.query, self.list, self.status, self._tools, margins=(12, 14, 12, 12))
         )
-        self.setFocusProxy(self.query)
 
         self._pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
         self._pause.timeout.connect(self._search)

@@ -40,7 +40,6 @@ class LocalModels(QWidget):
         )
         hint = Label("Or drop one on this window. Nothing is copied.", "small", wraps=True)
         self.setLayout(column(self.query, self.list, adding, hint, margins=(12, 14, 12, 12)))
-        self.setFocusProxy(self.list)
         self.query.textChanged.connect(self.refresh)
         manager.installed.changed.connect(self.refresh)
         manager.session.changed.connect(self.refresh)

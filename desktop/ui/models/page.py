@@ -71,7 +71,7 @@ class ModelsPage(QWidget):
         self._views.setCurrentIndex(index)
         for each, tab in enumerate(self._tabs):
             tab.setChecked(each == index)
-        (self.discover, self.local)[index].setFocus()
+        (self.discover.query, self.local.list)[index].setFocus()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._manager.installed.refresh()

@@ -43,6 +43,7 @@ class ModelSession(QObject):
         self.flags = LoadOptions()  # from the command line, over each model's own settings
         self.choice: ModelChoice | None = None
         self.loaded: LoadedModel | None = None
+        self._loaded_as: ModelChoice | None = None
         self.awaited: Download | None = None
         self.asleep = False  # unloaded on purpose, as opposed to crashed
         self._job: CancelToken | None = None
@@ -197,7 +198,7 @@ class ModelSession(QObject):
         self.changed.emit()
 
     def _load(self, model: Model) -> None:
-        self.choice = model.choice
+        self.choice = ModelChoice(model.name, self.choice.engine if self.choice else "auto")
         self._settings.set(settings.MODEL, self.choice)
         self._held_back = model if self._borrowers else None
         if self._held_back:
@@ -215,7 +216,7 @@ class ModelSession(QObject):
         self._run(load, self._become_ready)
 
     def _become_ready(self, loaded: LoadedModel) -> None:
-        self.loaded, self.asleep = loaded, False
+        self.loaded, self._loaded_as, self.asleep = loaded, self.choice, False
         self._settings.set(settings.SUSPECT_MODEL, None)
         self.restart_idle_timer()
         self.became_ready.emit(loaded)
@@ -259,7 +260,7 @@ class ModelSession(QObject):
 
     def _fall_back(self, remember: bool = True) -> None:
         """Go back to the model before, if there was one. A passing fault is retried next start."""
-        self.choice = self.loaded.model.choice if self.loaded else None
+        self.choice = self._loaded_as if self.loaded else None
         if remember or self.loaded:
             self._settings.set(settings.MODEL, self.choice)
         self.changed.emit()

@@ -67,6 +67,7 @@ class SamplingPanel(Frame):
         self.length = OptionalNumber("Length", "No limit", "The longest reply, in tokens.", least=1)
         self.stops = _text_box("Stop strings", "One on each line", 60)
         self.temperature_last = QCheckBox("Apply temperature last")
+        self.temperature_last.setAccessibleName(self.temperature_last.text())
         self._lay_out()
         self._show_options()
 

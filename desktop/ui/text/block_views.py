@@ -26,6 +26,8 @@ _IDLE_SHARE = 10  # wait this many times as long as highlighting took before doi
 class Shown(NamedTuple):
     block: "Block"
     complete: bool  # the whole reply is
+    # All the code that this block was cut from, and the line where the block starts in it.
+    whole_code: Callable[[], tuple[str, int]]
 
 
 class _BlockView(RowView):
@@ -43,8 +45,9 @@ class _BlockView(RowView):
         )
         left, right = (0, indent) if block.right_to_left else (indent, 0)
         self._layout.setContentsMargins(left, top, right, 0)
+        if self.block and (self.block.marker, self.block.quotes) != (block.marker, block.quotes):
+            self.update()
         self.block = block
-        self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if not (block := self.block) or not (block.marker or block.quotes):
@@ -94,16 +97,17 @@ class ProseView(_BlockView):
 
     def show_data(self, data: Shown) -> None:
         if data.block != self.block:
+            if not self.block or self.block.quotes != data.block.quotes:
+                self.text.document().setDefaultStyleSheet(prose_style(bool(data.block.quotes)))
             self._place(data.block, space_above(data.block))
-            self.text.document().setDefaultStyleSheet(prose_style(bool(data.block.quotes)))
             self._render()
 
     def _render(self) -> None:
         assert self.block is not None
         document = self.text.document()
         waits = set_markup(document, self.block.content, max(100, self.width() - 60))
-        if "<formula" in self.block.content:  # an image says nothing to a screen reader
-            self.text.setAccessibleDescription(text_of(document))
+        has_images = "<formula" in self.block.content  # which say nothing to a screen reader
+        self.text.setAccessibleDescription(text_of(document) if has_images else "")
         if waits != self._waits:
             from desktop.ui.text.formulas import typesetter
 
@@ -113,20 +117,19 @@ class ProseView(_BlockView):
 
 
 class CodeView(_BlockView):
-    """`whole` gives all the code that this block was cut from, and the line where it starts."""
+    _shown: Shown
 
-    def __init__(self, whole: Callable[[], tuple[str, int]]) -> None:
+    def __init__(self) -> None:
         self._frame = Frame("code")
         super().__init__(self._frame)
-        self._whole = whole
         self.text = passive_text("Code", "listing")
         self.text.setFont(code_font())
         self._language = ElidedLabel("", "small")
-        copy = CopyButton(lambda: whole()[0], name="Copy code")
+        copy = CopyButton(lambda: self._shown.whole_code()[0], name="Copy code")
         self._header = Frame("top", row(self._language, STRETCH, copy, margins=(14, 2, 6, 2)))
         self._body = column(self.text)
         self._frame.setLayout(column(self._header, self._body, spacing=0))
-        self._complete, self._lines_done = False, 0
+        self._lines_done = 0
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._highlight)
 
@@ -144,20 +147,28 @@ class CodeView(_BlockView):
         self._place(block, space_above(block))
         self._language.setText(block.language or "text")
         self.text.setAccessibleName(f"{block.language} code".strip())
-        if data.complete or not block.content.startswith(self.text.plain_source):
+        if before and before.language != block.language:
+            self.text.show_plain("")
+        if data.complete or not (
+            self.text.plain_source and block.content.startswith(self.text.plain_source)
+        ):
             self._lines_done = 0
-        self._complete = data.complete
+            self._timer.start(0)
+        self._shown = data
         self.text.show_plain(block.content)
-        if block.language and not self._timer.isActive():
+        if not self._timer.isActive():
             self._timer.start()
 
     def _highlight(self) -> None:
-        assert self.block is not None
-        began, code, first = time.perf_counter(), self.block.content, 0
+        began, (block, complete, whole_code) = time.perf_counter(), self._shown
+        if not block.language or not self.isVisible():
+            return
+        skip, first = self._lines_done, 0
+        code = block.content.split("\n", skip)[-1]
         # A block on its own may start inside a string, so a finished reply is lexed whole.
-        if self._complete and len((whole := self._whole())[0]) <= highlight.LONGEST_LEXED:
-            code, first = whole
-        lines = highlight.coloured_lines(self.block.language or "", code)
-        highlight.paint(self.text.document(), lines[first:], self._lines_done)
-        self._lines_done = self.block.content.count("\n")  # the last line may still grow
+        if complete and len((whole := whole_code())[0]) <= highlight.LONGEST_LEXED:
+            (code, first), skip = whole, 0
+        lines, settled = highlight.coloured_lines(block.language, code)
+        highlight.paint(self.text.document(), lines[first:], skip)
+        self._lines_done = 0 if complete else skip + settled
         self._timer.setInterval(min(300, round((time.perf_counter() - began) * 1000 * _IDLE_SHARE)))

@@ -1,24 +1,26 @@
-"""Formulas as images. They are typeset on a thread of their own, and shown as source until then."""
+"""Formulas as images. A helper process typesets them, and they are shown as source until then."""
 
 import html
 import math
-import queue
 import re
-import threading
-from collections import OrderedDict
+import subprocess
 from functools import cache
 from typing import NamedTuple
 
-from PySide6.QtCore import QByteArray, QObject, QRectF, Qt, Signal
+import msgspec
+from PySide6.QtCore import QByteArray, QObject, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QFontMetricsF, QGuiApplication, QImage, QPainter, QTextDocument
 from PySide6.QtSvg import QSvgRenderer
 
+from backends.process import spawn
 from desktop.markdown.maths import as_typed, with_formulas
-from desktop.markdown.typeset import Picture, typeset
+from desktop.markdown.typeset import Picture
 from desktop.ui.theme import colours, zoom
+from desktop.worker import Worker
 
 _SIZE = 17  # pixels; the maths font looks smaller than the text's
-_MOST_KEPT = 2000
+_MOST_KEPT = 1000
+_PATIENCE_MS = 15_000
 _SCHEME = "formula:"
 
 
@@ -30,33 +32,58 @@ class _Key(NamedTuple):
 
 
 class Typesetter(QObject):
+    """The work is pure Python and needs 20 MB, so a thread would slow and swell the window."""
+
     ready = Signal()
-    _done = Signal(object, object)
 
     def __init__(self) -> None:
-        super().__init__()
-        self._pictures: OrderedDict[_Key, Picture | None] = OrderedDict()
-        self.pending: set[_Key] = set()
-        self._jobs: queue.LifoQueue[_Key] = queue.LifoQueue()  # what is on screen now comes first
-        self._done.connect(self._keep, Qt.ConnectionType.QueuedConnection)
-        threading.Thread(target=self._work, daemon=True).start()
+        super().__init__(QGuiApplication.instance())
+        self._pictures: dict[_Key, Picture | None] = {}
+        self.pending: list[_Key] = []  # the first is being typeset
+        self._process: subprocess.Popen[bytes] | None = None
+        self._worker = Worker(self)
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._end_process)
 
     def picture(self, key: _Key) -> Picture | None:
         if key not in self._pictures and key not in self.pending:
-            self.pending.add(key)
-            self._jobs.put(key)
+            self.pending.insert(1, key)  # what has just come on screen goes first
+            if len(self.pending) == 1:
+                self._start_next()
         return self._pictures.get(key)
 
-    def _work(self) -> None:
-        while key := self._jobs.get():
-            self._done.emit(key, typeset(*key))
+    def _start_next(self) -> None:
+        self._timer.start(_PATIENCE_MS)  # for a formula that never ends, or for the next to come
+        if self.pending:
+            key = self.pending[0]
+            self._worker.start(
+                lambda *_: self._ask(key), self._keep, on_failure=lambda _: self._keep(None)
+            )
 
-    def _keep(self, key: _Key, picture: Picture | None) -> None:
-        self.pending.discard(key)
-        self._pictures[key] = picture
+    def _ask(self, key: _Key) -> Picture | None:
+        process = self._process
+        if not process or process.poll() is not None:
+            process = self._process = spawn("desktop.markdown.typeset", stderr=subprocess.DEVNULL)
+        assert process.stdin and process.stdout
+        process.stdin.write(msgspec.json.encode(key) + b"\n")
+        process.stdin.flush()
+        picture: Picture | None = msgspec.json.decode(
+            process.stdout.readline(), type=Picture | None
+        )
+        return picture
+
+    def _keep(self, picture: Picture | None) -> None:
+        self._pictures[self.pending.pop(0)] = picture
         if len(self._pictures) > _MOST_KEPT:
-            self._pictures.popitem(last=False)
+            del self._pictures[next(iter(self._pictures))]
+        self._start_next()
         self.ready.emit()
+
+    def _end_process(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            process.wait()
 
 
 @cache
@@ -76,7 +103,7 @@ def formula_image(picture: Picture, lift: float, scale: float, display: bool) ->
     top = (size[1] - picture.height) / 2 if display else size[1] / 2 - above
     with QPainter(image) as painter:
         painter.scale(scale, scale)
-        QSvgRenderer(QByteArray(picture.svg)).render(
+        QSvgRenderer(QByteArray(picture.svg.encode())).render(
             painter, QRectF(0, top, picture.width, picture.height)
         )
     return image

@@ -42,21 +42,26 @@ def _colour_name(token_type: Any) -> str | None:
 
 
 @lru_cache(maxsize=4)
-def coloured_lines(language: str, code: str) -> list[Line]:
+def coloured_lines(language: str, code: str) -> tuple[list[Line], int]:
+    """With the last line that starts outside any string or comment, where lexing can resume."""
     if len(code) > LONGEST_LEXED or not (lexer := _lexer(language.lower())):
-        return []
+        return [], 0
     lines: list[Line] = [[]]
-    at = 0
+    at = settled = 0
+    last = code.count("\n")
     for token_type, text in lexer.get_tokens(code):
         for index, piece in enumerate(text.split("\n")):
             if index:
                 lines.append([])
                 at = 0
+                settled = (
+                    settled if _colour_name(token_type) or len(lines) > last + 1 else len(lines) - 1
+                )
             length = len(piece.encode("utf-16-le")) // 2  # Qt counts UTF-16 units
             if length and (name := _colour_name(token_type)):
                 lines[-1].append((at, length, name))
             at += length
-    return lines
+    return lines, settled
 
 
 def paint(document: QTextDocument, lines: list[Line], skip: int = 0) -> None:
@@ -66,7 +71,7 @@ def paint(document: QTextDocument, lines: list[Line], skip: int = 0) -> None:
         styles[name].setForeground(QColor(getattr(theme, name)))
     block = document.findBlockByNumber(skip)
     start = block.position()
-    for line in lines[skip : document.blockCount()]:
+    for line in lines[: document.blockCount() - skip]:
         ranges = [QTextLayout.FormatRange() for _ in line]
         for each, (at, length, name) in zip(ranges, line, strict=True):
             each.start, each.length, each.format = at, length, styles[name]

@@ -1,5 +1,6 @@
 """The rows of one Markdown text, kept in step with it as it grows."""
 
+from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt
@@ -37,6 +38,7 @@ class BlockRow(Row):
 class MarkdownRows:
     def __init__(self, name: str) -> None:
         self._name = name
+        self._prose_view: Callable[[], RowView] = partial(ProseView, name)
         self._growing = GrowingMarkdown()
         self._text, self._complete = "", True
         self.rows: list[BlockRow] = []
@@ -57,22 +59,18 @@ class MarkdownRows:
                 settled -= 1
         for index in range(settled, len(blocks)):
             block = blocks[index]
-            if index < len(self.rows) and (self.rows[index].block.language is None) == (
-                block.language is None
-            ):
+            make = CodeView if block.language is not None else self._prose_view
+            if index < len(self.rows) and self.rows[index].make == make:
                 row = self.rows[index]
-                row.set_data(Shown(block, complete))
-                row.data = Shown(block, complete)  # the very same block, for the test above
+                shown = Shown(block, complete, row.data.whole_code)
+                row.set_data(shown)
+                row.data = shown  # the very same block, for the test above
             else:
-                row = BlockRow(partial(self._view, index), Shown(block, complete), 0)
+                row = BlockRow(make, Shown(block, complete, partial(self._whole_code, index)), 0)
+                row.kind = self._name, block.language is None
                 self.rows[index : index + 1] = [row]
             if not row.view:
                 row.guess_height(block.content)
-
-    def _view(self, index: int) -> RowView:
-        if self.rows[index].block.language is None:
-            return ProseView(self._name)
-        return CodeView(partial(self._whole_code, index))
 
     def _whole_code(self, index: int) -> tuple[str, int]:
         first = last = min(index, len(self.rows) - 1)

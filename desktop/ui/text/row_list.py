@@ -1,18 +1,25 @@
 """A scrolling column in which only the rows near the screen have widgets."""
 
 from bisect import bisect_left, bisect_right
-from itertools import accumulate, pairwise
+from collections import defaultdict
+from collections.abc import Hashable
+from itertools import accumulate, chain, pairwise, takewhile
+from operator import attrgetter
 
-from PySide6.QtCore import QEvent, Qt, Signal
-from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtCore import QCoreApplication, QEvent, Qt, Signal
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QAbstractButton, QAbstractScrollArea, QWidget
 
-from desktop.ui.text.rows import Row
+from desktop.ui.text.rows import Row, RowView
+from desktop.ui.theme import colours
 from desktop.ui.widgets import COLUMN_WIDTH
 
 _SIDE, _BOTTOM = 24, 12
 _AHEAD = 160  # pixels made ready beyond each edge
 _PASSES = 4
+_NOWHERE = -100_000
+_MOST_SPARES = 16  # of each kind
+_HEIGHT = attrgetter("height")
 
 
 class RowList(QAbstractScrollArea):
@@ -33,6 +40,8 @@ class RowList(QAbstractScrollArea):
         self._tops = [0]
         self._anchor: tuple[Row, int] | None = None  # and its top's place; None holds the end
         self._busy = False
+        # Making a styled widget costs several times as much as filling one.
+        self._spares: defaultdict[Hashable, list[RowView]] = defaultdict(list)
 
     @property
     def follows_end(self) -> bool:
@@ -46,12 +55,18 @@ class RowList(QAbstractScrollArea):
             index = next((n for n in above if self.rows[n] in kept), None)
             self._anchor = None if index is None else (self.rows[index], self._tops[index] - value)
         self.rows = rows
+        for row in self.on_screen.difference(rows):
+            self._drop_view(row)
         self.arrange()
 
     def remake_views(self) -> None:
         """After a change of theme or text size."""
         for row in [row for row in self.on_screen if not row.pinned]:
             self._drop_view(row)
+        for view in chain.from_iterable(self._spares.values()):
+            view.deleteLater()
+        self._spares.clear()
+        self.viewport().update()
         self.arrange()
 
     def hold(self, row: Row | None, y: int = 0) -> None:
@@ -85,6 +100,8 @@ class RowList(QAbstractScrollArea):
             self._arrange()
         finally:
             self._busy = False
+        # Measuring asks for another layout, which would find nothing changed.
+        QCoreApplication.removePostedEvents(self.viewport(), QEvent.Type.LayoutRequest)
 
     def _arrange(self) -> None:
         rows, height, bar = self.rows, self.viewport().height(), self.verticalScrollBar()
@@ -93,7 +110,7 @@ class RowList(QAbstractScrollArea):
         before, wanted = set(self.on_screen), range(0)
         for _ in range(_PASSES):
             measured = self._measure_around(index, y, height) if self.isVisible() else range(0)
-            self._tops = tops = [0, *accumulate(row.height for row in rows)]
+            self._tops = tops = [0, *accumulate(map(_HEIGHT, rows))]
             most = max(0, tops[-1] + _BOTTOM - height)
             value = max(0, min(most, tops[index] - y))
             wanted = measured
@@ -111,11 +128,20 @@ class RowList(QAbstractScrollArea):
             else:
                 self._drop_view(row)
         left = (self.viewport().width() + bar.width() - self._width) // 2
+        steady = next((row for row in shown if row in before), None)
+        if (
+            steady
+            and steady.view
+            and (shift := tops[shown[steady]] + steady.gap - value - steady.view.y())
+        ):
+            # An opaque widget scrolls by copying. The style sheet resets this whenever it is set.
+            self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+            self.viewport().scroll(0, shift)
         for row, n in shown.items():
             if row.view:
                 row.view.move(left, tops[n] + row.gap - value)
         if self.on_screen - before:
-            self._order_tabs([rows[n] for n in wanted])
+            self._order_views([rows[n] for n in wanted])
 
     @property
     def _width(self) -> int:
@@ -135,10 +161,13 @@ class RowList(QAbstractScrollArea):
     def _measure(self, row: Row) -> int:
         width = self._width
         if is_new := row.view is None:
-            row.view = row.make()
-            row.view.setParent(self.viewport())
-            row.view.setMouseTracking(True)
-            row.view.resize(width, max(1, row.height - row.gap))
+            spares = self._spares[row.kind]
+            row.view = spares.pop() if spares else row.make()
+            if row.view.parentWidget() is None:
+                row.view.setParent(self.viewport())
+                row.view.setMouseTracking(True)
+            # Out of sight until it is placed, or the rows beneath it would be painted again.
+            row.view.setGeometry(0, _NOWHERE, width, max(1, row.height - row.gap))
             row.view.show()
             row.view.show_data(row.data)
             self.on_screen.add(row)
@@ -167,11 +196,20 @@ class RowList(QAbstractScrollArea):
             if view.isAncestorOf(self.window().focusWidget()):
                 self.setFocus()
             view.hide()
-            view.deleteLater()
             row.view = None
+            if row.kind and len(self._spares[row.kind]) < _MOST_SPARES:
+                self._spares[row.kind].append(view)
+            else:
+                view.deleteLater()
 
-    def _order_tabs(self, rows: list[Row]) -> None:
-        """Widgets are made in the order of scrolling, but Tab must go down the page."""
+    def _order_views(self, rows: list[Row]) -> None:
+        """Widgets are made in the order of scrolling, but are read down the page."""
+        views = [row.view for row in rows if row.view]
+        stacked = [child for child in self.viewport().children() if child in views]
+        remaining = iter(stacked)
+        in_order = len(list(takewhile(lambda view: view in remaining, views)))
+        for view in views[in_order:]:  # only these, since raising one paints it again
+            view.raise_()
         buttons = [b for row in rows if row.view for b in row.view.findChildren(QAbstractButton)]
         for first, second in pairwise([self, *buttons]):
             QWidget.setTabOrder(first, second)
@@ -194,6 +232,10 @@ class RowList(QAbstractScrollArea):
         if event.type() == QEvent.Type.LayoutRequest:  # a row has changed its own size
             self.arrange()
         return super().viewportEvent(event)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self.viewport()) as painter:
+            painter.fillRect(event.rect(), QColor(colours().background))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.arrange()

@@ -1,6 +1,6 @@
 """A row of a long list: its data, which is always there, and its widget, while it is on screen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from PySide6.QtCore import Qt
@@ -39,6 +39,7 @@ class Row:
 
     lead = ""  # what goes before its text in a copy
     has_text = False
+    kind: Hashable = None  # rows of one kind can take over each other's widgets
     pinned = False  # keeps its widget off screen, because that holds something
 
     def __init__(self, make: Callable[[], RowView], data: Any, gap: int) -> None:

@@ -139,6 +139,13 @@ class TextList(RowList):
         )
         return Place(row, position), view.anchorAt(inside)
 
+    def _character_at(self, row: Row, point: QPoint) -> int:
+        """The one that is under the point, as opposed to the nearest gap; else -1."""
+        if not (row.view and (view := row.view.text)):
+            return -1
+        inside = view.viewport().mapFrom(self.viewport(), point)
+        return view.document().documentLayout().hitTest(inside, Qt.HitTestAccuracy.ExactHit)
+
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() != Qt.MouseButton.LeftButton or not self.rows:
             return
@@ -175,7 +182,8 @@ class TextList(RowList):
         if self._dragging.isActive() and self._ends:
             self.select(self._ends[0], place)
             return
-        tip = link or (place.row.view.tip(place.position) if place.row.view else "")
+        at = self._character_at(place.row, self._pointer)
+        tip = link or (place.row.view.tip(at) if place.row.view and at >= 0 else "")
         shapes = Qt.CursorShape
         self.viewport().setCursor(
             shapes.PointingHandCursor
@@ -199,8 +207,11 @@ class TextList(RowList):
             place, link = self._place_at(event.position().toPoint())
             if link:
                 open_link(QUrl(link))
-            elif place.row.view:
-                place.row.view.click(place.position)
+            elif (
+                place.row.view
+                and (at := self._character_at(place.row, event.position().toPoint())) >= 0
+            ):
+                place.row.view.click(at)
 
     def _scroll_towards_pointer(self) -> None:
         y, bar = self._pointer.y(), self.verticalScrollBar()

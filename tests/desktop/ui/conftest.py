@@ -25,6 +25,7 @@ class Person:
         self.window.show()
         self.window.activateWindow()
         self.window.manager.start(ModelChoice(str(model), engine) if model else None)
+        self.wait(lambda: self.window.has_painted)
         self.qtbot.wait(1)
         return self.window
 
@@ -129,7 +130,7 @@ class Person:
     def point_at(self, text, after=False):
         """Where some text is in the transcript's viewport."""
         transcript = self.window.chat.transcript
-        for row in transcript.rows:
+        for row in reversed(transcript.rows):
             if row.view and (found := transcript.matches(row, text)):
                 view = row.view.text
                 at = found[0] + len(text) * after

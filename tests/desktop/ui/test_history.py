@@ -140,13 +140,13 @@ def test_a_title_never_becomes_a_path():
 
 
 def test_a_full_disk_says_so_and_loses_nothing(person, dummy):
-    window = person.launch(dummy(reply="long " * 700))
+    window = person.launch(dummy(reply=" ".join(words := [f"w{n}" for n in range(700)])))
     database = window.chats.database
     person.open_chat("saved", "before")
     person.settle()
     person.send("go")
     database.read(f"PRAGMA max_page_count = {database.read('PRAGMA page_count')[0][0]}")
-    assert person.reply().split() == ["long"] * 700
+    assert person.reply().split() == words
     assert ["The disk is full" in card for card in person.cards()] == [True]
     person.send(draft := "x" * 20000)
     assert window.chat.composer.text == draft

@@ -49,7 +49,8 @@ def test_a_token_is_charted_by_a_click_and_an_alternative_starts_a_branch(person
     QTest.mouseClick(
         window.chat.transcript.viewport(), Qt.MouseButton.LeftButton, pos=person.point_at("11")
     )
-    person.wait(lambda: "“47”" in window.sampling.chart.lead.text())
+    person.settle()
+    assert window.sampling.chart.lead.text() == "after “47”"
     best, *others = window.sampling.chart.bars
     assert (best.word, best.was_drawn) == ("1", True)
     other = next(bar for bar in others if bar.word.isdigit())

@@ -119,7 +119,7 @@ def test_only_what_is_on_screen_has_widgets_but_all_of_it_is_copied(person):
     assert len(transcript.rows) > 400 > 10 * len(transcript.on_screen)
     transcript.selectAll()
     assert transcript.selected_text().endswith(
-        code.removeprefix("```python\n").removesuffix("\n\n```\n")
+        code.removeprefix("```python\n").removesuffix("\n```\n")
     )
     transcript.go_to(transcript.branch[-1], "step_0(x: int)")
     person.click("Copy code")
