@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 # Before the import, or the client reports on itself.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+import httpcore2
 import httpx2
 import huggingface_hub
 from huggingface_hub.errors import OfflineModeIsEnabled
@@ -23,6 +24,9 @@ from backends.failure import HomespunError
 from desktop.models.login import current_token
 from desktop.models.reference import hub_address
 from desktop.models.variants import ModelFile
+
+# At the usual 64 KiB, a mirror on a fast network is limited by Python.
+httpcore2.HTTP11Connection.READ_NUM_BYTES = 1 << 20
 
 _TIMEOUT = httpx2.Timeout(30, connect=10)
 _PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "SSL_CERT_FILE")

@@ -116,11 +116,14 @@ class PartialFile:
             raise FileNotFoundError(2, "It was changed while downloading", str(self.path))
         return self.hashed - before
 
+    def flush(self) -> None:
+        with self.path.open("rb+") as file:
+            os.fsync(file.fileno())
+
     def finish(self) -> bool:
         """Give the whole file its real name, or discard it if its hash is wrong."""
         if sound := self._checksum.matches:
-            with self.path.open("rb+") as file:
-                os.fsync(file.fileno())
+            self.flush()
             self.path.replace(self._target)
         self.path.unlink(missing_ok=True)
         self._record_path.unlink(missing_ok=True)

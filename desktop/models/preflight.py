@@ -1,23 +1,51 @@
-"""Asks, before a long download, whether the engine will load what arrives."""
+"""Asks, as a long download starts, whether the engine will load what arrives."""
 
+import contextlib
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import cast
 
 from backends import hardware
 from backends.cancel import CancelToken
 from backends.events import EngineReport, Listener, Notice
-from backends.failure import HomespunError
+from backends.failure import Cancelled, HomespunError
 from backends.process import EngineProcess
 from backends.requests import EngineName, Probe
 from backends.units import size_text
 from desktop.models import hub, remote
+from desktop.models.partial import bytes_held
 from desktop.models.variants import Variant
 
 WORTH_CHECKING = 100_000_000  # bytes; anything smaller arrives about as quickly as the answer
 
 
-def check(listing: hub.Listing, variant: Variant, listener: Listener, cancel: CancelToken) -> None:
-    if variant.size < WORTH_CHECKING:
+@contextlib.contextmanager
+def checked(
+    listing: hub.Listing, variant: Variant, folder: Path, listener: Listener, cancel: CancelToken
+) -> Iterator[CancelToken]:
+    """The download does not wait for the answer. A refusal stops it, and empties its folder."""
+    if variant.size < WORTH_CHECKING or bytes_held(folder):
+        yield cancel
         return
+    stop = CancelToken()
+    with ThreadPoolExecutor(1) as pool, cancel.on_cancel(stop.cancel):
+        answer = pool.submit(_check, listing, variant, listener, stop)
+        answer.add_done_callback(lambda _: stop.cancel() if answer.exception() else None)
+        try:
+            with contextlib.suppress(Cancelled):
+                yield stop
+        except BaseException:
+            stop.cancel()
+            raise
+    if isinstance(answer.exception(), HomespunError):
+        shutil.rmtree(folder)
+    answer.result()
+    cancel.check()
+
+
+def _check(listing: hub.Listing, variant: Variant, listener: Listener, cancel: CancelToken) -> None:
     engine: EngineName = "llama.cpp" if variant.label else "mlx"
     try:
         with remote.reading(listing, cancel) as reader:

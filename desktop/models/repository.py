@@ -171,7 +171,7 @@ class RepositoryInstaller:
 
     def _from_hub(self, any_quantisation: bool) -> Model:
         self._listener(Progress("find"))
-        from desktop.models import hub, preflight
+        from desktop.models import hub, preflight, transfer
 
         listing = hub.list_files(self._repository, self._reference.revision, self._cancel)
         choice = self._choose(listing.files, any_quantisation)
@@ -185,9 +185,10 @@ class RepositoryInstaller:
             (folder / MANIFEST).unlink(missing_ok=True)
             if choice.convert_to:
                 return self._download_and_convert(listing, choice, folder)
-            if not bytes_held(folder):
-                preflight.check(listing, choice.variant, self._listener, self._cancel)
-            self._download(listing, choice.variant.files, folder)
+            with preflight.checked(
+                listing, choice.variant, folder, self._listener, self._cancel
+            ) as stop:
+                transfer.download(listing, choice.variant.files, folder, self._listener, stop)
             # Shards from a subfolder lie side by side here.
             flat = tuple(replace(file, path=file.name) for file in choice.variant.files)
             for stale in {path.name for path in folder.iterdir()} - {file.path for file in flat}:

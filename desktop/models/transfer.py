@@ -27,6 +27,7 @@ CONNECTIONS = 4
 RETRY_WAITS_S = (0.2, 1, 2, 4, 8, 15, 30)  # any progress starts these again
 _TICK_S = 0.1
 _HASHED_EACH_TICK = 64 << 20
+_FLUSHED_EVERY = 32 << 20
 _SPEED_WINDOW_S = 5
 
 
@@ -110,7 +111,12 @@ class _Transfer:
             raise hub.corrupt(self._listing, self._file, reason)
 
     def _receive_all(self) -> None:
-        with ThreadPoolExecutor(CONNECTIONS) as pool, self._cancel.on_cancel(self._stop.cancel):
+        with (
+            ThreadPoolExecutor(CONNECTIONS) as pool,
+            ThreadPoolExecutor(1) as disk,
+            self._cancel.on_cancel(self._stop.cancel),
+        ):
+            flushing, flushed = disk.submit(self._partial.flush), self._partial.held
             gaps = self._partial.gaps()
             pending = {pool.submit(self._fill, end, not n) for n, (_, end) in enumerate(gaps)}
             try:
@@ -120,6 +126,10 @@ class _Transfer:
                     for future in done:
                         future.result()
                     self._partial.save()
+                    # On the way, or the person would wait for all of it at the end.
+                    if flushing.done() and self._partial.held - flushed >= _FLUSHED_EVERY:
+                        flushing.result()
+                        flushing, flushed = disk.submit(self._partial.flush), self._partial.held
                     note, self._note = self._note, ""
                     self._meter.report(note or self._waiting)
             finally:

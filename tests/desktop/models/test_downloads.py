@@ -165,14 +165,16 @@ def test_a_disk_that_fills_on_the_way_keeps_what_has_arrived(hub, get, library, 
     assert 300_000 < held == len(DATA) - hub.sent[NAME]
 
 
-def test_an_architecture_that_the_engine_lacks_is_refused_before_the_transfer(
+def test_an_architecture_that_the_engine_lacks_is_refused_at_the_start(
     hub, get, library, monkeypatch
 ):
     monkeypatch.setattr(preflight, "WORTH_CHECKING", 0)
     hub.repositories["org/future"] = {NAME: DATA.replace(b"gemma3", b"gemma9")}
+    hub.stall_at = 600_000
     with pytest.raises(HomespunError, match=r"not downloaded.*\(gemma9\)"):
         get("org/future")
-    assert (hub.sent[NAME] < len(DATA) / 3, stored(library)) == (True, [])
+    assert (hub.resume.is_set(), stored(library)) == (False, [])
+    hub.stall_at = None
     assert Path(get("org/tiny").path).read_bytes() == DATA
 
 
