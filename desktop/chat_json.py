@@ -72,6 +72,7 @@ def from_document(entry: dict[str, Any]) -> WholeChat:
         raise ValueError("two of its messages have the same id")
     fields = {name: getattr(document, name) for name in Chat.__struct_fields__}
     fields |= {key: _seconds(fields[key]) for key in ("created_at", "updated_at")}
+    fields["title"] = document.title or "New chat"
     return WholeChat(
         Chat(**fields),
         [

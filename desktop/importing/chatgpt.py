@@ -15,12 +15,14 @@ def read_chat(entry: dict[str, Any]) -> WholeChat:
     nodes: dict[str, Any] = entry["mapping"]
     key = entry.get("conversation_id") or entry.get("id") or min(nodes)
     builder, system = ChatBuilder("ChatGPT", key), ""
+    # Each link is written at both its ends, so one end may be damaged.
+    claimed_by = {child: name for name in nodes for child in field(nodes[name], "children") or ()}
     children: defaultdict[str | None, list[str]] = defaultdict(list)
     for name in sorted(
         nodes, key=lambda name: moment(field(nodes[name], "message", "create_time"))
     ):
         parent = field(nodes[name], "parent")
-        children[parent if parent in nodes else None].append(name)
+        children[parent if parent in nodes else claimed_by.get(name)].append(name)
 
     shown: dict[str, str | None] = {}  # for each node, the last message on the way to it
     pending: list[tuple[str, str | None, str]] = [(name, None, "") for name in children[None][::-1]]

@@ -68,6 +68,11 @@ def entries(file: IO[bytes]) -> Iterator[Any]:
             if is_cut and not ended and len(text) - at <= LARGEST_ENTRY:
                 read_more()
                 continue
+            is_cut &= (
+                not ended
+                or "Unterminated" in str(error)
+                or not text[getattr(error, "pos", 0) :].strip()
+            )
             too_large = f"it is over the limit of {size_text(LARGEST_ENTRY)}"
             reason = (
                 "it is not valid JSON" if not is_cut else "it is cut short" if ended else too_large

@@ -6,6 +6,7 @@ from backends.messages import Role
 from desktop.importing.building import ChatBuilder, field, joined, words
 from desktop.store.records import WholeChat
 
+_NOISE = ("debugInfoBlock", "status")
 _ROLES: dict[str, Role] = {"user": "user", "system": "system"}
 
 
@@ -16,7 +17,7 @@ def read_chat(entry: dict[str, Any], file_name: str, folder: str) -> WholeChat:
         added: list[str] = []
         for version in turn["versions"]:
             steps = [
-                step for step in version.get("steps") or () if field(step, "type") == "contentBlock"
+                step for step in version.get("steps") or () if field(step, "type") not in _NOISE
             ]
             thinking = [step for step in steps if field(step, "style", "type") == "thinking"]
             text = joined(*(_text_of(each) for each in (version, *steps) if each not in thinking))
@@ -31,7 +32,7 @@ def read_chat(entry: dict[str, Any], file_name: str, folder: str) -> WholeChat:
             # A turn has no id, and may be edited in place, so its words are its identity.
             key = (parent, len(added), text, reasoning)
             added.append(builder.add(key, parent, role, text, reasoning, model=model))
-        chosen = str(turn.get("currentlySelected"))
+        chosen = str(turn.get("currentlySelected")).removesuffix(".0")
         if added:
             parent = (
                 added[int(chosen)] if chosen.isdecimal() and int(chosen) < len(added) else added[-1]

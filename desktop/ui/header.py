@@ -4,6 +4,7 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy
 
 from backends.units import tokens_text
+from desktop.store.records import ReplyDetails
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.picker import ModelPicker
 from desktop.ui.widgets import STRETCH, Bar, Button, Frame, Label, row, set_tip
@@ -35,8 +36,8 @@ class Header(Frame):
         self.setMinimumWidth(320)
         session.changed.connect(self._refresh)
 
-    def show_context_used(self, tokens: int) -> None:
-        self._used = tokens
+    def show_context_used(self, latest: ReplyDetails) -> None:
+        self._used = latest.prompt_tokens + latest.tokens
         self._refresh()
 
     def resizeEvent(self, event: QResizeEvent) -> None:

@@ -124,7 +124,9 @@ class MainWindow(QMainWindow):
         self.chat.composer.think_toggled.connect(lambda think: self.sampling.change(think=think))
         self.chat.opened.connect(self._chat_opened)
         self.chat.chats_changed.connect(self.sidebar.refresh)
-        self.chat.context_used.connect(self.header.show_context_used)
+        self.chat.refreshed.connect(
+            lambda: self.header.show_context_used(self.chat.transcript.latest)
+        )
         self.chat.tokens_shown.connect(self.sampling.reveal_chart)
         self.sidebar.new_chat.clicked.connect(self.new_chat)
         self.sidebar.chat_chosen.connect(self.chat.open)

@@ -78,6 +78,13 @@ def test_chatgpts_zip_comes_with_its_branches_and_twice_adds_only_what_is_new(ch
     assert (len(chats.recent()), outline(chats, "one")[1][-1]) == (2, "Merci")
 
 
+def test_a_link_that_is_damaged_at_one_end_still_holds(chats, tmp_path):
+    chat = chatgpt_chat("one")
+    chat["mapping"]["a1"]["parent"], chat["mapping"]["q"]["children"] = "lost", ["a1", "t"]
+    bring(chats, put(tmp_path / "c.json", json.dumps([chat])))
+    assert outline(chats, "one")[1] == ["[Image]\n\nOù est le café ?", "Here."]
+
+
 def test_lm_studios_folder(chats, tmp_path):
     put(
         tmp_path / "conversations/Work/1700000000000.conversation.json",

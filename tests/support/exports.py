@@ -72,7 +72,7 @@ def lm_studio_chat():
     )
     turns = [
         asked("Hallo"),
-        {"versions": [first, reply(block("Moin"))], "currentlySelected": 0},
+        {"versions": [first, reply(block("Moin", type="newer"))], "currentlySelected": 0.0},
         asked("Danke"),
     ]
     return {

@@ -21,6 +21,7 @@ class LiveReply:
     rival_fits: bool | None = None  # beside the chat's model
     text: str = ""
     reasoning: str = ""
+    had_company: bool = False  # so its speed says little about the model
     looping: bool = False
     progress: Progress | None = None
     cancel: CancelToken | None = None  # None while it waits for the model

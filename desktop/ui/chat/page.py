@@ -39,7 +39,7 @@ class ChatPage(QWidget):
     opened = Signal()
     options_changed = Signal()
     chats_changed = Signal()
-    context_used = Signal(int)
+    refreshed = Signal()
     tokens_shown = Signal(object)
 
     def __init__(
@@ -337,7 +337,7 @@ class ChatPage(QWidget):
             self._pages.setCurrentWidget(self.transcript if branch else self._welcome)
         self.transcript.show_branch(self._tree, branch, live)
         self.composer.show_replying(bool(self._replies.active_in(self.chat_id)))
-        self.context_used.emit(self.transcript.latest.prompt_tokens + self.transcript.latest.tokens)
+        self.refreshed.emit()
 
     def _note_typing(self) -> None:
         if not self._draft_timer.isActive():  # not restarted, or steady typing would never be saved

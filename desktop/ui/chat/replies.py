@@ -42,6 +42,8 @@ class Replies(QObject):
     def add(self, *replies: LiveReply) -> None:
         self.starting.emit()
         self.live |= {reply.id: reply for reply in replies}
+        for reply in self.live.values():
+            reply.had_company |= len(self.live) > 1
         self._models.ensure_loaded()
         self._start_ready()
 
@@ -116,7 +118,7 @@ class Replies(QObject):
         request = msgspec.structs.replace(request, with_odds=True)
         reply.writer = ReplyWriter(loaded, request, (self._chats, reply.id), reply.beginning)
         done = reply.writer.run(listener, cancel)
-        shelf.note_use(loaded, done)
+        shelf.note_use(loaded, None if reply.had_company else done)
         return done
 
     def _run(self, reply: LiveReply, write: Callable[[Listener, CancelToken], Completion]) -> None:

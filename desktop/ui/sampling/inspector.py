@@ -1,7 +1,10 @@
 """Which place in a reply is charted, and fetching the model's candidates for it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from backends.cancel import CancelToken
@@ -60,7 +63,7 @@ class Inspector(QObject):
         self._wanted: tuple[SavedMessage, int] | None = None  # once the model is back
         page.transcript.token_chosen.connect(self.inspect)
         page.tokens_shown.connect(self._inspect_least_likely)
-        page.opened.connect(self._leave_reply)
+        page.refreshed.connect(self.changed)  # the charted reply may have left the screen
         replies.starting.connect(self._abandon)
         replies.ended.connect(self._show_closest_call)
         self._session.changed.connect(self._follow_model)
@@ -78,9 +81,7 @@ class Inspector(QObject):
             self._wanted = saved, position
             self._session.ensure_loaded()
         else:
-            messages = history(self._chats, chat_id, saved.id)
-            first = next((n for n, each in enumerate(messages) if each.role != "system"), 0)
-            seen = (*messages[:first], *messages[first + details.dropped_messages :])
+            seen = partial(self._seen, chat_id, saved.id, details.dropped_messages)
             self._show(self.spot, "Asking the model…")
             self._ask(
                 seen,
@@ -90,6 +91,12 @@ class Inspector(QObject):
                 saved,
                 trace,
             )
+
+    def _seen(self, chat_id: str, reply_id: str, dropped: int) -> tuple[Message, ...]:
+        """What the model was given for that reply."""
+        messages = history(self._chats, chat_id, reply_id)
+        first = next((n for n, each in enumerate(messages) if each.role != "system"), 0)
+        return (*messages[:first], *messages[first + dropped :])
 
     def step(self, by: int) -> None:
         if (spot := self.spot) and spot.saved and spot.trace:
@@ -130,9 +137,6 @@ class Inspector(QObject):
                     Spot(done.closest_call, lead, reply.writer.details.model, found[0], trace)
                 )
 
-    def _leave_reply(self) -> None:
-        self.changed.emit()  # it may no longer be in the chat that is open
-
     def _follow_model(self) -> None:
         loaded = self._session.loaded
         if not (loaded and self._session.ready):
@@ -144,11 +148,11 @@ class Inspector(QObject):
             if not self.spot or self.spot.model != loaded.model.name:
                 self._show(None)
                 think = False if loaded.info.can_think else None
-                self._ask(_EXAMPLE[:1], think, _EXAMPLE[1], _EXAMPLE[1].text)
+                self._ask(lambda: _EXAMPLE[:1], think, _EXAMPLE[1], _EXAMPLE[1].text)
 
     def _ask(
         self,
-        messages: tuple[Message, ...],
+        messages: Callable[[], tuple[Message, ...]],
         think: bool | None,
         start: list[int] | Message,
         lead: str,
@@ -158,7 +162,7 @@ class Inspector(QObject):
         loaded = self._session.loaded
         assert loaded is not None
         request = Generate(
-            messages,
+            (),
             Sampling(temperature=0),
             seed=0,
             max_tokens=1,
@@ -170,7 +174,9 @@ class Inspector(QObject):
         )
 
         def work(listener: Listener, cancel: CancelToken) -> Candidates | None:
-            return loaded.generate(request, listener, cancel).closest_call
+            return loaded.generate(
+                replace(request, messages=messages()), listener, cancel
+            ).closest_call
 
         def done(found: Candidates | None) -> None:
             if not job.cancelled:

@@ -44,7 +44,8 @@ class _BlockView(RowView):
             _DEEPEST_INDENT, round(block.depth * _INDENT * zoom()) + block.quotes * _QUOTE_INDENT
         )
         left, right = (0, indent) if block.right_to_left else (indent, 0)
-        self._layout.setContentsMargins(left, top, right, 0)
+        bottom = 5 if block.language is not None and not block.goes_on else 0
+        self._layout.setContentsMargins(left, top, right, bottom)
         if self.block and (self.block.marker, self.block.quotes) != (block.marker, block.quotes):
             self.update()
         self.block = block
