@@ -1,20 +1,14 @@
-"""The command group, and the one place where an outcome becomes an exit status."""
+"""The command group."""
 
 import importlib
-import io
-import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from backends.failure import Cancelled, failure_from
+from backends.failure import Cancelled
 from desktop import __version__
-from desktop.cli.output import tell
 from desktop.text_input import well_formed
-
-FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 # Each command's module and function. Only the one that is used is imported.
 _COMMANDS = {
@@ -76,9 +70,6 @@ def homespun() -> None:
 
 
 def run_command(arguments: Sequence[str]) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would get a legacy code page
-            stream.reconfigure(encoding="utf-8", errors="replace")
     try:
         status = homespun.main(
             [well_formed(argument) for argument in arguments],
@@ -86,22 +77,9 @@ def run_command(arguments: Sequence[str]) -> int:
             standalone_mode=False,
             windows_expand_args=False,  # a prompt is not a file pattern
         )
-        sys.stdout.flush()
-        return status if isinstance(status, int) else 0
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except (click.Abort, KeyboardInterrupt, Cancelled):
-        return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Without this, Python complains again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FAILED
-    except Exception as error:
-        failure = failure_from(error)
-        tell(f"Error: {failure}")
-        if failure.details and os.environ.get("HOMESPUN_DEBUG"):
-            tell(failure.details)
-        elif failure.kind in ("bug", "crash"):
-            tell("Set HOMESPUN_DEBUG=1 to see the details.")
-        return WRONG_USAGE if failure.kind == "usage" else FAILED
+    except click.Abort:
+        raise Cancelled from None
+    return status if isinstance(status, int) else 0

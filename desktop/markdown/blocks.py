@@ -14,7 +14,7 @@ from markdown_it.token import Token
 
 from desktop.markdown import maths, parser
 
-CODE_LINES, TABLE_ROWS, PARAGRAPH_CHARACTERS = 24, 5, 1200
+CODE_LINES, TABLE_ROWS, PARAGRAPH_CHARACTERS = 24, 4, 1200
 _BULLETS = "•◦▪"
 _BREAK = re.compile(r"\n(?=\w)|[.!?] (?=[^\W\d])|[。！？]")
 

@@ -25,6 +25,7 @@ from backends.process import EngineProcess
 from backends.requests import Calibrate, EngineName, LoadOptions, Probe, Rates, Request
 from backends.speed import formats_to_time, tokens_per_second
 from backends.units import speed_text
+from desktop.host import LoadedModel
 from desktop.models import catalogue, settings
 from desktop.models.model import default_engine
 from desktop.models.overview import Offer, starter_overview
@@ -69,9 +70,7 @@ class Advisor:
         self._gpus: dict[EngineName, tuple[float, list[Device]]] = {}
         self._known: Calibration | None = None
         self._disturbed = False
-        # What the loaded model holds, and would give back to the next.
-        self.reclaimable_bytes = self.reclaimable_gpu_bytes = 0
-        self.loaded_file_bytes = 0
+        self.loaded: LoadedModel | None = None  # whose memory the next model would get
         if recalibrate:
             self.forget()
 
@@ -92,12 +91,13 @@ class Advisor:
     ) -> Estimate:
         """`name` is an installed model's, whose own last load then counts before any other's."""
         supported = self._supports(engine, facts.architecture, cancel)
+        own, _, on_gpu = self._held_by_loaded()
         gpus = [
-            msgspec.structs.replace(gpu, free=min(gpu.total, gpu.free + self.reclaimable_gpu_bytes))
+            msgspec.structs.replace(gpu, free=min(gpu.total, gpu.free + on_gpu))
             for gpu in choose_gpus(self.gpus(engine, cancel), options.device)
         ]
         now = hardware.memory()
-        memory = Memory(now.total, min(now.total, now.available + self.reclaimable_bytes))
+        memory = Memory(now.total, min(now.total, now.available + own))
         uses = self._uses(engine, bool(gpus), name)
         unplanned = [use.unplanned_bytes for use in uses if use.unplanned_bytes is not None]
         process_bytes = max(0, PROCESS_BYTES + round(statistics.median(unplanned or [0])))
@@ -122,7 +122,7 @@ class Advisor:
     ) -> bool:
         """Whether it would run at full speed with the loaded model still there."""
         gpus = choose_gpus(self._probe(Probe(engine), cancel).devices, options.device)
-        held = self.loaded_file_bytes  # counted as free, though the loaded model needs it
+        _, held, _ = self._held_by_loaded()
         memory = hardware.memory()
         plan = best_plan(facts, Memory(memory.total, memory.available - held), gpus, options)
         return plan.fit == "fits" and (not gpus or plan.gpu_layers > len(facts.layers))
@@ -142,6 +142,15 @@ class Advisor:
         with self._lock:
             self._known, self._disturbed = None, False
             self._shelf.settings.set(settings.CALIBRATION, Calibration())
+
+    def _held_by_loaded(self) -> tuple[int, int, int]:
+        """Its own memory; what it maps from its file, which counts as free; and its GPU's."""
+        if (loaded := self.loaded) and loaded.process.alive:
+            with contextlib.suppress(psutil.Error):
+                held = psutil.Process(loaded.process.pid).memory_info()
+                mapped = getattr(held, "shared", 0)
+                return held.rss - mapped, mapped, loaded.info.gpu_bytes
+        return 0, 0, 0
 
     def _uses(self, engine: EngineName, on_gpu: bool, name: str) -> list[Use]:
         alike = {

@@ -133,10 +133,7 @@ class Chats:
 
     def tree(self, chat_id: str) -> Tree:
         # One long string is several times quicker to fetch than a row for each message.
-        links = (
-            "SELECT id, parent_id FROM messages INDEXED BY message_links "
-            "WHERE chat_id = ? ORDER BY rowid"
-        )
+        links = "SELECT id, parent_id FROM messages WHERE chat_id = ? ORDER BY rowid"
         sql = f"SELECT group_concat(id || ' ' || ifnull(parent_id, ''), ' ') FROM ({links})"
         joined = self.database.read(sql, chat_id)[0][0]
         words = joined.split(" ") if joined else []

@@ -33,8 +33,6 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE chats ADD COLUMN folder TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE chats ADD COLUMN options TEXT",  # JSON: the chat's own sampling settings
         "CREATE INDEX chats_by_time ON chats (updated_at)",
-        # A chat's shape can then be read without its text.
-        "CREATE INDEX message_links ON messages (chat_id, id, parent_id)",
         """CREATE TABLE traces (
             id TEXT PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
             trace TEXT NOT NULL  -- JSON: a reply's tokens and their odds

@@ -1,6 +1,7 @@
 """The main window: puts the parts together, and remembers how it was left."""
 
 import contextlib
+import importlib
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -166,7 +167,11 @@ class MainWindow(QMainWindow):
         super().paintEvent(event)
         if not self.has_painted:  # the window need not wait for the Markdown libraries
             self.has_painted = True
-            QTimer.singleShot(0, self, self.chat.refresh)
+            QTimer.singleShot(0, self, self._finish_starting)
+
+    def _finish_starting(self) -> None:
+        importlib.import_module("desktop.ui.text.markdown_rows")  # or the first reply would wait
+        self.chat.refresh()
 
     def _do_chores(self) -> None:
         self._chores.setInterval(_LATER_CHORES_MS)

@@ -55,7 +55,7 @@ class Transcript(TextList):
     def show_live(self, reply: LiveReply) -> None:
         if message := self.messages.get(reply.id):
             message.live = reply
-            self._refresh(message)
+            self._refresh(message, growing=True)
 
     def follow_end(self) -> None:
         self.hold(None)
@@ -135,10 +135,12 @@ class Transcript(TextList):
     def choose_token(self, message: MessageRows, position: int) -> None:
         self.token_chosen.emit(message.saved, position)
 
-    def _refresh(self, *changed: MessageRows) -> None:
+    def _refresh(self, *changed: MessageRows, growing: bool = False) -> None:
         for message in changed:
             message.refresh()
-        self.set_rows(list(chain.from_iterable(each.rows for each in self.messages.values())))
+        self.set_rows(
+            list(chain.from_iterable(each.rows for each in self.messages.values())), growing
+        )
 
     def _hold_messages(self, start: int, stop: int) -> None:
         self._held = held = range(max(0, start), min(stop, len(self.branch)))

@@ -13,11 +13,19 @@ from PySide6.QtCore import (
     QSize,
     Qt,
 )
-from PySide6.QtGui import QColor, QFont, QPainter, QPen, QTextCharFormat, QTextLayout, QTextLine
+from PySide6.QtGui import (
+    QColor,
+    QCursor,
+    QFont,
+    QPainter,
+    QPen,
+    QTextCharFormat,
+    QTextLayout,
+    QTextLine,
+)
 from PySide6.QtWidgets import (
     QListWidget,
     QListWidgetItem,
-    QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
 )
@@ -52,13 +60,18 @@ class _EntryPainter(QStyledItemDelegate):
         )
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
-        entry, theme, state = self._owner.entries[index.row()], colours(), option.state
-        flags, area = QStyle.StateFlag, option.rect
+        owner, theme, area = self._owner, colours(), option.rect
+        entry = owner.entries[index.row()]
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        selected = state & flags.State_Selected and entry.kind == "chat"
-        focused = state & flags.State_HasFocus and state & flags.State_KeyboardFocusChange
-        if entry.kind != "heading" and (selected or focused or state & flags.State_MouseOver):
+        # Asked of the list, because `option.state` costs start-up all of QStyle's enumerations.
+        selected = owner.selectionModel().isSelected(index) and entry.kind == "chat"
+        by_keyboard = owner.window().testAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
+        focused = by_keyboard and owner.hasFocus() and owner.currentRow() == index.row()
+        hovered = owner.underMouse() and area.contains(
+            owner.viewport().mapFromGlobal(QCursor.pos())
+        )
+        if entry.kind != "heading" and (selected or focused or hovered):
             painter.setPen(QPen(QColor(theme.accent)) if focused else QPen(Qt.PenStyle.NoPen))
             painter.setBrush(QColor(theme.soft if selected else theme.line))
             painter.drawRoundedRect(area.adjusted(1, 1, -1, -1), 8, 8)

@@ -1,21 +1,24 @@
 """What this computer has, and how each starter model would run on it."""
 
 import shutil
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from backends import hardware
 from backends.cancel import CancelToken
 from backends.events import Device, Listener
 from backends.failure import Failure
 from backends.units import size_text
 from desktop.models import catalogue
-from desktop.models.advisor import Advisor, Estimate
 from desktop.models.model import default_engine
 from desktop.models.shelf import Shelf
 from desktop.worker import Worker
 
-_Findings = tuple[list[Device], catalogue.Entry, dict[str, Estimate]]
+if TYPE_CHECKING:
+    from desktop.models.advisor import Advisor, Estimate
+
+_Findings = tuple[list[Device], catalogue.Entry, dict[str, "Estimate"]]
 
 
 class Machine(QObject):
@@ -26,12 +29,17 @@ class Machine(QObject):
     def __init__(self, parent: QObject, shelf: Shelf, worker: Worker) -> None:
         super().__init__(parent)
         self._shelf, self._worker = shelf, worker
-        self.advisor = Advisor(shelf)
         self.assessing = False
         self.gpus: list[Device] = []
         self.recommended: catalogue.Entry | None = None
         self.estimates: dict[str, Estimate] = {}
         self.failure: Failure | None = None
+
+    @cached_property
+    def advisor(self) -> "Advisor":
+        from desktop.models.advisor import Advisor
+
+        return Advisor(self._shelf)
 
     def assess(self, recalibrate: bool = False) -> None:
         def work(_: Listener, cancel: CancelToken) -> _Findings:
@@ -54,6 +62,8 @@ class Machine(QObject):
 
     @property
     def summary(self) -> str:
+        from backends import hardware
+
         gpus = [gpu.name if gpu.shared else f"GPU {size_text(gpu.total)}" for gpu in self.gpus]
         root = self._shelf.library.root
         free = shutil.disk_usage(next((f for f in (root, *root.parents) if f.exists()), ".")).free

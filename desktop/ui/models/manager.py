@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import psutil
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from backends.events import Notice
@@ -41,7 +40,6 @@ class ModelManager(QObject):
         self.downloads.halted.connect(self._halted)
         self.downloads.noticed.connect(self._tell)
         self.session.became_ready.connect(self._list_loaded)
-        self.session.changed.connect(self._count_reclaimable)
 
     def start(self, choice: ModelChoice | None) -> None:
         self.downloads.restore()
@@ -139,7 +137,7 @@ class ModelManager(QObject):
 
     def _list_loaded(self, loaded: LoadedModel) -> None:
         """A file that was opened by its path stays within reach."""
-        path = loaded.model.path
+        path, self.machine.advisor.loaded = loaded.model.path, loaded
 
         def link(*_: object) -> None:
             with contextlib.suppress(HomespunError):
@@ -149,14 +147,3 @@ class ModelManager(QObject):
             self.worker.start(link, lambda _: self.installed.refresh())
         else:
             self.installed.refresh()
-
-    def _count_reclaimable(self) -> None:
-        advisor, loaded = self.machine.advisor, self.session.loaded
-        advisor.reclaimable_bytes = advisor.reclaimable_gpu_bytes = advisor.loaded_file_bytes = 0
-        if loaded and loaded.process.alive:
-            with contextlib.suppress(psutil.Error):
-                held = psutil.Process(loaded.process.pid).memory_info()
-                # Pages that are mapped from the model's file count as free already.
-                advisor.loaded_file_bytes = getattr(held, "shared", 0)
-                advisor.reclaimable_bytes = held.rss - advisor.loaded_file_bytes
-            advisor.reclaimable_gpu_bytes = loaded.info.gpu_bytes

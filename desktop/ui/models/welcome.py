@@ -7,7 +7,6 @@ from PySide6.QtGui import QShowEvent
 
 from backends.units import count_text, size_text
 from desktop.models import catalogue
-from desktop.models.advisor import Estimate
 from desktop.models.model import ModelChoice
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.notices import NoticeCard
@@ -63,7 +62,7 @@ class Welcome(Scroller):
     def _offer_models(self) -> None:
         manager, machine, trial = self._manager, self._manager.machine, catalogue.entries()[0]
         if best := machine.recommended:
-            self._choices.addWidget(self._card(best, machine.estimates[best.name]))
+            self._choices.addWidget(self._card(best))
         elif machine.failure:
             self._choices.addWidget(
                 NoticeCard(machine.failure, [Button("Try again", machine.assess)])
@@ -92,7 +91,8 @@ class Welcome(Scroller):
     def _add_link(self, button: Button) -> None:
         self._choices.addWidget(button, 0, Qt.AlignmentFlag.AlignHCenter)
 
-    def _card(self, entry: catalogue.Entry, estimate: Estimate) -> Frame:
+    def _card(self, entry: catalogue.Entry) -> Frame:
+        estimate = self._manager.machine.estimates[entry.name]
         words = max(1, round((estimate.tokens_per_s or 0) * _WORDS_PER_TOKEN))
         figures = f"{size_text(entry.gb * 1e9)} · about {count_text(words, 'word')} a second"
         get = partial(self._manager.download, ModelChoice(entry.name))

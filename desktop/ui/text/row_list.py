@@ -39,7 +39,7 @@ class RowList(QAbstractScrollArea):
         self.on_screen: set[Row] = set()
         self._tops = [0]
         self._anchor: tuple[Row, int] | None = None  # and its top's place; None holds the end
-        self._busy = False
+        self._busy = self._is_growing = False
         # Making a styled widget costs several times as much as filling one.
         self._spares: defaultdict[Hashable, list[RowView]] = defaultdict(list)
 
@@ -47,7 +47,7 @@ class RowList(QAbstractScrollArea):
     def follows_end(self) -> bool:
         return self._anchor is None
 
-    def set_rows(self, rows: list[Row]) -> None:
+    def set_rows(self, rows: list[Row], growing: bool = False) -> None:
         if self._anchor and self._anchor[0] not in rows:
             # Hold the place by the nearest row above that is still there.
             kept, value = set(rows), self.verticalScrollBar().value()
@@ -57,7 +57,9 @@ class RowList(QAbstractScrollArea):
         self.rows = rows
         for row in self.on_screen.difference(rows):
             self._drop_view(row)
+        self._is_growing = growing
         self.arrange()
+        self._is_growing = False
 
     def remake_views(self) -> None:
         """After a change of theme or text size."""
@@ -134,6 +136,9 @@ class RowList(QAbstractScrollArea):
             and steady.view
             and (shift := tops[shown[steady]] + steady.gap - value - steady.view.y())
         ):
+            if self._is_growing and self.follows_end:
+                # Qt copies only a clean area, so what has just changed is painted first.
+                QCoreApplication.sendPostedEvents(self.window(), QEvent.Type.UpdateRequest)
             # An opaque widget scrolls by copying. The style sheet resets this whenever it is set.
             self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
             self.viewport().scroll(0, shift)

@@ -144,4 +144,12 @@ def test_without_a_display_it_points_to_run(platform):
 def test_the_windows_process_stays_light():
     script = "import sys, desktop.cli.main, desktop.ui.application; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {"llama_cpp", "mlx", "numpy", "huggingface_hub", "httpx2", "jinja2"}.isdisjoint(loaded)
+    assert {
+        "llama_cpp",
+        "mlx",
+        "numpy",
+        "huggingface_hub",
+        "httpx2",
+        "jinja2",
+        "ziamath",
+    }.isdisjoint(loaded)
