@@ -73,6 +73,7 @@ class Beginning:
     model: str = ""
     trace: Trace | None = None
     edited: bool = False
+    reasoning_s: float = 0
 
 
 class ReplyWriter:
@@ -104,6 +105,7 @@ class ReplyWriter:
             seed=request.seed,
             think=request.think,
             edited=bool(beginning and beginning.edited),
+            reasoning_s=beginning.reasoning_s if beginning else 0,
         )
 
     @property
@@ -140,7 +142,7 @@ class ReplyWriter:
             tokens=len(done.tokens),
             context_full=done.context_full,
             first_token_s=done.first_token_s,
-            reasoning_s=done.reasoning_s,
+            reasoning_s=self.details.reasoning_s + done.reasoning_s,
             tokens_per_s=done.tokens_per_s,
         )
         return done

@@ -35,7 +35,9 @@ def continued(chats: Chats, chat_id: str, saved: SavedMessage, options: ReplyOpt
     details = saved.details or ReplyDetails()
     seed = details.seed if options.seed is None else options.seed
     options = msgspec.structs.replace(options, seed=seed, think=_think_for(saved, options))
-    beginning = Beginning(saved.message, details.model, chats.trace(saved.id), details.edited)
+    beginning = Beginning(
+        saved.message, details.model, chats.trace(saved.id), details.edited, details.reasoning_s
+    )
     return LiveReply(chat_id, saved.id, options, beginning=beginning)
 
 

@@ -1,14 +1,13 @@
 """Where a message is typed, with Send, Stop and the reasoning switch."""
 
 import math
-from collections.abc import Callable
 
 from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QMenu, QTextEdit
+from PySide6.QtWidgets import QTextEdit, QWidget
 
 from desktop.text_input import well_formed
-from desktop.ui.widgets import STRETCH, Button, Frame, MenuButton, column, row, set_tip
+from desktop.ui.widgets import STRETCH, Button, Frame, column, row, set_tip
 
 _SHORTEST = 26
 
@@ -71,12 +70,10 @@ class Composer(Frame):
     stop_requested = Signal()
     think_toggled = Signal(bool)
 
-    def __init__(self, fill_compare_menu: Callable[[QMenu], None]) -> None:
+    def __init__(self, *tools: QWidget) -> None:
         super().__init__("composer")
         self.edit = MessageEdit("Message")
         self.edit.setPlaceholderText("Ask anything. Nothing leaves this computer.")
-        self.compare = MenuButton("Compare", fill_compare_menu)
-        set_tip(self.compare, "Answer the next message twice, side by side.")
         self.think = Button("Think", name="Think")
         self.think.setCheckable(True)
         set_tip(self.think, "Let the model reason before it answers. Slower, and often better.")
@@ -84,7 +81,7 @@ class Composer(Frame):
         self.stop = Button("Stop", self.stop_requested.emit, "primary")
         set_tip(self.send, "Enter sends. Shift+Enter starts a new line.")
         set_tip(self.stop, "Esc")
-        buttons = row(self.think, self.compare, STRETCH, self.send, self.stop)
+        buttons = row(self.think, *tools, STRETCH, self.send, self.stop)
         self.setLayout(column(self.edit, buttons, spacing=6, margins=(14, 12, 12, 10)))
         self.setFocusProxy(self.edit)
 

@@ -3,10 +3,10 @@
 import contextlib
 from collections import ChainMap
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 from PySide6.QtCore import QTimer, Signal
-from PySide6.QtWidgets import QMenu, QStackedWidget, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from backends.events import Trace
 from backends.failure import HomespunError
@@ -14,13 +14,12 @@ from backends.messages import Message
 from backends.units import size_text
 from desktop import presets, settings
 from desktop.conversation import EMPTY_REPLY
-from desktop.models.catalogue import friendly_title
 from desktop.store.chats import Chats, title_from
 from desktop.store.records import Chat, ReplyOptions, SavedMessage
 from desktop.store.tree import Tree
 from desktop.text_input import MAX_INPUT_BYTES
 from desktop.ui.chat import branching
-from desktop.ui.chat.compare import CompareView, Rival
+from desktop.ui.chat.compare import CompareView, RivalChooser
 from desktop.ui.chat.composer import Composer
 from desktop.ui.chat.find_bar import FindBar
 from desktop.ui.chat.footer import Act, can_continue
@@ -29,10 +28,9 @@ from desktop.ui.chat.replies import Replies
 from desktop.ui.chat.transcript import Transcript
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.notices import announce
-from desktop.ui.widgets import Frame, add_action, centred, column
+from desktop.ui.widgets import Frame, centred, column
 
 _DRAFT_DELAY_MS = 400
-_MOST_RIVALS = 10
 
 
 class ChatPage(QWidget):
@@ -51,9 +49,9 @@ class ChatPage(QWidget):
         self.chat_id: str | None = None  # a new chat is saved with its first message
         self.options = ReplyOptions()
         self._tree = Tree([])
-        self._rival: Rival | None = None
+        self._rivals = RivalChooser(manager, lambda: self.options)
         self._compared: dict[str, dict[str, str]] = {}  # for each chat, its two replies' names
-        self.transcript, self.composer = Transcript(chats), Composer(self._fill_compare_menu)
+        self.transcript, self.composer = Transcript(chats), Composer(self._rivals)
         self.find_bar = FindBar(chats, self.transcript, manager.worker)
         self._welcome, self._pages = welcome, QStackedWidget()
         self._pages.addWidget(welcome)
@@ -165,6 +163,18 @@ class ChatPage(QWidget):
             first = LiveReply(chat.id, reply.id, self.options, question)
             self._begin(first, *self._rival_to(first, question))
 
+    def _rival_to(self, first: LiveReply, question: SavedMessage) -> list[LiveReply]:
+        if not (rival := self._rivals.take()):
+            return []
+        options = presets.applied(rival.preset, self.options) if rival.preset else self.options
+        (reply,) = self._chats.add(first.chat_id, question.id, EMPTY_REPLY)
+        self._chats.show_branch(first.chat_id, first.id)
+        self._compared[first.chat_id] = {
+            first.id: self._rivals.own_name(rival),
+            reply.id: rival.name,
+        }
+        return [LiveReply(first.chat_id, reply.id, options, rival=rival.model)]
+
     def stop(self) -> None:
         self._replies.stop(self.chat_id)
 
@@ -233,51 +243,6 @@ class ChatPage(QWidget):
         except HomespunError as error:
             self.notices.post("message", error.failure)
 
-    def _fill_compare_menu(self, menu: QMenu) -> None:
-        session, own = self._manager.session, self._settings.get(settings.PRESETS)
-        current = presets.name_of(self.options, own)
-        others = [
-            m for m in self._manager.installed.models if not m.problem and not session.is_current(m)
-        ]
-        add_action(menu, "Off", partial(self._set_rival, None), self._rival is None)
-        for rivals in (
-            [
-                Rival(name, preset)
-                for name, preset in (presets.BUILT_IN | own).items()
-                if name != current
-            ],
-            [
-                Rival(" ".join([friendly_title(m.name), m.quantisation or ""]).strip(), model=m)
-                for m in others[:_MOST_RIVALS]
-            ],
-        ):
-            menu.addSeparator()
-            for rival in rivals:
-                add_action(
-                    menu,
-                    f"With {rival.name}",
-                    partial(self._set_rival, rival),
-                    rival == self._rival,
-                )
-
-    def _set_rival(self, rival: Rival | None) -> None:
-        self._rival = rival
-        self.composer.compare.set_label(f"Compare with {rival.name[:18]}" if rival else "Compare")
-
-    def _rival_to(self, first: LiveReply, question: SavedMessage) -> list[LiveReply]:
-        if not (rival := self._rival):
-            return []
-        self._set_rival(None)
-        options = presets.applied(rival.preset, self.options) if rival.preset else self.options
-        (reply,) = self._chats.add(first.chat_id, question.id, EMPTY_REPLY)
-        self._chats.show_branch(first.chat_id, first.id)
-        own = presets.name_of(self.options, self._settings.get(settings.PRESETS)) or "Your settings"
-        self._compared[first.chat_id] = {
-            first.id: self._manager.session.title if rival.model else own,
-            reply.id: rival.name,
-        }
-        return [LiveReply(first.chat_id, reply.id, options, rival=rival.model)]
-
     def _keep(self, side: int) -> None:
         with self._saving():
             self._show_branch(list(self._compared[self.chat_id or ""])[side])
@@ -292,9 +257,8 @@ class ChatPage(QWidget):
 
     def _show_live(self, reply: LiveReply) -> None:
         if reply.chat_id == self.chat_id:
-            for view in (
-                self.comparison.sides if reply.chat_id in self._compared else [self.transcript]
-            ):
+            is_compared = reply.chat_id in self._compared
+            for view in self.comparison.sides if is_compared else [self.transcript]:
                 view.show_live(reply)
             self.composer.show_replying(bool(self._replies.active_in(self.chat_id)))
 

@@ -146,7 +146,7 @@ class Replies(QObject):
             self._models.give_back(failure)
         if failure and failure.kind == "storage" and reply.writer:
             self.unsaved[reply.id] = reply
-        elif not reply.writer and not reply.beginning:
+        elif not reply.writer and not any(reply.shown):
             with contextlib.suppress(HomespunError):  # it then shows as unanswered, which it is
                 details = ReplyDetails(
                     failure=failure, finish_reason=None if failure else "cancelled"
