@@ -239,12 +239,14 @@ def recommend(estimates: dict[str, Estimate], total_memory: int) -> catalogue.En
     def runs_at(entry: catalogue.Entry, speed: float) -> bool:
         estimate = estimates[entry.name]
         fits = entry.fits(total_memory) and estimate.plan.fit == "fits"
+        return fits and (estimate.tokens_per_s or 0) >= speed
+
+    def worth(entry: catalogue.Entry) -> float:
         # A model that is split slows sharply when another program takes some of the GPU.
-        margin = 1 if estimate.level == "good" or speed == BEARABLE_SPEED else 2
-        return fits and (estimate.tokens_per_s or 0) >= speed * margin
+        return entry.gb if estimates[entry.name].level == "good" else entry.gb / 2
 
     quick = [entry for entry in real if runs_at(entry, READABLE_SPEED)]
-    return quick[-1] if quick else real[0] if runs_at(real[0], BEARABLE_SPEED) else trial
+    return max(quick, key=worth, default=real[0] if runs_at(real[0], BEARABLE_SPEED) else trial)
 
 
 def _verdict(plan: Plan, facts: ModelFacts, speed: float) -> tuple[str, Level]:

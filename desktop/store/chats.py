@@ -23,7 +23,6 @@ from desktop.store.rows import (
 from desktop.store.tree import Tree
 
 DAYS_IN_BIN = 30
-INDEX_ONE = f"{INDEX_EVERYTHING} WHERE id = ?"
 _TITLE_LENGTH = 60
 
 
@@ -181,7 +180,7 @@ class Chats:
         statements: list[Statement] = []
         for message in messages:
             added.append(SavedMessage(_new_id(), parent_id, message, details, now))
-            statements += [insertion(chat_id, added[-1]), (INDEX_ONE, (added[-1].id,))]
+            statements += [insertion(chat_id, added[-1]), indexing(added[-1].id)]
             parent_id = added[-1].id
         shown = "UPDATE chats SET leaf_id = ?, updated_at = ? WHERE id = ?"
         self.database.write(*statements, (shown, (parent_id, now, chat_id)), durable=True)
@@ -194,7 +193,7 @@ class Chats:
         values = (encoded(message.parts), encoded(details), reply_id)
         self.database.write(
             ("UPDATE messages SET parts = ?, details = ? WHERE id = ?", values),
-            (INDEX_ONE, (reply_id,)),
+            indexing(reply_id),
             ("DELETE FROM traces WHERE id = ?", (reply_id,)),  # it must always match the text
             *([trace_insertion(reply_id, trace)] if trace else []),
             durable=details.finish_reason is not None,
@@ -231,6 +230,12 @@ def insertion(chat_id: str, saved: SavedMessage) -> Statement:
         chat_id,
     )
     return f"INSERT INTO messages ({MESSAGE_COLUMNS}, chat_id) VALUES (?, ?, ?, ?, ?, ?, ?)", values
+
+
+def indexing(*ids: str) -> Statement:
+    """Give it many at once: the index writes a new segment for each statement."""
+    chosen = "WHERE rowid IN (SELECT m.rowid FROM json_each(?) JOIN messages AS m ON m.id = value)"
+    return f"{INDEX_EVERYTHING} {chosen}", (encoded(ids),)
 
 
 def trace_insertion(reply_id: str, trace: Trace) -> Statement:

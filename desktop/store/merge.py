@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 
-from desktop.store.chats import INDEX_ONE, Chats, insertion, trace_insertion
+from desktop.store.chats import Chats, indexing, insertion, trace_insertion
 from desktop.store.database import Statement
 from desktop.store.records import WholeChat
 from desktop.store.rows import CHAT_COLUMNS, encoded
@@ -37,7 +37,7 @@ def merge(chats: Chats, whole: WholeChat) -> tuple[bool, int]:
             (chat.leaf_id, chat.updated_at, chat.id),
         ),
     ]
-    count = 0
+    changed = []
     for saved in whole.messages:
         if saved.id not in here:
             statements.append(insertion(chat.id, saved))
@@ -46,13 +46,12 @@ def merge(chats: Chats, whole: WholeChat) -> tuple[bool, int]:
             statements.append(("UPDATE messages SET parts = ? WHERE id = ?", mended))
         else:
             continue
-        count += 1
-        statements.append((INDEX_ONE, (saved.id,)))
+        changed.append(saved.id)
         if saved.id in whole.traces:
             statements.append(trace_insertion(saved.id, whole.traces[saved.id]))
-    if is_new or count:
-        database.write(*statements)
-    return is_new, count
+    if is_new or changed:
+        database.write(*statements, indexing(*changed))
+    return is_new, len(changed)
 
 
 def _with_ids_of_its_own(whole: WholeChat) -> WholeChat:
