@@ -55,6 +55,7 @@ class Hub:
         self.address = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self):
+        _digest.cache_clear()  # an equal file from before would be compared whole at every request
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 

@@ -170,7 +170,10 @@ def test_the_recommendation_fits_and_is_quick(
         rates = stored.rates[key := f"llama.cpp {device}"]
         stored.rates[key] = Rates(dict.fromkeys(rates.byte_s, 1e-9 / speed), 5e-5, 0)
     shelf.settings.set(CALIBRATION, stored)
-    gpus = [Device("cuda", "GPU", video << 30, video << 30, shared=False)] if video else []
+    desktop = 700 << 20  # what the screen itself takes
+    gpus = (
+        [Device("cuda", "GPU", (video << 30) - desktop, video << 30, shared=False)] if video else []
+    )
     monkeypatch.setattr(Advisor, "gpus", lambda *_: gpus)
     monkeypatch.setattr(
         hardware, "memory", lambda: Memory(int(memory * 2**30), int(memory * 0.7 * 2**30))
