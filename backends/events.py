@@ -118,6 +118,8 @@ class EngineReport(msgspec.Struct, frozen=True, tag=True):
     backends: list[str]
     devices: list[Device]
     knows_architecture: bool | None = None
+    cpu_variant: str = ""
+    gpu_problems: dict[str, str] = {}  # for each back end that was tried and gave no device
 
 
 Result = ModelInfo | Completion | EngineReport | Rates | None

@@ -8,6 +8,9 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from backends.helpers import spawn
+
+_PATIENCE_S = 20
 _PCI_VENDORS = {"0x10de": "NVIDIA", "0x1002": "AMD", "0x8086": "Intel"}
 _VULKAN_REAL_GPUS = (1, 2)  # integrated and discrete; a software rasteriser is slower than ggml
 
@@ -46,13 +49,12 @@ def installed_card_vendors(devices: Path = Path("/sys/bus/pci/devices")) -> list
 
 def _ask(kind: str) -> list[Gpu]:
     try:
-        answer = subprocess.run(
-            [sys.executable, "-I", __file__, kind],
-            capture_output=True,
-            timeout=20,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-        return [Gpu(**gpu) for gpu in json.loads(answer.stdout.splitlines()[-1])]
+        with spawn("backends.gpus", kind) as helper:
+            try:
+                answer, _ = helper.communicate(timeout=_PATIENCE_S)
+            finally:
+                helper.kill()
+        return [Gpu(**gpu) for gpu in json.loads(answer.splitlines()[-1])]
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
         return []
 
@@ -93,5 +95,6 @@ def _vulkan_gpus(types: tuple[int, ...] = _VULKAN_REAL_GPUS) -> list[Gpu]:
 
 
 if __name__ == "__main__":
-    found = _cuda_gpus() if sys.argv[1] == "cuda" else _vulkan_gpus()
+    kind = sys.argv[1]
+    found = _cuda_gpus() if kind == "cuda" else _vulkan_gpus() if kind == "vulkan" else []
     print(json.dumps([asdict(gpu) for gpu in found]))

@@ -2,11 +2,8 @@
 
 import contextlib
 import itertools
-import os
 import queue
 import signal
-import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Mapping
@@ -18,6 +15,7 @@ from backends import wire
 from backends.cancel import CancelToken
 from backends.events import Event, Failed, Finished, Listener, Result
 from backends.failure import Cancelled, Failure, HomespunError
+from backends.helpers import spawn
 from backends.requests import Cancel, Generate, Request
 
 CANCEL_GRACE_S = 10.0  # an engine that is silent this long after Stop is stuck, and is killed
@@ -37,7 +35,7 @@ class EngineProcess:
     """One child process. Any number of threads may call `run` at once."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
-        self._child = spawn("backends.child", environment)
+        self._child = spawn("backends.child", environment=environment)
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._inboxes: dict[int, queue.SimpleQueue[Event | Cancel]] = {}
@@ -150,25 +148,6 @@ class EngineProcess:
                 inbox.put(Failed(self.death))
             self._inboxes.clear()
         self._outbox.put(None)
-
-
-def spawn(
-    module: str, environment: Mapping[str, str] | None = None, stderr: int = subprocess.PIPE
-) -> subprocess.Popen[bytes]:
-    """Run one of our modules as a helper, which ends when its input closes."""
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    return subprocess.Popen(
-        # -P: a `numpy.py` in the current folder, which may be a model's, must never be imported.
-        [sys.executable, "-P", "-m", module],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=stderr,
-        env={**os.environ, "HF_HUB_OFFLINE": "1", "GGML_NO_BACKTRACE": "1", **(environment or {})},
-        start_new_session=True,  # Ctrl-C in a terminal is for the app, which passes it on
-        creationflags=flags,
-    )
 
 
 def _crash(status: int, log: str) -> Failure:

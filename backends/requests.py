@@ -77,6 +77,7 @@ class Probe(msgspec.Struct, frozen=True, tag=True):
 
     engine: EngineName
     architecture: str | None = None
+    with_gpus: bool = True
 
 
 class Rates(msgspec.Struct, frozen=True, tag=True):

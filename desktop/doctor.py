@@ -5,18 +5,18 @@ import platform
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from typing import cast
 
 import msgspec
 
 from backends import hardware
 from backends.cancel import CancelToken
-from backends.events import Device, EngineReport
+from backends.events import Device
 from backends.failure import HomespunError
 from backends.gpus import Gpu, find_gpus, installed_card_vendors
-from backends.process import EngineProcess
+from backends.helpers import is_frozen
 from backends.requests import EngineName, Probe
-from desktop import __version__, paths
+from desktop import __version__, edition, paths
+from desktop.host import probe
 from desktop.models.model import default_engine
 
 _REBUILD = "then run `python3 launch.py` in Homespun's folder, which rebuilds the engine."
@@ -27,8 +27,9 @@ _TOOLKITS = {
     "metal": "Install Apple's tools with `xcode-select --install`,",
 }
 _MESA = (
-    "Install its Vulkan driver (on Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers`),"
+    "Install its Vulkan driver (on Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers`)"
 )
+_NEWER_NVIDIA = "CUDA needs NVIDIA's driver 580 or newer, and a GeForce GTX 16 or RTX card."
 
 
 class EngineState(msgspec.Struct):
@@ -38,6 +39,8 @@ class EngineState(msgspec.Struct):
     backends: list[str] = []
     devices: list[Device] = []
     problem: str = ""
+    cpu_variant: str = ""
+    gpu_problems: dict[str, str] = {}
 
 
 class Diagnosis(msgspec.Struct):
@@ -55,6 +58,7 @@ class Diagnosis(msgspec.Struct):
     home: str
     disk_free: int
     advice: list[str]
+    edition: str
 
 
 def diagnose() -> Diagnosis:
@@ -80,6 +84,7 @@ def diagnose() -> Diagnosis:
         home=str(paths.home()),
         disk_free=shutil.disk_usage(existing).free,
         advice=advise(chosen, found.result(), installed_card_vendors()) + _rosetta_advice(),
+        edition=edition.current().name,
     )
 
 
@@ -87,40 +92,64 @@ def examine(name: EngineName) -> EngineState:
     if name == "mlx" and not importlib.util.find_spec("mlx_lm") and default_engine() != "mlx":
         return EngineState(name, available=False, problem="Not installed; it is for Apple silicon.")
     try:
-        with EngineProcess() as process:
-            report = cast(EngineReport, process.run(Probe(name), lambda _: None, CancelToken()))
+        report = probe(Probe(name), CancelToken())
     except HomespunError as error:
         return EngineState(name, available=False, problem=str(error))
-    return EngineState(name, True, report.version, report.backends, report.devices)
+    return EngineState(
+        name,
+        True,
+        report.version,
+        report.backends,
+        report.devices,
+        cpu_variant=report.cpu_variant,
+        gpu_problems=report.gpu_problems,
+    )
 
 
 def advise(engine: EngineState, gpus: list[Gpu], card_vendors: list[str]) -> list[str]:
     if not engine.available:
         return [engine.problem]
     if engine.devices:
-        return []
+        return _faster_with_cuda(engine, gpus)
+    why = " and ".join(engine.gpu_problems.values())
     if built_for := [gpu for gpu in gpus if gpu.kind in engine.backends]:
         return [
-            f"{built_for[0].name} is idle: {engine.name} was built for it but cannot start it. "
+            f"{built_for[0].name} is idle: {why or f'{engine.name} cannot start it'}. "
             "Update the graphics driver and restart the computer."
         ]
+    if "gpu" in engine.gpu_problems:
+        return [f"Models run on the CPU, because {why}. Update it and restart the computer."]
     if gpus:
+        remedy = "Install the NVIDIA edition." if is_frozen() else _rebuild_for(gpus[0].kind)
         return [
             f"{gpus[0].name} is idle, because {engine.name} was built without {gpus[0].kind}. "
-            f"{_TOOLKITS[gpus[0].kind]} {_REBUILD}"
+            + remedy
         ]
     return [
         f"An {vendor} graphics card is idle, because no driver answers for it. "
-        + ("Install NVIDIA's driver and CUDA Toolkit," if vendor == "NVIDIA" else _MESA)
-        + f" {_REBUILD}"
+        + ("Install NVIDIA's driver" if vendor == "NVIDIA" else _MESA)
+        + ("." if is_frozen() else f"{' and CUDA Toolkit' * (vendor == 'NVIDIA')}, {_REBUILD}")
         for vendor in card_vendors
     ]
 
 
+def _rebuild_for(kind: str) -> str:
+    return f"{_TOOLKITS[kind]} {_REBUILD}"
+
+
+def _faster_with_cuda(engine: EngineState, gpus: list[Gpu]) -> list[str]:
+    if why := engine.gpu_problems.get("cuda"):
+        return [f"Models run on Vulkan, because {why}. {_NEWER_NVIDIA}"]
+    card = next((gpu for gpu in gpus if gpu.kind == "cuda"), None)
+    if card and is_frozen() and "cuda" not in engine.backends:
+        return [f"{card.name} runs on Vulkan. The NVIDIA edition uses CUDA, which is often faster."]
+    return []
+
+
 def _rosetta_advice() -> list[str]:
     translated = platform.machine() == "x86_64" and "Apple" in hardware.processor_name()
-    if sys.platform == "darwin" and translated:
-        return [
-            f"This Python is for Intel, so the GPU is idle. Install an arm64 Python, {_REBUILD}"
-        ]
-    return []
+    if sys.platform != "darwin" or not translated:
+        return []
+    if is_frozen():
+        return ["This download is for Intel, so the GPU is idle. Get the one for Apple silicon."]
+    return [f"This Python is for Intel, so the GPU is idle. Install an arm64 Python, {_REBUILD}"]

@@ -5,11 +5,24 @@ import time
 from dataclasses import dataclass
 from typing import Self, cast
 
+import msgspec
+
 from backends.cancel import CancelToken
-from backends.events import Completion, Event, Listener, ModelInfo, Notice, Progress, TryingGpu
+from backends.events import (
+    Completion,
+    EngineReport,
+    Event,
+    Listener,
+    ModelInfo,
+    Notice,
+    Progress,
+    Result,
+    TryingGpu,
+)
 from backends.failure import HomespunError
 from backends.process import EngineProcess
-from backends.requests import Generate, Load, LoadOptions
+from backends.requests import Generate, Load, LoadOptions, Probe, Request
+from desktop import log
 from desktop.models.model import Model
 
 # Keeps a driver that crashed from being started at all.
@@ -25,7 +38,30 @@ class LoadedModel:
     process: EngineProcess
 
     def generate(self, request: Generate, listener: Listener, cancel: CancelToken) -> Completion:
-        return cast(Completion, self.process.run(request, listener, cancel))
+        try:
+            return cast(Completion, self.process.run(request, listener, cancel))
+        except HomespunError as error:
+            log.note_failure(error.failure)
+            raise
+
+
+def ask_engine(request: Request, cancel: CancelToken) -> Result:
+    """One request, in a process of its own."""
+    with EngineProcess() as process:
+        return process.run(request, lambda _: None, cancel)
+
+
+def probe(request: Probe, cancel: CancelToken) -> EngineReport:
+    """A driver that crashes costs the GPU, not the engine."""
+    try:
+        return cast(EngineReport, ask_engine(request, cancel))
+    except HomespunError as error:
+        if error.failure.kind != "crash":
+            raise
+        log.note(f"Looking for GPUs failed. {error.failure.message}\n{error.failure.details}")
+    on_cpu = msgspec.structs.replace(request, with_gpus=False)
+    report = cast(EngineReport, ask_engine(on_cpu, cancel))
+    return msgspec.structs.replace(report, gpu_problems={"gpu": "the graphics driver crashed"})
 
 
 class Host:
@@ -50,6 +86,10 @@ class Host:
                 process, info = self._load_with_fallback(model, options, listener, cancel)
                 loaded = LoadedModel(model, options, info, time.perf_counter() - began, process)
                 self._loaded = loaded
+                log.note(
+                    f"Loaded {model.name} in {loaded.load_s:.1f} s: {info.engine} on {info.device} "
+                    f"({info.device_name}), {info.gpu_layers} GPU layers, context {info.context}."
+                )
             return loaded
 
     def __enter__(self) -> Self:
@@ -70,6 +110,8 @@ class Host:
         def watch(event: Event) -> None:
             nonlocal tried_gpu
             tried_gpu |= isinstance(event, TryingGpu)
+            if isinstance(event, Notice):
+                log.note(event.text)
             listener(event)
 
         request = Load(model.path, model.engine, options)
@@ -93,6 +135,8 @@ class Host:
         )
         try:
             return process, cast(ModelInfo, process.run(request, listener, cancel))
-        except BaseException:
+        except BaseException as error:
             process.close()
+            if isinstance(error, HomespunError):
+                log.note(f"Could not load {request.path}. {error}\n{error.failure.details[-4000:]}")
             raise

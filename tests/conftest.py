@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from backends.requests import Rates
 from bootstrap import assets
-from desktop import paths
+from desktop import edition, paths
 from desktop.models.advisor import machine_name
 from desktop.models.reference import use_mirror
 from desktop.models.settings import CALIBRATION, Calibration
@@ -18,6 +18,8 @@ from desktop.models.shelf import Shelf
 from desktop.store.database import Database
 from desktop.store.settings import Settings
 from tests.support.hub import Hub
+from tests.support.needs import fetched
+from tests.support.releases import Releases
 
 _SETTINGS = (
     "HF_",
@@ -72,6 +74,13 @@ def hub(monkeypatch):
 
 
 @pytest.fixture
+def releases(tmp_path, monkeypatch):
+    with closing(Releases(tmp_path / "releases")) as server:
+        monkeypatch.setattr(edition, "FOLDER", server.folder)
+        yield server
+
+
+@pytest.fixture
 def shelf(home):
     with closing(Database(paths.database(), pytest.fail)) as database:
         yield Shelf(Settings(database))
@@ -99,21 +108,14 @@ def dummy(tmp_path):
     return make
 
 
-def _asset(folder):
-    if not assets.is_fetched(folder):
-        reason = f"{folder} is missing. `python3 launch.py --test` fetches it."
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-    return folder
-
-
 @pytest.fixture(scope="session")
 def smollm():
-    return _asset(assets.MODEL)
+    return fetched(assets.MODEL)
 
 
 @pytest.fixture(scope="session")
 def templates():
-    return _asset(assets.TEMPLATES)
+    return fetched(assets.TEMPLATES)
 
 
 @pytest.fixture(scope="session")

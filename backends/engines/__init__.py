@@ -11,12 +11,17 @@ from backends.engines import calibration
 from backends.engines.base import Engine
 from backends.events import EngineReport, Listener
 from backends.failure import HomespunError
+from backends.helpers import is_frozen
 from backends.requests import Calibrate, EngineName, Load, LoadOptions, Probe, Rates
 
 _MODULES = {"llama.cpp": "llama", "mlx": "mlx", "dummy": "dummy"}
 _REMEDIES = {
     "llama.cpp": "Reinstall Homespun. In a source folder, `python3 launch.py` rebuilds the engine.",
     "mlx": "Use llama.cpp, or install MLX from Homespun's source folder: `pip install '.[mlx]'`.",
+}
+_INSTALLED_REMEDIES = {
+    "llama.cpp": "Install Homespun again. Your chats and models are kept.",
+    "mlx": "Use llama.cpp. MLX comes only with the download for Apple silicon.",
 }
 
 
@@ -26,7 +31,7 @@ def load(request: Load, emit: Listener) -> Engine:
 
 
 def probe(request: Probe) -> EngineReport:
-    report: EngineReport = _import(request.engine).probe(request.architecture)
+    report: EngineReport = _import(request.engine).probe(request)
     return report
 
 
@@ -51,4 +56,5 @@ def _import(name: EngineName, part: str = "") -> ModuleType:
         return importlib.import_module(f"{__name__}.{_MODULES[name]}{part}")
     except (ImportError, OSError, RuntimeError) as error:
         message = f"The {name} engine cannot start: {error}."
-        raise HomespunError("engine", message, _REMEDIES[name]) from error
+        remedies = _INSTALLED_REMEDIES if is_frozen() else _REMEDIES
+        raise HomespunError("engine", message, remedies[name]) from error

@@ -19,7 +19,7 @@ from backends.events import Device, EngineReport, Listener, TryingGpu
 from backends.facts import Layer, ModelFacts
 from backends.failure import HomespunError
 from backends.fit import Plan
-from backends.requests import Load
+from backends.requests import Load, Probe
 from backends.sampler import sample
 
 _ADDED = ("<|im_start|>", "<|im_end|>", "<s>", "<think>", "</think>")
@@ -45,7 +45,9 @@ class Behaviour(msgspec.Struct, forbid_unknown_fields=True):
     gpu: str | None = None  # "works", "fails", "aborts", or "small" for one that takes two layers
 
 
-def probe(architecture: str | None) -> EngineReport:
+def probe(request: Probe) -> EngineReport:
+    if request.with_gpus and request.architecture == "aborts":
+        os.abort()
     return EngineReport("1", ["cpu"], [])
 
 

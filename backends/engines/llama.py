@@ -10,7 +10,7 @@ import llama_cpp
 import numpy as np
 
 from backends import hardware
-from backends.engines import llama_library
+from backends.engines import llama_backends, llama_library
 from backends.engines.base import Checkpoint, Engine, Feed, Placement, unusable_adapter
 from backends.engines.llama_vocabulary import LlamaVocabulary
 from backends.engines.placement import load_with_fallback
@@ -20,7 +20,7 @@ from backends.failure import HomespunError
 from backends.fit import BATCH, CPU_BATCH, Plan
 from backends.gguf_header import shard_names
 from backends.metadata import EXPERT_TENSORS, read_facts
-from backends.requests import Load
+from backends.requests import Load, Probe
 from backends.sampler import Logits, sample
 
 _ABORTED = 2
@@ -32,20 +32,26 @@ _GPU_CHUNKS = (32, BATCH)
 _CACHE_TYPES = {"q8_0": llama_cpp.GGML_TYPE_Q8_0, "q4_0": llama_cpp.GGML_TYPE_Q4_0}
 
 
-def probe(architecture: str | None) -> EngineReport:
+def probe(request: Probe) -> EngineReport:
     from backends.engines.llama_blank import knows_architecture
 
-    devices = [device for _, device in llama_library.gpus()]
-    known = knows_architecture(architecture) if architecture else None
-    return EngineReport(llama_cpp.__version__, llama_library.built_backends(), devices, known)
+    devices = [device for _, device in llama_backends.gpus()] if request.with_gpus else []
+    return EngineReport(
+        llama_cpp.__version__,
+        llama_backends.built(),
+        devices,
+        knows_architecture(request.architecture) if request.architecture else None,
+        llama_backends.start_cpu(),
+        llama_backends.problems,
+    )
 
 
 def load(request: Load, emit: Listener) -> Engine:
     facts = read_facts(Path(request.path))
     found = []
-    if request.options.device != "cpu" and set(llama_library.built_backends()) - {"cpu", "rpc"}:
+    if request.options.device != "cpu" and llama_backends.built_for_gpus():
         emit(TryingGpu())
-        found = llama_library.gpus()
+        found = llama_backends.gpus(request.options.device)
     threads = request.options.threads or hardware.thread_count()
 
     def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
@@ -55,7 +61,8 @@ def load(request: Load, emit: Listener) -> Engine:
             placement = Placement(gpus[0].kind, " + ".join(gpu.name for gpu in gpus), threads)
         return LlamaEngine(request, facts, plan, placement, handles, emit)
 
-    return load_with_fallback(request, facts, [device for _, device in found], start, emit)
+    devices = [device for _, device in found]
+    return load_with_fallback(request, facts, devices, start, emit, llama_backends.problems)
 
 
 class LlamaEngine(Engine):
@@ -120,7 +127,7 @@ class LlamaEngine(Engine):
         pattern = ctypes.create_string_buffer(EXPERT_TENSORS.encode())
         # One (pattern, buffer type) pair, and an empty one to end the list.
         overrides = (ctypes.c_void_p * 4)(
-            ctypes.addressof(pattern), llama_library.cpu_buffer_type()
+            ctypes.addressof(pattern), llama_backends.cpu_buffer_type()
         )
         if self.plan.experts_on_cpu:
             params.tensor_buft_overrides = ctypes.addressof(overrides)

@@ -24,16 +24,16 @@ from backends.failure import HomespunError
 from backends.fit import BATCH, Plan
 from backends.metadata import read_facts
 from backends.model_folder import ModelFolder
-from backends.requests import Load
+from backends.requests import Load, Probe
 
 _LOAD_STEPS = 25
 _CACHE_BITS = {"q8_0": 8, "q4_0": 4}
 _FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
 
 
-def probe(architecture: str | None) -> EngineReport:
-    gpus = _gpus()
-    known = _knows_architecture(architecture) if architecture else None
+def probe(request: Probe) -> EngineReport:
+    gpus = _gpus() if request.with_gpus else []
+    known = _knows_architecture(request.architecture) if request.architecture else None
     return EngineReport(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus, known)
 
 

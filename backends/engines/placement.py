@@ -1,6 +1,7 @@
 """Falling back from a GPU, the same way for every engine."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from backends import hardware
@@ -9,6 +10,7 @@ from backends.events import Device, Listener, Notice
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.fit import Plan, choose_gpus, plan_load
+from backends.gpus import installed_card_vendors
 from backends.requests import Load
 
 
@@ -18,13 +20,17 @@ def load_with_fallback(
     available: Sequence[Device],
     start: Callable[[Plan, Sequence[Device]], Engine],
     emit: Listener,
+    driver_problems: Mapping[str, str] | None = None,
 ) -> Engine:
     """Try as many layers on the GPU as should fit, then fewer, then the CPU; and say why."""
     options = request.options
     gpus = choose_gpus(available, options.device)
     plan = plan_load(facts, hardware.memory(), gpus, options)
     why_cpu = None
-    if not gpus and options.device not in ("auto", "cpu"):
+    trouble = _worth_telling(driver_problems or {}, options.device)
+    if not gpus and trouble:
+        why_cpu = trouble
+    elif not gpus and options.device not in ("auto", "cpu"):
         why_cpu = f"{request.engine} has no {options.device} device here"
     elif gpus and not plan.gpu_layers and options.gpu_layers is None:
         why_cpu = f"{gpus[0].name} has too little free memory"
@@ -44,6 +50,14 @@ def load_with_fallback(
     if why_cpu:
         text = f"Running on the CPU, because {why_cpu}. `homespun doctor` says more."
         emit(Notice(text, "gpu_failed"))
+    elif trouble:
+        emit(Notice(f"Running on {gpus[0].kind.capitalize()}, because {trouble}.", "gpu_failed"))
     for warning in engine.plan.warnings:
         emit(Notice(warning))
     return engine
+
+
+def _worth_telling(problems: Mapping[str, str], wanted: str) -> str:
+    """Every installer has Vulkan, so on a computer with no graphics card its failing is no news."""
+    expected = wanted != "auto" or sys.platform != "linux" or installed_card_vendors()
+    return ", and ".join(why for kind, why in problems.items() if expected or kind != "vulkan")

@@ -1,35 +1,67 @@
-"""`homespun doctor`."""
+"""`homespun doctor` and `homespun updates`."""
 
 import click
 
-from backends.units import count_text, size_text
-from desktop.cli.options import json_option
-from desktop.cli.output import print_json, print_table, write
+from backends.cancel import CancelToken
+from desktop.cli.options import engine_option, json_option
+from desktop.cli.outcome import FAILED
+from desktop.cli.output import Reporter, print_json, print_table, write
+from desktop.models.model import EngineChoice, ModelChoice
 
 
 @click.command()
+@click.option(
+    "--self-test",
+    "model",
+    metavar="MODEL",
+    help="Open the window and try each part of the app with this model. Your chats are not used.",
+)
+@engine_option
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor(model: str | None, engine: EngineChoice, as_json: bool) -> int:
     """Report the hardware and the engine, and how to put an idle GPU to work."""
+    if model is not None:
+        return _self_test(ModelChoice(model, engine), as_json)
+    from desktop.diagnostics import rows
     from desktop.doctor import diagnose
 
     found = diagnose()
     if as_json:
         print_json(found)
-        return
-    gpus = [f"{gpu.name} ({gpu.kind})" for gpu in found.gpus]
-    rows = [
-        ("Homespun", f"{found.version}, on Python {found.python}"),
-        ("System", found.system),
-        ("Processor", f"{found.processor}, {count_text(found.threads, 'thread')}"),
-        ("Memory", f"{size_text(found.memory_available)} free of {size_text(found.memory_total)}"),
-        ("GPU", ", ".join(gpus) or "none found"),
-        *(
-            (engine.name, engine.problem or f"{engine.version}, for {', '.join(engine.backends)}")
-            for engine in found.engines
-        ),
-        ("Models run on", f"{found.engine}, {found.device.upper()}"),
-        ("Data", f"{found.home} ({size_text(found.disk_free)} free)"),
-    ]
-    print_table(rows)
-    write("\n" + "\n".join(found.advice or ["Nothing needs fixing."]) + "\n")
+    else:
+        print_table(rows(found))
+        write("\n" + "\n".join(found.advice or ["Nothing needs fixing."]) + "\n")
+    return 0
+
+
+def _self_test(choice: ModelChoice, as_json: bool) -> int:
+    from desktop.cli.home import open_shelf
+    from desktop.cli.start_window import give_up, qt_libraries, require_display
+    from desktop.models.obtain import obtain
+
+    require_display()
+    with open_shelf() as shelf, Reporter() as reporter:
+        model = obtain(choice, shelf, reporter, CancelToken())
+    with qt_libraries():
+        from desktop.ui import self_test
+
+    checks = self_test.run(ModelChoice(model.path, choice.engine), give_up)
+    passed = all(check.passed for check in checks)
+    if as_json:
+        print_json({"passed": passed, "checks": checks})
+    else:
+        print_table([("ok" if c.passed else "FAILED", c.name, c.found) for c in checks])
+    return 0 if passed else FAILED
+
+
+@click.command()
+@json_option
+def updates(as_json: bool) -> None:
+    """Look for a newer Homespun, and refresh the starter models. Installers only."""
+    from desktop.updates import check
+
+    found = check(CancelToken())
+    if as_json:
+        print_json(found)
+    else:
+        write("\n".join(filter(None, [found.summary, found.download])) + "\n")

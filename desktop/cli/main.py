@@ -27,6 +27,7 @@ _COMMANDS = {
     "login": "configure.sign_in",
     "chats": "chats.chats",
     "doctor": "doctor.doctor",
+    "updates": "doctor.updates",
 }
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 
 from backends.failure import Cancelled, failure_from
+from desktop import log
 from desktop.cli.output import tell
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -28,6 +29,8 @@ def exit_status(work: Callable[[], int]) -> int:
     except Exception as error:
         failure = failure_from(error)
         tell(f"Error: {failure}")
+        if failure.kind == "bug":
+            log.note_failure(failure)
         if failure.details and os.environ.get("HOMESPUN_DEBUG"):
             tell(failure.details)
         elif failure.kind in ("bug", "crash"):

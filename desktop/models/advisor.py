@@ -15,17 +15,16 @@ import psutil
 
 from backends import hardware
 from backends.cancel import CancelToken
-from backends.events import Device, EngineReport, Result
+from backends.events import Device, EngineReport
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.fit import PROCESS_BYTES, Plan, best_plan, choose_gpus
 from backends.hardware import Memory
 from backends.metadata import read_facts
-from backends.process import EngineProcess
-from backends.requests import Calibrate, EngineName, LoadOptions, Probe, Rates, Request
+from backends.requests import Calibrate, EngineName, LoadOptions, Probe, Rates
 from backends.speed import formats_to_time, tokens_per_second
 from backends.units import speed_text
-from desktop.host import LoadedModel
+from desktop.host import LoadedModel, ask_engine, probe
 from desktop.models import catalogue, settings
 from desktop.models.model import default_engine
 from desktop.models.overview import Offer, starter_overview
@@ -201,7 +200,13 @@ class Advisor:
                 spare_cores = (psutil.cpu_count() or 1) - hardware.thread_count()
                 self._disturbed |= busy_cores > spare_cores + _BUSY_CORES
                 request = Calibrate(engine, tuple(missing), on_gpu, earlier)
-                known[key] = cast(Rates, _ask(request, cancel))
+                try:
+                    known[key] = cast(Rates, ask_engine(request, cancel))
+                except HomespunError:
+                    if not on_gpu:
+                        raise
+                    # A load would fall back too, and say why.
+                    return self._rates(engine, formats, False, cancel)
                 self._save()
             return known[key]
 
@@ -216,7 +221,7 @@ class Advisor:
             return known.get(key, True)
 
     def _probe(self, request: Probe, cancel: CancelToken) -> EngineReport:
-        report = cast(EngineReport, _ask(request, cancel))
+        report = probe(request, cancel)
         self._gpus[request.engine] = time.monotonic(), report.devices
         return report
 
@@ -258,11 +263,6 @@ def _verdict(plan: Plan, facts: ModelFacts, speed: float) -> tuple[str, Level]:
         return "Fits in memory", "good"
     whole = plan.gpu_layers > len(facts.layers) and not plan.experts_on_cpu
     return ("Fits on GPU", "good") if whole else ("GPU + RAM", "caution")
-
-
-def _ask(request: Request, cancel: CancelToken) -> Result:
-    with EngineProcess() as process:
-        return process.run(request, lambda _: None, cancel)
 
 
 @lru_cache(maxsize=32)

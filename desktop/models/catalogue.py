@@ -1,30 +1,40 @@
 """The starter models, and which of them suits this computer."""
 
+import contextlib
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
+from backends.failure import HomespunError
 from backends.requests import EngineName
+from desktop import __version__, paths
+from desktop.files import replacing
 from desktop.models.model import title_of
 from desktop.models.reference import RepositoryReference
+from desktop.versions import VERSION_PATTERN, is_newer
 
 _REPORTED_SHARE = 0.9  # a "16 GB" computer reports a little less
+_Repository = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
+_Size = Annotated[float, msgspec.Meta(gt=0, lt=10_000)]
 
 
-class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    name: str
+class Entry(msgspec.Struct, frozen=True):
+    name: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9][a-z0-9.-]*$")]
     title: str
     summary: str
-    repository: str
-    mlx_repository: str
-    gb: float
+    repository: _Repository
+    mlx_repository: _Repository
+    gb: _Size
     memory_gb: int
     quantisation: str | None = None
-    active_gb: float | None = None
+    active_gb: _Size | None = None
     think: bool | None = None
     thinking: dict[str, float] = {}
     direct: dict[str, float] = {}
+    needs: Annotated[str, msgspec.Meta(pattern=VERSION_PATTERN)] = "0.0.0"
 
     def sampling_for(self, think: bool) -> dict[str, float]:
         return self.thinking if think else self.direct or self.thinking
@@ -38,21 +48,75 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.memory_gb * _REPORTED_SHARE * 2**30 <= memory_bytes
 
 
-@cache
+class _Catalogue(msgspec.Struct):
+    """Unknown keys are passed over, so that an old app can read a later catalogue."""
+
+    revision: int
+    models: Annotated[list[Entry], msgspec.Meta(max_length=100)]
+
+    def __post_init__(self) -> None:
+        self.models = [entry for entry in self.models if not is_newer(entry.needs, __version__)]
+        if len({entry.name for entry in self.models}) < max(2, len(self.models)):
+            raise ValueError("it needs two or more models, each with a name of its own")
+
+
 def entries() -> list[Entry]:
-    data = (files(__package__) / "catalogue.toml").read_bytes()
-    return msgspec.toml.decode(data, type=dict[str, list[Entry]])["models"]
+    return _newest(_fetched_file()).models
+
+
+def adopt(content: bytes) -> bool:
+    """Keep a fetched catalogue, if it is later than the one in use."""
+    if _parse(content).revision <= _newest(_fetched_file()).revision:
+        return False
+    paths.home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with replacing(_fetched_file()) as draft:
+        draft.write_bytes(content)
+    _newest.cache_clear()
+    return True
+
+
+def _fetched_file() -> Path:
+    return paths.home() / "catalogue.toml"
+
+
+@cache
+def _newest(fetched: Path) -> _Catalogue:
+    with contextlib.suppress(OSError, HomespunError):
+        return max(_built_in(), _parse(fetched.read_bytes()), key=lambda each: each.revision)
+    return _built_in()
+
+
+@cache
+def _built_in() -> _Catalogue:
+    return _parse((files(__package__) / "catalogue.toml").read_bytes())
+
+
+def _parse(content: bytes) -> _Catalogue:
+    try:
+        return msgspec.toml.decode(content.decode("utf-8-sig"), type=_Catalogue)
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
+        message = f"The catalogue cannot be read ({error})."
+        raise HomespunError("input", message, "Try again later.") from error
+
+
+def _ever_listed() -> list[Entry]:
+    """A name that a later catalogue drops still works in scripts and settings."""
+    return entries() + _built_in().models
 
 
 def named(name: str) -> Entry | None:
     wanted = name.casefold()
-    return next((e for e in entries() if wanted in (e.name, e.title.casefold())), None)
+    return next((e for e in _ever_listed() if wanted in (e.name, e.title.casefold())), None)
 
 
 def entry_for(repository: str | None) -> Entry | None:
     wanted = (repository or "").casefold()
     return next(
-        (e for e in entries() if wanted in (e.repository.casefold(), e.mlx_repository.casefold())),
+        (
+            e
+            for e in _ever_listed()
+            if wanted in (e.repository.casefold(), e.mlx_repository.casefold())
+        ),
         None,
     )
 

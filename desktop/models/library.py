@@ -12,6 +12,7 @@ import msgspec
 from backends.cancel import CancelToken
 from backends.events import Listener, Progress
 from backends.failure import HomespunError
+from desktop.files import replacing
 from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.reference import REPOSITORY
@@ -62,12 +63,10 @@ class Library:
         """Mark a model as ready. Its path is kept relative, so the library can be moved."""
         path = Path(model.path)
         stored = path.relative_to(folder) if path.is_relative_to(folder) else path
-        draft = folder / f"{MANIFEST}.new"
-        with draft.open("wb") as file:
+        with replacing(folder / MANIFEST) as draft, draft.open("wb") as file:
             file.write(msgspec.json.encode(msgspec.structs.replace(model, path=str(stored))))
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(folder / MANIFEST)
         return model
 
     def owns(self, model: Model) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from desktop.files import replacing
 from desktop.models.checksum import Checksum
 from desktop.models.variants import ModelFile
 
@@ -99,9 +100,8 @@ class PartialFile:
                 held[index] = max(held[index], min(piece, end - index * piece))
 
     def save(self) -> None:
-        draft = Path(f"{self.path}.new")
-        draft.write_bytes(msgspec.json.encode(self._record))
-        draft.replace(self._record_path)
+        with replacing(self._record_path) as draft:
+            draft.write_bytes(msgspec.json.encode(self._record))
 
     def hash_more(self, most: int) -> int:
         """Hash up to `most` more of the unbroken start, while it is still in the file cache."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from backends.failure import HomespunError
+from desktop.files import replacing
 from desktop.store.migrations import INDEX_EVERYTHING, MIGRATIONS
 from desktop.store.words import folded, searchable_parts
 
@@ -50,21 +51,17 @@ class Database:
 
     def copy_to(self, target: Path) -> None:
         """A consistent copy, made on a connection of its own so that the app goes on meanwhile."""
-        draft = target.with_suffix(".partial")
         try:
-            draft.unlink(missing_ok=True)
-            draft.touch(mode=0o600)
-            with (
-                contextlib.closing(_open(self.path)) as source,
-                contextlib.closing(_open(draft)) as copy,
-            ):
-                source.backup(copy)
-            draft.replace(target)
+            with replacing(target) as draft:
+                draft.touch(mode=0o600)
+                with (
+                    contextlib.closing(_open(self.path)) as source,
+                    contextlib.closing(_open(draft)) as copy,
+                ):
+                    source.backup(copy)
         except sqlite3.Error as error:
             message = f"Could not copy the chat database to {target}: {error}."
             raise HomespunError("storage", message, "Check that its disk has room.") from error
-        finally:
-            draft.unlink(missing_ok=True)
 
     def close(self) -> None:
         with self._lock:

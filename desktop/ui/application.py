@@ -1,11 +1,11 @@
 """Starts Qt and the window."""
 
 import gc
-import os
 import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from types import TracebackType
 
 from PySide6.QtCore import (
@@ -20,12 +20,14 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from backends.failure import failure_from
-from desktop import paths
+from backends.failure import Failure, failure_from
+from desktop import APP_ID, paths
 from desktop.models.model import ModelChoice
 from desktop.ui.single_instance import Launch, SingleInstance
 from desktop.ui.theme.icons import app_icon
 from desktop.ui.window import MainWindow
+
+GiveUp = Callable[[list[str]], None]  # is given Qt's warnings, and ends the process
 
 
 class _Application(QApplication):
@@ -33,18 +35,22 @@ class _Application(QApplication):
 
     def event(self, event: QEvent) -> bool:
         # How macOS passes a file that was double-clicked.
-        if isinstance(event, QFileOpenEvent) and self.window and event.file().endswith(".gguf"):
+        if (
+            isinstance(event, QFileOpenEvent)
+            and self.window
+            and event.file().lower().endswith(".gguf")
+        ):
             self.window.manager.chat_with(ModelChoice(event.file()))
         return super().event(event)
 
 
-def open_window(launch: Launch, no_display_remedy: str) -> int:
-    application = _start_qt(no_display_remedy)
+def open_window(launch: Launch, give_up: GiveUp) -> int:
+    application = start_qt(give_up)
     instance = SingleInstance(paths.home())
     if not instance.claim(launch):
         return 0
     try:
-        window = application.window = _make_window()
+        window = application.window = MainWindow()
 
         def report(_: type, error: BaseException, __: TracebackType | None) -> None:
             traceback.print_exception(error)
@@ -71,36 +77,34 @@ def bring_forward(window: MainWindow, launch: Launch) -> None:
         window.show_chat()
 
 
-def _start_qt(no_display_remedy: str) -> _Application:
+def start_qt(give_up: GiveUp) -> _Application:
     warnings: list[str] = []
 
     def explain(kind: QtMsgType, _: QMessageLogContext, text: str) -> None:
         warnings.append(text)
-        if kind == QtMsgType.QtFatalMsg:  # Qt would abort, with advice to reinstall
-            reason = warnings[0].partition("\n")[0].strip(" .")
-            print(
-                f"Error: The window has no display ({reason}). {no_display_remedy}", file=sys.stderr
-            )
-            os._exit(1)
+        if kind == QtMsgType.QtFatalMsg:
+            give_up(warnings)
 
     previous = qInstallMessageHandler(explain)
     application = _Application(["homespun"])
     qInstallMessageHandler(previous)
     application.setApplicationName("Homespun")
+    application.setDesktopFileName(APP_ID)  # Wayland finds the icon by it
     application.setStyle("Fusion")  # the one style that obeys a style sheet alike everywhere
     application.setWindowIcon(app_icon())
     return application
 
 
-def _make_window() -> MainWindow:
-    try:
-        return MainWindow()
-    except Exception as error:
-        if not (sys.stderr and sys.stderr.isatty()) and QApplication.platformName() != "offscreen":
-            box = QMessageBox(QMessageBox.Icon.Critical, "Homespun", str(failure_from(error)))
-            box.setTextFormat(Qt.TextFormat.PlainText)
-            box.exec()
-        raise
+def show_failed_start(failure: Failure) -> None:
+    from desktop.diagnostics import report
+
+    box = QMessageBox(QMessageBox.Icon.Critical, "Homespun could not start", str(failure))
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.addButton(QMessageBox.StandardButton.Close)
+    copy = box.addButton("Copy diagnostics", QMessageBox.ButtonRole.ActionRole)
+    while box.exec() is not None and box.clickedButton() is copy:
+        QApplication.clipboard().setText(f"{failure}\n\n{report()}")
+        copy.setText("Copied")
 
 
 def _run_until_closed(application: QApplication, window: MainWindow) -> int:

@@ -1,5 +1,6 @@
 """The menu bar, which is also where every shortcut is declared."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,7 +8,9 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu
 
-from desktop import __version__
+from backends.helpers import is_frozen
+from desktop import edition
+from desktop.ui import help_actions
 from desktop.ui.models.picker import ask_for_file
 from desktop.ui.widgets import add_action
 
@@ -59,13 +62,19 @@ def build_menus(window: "MainWindow") -> None:
     _add(edit, "Search all chats", window.focus_search, "Ctrl+K")
     _view_menu(window, bar.addMenu("&View"))
     _chat_menu(window, bar.addMenu("&Chat"))
-    about = (
-        f"Homespun {__version__}. Free software under the MIT licence. It uses Qt under the LGPL."
-    )
-    action = _add(
-        bar.addMenu("&Help"), "About Homespun", partial(window.notices.post, "about", about)
-    )
-    action.setMenuRole(QAction.MenuRole.AboutRole)
+    _help_menu(window, bar.addMenu("&Help"))
+
+
+def _help_menu(window: "MainWindow", menu: QMenu) -> None:
+    manager = window.manager
+    if edition.current().updates:
+        _add(menu, "Check for updates", partial(help_actions.check_for_updates, manager))
+    if sys.platform == "darwin" and is_frozen():
+        _add(menu, "Install the homespun command", partial(help_actions.install_command, manager))
+    _add(menu, "Copy diagnostics", partial(help_actions.copy_diagnostics, manager))
+    _add(menu, "Show the log", help_actions.show_log)
+    about = _add(menu, "About Homespun", partial(help_actions.show_about, manager))
+    about.setMenuRole(QAction.MenuRole.AboutRole)
 
 
 def _file_menu(window: "MainWindow", menu: QMenu) -> None:

@@ -19,7 +19,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from backends.failure import Failure, HomespunError
-from desktop import paths, settings
+from desktop import log, paths, settings
 from desktop.conversation import thinks
 from desktop.models.model import ModelChoice
 from desktop.models.shelf import Shelf
@@ -179,6 +179,7 @@ class MainWindow(QMainWindow):
 
     def report(self, failure: Failure) -> None:
         """Where a failure goes when it has no better place."""
+        log.note_failure(failure)
         self.notices.post("unexpected", failure)
 
     def new_chat(self) -> None:

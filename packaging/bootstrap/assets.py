@@ -4,13 +4,15 @@ import re
 import tarfile
 from pathlib import Path
 
-from bootstrap import llama_build
+from bootstrap import conda, llama_build
 from bootstrap.shell import cache_folder, run_step, say
 
 ASSETS = cache_folder() / "test-assets"
 MODEL_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = ASSETS / "SmolLM2-135M-Instruct"
 TEMPLATES = ASSETS / f"llama-cpp-python-{llama_build.VERSION}"  # the vocabularies lie here too
+_LINTER_PACKAGES = ("actionlint=1.7.12", "shellcheck")
+WORKFLOW_LINTERS = conda.folder_of(_LINTER_PACKAGES)
 
 _FROM_ARCHIVE = re.compile(
     r"/llama\.cpp/models/(templates/[^/]+\.jinja|ggml-vocab-(llama-spm|gemma-4|qwen35)\.gguf)$"
@@ -25,7 +27,7 @@ def is_fetched(folder: Path) -> bool:
     return (folder / ".complete").exists()
 
 
-def fetch(python: Path) -> None:
+def fetch_model(python: Path) -> None:
     if not is_fetched(MODEL):
         say(f"Fetching {MODEL_REPOSITORY} for the tests...")
         run_step(
@@ -34,6 +36,11 @@ def fetch(python: Path) -> None:
             {"HF_HUB_DISABLE_TELEMETRY": "1"},
         )
         (MODEL / ".complete").touch()
+
+
+def fetch(python: Path) -> None:
+    fetch_model(python)
+    conda.fetch("actionlint", _LINTER_PACKAGES)
     if not is_fetched(TEMPLATES):
         TEMPLATES.mkdir(parents=True, exist_ok=True)
         with tarfile.open(llama_build.source_archive(python)) as archive:

@@ -82,12 +82,12 @@ def _wheel(backend: str, python: Path) -> Path:
     how_long = "5 to 10 minutes" if backend in ("cpu", "metal") else "10 to 40 minutes"
     say(f"Building llama.cpp for {backend.upper()}. This happens once, and takes {how_long}.")
     with tempfile.TemporaryDirectory(prefix="homespun-") as scratch:
-        source = _unpack(archive, Path(scratch))
+        source = unpack(archive, Path(scratch))
         run_step(
             [python, "-m", "pip", "wheel", "--verbose", "--no-deps", "-w", scratch, source],
             f"llama.cpp did not build for {backend}. The compiler's message is above.",
             _build_environment(backend),
-            _BuildProgress(),
+            BuildProgress(),
         )
         built = next(Path(scratch).glob("*.whl"))
         folder = cache_folder() / build_key(backend)
@@ -114,7 +114,7 @@ def _is_intact(archive: Path) -> bool:
     return archive.exists() and hashlib.sha256(archive.read_bytes()).hexdigest() == ARCHIVE_SHA256
 
 
-def _unpack(archive: Path, folder: Path) -> Path:
+def unpack(archive: Path, folder: Path) -> Path:
     with tarfile.open(archive) as members:
         members.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
         # The web interface's paths are too long for Windows, and are not built.
@@ -128,21 +128,25 @@ def _unpack(archive: Path, folder: Path) -> Path:
     return source
 
 
-def _build_environment(backend: str) -> dict[str, str]:
+def job_count() -> int:
     jobs = os.cpu_count() or 2
     if sys.platform != "win32":
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         jobs = max(1, min(jobs, memory // _MEMORY_PER_JOB))
+    return jobs
+
+
+def _build_environment(backend: str) -> dict[str, str]:
     environment = {
         "CMAKE_ARGS": " ".join(_COMMON_FLAGS + FLAGS[backend]),
-        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(job_count()),
     }
     if backend == "cuda" and (nvcc := find_nvcc()):
         environment["CUDACXX"] = nvcc
     return environment
 
 
-class _BuildProgress:
+class BuildProgress:
     """Counts Ninja's steps. Other build tools give no count, and get the time so far."""
 
     def __init__(self) -> None:

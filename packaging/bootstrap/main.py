@@ -1,6 +1,7 @@
 """The launcher's two jobs: run the app, or run the checks."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,7 +12,10 @@ from bootstrap.shell import ROOT, SetupError, say
 _LINTERS = (
     ["-m", "ruff", "check"],
     ["-m", "ruff", "format", "--check"],
-    ["-m", "mypy"],
+    *(
+        ["-m", "mypy", f"--platform={name}", f"--cache-dir=.mypy_cache/{name}"]
+        for name in ("linux", "win32", "darwin")
+    ),
     ["-c", "from importlinter.cli import lint_imports_command; lint_imports_command()"],
 )
 
@@ -45,7 +49,7 @@ def _launch(arguments: list[str]) -> int:
 
 
 def _test(pytest_arguments: list[str]) -> int:
-    system.require(system.WINDOW)
+    system.require(system.WINDOW + (system.INSTALLER_CHECKS if shutil.which("dpkg") else []))
     environment.prepare(with_tests=True)
     assets.fetch(PYTHON)
     steps = [*(() if pytest_arguments else _LINTERS), ["-m", "pytest", *pytest_arguments]]

@@ -21,7 +21,7 @@ def say(text: str) -> None:
 def cache_folder() -> Path:
     """Builds and test models, shared by every clone on this computer."""
     if chosen := os.environ.get("HOMESPUN_BUILD_CACHE"):
-        return Path(chosen)
+        return Path(chosen).absolute()
     if sys.platform == "win32":
         base = Path(os.environ["LOCALAPPDATA"])
     elif sys.platform == "darwin":

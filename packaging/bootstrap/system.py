@@ -31,6 +31,10 @@ def _library(name: str, apt: str, dnf: str, pacman: str) -> Need:
     return Need(loads, apt, dnf, pacman)
 
 
+def program(name: str, package: str) -> Need:
+    return Need(lambda: shutil.which(name), package, package, package)
+
+
 def _has_fonts() -> bool:
     return any(Path("/usr/share/fonts").rglob("*.[ot]t[fc]"))
 
@@ -54,6 +58,11 @@ VULKAN_TOOLS = [
         "glslc vulkan-loader-devel spirv-headers-devel",
         "shaderc vulkan-headers spirv-headers",
     )
+]
+INSTALLER_CHECKS = [
+    program("makensis", "nsis"),
+    program("appstreamcli", "appstream"),
+    program("desktop-file-validate", "desktop-file-utils"),
 ]
 WINDOW = [
     Need(_has_fonts, "fonts-dejavu-core", "dejavu-sans-fonts", "ttf-dejavu"),
@@ -89,7 +98,7 @@ def require(needs: Sequence[Need]) -> None:
     if manager is None:
         raise SetupError(f"Install your system's versions of {', '.join(packages)}, then retry.")
 
-    is_root = os.geteuid() == 0
+    is_root = sys.platform != "win32" and os.geteuid() == 0
     *before, install = _INSTALLERS[manager]
     steps = [([] if is_root else ["sudo"]) + step for step in (*before, install + packages)]
     by_hand = " && ".join(map(shlex.join, steps))

@@ -1,13 +1,15 @@
+import sys
+
 import pytest
 
 from backends.cancel import CancelToken
 from backends.events import Device, Notice
 from backends.failure import HomespunError
 from backends.gpus import Gpu, installed_card_vendors
-from backends.requests import LoadOptions
+from backends.requests import LoadOptions, Probe
 from desktop.conversation import make_request
 from desktop.doctor import EngineState, advise
-from desktop.host import Host
+from desktop.host import Host, probe
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions
 from tests.support.data import HYBRID_GGUF
@@ -31,6 +33,12 @@ def test_a_gpu_driver_that_aborts_falls_back_to_the_cpu(load, dummy):
     events = []
     assert load(dummy(gpu="aborts"), events).info.device == "cpu"
     assert [event.topic for event in events if isinstance(event, Notice)] == ["gpu_failed"]
+
+
+def test_a_driver_that_aborts_when_asked_leaves_the_engine_usable():
+    report = probe(Probe("dummy", "aborts"), CancelToken())
+    (advice,) = advise(EngineState("llama.cpp", True, gpu_problems=report.gpu_problems), [], [])
+    assert report.backends == ["cpu"] and "the graphics driver crashed" in advice
 
 
 def test_a_crash_on_the_cpu_is_reported(load, dummy):
@@ -77,6 +85,16 @@ def test_the_person_beats_the_maker_who_beats_the_default(load):
 def test_doctor_tells_why_a_gpu_is_idle(backends, gpus, cards, said):
     (advice,) = advise(EngineState("llama.cpp", True, "1", backends), gpus, cards)
     assert said in advice
+
+
+def test_an_installed_app_is_never_told_to_rebuild(monkeypatch):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    on_vulkan = EngineState(
+        "llama.cpp", True, "1", ["vulkan"], [Device("vulkan", "RTX", 1, 1, False)]
+    )
+    (faster,) = advise(on_vulkan, [Gpu("cuda", "RTX")], ["NVIDIA"])
+    (driver,) = advise(EngineState("llama.cpp", True, "1", ["vulkan"]), [], ["NVIDIA"])
+    assert "NVIDIA edition" in faster and driver.endswith("Install NVIDIA's driver.")
 
 
 def test_doctor_is_quiet_when_the_gpu_works_or_there_is_none():

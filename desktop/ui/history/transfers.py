@@ -12,6 +12,7 @@ from backends.cancel import CancelToken
 from backends.events import Event, Listener, Progress
 from backends.failure import Failure
 from backends.units import count_text
+from desktop.files import replacing
 from desktop.store import backups
 from desktop.store.chats import DAYS_IN_BIN, Chats
 from desktop.ui.notices import Notices
@@ -40,15 +41,10 @@ def file_name_for(title: str) -> str:
 
 def _write_whole(path: Path, pieces: Iterable[bytes], cancel: CancelToken) -> None:
     """A file that is there already is replaced only by a finished one."""
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        with draft.open("wb") as file:
-            for piece in pieces:
-                cancel.check()
-                file.write(piece)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        for piece in pieces:
+            cancel.check()
+            file.write(piece)
 
 
 class Transfers(QObject):

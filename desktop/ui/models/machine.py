@@ -53,10 +53,10 @@ class Machine(QObject):
 
     def next_choices(self, after: catalogue.Entry) -> list[catalogue.Entry]:
         """The smaller starter models that fit, best first."""
-        entries = catalogue.entries()
         return [
             entry
-            for entry in reversed(entries[: entries.index(after)])
+            for entry in reversed(catalogue.entries())
+            if entry.gb < after.gb
             if entry.name not in self.estimates or self.estimates[entry.name].plan.fit == "fits"
         ]
 

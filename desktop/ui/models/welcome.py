@@ -81,7 +81,7 @@ class Welcome(Scroller):
         if here := [model for model in manager.installed.models if not model.problem]:
             text = f"Use what is on this computer ({count_text(len(here), 'model')})"
             self._add_link(Button(text, manager.list_requested.emit, "quiet"))
-        if best is not trial:
+        if best != trial:
             text = f"Try a tiny model first ({size_text(trial.gb * 1e9)})"
             self._add_link(
                 Button(text, partial(manager.download, ModelChoice(trial.name)), "quiet")

@@ -12,7 +12,7 @@ from PySide6.QtCore import QByteArray, QObject, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QFontMetricsF, QGuiApplication, QImage, QPainter, QTextDocument
 from PySide6.QtSvg import QSvgRenderer
 
-from backends.process import spawn
+from backends.helpers import spawn
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.typeset import Picture
 from desktop.ui.theme import colours, zoom

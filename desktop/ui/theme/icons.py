@@ -26,6 +26,7 @@ _PATHS = {
     "sliders": "M4 7h9M17 7h3M4 17h3M11 17h9M15 5a2 2 0 1 0 0 4a2 2 0 0 0 0-4"
     "M9 15a2 2 0 1 0 0 4a2 2 0 0 0 0-4",
 }
+_SVG = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24">{}</svg>'
 _LINE = '<path d="{}" fill="none" stroke="{}" stroke-width="1.7" stroke-linecap="round" \
 stroke-linejoin="round"/>'
 # A speech bubble with a running stitch across it.
@@ -47,8 +48,12 @@ def app_icon() -> QIcon:
     return _rendered(_APP, (32, 64, 256))
 
 
+def app_svg() -> str:
+    return _SVG.format(_APP)
+
+
 def _rendered(shapes: str, sizes: tuple[int, ...]) -> QIcon:
-    source = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24">{shapes}</svg>'
+    source = _SVG.format(shapes)
     renderer, result = QSvgRenderer(QByteArray(source.encode())), QIcon()
     for size in sizes:
         pixmap = QPixmap(size, size)

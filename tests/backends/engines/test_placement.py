@@ -1,7 +1,13 @@
+from unittest.mock import Mock
+
+import msgspec
 import pytest
 
+from backends.engines import placement
 from backends.events import Device, Notice
+from backends.facts import Layer, ModelFacts
 from backends.fit import choose_gpus
+from backends.requests import Load
 from tests.support.rig import Rig
 
 CUDA = Device("cuda", "RTX", 8, 8, shared=False)
@@ -38,3 +44,29 @@ def test_falling_back_says_why(dummy, gpu, device, used, layers, reason):
     notices = [event for event in rig.load_events if isinstance(event, Notice)]
     assert (rig.scheduler.info.device, rig.scheduler.info.gpu_layers) == (used, layers)
     assert [(n.topic, reason in n.text) for n in notices] == [("gpu_failed", True)] * bool(reason)
+
+
+@pytest.mark.parametrize(
+    ("cards", "problems", "available", "said"),
+    [
+        ([], {"vulkan": "no driver"}, [], []),
+        (["AMD"], {"vulkan": "no driver"}, [], ["Running on the CPU, because no driver."]),
+        ([], {"cuda": "old driver"}, [SAME_CARD], ["Running on Vulkan, because old driver."]),
+    ],
+)
+def test_a_driver_that_fails_is_named_where_there_is_a_card(
+    monkeypatch, cards, problems, available, said
+):
+    monkeypatch.setattr(placement.sys, "platform", "linux")
+    monkeypatch.setattr(placement, "installed_card_vendors", lambda: cards)
+    available = [msgspec.structs.replace(gpu, free=8 << 30, total=8 << 30) for gpu in available]
+    events, facts = [], ModelFacts("any", "", 4096, 8, 261, (Layer(1000, 16),), 1000)
+    placement.load_with_fallback(
+        Load("", "llama.cpp"),
+        facts,
+        available,
+        lambda plan, _: Mock(plan=plan),
+        events.append,
+        problems,
+    )
+    assert [event.text.partition(" `")[0] for event in events] == said

@@ -133,6 +133,12 @@ def test_doctor_reports_the_engines():
     assert found["processor"] in homespun("doctor").stdout
 
 
+def test_the_self_test_passes_and_leaves_the_persons_chats_alone():
+    found = homespun_json("doctor", "--self-test", WINDOW_GGUF)
+    assert found["passed"] and "from llama.cpp on" in found["checks"][2]["found"]
+    assert homespun_json("chats", "list") == []
+
+
 @linux_only
 @pytest.mark.parametrize("platform", [{}, {"QT_QPA_PLATFORM": "xcb"}])
 def test_without_a_display_it_points_to_run(platform):

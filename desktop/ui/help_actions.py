@@ -1,0 +1,83 @@
+"""What the Help menu does."""
+
+import subprocess
+import sys
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices, QGuiApplication
+
+from backends.cancel import CancelToken
+from backends.events import Listener
+from desktop import __version__, edition, log
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.reveal import show_in_folder
+from desktop.ui.text_view import open_link
+from desktop.ui.widgets import Button
+
+if TYPE_CHECKING:
+    from desktop.updates import Updates
+
+_MAKE_LINK = """on run argv
+set link to "ln -sf " & quoted form of (item 1 of argv) & " /usr/local/bin/homespun"
+do shell script "mkdir -p /usr/local/bin && " & link with administrator privileges
+end run"""
+
+
+def show_about(manager: ModelManager) -> None:
+    text = (
+        f"Homespun {__version__} ({edition.current().name}). Free software under the MIT licence. "
+        "It uses Qt and PySide, copyright The Qt Company and others, under the LGPL version 3."
+    )
+    address = QUrl.fromLocalFile(edition.LICENCES)
+    licences = [Button("Licences", lambda: QDesktopServices.openUrl(address))]
+    manager.notices.post("about", text, licences if edition.LICENCES.exists() else [])
+
+
+def show_log() -> None:
+    show_in_folder(log.folder() / "homespun.log")
+
+
+def copy_diagnostics(manager: ModelManager) -> None:
+    def gather(*_: object) -> str:
+        from desktop.diagnostics import report
+
+        return report()
+
+    def copy(text: str) -> None:
+        QGuiApplication.clipboard().setText(text)
+        manager.notices.post("diagnostics", "Diagnostics copied. They hold no chat text.")
+
+    manager.notices.post("diagnostics", "Gathering diagnostics…")
+    manager.worker.start(gather, copy)
+
+
+def check_for_updates(manager: ModelManager) -> None:
+    def check(_: Listener, cancel: CancelToken) -> "Updates":
+        from desktop import updates
+
+        return updates.check(cancel)
+
+    def show(found: "Updates") -> None:
+        link = QUrl(found.download or "")
+        actions = [Button("Download", lambda: open_link(link))] if found.download else []
+        manager.notices.post("updates", found.summary, actions)
+        if found.catalogue_changed:
+            manager.machine.assess()
+
+    manager.notices.post("updates", "Checking for updates…")
+    manager.worker.start(check, show, on_failure=lambda why: manager.notices.post("updates", why))
+
+
+def install_command(manager: ModelManager) -> None:
+    """For macOS, where dragging an app to Applications puts nothing on the PATH."""
+
+    def link(*_: object) -> str:
+        if sys.executable.startswith("/Volumes/") or "/AppTranslocation/" in sys.executable:
+            return "Move Homespun to Applications first, and open it from there."
+        command = ["/usr/bin/osascript", "-e", _MAKE_LINK, sys.executable]
+        if subprocess.run(command, capture_output=True).returncode:
+            return f"Nothing was changed. The command is {sys.executable}."
+        return "`homespun` now works in Terminal."
+
+    manager.worker.start(link, lambda text: manager.notices.post("command", text))

@@ -1,0 +1,205 @@
+"""Tries each part of the app in a real window, so that a missing library or file is found.
+
+A feature that brings a new library, helper or data file adds a check here.
+"""
+
+import contextlib
+import importlib
+import os
+import pkgutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+import msgspec
+from PySide6.QtCore import QEventLoop, QTimer
+from PySide6.QtWidgets import QApplication
+
+import desktop
+from backends.cancel import CancelToken
+from backends.failure import Failure, HomespunError, failure_from
+from backends.helpers import is_frozen, spawn
+from backends.messages import Message
+from backends.requests import Probe
+from desktop import edition
+from desktop.export import as_html
+from desktop.host import probe
+from desktop.models.model import ModelChoice
+from desktop.store.search import search
+from desktop.ui.application import GiveUp, start_qt
+from desktop.ui.history.pdf import as_pdf
+from desktop.ui.text.formulas import typesetter
+from desktop.ui.text.highlight import coloured_lines
+from desktop.ui.text_view import TextView
+from desktop.ui.theme.icons import app_icon
+from desktop.ui.window import MainWindow
+
+_PATIENCE_S = 600  # a large model on a slow disk
+_MOST_TOKENS = 16
+_CODE = "def square(x): return x * x"
+_MARKDOWN = (
+    f"A **bold** $\\frac{{a}}{{b}}$\n\n| x | y |\n|-|-|\n| 1 | 2 |\n\n```python\n{_CODE}\n```"
+)
+_IMAGE = "\ufffc"  # how a picture reads as text
+
+
+class Check(msgspec.Struct):
+    name: str
+    passed: bool
+    found: str
+
+
+class _Wrong(Exception):
+    pass
+
+
+def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
+    application = QApplication.instance() or start_qt(give_up)
+    with _scratch_home(), contextlib.closing(MainWindow()) as window:
+        trial = _Trial(window, model)
+        checks = [
+            trial.check("Window", trial.window),
+            trial.check("Markdown and maths", trial.markdown),
+            trial.check("Reply", trial.reply),
+            trial.check("Search and export", trial.history),
+            trial.check("Pages", trial.pages),
+            trial.check("Back ends", _back_ends),
+            trial.check("Downloads", _downloads),
+            trial.check("Modules", _modules),
+        ]
+    application.processEvents()
+    return checks
+
+
+@contextlib.contextmanager
+def _scratch_home() -> Iterator[None]:
+    before, hook = dict(os.environ), sys.excepthook
+    with tempfile.TemporaryDirectory(prefix="homespun-", ignore_cleanup_errors=True) as home:
+        os.environ |= {"HOMESPUN_HOME": home, "HF_HUB_OFFLINE": "1"}
+        try:
+            yield
+        finally:
+            sys.excepthook = hook
+            os.environ.clear()
+            os.environ |= before
+
+
+def _expect(condition: object, problem: str) -> None:
+    if not condition:
+        raise _Wrong(problem)
+
+
+class _Trial:
+    def __init__(self, window: MainWindow, model: ModelChoice) -> None:
+        self._window, self._model = window, model
+        self._failures: list[Failure] = []
+        self._example = window.chats.create("Self-test")
+        window.worker.failed.connect(self._failures.append)
+        window.models.failed.connect(lambda failure, _: self._failures.append(failure))
+        sys.excepthook = lambda _, error, __: self._failures.append(failure_from(error))
+
+    def check(self, name: str, work: Callable[[], str]) -> Check:
+        try:
+            found = work()
+            self._until(lambda: True)
+            return Check(name, True, found)
+        except _Wrong as wrong:
+            return Check(name, False, str(wrong))
+        except Exception as error:
+            return Check(name, False, failure_from(error).message)
+
+    def _until(self, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _PATIENCE_S
+        while True:
+            pause = QEventLoop()
+            QTimer.singleShot(20, pause.quit)
+            pause.exec()
+            if self._failures:
+                raise HomespunError.of(self._failures.pop())
+            if condition():
+                return
+            _expect(time.monotonic() < deadline, f"Nothing happened for {_PATIENCE_S} s.")
+
+    def window(self) -> str:
+        turns = Message.of("user", "Show me."), Message.of("assistant", _MARKDOWN)
+        self._window.chats.add(self._example.id, None, *turns)
+        self._window.chat.enter(self._example.id)
+        self._window.show()
+        self._until(lambda: self._window.has_painted)
+        icon = app_icon().pixmap(32).toImage()
+        _expect(icon.pixelColor(16, 16).alpha(), "Icons are blank.")
+        _expect(self._window.fontMetrics().inFontUcs4(ord("a")), "There is no font.")
+        return f"painted on {QApplication.platformName()}"
+
+    def markdown(self) -> str:
+        self._window.chat.open(self._example.id)
+        self._until(lambda: self._shown() and not typesetter().pending)
+        self._until(lambda: True)
+        _expect(f"A bold {_IMAGE}" in self._shown(), "A formula was not typeset.")
+        _expect("|" not in self._shown(), "A table was not drawn.")
+        _expect(coloured_lines("python", _CODE)[0][0], "Code was not coloured.")
+        return "a formula, a table and coloured code"
+
+    def _shown(self) -> str:
+        views = self._window.chat.transcript.findChildren(TextView)
+        return "\n".join(view.toPlainText() for view in views if view.isVisible())
+
+    def reply(self) -> str:
+        window = self._window
+        window.manager.start(self._model)
+        self._until(lambda: window.models.ready)
+        window.new_chat()
+        window.sampling.change(max_tokens=_MOST_TOKENS, sampling={"temperature": 0})
+        window.chat.composer.set_text("say hello")
+        window.chat.send()
+        self._until(lambda: not window.replies.live)
+        details = window.chats.messages(window.chat.transcript.branch[-1:])[0].details
+        if details and details.failure:
+            raise HomespunError.of(details.failure)
+        if not (details and details.tokens):
+            raise _Wrong("The model wrote nothing.")
+        return f"{details.tokens} tokens from {details.engine} on {details.device}"
+
+    def history(self) -> str:
+        _expect(search(self._window.chats, "bold"), "A saved message was not found.")
+        whole = self._window.chats.whole(self._window.chats.require(self._example.id))
+        _expect("image/svg" in as_html(whole), "The HTML export has no formula.")
+        _expect(as_pdf(whole).startswith(b"%PDF"), "The PDF export is not a PDF.")
+        return "full-text search, HTML and PDF"
+
+    def pages(self) -> str:
+        for show in (self._window.show_installed, self._window.show_settings):
+            show()
+            self._until(lambda: self._window.worker.idle)
+        return "Models and Settings"
+
+
+def _back_ends() -> str:
+    report = probe(Probe("llama.cpp", "llama"), CancelToken())
+    missing = set(edition.current().backends) - set(report.backends)
+    _expect(not missing, f"llama.cpp lacks {', '.join(sorted(missing))}.")
+    _expect(report.knows_architecture, "llama.cpp does not know Llama models.")
+    with spawn("backends.gpus", "none") as helper:
+        _expect(helper.communicate()[0].strip() == b"[]", "The search for GPUs does not start.")
+    return f"{', '.join(report.backends)}; the CPU's is {report.cpu_variant}"
+
+
+def _downloads() -> str:
+    import huggingface_hub
+
+    from desktop.models import catalogue, hub
+    from desktop.models.advisor import machine_name
+
+    hub.new_client().close()  # which loads TLS and the certificates
+    huggingface_hub.HfApi()
+    machine_name()
+    return f"the hub client, and {len(catalogue.entries())} starter models"
+
+
+def _modules() -> str:
+    names = [module.name for module in pkgutil.walk_packages(desktop.__path__, "desktop.")]
+    for name in names:
+        importlib.import_module(name)
+    _expect(not is_frozen() or edition.LICENCES.exists(), "The licences are missing.")
+    return f"{len(names)} imported"

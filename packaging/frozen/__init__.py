@@ -1,0 +1,1 @@
+"""What runs inside PyInstaller, and the scripts that the installed app starts with."""

@@ -1,0 +1,77 @@
+"""What goes into the app beyond what PyInstaller finds, and what is left out of that."""
+
+import importlib.util
+import pkgutil
+import re
+import sys
+from pathlib import Path, PurePath
+
+from installer import linux
+from installer.target import Recipe
+
+Item = tuple[str, str, str]  # PyInstaller's: where it goes, where it is, and its kind
+
+DATA_OF = ("desktop", "latex2mathml", "ziafont", "ziamath")
+# MLX's tokenizer library needs these. Otherwise they come in through paths that are never taken.
+_FOR_MLX_ONLY = ["fsspec", "hf_xet", "requests", "urllib3", "huggingface_hub.inference._mcp"]
+_NEVER_USED = [
+    *("setuptools", "pkg_resources", "distutils", "tkinter", "pydoc_data", "lib2to3"),
+    *("curses", "numpy.f2py", "numpy.distutils", "PySide6.QtOpenGL", "PySide6.QtDBus"),
+    "backends.engines.dummy",
+]
+_QT_PLUGINS = re.compile(
+    r"platforms/(lib)?q(xcb|wayland|windows|cocoa|offscreen)\.|platformthemes/|styles/"
+    r"|platforminputcontexts/lib(compose|ibus)|imageformats/(lib)?qsvg\.|iconengines/"
+    r"|wayland-decoration-client/|wayland-shell-integration/libxdg"
+)
+_QT_UNUSED = re.compile(
+    r"translations/|opengl32sw|Qt6?(Qml|Quick|VirtualKeyboard|Pdf|Egl|OpenGL|WlShell)"
+)
+
+
+def has_mlx() -> bool:
+    return importlib.util.find_spec("mlx_lm") is not None
+
+
+def modules_named_at_run_time() -> list[str]:
+    ours = _modules_in("backends") + _modules_in("desktop")
+    if not has_mlx():
+        return [name for name in ours if ".mlx" not in name] + ["frozen.user_path"]
+    return [*ours, *_modules_in("mlx"), *_modules_in("mlx_lm.models")]
+
+
+def _modules_in(package: str) -> list[str]:
+    """Without importing them, as some need a GPU or libraries that are not there yet."""
+    top, *inner = package.split(".")
+    spec = importlib.util.find_spec(top)
+    folders = [Path(folder, *inner) for folder in (spec and spec.submodule_search_locations) or ()]
+    names = []
+    for module in pkgutil.iter_modules(map(str, folders), f"{package}."):
+        names += [module.name, *(_modules_in(module.name) if module.ispkg else ())]
+    return names
+
+
+def modules_left_out() -> list[str]:
+    return _NEVER_USED + ([] if has_mlx() else _FOR_MLX_ONLY)
+
+
+def engine_libraries(recipe: Recipe) -> list[tuple[str, str]]:
+    return [(str(file), "llama_cpp/lib") for file in sorted(Path(recipe.libraries).iterdir())]
+
+
+def is_wanted(item: Item, recipe: Recipe) -> bool:
+    place, source, kind = item
+    place = PurePath(place).as_posix()
+    if "PySide6" in f"{place} {source}":
+        _, is_plugin, plugin = place.partition("/plugins/")
+        return bool(_QT_PLUGINS.match(plugin) if is_plugin else not _QT_UNUSED.search(place))
+    if recipe.target.system == "linux" and is_from_the_system(item, recipe):
+        return linux.is_carried(place)
+    # A driver's own library has to match the driver.
+    return kind != "BINARY" or PurePath(place).name.lower() not in ("nvcuda.dll", "vulkan-1.dll")
+
+
+def is_from_the_system(item: Item, recipe: Recipe) -> bool:
+    _, source, kind = item
+    ours = any(Path(source).is_relative_to(folder) for folder in (sys.prefix, recipe.libraries))
+    return kind == "BINARY" and not ours

@@ -1,0 +1,53 @@
+from PySide6.QtCore import QObject, QUrl, Slot
+from PySide6.QtGui import QAction, QDesktopServices, QGuiApplication
+
+from backends import helpers
+from desktop.models.model import ModelChoice
+from desktop.ui import self_test
+from desktop.ui.text import formulas
+from tests.support.releases import later_catalogue
+
+
+def test_updates_are_hidden_without_an_address(person):
+    texts = [action.text() for action in person.launch().findChildren(QAction)]
+    assert "Copy diagnostics" in texts and "Check for updates" not in texts
+
+
+def test_updates_are_read_on_request_only(person, releases):
+    opened = []
+
+    class Browser(QObject):
+        @Slot(QUrl)
+        def open(self, address):
+            opened.append(address.toString())
+
+    releases.publish("99.0.0", later_catalogue())
+    window = person.launch()
+    person.settle()
+    assert releases.requests == []
+    person.menu("Check for updates")
+    person.wait(lambda: "second" in window.manager.machine.estimates)
+    assert "99.0.0 is out" in person.cards()[0] and "models were updated" in person.cards()[0]
+    QDesktopServices.setUrlHandler("http", browser := Browser(), "open")
+    person.click("Download")
+    QDesktopServices.unsetUrlHandler("http")
+    assert browser and opened == [f"{releases.address}/Homespun-99.0.0-linux-x86_64.deb"]
+
+
+def test_diagnostics_tell_of_a_crash_and_hold_no_chat_text(person, dummy):
+    person.launch(dummy(reply="zebra zebra zebra", abort_at=8))
+    person.ask("my giraffe is unwell")
+    person.menu("Copy diagnostics")
+    person.wait(lambda: "Diagnostics copied" in " ".join(person.cards()))
+    text = QGuiApplication.clipboard().text()
+    assert all(word in text for word in ("Processor:", "llama.cpp:", "Loaded", "Failed (crash)"))
+    assert "giraffe" not in text and "zebra" not in text
+
+
+def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
+    monkeypatch.setattr(formulas, "spawn", lambda _, **rest: helpers.spawn("not_bundled", **rest))
+    formulas.typesetter()._end_process()
+    monkeypatch.setattr(formulas.typesetter(), "_pictures", {})
+    (tmp_path / "empty.gguf").touch()
+    checks = self_test.run(ModelChoice(str(tmp_path / "empty.gguf")), print)
+    assert [check.name for check in checks if not check.passed] == ["Markdown and maths", "Reply"]

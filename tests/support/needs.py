@@ -1,0 +1,21 @@
+"""What the launcher fetches or installs. Without it a test is skipped, or in CI fails."""
+
+import os
+import shutil
+
+import pytest
+
+from bootstrap import assets
+
+
+def fetched(folder):
+    return folder if assets.is_fetched(folder) else _lacking(folder)
+
+
+def program(name):
+    return shutil.which(name) or _lacking(name)
+
+
+def _lacking(what):
+    reason = f"{what} is missing. `python3 launch.py --test` fetches it."
+    pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
