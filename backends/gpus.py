@@ -3,8 +3,10 @@
 import ctypes
 import json
 import platform
+import queue
 import subprocess
 import sys
+import threading
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -48,14 +50,21 @@ def installed_card_vendors(devices: Path = Path("/sys/bus/pci/devices")) -> list
 
 
 def _ask(kind: str) -> list[Gpu]:
+    answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen(helper: subprocess.Popen[bytes]) -> None:
+        # Not to the end: a program that the driver starts can keep the pipe open.
+        with helper:
+            answers.put(next((line for line in helper.stdout or () if line[:2] in (b"[{", b"[]")), b"[]"))
+
     try:
-        with spawn("backends.gpus", kind) as helper:
-            try:
-                answer, _ = helper.communicate(timeout=_PATIENCE_S)
-            finally:
-                helper.kill()
-        return [Gpu(**gpu) for gpu in json.loads(answer.splitlines()[-1])]
-    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+        helper = spawn("backends.gpus", kind, stderr=subprocess.DEVNULL)
+        threading.Thread(target=listen, args=[helper], daemon=True).start()
+        try:
+            return [Gpu(**gpu) for gpu in json.loads(answers.get(timeout=_PATIENCE_S))]
+        finally:
+            helper.kill()
+    except (OSError, queue.Empty, ValueError):
         return []
 
 
@@ -97,4 +106,4 @@ def _vulkan_gpus(types: tuple[int, ...] = _VULKAN_REAL_GPUS) -> list[Gpu]:
 if __name__ == "__main__":
     kind = sys.argv[1]
     found = _cuda_gpus() if kind == "cuda" else _vulkan_gpus() if kind == "vulkan" else []
-    print(json.dumps([asdict(gpu) for gpu in found]))
+    print("\n" + json.dumps([asdict(gpu) for gpu in found]), flush=True)

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import random
+import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from backends.cancel import CancelToken
@@ -22,6 +24,13 @@ def prepared(name: str, engine: EngineChoice = "llama.cpp") -> Model:
         raise SystemExit("Run `python3 launch.py --test` once first. It fetches SmolLM2.")
     with _home(assets.ASSETS / "benchmarks"), open_shelf() as shelf:
         return obtain(ModelChoice(name, engine), shelf, lambda _: None, CancelToken(), offline=True)
+
+
+def median_text(values: Sequence[float], digits: int) -> str:
+    resample = random.Random(0).choices
+    medians = sorted(statistics.median(resample(values, k=len(values))) for _ in range(1000))
+    middle, low, high = statistics.median(values), medians[25], medians[-26]
+    return f"{middle:.{digits}f} (95% interval {low:.{digits}f} to {high:.{digits}f})"
 
 
 @contextlib.contextmanager

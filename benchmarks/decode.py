@@ -6,8 +6,6 @@ turns. Ours is `run`'s own code from the request to the printed text, engine pro
 
 import contextlib
 import json
-import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,7 +17,7 @@ from backends.cancel import CancelToken
 from backends.events import Completion
 from backends.messages import Message
 from backends.requests import LoadOptions
-from benchmarks.common import SMOLLM, prepared
+from benchmarks.common import SMOLLM, median_text, prepared
 from desktop.cli.output import ReplyPrinter
 from desktop.conversation import ReplyWriter, make_request
 from desktop.host import Host, LoadedModel
@@ -44,13 +42,6 @@ def _bare(process: subprocess.Popen[str], reply: Completion) -> float:
     return float(cast(IO[str], process.stdout).readline())
 
 
-def _summary(values: list[float], digits: int) -> str:
-    resample = random.Random(0).choices
-    medians = sorted(statistics.median(resample(values, k=len(values))) for _ in range(1000))
-    middle, low, high = statistics.median(values), medians[25], medians[-26]
-    return f"{middle:.{digits}f} (95% interval {low:.{digits}f} to {high:.{digits}f})"
-
-
 @click.command()
 @click.argument("model", default=SMOLLM)
 @click.option("--rounds", default=150)
@@ -73,9 +64,9 @@ def main(model: str, rounds: int, tokens: int) -> None:
                 bare.append(_bare(loop, reply))
     host.unload()
     print(f"{loaded.info.device_name}, {loaded.info.threads} threads, {len(ours)} pairs")
-    print(f"bare loop     {_summary(bare, 1)} tokens/s")
-    print(f"homespun run  {_summary(ours, 1)} tokens/s")
-    print(f"ratio         {_summary([a / b for a, b in zip(ours, bare, strict=True)], 3)}")
+    print(f"bare loop     {median_text(bare, 1)} tokens/s")
+    print(f"homespun run  {median_text(ours, 1)} tokens/s")
+    print(f"ratio         {median_text([a / b for a, b in zip(ours, bare, strict=True)], 3)}")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ found = Analysis(
     excludes=contents.modules_left_out(),
 )
 binaries = [item for item in found.binaries if contents.is_wanted(item, recipe)]
+binaries = contents.without_second_copies(binaries, recipe)
 data = [item for item in found.datas if contents.is_wanted(item, recipe)]
 
 made = {

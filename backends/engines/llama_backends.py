@@ -77,7 +77,8 @@ def _start(kind: str) -> str | None:
         try:
             ctypes.CDLL(str(library))
         except OSError as error:
-            return f"{driver} is missing or too old ({error})"
+            # PyInstaller wraps the loader's own words in its advice to developers.
+            return f"{driver} is missing or too old ({error.__cause__ or error})"
         _load(library)
     if not any(device.kind == kind for _, device in _devices()):
         return f"{driver} is missing or too old, or finds no GPU that it can use"

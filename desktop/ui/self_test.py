@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import os
 import pkgutil
+import shutil
 import sys
 import tempfile
 import time
@@ -75,14 +76,15 @@ def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
 @contextlib.contextmanager
 def _scratch_home() -> Iterator[None]:
     before, hook = dict(os.environ), sys.excepthook
-    with tempfile.TemporaryDirectory(prefix="homespun-", ignore_cleanup_errors=True) as home:
-        os.environ |= {"HOMESPUN_HOME": home, "HF_HUB_OFFLINE": "1"}
-        try:
-            yield
-        finally:
-            sys.excepthook = hook
-            os.environ.clear()
-            os.environ |= before
+    home = tempfile.mkdtemp(prefix="homespun-")
+    os.environ |= {"HOMESPUN_HOME": home, "HF_HUB_OFFLINE": "1"}
+    try:
+        yield
+    finally:
+        sys.excepthook = hook
+        os.environ.clear()
+        os.environ |= before
+        shutil.rmtree(home, ignore_errors=True)  # Windows may still hold a file
 
 
 def _expect(condition: object, problem: str) -> None:

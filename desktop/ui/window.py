@@ -170,6 +170,7 @@ class MainWindow(QMainWindow):
             QTimer.singleShot(0, self, self._finish_starting)
 
     def _finish_starting(self) -> None:
+        log.note(f"The window has painted, on {QGuiApplication.platformName()}.")
         importlib.import_module("desktop.ui.text.markdown_rows")  # or the first reply would wait
         self.chat.refresh()
 

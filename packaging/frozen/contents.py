@@ -11,6 +11,7 @@ from installer.target import Recipe
 
 Item = tuple[str, str, str]  # PyInstaller's: where it goes, where it is, and its kind
 
+_ENGINE_FOLDER = "llama_cpp/lib"
 DATA_OF = ("desktop", "latex2mathml", "ziafont", "ziamath")
 # MLX's tokenizer library needs these. Otherwise they come in through paths that are never taken.
 _FOR_MLX_ONLY = ["fsspec", "hf_xet", "requests", "urllib3", "huggingface_hub.inference._mcp"]
@@ -56,7 +57,18 @@ def modules_left_out() -> list[str]:
 
 
 def engine_libraries(recipe: Recipe) -> list[tuple[str, str]]:
-    return [(str(file), "llama_cpp/lib") for file in sorted(Path(recipe.libraries).iterdir())]
+    return [(str(file), _ENGINE_FOLDER) for file in sorted(Path(recipe.libraries).iterdir())]
+
+
+def without_second_copies(binaries: list[Item], recipe: Recipe) -> list[Item]:
+    """PyInstaller puts whatever an engine library needs at the top as well."""
+    kept = []
+    for place, source, kind in binaries:
+        if not (Path(recipe.libraries) / place).is_file():
+            kept.append((place, source, kind))
+        elif recipe.target.system != "windows":
+            kept.append((place, f"{_ENGINE_FOLDER}/{place}", "SYMLINK"))
+    return kept
 
 
 def is_wanted(item: Item, recipe: Recipe) -> bool:

@@ -55,12 +55,13 @@ def source_folder(python: Path) -> Path:
 
 def libraries(target: Target, python: Path) -> Path:
     """The folder of built libraries. It is kept until the recipe changes."""
-    recipe = repr((target, cmake_options(target), toolkits.VULKAN_PACKAGES, toolkits.CUDA_PACKAGES))
+    compilers = toolkits.VULKAN_PACKAGES + toolkits.CUDA_PACKAGES * target.nvidia
+    recipe = repr((target, cmake_options(target), compilers))
     key = f"{llama_build.VERSION}-{hashlib.sha256(recipe.encode()).hexdigest()[:10]}"
     folder = cache_folder() / f"engine-{key}"
     if not folder.exists():
         tree = configure(target, python, cache_folder() / f"cmake-{key}")
-        how_long = "some hours" if target.nvidia else "20 to 40 minutes"
+        how_long = "some hours" if target.nvidia else "15 to 30 minutes"
         say(f"Building llama.cpp for {', '.join(target.backends)}. It takes {how_long}, once.")
         run_step(
             [_tool(python, "cmake"), "--build", tree, "--parallel", str(llama_build.job_count())],

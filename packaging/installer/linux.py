@@ -31,7 +31,7 @@ _PACKAGES = {
     r"liblzma": "liblzma5",
     r"libexpat": "libexpat1",
     r"libuuid": "libuuid1",
-    r"libbrotlidec": "libbrotli1",
+    r"libbrotli(dec|common)": "libbrotli1",
     r"libg(lib|thread|object|io)-2\.0": "libglib2.0-0t64 | libglib2.0-0",
     r"libdbus-1": "libdbus-1-3",
     r"libgssapi_krb5": "libgssapi-krb5-2",

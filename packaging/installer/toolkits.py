@@ -20,7 +20,12 @@ VULKAN_PACKAGES = (
     "libvulkan-loader=1.4.341.0",
     "spirv-headers=1.4.350.0",
 )
-CUDA_PACKAGES = ("cuda-version=13.0", "cuda-nvcc-impl=13.0.88", "libcublas-dev=13.1.0.3")
+CUDA_PACKAGES = (
+    "cuda-version=13.0",
+    "cuda-nvcc-impl=13.0.88",
+    "cuda-driver-dev=13.0.96",
+    "libcublas-dev=13.1.0.3",
+)
 
 
 def build_environment(target: Target) -> dict[str, str]:

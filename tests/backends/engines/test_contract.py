@@ -1,5 +1,6 @@
 """One suite for every engine. A stale or mixed-up cache answers with another chat's code."""
 
+import os
 import random
 
 import pytest
@@ -17,6 +18,7 @@ MODELS = {
     ("mlx", "hybrid"): HYBRID,
     ("mlx", "window"): WINDOW,
 }
+DEVICE = os.environ.get("HOMESPUN_TEST_DEVICE")  # so that falling back to the CPU cannot pass
 WILD = Sampling(temperature=5, top_p=1, min_p=0)
 FILLER = "apple river stone cloud otter lamp green paper seven house "
 
@@ -30,7 +32,15 @@ FILLER = "apple river stone cloud otter lamp green paper seven house "
 def load(request, dummy):
     engine, model = request.param
     path = MODELS.get(request.param) or dummy(trims=model == "trims")
-    return lambda **options: Rig(path, engine, **options)
+
+    def loaded(**options):
+        if not DEVICE or engine == "dummy":
+            return Rig(path, engine, **options)
+        rig = Rig(path, engine, device=DEVICE, **options)
+        assert rig.scheduler.info.device == DEVICE
+        return rig
+
+    return loaded
 
 
 @pytest.fixture
