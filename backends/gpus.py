@@ -55,7 +55,9 @@ def _ask(kind: str) -> list[Gpu]:
     def listen(helper: subprocess.Popen[bytes]) -> None:
         # Not to the end: a program that the driver starts can keep the pipe open.
         with helper:
-            answers.put(next((line for line in helper.stdout or () if line[:2] in (b"[{", b"[]")), b"[]"))
+            answers.put(
+                next((line for line in helper.stdout or () if line[:2] in (b"[{", b"[]")), b"[]")
+            )
 
     try:
         helper = spawn("backends.gpus", kind, stderr=subprocess.DEVNULL)

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, Qt, QTimer
+from PySide6.QtCore import QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import (
     QCloseEvent,
     QDragEnterEvent,
@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from desktop.ui.settings.page import SettingsPage
 
 _NARROW_WIDTH = 1120
+_FRAME_ROOM = QSize(24, 64)  # for the title bar and borders, whose size is not known yet
 _FIRST_CHORES_MS, _LATER_CHORES_MS = 5000, 3_600_000
 
 
@@ -117,6 +118,7 @@ class MainWindow(QMainWindow):
         self.manager.list_requested.connect(self.show_installed)
         self.manager.downloads.changed.connect(self._count_downloads)
         self.models.changed.connect(self._show_thinking)
+        self.models.preparing.connect(self._invite_first_message)
         self.organiser.deleted.connect(self._leave_chat)
         self.organiser.restored.connect(self.chat.open)
         self.organiser.transfers.changed.connect(self.chat.refresh)
@@ -155,7 +157,7 @@ class MainWindow(QMainWindow):
 
     def _restore(self) -> None:
         if not self.restoreGeometry(self.settings.get(settings.GEOMETRY)):
-            room = self.screen().availableSize()
+            room = self.screen().availableSize() - _FRAME_ROOM
             self.resize(min(1360, room.width()), min(860, room.height()))
         self.sidebar.setHidden(not self.settings.get(settings.SHOW_CHATS))
         self.sampling.setHidden(not self.settings.get(settings.SHOW_SAMPLING))
@@ -186,6 +188,10 @@ class MainWindow(QMainWindow):
     def new_chat(self) -> None:
         self.chat.open(None)
         self.chat.composer.setFocus()
+
+    def _invite_first_message(self) -> None:
+        if self.welcome.isVisible():  # the button that had the focus is about to go
+            self.chat.composer.setFocus()
 
     def _leave_chat(self, chat_id: str) -> None:
         self.replies.stop(chat_id)

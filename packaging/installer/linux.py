@@ -56,7 +56,12 @@ _OPTIONAL = re.compile(r"libqgtk3|readline")
 def require_tools() -> None:
     if not shutil.which("dpkg-deb"):
         raise SetupError("The Linux downloads are built on Debian or Ubuntu. Use one of those.")
-    needs = {"readelf": "binutils", "xvfb-run": "xvfb xauth", "xz": "xz-utils"}
+    needs = {
+        "readelf": "binutils",
+        "patchelf": "patchelf",
+        "xvfb-run": "xvfb xauth",
+        "xz": "xz-utils",
+    }
     system.require(
         system.WINDOW + [system.program(name, package) for name, package in needs.items()]
     )
@@ -71,6 +76,7 @@ def finish_app(recipe: Recipe) -> None:
     # Not the wheels' libraries: some have been patched in a way that `strip` breaks.
     for file in [*inside.glob("libpython*"), *inside.glob("**/lib-dynload/*.so")]:
         run_step(["strip", "--strip-unneeded", file], f"Could not strip {file}.")
+        run_step(["patchelf", "--remove-rpath", file], f"Could not take our folders out of {file}.")
     requirements(recipe.target.app)
 
 
@@ -80,8 +86,8 @@ def requirements(app: Path) -> list[str]:
     packages, glibc = {"ca-certificates"}, [(2, 17)]
     for file, listing in _programs_in(app):
         for folders in re.findall(r"\((?:RUNPATH|RPATH)\).*\[(.*)\]", listing):
-            if not all(folder.startswith(("$ORIGIN", "/")) for folder in folders.split(":")):
-                raise SetupError(f"{file} would load libraries from the current folder.")
+            if not all(folder.startswith("$ORIGIN") for folder in folders.split(":")):
+                raise SetupError(f"{file} would look for libraries outside the app: [{folders}].")
         glibc += [(2, int(minor)) for minor in re.findall(r"Name: GLIBC_2\.(\d+)", listing)]
         if not _OPTIONAL.search(file.name):
             needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", listing)) - inside

@@ -76,7 +76,7 @@ def test_the_archive_joins_the_menu_from_any_folder_and_leaves_it(recipe, tmp_pa
 @on_debian
 @pytest.mark.parametrize(
     ("flags", "said"),
-    [(["-Wl,-rpath,/opt:"], "from the current folder"), (["-l:libanl.so.1"], "needs libanl.so.1")],
+    [(["-Wl,-rpath,$ORIGIN:"], "outside the app"), (["-l:libanl.so.1"], "needs libanl.so.1")],
 )
 def test_a_library_that_would_not_be_found_safely_fails_the_build(recipe, flags, said):
     library = recipe.target.app / "_internal/libnew.so"
