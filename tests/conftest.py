@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sys
 from contextlib import closing
 
 import pytest
@@ -31,6 +32,8 @@ _SETTINGS = (
     "LLAMA_CACHE",
 )
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+if sys.platform == "win32":  # where that platform finds no fonts by itself
+    os.environ["QT_QPA_FONTDIR"] = os.environ["WINDIR"] + "/Fonts"
 settings.register_profile(
     "seeded",
     derandomize=True,

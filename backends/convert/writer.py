@@ -1,5 +1,6 @@
 """Writes the GGUF file. The caller owns the target's folder, and cleans up after a failure."""
 
+import contextlib
 import ctypes
 import math
 import os
@@ -91,11 +92,14 @@ def _quantise(source: Path, target: Path, quantisation: str) -> None:
     params.ftype = FILE_TYPES[quantisation]
     params.nthread = hardware.thread_count()
     params.max_buf_size = _QUANTISER_BUFFER_BYTES
-    paths = os.fsencode(source), os.fsencode(target)
-    if llama_cpp.llama_model_quantize(*paths, ctypes.byref(params)):
+    # On Windows the quantiser can write only to a path in the legacy code page.
+    with contextlib.chdir(target.parent):
+        failed = llama_cpp.llama_model_quantize(os.fsencode(source), b"out", ctypes.byref(params))
+    if failed:
         raise HomespunError(
             "engine",
             f"llama.cpp could not quantise this model to {quantisation}.",
             "Check that the disk has room, or use Q8_0.",
             "\n".join(llama_library.errors),
         )
+    target.with_name("out").replace(target)

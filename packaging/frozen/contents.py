@@ -28,6 +28,7 @@ _QT_PLUGINS = re.compile(
 _QT_UNUSED = re.compile(
     r"translations/|opengl32sw|Qt6?(Qml|Quick|VirtualKeyboard|Pdf|Egl|OpenGL|WlShell)"
 )
+_PART_OF_WINDOWS = re.compile(r"(nvcuda|vulkan-1|ucrtbase)\.dll|api-ms-win-", re.IGNORECASE)
 
 
 def has_mlx() -> bool:
@@ -72,15 +73,14 @@ def without_second_copies(binaries: list[Item], recipe: Recipe) -> list[Item]:
 
 
 def is_wanted(item: Item, recipe: Recipe) -> bool:
-    place, source, kind = item
+    place, source, _ = item
     place = PurePath(place).as_posix()
     if "PySide6" in f"{place} {source}":
         _, is_plugin, plugin = place.partition("/plugins/")
         return bool(_QT_PLUGINS.match(plugin) if is_plugin else not _QT_UNUSED.search(place))
     if recipe.target.system == "linux" and is_from_the_system(item, recipe):
         return linux.is_carried(place)
-    # A driver's own library has to match the driver.
-    return kind != "BINARY" or PurePath(place).name.lower() not in ("nvcuda.dll", "vulkan-1.dll")
+    return not _PART_OF_WINDOWS.match(place)
 
 
 def is_from_the_system(item: Item, recipe: Recipe) -> bool:
