@@ -13,10 +13,12 @@ from typing import IO, TYPE_CHECKING
 from backends import wire
 from backends.events import Event, Failed, Finished, Listener
 from backends.failure import HomespunError, failure_from
-from backends.requests import Calibrate, Cancel, Convert, Generate, Load, Probe, Request
+from backends.requests import Calibrate, Cancel, Convert, Generate, Load, Probe, Request, SaveCaches
 
 if TYPE_CHECKING:
     from backends.runtime.scheduler import Scheduler
+
+_QUIET_S = 0.5  # without a request, before a cache is saved
 
 
 class Child:
@@ -33,7 +35,13 @@ class Child:
             if self._scheduler and self._scheduler.busy and self._inbox.empty():
                 self._scheduler.step()
                 continue
-            request_id, request = self._inbox.get()
+            chores = self._scheduler if self._scheduler and self._scheduler.has_chores else None
+            try:
+                request_id, request = self._inbox.get(timeout=_QUIET_S if chores else None)
+            except queue.Empty:
+                if chores:
+                    chores.do_chore()
+                continue
             emit = partial(self._emit, request_id)
             try:
                 self._handle(request, emit, self._stop_flags[request_id])
@@ -47,11 +55,14 @@ class Child:
 
         match request:
             case Load():
-                self._scheduler = Scheduler(engines.load(request, emit), emit)
+                self._scheduler = Scheduler(request, emit)
                 gc.freeze()  # or each full collection walks the libraries, mid-reply
                 emit(Finished(self._scheduler.info))
             case Generate() if self._scheduler:
                 self._scheduler.submit(request, emit, stop)
+            case SaveCaches() if self._scheduler:
+                self._scheduler.save_caches()
+                emit(Finished())
             case Convert():
                 from backends.convert.writer import convert
 

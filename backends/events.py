@@ -62,6 +62,9 @@ class ModelInfo(msgspec.Struct, frozen=True, tag=True):
     stand_in_template: TemplateName | None
     gpu_bytes: int  # as planned
     unplanned_bytes: int | None  # held beyond the plan, where the process's size shows that
+    prompt_threads: int
+    batch: int
+    end_tokens: list[int]
 
 
 class Candidates(msgspec.Struct, frozen=True):
@@ -101,6 +104,8 @@ class Completion(msgspec.Struct, frozen=True, tag=True):
     pieces: dict[int, str] = {}
     trace: Trace | None = None
     closest_call: Candidates | None = None  # where the model was least sure
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0
 
 
 class Device(msgspec.Struct, frozen=True):

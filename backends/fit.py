@@ -11,7 +11,8 @@ from backends.hardware import Memory
 from backends.requests import CacheType, LoadOptions
 from backends.units import size_text
 
-SLOTS = 3  # one for each priority
+SLOTS = 4
+LONGEST_DRAFT = 15
 BATCH = 512
 CPU_BATCH = 128  # larger ones read no faster there, and their operations outlast Stop
 LARGEST_AUTOMATIC_CONTEXT = 32768  # beyond this, reading a chat takes minutes on most computers
@@ -19,6 +20,7 @@ COMFORTABLE_CONTEXT = 8192  # worth keeping even if some layers then leave the G
 SMALLEST_AUTOMATIC_CONTEXT = 2048
 PROCESS_BYTES = 60_000_000  # Python and the engine's libraries, as measured on Linux
 _BYTES_PER_WORD = 450  # the tokenizer's tables, for each token of the vocabulary
+_USUAL_HEAD_WIDTH = 64
 _GPU_RESERVE = 600 << 20  # for the driver's own allocations and the desktop
 _SYSTEM_RESERVE = 200 << 20
 _LARGEST_CHECKPOINT_BUDGET = 2 << 30
@@ -48,6 +50,8 @@ class Plan:
     experts_on_cpu: bool
     usage: Usage
     system_bytes: int
+    batch: int = BATCH
+    cache_type: CacheType | None = None
     fit: Fit = "fits"  # tight: more than is free now, but no more than the computer has
     checkpoint_bytes: int = 0
     warnings: tuple[str, ...] = ()
@@ -78,7 +82,19 @@ def best_plan(
     process_bytes: int = PROCESS_BYTES,
 ) -> Plan:
     """The best plan that fits, else the smallest."""
-    planner = _Planner(facts, gpus, options, process_bytes)
+    plan = _largest_plan(_Planner(facts, gpus, options, process_bytes), memory)
+    cramped = plan.context < min(COMFORTABLE_CONTEXT, facts.trained_context)
+    if cramped and not (options.context or options.cache_type or options.flash_attention is False):
+        # Eight bits lose next to nothing, and far less than forgetting half of the chat.
+        thrifty = LoadOptions(cache_type="q8_0").over(options)
+        other = _largest_plan(_Planner(facts, gpus, thrifty, process_bytes), memory)
+        if other.context > plan.context:
+            return other
+    return plan
+
+
+def _largest_plan(planner: "_Planner", memory: Memory) -> Plan:
+    facts, gpus, options = planner.facts, planner.gpus, planner.options
     contexts = [options.context] if options.context else list(_automatic_contexts(facts))
     free = memory.available - _SYSTEM_RESERVE
     for size, slots in [*((size, SLOTS) for size in contexts), (contexts[-1], 1)]:
@@ -144,13 +160,15 @@ class _Planner:
         return any(gpu.shared for gpu in self.gpus)
 
     def _placed(self, context: int, slots: int, experts_on_cpu: bool) -> Plan:
-        facts, batch = self.facts, BATCH if self.gpus else CPU_BATCH
+        facts, batch = self.facts, self.options.batch or (BATCH if self.gpus else CPU_BATCH)
         caches = [
             cache_bytes([layer], context, slots, batch, self.options.cache_type)
             for layer in facts.layers
         ]
         # A batch's activations and attention mask, and a row of logits for each slot.
         scratch = batch * (56 * facts.width + 6 * context) + 8 * slots * facts.vocabulary_size
+        if self.options.flash_attention is False:  # every head's scores are then written out
+            scratch += 4 * batch * context * (facts.width // _USUAL_HEAD_WIDTH)
         # In the order in which llama.cpp moves them: the output layer, then from the last.
         costs = [facts.other_bytes - facts.lookup_bytes] + [
             layer.weight_bytes - layer.expert_bytes * experts_on_cpu + cache
@@ -161,7 +179,9 @@ class _Planner:
         working = scratch + self.process_bytes + _BYTES_PER_WORD * facts.vocabulary_size
         usage = Usage(facts.weight_bytes, sum(caches), working, on_gpu)
         system = usage.total - (0 if self._shared else on_gpu)
-        return Plan(context, slots, count, experts_on_cpu, usage, system)
+        return Plan(
+            context, slots, count, experts_on_cpu, usage, system, batch, self.options.cache_type
+        )
 
     def _gpu_layers(self, costs: list[int], scratch: int) -> int:
         if not self.gpus:

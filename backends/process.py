@@ -20,6 +20,8 @@ from backends.requests import Cancel, Generate, Request
 
 CANCEL_GRACE_S = 10.0  # an engine that is silent this long after Stop is stuck, and is killed
 _LOG_LINES = 60
+# numpy's own threads have no work here, and spin on the engine's cores when they start.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 
 _CLOSED = Failure("engine", "The model was unloaded.", "Load it again and retry.")
 _LESS_MEMORY = "Close other programs, or use a smaller model or context."
@@ -35,7 +37,7 @@ class EngineProcess:
     """One child process. Any number of threads may call `run` at once."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
-        self._child = spawn("backends.child", environment=environment)
+        self._child = spawn("backends.child", environment={**_ENVIRONMENT, **(environment or {})})
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._inboxes: dict[int, queue.SimpleQueue[Event | Cancel]] = {}
@@ -91,7 +93,8 @@ class EngineProcess:
             match event:
                 case Cancel() if isinstance(request, Generate):
                     self._outbox.put(wire.encode(request_id, event))
-                    patience = CANCEL_GRACE_S
+                    # Reading ahead finishes its chunk, which a slow computer takes its time over.
+                    patience = None if request.reads_ahead else CANCEL_GRACE_S
                 case Cancel():
                     # A half-loaded model is worth nothing, and ending the process is instant.
                     self.close()

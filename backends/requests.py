@@ -15,6 +15,7 @@ TemplateName = Literal["chatml", "llama3", "gemma", "mistral", "plain"]
 
 MAX_CONTEXT = 1 << 24
 MAX_THREADS = 512
+SMALLEST_BATCH, LARGEST_BATCH = 128, 4096
 
 
 class Priority(IntEnum):
@@ -33,10 +34,19 @@ class LoadOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     experts_on_cpu: bool | None = None
     cache_type: CacheType | None = None
     adapter: str | None = None  # a LoRA: a GGUF file for llama.cpp, a folder for MLX
+    draft_model: str | None = None  # a small model with the same vocabulary, by its path
+    prompt_threads: int | None = None
+    batch: int | None = None  # the most prompt tokens in one pass
+    flash_attention: bool | None = None
 
     def over(self, base: "LoadOptions") -> "LoadOptions":
         """`base`, with whatever is set here in its place."""
         return msgspec.structs.replace(base, **msgspec.to_builtins(self))
+
+    def changes_from(self, base: "LoadOptions") -> "LoadOptions | None":
+        before = msgspec.to_builtins(base)
+        changes = {k: v for k, v in msgspec.to_builtins(self).items() if before.get(k) != v}
+        return LoadOptions(**changes) if changes else None
 
 
 class Load(msgspec.Struct, frozen=True, tag=True):
@@ -45,6 +55,14 @@ class Load(msgspec.Struct, frozen=True, tag=True):
     path: str
     engine: EngineName
     options: LoadOptions = LoadOptions()
+
+
+class ChatCache(msgspec.Struct, frozen=True):
+    """Where a chat's cache is kept on disk. The engine never makes the folder, so once the app
+    has removed it, nothing more is written."""
+
+    folder: str
+    budget: int  # bytes, for this folder and those beside it together
 
 
 class Generate(msgspec.Struct, frozen=True, tag=True):
@@ -62,6 +80,16 @@ class Generate(msgspec.Struct, frozen=True, tag=True):
     with_odds: bool = False  # costs a pass over the vocabulary for each token
     # How the reply begins: tokens that this model drew before, or text. It is streamed again first.
     start: list[int] | Message | None = None
+    cache: ChatCache | None = None
+    # Only read the prompt, whose last message is still being typed. Any other request ends it.
+    reads_ahead: bool = False
+    speculates: bool = True
+    # Timings must not shape the steps, because another shape can round differently.
+    repeatable: bool = False
+
+
+class SaveCaches(msgspec.Struct, frozen=True, tag=True):
+    """Ends once every chat's cache is on disk."""
 
 
 class Convert(msgspec.Struct, frozen=True, tag=True):
@@ -101,4 +129,4 @@ class Cancel(msgspec.Struct, frozen=True, tag=True):
     """Stop the request that was sent under the same id."""
 
 
-Request = Load | Generate | Convert | Probe | Calibrate | Cancel
+Request = Load | Generate | SaveCaches | Convert | Probe | Calibrate | Cancel

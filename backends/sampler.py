@@ -44,6 +44,12 @@ class SamplerState:
         digest = hashlib.blake2b(b"%x:%x" % (self.seed, self.position), digest_size=3).digest()
         return int.from_bytes(digest) / (1 << _UNIFORM_BITS)
 
+    def copy(self) -> "SamplerState":
+        twin = SamplerState(self.sampling, self.seed, ())
+        twin.position = self.position
+        twin.recall(list(self._recent), self._uses)
+        return twin
+
     def history(self) -> tuple[set[int], dict[int, int]]:
         """The recent tokens and the reply's counts, whether or not a penalty is on."""
         return set(self._recent), dict(self._uses)

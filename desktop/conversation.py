@@ -14,10 +14,13 @@ from backends.failure import Cancelled, HomespunError, failure_from
 from backends.messages import Message
 from backends.requests import Generate, TemplateName
 from backends.sampling import KNOBS, Sampling
+from desktop import chat_caches
 from desktop.host import LoadedModel
 from desktop.models import catalogue
+from desktop.models.settings import CACHE_LIMIT_GB, SPECULATE
 from desktop.store.chats import Chats
-from desktop.store.records import ReplyDetails, ReplyOptions
+from desktop.store.records import ReplyDetails, ReplyOptions, SavedMessage
+from desktop.store.settings import Settings
 
 _SAVE_INTERVAL_S = 0.5
 EMPTY_REPLY = Message.of("assistant", "")
@@ -52,7 +55,15 @@ def make_request(
         stop=options.stop,
         think=think if loaded.info.can_think else None,
         template=template,
+        repeatable=options.seed is not None or sampling.temperature == 0,
     )
+
+
+def with_shortcuts(request: Generate, stored: Settings, chat_id: str | None) -> Generate:
+    """With speculation and the chat's cache on disk, unless the person has turned them off."""
+    cache = chat_caches.cache_for(chat_id, stored.get(CACHE_LIMIT_GB)) if chat_id else None
+    speculates = request.speculates and stored.get(SPECULATE)
+    return msgspec.structs.replace(request, cache=cache, speculates=speculates)
 
 
 def history(chats: Chats, chat_id: str, reply_id: str) -> list[Message]:
@@ -61,8 +72,12 @@ def history(chats: Chats, chat_id: str, reply_id: str) -> list[Message]:
     path = chats.tree(chat_id).path_to(reply_id)
     if chat is None or not path:
         raise Cancelled  # deleted while it waited
-    system = [Message.of("system", chat.system_prompt)] if chat.system_prompt.strip() else []
-    return system + [EMPTY_REPLY if s.damaged else s.message for s in chats.messages(path[:-1])]
+    return as_the_model_sees(chat.system_prompt, chats.messages(path[:-1]))
+
+
+def as_the_model_sees(system_prompt: str, saved: Sequence[SavedMessage]) -> list[Message]:
+    system = [Message.of("system", system_prompt)] if system_prompt.strip() else []
+    return system + [EMPTY_REPLY if each.damaged else each.message for each in saved]
 
 
 @dataclass(frozen=True)

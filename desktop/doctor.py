@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
-from backends import hardware
+from backends import cores, hardware
 from backends.cancel import CancelToken
 from backends.events import Device
 from backends.failure import HomespunError
@@ -74,7 +74,7 @@ def diagnose() -> Diagnosis:
         system=platform.platform(),
         python=platform.python_version(),
         processor=hardware.processor_name(),
-        threads=hardware.thread_count(),
+        threads=cores.thread_count(),
         memory_total=memory.total,
         memory_available=memory.available,
         gpus=found.result(),

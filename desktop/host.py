@@ -1,5 +1,6 @@
 """Keeps one model loaded in an engine process, and falls back when the GPU takes it down."""
 
+import contextlib
 import threading
 import time
 from dataclasses import dataclass
@@ -19,12 +20,13 @@ from backends.events import (
     Result,
     TryingGpu,
 )
-from backends.failure import HomespunError
+from backends.failure import Cancelled, HomespunError
 from backends.process import EngineProcess
-from backends.requests import Generate, Load, LoadOptions, Probe, Request
+from backends.requests import Generate, Load, LoadOptions, Probe, Request, SaveCaches
 from desktop import log
 from desktop.models.model import Model
 
+_SAVING_PATIENCE_S = 3
 # Keeps a driver that crashed from being started at all.
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": "", "GGML_DISABLE_VULKAN": "1"}
 
@@ -65,7 +67,8 @@ def probe(request: Probe, cancel: CancelToken) -> EngineReport:
 
 
 class Host:
-    """`load` blocks, so the window calls it from a worker thread. `unload` is quick."""
+    """`load` blocks, so the window calls it from a worker thread. `unload` waits only
+    for the chats' caches to be written, and not for long."""
 
     def __init__(self) -> None:
         self._loading = threading.Lock()
@@ -99,8 +102,17 @@ class Host:
         self.unload()
 
     def unload(self) -> None:
-        if process := self._process:
-            process.close()
+        if not (process := self._process):
+            return
+        if self._loaded and self._loaded.process is process and process.alive:
+            patience = CancelToken()
+            timer = threading.Timer(_SAVING_PATIENCE_S, patience.cancel)
+            timer.daemon = True
+            timer.start()
+            with contextlib.suppress(HomespunError, Cancelled):
+                process.run(SaveCaches(), lambda _: None, patience)
+            timer.cancel()
+        process.close()
 
     def _load_with_fallback(
         self, model: Model, options: LoadOptions, listener: Listener, cancel: CancelToken

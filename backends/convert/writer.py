@@ -10,7 +10,7 @@ import llama_cpp
 import numpy as np
 from gguf import GGML_QUANT_VERSION, GGUFWriter
 
-from backends import hardware
+from backends import cores
 from backends.convert.hyperparameters import add_hyperparameters, rope_divisors
 from backends.convert.tensors import Conversion, plan_tensors
 from backends.convert.tokenizer import add_tokenizer, check_tokenizer
@@ -90,7 +90,7 @@ def _describe(
 def _quantise(source: Path, target: Path, quantisation: str) -> None:
     params = llama_cpp.llama_model_quantize_default_params()
     params.ftype = FILE_TYPES[quantisation]
-    params.nthread = hardware.thread_count()
+    params.nthread = cores.thread_count()
     params.max_buf_size = _QUANTISER_BUFFER_BYTES
     # On Windows the quantiser can write only to a path in the legacy code page.
     with contextlib.chdir(target.parent):

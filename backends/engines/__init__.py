@@ -26,7 +26,15 @@ _INSTALLED_REMEDIES = {
 
 
 def load(request: Load, emit: Listener) -> Engine:
-    engine: Engine = _import(request.engine).load(request, emit)
+    module, options = _import(request.engine), request.options
+    try:
+        engine: Engine = module.load(request, emit)
+    except HomespunError as error:
+        if options.cache_type or "cache type" not in error.failure.message:
+            raise
+        # The plan chose a smaller cache, which this model's shape does not allow.
+        plain = LoadOptions(cache_type="f16").over(options)
+        engine = module.load(Load(request.path, request.engine, plain), emit)
     return engine
 
 

@@ -4,7 +4,7 @@ All calls come from one thread.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from backends.failure import HomespunError
 from backends.fit import Plan
 from backends.requests import EngineName
 from backends.sampler import SamplerState
+
+Buffer = bytes | memoryview
 
 
 def unusable_adapter(path: Path, details: str) -> HomespunError:
@@ -45,8 +47,9 @@ class Vocabulary(ABC):
 
 class Feed(NamedTuple):
     slot: int
-    token: int
+    tokens: Sequence[int]  # mostly one
     sampler: SamplerState
+    draft: Sequence[int] = ()  # guesses at what follows
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +66,7 @@ class Placement:
     device: str = "cpu"
     device_name: str = ""
     threads: int = 1
+    prompt_threads: int = 1
 
 
 class Engine(ABC):
@@ -72,6 +76,9 @@ class Engine(ABC):
     placement: Placement
     vocabulary: Vocabulary
     needs_checkpoints: bool
+    trims_drafts: bool  # else a wrong guess is taken back through a checkpoint
+    interruptible = False  # whether `read` heeds `stopped` in the middle of a pass
+    state_format: str  # saved state suits only an engine with the same
     unplanned_bytes: int | None = None
     chunk_range: tuple[int, int]  # the fewest and the most prompt tokens worth one `read`
 
@@ -80,16 +87,19 @@ class Engine(ABC):
         """Append tokens to a slot. False if `stopped` broke it off; the caller then rewinds."""
 
     @abstractmethod
-    def step(self, feeds: Sequence[Feed]) -> list[int]:
-        """Append one token to each slot, and draw the next (or `BAD_LOGITS`) for each.
+    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+        """Append each feed's tokens and its draft, and give its draws (or `BAD_LOGITS`).
 
-        An engine may run ahead and append the drawn token too. The next call for that slot
-        must therefore feed the drawn token, or be `rewind`.
+        The first draw follows the tokens, and each other follows one more of the draft. A draw
+        uses the sampler as it is when asked for, and must be taken before the next call.
+
+        With no draft, an engine may run ahead and append the drawn token too. The next call for
+        that slot must therefore feed the drawn token, or be `rewind` or `checkpoint`.
         """
 
     @abstractmethod
     def checkpoint(self, slot: int) -> Checkpoint:
-        """Copy what `rewind` needs to come back here. Called only after `read`."""
+        """Copy what `rewind` needs to come back here."""
 
     @abstractmethod
     def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
@@ -97,6 +107,14 @@ class Engine(ABC):
 
         That is `length` or all that the slot holds, else the checkpoint's length, else 0.
         """
+
+    @abstractmethod
+    def export(self, slot: int, checkpoints: Sequence[Checkpoint]) -> list[Buffer]:
+        """Copies of a slot's whole cache and of each checkpoint, for any thread to write out."""
+
+    @abstractmethod
+    def restore(self, slot: int, parts: Sequence[tuple[int, Buffer]]) -> list[Checkpoint] | None:
+        """Fill an empty slot from `export`'s parts, each with its length. None if it refuses."""
 
     @abstractmethod
     def close(self) -> None:

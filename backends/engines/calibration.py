@@ -91,6 +91,6 @@ def _step_seconds(engine: Engine, clutter: NDArray[np.uint8] | None = None) -> f
         if clutter is not None:
             clutter[::64].max()
         began = time.perf_counter()
-        (token,) = engine.step([Feed(0, token, state)])
+        ((token,),) = engine.step([Feed(0, [token], state)])
         times.append(time.perf_counter() - began)
     return statistics.median(times[1:])

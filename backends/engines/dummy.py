@@ -7,20 +7,20 @@ what its cache holds, so a stale cache gives a wrong answer here as it would on 
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from backends.engines.base import Checkpoint, Engine, Feed, Placement, Vocabulary
+from backends.engines.base import Buffer, Checkpoint, Engine, Feed, Placement, Vocabulary
 from backends.engines.placement import load_with_fallback
 from backends.events import Device, EngineReport, Listener, TryingGpu
 from backends.facts import Layer, ModelFacts
 from backends.failure import HomespunError
 from backends.fit import Plan
 from backends.requests import Load, Probe
-from backends.sampler import sample
+from backends.sampler import SamplerState, sample
 
 _ADDED = ("<|im_start|>", "<|im_end|>", "<s>", "<think>", "</think>")
 _END, _BOS = 257, 258
@@ -95,6 +95,7 @@ class ByteVocabulary(Vocabulary):
 class DummyEngine(Engine):
     name = "dummy"
     chunk_range = (8, 64)
+    state_format = "dummy"
 
     def __init__(
         self, behaviour: Behaviour, facts: ModelFacts, plan: Plan, placement: Placement
@@ -102,6 +103,7 @@ class DummyEngine(Engine):
         self.facts, self.plan, self.placement = facts, plan, placement
         self.vocabulary = ByteVocabulary(behaviour.wants_bos)
         self.needs_checkpoints = not behaviour.trims
+        self.trims_drafts = behaviour.trims
         self._behaviour = behaviour
         self._slots: list[list[int]] = [[] for _ in range(plan.slots)]
 
@@ -114,9 +116,16 @@ class DummyEngine(Engine):
                 return False
         return True
 
-    def step(self, feeds: Sequence[Feed]) -> list[int]:
-        time.sleep(self._behaviour.step_s)
-        return [self._draw(feed) for feed in feeds]
+    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+        time.sleep(self._behaviour.step_s * sum(1 + len(feed.draft) for feed in feeds) / len(feeds))
+        draws: list[Iterator[int]] = []
+        for slot, tokens, sampler, draft in feeds:
+            for token in (*tokens, *draft):
+                self._append(slot, token)
+            held = self._slots[slot]
+            seen = [held[: len(held) - left] for left in range(len(draft), -1, -1)]
+            draws.append(map(self._draw, seen, [sampler] * len(seen)))
+        return draws
 
     def _append(self, slot: int, token: int) -> None:
         self.vocabulary.token_bytes(token)  # raises for an unknown token
@@ -124,20 +133,19 @@ class DummyEngine(Engine):
             raise OverflowError("the shared cache is full")
         self._slots[slot].append(token)
 
-    def _draw(self, feed: Feed) -> int:
-        self._append(feed.slot, feed.token)
-        if feed.sampler.position == self._behaviour.abort_at:
+    def _draw(self, tokens: list[int], sampler: SamplerState) -> int:
+        if sampler.position == self._behaviour.abort_at:
             os.abort()
-        held = b"".join(map(self.vocabulary.token_bytes, self._slots[feed.slot]))
+        held = b"".join(map(self.vocabulary.token_bytes, tokens))
         chat, _, said = held.rpartition(_HEADER)
         reply = self._behaviour.reply
         whole = (_answer(chat.decode(errors="replace")) if reply is None else reply).encode()
-        at = len(said) if chat else feed.sampler.position
+        at = len(said) if chat else sampler.position
         logits = np.zeros(self.vocabulary.size, np.float32)
         logits[whole[at] if at < len(whole) else _END] = 30
-        if feed.sampler.position == self._behaviour.nan_at:
+        if sampler.position == self._behaviour.nan_at:
             logits[0] = np.nan
-        return sample(logits, feed.sampler)
+        return sample(logits, sampler)
 
     def checkpoint(self, slot: int) -> Checkpoint:
         return Checkpoint(len(self._slots[slot]), 100, tuple(self._slots[slot]))
@@ -148,6 +156,13 @@ class DummyEngine(Engine):
         else:
             self._slots[slot] = list(checkpoint.state) if checkpoint else []
         return len(self._slots[slot])
+
+    def export(self, slot: int, checkpoints: Sequence[Checkpoint]) -> list[Buffer]:
+        return [*map(msgspec.json.encode, [self._slots[slot], *(c.state for c in checkpoints)])]
+
+    def restore(self, slot: int, parts: Sequence[tuple[int, Buffer]]) -> list[Checkpoint] | None:
+        self._slots[slot], *states = (msgspec.json.decode(data) for _, data in parts)
+        return [Checkpoint(len(state), 100, state) for state in states]
 
     def close(self) -> None:
         self._slots.clear()

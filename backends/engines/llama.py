@@ -2,33 +2,33 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import llama_cpp
 import numpy as np
 
-from backends import hardware
+from backends import cores, hardware
 from backends.engines import llama_backends, llama_library
-from backends.engines.base import Checkpoint, Engine, Feed, Placement, unusable_adapter
+from backends.engines.base import Buffer, Checkpoint, Engine, Feed, Placement, unusable_adapter
 from backends.engines.llama_vocabulary import LlamaVocabulary
 from backends.engines.placement import load_with_fallback
 from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
-from backends.fit import BATCH, CPU_BATCH, Plan
+from backends.fit import LONGEST_DRAFT, Plan
 from backends.gguf_header import shard_names
 from backends.metadata import EXPERT_TENSORS, read_facts
 from backends.requests import Load, Probe
-from backends.sampler import Logits, sample
+from backends.sampler import Logits, SamplerState, sample
 
 _ABORTED = 2
+_WHOLE = 0
 _UNTRIMMABLE_PART = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 _NO_ABORT = llama_cpp.ggml_abort_callback()
-# The CPU is interrupted between operations, so one size serves, and a seed repeats exactly.
-_CPU_CHUNKS = (CPU_BATCH, CPU_BATCH)
-_GPU_CHUNKS = (32, BATCH)
+_FEWEST_ON_CPU, _FEWEST_ON_GPU = 16, 32
+_FLASH_ATTENTION = {None: -1, False: 0, True: 1}
 _CACHE_TYPES = {"q8_0": llama_cpp.GGML_TYPE_Q8_0, "q4_0": llama_cpp.GGML_TYPE_Q4_0}
 
 
@@ -52,13 +52,17 @@ def load(request: Load, emit: Listener) -> Engine:
     if request.options.device != "cpu" and llama_backends.built_for_gpus():
         emit(TryingGpu())
         found = llama_backends.gpus(request.options.device)
-    threads = request.options.threads or hardware.thread_count()
+    options = request.options
+    threads = (
+        options.threads or cores.thread_count(),
+        options.prompt_threads or options.threads or cores.prompt_thread_count(),
+    )
 
     def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
         handles = [handle for handle, device in found if any(device is gpu for gpu in gpus)]
-        placement = Placement("cpu", hardware.processor_name(), threads)
+        placement = Placement("cpu", hardware.processor_name(), *threads)
         if gpus:
-            placement = Placement(gpus[0].kind, " + ".join(gpu.name for gpu in gpus), threads)
+            placement = Placement(gpus[0].kind, " + ".join(gpu.name for gpu in gpus), *threads)
         return LlamaEngine(request, facts, plan, placement, handles, emit)
 
     devices = [device for _, device in found]
@@ -80,7 +84,8 @@ class LlamaEngine(Engine):
     ) -> None:
         self.facts, self.plan, self.placement = facts, plan, placement
         path, self._options = Path(request.path), request.options
-        self.chunk_range = _GPU_CHUNKS if gpu_handles else _CPU_CHUNKS
+        self.chunk_range = (_FEWEST_ON_GPU if gpu_handles else _FEWEST_ON_CPU, plan.batch)
+        self.interruptible = not gpu_handles
         llama_cpp.llama_backend_init()
         self._model = self._open_model(path, gpu_handles, emit)
         self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())
@@ -99,6 +104,9 @@ class LlamaEngine(Engine):
             for test in (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
         )
         self.needs_checkpoints = self._recurrent or self._window > 0
+        self.trims_drafts = not self._recurrent
+        layout = (placement.device, plan.cache_type, plan.slots, self._options.flash_attention)
+        self.state_format = f"llama.cpp {llama_cpp.__version__} {layout}"
         try:
             if self._options.adapter:
                 self._attach_adapter(Path(self._options.adapter))
@@ -143,12 +151,14 @@ class LlamaEngine(Engine):
         params = llama_cpp.llama_context_default_params()
         params.n_ctx = self.plan.context
         params.n_batch = params.n_ubatch = self.chunk_range[1]
-        params.n_seq_max = params.n_outputs_max = self.plan.slots
+        params.n_seq_max = self.plan.slots
+        params.n_outputs_max = max(self.plan.slots, LONGEST_DRAFT + 1)
+        params.flash_attn_type = _FLASH_ATTENTION[self._options.flash_attention]
         params.n_threads = params.n_threads_batch = self.placement.threads
         params.kv_unified = True  # or each slot gets only its share of the context
         params.swa_full = False
         params.no_perf = True
-        if cache_type := _CACHE_TYPES.get(self._options.cache_type or ""):
+        if cache_type := _CACHE_TYPES.get(self.plan.cache_type or ""):
             params.type_k = params.type_v = cache_type
         return params
 
@@ -173,18 +183,31 @@ class LlamaEngine(Engine):
         # Armed only here: it calls into Python once for every operation.
         abort = llama_cpp.ggml_abort_callback(lambda _: stopped())
         llama_cpp.llama_set_abort_callback(self._context, abort, None)
+        self._use_threads(self.placement.prompt_threads)
         try:
             completed = self._process()
             llama_cpp.llama_synchronize(self._context)
         finally:
             llama_cpp.llama_set_abort_callback(self._context, _NO_ABORT, None)
+            self._use_threads(self.placement.threads)
         return completed
 
-    def step(self, feeds: Sequence[Feed]) -> list[int]:
-        for feed in feeds:
-            self._add(feed.slot, feed.token, wants_logits=True)
+    def _use_threads(self, count: int) -> None:
+        llama_cpp.llama_set_n_threads(self._context, count, count)
+
+    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+        draws = []
+        for slot, tokens, sampler, draft in feeds:
+            for token in tokens[:-1]:
+                self._add(slot, token, wants_logits=False)
+            rows = [self._add(slot, token, wants_logits=True) for token in (tokens[-1], *draft)]
+            draws.append(self._draws(rows, sampler))
         self._process()
-        return [sample(self.logits(row), feed.sampler) for row, feed in enumerate(feeds)]
+        return draws
+
+    def _draws(self, rows: list[int], sampler: SamplerState) -> Iterator[int]:
+        for row in rows:
+            yield sample(self.logits(row), sampler)
 
     def logits(self, row: int) -> Logits:
         """A view of the last step's output, valid until the next."""
@@ -196,7 +219,7 @@ class LlamaEngine(Engine):
             logits[self.vocabulary.suppressed] = -np.inf
         return logits
 
-    def _add(self, slot: int, token: int, wants_logits: bool) -> None:
+    def _add(self, slot: int, token: int, wants_logits: bool) -> int:
         row = llama_cpp.llama_batch_ext_add_token(self._batch, slot, token)
         if row < 0:
             llama_cpp.llama_batch_ext_clear(self._batch)
@@ -206,6 +229,7 @@ class LlamaEngine(Engine):
         llama_cpp.llama_batch_ext_set_pos(self._batch, row, self._position)
         if wants_logits:
             llama_cpp.llama_batch_ext_set_output_logits(self._batch, row, True)
+        return int(row)
 
     def _process(self) -> bool:
         status = llama_cpp.llama_process(
@@ -222,10 +246,29 @@ class LlamaEngine(Engine):
         return bool(status == 0)
 
     def checkpoint(self, slot: int) -> Checkpoint:
-        size = llama_cpp.llama_state_seq_get_size_ext(self._context, slot, _UNTRIMMABLE_PART)
-        state = (ctypes.c_uint8 * size)()
-        llama_cpp.llama_state_seq_get_data_ext(self._context, state, size, slot, _UNTRIMMABLE_PART)
-        return Checkpoint(self._lengths[slot], size, state)
+        state = self._state(slot, _UNTRIMMABLE_PART)
+        return Checkpoint(self._lengths[slot], len(state), state)
+
+    def export(self, slot: int, checkpoints: Sequence[Checkpoint]) -> list[Buffer]:
+        return [self._state(slot, _WHOLE), *(saved.state for saved in checkpoints)]
+
+    def restore(self, slot: int, parts: Sequence[tuple[int, Buffer]]) -> list[Checkpoint] | None:
+        (length, whole), *others = parts
+        if not self._set_state(slot, whole, _WHOLE):
+            self._trim(slot, 0)
+            return None
+        self._lengths[slot] = length
+        return [Checkpoint(length, len(state), state) for length, state in others]
+
+    def _state(self, slot: int, flags: int) -> Buffer:
+        size = llama_cpp.llama_state_seq_get_size_ext(self._context, slot, flags)
+        state = np.empty(size, np.uint8).data
+        llama_cpp.llama_state_seq_get_data_ext(self._context, _pointer(state), size, slot, flags)
+        return state
+
+    def _set_state(self, slot: int, state: Buffer, flags: int) -> bool:
+        set_data = llama_cpp.llama_state_seq_set_data_ext
+        return bool(set_data(self._context, _pointer(state), len(state), slot, flags))
 
     def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
         if length >= self._lengths[slot] > 0:
@@ -233,7 +276,8 @@ class LlamaEngine(Engine):
         length = min(length, self._lengths[slot])
         if length and self._can_trim(slot, length) and self._trim(slot, length):
             return length
-        if checkpoint and self._restore(slot, checkpoint) and self._trim(slot, checkpoint.length):
+        restored = checkpoint and self._set_state(slot, checkpoint.state, _UNTRIMMABLE_PART)
+        if checkpoint and restored and self._trim(slot, checkpoint.length):
             return checkpoint.length
         self._trim(slot, 0)
         return 0
@@ -249,14 +293,11 @@ class LlamaEngine(Engine):
         self._lengths[slot] = length
         return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, length or -1, -1))
 
-    def _restore(self, slot: int, checkpoint: Checkpoint) -> bool:
-        return bool(
-            llama_cpp.llama_state_seq_set_data_ext(
-                self._context, checkpoint.state, checkpoint.size, slot, _UNTRIMMABLE_PART
-            )
-        )
-
     def close(self) -> None:
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._context)
         llama_cpp.llama_model_free(self._model)
+
+
+def _pointer(state: Buffer) -> Any:
+    return np.frombuffer(state, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))

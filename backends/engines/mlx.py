@@ -1,21 +1,21 @@
 """MLX, with mlx-lm's model definitions and caches. Each slot has a cache of its own."""
 
 import contextlib
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
+import mlx_lm
 import numpy as np
-from mlx.utils import tree_flatten, tree_map
+from mlx.utils import tree_flatten
 from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
 from mlx_lm.utils import _get_classes, load_adapters, load_model
 
 from backends import hardware
-from backends.engines import mlx_sampler
-from backends.engines.base import Checkpoint, Engine, Feed, Placement, unusable_adapter
+from backends.engines import mlx_caches, mlx_sampler
+from backends.engines.base import Buffer, Checkpoint, Engine, Feed, Placement, unusable_adapter
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.placement import load_with_fallback
 from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
@@ -25,6 +25,7 @@ from backends.fit import BATCH, Plan
 from backends.metadata import read_facts
 from backends.model_folder import ModelFolder
 from backends.requests import Load, Probe
+from backends.sampler import SamplerState
 
 _LOAD_STEPS = 25
 _CACHE_BITS = {"q8_0": 8, "q4_0": 4}
@@ -81,6 +82,20 @@ class _Slot:
     logits_ahead: Any = None  # for the token last drawn, which is in the cache already
 
 
+class _Draw:
+    """A token that the device is still working out."""
+
+    def __init__(self, logits: Any, sampler: SamplerState) -> None:
+        self.token, self._sampler = mlx_sampler.sample(logits, sampler), sampler
+        self._kept = [logits.astype(mx.float32)] if sampler.keeps_logits else []
+        mx.async_eval(self.token, *self._kept)
+
+    def result(self) -> int:
+        for logits in self._kept:
+            self._sampler.kept_logits = np.array(logits)
+        return int(self.token.item())
+
+
 class MlxEngine(Engine):
     name = "mlx"
 
@@ -95,9 +110,9 @@ class MlxEngine(Engine):
     ) -> None:
         self.facts, self.plan, self.placement = facts, plan, placement
         path, options = Path(request.path), request.options
-        self._cache_bits = _CACHE_BITS.get(options.cache_type or "")
+        self._cache_bits = _CACHE_BITS.get(plan.cache_type or "")
         on_cpu = placement.device == "cpu"
-        self.chunk_range = (1 if on_cpu else 32, BATCH)
+        self.chunk_range = (1 if on_cpu else 32, options.batch or BATCH)
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
         self.vocabulary = FolderVocabulary(ModelFolder(path))
         with _explained(path):
@@ -107,7 +122,10 @@ class MlxEngine(Engine):
             self._slots = [_Slot(self._new_cache()) for _ in range(plan.slots)]
             # Build the kernels now, while a failure can still fall back.
             mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
-        self.needs_checkpoints = not all(map(_always_trims, self._slots[0].cache))
+        self.needs_checkpoints = not all(map(mlx_caches.always_trims, self._slots[0].cache))
+        self.trims_drafts = not self.needs_checkpoints
+        layout = (placement.device, self._cache_bits, widen_to_float32)
+        self.state_format = f"mlx {mx.__version__} {mlx_lm.__version__} {layout}"
 
     def _attach_adapter(self, path: Path) -> None:
         try:
@@ -130,26 +148,30 @@ class MlxEngine(Engine):
         mx.clear_cache()
         return True
 
-    def step(self, feeds: Sequence[Feed]) -> list[int]:
-        drawn, kept = [], []
-        for feed in feeds:
-            held = self._slots[feed.slot]
-            logits = held.logits_ahead
-            if logits is None:
-                logits = self._forward(held, self._checked([feed.token]))
-            token = mlx_sampler.sample(logits, feed.sampler)
-            wanted = [logits.astype(mx.float32)] if feed.sampler.keeps_logits else []
-            kept += [(feed.sampler, each) for each in wanted]
-            mx.async_eval(token, *wanted)
-            # Queue the next pass before reading this token, so the device never waits for Python.
-            held.logits_ahead = self._forward(held, mx.maximum(token, 0)[None])
-            mx.async_eval(held.logits_ahead)
-            drawn.append(token)
-            if held.length % _FREE_BUFFERS_EVERY == 0:
-                mx.clear_cache()
-        for sampler, logits in kept:
-            sampler.kept_logits = np.array(logits)
-        return [int(token.item()) for token in drawn]
+    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+        return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
+
+    def _run_ahead(self, feed: Feed) -> Iterator[int]:
+        held = self._slots[feed.slot]
+        logits = held.logits_ahead
+        if logits is None:
+            logits = self._forward(held, self._checked(feed.tokens))[-1]
+        draw = _Draw(logits, feed.sampler)
+        # Queue the next pass before reading this token, so the device never waits for Python.
+        held.logits_ahead = self._forward(held, mx.maximum(draw.token, 0)[None])[-1]
+        mx.async_eval(held.logits_ahead)
+        if held.length % _FREE_BUFFERS_EVERY == 0:
+            mx.clear_cache()
+        return map(_Draw.result, [draw])
+
+    def _verify(self, feed: Feed) -> Iterator[int]:
+        held = self._slots[feed.slot]
+        known = [] if held.logits_ahead is None else [held.logits_ahead]
+        held.logits_ahead = None
+        rows = self._forward(held, self._checked([*feed.tokens[len(known) :], *feed.draft]))
+        mx.async_eval(rows)
+        wanted = [*known, *rows][-len(feed.draft) - 1 :]
+        return (_Draw(logits, feed.sampler).result() for logits in wanted)
 
     def _checked(self, tokens: Sequence[int]) -> Any:
         if not 0 <= min(tokens) <= max(tokens) < self.vocabulary.size:  # MLX would crash
@@ -158,11 +180,14 @@ class MlxEngine(Engine):
 
     def _forward(self, held: _Slot, tokens: Any) -> Any:
         held.length += tokens.size
-        return self._model(tokens[None], cache=held.cache)[0, -1]
+        return self._model(tokens[None], cache=held.cache)[0]
 
     def checkpoint(self, slot: int) -> Checkpoint:
         held = self._slots[slot]
-        saved = [None if _always_trims(layer) else _copied(layer) for layer in held.cache]
+        saved = [
+            None if mlx_caches.always_trims(layer) else mlx_caches.copied(layer)
+            for layer in held.cache
+        ]
         return Checkpoint(held.length, sum(layer.nbytes for layer in saved if layer), saved)
 
     def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
@@ -170,7 +195,7 @@ class MlxEngine(Engine):
         held.logits_ahead = None
         if length >= held.length:
             return held.length
-        if length and all(map(_trims_now, held.cache)):
+        if length and all(map(mlx_caches.trims_now, held.cache)):
             saved = [None] * len(held.cache)
         elif checkpoint:
             length, saved = checkpoint.length, checkpoint.state
@@ -181,32 +206,30 @@ class MlxEngine(Engine):
             if layer is None:
                 held.cache[index].trim(held.length - length)
             else:
-                held.cache[index] = _copied(layer)
+                held.cache[index] = mlx_caches.copied(layer)
         held.length = length
         return length
+
+    def export(self, slot: int, checkpoints: Sequence[Checkpoint]) -> list[Buffer]:
+        caches = [self._slots[slot].cache, *(saved.state for saved in checkpoints)]
+        return [mlx_caches.packed([each for each in cache if each is not None]) for cache in caches]
+
+    def restore(self, slot: int, parts: Sequence[tuple[int, Buffer]]) -> list[Checkpoint] | None:
+        try:
+            cache, *others = [mlx_caches.unpacked(data) for _, data in parts]
+        except (ValueError, RuntimeError, LookupError):
+            return None
+        self._slots[slot] = _Slot(cache, parts[0][0])
+        checkpoints = []
+        for (length, data), layers in zip(parts[1:], map(iter, others), strict=True):
+            saved = [None if mlx_caches.always_trims(layer) else next(layers) for layer in cache]
+            checkpoints.append(Checkpoint(length, len(data), saved))
+        return checkpoints
 
     def close(self) -> None:
         mx.synchronize()
         del self._model, self._slots
         mx.clear_cache()
-
-
-def _always_trims(layer: Any) -> bool:
-    return type(layer) in (KVCache, QuantizedKVCache)
-
-
-def _trims_now(layer: Any) -> bool:
-    # A chunked cache says yes even after it has dropped its front.
-    return bool(layer.is_trimmable()) and not getattr(layer, "start_position", 0)
-
-
-def _copied(layer: Any) -> Any:
-    """A cache whose arrays are new handles on the same data, since caches assign in place."""
-    twin = copy.copy(layer)
-    twin.state = tree_map(
-        lambda value: copy.copy(value) if isinstance(value, mx.array) else value, layer.state
-    )
-    return twin
 
 
 def _load_weights(path: Path, widen_to_float32: bool, emit: Listener) -> Any:

@@ -1,5 +1,6 @@
 """From messages to tokens: the template, BOS, what fits the context, and where to checkpoint."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ _LARGEST_REPLY_ROOM = 4096
 _SMALLEST_REPLY_ROOM = 8
 _CHARACTERS_PER_TOKEN_AT_MOST = 24  # longer text is refused from a sample, not tokenized whole
 _SAMPLE_LENGTH = 20_000
+_LONGEST_WORD = 16  # characters; some scripts have no spaces
+_SENTENCE_ENDS = tuple(".?!。？！")
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,23 @@ class PromptBuilder:
 
         shared = self._shared_prefixes(template, kept, text, request.think)
         checkpoints = self._token_offsets(tokens, [text[n:].replace(seam, "") for n in shared])
+        if request.reads_ahead:
+            settled = self._settled_length(template, kept, text, request.think)
+            (end,) = self._token_offsets(tokens, [text[settled:].replace(seam, "")]) or (0,)
+            # What ends like a sentence is likely to be sent as it is, so that is read to the end.
+            if not messages[-1].text.rstrip().endswith(_SENTENCE_ENDS):
+                tokens = tokens[: end + 1]
+            checkpoints = tuple(sorted({at for at in (*checkpoints, end) if 0 < at < len(tokens)}))
         return Prompt(tokens, dropped, checkpoints, template, is_open, start)
+
+    def _settled_length(
+        self, template: ChatTemplate, messages: list[Message], text: str, think: bool | None
+    ) -> int:
+        """How much of `text` more typing will not change: all before the draft's last word."""
+        draft = messages[-1].text.rstrip()
+        last_word = re.split(r"\s", draft[-_LONGEST_WORD:])[-1]
+        settled = Message.of("user", draft.removesuffix(last_word).rstrip() + "\x7f")
+        return shared_length(text, template.render([*messages[:-1], settled], think))
 
     def _start_tokens(
         self, start: list[int] | Message | None, template: ChatTemplate, is_open: bool, seam: str

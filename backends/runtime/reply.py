@@ -41,7 +41,7 @@ class Reply:
         self._asked_at = asked_at
         self._first_at = self._last_at = self._reasoned_until = self._sent_at = 0.0
         self._tracer = Tracer(vocabulary, self.sampler) if request.with_odds else None
-        self.drawn = 0
+        self.drawn = self.drafted = self.accepted = 0
         for token in prompt.start:
             self._append(token)
 
@@ -112,5 +112,7 @@ class Reply:
             pieces={token: self._vocabulary.token_text(token) for token in named},
             trace=self._tracer.trace if self._tracer else None,
             closest_call=self._tracer.closest_call() if self._tracer else None,
+            drafted_tokens=self.drafted,
+            accepted_tokens=self.accepted,
         )
         self.emit(Finished(completion))

@@ -3,43 +3,42 @@
 import threading
 import time
 
-from backends.engines.base import Engine, Feed
-from backends.events import FinishReason, Listener, ModelInfo, Notice, Progress, Started
+from backends import engines
+from backends.events import Finished, Listener, ModelInfo, Notice, Started
 from backends.failure import Failure, HomespunError, failure_from
-from backends.requests import Generate, Priority
+from backends.fit import LONGEST_DRAFT
+from backends.requests import Generate, Load, Priority
+from backends.runtime.drafts import load_draft_model
+from backends.runtime.keeper import Keeper
 from backends.runtime.prompt import PromptBuilder
 from backends.runtime.reply import Reply
 from backends.runtime.slots import Slot, Slots
-from backends.sampler import BAD_LOGITS
-
-_CHUNK_S = 0.12  # the longest wait for Stop, on an engine that cannot be interrupted
-_CHECKPOINT_EVERY = 1024  # so an edit or a Stop in a long prompt does not lose all of it
-
-_NOT_A_NUMBER = Failure(
-    "engine",
-    "The model produced invalid numbers (NaN) and cannot go on.",
-    "Its file may be damaged: download it again, or try another quantisation or the CPU.",
-)
+from backends.runtime.snapshots import Snapshots
+from backends.runtime.stepping import Drawer, Outcome, Reader
 
 
 class Scheduler:
     """Call everything from the engine's thread. Only a request's `stop` flag is set from others."""
 
-    def __init__(self, engine: Engine, emit: Listener) -> None:
-        self._engine = engine
+    def __init__(self, request: Load, emit: Listener) -> None:
+        self.engine = engine = engines.load(request, emit)
         self._context = engine.plan.context
         self._prompts = PromptBuilder(engine.vocabulary, engine.facts.template, self._context)
         self._slots = Slots(engine)
         self._waiting: list[Reply] = []
         self._running: dict[Reply, Slot] = {}
-        self._chunk = engine.chunk_range[0]
+        self.draft_model = load_draft_model(request, engine, emit)
+        self._reader = Reader(engine, self._slots)
+        self._drawer = Drawer(engine, self._slots, self.draft_model)
+        self._keeper = Keeper(engine, self._slots, Snapshots(request, engine.state_format))
+        self._owed_s = 0.0
         if name := self._prompts.stand_in_name:
             text = f"{self._prompts.template_problem} Using the built-in {name} template instead."
             emit(Notice(text, "template"))
 
     @property
     def info(self) -> ModelInfo:
-        engine, template = self._engine, self._prompts.template
+        engine, template = self.engine, self._prompts.template
         layers = len(engine.facts.layers)
         return ModelInfo(
             engine=engine.name,
@@ -56,16 +55,38 @@ class Scheduler:
             stand_in_template=self._prompts.stand_in_name,
             gpu_bytes=engine.plan.usage.on_gpu,
             unplanned_bytes=engine.unplanned_bytes,
+            prompt_threads=engine.placement.prompt_threads,
+            batch=engine.chunk_range[1],
+            end_tokens=sorted(engine.vocabulary.end_tokens),
         )
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
+    @property
+    def has_chores(self) -> bool:
+        return bool(self._keeper.unsaved())
+
+    def do_chore(self) -> None:
+        """For when nothing has been asked for a moment."""
+        for slot in self._keeper.unsaved()[:1]:
+            self._keeper.save(slot)
+
+    def save_caches(self) -> None:
+        for reply in [reply for reply in self._running if reply.request.reads_ahead]:
+            self._end(reply, "cancelled")
+        for slot in self._keeper.unsaved(share=0):
+            self._keeper.save(slot)
+        self._keeper.wait()
+
     def submit(self, request: Generate, emit: Listener, stop: threading.Event) -> None:
         """Queue a reply, or raise if its prompt cannot be made."""
+        if request.reads_ahead and stop.is_set():  # more was typed while it was in the queue
+            emit(Finished())
+            return
         asked_at = time.perf_counter()
-        vocabulary = self._engine.vocabulary
+        vocabulary = self.engine.vocabulary
         if not all(0 <= token < vocabulary.size for token in request.sampling.logit_bias):
             remedy = f"Use ids from 0 to {vocabulary.size - 1}."
             raise HomespunError("usage", "The logit bias names an unknown token.", remedy)
@@ -75,11 +96,17 @@ class Scheduler:
         prompt = self._prompts.build(request)
         adds_space = self._prompts.plain_text.adds_space
         reply = Reply(request, prompt, vocabulary, self._context, emit, stop, asked_at, adds_space)
+        if request.priority < Priority.IDLE or request.reads_ahead:
+            for other in (*self._waiting, *self._running):
+                if other.request.reads_ahead:
+                    self._end(other, "cancelled")
         emit(Started(len(prompt.tokens), prompt.dropped_messages))
         reply.send_text()
         longest = len(reply.tokens) + (request.max_tokens or 0)
         if reply.is_whole:
             reply.finish("stop")
+        elif request.reads_ahead:
+            self._waiting.insert(0, reply)
         elif request.priority == Priority.IDLE and not self._slots.has_spare(longest):
             reply.finish("cancelled")  # idle work is not worth a chat's cache
         else:
@@ -108,15 +135,31 @@ class Scheduler:
             reply = self._waiting[0]
             ahead = [other for other in self._running if _priority(other) <= _priority(reply)]
             needed = sum(len(other.tokens) for other in (reply, *ahead))
-            if len(ahead) == self._engine.plan.slots or needed > self._context:
+            if len(ahead) == self.engine.plan.slots or needed > self._context:
                 return
-            if len(self._running) == self._engine.plan.slots:
+            if reply.request.reads_ahead and any(_priority(o) < Priority.IDLE for o in ahead):
+                return
+            if len(self._running) == self.engine.plan.slots:
                 self._suspend_one()
-            slot = self._slots.claim(reply.tokens, reply.request.priority, len(reply.prompt.tokens))
-            self._waiting.remove(reply)
-            self._running[reply] = slot
-            if reply.cached_tokens is None:
-                reply.cached_tokens = len(slot.tokens)
+            self._start(reply)
+
+    def _start(self, reply: Reply) -> None:
+        request, priority = reply.request, reply.request.priority
+        if (
+            request.reads_ahead
+        ):  # it is the open chat, and those that were left may lose their slots
+            priority = Priority.WINDOW
+            for left in self._keeper.unsaved(share=0):
+                if left.cache != request.cache:
+                    self._keeper.save(left)
+        room = self._context - sum(len(other.tokens) for other in self._running)
+        slot = self._slots.claim(reply.tokens, priority, len(reply.prompt.tokens), request.cache)
+        self._waiting.remove(reply)
+        self._running[reply] = slot
+        slot.landmarks = reply.prompt.checkpoints
+        self._keeper.restore(slot, reply.tokens, room)
+        if reply.cached_tokens is None:
+            reply.cached_tokens = len(slot.tokens)
 
     def _make_room(self) -> None:
         while (needed := sum(len(reply.tokens) for reply in self._running)) > self._context:
@@ -134,63 +177,40 @@ class Scheduler:
         ready, reading = [], None
         for reply, slot in self._running.items():
             # The last prompt token is always fed alone. A warm run then does the very same
-            # arithmetic as the cold one before it, and a seed repeats.
-            if len(slot.tokens) < len(reply.tokens) - 1:
+            # arithmetic as the cold one before it, and a seed repeats. Later, the tokens before
+            # a wrong guess may have to be fed again, and go with the next.
+            unread = len(reply.tokens) - len(slot.tokens)
+            if unread > (LONGEST_DRAFT + 1 if reply.drawn else 1):
                 if reading is None and _priority(reply) == most_urgent:
                     reading = reply
             elif _priority(reply) < Priority.IDLE or most_urgent == Priority.IDLE:
                 ready.append(reply)
-        if ready:
-            self._draw(ready)
-        if reading:
-            self._read_chunk(reading)
-
-    def _draw(self, replies: list[Reply]) -> None:
-        running = self._running
-        feeds = [Feed(running[reply].index, reply.tokens[-1], reply.sampler) for reply in replies]
-        for reply, token in zip(replies, self._engine.step(feeds), strict=True):
-            slot = running[reply]
-            slot.tokens.append(reply.tokens[-1])
-            if token == BAD_LOGITS:
-                self._end(reply, _NOT_A_NUMBER)
-                self._slots.rewind(slot, 0)
-            elif reason := reply.accept(token):
-                self._end(reply, reason)
-
-    def _read_chunk(self, reply: Reply) -> None:
-        slot = self._running[reply]
-        start, last = len(slot.tokens), len(reply.tokens) - 1
-        stops = []
-        if self._engine.needs_checkpoints:
-            regular = start - start % _CHECKPOINT_EVERY + _CHECKPOINT_EVERY
-            stops = [at for at in (*reply.prompt.checkpoints, regular) if at > start]
-        end = min(start + self._chunk, last, *stops)
-
-        began = time.perf_counter()
-        if not self._engine.read(slot.index, reply.tokens[start:end], reply.stop.is_set):
-            self._slots.rewind(slot, start)
+        if read := [reply for reply in ready if reply.request.reads_ahead]:
+            self._end(read[0], "stop")
             return
-        self._resize_chunk(end - start, time.perf_counter() - began)
-        slot.tokens += reply.tokens[start:end]
-        if end in stops:
-            self._slots.checkpoint(slot)
-        if end < last:
-            reply.emit(Progress("read", end, last))
+        began = time.perf_counter()
+        if ready:
+            for reply, outcome in self._drawer.draw(ready, self._running):
+                self._end(reply, outcome)
+        if reading:
+            self._take_turn_reading(reading, ready, time.perf_counter() - began)
 
-    def _resize_chunk(self, count: int, seconds: float) -> None:
-        smallest, largest = self._engine.chunk_range
-        if seconds > _CHUNK_S:
-            self._chunk = max(smallest, self._chunk // 2)
-        elif count == self._chunk and seconds < _CHUNK_S / 2:
-            self._chunk = min(largest, self._chunk * 2)
+    def _take_turn_reading(self, reply: Reply, others: list[Reply], their_s: float) -> None:
+        """A prompt gets half of the time while replies that are as urgent are being written."""
+        self._owed_s -= their_s
+        if self._owed_s <= 0 or not any(_priority(each) <= _priority(reply) for each in others):
+            began = time.perf_counter()
+            self._reader.read_chunk(reply, self._running[reply], has_company=bool(others))
+            self._owed_s = time.perf_counter() - began if others else 0
 
     def _release(self, reply: Reply) -> None:
         slot = self._running.pop(reply)
         if reply.drawn and len(slot.tokens) == len(reply.tokens) - 1:
             slot.tokens.append(reply.tokens[-1])  # an engine that runs ahead holds it already
+            self._slots.rewind(slot, len(slot.tokens))  # and this says whether it does
         self._slots.release(slot)
 
-    def _end(self, reply: Reply, outcome: FinishReason | Failure) -> None:
+    def _end(self, reply: Reply, outcome: Outcome) -> None:
         if reply in self._running:
             self._release(reply)
         else:

@@ -1,11 +1,11 @@
 """What each of the engine's slots holds, which one a request gets, and their checkpoints."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from backends.engines.base import Checkpoint, Engine
-from backends.requests import Priority
+from backends.requests import ChatCache, Priority
 
 MAX_CHECKPOINTS_PER_SLOT = 12
 
@@ -19,11 +19,17 @@ class Slot:
     priority: Priority = Priority.IDLE
     last_used: int = 0
     busy: bool = False
+    cache: ChatCache | None = None  # whose chat it holds, if that is kept on disk
+    saved: int = 0  # how many of its tokens are there
+    landmarks: tuple[int, ...] = ()  # the checkpoints that the next prompt is likeliest to need
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    length = min(len(first), len(second))
+    if first[:length] == second[:length]:  # the usual case, and far quicker
+        return length
     differences = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))
+    return next(differences, length)
 
 
 def _worth(slot: Slot) -> tuple[bool, int, int]:
@@ -39,7 +45,12 @@ class Slots:
         self._slots = [Slot(index) for index in range(engine.plan.slots)]
         self._clock = itertools.count(1)
 
-    def claim(self, tokens: Sequence[int], priority: Priority, prompt_length: int) -> Slot:
+    def __iter__(self) -> Iterator[Slot]:
+        return iter(self._slots)
+
+    def claim(
+        self, tokens: Sequence[int], priority: Priority, prompt_length: int, cache: ChatCache | None
+    ) -> Slot:
         """Take a free slot, rewound to what it shares with `tokens`, less the one left to feed."""
         free = {slot: shared_length(slot.tokens, tokens) for slot in self._slots if not slot.busy}
         # Sharing half of a slot's last prompt means the same chat. The reply does not count,
@@ -47,11 +58,13 @@ class Slots:
         same_chat = [
             slot
             for slot, shared in free.items()
-            if shared and 2 * shared >= slot.prompt_length and priority <= slot.priority
+            if (cache and slot.cache == cache)
+            or (shared and 2 * shared >= slot.prompt_length and priority <= slot.priority)
         ]
         slot = max(same_chat, key=free.__getitem__) if same_chat else min(free, key=_worth)
         self.rewind(slot, min(free[slot], len(tokens) - 1))
         slot.busy, slot.priority, slot.prompt_length = True, priority, prompt_length
+        slot.cache, slot.saved = cache, slot.saved * (slot.cache == cache)
         return slot
 
     def has_spare(self, length: int) -> bool:
@@ -65,10 +78,14 @@ class Slots:
     def release(self, slot: Slot) -> None:
         slot.busy, slot.last_used = False, next(self._clock)
 
-    def rewind(self, slot: Slot, length: int) -> None:
+    def rewind(self, slot: Slot, length: int, newest: Checkpoint | None = None) -> None:
+        """`newest` is a checkpoint that the slot does not keep."""
         usable = [saved for saved in slot.checkpoints if saved.length <= length]
-        kept = self._engine.rewind(slot.index, length, usable[-1] if usable else None)
+        if not newest or newest.length > length:
+            newest = usable[-1] if usable else None
+        kept = self._engine.rewind(slot.index, length, newest)
         del slot.tokens[kept:]
+        slot.saved = min(slot.saved, kept)
         slot.checkpoints = [saved for saved in usable if saved.length <= kept]
 
     def shrink_idle(self, allowed: int) -> None:
@@ -96,5 +113,11 @@ class Slots:
 
 
 def _drop_one(slot: Slot) -> None:
-    """The oldest after the system prompt's, which every new chat can use."""
-    del slot.checkpoints[1 if len(slot.checkpoints) > 2 else 0]
+    """Thin them out, so that an edit costs about as much as it is far from the end."""
+    lengths = [0, *(saved.length for saved in slot.checkpoints)]
+
+    def loss(index: int) -> tuple[bool, float]:
+        before, at, after = lengths[index : index + 3]
+        return at in slot.landmarks, (after - before) / (1 + len(slot.tokens) - at)
+
+    del slot.checkpoints[min(range(len(lengths) - 2), key=loss, default=0)]

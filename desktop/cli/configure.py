@@ -9,6 +9,7 @@ import msgspec
 
 from backends.cancel import CancelToken
 from backends.failure import HomespunError
+from desktop import chat_caches
 from desktop.cli.home import open_shelf
 from desktop.cli.options import json_option, load_options, load_options_in, template_option
 from desktop.cli.output import Reporter, print_json, print_table, write
@@ -18,8 +19,15 @@ from desktop.models.obtain import obtain
 from desktop.models.relocate import move_library
 from desktop.models.repository import NotHere
 from desktop.models.settings import LONGEST_IDLE_MINUTES, ModelSettings
+from desktop.store.settings import Setting
 
 _LONGEST_TOKEN = 4096
+_PLAIN_SETTINGS: dict[str, Setting[Any]] = {
+    "unload_after": settings.UNLOAD_AFTER_MINUTES,
+    "read_ahead": settings.READ_AHEAD,
+    "speculation": settings.SPECULATE,
+    "cache_limit": settings.CACHE_LIMIT_GB,
+}
 
 
 def _report(values: dict[str, object], unset: str, as_json: bool) -> None:
@@ -66,22 +74,33 @@ def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None
     help="The window frees an idle model's memory after this long. 0 is never.",
 )
 @click.option("--mirror", metavar="URL", help="Use this in place of huggingface.co. '' is none.")
+@click.option(
+    "--read-ahead/--no-read-ahead", default=None, help="Whether the window reads as you type."
+)
+@click.option("--speculation/--no-speculation", default=None, help="Whether replies use drafts.")
+@click.option(
+    "--cache-limit",
+    type=click.IntRange(0, chat_caches.LARGEST_LIMIT_GB),
+    metavar="GB",
+    help="Disk space for what the model has read of each chat. 0 keeps nothing.",
+)
 @json_option
-def config(
-    models_folder: Path | None, unload_after: int | None, mirror: str | None, as_json: bool
-) -> None:
-    """Show or change where models are kept and fetched from."""
+def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flags: Any) -> None:
+    """Show or change the settings that concern every model."""
     with open_shelf() as shelf:
         if mirror is not None:
             shelf.set_mirror(mirror)
-        if unload_after is not None:
-            shelf.settings.set(settings.UNLOAD_AFTER_MINUTES, unload_after)
+        for name, setting in _PLAIN_SETTINGS.items():
+            if flags[name] is not None:
+                shelf.settings.set(setting, flags[name])
+        if flags["cache_limit"] is not None:
+            chat_caches.keep_within(flags["cache_limit"])
         if models_folder:
             with Reporter() as reporter:
                 move_library(shelf, models_folder, reporter, CancelToken())
         values: dict[str, object] = {
             "models_folder": str(shelf.library.root),
-            "unload_after": shelf.settings.get(settings.UNLOAD_AFTER_MINUTES),
+            **{name: shelf.settings.get(setting) for name, setting in _PLAIN_SETTINGS.items()},
             "mirror": shelf.settings.get(settings.MIRROR) or None,
         }
     _report(values, "none", as_json)

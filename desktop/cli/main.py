@@ -26,6 +26,7 @@ _COMMANDS = {
     "config": "configure.config",
     "login": "configure.sign_in",
     "chats": "chats.chats",
+    "bench": "bench.bench",
     "doctor": "doctor.doctor",
     "updates": "doctor.updates",
 }

@@ -5,17 +5,23 @@ from typing import Any, TypeVar, get_args
 
 import click
 
+from backends.cancel import CancelToken
 from backends.metadata import MAX_LAYERS
 from backends.requests import (
+    LARGEST_BATCH,
     MAX_CONTEXT,
     MAX_THREADS,
+    SMALLEST_BATCH,
     CacheType,
     DeviceChoice,
     LoadOptions,
     TemplateName,
 )
 from backends.sampling import KNOBS, Knob
-from desktop.models.model import EngineChoice
+from desktop.cli.home import open_shelf
+from desktop.cli.output import Reporter
+from desktop.models.model import EngineChoice, ModelChoice
+from desktop.models.obtain import obtain
 from desktop.text_input import parse_number
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -42,6 +48,7 @@ class KnobValue(click.ParamType[float]):
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 engine_option = click.option(
     "--engine",
+    is_eager=True,  # --draft-model needs it
     type=click.Choice(get_args(EngineChoice), case_sensitive=False),
     default="auto",
     help="auto is MLX on Apple silicon, and llama.cpp for GGUF files and elsewhere.",
@@ -59,6 +66,16 @@ template_option = click.option(
     type=click.Choice(get_args(TemplateName)),
     help="A built-in chat template, in place of the model's own.",
 )
+
+
+def _path_of_model(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
+    if name is None:
+        return None
+    choice = ModelChoice(name, context.params.get("engine", "auto"))
+    with open_shelf() as shelf, Reporter() as reporter:
+        return obtain(choice, shelf, reporter, CancelToken()).path
+
+
 _LOAD_OPTIONS = (
     click.option(
         "--device",
@@ -95,6 +112,29 @@ _LOAD_OPTIONS = (
         "adapter",
         type=click.Path(exists=True, resolve_path=True),
         help="A LoRA adapter: a GGUF file, or a folder for MLX.",
+    ),
+    click.option(
+        "--draft-model",
+        metavar="MODEL",
+        callback=_path_of_model,
+        help="A much smaller model of the same family, whose guesses speed replies up.",
+    ),
+    click.option(
+        "--prompt-threads",
+        type=click.IntRange(1, MAX_THREADS),
+        metavar="N",
+        help="CPU threads for reading a prompt, for llama.cpp.",
+    ),
+    click.option(
+        "--batch",
+        type=click.IntRange(SMALLEST_BATCH, LARGEST_BATCH),
+        metavar="N",
+        help="The most prompt tokens that are read in one pass.",
+    ),
+    click.option(
+        "--flash-attention/--no-flash-attention",
+        default=None,
+        help="For llama.cpp. It is on where the device has it.",
     ),
 )
 

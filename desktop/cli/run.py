@@ -54,6 +54,7 @@ from desktop.text_input import well_formed
 @template_option
 @engine_option
 @load_options
+@click.option("--no-speculation", is_flag=True, help="Draw one token at a time, with no drafts.")
 @click.option("--show-tokens", is_flag=True, help="List the tokens on standard error.")
 @json_option
 def run(model: str, prompt: str | None, **flags: Any) -> None:
@@ -80,6 +81,7 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
         flags["system"],
         flags["chat"],
         Display(flags["as_json"], flags["show_tokens"]),
+        speculates=not flags["no_speculation"],
     )
     with contextlib.closing(chat):
         if messages:

@@ -12,7 +12,7 @@ from backends.requests import Generate
 from backends.units import count_text
 from desktop import paths
 from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell
-from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request
+from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request, with_shortcuts
 from desktop.host import Host, LoadedModel
 from desktop.models.model import Model, ModelChoice
 from desktop.models.obtain import obtain
@@ -39,10 +39,12 @@ class TerminalChat:
         system_prompt: str | None,
         saved_title: str | None,
         display: Display,
+        speculates: bool,
     ) -> None:
         self._choice, self._settings = choice, flags
         self._reply_options, self._display = reply_options, display
         self._system_prompt, self._saved_title = system_prompt, saved_title
+        self._speculates = speculates
         self._model: Model | None = None
         self._host = Host()
         self._database = Database(paths.database(), tell)
@@ -94,7 +96,7 @@ class TerminalChat:
             chats.set_system_prompt(chat.id, self._system_prompt)
         branch = chats.tree(chat.id).branch(chat.leaf_id)
         *asked, reply = chats.add(chat.id, branch[-1] if branch else None, *messages, EMPTY_REPLY)
-        request = self._request(loaded, history(chats, chat.id, reply.id))
+        request = self._request(loaded, history(chats, chat.id, reply.id), chat.id)
         try:
             self._stream(loaded, request, ReplyWriter(loaded, request, (chats, reply.id)))
         except HomespunError as error:
@@ -102,9 +104,14 @@ class TerminalChat:
                 chats.withdraw(chat.id, asked[-1])
             raise
 
-    def _request(self, loaded: LoadedModel, messages: list[Message]) -> Generate:
+    def _request(
+        self, loaded: LoadedModel, messages: list[Message], chat_id: str | None = None
+    ) -> Generate:
         request = make_request(loaded, messages, self._reply_options, self._settings.template)
-        return msgspec.structs.replace(request, with_pieces=self._display.show_tokens)
+        request = msgspec.structs.replace(
+            request, with_pieces=self._display.show_tokens, speculates=self._speculates
+        )
+        return with_shortcuts(request, self._shelf.settings, chat_id)
 
     def _stream(self, loaded: LoadedModel, request: Generate, writer: ReplyWriter) -> None:
         with ReplyPrinter(streams=not self._display.as_json) as printer:
@@ -139,6 +146,8 @@ def _result(
         "sampling": writer.details.sampling,
         "cached_tokens": done.cached_tokens,
         "dropped_messages": done.dropped_messages,
+        "drafted_tokens": done.drafted_tokens,
+        "accepted_tokens": done.accepted_tokens,
         "timings": {
             "load_s": loaded.load_s,
             "first_token_s": done.first_token_s,

@@ -13,7 +13,7 @@ from typing import Literal, cast
 import msgspec
 import psutil
 
-from backends import hardware
+from backends import cores, hardware
 from backends.cancel import CancelToken
 from backends.events import Device, EngineReport
 from backends.facts import ModelFacts
@@ -197,7 +197,7 @@ class Advisor:
             earlier = known.get(key)
             if missing := [name for name in formats if not earlier or name not in earlier.byte_s]:
                 busy_cores = psutil.cpu_percent(0.15) / 100 * (psutil.cpu_count() or 1)
-                spare_cores = (psutil.cpu_count() or 1) - hardware.thread_count()
+                spare_cores = (psutil.cpu_count() or 1) - cores.thread_count()
                 self._disturbed |= busy_cores > spare_cores + _BUSY_CORES
                 request = Calibrate(engine, tuple(missing), on_gpu, earlier)
                 try:
@@ -277,4 +277,4 @@ def machine_name() -> str:
     import importlib.metadata
 
     version = importlib.metadata.version(_PACKAGES[default_engine()])
-    return f"{hardware.processor_name()}, {hardware.thread_count()} threads, engine {version}"
+    return f"{hardware.processor_name()}, {cores.thread_count()} threads, engine {version}"

@@ -1,5 +1,7 @@
 """The settings that concern models. A key is part of the stored format, and is never renamed."""
 
+from typing import Annotated
+
 import msgspec
 
 from backends.requests import EngineName, LoadOptions, Rates, TemplateName
@@ -47,6 +49,9 @@ FOLDER = Setting[str | None]("models.folder", str | None, None)
 LINKED = Setting[list[str]]("models.linked", list[str], [])  # files and folders used in place
 MIRROR = Setting("models.mirror", str, "")
 UNLOAD_AFTER_MINUTES = Setting("models.unload_after_minutes", int, 30)  # 0 is never
+READ_AHEAD = Setting("speed.read_ahead", bool, True)
+SPECULATE = Setting("speed.speculate", bool, True)
+CACHE_LIMIT_GB = Setting("speed.cache_limit_gb", Annotated[int, msgspec.Meta(ge=0)], 8)  # 0 is off
 PER_MODEL = Setting[dict[str, ModelSettings]]("models.settings", dict[str, ModelSettings], {})
 USES = Setting[dict[str, Use]]("models.uses", dict[str, Use], {})
 CALIBRATION = Setting("models.calibration", Calibration, Calibration())

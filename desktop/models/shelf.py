@@ -114,7 +114,8 @@ class Shelf:
             options = LoadOptions(device="cpu").over(options)
         use = Use(time.time(), loaded.model.path, info.engine, options, info.unplanned_bytes)
         earlier = uses.get(loaded.model.name)
-        if reply and len(reply.tokens) >= _FEWEST_TIMED_TOKENS:
+        # Drafts speed up one kind of reply, and say little about the next.
+        if reply and len(reply.tokens) >= max(_FEWEST_TIMED_TOKENS, 10 * reply.accepted_tokens):
             depth = len(reply.prompt_tokens) + len(reply.tokens) // 2
             use = msgspec.structs.replace(use, tokens_per_s=reply.tokens_per_s, depth=depth)
         elif earlier and earlier.options == options:

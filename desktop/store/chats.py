@@ -9,6 +9,7 @@ import msgspec
 from backends.events import Trace
 from backends.failure import HomespunError
 from backends.messages import Message
+from desktop import chat_caches
 from desktop.store.database import Database, Statement
 from desktop.store.migrations import INDEX_EVERYTHING
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
@@ -115,6 +116,7 @@ class Chats:
     def delete(self, chat_id: str) -> None:
         """Move a chat to the bin."""
         self._set(chat_id, "deleted_at", time.time())
+        chat_caches.forget(chat_id)
 
     def restore(self, chat_id: str) -> None:
         self._set(chat_id, "deleted_at", None)
@@ -124,11 +126,13 @@ class Chats:
             "FROM chats WHERE deleted_at <= ?",
             time.time() - older_than_days * 86400,
         )
-        if count := self.database.read(f"SELECT count(*) {condition}", before)[0][0]:
+        if doomed := self.database.read(f"SELECT id {condition}", before):
             # Until it is rebuilt, the index holds on to deleted words.
             rebuild = "INSERT INTO search (search) VALUES ('optimize')"
             self.database.write((f"DELETE {condition}", (before,)), (rebuild, ()))
-        return int(count)
+        for (chat_id,) in doomed:
+            chat_caches.forget(chat_id)
+        return len(doomed)
 
     def tree(self, chat_id: str) -> Tree:
         # One long string is several times quicker to fetch than a row for each message.
@@ -213,6 +217,8 @@ class Chats:
                 (chat_id,),
             ),
         )
+        if not self.get(chat_id):
+            chat_caches.forget(chat_id)
 
     def _set(self, chat_id: str, column: str, value: object) -> None:
         self.database.write((f"UPDATE chats SET {column} = ? WHERE id = ?", (value, chat_id)))

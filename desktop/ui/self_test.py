@@ -23,10 +23,12 @@ from backends.failure import Failure, HomespunError, failure_from
 from backends.helpers import is_frozen, spawn
 from backends.messages import Message
 from backends.requests import Probe
-from desktop import edition
+from desktop import chat_caches, edition
 from desktop.export import as_html
 from desktop.host import probe
 from desktop.models.model import ModelChoice
+from desktop.models.settings import READ_AHEAD
+from desktop.store.records import ReplyDetails
 from desktop.store.search import search
 from desktop.ui.application import GiveUp, start_qt
 from desktop.ui.history.pdf import as_pdf
@@ -63,6 +65,7 @@ def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
             trial.check("Window", trial.window),
             trial.check("Markdown and maths", trial.markdown),
             trial.check("Reply", trial.reply),
+            trial.check("Saved cache", trial.saved_cache),
             trial.check("Search and export", trial.history),
             trial.check("Pages", trial.pages),
             trial.check("Back ends", _back_ends),
@@ -155,13 +158,30 @@ class _Trial:
         window.sampling.change(max_tokens=_MOST_TOKENS, sampling={"temperature": 0})
         window.chat.composer.set_text("say hello")
         window.chat.send()
+        details = self._wait_for_reply()
+        return f"{details.tokens} tokens from {details.engine} on {details.device}"
+
+    def _wait_for_reply(self) -> ReplyDetails:
+        window = self._window
         self._until(lambda: not window.replies.live)
         details = window.chats.messages(window.chat.transcript.branch[-1:])[0].details
         if details and details.failure:
             raise HomespunError.of(details.failure)
         if not (details and details.tokens):
             raise _Wrong("The model wrote nothing.")
-        return f"{details.tokens} tokens from {details.engine} on {details.device}"
+        return details
+
+    def saved_cache(self) -> str:
+        _expect(self._window.models.ready, "There is no model.")
+        self._until(lambda: self._window.worker.idle)
+        self._window.settings.set(READ_AHEAD, False)
+        self._window.models.reload()
+        self._until(lambda: self._window.models.ready)
+        _expect(chat_caches.size(), "None was written. That needs 2 GB free for temporary files.")
+        self._window.chat.act_on_last("regenerate")
+        details = self._wait_for_reply()
+        _expect(details.cached_tokens, "The chat was read again after the model was reloaded.")
+        return f"{details.cached_tokens} tokens came from the disk"
 
     def history(self) -> str:
         _expect(search(self._window.chats, "bold"), "A saved message was not found.")

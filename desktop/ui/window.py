@@ -28,6 +28,7 @@ from desktop.store.database import Database
 from desktop.store.settings import ForgivingSettings, Setting
 from desktop.ui import theme
 from desktop.ui.chat.page import ChatPage
+from desktop.ui.chat.read_ahead import ReadAhead
 from desktop.ui.chat.replies import Replies
 from desktop.ui.chat.titler import Titler
 from desktop.ui.header import Header
@@ -75,6 +76,7 @@ class MainWindow(QMainWindow):
         self.header = Header(self.manager)
         self.welcome = Welcome(self.manager)
         self.chat = ChatPage(self.chats, self.replies, self.manager, self.welcome)
+        self.read_ahead = ReadAhead(self.chat, self.chats, self.replies, self.manager)
         self.inspector = Inspector(self.chat, self.chats, self.replies, self.manager)
         self.sampling = SamplingPanel(self.chat, self.manager, self.inspector)
         self.progress = ProgressStrip(self.manager)

@@ -26,11 +26,21 @@ FLAGS = {
     "vulkan": ["-DGGML_VULKAN=ON"],
 }
 _COMMON_FLAGS = ["-DGGML_RPC=ON", "-DGGML_NATIVE=ON"]
-# Settings that the source forces, and that no flag can change.
-_EDITS = {
-    # Python never loads this library, and it is over half of the build.
-    "set(LLAMA_BUILD_COMMON ON CACHE": "set(LLAMA_BUILD_COMMON OFF CACHE",
-    'set(GGML_METAL "ON" CACHE BOOL "ggml: enable Metal" FORCE)': "",
+_SMALL_BATCH_KERNEL = "uint64_t a_delta = "
+EDITS = {
+    # Settings that the source forces, and that no flag can change.
+    "CMakeLists.txt": {
+        # Python never loads this library, and it is over half of the build.
+        "set(LLAMA_BUILD_COMMON ON CACHE": "set(LLAMA_BUILD_COMMON OFF CACHE",
+        'set(GGML_METAL "ON" CACHE BOOL "ggml: enable Metal" FORCE)': "",
+    },
+    # This x86 kernel reads four rows of weights at once, a pattern that processors do not foresee,
+    # so a step of a few tokens mostly waits for memory. A prefetch changes no result.
+    "vendor/llama.cpp/ggml/src/ggml-cpu/llamafile/sgemm.cpp": {
+        _SMALL_BATCH_KERNEL: "if (jj == n0) for (int line = 0; line < 3; ++line) _mm_prefetch("
+        "(const char *) (A + lda * (ii + 8) + 4 * l) + 64 * line, _MM_HINT_T0);\n"
+        + _SMALL_BATCH_KERNEL
+    },
 }
 _MEMORY_PER_JOB = 3 << 29
 
@@ -57,7 +67,7 @@ def build_key(backend: str) -> str:
     features = re.search(r"^(flags|Features).*", cpu.read_text(), re.M) if cpu.exists() else None
     machine = (platform.machine(), platform.libc_ver(), features and features[0])
     tools = {"cuda": find_nvcc(), "vulkan": shutil.which("glslc")}.get(backend)
-    recipe = repr((machine, FLAGS[backend], _COMMON_FLAGS, _EDITS, tools and Path(tools).resolve()))
+    recipe = repr((machine, FLAGS[backend], _COMMON_FLAGS, EDITS, tools and Path(tools).resolve()))
     return f"{VERSION}-{backend}-{hashlib.sha256(recipe.encode()).hexdigest()[:10]}"
 
 
@@ -120,11 +130,13 @@ def unpack(archive: Path, folder: Path) -> Path:
         # The web interface's paths are too long for Windows, and are not built.
         members.extractall(folder, [m for m in members if not re.search("/(web)?ui/", m.name)])
     source = folder / f"llama_cpp_python-{VERSION}"
-    recipe = source / "CMakeLists.txt"
-    text = recipe.read_text(encoding="utf-8")
-    for old, new in _EDITS.items():
-        text = text.replace(old, new)
-    recipe.write_text(text, encoding="utf-8")
+    for name, changes in EDITS.items():
+        text = (source / name).read_text(encoding="utf-8")
+        for old, new in changes.items():
+            if old not in text:
+                raise SetupError(f"{name} no longer has `{old}`. Update EDITS in {__file__}.")
+            text = text.replace(old, new)
+        (source / name).write_text(text, encoding="utf-8")
     return source
 
 

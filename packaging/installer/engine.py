@@ -46,7 +46,7 @@ def cmake_options(target: Target) -> dict[str, str]:
 
 def source_folder(python: Path) -> Path:
     """llama-cpp-python's source, unpacked once so that a build that was cut off goes on."""
-    folder = cache_folder() / f"source-{llama_build.VERSION}"
+    folder = cache_folder() / f"source-{_key(llama_build.EDITS)}"
     if not (folder / ".complete").exists():
         llama_build.unpack(llama_build.source_archive(python), folder)
         (folder / ".complete").touch()
@@ -56,8 +56,7 @@ def source_folder(python: Path) -> Path:
 def libraries(target: Target, python: Path) -> Path:
     """The folder of built libraries. It is kept until the recipe changes."""
     compilers = toolkits.VULKAN_PACKAGES + toolkits.CUDA_PACKAGES * target.nvidia
-    recipe = repr((target, cmake_options(target), compilers))
-    key = f"{llama_build.VERSION}-{hashlib.sha256(recipe.encode()).hexdigest()[:10]}"
+    key = _key(target, cmake_options(target), compilers, llama_build.EDITS)
     folder = cache_folder() / f"engine-{key}"
     if not folder.exists():
         tree = configure(target, python, cache_folder() / f"cmake-{key}")
@@ -101,6 +100,10 @@ def _gather(target: Target, tree: Path) -> Path:
     for file in files:
         shutil.copy(file, gathered)
     return gathered
+
+
+def _key(*recipe: object) -> str:
+    return f"{llama_build.VERSION}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:10]}"
 
 
 def _tool(python: Path, name: str) -> str:

@@ -28,7 +28,7 @@ def converted(folder, quantisation="F32"):
 def llama_logits(path):
     with Rig(path, "llama.cpp", device="cpu") as rig:
         rig.engine.read(0, TOKENS[:-1], lambda: False)
-        rig.engine.step([Feed(0, TOKENS[-1], SamplerState(GREEDY, 0, []))])
+        rig.engine.step([Feed(0, TOKENS[-1:], SamplerState(GREEDY, 0, []))])
         return rig.engine.logits(0).copy()
 
 

@@ -1,11 +1,12 @@
 import re
+import sys
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends import hardware
+from backends import cores, hardware
 from backends.engines import llama_library
 from backends.events import Device
 from backends.facts import Layer, ModelFacts
@@ -36,7 +37,7 @@ def test_a_20_gb_cache_on_an_8_gb_machine_is_refused_with_the_numbers():
 @pytest.mark.parametrize(
     ("memory", "gpus", "context", "gpu_layers"),
     [
-        (Memory(8 * GB, 6 * GB), [], 4096, 0),
+        (Memory(8 * GB, 6 * GB), [], 8192, 0),
         (Memory(16 * GB, 12 * GB), [], 16384, 0),
         (Memory(64 * GB, 60 * GB), [], 32768, 0),
         (Memory(32 * GB, 28 * GB), gpu(24), 32768, 33),
@@ -94,9 +95,19 @@ def test_the_cache_estimate_is_what_llama_cpp_allocates(
     assert estimate == pytest.approx(sum(map(float, logged)), abs=0.02)
 
 
+def test_an_8_bit_cache_is_chosen_only_to_save_a_cramped_context():
+    def chosen(free_gb, **options):
+        plan = plan_load(EIGHT_B, Memory(16 * GB, free_gb * GB), [], LoadOptions(**options))
+        return plan.context, plan.cache_type
+
+    assert (chosen(6), chosen(12)) == ((8192, "q8_0"), (16384, None))
+    assert chosen(6, cache_type="f16") == (4096, "f16")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="these files are Linux's")
 def test_a_containers_limits_count(tmp_path):
     (tmp_path / "memory.max").write_text("1000000\n")
     (tmp_path / "memory.stat").write_text("anon 300000\nfile 600000\n")
     (tmp_path / "cpu.max").write_text("100000 100000\n")
     assert hardware.memory(tmp_path) == Memory(1_000_000, 700_000)
-    assert hardware.thread_count(tmp_path) == 1
+    assert cores.thread_count(tmp_path) == 1

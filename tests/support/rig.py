@@ -4,20 +4,36 @@ import threading
 
 import msgspec
 
-from backends import engines
 from backends.events import Delta, Failed, Finished
 from backends.messages import Message
-from backends.requests import Generate, Load, LoadOptions
+from backends.requests import ChatCache, Generate, Load, LoadOptions, Priority
 from backends.runtime.scheduler import Scheduler
 from backends.sampling import Sampling
 
 GREEDY = Sampling(temperature=0)
+WILD = Sampling(temperature=5, top_p=1, min_p=0)
+FILLER = "apple river stone cloud otter lamp green paper seven house "
 
 
 def chat(*texts, system=None):
     """Turns that alternate, the user first."""
     turns = [Message.of(("user", "assistant")[n % 2], text) for n, text in enumerate(texts)]
     return tuple([Message.of("system", system), *turns] if system else turns)
+
+
+def code_chat(code, *later):
+    return chat(f"the code is {code}", "Noted.", *later, "code?")
+
+
+def endless(rig, sampling=WILD):
+    """Settings under which a reply never ends by itself."""
+    bias = dict.fromkeys(rig.engine.vocabulary.end_tokens, -1000.0)
+    return msgspec.structs.replace(sampling, logit_bias=bias)
+
+
+def cache_in(folder, budget=10**9):
+    folder.mkdir(parents=True, exist_ok=True)
+    return ChatCache(str(folder), budget)
 
 
 def request(messages, sampling=GREEDY, seed=0, max_tokens=40, **options):
@@ -60,14 +76,16 @@ class Rig:
     def __init__(self, path, engine, **options):
         self.load = Load(str(path), engine, LoadOptions(**options))
         self.load_events = []
-        self.engine = engines.load(self.load, self.load_events.append)
-        self.scheduler = Scheduler(self.engine, self.load_events.append)
+        self.scheduler = Scheduler(self.load, self.load_events.append)
+        self.engine = self.scheduler.engine
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.engine.close()
+        if self.scheduler.draft_model:
+            self.scheduler.draft_model.engine.close()
 
     def submit(self, *arguments, **options):
         answer = Answer()
@@ -87,10 +105,23 @@ class Rig:
         self.drain()
         return answer
 
+    def type(self, messages, **options):
+        """Start reading ahead."""
+        return self.submit(messages, reads_ahead=True, priority=Priority.IDLE, **options)
+
+    def count_reads(self):
+        """A list that gets the size of each chunk of prompt that the engine really reads."""
+        sizes, read = [], self.engine.read
+        self.engine.read = lambda slot, tokens, stop: (
+            sizes.append(len(tokens)),
+            read(slot, tokens, stop),
+        )[1]
+        return sizes
+
     def cold(self, *arguments, **options):
         """The same question, put to an engine that has seen nothing."""
         load = self.load
         with Rig(load.path, load.engine, **msgspec.structs.asdict(load.options)) as fresh:
-            answer = fresh.ask(*arguments, **options)
+            answer = fresh.ask(*arguments, **options | {"speculates": False, "cache": None})
         assert answer.done.cached_tokens == 0
         return answer

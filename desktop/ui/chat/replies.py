@@ -12,7 +12,7 @@ from backends.cancel import CancelToken
 from backends.events import Completion, Delta, Event, Listener, Progress
 from backends.failure import Failure, HomespunError
 from backends.metadata import read_facts
-from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request
+from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request, with_shortcuts
 from desktop.host import Host, LoadedModel
 from desktop.loops import is_looping
 from desktop.models.model import Model
@@ -116,6 +116,7 @@ class Replies(QObject):
             loaded, messages, reply.options, shelf.settings_for(loaded.model.name).template
         )
         request = msgspec.structs.replace(request, with_odds=True)
+        request = with_shortcuts(request, shelf.settings, reply.chat_id)
         reply.writer = ReplyWriter(loaded, request, (self._chats, reply.id), reply.beginning)
         done = reply.writer.run(listener, cancel)
         shelf.note_use(loaded, None if reply.had_company else done)

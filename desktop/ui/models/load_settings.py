@@ -9,7 +9,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from backends.metadata import MAX_LAYERS
-from backends.requests import MAX_CONTEXT, MAX_THREADS, TemplateName
+from backends.requests import LARGEST_BATCH, MAX_CONTEXT, MAX_THREADS, SMALLEST_BATCH, TemplateName
+from desktop.models.model import title_of
 from desktop.models.overview import Offer
 from desktop.models.settings import ModelSettings
 from desktop.ui.fields import ChoiceButton, OptionalNumber, setting_row
@@ -19,6 +20,7 @@ from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
 _AUTO = "Automatic"
 _CACHE_TYPES = {None: _AUTO, "f16": "16 bits", "q8_0": "8 bits", "q4_0": "4 bits"}
 _EXPERTS = {None: _AUTO, True: "On the CPU", False: "On the GPU"}
+_FLASH = {None: _AUTO, True: "On", False: "Off"}
 _TEMPLATES = {None: "The model's own"} | {name: name for name in get_args(TemplateName)}
 
 
@@ -39,6 +41,16 @@ class LoadSettings(QWidget):
             "threads": OptionalNumber(
                 "Threads", _AUTO, "More than the fast cores is slower.", 1, MAX_THREADS
             ),
+            "prompt_threads": OptionalNumber(
+                "Reading threads", _AUTO, "For a prompt, where slow cores help too.", 1, MAX_THREADS
+            ),
+            "batch": OptionalNumber(
+                "Batch size",
+                _AUTO,
+                "Prompt tokens read in one pass.",
+                SMALLEST_BATCH,
+                LARGEST_BATCH,
+            ),
         }
         for key, number in self._numbers.items():
             number.changed.connect(partial(self.set_option, key))
@@ -47,6 +59,18 @@ class LoadSettings(QWidget):
         )
         self._experts = ChoiceButton(
             "Experts", _EXPERTS, partial(self.set_option, "experts_on_cpu")
+        )
+        self._flash = ChoiceButton(
+            "Flash attention", _FLASH, partial(self.set_option, "flash_attention")
+        )
+        self._flash_row = Frame(
+            "",
+            setting_row(
+                "Flash attention", "Reads long prompts faster, in less memory.", self._flash
+            ),
+        )
+        self._draft = ChoiceButton(
+            "Draft model", {None: "None"}, partial(self.set_option, "draft_model")
         )
         self._template = ChoiceButton("Chat template", _TEMPLATES, self._set_template)
         self._adapter = Label("", "small", wraps=True)
@@ -71,6 +95,12 @@ class LoadSettings(QWidget):
                     "Fewer bits fit a longer chat, a little less exactly.",
                     self._cache,
                 ),
+                self._flash_row,
+                setting_row(
+                    "Draft model",
+                    "A much smaller one of the same family guesses, and this one checks.",
+                    self._draft,
+                ),
                 setting_row("LoRA adapter", self._adapter, self._no_adapter, choose),
                 setting_row(
                     "Chat template",
@@ -90,7 +120,16 @@ class LoadSettings(QWidget):
         splits = offer.engine != "mlx" and bool(self._manager.machine.gpus)
         load = self.chosen.load
         self._numbers["gpu_layers"].setVisible(splits or load.gpu_layers is not None)
-        self._numbers["threads"].setVisible(offer.engine != "mlx")
+        for part in (self._numbers["threads"], self._numbers["prompt_threads"], self._flash_row):
+            part.setVisible(offer.engine != "mlx")
+        smaller = [
+            model
+            for model in self._manager.installed.models
+            if model.engine == offer.engine and model.name != self._name and not model.problem
+            if model.size < offer.facts.weight_bytes
+        ]
+        chosen = {load.draft_model: title_of(load.draft_model)} if load.draft_model else {}
+        self._draft.labels = {None: "None", **chosen, **{each.path: each.title for each in smaller}}
         self._experts_row.setVisible(splits and offer.facts.expert_share < 1)
         self._show_chosen()
 
@@ -122,6 +161,8 @@ class LoadSettings(QWidget):
         for key, number in self._numbers.items():
             number.show_value(getattr(chosen.load, key))
         self._cache.show_value(chosen.load.cache_type)
+        self._flash.show_value(chosen.load.flash_attention)
+        self._draft.show_value(chosen.load.draft_model)
         self._experts.show_value(chosen.load.experts_on_cpu)
         self._template.show_value(chosen.template)
         self._adapter.setText(

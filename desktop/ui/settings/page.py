@@ -16,6 +16,7 @@ from desktop.ui.history.organiser import Organiser
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.reveal import show_in_folder
 from desktop.ui.settings.models import ModelOptions
+from desktop.ui.settings.speed import SpeedOptions
 from desktop.ui.widgets import (
     STRETCH,
     Button,
@@ -58,6 +59,8 @@ class SettingsPage(QWidget):
                 {True: "On", False: "Off"},
             ),
             *self._data_rows(),
+            8,
+            SpeedOptions(manager),
             8,
             self.models,
             STRETCH,

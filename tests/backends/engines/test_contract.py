@@ -1,6 +1,5 @@
 """One suite for every engine. A stale or mixed-up cache answers with another chat's code."""
 
-import os
 import random
 
 import pytest
@@ -9,54 +8,7 @@ from backends.events import Progress
 from backends.messages import Message
 from backends.requests import Priority
 from backends.sampling import Sampling
-from tests.support.data import HYBRID, HYBRID_GGUF, WINDOW, WINDOW_GGUF, needs_mlx
-from tests.support.rig import Rig, chat
-
-MODELS = {
-    ("llama.cpp", "hybrid"): HYBRID_GGUF,
-    ("llama.cpp", "window"): WINDOW_GGUF,
-    ("mlx", "hybrid"): HYBRID,
-    ("mlx", "window"): WINDOW,
-}
-DEVICE = os.environ.get("HOMESPUN_TEST_DEVICE")  # so that falling back to the CPU cannot pass
-WILD = Sampling(temperature=5, top_p=1, min_p=0)
-FILLER = "apple river stone cloud otter lamp green paper seven house "
-
-
-@pytest.fixture(
-    params=[
-        pytest.param((engine, model), id=f"{engine}-{model}", marks=[needs_mlx] * (engine == "mlx"))
-        for engine, model in [("dummy", "trims"), ("dummy", "refuses"), *MODELS]
-    ]
-)
-def load(request, dummy):
-    engine, model = request.param
-    path = MODELS.get(request.param) or dummy(trims=model == "trims")
-
-    def loaded(**options):
-        if not DEVICE or engine == "dummy":
-            return Rig(path, engine, **options)
-        rig = Rig(path, engine, device=DEVICE, **options)
-        assert rig.scheduler.info.device == DEVICE
-        return rig
-
-    return loaded
-
-
-@pytest.fixture
-def rig(load):
-    with load() as loaded:
-        yield loaded
-
-
-def code_chat(code, *later):
-    return chat(f"the code is {code}", "Noted.", *later, "code?")
-
-
-def endless(rig, sampling=WILD):
-    """Settings under which a reply never ends by itself."""
-    bias = dict.fromkeys(rig.engine.vocabulary.end_tokens, -1000.0)
-    return Sampling(sampling.temperature, sampling.top_p, sampling.min_p, logit_bias=bias)
+from tests.support.rig import FILLER, chat, code_chat, endless
 
 
 def assert_warm_equals_cold(rig, messages, **options):

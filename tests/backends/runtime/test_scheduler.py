@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import pytest
@@ -16,9 +17,9 @@ def test_nan_at_the_third_step_keeps_the_earlier_text(dummy):
 
 def test_the_window_takes_a_slot_from_a_running_call_which_then_carries_on(dummy):
     rig = Rig(dummy(), "dummy")
-    words = [letter * 30 for letter in "abc"]
-    calls = [rig.submit(f"say {word}", priority=Priority.API) for word in words]
-    rig.step(20)
+    words = [letter * 90 for letter in "abcd"]
+    calls = [rig.submit(f"say {word}", priority=Priority.API, max_tokens=99) for word in words]
+    rig.step(30)
     mine = rig.submit("say hi")
     while not mine.ended:
         rig.step()
@@ -68,3 +69,39 @@ def test_a_start_that_is_whole_unknown_or_too_long(dummy):
     for start, said in (([999], "another model"), ([97] * 60, "fills the context of 64")):
         with pytest.raises(HomespunError, match=said):
             rig.submit("hi", start=start)
+
+
+def test_a_request_takes_over_from_reading_ahead_within_one_chunk(dummy):
+    rig = Rig(dummy(), "dummy")
+    typing = rig.type(chat("x " * 900))
+    rig.step(3)
+    answer = rig.submit("say hi")
+    assert typing.done.finish_reason == "cancelled"
+    waiting = rig.type(chat("y " * 900))
+    read = rig.count_reads()
+    while not answer.ended:
+        rig.step()
+    assert sum(read) < 40 and not waiting.ended
+
+
+def test_a_long_prompt_does_not_freeze_a_running_reply(dummy, monkeypatch):
+    rig = Rig(dummy(reply="z" * 3000), "dummy")
+    now, step, read = [0.0], rig.engine.step, rig.engine.read
+
+    def taking(seconds, result):
+        now[0] += seconds
+        return result
+
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    rig.engine.step = lambda feeds: taking(0.01, step(feeds))
+    rig.engine.read = lambda slot, tokens, stop: taking(
+        0.01 * len(tokens), read(slot, tokens, stop)
+    )
+    running = rig.submit("hi", max_tokens=2000, speculates=False)
+    rig.step(10)
+    long, pauses = rig.submit("x" * 600, max_tokens=1), []
+    while not long.ended:
+        before = now[0]
+        rig.step()
+        pauses.append(now[0] - before)
+    assert max(pauses) < 0.2 and len(running.text) > 400

@@ -188,3 +188,26 @@ def test_smollm_runs_from_a_repository_of_safetensors(hub, smollm):
     assert "Downloading 271 MB of 271 MB" in done.stderr
     assert [model["name"] for model in homespun_json("models")] == [f"{name}:Q8_0"]
     homespun("rm", "smollm2-135m")
+
+
+def test_a_saved_chat_is_not_read_again_until_its_cache_is_off(dummy):
+    def ask(text, *flags):
+        return homespun_json("run", model, text, "--chat", "Notes", *flags)
+
+    model, quoted = dummy(), "one two three four five six"
+    first, second = ask(f"say {quoted}"), ask(f"say {quoted}", "--no-speculation")
+    assert first["accepted_tokens"] > 0 == second["drafted_tokens"]
+    assert (second["text"], second["cached_tokens"] >= len(first["prompt_tokens"])) == (
+        quoted,
+        True,
+    )
+    assert homespun_json("config", "--cache-limit", 0)["cache_limit"] == 0
+    assert ask("say hi")["cached_tokens"] == 0
+
+
+def test_bench_measures_and_tunes():
+    flags = ("--rounds", 1, "--context", 512, "--threads", 1, "--batch", 128)
+    done = homespun("bench", WINDOW_GGUF, "--tune", "--json", *flags)
+    found = json.loads(done.stdout)
+    assert all(found[key] > 0 for key in found if "per_s" in key) and found["prompt_tokens"] > 50
+    assert "flash_attention False:" in done.stderr and "batch 256:" in done.stderr

@@ -50,4 +50,8 @@ def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
     monkeypatch.setattr(formulas.typesetter(), "_pictures", {})
     (tmp_path / "empty.gguf").touch()
     checks = self_test.run(ModelChoice(str(tmp_path / "empty.gguf")), print)
-    assert [check.name for check in checks if not check.passed] == ["Markdown and maths", "Reply"]
+    assert [check.name for check in checks if not check.passed] == [
+        "Markdown and maths",
+        "Reply",
+        "Saved cache",
+    ]

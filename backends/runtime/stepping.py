@@ -1,0 +1,124 @@
+"""One pass of the engine: a chunk of a prompt, or a draw for each reply that is ready."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from backends.engines.base import Engine, Feed
+from backends.events import FinishReason, Progress
+from backends.failure import Failure
+from backends.runtime.drafts import DraftModel
+from backends.runtime.reply import Reply
+from backends.runtime.slots import Slot, Slots
+from backends.runtime.speculation import Speculator
+from backends.sampler import BAD_LOGITS
+
+Outcome = FinishReason | Failure
+
+_CHUNK_S = 0.12  # the longest that Stop or another reply should wait for a pass
+_FEWEST_AHEAD = 64  # below this, attention on the CPU takes a path that is half as fast
+_CHECKPOINT_EVERY = 1024  # so an edit or a Stop in a long prompt does not lose all of it
+_NOT_A_NUMBER = Failure(
+    "engine",
+    "The model produced invalid numbers (NaN) and cannot go on.",
+    "Its file may be damaged: download it again, or try another quantisation or the CPU.",
+)
+
+
+class Reader:
+    def __init__(self, engine: Engine, slots: Slots) -> None:
+        self._engine, self._slots = engine, slots
+        self._brief = engine.chunk_range[0]  # as many tokens as take `_CHUNK_S`
+
+    def read_chunk(self, reply: Reply, slot: Slot, has_company: bool) -> None:
+        start, last, ahead = len(slot.tokens), len(reply.tokens) - 1, reply.request.reads_ahead
+        stops = []
+        if self._engine.needs_checkpoints:
+            regular = start - start % _CHECKPOINT_EVERY + _CHECKPOINT_EVERY
+            stops = [at for at in (*reply.prompt.checkpoints, regular) if at > start]
+        end = min(start + self._chunk(ahead, has_company), last, *stops)
+
+        began = time.perf_counter()
+        # Each key that is typed ends a reading ahead, and its chunk is still wanted.
+        stopped = bool if ahead else reply.stop.is_set
+        if not self._engine.read(slot.index, reply.tokens[start:end], stopped):
+            self._slots.rewind(slot, start)
+            return
+        self._resize(end - start, time.perf_counter() - began)
+        slot.tokens += reply.tokens[start:end]
+        if end in stops:
+            self._slots.checkpoint(slot)
+        if end < last and not ahead:
+            reply.emit(Progress("read", end, last))
+
+    def _chunk(self, ahead: bool, has_company: bool) -> int:
+        if has_company or not self._engine.interruptible:
+            return self._brief
+        # Stop can break in, so one size serves, and a seed repeats exactly.
+        return max(self._brief, _FEWEST_AHEAD) if ahead else self._engine.chunk_range[1]
+
+    def _resize(self, count: int, seconds: float) -> None:
+        smallest, largest = self._engine.chunk_range
+        if count >= self._brief or seconds > _CHUNK_S:
+            expected = seconds * self._brief / max(count, self._brief)
+            if expected > _CHUNK_S:
+                self._brief = max(smallest, self._brief // 2)
+            elif expected < _CHUNK_S / 2:
+                self._brief = min(largest, self._brief * 2)
+
+
+class Drawer:
+    def __init__(self, engine: Engine, slots: Slots, draft_model: DraftModel | None) -> None:
+        self._engine, self._slots = engine, slots
+        self._speculator = Speculator(engine, draft_model)
+
+    def draw(
+        self, replies: Sequence[Reply], running: Mapping[Reply, Slot]
+    ) -> list[tuple[Reply, Outcome]]:
+        """The replies that this has ended."""
+        if len(running) == 1:  # a shared step is dearer already, so only then are there drafts
+            outcome = self._draw_alone(replies[0], running[replies[0]])
+            return [(replies[0], outcome)] if outcome else []
+        feeds = [_feed(reply, running[reply]) for reply in replies]
+        outcomes = [
+            (reply, self._take(reply, running[reply], feed, draws))
+            for reply, feed, draws in zip(replies, feeds, self._engine.step(feeds), strict=True)
+        ]
+        return [(reply, outcome) for reply, outcome in outcomes if outcome]
+
+    def _draw_alone(self, reply: Reply, slot: Slot) -> Outcome | None:
+        engine, feed, accepted = self._engine, _feed(reply, slot), reply.accepted
+        # The first token never waits for a draft, nor do tokens that are being fed again.
+        may_guess = reply.request.speculates and reply.drawn and len(feed.tokens) == 1
+        if may_guess and (draft := self._speculator.propose(reply, self._room(reply))):
+            feed = feed._replace(draft=draft)
+        began = time.perf_counter()
+        undo = engine.checkpoint(slot.index) if feed.draft and not engine.trims_drafts else None
+        outcome = self._take(reply, slot, feed, engine.step([feed])[0])
+        accepted = reply.accepted - accepted
+        if may_guess:
+            self._speculator.note(len(feed.draft), accepted, time.perf_counter() - began)
+        if accepted < len(feed.draft) and outcome is not _NOT_A_NUMBER:
+            self._slots.rewind(slot, len(reply.tokens) - 1, undo)
+        return outcome
+
+    def _room(self, reply: Reply) -> int:
+        free = self._engine.plan.context - sum(len(slot.tokens) for slot in self._slots) - 1
+        return max(0, min(free, (reply.request.max_tokens or free + reply.drawn) - reply.drawn - 1))
+
+    def _take(self, reply: Reply, slot: Slot, feed: Feed, draws: Iterator[int]) -> Outcome | None:
+        slot.tokens += (*feed.tokens, *feed.draft)
+        reply.drafted += len(feed.draft)
+        for place, token in enumerate(draws):
+            if token == BAD_LOGITS:
+                self._slots.rewind(slot, 0)
+                return _NOT_A_NUMBER
+            if reason := reply.accept(token):
+                return reason
+            if place == len(feed.draft) or token != feed.draft[place]:
+                break
+            reply.accepted += 1
+        return None
+
+
+def _feed(reply: Reply, slot: Slot) -> Feed:
+    return Feed(slot.index, reply.tokens[len(slot.tokens) :], reply.sampler)

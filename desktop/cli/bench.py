@@ -1,0 +1,59 @@
+"""`homespun bench`."""
+
+from typing import Any
+
+import click
+
+from backends.cancel import CancelToken
+from backends.fit import SLOTS
+from desktop import bench as timing
+from desktop.cli.home import open_shelf
+from desktop.cli.options import engine_option, json_option, load_options, load_options_in
+from desktop.cli.output import Reporter, print_json, print_table, tell
+from desktop.host import Host
+from desktop.models.model import ModelChoice
+from desktop.models.obtain import obtain
+from desktop.models.settings import ModelSettings
+
+
+@click.command()
+@click.argument("model")
+@click.option("--rounds", default=3, type=click.IntRange(1, 100), help="Figures are their medians.")
+@click.option("--tune", is_flag=True, help="Try other load settings, and save any that are faster.")
+@engine_option
+@load_options
+@json_option
+def bench(model: str, rounds: int, tune: bool, as_json: bool, **flags: Any) -> None:
+    """Measure how fast a model reads and writes on this computer."""
+    cancel = CancelToken()
+    with open_shelf() as shelf, Reporter() as reporter, Host() as host:
+        ready = obtain(ModelChoice(model, flags["engine"]), shelf, reporter, cancel)
+        stored = shelf.settings_for(ready.name)
+        options = load_options_in(flags).over(stored.load)
+        if tune:
+            faster = timing.tune(ready, options, rounds, reporter, cancel)
+            if changes := faster.changes_from(options):
+                shelf.save_settings(ready.name, ModelSettings(changes).over(stored))
+            tell("Saved. `homespun settings` shows them." if changes else "Nothing was faster.")
+            options = faster
+        loaded = host.load(ready, options, reporter, cancel)
+        speed, info = timing.measure(loaded, rounds, cancel), loaded.info
+    if as_json:
+        facts = ("engine", "device", "threads", "prompt_threads", "batch", "context")
+        print_json(
+            {"name": ready.name, "load_s": loaded.load_s, "prompt_tokens": speed.prompt_tokens}
+            | {name: getattr(info, name) for name in facts}
+            | {"read_tokens_per_s": speed.read, "tokens_per_s": speed.write}
+            | {"tokens_per_s_long": speed.write_long, "tokens_per_s_together": speed.write_together}
+        )
+        return
+    print_table(
+        [
+            ("Model", f"{ready.name}, on {info.engine} and {info.device_name or info.device}"),
+            ("Loading", f"{loaded.load_s:.1f} s"),
+            ("Reading a prompt", f"{speed.read:,.0f} tokens/s"),
+            ("Writing, in a new chat", f"{speed.write:,.1f} tokens/s"),
+            (f"Writing, after {speed.prompt_tokens:,} tokens", f"{speed.write_long:,.1f} tokens/s"),
+            (f"Writing {SLOTS} replies at once", f"{speed.write_together:,.1f} tokens/s in all"),
+        ]
+    )

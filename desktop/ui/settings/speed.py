@@ -1,0 +1,66 @@
+"""The settings that trade battery and disk for less waiting."""
+
+from functools import partial
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from backends.units import size_text
+from desktop import chat_caches
+from desktop.models.settings import CACHE_LIMIT_GB, READ_AHEAD, SPECULATE
+from desktop.ui.fields import ChoiceButton, setting_row
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.widgets import Label, column
+
+_ON_OFF = {True: "On", False: "Off"}
+_LIMITS = {0: "Off", 2: "2 GB", 8: "8 GB", 32: "32 GB"}
+
+
+class SpeedOptions(QWidget):
+    def __init__(self, manager: ModelManager) -> None:
+        super().__init__()
+        self._worker, self._stored = manager.worker, manager.shelf.settings
+        self._ahead = ChoiceButton(
+            "Read while I type", _ON_OFF, partial(self._stored.set, READ_AHEAD)
+        )
+        self._guess = ChoiceButton("Guess ahead", _ON_OFF, partial(self._stored.set, SPECULATE))
+        self._limit = ChoiceButton("Remember what was read", _LIMITS, self._set_limit)
+        self._used = Label("", "small", wraps=True)
+        self.setLayout(
+            column(
+                Label("Speed", "heading"),
+                setting_row(
+                    "Read while I type",
+                    "Replies start at once. It rests when the battery is low.",
+                    self._ahead,
+                ),
+                setting_row("Remember what was read", self._used, self._limit),
+                setting_row(
+                    "Guess ahead",
+                    "Quotes and edited code come several times faster. The words are the same.",
+                    self._guess,
+                ),
+                spacing=16,
+            )
+        )
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._ahead.show_value(self._stored.get(READ_AHEAD))
+        self._guess.show_value(self._stored.get(SPECULATE))
+        limit = self._stored.get(CACHE_LIMIT_GB)
+        self._limit.labels = dict(sorted(({limit: f"{limit} GB"} | _LIMITS).items()))
+        self._limit.show_value(limit)
+        self._show_used(0)
+        self._worker.start(lambda *_: chat_caches.size(), self._show_used)
+
+    def _set_limit(self, limit_gb: int) -> None:
+        def apply(*_: object) -> int:
+            chat_caches.keep_within(limit_gb)
+            return chat_caches.size()
+
+        self._stored.set(CACHE_LIMIT_GB, limit_gb)
+        self._worker.start(apply, self._show_used)
+
+    def _show_used(self, size: int) -> None:
+        used = f" It uses {size_text(size)} of disk now." if size else ""
+        self._used.setText(f"An old chat goes on without being read again.{used}")

@@ -1,0 +1,58 @@
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends.events import Notice
+from backends.runtime.drafts import Repeats
+from backends.runtime.speculation import StepCosts, best_length
+from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
+from tests.support.rig import Rig
+
+
+def test_a_quotation_is_followed_past_a_common_pair():
+    tokens = [1, 2, 3, 4, 5, 6, 9, 3, 4, 7, 0]
+    repeats = Repeats(tokens)
+    tokens += [1, 2, 3, 4]
+    assert repeats.guess(2)[0] == [5, 6]
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=60), st.integers(1, 60))
+def test_a_guess_is_what_followed_the_last_pair_before(whole, known):
+    tokens = whole[:known]
+    repeats = Repeats(tokens)
+    for token in whole[known:]:
+        tokens.append(token)
+        guess, chances = repeats.guess(5)
+        wanted = tokens[-2:] + guess[:1]
+        places = [at for at in range(len(tokens) - 2) if tokens[at : at + len(wanted)] == wanted]
+        assert bool(guess) == bool(places) and all(0 < chance < 1 for chance in chances)
+
+
+def test_guesses_that_keep_failing_stop_being_made():
+    choose, tokens = random.Random(0), [0]
+    repeats, lengths = Repeats(tokens), []
+    for _ in range(600):
+        tokens.append(choose.randrange(12))
+        lengths.append(best_length(repeats.guess(15)[1], StepCosts(0.35))[0])
+    assert sum(lengths[-200:]) <= 4
+
+
+def test_the_length_follows_the_measured_cost():
+    def settled(for_each_token):
+        costs = StepCosts(0.1)
+        for _ in range(60):
+            costs.note(0, 0.01)
+            length, _ = best_length([0.9] * 15, costs)
+            costs.note(length, 0.01 * (1 + for_each_token * length))
+        return length
+
+    assert (settled(0.02), settled(1.0)) == (11, 0)
+    assert 2 <= settled(0.35) <= 7
+
+
+def test_a_draft_model_that_cannot_serve_is_a_notice(tmp_path, smollm_gguf):
+    for draft, said in ((smollm_gguf("Q8_0"), "another vocabulary"), (tmp_path / "gone.gguf", "gone.gguf")):
+        with Rig(WINDOW_GGUF, "llama.cpp", draft_model=str(draft)) as rig:
+            (notice,) = [event.text for event in rig.load_events if isinstance(event, Notice)]
+            assert said in notice and rig.ask("say otter").text == "otter"

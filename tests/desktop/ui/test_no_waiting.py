@@ -1,0 +1,57 @@
+import pytest
+
+from desktop import chat_caches, power
+from tests.support.data import HYBRID_GGUF
+from tests.support.rig import FILLER
+
+
+def rest(person):
+    person.wait(lambda: person.window.models.ready and not person.window.read_ahead.busy)
+
+
+def unread_at_send(person, text):
+    person.find("Message").insertPlainText(text)
+    rest(person)
+    person.click("Send")
+    person.reply()
+    details = person.saved()[-1].details
+    return details.prompt_tokens - details.cached_tokens
+
+
+def test_what_is_typed_is_read_before_send_and_kept_until_the_chat_goes(person):
+    person.launch(HYBRID_GGUF)
+    assert unread_at_send(person, "the code is 263") <= 16
+    assert unread_at_send(person, "say " + FILLER * 3) <= 16
+    person.settle()
+    window = person.launch(HYBRID_GGUF)
+    person.menu("Settings")
+    person.choose("Read while I type", "Off")
+    person.wait(lambda: person.sees("of disk now"))
+    window.show_chat()
+    window.chat.act_on_last("regenerate")
+    person.reply()
+    details = person.saved()[-1].details
+    assert details.cached_tokens >= details.prompt_tokens - 12
+
+    person.menu("Move to the bin")
+    person.quit()
+    assert list(chat_caches.root().iterdir()) == []
+
+
+@pytest.mark.parametrize("why", ["setting", "battery"])
+def test_reading_ahead_can_rest(person, dummy, monkeypatch, why):
+    window = person.launch(dummy())
+    if why == "battery":
+        monkeypatch.setattr(power, "battery_is_low", lambda: True)
+    else:
+        person.menu("Settings")
+        person.choose("Read while I type", "Off")
+        window.show_chat()
+    assert unread_at_send(person, "say " + FILLER) > len(FILLER)
+
+
+def test_a_draft_that_is_too_long_is_no_error_until_it_is_sent(person, dummy):
+    person.launch(dummy())
+    person.find("Message").insertPlainText("word " * 5000)
+    rest(person)
+    assert person.cards() == [] and person.window.models.ready
