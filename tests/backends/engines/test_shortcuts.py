@@ -24,7 +24,7 @@ def both_ways(rig):
 def assert_equals_cold(rig, messages, **options):
     warm = [rig.ask(messages, **way, **options).done for way in both_ways(rig)]
     assert [done.tokens for done in warm] == [
-        rig.cold(messages, **way).done.tokens for way in both_ways(rig)
+        rig.cold(messages, **way, **options).done.tokens for way in both_ways(rig)
     ]
     return warm[0]
 
@@ -109,8 +109,10 @@ def test_drafts_right_or_wrong_change_nothing(rig, monkeypatch, right):
 
 
 def test_a_reply_that_quotes_is_drafted_from_the_prompt(rig, record_property):
-    words = "apple river stone cloud 4711 lamp"
-    done = assert_equals_cold(rig, chat(f"say {words}", words, f"say {words}"), repeatable=False)
+    words = "Grüße 🦦 東京"
+    done = assert_equals_cold(
+        rig, chat(f"say {words}", words, f"say {words}"), repeatable=True, think=False
+    )
     record_property("accepted", f"{done.accepted_tokens} of {done.drafted_tokens}")
     assert done.accepted_tokens > 0
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from backends.events import Notice
 from backends.runtime.drafts import Repeats
 from backends.runtime.speculation import StepCosts, best_length
-from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
+from tests.support.data import WINDOW_GGUF
 from tests.support.rig import Rig
 
 
@@ -52,7 +52,10 @@ def test_the_length_follows_the_measured_cost():
 
 
 def test_a_draft_model_that_cannot_serve_is_a_notice(tmp_path, smollm_gguf):
-    for draft, said in ((smollm_gguf("Q8_0"), "another vocabulary"), (tmp_path / "gone.gguf", "gone.gguf")):
+    for draft, said in (
+        (smollm_gguf("Q8_0"), "another vocabulary"),
+        (tmp_path / "gone.gguf", "gone.gguf"),
+    ):
         with Rig(WINDOW_GGUF, "llama.cpp", draft_model=str(draft)) as rig:
             (notice,) = [event.text for event in rig.load_events if isinstance(event, Notice)]
             assert said in notice and rig.ask("say otter").text == "otter"

@@ -1,7 +1,7 @@
 """llama.cpp's ceiling: feeds known tokens one at a time, with no sampling, text or pipe.
 
 Takes a GGUF file and a thread count. For each line `[prompt, tokens]` of JSON on standard input,
-prints tokens a second.
+prints the seconds that the prompt took, and tokens a second after it.
 """
 
 import ctypes
@@ -19,7 +19,7 @@ def serve(path: str, threads: int) -> None:
     params.n_gpu_layers = 0
     model = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
     options = llama_cpp.llama_context_default_params()
-    options.n_ctx = 2048
+    options.n_ctx = 4096
     options.n_threads = options.n_threads_batch = threads
     context = llama_cpp.llama_init_from_model(model, options)
     batch = llama_cpp.llama_batch_ext_init(context)
@@ -37,11 +37,13 @@ def serve(path: str, threads: int) -> None:
     for line in sys.stdin:
         prompt, tokens = json.loads(line)
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), False)
-        feed(prompt, 0)
+        asked = time.perf_counter()
+        for start in range(0, len(prompt), options.n_batch):
+            feed(prompt[start : start + options.n_batch], start)
         began = time.perf_counter()
         for position, token in enumerate(tokens, len(prompt)):
             feed([token], position)
-        print(len(tokens) / (time.perf_counter() - began), flush=True)
+        print([began - asked, len(tokens) / (time.perf_counter() - began)], flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""The programs that Homespun is compared with."""
