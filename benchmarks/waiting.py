@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -142,11 +143,11 @@ def sampling_against_sorting() -> str:
         logits = choose.normal(0, 2.5, size).astype(np.float32)
         logits[choose.integers(size, size=30)] = choose.normal(17, 2, 30)
         state = SamplerState(Sampling(), seed, [])
-        for name, work in zip(
-            times, (sample, lambda x, _: x.argsort(), lambda x, _: np.sort(x)), strict=True
-        ):
+        ways: list[Callable[[], object]]
+        ways = [partial(sample, logits, state), logits.argsort, partial(np.sort, logits)]
+        for name, work in zip(times, ways, strict=True):
             began = time.perf_counter()
-            work(logits, state)
+            work()
             times[name].append(1000 * (time.perf_counter() - began))
     ours = statistics.mean(times["sampling"])
     return "\n".join(

@@ -26,6 +26,9 @@ from backends.sampler import Logits, SamplerState, sample
 _ABORTED = 2
 _WHOLE = 0
 _UNTRIMMABLE_PART = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+_logits_address = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)(
+    ("llama_get_logits_ith", llama_cpp.llama_cpp._lib)
+)
 _NO_ABORT = llama_cpp.ggml_abort_callback()
 _FEWEST_ON_CPU, _FEWEST_ON_GPU = 16, 32
 _FLASH_ATTENTION = {None: -1, False: 0, True: 1}
@@ -98,6 +101,7 @@ class LlamaEngine(Engine):
         self._lengths = [0] * plan.slots
         self.vocabulary = LlamaVocabulary(self._model, facts.end_tokens)
         self._row_type: Any = ctypes.c_float * self.vocabulary.size
+        self._views: dict[int, Logits] = {}
         self._window = llama_cpp.llama_model_n_swa(self._model)
         self._recurrent = any(
             test(self._model)
@@ -211,10 +215,10 @@ class LlamaEngine(Engine):
 
     def logits(self, row: int) -> Logits:
         """A view of the last step's output, valid until the next."""
-        start = llama_cpp.llama_get_logits_ith(self._context, row)
-        logits: Logits = np.frombuffer(
-            self._row_type.from_address(ctypes.addressof(start.contents)), np.float32
-        )
+        address = _logits_address(self._context, row)
+        if (logits := self._views.get(address)) is None:  # making one costs more than an argmax
+            logits = np.frombuffer(self._row_type.from_address(address), np.float32)
+            self._views[address] = logits
         if self.vocabulary.suppressed:
             logits[self.vocabulary.suppressed] = -np.inf
         return logits

@@ -43,7 +43,7 @@ def _asked(turn: int, question: str, most_tokens: int, **more: float) -> Work:
 def pasted(turn: int) -> str:
     """About 2,000 tokens."""
     pick = random.Random(turn).choice
-    days = (f"Day {n}: {pick(_PEOPLE)} {pick(_DEEDS)} {pick(_THINGS)}." for n in range(1, 143))
+    days = (f"Day {n}: {pick(_PEOPLE)} {pick(_DEEDS)} {pick(_THINGS)}." for n in range(1, 148))
     return "\n".join(days) + "\n\n"
 
 
