@@ -26,6 +26,11 @@ def prompt_thread_count(cgroup: Path = CGROUP, devices: Path = _DEVICES) -> int:
     return max(1, min(_cores(devices)[1], _quota(cgroup)))
 
 
+def has_spare(threads: int) -> bool:
+    """Whether another program can run without holding one of these threads up."""
+    return threads < min(psutil.cpu_count() or 1, _quota(CGROUP))
+
+
 def _cores(devices: Path) -> tuple[int, int]:
     """The fast cores and all that this process may use. A second thread on a core only spins."""
     physical = psutil.cpu_count(logical=False) or psutil.cpu_count() or 1

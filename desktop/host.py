@@ -67,8 +67,10 @@ def probe(request: Probe, cancel: CancelToken) -> EngineReport:
 
 
 class Host:
-    """`load` blocks, so the window calls it from a worker thread. `unload` waits only
-    for the chats' caches to be written, and not for long."""
+    """`load` blocks, so the window calls it from a worker thread.
+
+    `unload` waits only for the chats' caches to be written, and not for long.
+    """
 
     def __init__(self) -> None:
         self._loading = threading.Lock()

@@ -31,6 +31,7 @@ class Prompt:
     template: ChatTemplate
     reasoning_open: bool
     start: list[int]  # the reply's first tokens, when they are given
+    landmarks: tuple[int, ...]  # the checkpoints that lie between messages
 
 
 class PromptBuilder:
@@ -83,14 +84,16 @@ class PromptBuilder:
 
         shared = self._shared_prefixes(template, kept, text, request.think)
         checkpoints = self._token_offsets(tokens, [text[n:].replace(seam, "") for n in shared])
+        landmarks = checkpoints
         if request.reads_ahead:
             settled = self._settled_length(template, kept, text, request.think)
             (end,) = self._token_offsets(tokens, [text[settled:].replace(seam, "")]) or (0,)
             # What ends like a sentence is likely to be sent as it is, so that is read to the end.
             if not messages[-1].text.rstrip().endswith(_SENTENCE_ENDS):
                 tokens = tokens[: end + 1]
+            landmarks = tuple(at for at in checkpoints if at <= end)
             checkpoints = tuple(sorted({at for at in (*checkpoints, end) if 0 < at < len(tokens)}))
-        return Prompt(tokens, dropped, checkpoints, template, is_open, start)
+        return Prompt(tokens, dropped, checkpoints, template, is_open, start, landmarks)
 
     def _settled_length(
         self, template: ChatTemplate, messages: list[Message], text: str, think: bool | None

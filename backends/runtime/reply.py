@@ -12,9 +12,6 @@ from backends.runtime.reply_text import ReplyText
 from backends.runtime.tracer import Tracer
 from backends.sampler import SamplerState
 
-# Waking the app takes a core from the engine, so text is sent no faster than a screen shows it.
-_DELTA_INTERVAL_S = 1 / 30
-
 
 class Reply:
     def __init__(
@@ -27,6 +24,7 @@ class Reply:
         stop: threading.Event,
         asked_at: float,
         drops_leading_space: bool,
+        send_every_s: float,
     ) -> None:
         self.request, self.prompt, self.emit, self.stop = request, prompt, emit, stop
         self.tokens = list(prompt.tokens)  # the prompt, then everything drawn
@@ -38,7 +36,7 @@ class Reply:
         dialect = prompt.template.dialect
         self._marker_text = "".join(dialect.markers).encode()
         self._text = ReplyText(dialect, prompt.reasoning_open, request.stop + prompt.template.stops)
-        self._asked_at = asked_at
+        self._asked_at, self._send_every_s = asked_at, send_every_s
         self._first_at = self._last_at = self._reasoned_until = self._sent_at = 0.0
         self._tracer = Tracer(vocabulary, self.sampler) if request.with_odds else None
         self.drawn = self.drafted = self.accepted = 0
@@ -78,7 +76,7 @@ class Reply:
             return "stop"
         if self.drawn == self.request.max_tokens or len(self.tokens) >= self._context:
             return "length"
-        if now - self._sent_at >= _DELTA_INTERVAL_S:
+        if now - self._sent_at >= self._send_every_s:
             self.send_text()
         return None
 

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from backends import engines
+from backends import cores, engines
 from backends.events import Finished, Listener, ModelInfo, Notice, Started
 from backends.failure import Failure, HomespunError, failure_from
 from backends.fit import LONGEST_DRAFT
@@ -15,6 +15,10 @@ from backends.runtime.reply import Reply
 from backends.runtime.slots import Slot, Slots
 from backends.runtime.snapshots import Snapshots
 from backends.runtime.stepping import Drawer, Outcome, Reader
+
+# Text is sent no faster than a screen shows it. With no core to spare, all of the engine's threads
+# wait whenever the window paints.
+_UPDATES_A_SECOND, _UPDATES_WHEN_CROWDED = 30, 10
 
 
 class Scheduler:
@@ -32,6 +36,10 @@ class Scheduler:
         self._drawer = Drawer(engine, self._slots, self.draft_model)
         self._keeper = Keeper(engine, self._slots, Snapshots(request, engine.state_format))
         self._owed_s = 0.0
+        has_spare_core = engine.placement.device != "cpu" or cores.has_spare(
+            engine.placement.threads
+        )
+        self._send_every_s = 1 / (_UPDATES_A_SECOND if has_spare_core else _UPDATES_WHEN_CROWDED)
         if name := self._prompts.stand_in_name:
             text = f"{self._prompts.template_problem} Using the built-in {name} template instead."
             emit(Notice(text, "template"))
@@ -95,7 +103,17 @@ class Scheduler:
             raise HomespunError("usage", "That reply came from another model.", "Regenerate it.")
         prompt = self._prompts.build(request)
         adds_space = self._prompts.plain_text.adds_space
-        reply = Reply(request, prompt, vocabulary, self._context, emit, stop, asked_at, adds_space)
+        reply = Reply(
+            request,
+            prompt,
+            vocabulary,
+            self._context,
+            emit,
+            stop,
+            asked_at,
+            adds_space,
+            self._send_every_s,
+        )
         if request.priority < Priority.IDLE or request.reads_ahead:
             for other in (*self._waiting, *self._running):
                 if other.request.reads_ahead:
@@ -145,9 +163,8 @@ class Scheduler:
 
     def _start(self, reply: Reply) -> None:
         request, priority = reply.request, reply.request.priority
-        if (
-            request.reads_ahead
-        ):  # it is the open chat, and those that were left may lose their slots
+        if request.reads_ahead:
+            # It is the open chat, and those that were left may now lose their slots.
             priority = Priority.WINDOW
             for left in self._keeper.unsaved(share=0):
                 if left.cache != request.cache:
@@ -156,8 +173,10 @@ class Scheduler:
         slot = self._slots.claim(reply.tokens, priority, len(reply.prompt.tokens), request.cache)
         self._waiting.remove(reply)
         self._running[reply] = slot
-        slot.landmarks = reply.prompt.checkpoints
         self._keeper.restore(slot, reply.tokens, room)
+        # Until the draft is sent, the last reply may yet be regenerated or its question edited.
+        earlier = [at for at in slot.landmarks if request.reads_ahead and at <= len(slot.tokens)]
+        slot.landmarks = tuple(sorted({*earlier, *reply.prompt.landmarks}))
         if reply.cached_tokens is None:
             reply.cached_tokens = len(slot.tokens)
 

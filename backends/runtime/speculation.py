@@ -4,6 +4,7 @@ A draft never changes a reply: each token is still drawn from the model, and the
 the passes for as long as it equals those draws.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from backends.engines.base import Engine
@@ -15,8 +16,10 @@ _LENGTHS = (1, 2, 3, 5, 7, 11, LONGEST_DRAFT)  # kernels like steps of 4, 8, 12 
 _WORTHWHILE = 1.05
 # Costs are in plain steps, for each token of a draft. Measuring starts from hope, or no draft
 # would ever be timed; a reply that may not be measured gets a cautious figure.
-_HOPED_COST = 0.1
+_HOPED_COST = 0.2
 _CAUTIOUS_COSTS = {"cpu": 0.35, "gpu": 0.15}
+_ECONOMY_OF_SCALE = 0.8
+_SHALLOW = 512  # tokens; deeper, attention makes a draft dearer, so each doubling is timed apart
 _UNDO_COST = 0.1
 _MODELS_FIRST_CHANCE = 0.7
 
@@ -28,19 +31,21 @@ class StepCosts:
         self._assumed = {length: 1 + for_each_token * length for length in _LENGTHS}
         self.of = dict(self._assumed)
         self.plain_s = 0.0
+        self._timed: set[int] = set()
 
     def note(self, length: int, seconds: float) -> None:
-        # One step that was held up by another program must not count for much.
-        if not length:
+        if not length:  # one step that another program held up must not count for much
             plain = self.plain_s or seconds
             self.plain_s = plain + (min(seconds, 2 * plain) - plain) / 5
         elif self.plain_s:
-            cost = self.of[length]
-            cost = self.of[length] = max(
-                1, cost + (min(seconds / self.plain_s, 3 * cost) - cost) / 3
-            )
-            for longer in _LENGTHS[_LENGTHS.index(length) :]:
-                self.of[longer] = max(self.of[longer], cost)
+            cost = max(1, min(seconds / self.plain_s, 1.5 * (1 + length)))
+            if length in self._timed:
+                cost = self.of[length] + (cost - self.of[length]) / 3
+            self.of[length] = cost
+            self._timed.add(length)
+            # Trying each length in turn would cost a short reply more than drafts can win.
+            for other in self.of.keys() - self._timed:
+                self.of[other] = 1 + (cost - 1) * (other / length) ** _ECONOMY_OF_SCALE
 
     def soften(self) -> None:
         """So that a length that once lost is tried again some day."""
@@ -72,18 +77,21 @@ class Speculator:
         plan = engine.plan
         on_gpu = plan.gpu_layers > len(engine.facts.layers) and not plan.experts_on_cpu
         self._cautious = StepCosts(_CAUTIOUS_COSTS["gpu" if on_gpu else "cpu"])
-        self._measured = StepCosts(_HOPED_COST)
+        self._by_depth: dict[int, StepCosts] = defaultdict(lambda: StepCosts(_HOPED_COST))
+        self._measured = self._by_depth[0]
         self._reply: Reply | None = None
         self._repeats, self._models_chance = Repeats([]), Chance(_MODELS_FIRST_CHANCE)
         self._came_from_model = False
 
     def propose(self, reply: Reply, room: int) -> list[int]:
+        self._measured = self._by_depth[(len(reply.tokens) // _SHALLOW).bit_length()]
         if reply is not self._reply:
             self._reply, self._repeats = reply, Repeats(reply.tokens)
             self._models_chance = Chance(_MODELS_FIRST_CHANCE)
             self._measured.soften()
         costs = self._cautious if reply.request.repeatable else self._measured
-        most = min(room, LONGEST_DRAFT)
+        # A draft's cost is known only beside that of a plain step.
+        most = min(room, LONGEST_DRAFT) if reply.request.repeatable or costs.plain_s else 0
         tokens, chances = self._repeats.guess(most)
         length, speed = best_length(chances, costs, 0, self._undoes)
         self._came_from_model = False

@@ -1,6 +1,7 @@
 """What the contenders are asked. Each round's first words differ, so that no cache has them."""
 
 import random
+from dataclasses import replace
 
 from benchmarks.peers.contenders import Work
 
@@ -53,6 +54,11 @@ def prose(turn: int, most_tokens: int = 96) -> Work:
 
 def long_prompt(turn: int) -> Work:
     return _asked(turn, f"{pasted(turn)}{QUESTION}?", 24)
+
+
+def after_long_prompt(turn: int) -> Work:
+    """The same prompt in every round, since only the writing is timed."""
+    return replace(_asked(0, f"{pasted(0)}Write a long story about the pilot.", 64), seed=turn)
 
 
 def edit(turn: int) -> Work:

@@ -8,9 +8,10 @@ from PySide6.QtCore import QObject, QTimer
 
 from backends.cancel import CancelToken
 from backends.events import Listener
+from backends.failure import Failure
 from backends.messages import Message
 from backends.requests import Priority
-from desktop import power
+from desktop import log, power
 from desktop.conversation import as_the_model_sees, make_request, with_shortcuts
 from desktop.models.settings import READ_AHEAD
 from desktop.store.chats import Chats
@@ -49,9 +50,8 @@ class ReadAhead(QObject):
 
     def _chat_changed(self) -> None:
         branch = list(self._page.transcript.branch)
-        self._saved = cache(
-            lambda: self._chats.messages(branch)
-        )  # read once, and not on this thread
+        # Read once, and on a worker's thread.
+        self._saved = cache(lambda: self._chats.messages(branch))
         self._soon()
 
     def _soon(self) -> None:
@@ -69,9 +69,8 @@ class ReadAhead(QObject):
         loaded, draft = session.loaded, page.composer.text
         if not (loaded and session.ready and stored.get(READ_AHEAD)) or self._replies.live:
             return
-        if len(draft) > MAX_INPUT_BYTES or not (
-            draft.strip() or page.chat_id or page.system_prompt
-        ):
+        is_blank = not (draft.strip() or page.chat_id or page.system_prompt)
+        if is_blank or len(draft) > MAX_INPUT_BYTES:
             return
         saved, chat_id, options = self._saved, page.chat_id, page.options
         system_prompt, template = page.system_prompt, session.template
@@ -88,8 +87,10 @@ class ReadAhead(QObject):
             request = msgspec.structs.replace(request, reads_ahead=True, priority=Priority.IDLE)
             loaded.process.run(request, listener, cancel)
 
-        def ended(_: object = None) -> None:
+        def ended(outcome: Failure | None = None) -> None:
             """A draft that is too long, say, is reported if it is sent."""
+            if outcome and outcome.kind in ("crash", "bug"):
+                log.note_failure(outcome)
             if self._job is job:
                 self._job = None
 

@@ -22,6 +22,7 @@ def test_what_is_typed_is_read_before_send_and_kept_until_the_chat_goes(person):
     person.launch(HYBRID_GGUF)
     assert unread_at_send(person, "the code is 263") <= 16
     assert unread_at_send(person, "say " + FILLER * 3) <= 16
+    rest(person)
     person.settle()
     window = person.launch(HYBRID_GGUF)
     person.menu("Settings")
