@@ -74,7 +74,8 @@ def _explain(failure: Failure, qt_works: bool = True) -> None:
     log.note_failure(failure)
     if sys.stderr.isatty() or os.environ.get("QT_QPA_PLATFORM") == "offscreen":
         return
-    if qt_works and (application := sys.modules.get("desktop.ui.application")):
+    application = sys.modules.get("desktop.ui.application")
+    if qt_works and application and application.QApplication.instance():
         application.show_failed_start(failure)
     elif is_frozen():
         from desktop import alert

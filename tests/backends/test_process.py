@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from backends import process
+from backends import gpus, process
 from backends.cancel import CancelToken
 from backends.events import Delta, Started
 from backends.failure import Cancelled, HomespunError
@@ -105,3 +105,18 @@ def test_modules_in_the_current_folder_are_not_imported(dummy, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     with EngineProcess() as engine:
         assert run(engine, Load(str(dummy()), "dummy")).engine == "dummy"
+
+
+def test_a_helper_never_runs_in_the_persons_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where a loader would find any library that was downloaded
+    with EngineProcess() as process:
+        assert not tmp_path.samefile(psutil.Process(process.pid).cwd())
+
+
+def test_the_search_for_gpus_does_not_wait_for_what_a_driver_leaves_running(monkeypatch):
+    answer = """print('[loader] hello\\n[{"kind": "cuda", "name": "RTX"}]', flush=True); input()"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    monkeypatch.setattr(
+        gpus, "spawn", lambda *_, **__: subprocess.Popen([sys.executable, "-c", answer], **pipes)
+    )
+    assert gpus._ask("cuda") == [gpus.Gpu("cuda", "RTX")]

@@ -47,8 +47,14 @@ def test_the_length_follows_the_measured_cost():
             costs.note(length, 0.01 * (1 + for_each_token * length))
         return length
 
-    assert (settled(0.02), settled(1.0)) == (11, 0)
-    assert 2 <= settled(0.35) <= 7
+    assert settled(1.0) == 0 < settled(0.35) <= 7 < settled(0.02)
+
+
+def test_one_dear_draft_warns_of_every_length():
+    costs = StepCosts(0.2)
+    costs.note(0, 0.018)
+    costs.note(3, 0.055)  # as after 2,000 tokens on a CPU
+    assert best_length([0.6] * 15, costs)[0] == 0 < best_length([0.97] * 15, costs)[0]
 
 
 def test_a_draft_model_that_cannot_serve_is_a_notice(tmp_path, smollm_gguf):

@@ -77,7 +77,14 @@ def test_config_and_login(hub, tmp_path):
     assert (
         changed
         == homespun_json("config")
-        == {"models_folder": str(tmp_path / "big"), "unload_after": 0, "mirror": None}
+        == {
+            "models_folder": str(tmp_path / "big"),
+            "unload_after": 0,
+            "read_ahead": True,
+            "speculation": True,
+            "cache_limit": 8,
+            "mirror": None,
+        }
     )
     assert "starts with https://" in homespun("config", "--mirror", "nonsense", status=2).stderr
     assert homespun_json("login", given=f"{TOKEN}\r\n".encode()) == {"name": "tester"}

@@ -1,9 +1,13 @@
-from PySide6.QtCore import QObject, QUrl, Slot
+from PySide6.QtCore import QObject, QTimer, QUrl, Slot
 from PySide6.QtGui import QAction, QDesktopServices, QGuiApplication
+from PySide6.QtWidgets import QApplication
 
 from backends import helpers
+from backends.failure import Failure
+from desktop import diagnostics
 from desktop.models.model import ModelChoice
 from desktop.ui import self_test
+from desktop.ui.application import show_failed_start
 from desktop.ui.text import formulas
 from tests.support.releases import later_catalogue
 
@@ -55,3 +59,20 @@ def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
         "Reply",
         "Saved cache",
     ]
+
+
+def test_a_failed_start_is_explained_in_a_dialog(qapp, monkeypatch):
+    shown = []
+
+    def press(text):
+        box = QApplication.activeModalWidget()
+        shown.append(box.text())
+        if text != "Close":
+            QTimer.singleShot(50, lambda: press("Close"))
+        next(button for button in box.buttons() if text in button.text()).click()
+
+    monkeypatch.setattr(diagnostics, "report", lambda: "the findings")
+    QTimer.singleShot(0, lambda: press("Copy diagnostics"))
+    show_failed_start(Failure("storage", "<b>Too new.", "Update."))
+    assert shown == ["<b>Too new. Update."] * 2
+    assert QGuiApplication.clipboard().text() == "<b>Too new. Update.\n\nthe findings"
