@@ -175,7 +175,7 @@ def _mlx(model: Model, rounds: int) -> None:
             ),
             "mlx-lm": stack.enter_context(contenders.library("mlx-lm", model.path)),
         }
-        results = _in_turns(field, partial(works.prose, most_tokens=12), rounds)
+        results = _in_turns(field, partial(works.prose, most_tokens=64), rounds)
     _report("MLX, tokens/s", results, "tokens_per_s", _OURS)
 
 
@@ -192,7 +192,7 @@ def main(only: tuple[str, ...], scale: float, picture: Path | None) -> None:
             if picture:
                 picture.write_text(chart.bars(panels), encoding="utf-8")
         if "mlx" in parts:
-            _mlx(for_mlx, max(2, round(8 * scale)))
+            _mlx(for_mlx, max(2, round(5 * scale)))
         if "sampling" in parts:
             print(f"\nSampling over 262,144 logits\n{waiting.sampling_against_sorting()}")
         for each, budget in ((model, 60_000_000), (hybrid, 2_000_000)) if "memory" in parts else ():
