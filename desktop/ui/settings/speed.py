@@ -37,7 +37,7 @@ class SpeedOptions(QWidget):
                 setting_row("Remember what was read", self._used, self._limit),
                 setting_row(
                     "Guess ahead",
-                    "Quotes and edited code come several times faster. The words are the same.",
+                    "Quotes and edited code come about twice as fast. The words are the same.",
                     self._guess,
                 ),
                 spacing=16,

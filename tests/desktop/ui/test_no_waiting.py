@@ -1,7 +1,8 @@
 import pytest
 
 from desktop import chat_caches, power
-from tests.support.data import HYBRID_GGUF
+from desktop.models.model import ModelChoice
+from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.rig import FILLER
 
 
@@ -56,3 +57,17 @@ def test_a_draft_that_is_too_long_is_no_error_until_it_is_sent(person, dummy):
     person.find("Message").insertPlainText("word " * 5000)
     rest(person)
     assert person.cards() == [] and person.window.models.ready
+
+
+def test_a_smaller_model_can_be_chosen_to_draft(person, smollm_gguf):
+    window = person.launch(WINDOW_GGUF)
+    rest(person)
+    window.models.select(ModelChoice(str(smollm_gguf("Q8_0"))))
+    rest(person)
+    window.show_installed(window.models.choice)
+    person.settle()
+    person.choose("Draft model", "tiny-window")
+    window.show_chat()
+    window.models.wake()
+    person.wait(lambda: "another vocabulary" in " ".join(person.cards()))
+    assert window.models.model_settings.load.draft_model == str(WINDOW_GGUF)
