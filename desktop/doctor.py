@@ -127,10 +127,17 @@ def advise(engine: EngineState, gpus: list[Gpu], card_vendors: list[str]) -> lis
         ]
     return [
         f"An {vendor} graphics card is idle, because no driver answers for it. "
-        + ("Install NVIDIA's driver" if vendor == "NVIDIA" else _MESA)
-        + ("." if is_frozen() else f"{' and CUDA Toolkit' * (vendor == 'NVIDIA')}, {_REBUILD}")
+        + _driver_for(vendor)
         for vendor in card_vendors
     ]
+
+
+def _driver_for(vendor: str) -> str:
+    driver = "Install NVIDIA's driver" if vendor == "NVIDIA" else _MESA
+    if is_frozen():
+        return f"{driver}."
+    toolkit = " and CUDA Toolkit" if vendor == "NVIDIA" else ""
+    return f"{driver}{toolkit}, {_REBUILD}"
 
 
 def _rebuild_for(kind: str) -> str:

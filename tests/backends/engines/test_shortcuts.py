@@ -2,11 +2,13 @@
 
 import itertools
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backends.runtime import scheduler, stepping
 from backends.runtime.speculation import Speculator
 from backends.sampling import Sampling
 from tests.support.rig import FILLER, GREEDY, cache_in, chat, code_chat, endless
@@ -129,7 +131,9 @@ def test_a_draft_model_changes_nothing(load, record_property):
         assert done.accepted_tokens > done.drafted_tokens // 2  # it draws with the same numbers
 
 
-def test_replies_that_share_steps_equal_each_alone(rig):
+def test_replies_that_share_steps_equal_each_alone(rig, monkeypatch):
+    for module in (scheduler, stepping):  # so that a busy computer cannot keep them apart
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: 0.0))
     asked = [(code_chat(code), way) for code in (263, 517) for way in both_ways(rig)]
     sizes, step = [], rig.engine.step
     rig.engine.step = lambda feeds: (sizes.append(len(feeds)), step(feeds))[1]
