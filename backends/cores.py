@@ -15,15 +15,15 @@ _FEWEST_FAST = 4  # with fewer, as in thin laptops, the slow cores help more tha
 _FAST_CAPACITY = 0.7  # of the fastest core's, on Arm
 
 
-def thread_count(cgroup: Path = CGROUP, devices: Path = _DEVICES) -> int:
+def thread_count(cgroup: Path = CGROUP) -> int:
     """For writing. Its operations are so short that each waits for the slowest core."""
-    fast, every = _cores(devices)
+    fast, every = _cores(_DEVICES)
     return max(1, min(fast if fast >= _FEWEST_FAST else every, _quota(cgroup)))
 
 
-def prompt_thread_count(cgroup: Path = CGROUP, devices: Path = _DEVICES) -> int:
+def prompt_thread_count(cgroup: Path = CGROUP) -> int:
     """For reading, whose long operations are dealt out in pieces, so that slow cores help."""
-    return max(1, min(_cores(devices)[1], _quota(cgroup)))
+    return max(1, min(_cores(_DEVICES)[1], _quota(cgroup)))
 
 
 def has_spare(threads: int) -> bool:
@@ -57,7 +57,8 @@ def linux_cores(allowed: list[int], devices: Path) -> tuple[int, int]:
             first, _, last = span.partition("-")
             slow.update(range(int(first), int(last or first) + 1))
     capacity = {cpu: int(fact(cpu, "cpu_capacity") or 1) for cpu in allowed}
-    slow.update(cpu for cpu in allowed if capacity[cpu] < _FAST_CAPACITY * max(capacity.values()))
+    least_fast = _FAST_CAPACITY * max(capacity.values())
+    slow.update(cpu for cpu in allowed if capacity[cpu] < least_fast)
     return count([cpu for cpu in allowed if cpu not in slow]), count(allowed)
 
 

@@ -39,7 +39,7 @@ class Reader:
 
         began = time.perf_counter()
         # Each key that is typed ends a reading ahead, and its chunk is still wanted.
-        stopped = bool if ahead else reply.stop.is_set
+        stopped = (lambda: False) if ahead else reply.stop.is_set
         if not self._engine.read(slot.index, reply.tokens[start:end], stopped):
             self._slots.rewind(slot, start)
             return

@@ -102,9 +102,11 @@ def show_failed_start(failure: Failure) -> None:
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.addButton(QMessageBox.StandardButton.Close)
     copy = box.addButton("Copy diagnostics", QMessageBox.ButtonRole.ActionRole)
-    while box.exec() is not None and box.clickedButton() is copy:
+    box.exec()
+    while box.clickedButton() is copy:
         QApplication.clipboard().setText(f"{failure}\n\n{report()}")
         copy.setText("Copied")
+        box.exec()
 
 
 def _run_until_closed(application: QApplication, window: MainWindow) -> int:

@@ -10,14 +10,14 @@ from bootstrap import llama_build, system
 from bootstrap.shell import ROOT, run_step, say
 
 VENV = ROOT / ".venv"
-PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
-_NO_PACKAGES = "Could not install the Python packages. Check your connection, then try again."
+PYTHON_IN_VENV = "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+PYTHON = VENV / PYTHON_IN_VENV
+NO_PACKAGES = "Could not install the Python packages. Check your connection, then try again."
 
 
 def prepare(with_tests: bool) -> None:
     backends = llama_build.candidates(find_gpus())
-    pins = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
-    packages = hashlib.sha256(pins + bytes(ROOT)).hexdigest()
+    packages = hashlib.sha256(pins()).hexdigest()
     engine_ready = _is_stamped("engine", _engine_stamp(backends))
     packages_ready = _is_stamped("tests" if with_tests else "packages", packages)
     if engine_ready and packages_ready and PYTHON.exists():
@@ -32,15 +32,21 @@ def prepare(with_tests: bool) -> None:
     install: list[str | Path] = [PYTHON, "-m", "pip", "install", "--disable-pip-version-check"]
     if not engine_ready:
         wheel = llama_build.wheel_for(backends, PYTHON)
-        run_step([*install, "--force-reinstall", "--no-deps", wheel], _NO_PACKAGES)
+        run_step([*install, "--force-reinstall", "--no-deps", wheel], NO_PACKAGES)
         _stamp("engine", _engine_stamp(backends))
     if not packages_ready:
         say("Installing Python packages...")
         project = f"{ROOT}[test]" if with_tests else ROOT
         command = [*install, "-c", ROOT / "constraints.txt", "-e", project]
-        run_step(command, _NO_PACKAGES, on_line=_show_download)
+        run_step(command, NO_PACKAGES, on_line=_show_download)
         for name in ("packages", "tests") if with_tests else ("packages",):
             _stamp(name, packages)
+
+
+def pins() -> bytes:
+    """What decides an environment's packages."""
+    files = (ROOT / name for name in ("pyproject.toml", "constraints.txt"))
+    return b"".join(file.read_bytes() for file in files) + bytes(ROOT)
 
 
 def _engine_stamp(backends: list[str]) -> str:

@@ -6,19 +6,17 @@ import sys
 from pathlib import Path
 
 from bootstrap import system
+from bootstrap.environment import NO_PACKAGES, PYTHON_IN_VENV, pins
 from bootstrap.shell import ROOT, run_step, say
 from installer import engine
 from installer.target import OLDEST_MACOS, Target
-
-_NO_PACKAGES = "Could not install the Python packages. Check your connection, then try again."
 
 
 def prepare(target: Target) -> Path:
     """Returns its Python."""
     folder = ROOT / "build/venv"
-    python = folder / ("Scripts/python.exe" if target.system == "windows" else "bin/python")
-    pins = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
-    stamp = folder / hashlib.sha256(pins + bytes(ROOT) + sys.version.encode()).hexdigest()
+    python = folder / PYTHON_IN_VENV
+    stamp = folder / hashlib.sha256(pins() + sys.version.encode()).hexdigest()
     if stamp.exists():
         return python
 
@@ -30,8 +28,8 @@ def prepare(target: Target) -> Path:
     install = [*pip, "install", "-c", ROOT / "constraints.txt"]
     # The bindings alone: the libraries are built apart, with other settings.
     bindings = [*install, "--no-deps", engine.source_folder(python)]
-    run_step(bindings, _NO_PACKAGES, {"CMAKE_ARGS": "-DLLAMA_BUILD=OFF"})
-    run_step([*install, "-e", f"{ROOT}[installer]"], _NO_PACKAGES)
+    run_step(bindings, NO_PACKAGES, {"CMAKE_ARGS": "-DLLAMA_BUILD=OFF"})
+    run_step([*install, "-e", f"{ROOT}[installer]"], NO_PACKAGES)
     if target.is_apple_silicon:
         _take_mlx_for_oldest_macos(pip, folder / "wheels")
     stamp.touch()
@@ -41,8 +39,8 @@ def prepare(target: Target) -> Path:
 def _take_mlx_for_oldest_macos(pip: list[str | Path], wheels: Path) -> None:
     """MLX has a wheel for each macOS, and pip takes the one for the computer that builds."""
     version = re.findall(r'"mlx==([\d.]+)', (ROOT / "pyproject.toml").read_text("utf-8"))[0]
-    pins = [f"mlx=={version}", f"mlx-metal=={version}"]
+    wanted = [f"mlx=={version}", f"mlx-metal=={version}"]
     tag = f"macosx_{OLDEST_MACOS.replace('.', '_')}_arm64"
-    run_step([*pip, "download", "--no-deps", "--platform", tag, "-d", wheels, *pins], _NO_PACKAGES)
+    run_step([*pip, "download", "--no-deps", "--platform", tag, "-d", wheels, *wanted], NO_PACKAGES)
     reinstall = [*pip, "install", "--no-deps", "--force-reinstall", *wheels.glob("*.whl")]
-    run_step(reinstall, _NO_PACKAGES)
+    run_step(reinstall, NO_PACKAGES)
