@@ -13,7 +13,17 @@ from typing import IO, TYPE_CHECKING
 from backends import wire
 from backends.events import Event, Failed, Finished, Listener
 from backends.failure import HomespunError, failure_from
-from backends.requests import Calibrate, Cancel, Convert, Generate, Load, Probe, Request, SaveCaches
+from backends.requests import (
+    Calibrate,
+    Cancel,
+    Convert,
+    Count,
+    Generate,
+    Load,
+    Probe,
+    Request,
+    SaveCaches,
+)
 
 if TYPE_CHECKING:
     from backends.runtime.scheduler import Scheduler
@@ -60,6 +70,8 @@ class Child:
                 emit(Finished(self._scheduler.info))
             case Generate() if self._scheduler:
                 self._scheduler.submit(request, emit, stop)
+            case Count() if self._scheduler:
+                emit(Finished(self._scheduler.count(request.request)))
             case SaveCaches() if self._scheduler:
                 self._scheduler.save_caches()
                 emit(Finished())

@@ -6,10 +6,11 @@ from typing import Literal
 import msgspec
 
 from backends.failure import Failure
+from backends.messages import CallPart
 from backends.requests import EngineName, Rates, TemplateName
 
 Stage = Literal["find", "download", "verify", "convert", "load", "read", "move", "import"]
-FinishReason = Literal["stop", "length", "cancelled"]
+FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 Topic = Literal["general", "gpu_failed", "template"]
 
 
@@ -42,9 +43,22 @@ class Started(msgspec.Struct, frozen=True, tag=True):
     dropped_messages: int
 
 
-class Delta(msgspec.Struct, frozen=True, tag=True):
+class Logprob(msgspec.Struct, frozen=True, array_like=True):
+    """The model's own odds for a token, before any setting."""
+
+    piece: bytes
+    value: float
+    likeliest: list["Logprob"] = []
+
+
+class Delta(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
+    """In the order of the reply: reasoning, then text, then calls. A call comes whole."""
+
     text: str = ""
     reasoning: str = ""
+    calls: tuple[CallPart, ...] = ()
+    calling: int = 0  # characters so far of a call that is being written
+    logprobs: tuple[Logprob, ...] = ()
 
 
 class ModelInfo(msgspec.Struct, frozen=True, tag=True):
@@ -106,6 +120,9 @@ class Completion(msgspec.Struct, frozen=True, tag=True):
     closest_call: Candidates | None = None  # where the model was least sure
     drafted_tokens: int = 0
     accepted_tokens: int = 0
+    drawn_tokens: int = 0  # with the one that ended the turn, and without a given start
+    reasoning_tokens: int = 0
+    stop_text: str | None = None
 
 
 class Device(msgspec.Struct, frozen=True):
@@ -127,7 +144,7 @@ class EngineReport(msgspec.Struct, frozen=True, tag=True):
     gpu_problems: dict[str, str] = {}  # for each back end that was tried and gave no device
 
 
-Result = ModelInfo | Completion | EngineReport | Rates | None
+Result = ModelInfo | Completion | EngineReport | Rates | int | None
 
 
 class Finished(msgspec.Struct, frozen=True, tag=True):

@@ -31,7 +31,7 @@ def spawn(
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     own = {"HF_HUB_OFFLINE": "1", "GGML_NO_BACKTRACE": "1"}
     return subprocess.Popen(
-        [*_command(), module, *arguments],
+        [*command_for(module), *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=stderr,
@@ -43,9 +43,9 @@ def spawn(
     )
 
 
-def _command() -> list[str]:
+def command_for(module: str) -> list[str]:
     if not is_frozen():
-        return [sys.executable, "-P", "-c", _RUN_MODULE, str(_ROOT)]
+        return [sys.executable, "-P", "-c", _RUN_MODULE, str(_ROOT), module]
     program = Path(sys.executable)
     # The window's program on Windows has no standard streams.
-    return [str(program.with_stem("homespun")), HELPER_FLAG]
+    return [str(program.with_stem("homespun")), HELPER_FLAG, module]

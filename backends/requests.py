@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from backends.messages import Message
+from backends.messages import Message, Tool
 from backends.sampling import Sampling
 
 EngineName = Literal["llama.cpp", "mlx", "dummy"]
@@ -65,6 +65,13 @@ class ChatCache(msgspec.Struct, frozen=True):
     budget: int  # bytes, for this folder and those beside it together
 
 
+class RawPrompt(msgspec.Struct, frozen=True):
+    """Text to go on from, with no template. Control tokens in it count as such."""
+
+    start: str | list[int]
+    suffix: str = ""  # for a model that fills in the middle
+
+
 class Generate(msgspec.Struct, frozen=True, tag=True):
     """Ends in a `Completion`, also when cancelled."""
 
@@ -86,6 +93,20 @@ class Generate(msgspec.Struct, frozen=True, tag=True):
     speculates: bool = True
     # Timings must not shape the steps, because another shape can round differently.
     repeatable: bool = False
+    raw: RawPrompt | None = None  # in place of the messages
+    drops_messages: bool = True  # else a chat that outgrows the context is refused
+    repeats_start: bool = True
+    schema: str | None = None  # a JSON Schema that the answer must fit
+    tools: tuple[Tool, ...] = ()
+    must_call: tuple[str, ...] = ()  # the reply is a call of one of these
+    one_call: bool = False
+    logprobs: int | None = None  # how many alternatives to give with each token of the answer
+
+
+class Count(msgspec.Struct, frozen=True, tag=True):
+    """Ends in the length of a request's prompt, whether or not that fits."""
+
+    request: Generate
 
 
 class SaveCaches(msgspec.Struct, frozen=True, tag=True):
@@ -129,4 +150,4 @@ class Cancel(msgspec.Struct, frozen=True, tag=True):
     """Stop the request that was sent under the same id."""
 
 
-Request = Load | Generate | SaveCaches | Convert | Probe | Calibrate | Cancel
+Request = Load | Generate | Count | SaveCaches | Convert | Probe | Calibrate | Cancel

@@ -31,6 +31,7 @@ class SamplerState:
         self.position = 0
         self.keeps_logits = False
         self.kept_logits: Logits | None = None  # the last draw's, before any penalty
+        self.forbidden: NDArray[np.bool_] | None = None  # by a grammar, for the next draw
         self._recent = deque(prompt[-REPETITION_WINDOW:], maxlen=REPETITION_WINDOW)
         self._uses: Counter[int] = Counter()
 
@@ -57,6 +58,12 @@ class SamplerState:
     def recall(self, recent: Sequence[int], uses: Mapping[int, int]) -> None:
         """Take on another state's `history`."""
         self._recent, self._uses = deque(recent, maxlen=REPETITION_WINDOW), Counter(uses)
+
+    def mask(self, size: int) -> NDArray[np.bool_] | None:
+        """`forbidden`, for a model whose output is longer or shorter than its vocabulary."""
+        if (mask := self.forbidden) is None or len(mask) == size:
+            return mask
+        return np.pad(mask[:size], (0, max(0, size - len(mask))), constant_values=True)
 
     def repeated(self) -> list[int]:
         """The tokens that the repetition penalty scales."""
@@ -96,6 +103,8 @@ def penalise(logits: Logits, state: SamplerState) -> None:
         logits[repeated] = np.where(values > 0, values / penalty, values * penalty)
     if deductions := state.deductions():
         logits[list(deductions)] -= np.array(list(deductions.values()), np.float32)
+    if (mask := state.mask(len(logits))) is not None:
+        np.putmask(logits, mask, -np.inf)
 
 
 def survivors(logits: Logits, sampling: Sampling) -> tuple[Tokens, NDArray[np.float64]]:

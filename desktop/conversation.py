@@ -11,16 +11,18 @@ import msgspec
 from backends.cancel import CancelToken
 from backends.events import Completion, Delta, Event, Listener, Started, Trace
 from backends.failure import Cancelled, HomespunError, failure_from
-from backends.messages import Message
+from backends.messages import CallPart, Message, Part
 from backends.requests import Generate, TemplateName
 from backends.sampling import KNOBS, Sampling
 from desktop import chat_caches
 from desktop.host import LoadedModel
 from desktop.models import catalogue
 from desktop.models.settings import CACHE_LIMIT_GB, SPECULATE
+from desktop.schema_input import read_schema
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails, ReplyOptions, SavedMessage
 from desktop.store.settings import Settings
+from desktop.tools.servers import offers
 
 _SAVE_INTERVAL_S = 0.5
 EMPTY_REPLY = Message.of("assistant", "")
@@ -56,6 +58,7 @@ def make_request(
         think=think if loaded.info.can_think else None,
         template=template,
         repeatable=options.seed is not None or sampling.temperature == 0,
+        schema=options.schema,
     )
 
 
@@ -64,6 +67,13 @@ def with_shortcuts(request: Generate, stored: Settings, chat_id: str | None) -> 
     cache = chat_caches.cache_for(chat_id, stored.get(CACHE_LIMIT_GB)) if chat_id else None
     speculates = request.speculates and stored.get(SPECULATE)
     return msgspec.structs.replace(request, cache=cache, speculates=speculates)
+
+
+def with_chat_options(request: Generate, stored: Settings, options: ReplyOptions) -> Generate:
+    """With the tools that are chosen for a chat, and its schema as that was typed."""
+    tools = tuple(offer.tool for offer in offers(stored, options.tools).values())
+    schema = read_schema(options.schema) if options.schema else None
+    return msgspec.structs.replace(request, tools=tools, schema=schema)
 
 
 def history(chats: Chats, chat_id: str, reply_id: str) -> list[Message]:
@@ -102,14 +112,16 @@ class ReplyWriter:
         beginning: Beginning | None = None,
     ) -> None:
         self._loaded, self._saved_as = loaded, saved_as
-        self._before = beginning.message if beginning else EMPTY_REPLY
+        begun = beginning.message if beginning else EMPTY_REPLY
+        self._settled, self._before = begun.settled, begun.rounds[-1]
         self._known = (
             beginning.trace if beginning and beginning.model == loaded.model.name else None
         )
-        start = self._known.tokens if self._known else beginning and beginning.message
+        start = self._known.tokens if self._known else beginning and self._before
         self._request = msgspec.structs.replace(request, start=start or request.start)
         self._saved_at = 0.0
         self.text = self.reasoning = ""
+        self.calls: list[CallPart] = []
         self.trace: Trace | None = None
         self.details = ReplyDetails(
             model=loaded.model.name,
@@ -121,14 +133,25 @@ class ReplyWriter:
             think=request.think,
             edited=bool(beginning and beginning.edited),
             reasoning_s=beginning.reasoning_s if beginning else 0,
+            is_json=bool(request.schema),
         )
 
     @property
     def message(self) -> Message:
         """A reply that is carried on keeps its old text until the engine has sent that again."""
-        if self.text or self.reasoning:
-            return Message.of("assistant", self.text, self.reasoning)
-        return self._before
+        last = self._before
+        if self.text or self.reasoning or self.calls:
+            last = Message.of("assistant", self.text, self.reasoning)
+        return Message("assistant", (*self._settled, *last.parts, *self.calls))
+
+    def settle(self, *results: Part) -> tuple[Part, ...]:
+        """Close a round that ended in calls, or add their results. `run` then writes the next."""
+        self._settled = (*self.message.settled, *results)
+        self._request = msgspec.structs.replace(self._request, start=None)
+        self._before, self._known, self.trace = EMPTY_REPLY, None, None
+        self.text, self.reasoning, self.calls = "", "", []
+        self.save(finish_reason="tool_calls", reasoning_s=0)
+        return self._settled
 
     def run(self, listener: Listener, cancel: CancelToken) -> Completion:
         """Block until the reply ends. However it ends, the text so far is kept."""
@@ -137,8 +160,12 @@ class ReplyWriter:
             self._collect(event)
             listener(event)
 
+        request = self._request
+        if self._settled:
+            messages = (*request.messages, Message("assistant", self._settled))
+            request = msgspec.structs.replace(request, messages=messages)
         try:
-            done = self._loaded.generate(self._request, collect, cancel)
+            done = self._loaded.generate(request, collect, cancel)
         except (Cancelled, KeyboardInterrupt, BrokenPipeError):
             self.save(finish_reason="cancelled")
             raise
@@ -150,7 +177,7 @@ class ReplyWriter:
                 trace,
                 odds=(self._known.odds + trace.odds[len(self._known.odds) :])[: len(trace.odds)],
             )
-        self.trace = trace
+        self.trace = None if self.calls else trace
         self.save(
             finish_reason=done.finish_reason,
             cached_tokens=done.cached_tokens,
@@ -173,11 +200,14 @@ class ReplyWriter:
         with contextlib.suppress(HomespunError):
             if isinstance(event, Started):
                 self.save(
-                    prompt_tokens=event.prompt_length, dropped_messages=event.dropped_messages
+                    prompt_tokens=event.prompt_length,
+                    dropped_messages=event.dropped_messages,
+                    finish_reason=None,
                 )
             elif isinstance(event, Delta):
                 self.text += event.text
                 self.reasoning += event.reasoning
+                self.calls += event.calls
                 if time.monotonic() - self._saved_at >= _SAVE_INTERVAL_S:
                     self._saved_at = time.monotonic()
                     self.save()

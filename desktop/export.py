@@ -3,13 +3,16 @@
 import base64
 import html
 from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
 
 from desktop.chat_json import as_json
+from desktop.markdown.fences import fenced, json_block
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import to_html
 from desktop.markdown.typeset import typeset
 from desktop.store.records import SavedMessage, WholeChat
 from desktop.store.tree import Tree
+from desktop.tools import wording
 
 _PAGE = """<!doctype html>
 <html><head><meta charset="utf-8">
@@ -45,15 +48,31 @@ def speaker(saved: SavedMessage) -> str:
     return name + (", damaged record" if saved.damaged else "")
 
 
+def passages(
+    saved: SavedMessage,
+) -> Iterator[tuple[Literal["reasoning", "markdown", "plain"], str]]:
+    for turn in saved.message.rounds:
+        if turn.reasoning:
+            yield "reasoning", turn.reasoning
+        if saved.details and saved.details.is_json and turn.text:
+            yield "markdown", json_block(turn.text)
+        elif turn.text:
+            yield "markdown" if turn.role == "assistant" else "plain", turn.text
+        for call in turn.calls:
+            yield "markdown", fenced(wording.as_text(call, turn.results.get(call.id)))
+
+
 def as_markdown(whole: WholeChat) -> str:
     sections = [f"# {whole.chat.title}"]
     if whole.chat.system_prompt:
         sections += ["## System", whole.chat.system_prompt]
     for saved in shown_messages(whole):
         sections.append(f"## {speaker(saved)}")
-        if reasoning := saved.message.reasoning:
-            sections.append("\n".join(f"> {line}" for line in reasoning.split("\n")))
-        sections.append(_with_fence_closed(saved.message.text))
+        for kind, text in passages(saved):
+            if kind == "reasoning":
+                sections.append("\n".join(f"> {line}" for line in text.split("\n")))
+            else:
+                sections.append(_with_fence_closed(text))
     return "\n\n".join(sections) + "\n"
 
 
@@ -72,17 +91,14 @@ def as_html(whole: WholeChat) -> str:
     chat = whole.chat
     sections = [("System", plain(chat.system_prompt))] if chat.system_prompt else []
     for saved in shown_messages(whole):
-        message = saved.message
-        is_reply = message.role == "assistant"
-        body = (
-            with_formulas(to_html(message.text), _formula_image)
-            if is_reply
-            else plain(message.text)
-        )
-        if message.reasoning:
-            body = (
-                f"<details><summary>Reasoning</summary>{plain(message.reasoning)}</details>{body}"
-            )
+        body = ""
+        for kind, text in passages(saved):
+            if kind == "reasoning":
+                body += f"<details><summary>Reasoning</summary>{plain(text)}</details>"
+            elif kind == "plain":
+                body += plain(text)
+            else:
+                body += with_formulas(to_html(text), _formula_image)
         sections.append((speaker(saved), body))
     return _PAGE.format(
         title=html.escape(chat.title),

@@ -16,8 +16,10 @@ BUILT_IN = {
 
 
 def applied(preset: ReplyOptions, current: ReplyOptions) -> ReplyOptions:
-    """Reasoning has a switch of its own, which a preset leaves alone."""
-    return msgspec.structs.replace(preset, think=current.think)
+    """Reasoning, the schema and tools have controls of their own, which a preset leaves alone."""
+    return msgspec.structs.replace(
+        preset, think=current.think, schema=current.schema, tools=current.tools
+    )
 
 
 def name_of(options: ReplyOptions, own: Mapping[str, ReplyOptions]) -> str | None:

@@ -35,6 +35,8 @@ def penalise(logits: Array, state: SamplerState) -> Array:
         logits = logits.at[tokens].multiply(mx.where(logits[tokens] > 0, 1 / penalty, penalty))
     if deductions := state.deductions():
         logits = logits.at[mx.array(list(deductions))].subtract(mx.array(list(deductions.values())))
+    if (mask := state.mask(logits.size)) is not None:
+        logits = mx.where(mx.array(mask), -math.inf, logits)
     return logits
 
 

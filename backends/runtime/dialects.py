@@ -15,6 +15,11 @@ class Dialect:
     def markers(self) -> tuple[str, ...]:
         return self.opens + self.closes + self.framing
 
+    @property
+    def next_header(self) -> str:
+        """What follows reasoning, in a family for which that is a message of its own."""
+        return self.framing[0] if self.skip_thought else ""
+
     def is_open(self, prompt: str) -> bool:
         """Whether the prompt leaves the model in the middle of its reasoning."""
         return prompt.rstrip().endswith(self.opens)
@@ -26,7 +31,7 @@ class Dialect:
         thoughts = ("" if is_open else f"{self.opens[0]}\n") + reasoning
         if not text:
             return thoughts
-        answer_header = self.framing[0] + self.skip_thought if self.skip_thought else "\n\n"
+        answer_header = self.next_header + self.skip_thought or "\n\n"
         return f"{thoughts}\n{self.closes[0]}{answer_header}{text}"
 
 
@@ -35,6 +40,7 @@ def _tags(name: str) -> Dialect:
 
 
 THINK_TAGS = _tags("think")
+UNMARKED = Dialect("", (), ())
 
 DIALECTS = (
     Dialect(  # gpt-oss

@@ -7,9 +7,13 @@ prompt is then tokenized a piece at a time between seams, so the marker is spelt
 import re
 from collections.abc import Iterable
 from itertools import chain
+from typing import Any, TypeVar, cast
+
+import msgspec
 
 from backends.engines.base import Vocabulary
 
+T = TypeVar("T")
 # Gemma adds these as tokens to save space. They mean what they say, so they are left whole.
 _HTML_TAG = re.compile(
     r"</?(a|b|blockquote|body|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|s|span"
@@ -46,6 +50,19 @@ class PlainText:
             return initial[0] + seam if is_marker else initial[0]
 
         return self._initials.sub(broken, text)
+
+    def guard_all(self, value: T, seam: str) -> T:
+        """Every text in a message or a tool, however deep it lies."""
+        guarded: Any = value
+        if isinstance(value, str):
+            guarded = self.guard(value, seam)
+        elif isinstance(value, list | tuple):
+            guarded = type(value)(self.guard_all(each, seam) for each in value)
+        elif isinstance(value, dict):
+            guarded = dict(self.guard_all(list(value.items()), seam))
+        elif isinstance(value, msgspec.Struct):
+            guarded = type(value)(*self.guard_all(msgspec.structs.astuple(value), seam))
+        return cast(T, guarded)
 
     def encode(self, prompt: str, seam: str) -> list[int]:
         first, *others = prompt.split(seam)

@@ -3,13 +3,17 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
+
+import msgspec
 
 from backends.engines.base import Vocabulary
 from backends.failure import HomespunError
 from backends.messages import Message
-from backends.requests import Generate, TemplateName
+from backends.requests import Generate, RawPrompt, TemplateName
+from backends.runtime.call_syntaxes import CallSyntax
+from backends.runtime.dialects import UNMARKED, Dialect
 from backends.runtime.plain_text import PlainText, unused_seam
 from backends.runtime.slots import shared_length
 from backends.runtime.stand_in_templates import likeliest_name, stand_in
@@ -21,6 +25,11 @@ _CHARACTERS_PER_TOKEN_AT_MOST = 24  # longer text is refused from a sample, not 
 _SAMPLE_LENGTH = 20_000
 _LONGEST_WORD = 16  # characters; some scripts have no spaces
 _SENTENCE_ENDS = tuple(".?!。？！")
+_GAP_MARKERS = (  # before the prefix, the suffix and the middle
+    ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"),
+    ("<fim_prefix>", "<fim_suffix>", "<fim_middle>"),
+    ("<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,10 +37,36 @@ class Prompt:
     tokens: list[int]
     dropped_messages: int
     checkpoints: tuple[int, ...]  # lengths that a later prompt is likely to share with this one
-    template: ChatTemplate
-    reasoning_open: bool
-    start: list[int]  # the reply's first tokens, when they are given
-    landmarks: tuple[int, ...]  # the checkpoints that lie between messages
+    landmarks: tuple[int, ...] = ()  # the checkpoints that lie between messages
+    start: list[int] = field(default_factory=list)  # the reply's first tokens, when they are given
+    dialect: Dialect = UNMARKED
+    reasoning_open: bool = False
+    answer_header: str = ""  # what the model has yet to write before an answer
+    call_syntax: CallSyntax | None = None
+    stops: tuple[str, ...] = ()
+    drops_leading_space: bool = False
+
+
+class _Chat:
+    """One request's messages, guarded, and their template."""
+
+    def __init__(self, request: Generate, template: ChatTemplate, plain_text: PlainText) -> None:
+        self.template, self._request, self._plain_text = template, request, plain_text
+        given = (request.messages, request.tools, request.start)
+        self.seam = unused_seam([msgspec.json.encode(given).decode()])
+        self._tools = plain_text.guard_all(request.tools, self.seam)
+
+    def adapted(self, messages: Sequence[Message]) -> list[Message]:
+        return self.template.adapt(self._plain_text.guard_all(messages, self.seam), self._tools)
+
+    def render(self, messages: Sequence[Message], reply_header: bool = True) -> str:
+        request, dialect = self._request, self.template.dialect
+        text = self.template.render(messages, request.think, reply_header, self._tools)
+        # A grammar must know whether reasoning comes first, so the model is not left to open it.
+        is_bound = request.schema or request.must_call
+        if is_bound and request.think and reply_header and not dialect.is_open(text):
+            return text + dialect.opens[0]
+        return text
 
 
 class PromptBuilder:
@@ -52,67 +87,106 @@ class PromptBuilder:
         self.stand_in_name = likeliest_name(self.plain_text.markers)
         self.template = stand_in(self.stand_in_name, self._eos)
 
-    def build(self, request: Generate) -> Prompt:
+    def count(self, request: Generate) -> int:
+        chat = self._chat(request)
+        return self._encode(chat.render(chat.adapted(request.messages)), chat.seam)[1]
+
+    def _chat(self, request: Generate) -> _Chat:
         template = stand_in(request.template, self._eos) if request.template else self.template
-        messages = request.messages
-        begun = [request.start] if isinstance(request.start, Message) else []
-        seam = unused_seam(part.text for message in [*messages, *begun] for part in message.parts)
+        return _Chat(request, template, self.plain_text)
+
+    def _encode(self, text: str, seam: str) -> tuple[list[int], int]:
+        """Its tokens and how many they are. Only an estimate, if they are far too many."""
+        if len(text) > self._context * _CHARACTERS_PER_TOKEN_AT_MOST:
+            return [], self._estimate(text)
+        tokens = self._with_bos(self.plain_text.encode(text, seam))
+        return tokens, len(tokens)
+
+    def build(self, request: Generate) -> Prompt:
+        if request.raw:
+            return self._build_raw(request.raw)
+        chat, messages = self._chat(request), request.messages
+        dialect, seam = chat.template.dialect, chat.seam
         first = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
         system, history = messages[:first], messages[first:]
         reply_room = min(
             request.max_tokens or self._context, self._context // 4, _LARGEST_REPLY_ROOM
         )
 
-        for dropped in self._cuts(history):
-            kept = [self._guarded(m, seam) for m in template.adapt([*system, *history[dropped:]])]
-            text = template.render(kept, request.think)
-            if len(text) > self._context * _CHARACTERS_PER_TOKEN_AT_MOST:
-                tokens, length = [], self._estimate(text)
-            else:
-                tokens = self._with_bos(self.plain_text.encode(text, seam))
-                length = len(tokens)
-            is_open = template.dialect.is_open(text)
-            start = self._start_tokens(request.start, template, is_open, seam)
+        for dropped in self._cuts(history) if request.drops_messages else [0]:
+            kept = chat.adapted([*system, *history[dropped:]])
+            text = chat.render(kept)
+            tokens, length = self._encode(text, seam)
+            is_open = dialect.is_open(text)
+            start = self._start_tokens(request.start, dialect, is_open, seam)
             if tokens and length + len(start) + reply_room <= self._context:
                 break
         else:
             if not tokens or length + min(reply_room, _SMALLEST_REPLY_ROOM) > self._context:
-                raise self._too_long(length, exact=bool(tokens))
+                raise self._too_long(length, bool(tokens), request.drops_messages)
             if length + len(start) >= self._context:
                 message = f"This reply fills the context of {self._context:,} tokens."
                 raise HomespunError("too_long", message, "Use a larger context to go on with it.")
 
-        shared = self._shared_prefixes(template, kept, text, request.think)
+        shared = self._shared_prefixes(chat, kept, text)
         checkpoints = self._token_offsets(tokens, [text[n:].replace(seam, "") for n in shared])
         landmarks = checkpoints
         if request.reads_ahead:
-            settled = self._settled_length(template, kept, text, request.think)
+            settled = self._settled_length(chat, kept, text)
             (end,) = self._token_offsets(tokens, [text[settled:].replace(seam, "")]) or (0,)
             # What ends like a sentence is likely to be sent as it is, so that is read to the end.
             if not messages[-1].text.rstrip().endswith(_SENTENCE_ENDS):
                 tokens = tokens[: end + 1]
             landmarks = tuple(at for at in checkpoints if at <= end)
             checkpoints = tuple(sorted({at for at in (*checkpoints, end) if 0 < at < len(tokens)}))
-        return Prompt(tokens, dropped, checkpoints, template, is_open, start, landmarks)
+        return Prompt(
+            tokens,
+            dropped,
+            checkpoints,
+            landmarks,
+            start,
+            dialect,
+            is_open,
+            answer_header="" if text.endswith(dialect.skip_thought) else dialect.skip_thought,
+            call_syntax=chat.template.call_syntax if request.tools else None,
+            stops=chat.template.stops,
+            drops_leading_space=self.plain_text.adds_space,
+        )
 
-    def _settled_length(
-        self, template: ChatTemplate, messages: list[Message], text: str, think: bool | None
-    ) -> int:
+    def _build_raw(self, raw: RawPrompt) -> Prompt:
+        if isinstance(raw.start, list):
+            tokens, length = raw.start, len(raw.start)
+        else:
+            text = self._around_gap(raw.start, raw.suffix) if raw.suffix else raw.start
+            tokens, length = self._encode(text, unused_seam([text]))
+        if not length or not all(0 <= token < self._vocabulary.size for token in tokens):
+            remedy = f"Give some text, or token ids from 0 to {self._vocabulary.size - 1}."
+            raise HomespunError("usage", "The prompt is empty, or has an unknown token.", remedy)
+        if not tokens or length >= self._context:
+            raise self._too_long(length, bool(tokens), is_one_message=False)
+        return Prompt(tokens, 0, (length - 1,) if length > 1 else ())
+
+    def _around_gap(self, before: str, after: str) -> str:
+        for prefix, suffix, middle in _GAP_MARKERS:
+            if {prefix, suffix, middle} <= self.plain_text.markers:
+                return f"{prefix}{before}{suffix}{after}{middle}"
+        remedy = "Leave the suffix out, or use a model that was made for code."
+        raise HomespunError("usage", "This model cannot fill in the middle of a text.", remedy)
+
+    def _settled_length(self, chat: _Chat, messages: list[Message], text: str) -> int:
         """How much of `text` more typing will not change: all before the draft's last word."""
         draft = messages[-1].text.rstrip()
         last_word = re.split(r"\s", draft[-_LONGEST_WORD:])[-1]
         settled = Message.of("user", draft.removesuffix(last_word).rstrip() + "\x7f")
-        return shared_length(text, template.render([*messages[:-1], settled], think))
+        return shared_length(text, chat.render([*messages[:-1], settled]))
 
     def _start_tokens(
-        self, start: list[int] | Message | None, template: ChatTemplate, is_open: bool, seam: str
+        self, start: list[int] | Message | None, dialect: Dialect, is_open: bool, seam: str
     ) -> list[int]:
         if not isinstance(start, Message):
             return start or []
-        begun = self._guarded(start, seam)
-        return self.plain_text.encode(
-            template.dialect.written(begun.reasoning, begun.text, is_open), seam
-        )
+        begun = self.plain_text.guard_all(start, seam)
+        return self.plain_text.encode(dialect.written(begun.reasoning, begun.text, is_open), seam)
 
     def _cuts(self, history: Sequence[Message]) -> Iterator[int]:
         """How many old messages to leave out, fewest first.
@@ -122,7 +196,7 @@ class PromptBuilder:
         """
         yield 0
         turns = [i for i, message in enumerate(history) if i and message.role == "user"]
-        sizes = [0, *accumulate(self._estimate(message.text) + 4 for message in history)]
+        sizes = [0, *accumulate(self._estimate(_words_in(message)) + 4 for message in history)]
         last_cut = 0
         for start in turns:
             if start == turns[-1] or sizes[start] - sizes[last_cut] >= self._context // 3:
@@ -135,26 +209,20 @@ class PromptBuilder:
         sample = text[:_SAMPLE_LENGTH]
         return len(self._vocabulary.encode(sample)) * len(text) // max(1, len(sample))
 
-    def _guarded(self, message: Message, seam: str) -> Message:
-        guard = self.plain_text.guard
-        return Message.of(message.role, guard(message.text, seam), guard(message.reasoning, seam))
-
     def _with_bos(self, tokens: list[int]) -> list[int]:
         bos = self._vocabulary.bos
         if bos is not None and self._vocabulary.wants_bos and tokens[:1] != [bos]:
             return [bos, *tokens]
         return tokens
 
-    def _shared_prefixes(
-        self, template: ChatTemplate, messages: list[Message], text: str, think: bool | None
-    ) -> Iterator[int]:
+    def _shared_prefixes(self, chat: _Chat, messages: list[Message], text: str) -> Iterator[int]:
         """How much of `text` survives a new chat, an edit of the last message, and a next turn."""
         other = Message.of("user", "\x7f")
         system = messages[:1] if messages and messages[0].role == "system" else []
         variants = [([*system, other], True), ([*messages[:-1], other], True), (messages, False)]
         for variant, reply_header in variants:
             try:
-                yield shared_length(text, template.render(variant, think, reply_header))
+                yield shared_length(text, chat.render(variant, reply_header))
             except HomespunError:
                 continue
 
@@ -165,11 +233,17 @@ class PromptBuilder:
         offsets = {len(tokens) - bisect_left(from_end, len(tail.encode())) for tail in tails}
         return tuple(sorted({min(offset, len(tokens) - 1) for offset in offsets if offset > 0}))
 
-    def _too_long(self, length: int, exact: bool) -> HomespunError:
+    def _too_long(self, length: int, exact: bool, is_one_message: bool) -> HomespunError:
+        what = "This message is too long: with the system prompt"
         return HomespunError(
             "too_long",
-            f"This message is too long: with the system prompt it takes "
+            f"{what if is_one_message else 'The prompt is too long:'} it takes "
             f"{'' if exact else 'about '}{length:,} tokens, and the context holds "
             f"{self._context:,}, reply included.",
             "Shorten it or send it in parts, or use a larger context.",
         )
+
+
+def _words_in(message: Message) -> str:
+    tool_use = [str(call.arguments) for call in message.calls]
+    return "".join([message.text, *tool_use, *(each.text for each in message.results.values())])

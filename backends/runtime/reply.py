@@ -2,15 +2,23 @@
 
 import threading
 import time
+from typing import TYPE_CHECKING
 
 from backends.engines.base import Vocabulary
 from backends.events import Completion, Delta, Failed, Finished, FinishReason, Listener
-from backends.failure import Failure
+from backends.failure import Failure, HomespunError
 from backends.requests import Generate
+from backends.runtime.calls import CallChecker
+from backends.runtime.logprobs import Logprobs
 from backends.runtime.prompt import Prompt
 from backends.runtime.reply_text import ReplyText
 from backends.runtime.tracer import Tracer
 from backends.sampler import SamplerState
+
+if TYPE_CHECKING:
+    from backends.runtime.grammar import Grammar
+
+Outcome = FinishReason | Failure
 
 
 class Reply:
@@ -23,7 +31,7 @@ class Reply:
         emit: Listener,
         stop: threading.Event,
         asked_at: float,
-        drops_leading_space: bool,
+        grammar: "Grammar | None",
         send_every_s: float,
     ) -> None:
         self.request, self.prompt, self.emit, self.stop = request, prompt, emit, stop
@@ -32,16 +40,23 @@ class Reply:
         self.cached_tokens: int | None = None
         self._vocabulary = vocabulary
         self._context = context
-        self._drops_leading_space = drops_leading_space
-        dialect = prompt.template.dialect
-        self._marker_text = "".join(dialect.markers).encode()
-        self._text = ReplyText(dialect, prompt.reasoning_open, request.stop + prompt.template.stops)
+        self._grammar = grammar
+        checker = CallChecker(prompt.call_syntax, request.tools) if prompt.call_syntax else None
+        self._text = ReplyText(
+            prompt.dialect, prompt.reasoning_open, request.stop + prompt.stops, checker
+        )
         self._asked_at, self._send_every_s = asked_at, send_every_s
         self._first_at = self._last_at = self._reasoned_until = self._sent_at = 0.0
         self._tracer = Tracer(vocabulary, self.sampler) if request.with_odds else None
-        self.drawn = self.drafted = self.accepted = 0
+        self._logprobs = None
+        if request.logprobs is not None:
+            self._logprobs = Logprobs(vocabulary, self.sampler, request.logprobs)
+        self.drawn = self.drafted = self.accepted = self._reasoned = self._calls_sent = 0
         for token in prompt.start:
             self._append(token)
+        if not request.repeats_start:
+            self._text.take()
+        self._constrain()
 
     def _append(self, token: int) -> None:
         if self._tracer:
@@ -50,11 +65,23 @@ class Reply:
         self.sampler.accept(token)
         if token in self._vocabulary.end_tokens:
             return
+        if self._grammar:
+            self._grammar.accept(token)
         data = self._vocabulary.token_bytes(token)
-        if self._drops_leading_space and self.sampler.position == 1:
+        if self.prompt.drops_leading_space and self.sampler.position == 1:
             data = data.removeprefix(b" ")
-        if token not in self._vocabulary.control_tokens or data in self._marker_text:
-            self._text.add(data)
+        if token in self._vocabulary.control_tokens and not self._text.needs(data):
+            return
+        self._text.add(data)
+        if self._logprobs and self._text.may_be_answer:
+            self._logprobs.note(token, data)
+        elif self._logprobs:
+            self.send_text()
+            self._logprobs.discard()
+
+    def _constrain(self) -> None:
+        if self._grammar:
+            self.sampler.forbidden = self._grammar.forbidden()
 
     @property
     def is_whole(self) -> bool:
@@ -62,7 +89,7 @@ class Reply:
         ends = bool(self.prompt.start) and self.tokens[-1] in self._vocabulary.end_tokens
         return ends or self._text.stopped
 
-    def accept(self, token: int) -> FinishReason | None:
+    def accept(self, token: int) -> Outcome | None:
         """Take a drawn token, and say whether it ends the reply."""
         self._last_at = now = time.perf_counter()
         self._first_at = self._first_at or now
@@ -71,29 +98,38 @@ class Reply:
         if token in self._vocabulary.end_tokens:
             return "stop"
         if self._text.is_reasoning:
-            self._reasoned_until = now
-        if self._text.stopped:
+            self._reasoned_until, self._reasoned = now, self._reasoned + 1
+        if self._text.stopped or (self.request.one_call and self._text.calls):
             return "stop"
         if self.drawn == self.request.max_tokens or len(self.tokens) >= self._context:
             return "length"
-        if now - self._sent_at >= self._send_every_s:
+        if now - self._sent_at >= self._send_every_s or len(self._text.calls) > self._calls_sent:
             self.send_text()
+        try:
+            self._constrain()
+        except HomespunError as error:  # this reply's alone, so the others go on
+            return error.failure
         return None
 
     def send_text(self) -> None:
         text, reasoning = self._text.take()
-        if text or reasoning:
+        calls = self._text.calls[self._calls_sent : 1 if self.request.one_call else None]
+        self._calls_sent = len(self._text.calls)
+        if text or reasoning or calls or self._text.call_length:
             self._sent_at = self._last_at
-            self.emit(Delta(text, reasoning))
+            logprobs = self._logprobs.take(text) if self._logprobs else ()
+            self.emit(Delta(text, reasoning, tuple(calls), self._text.call_length, logprobs))
 
     def fail(self, failure: Failure) -> None:
-        self._text.finish()
+        self._text.finish(by_itself=False)
         self.send_text()
         self.emit(Failed(failure))
 
     def finish(self, reason: FinishReason) -> None:
-        self._text.finish()
+        self._text.finish(by_itself=reason == "stop")
         self.send_text()
+        if reason == "stop" and any(not call.problem for call in self._text.calls):
+            reason = "tool_calls"
         drawn = self.tokens[len(self.prompt.tokens) :]
         decoding_s = self._last_at - self._first_at
         named = self.tokens if self.request.with_pieces else []
@@ -112,5 +148,8 @@ class Reply:
             closest_call=self._tracer.closest_call() if self._tracer else None,
             drafted_tokens=self.drafted,
             accepted_tokens=self.accepted,
+            drawn_tokens=self.drawn,
+            reasoning_tokens=self._reasoned,
+            stop_text=self._text.stop_text,
         )
         self.emit(Finished(completion))

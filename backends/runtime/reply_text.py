@@ -1,9 +1,14 @@
-"""Turns a reply's bytes into reasoning and answer, holding back whatever is not yet certain."""
+"""Turns a reply's bytes into reasoning, answer and calls, holding back what is not yet certain."""
 
 import codecs
+import re
 from collections.abc import Iterable
 from enum import Enum, auto
+from itertools import chain
 
+from backends.messages import CallPart
+from backends.runtime.call_syntaxes import NO_CALLS
+from backends.runtime.calls import CallChecker
 from backends.runtime.dialects import Dialect
 
 
@@ -40,6 +45,7 @@ class _Phase(Enum):
     OPENING = auto()  # nothing but white space and framing so far
     REASONING = auto()
     ANSWER = auto()
+    CALL = auto()
 
 
 class ReplyText:
@@ -48,14 +54,26 @@ class ReplyText:
     Stop strings apply to the answer alone.
     """
 
-    def __init__(self, dialect: Dialect, reasoning_open: bool, stops: Iterable[str] = ()) -> None:
-        self._dialect = dialect
+    def __init__(
+        self,
+        dialect: Dialect,
+        reasoning_open: bool,
+        stops: Iterable[str] = (),
+        checker: CallChecker | None = None,
+    ) -> None:
+        self._dialect, self._checker = dialect, checker
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._markers = {
-            _Phase.OPENING: Markers(dialect.opens + dialect.framing),
-            _Phase.REASONING: Markers(dialect.closes),
-            _Phase.ANSWER: Markers(dialect.framing),
+        syntax = checker.syntax if checker else NO_CALLS
+        self._syntax, self._call_opens = syntax, syntax.opens + syntax.bare_opens
+        anywhere = dialect.framing + syntax.framing + syntax.opens + syntax.ends_turn
+        markers = {
+            _Phase.OPENING: dialect.opens + syntax.bare_opens + anywhere,
+            _Phase.REASONING: dialect.closes,
+            _Phase.ANSWER: anywhere,
+            _Phase.CALL: (syntax.closes or syntax.opens) + syntax.ends_turn,
         }
+        self._markers = {phase: Markers(each) for phase, each in markers.items()}
+        self._marker_text = "".join(chain(*markers.values())).encode()
         self._stops = Markers(stops)
         self._phase = _Phase.REASONING if reasoning_open else _Phase.OPENING
         self._undecided = ""
@@ -65,11 +83,28 @@ class ReplyText:
         self._maybe_stop = ""
         self._reasoning = ""
         self._answer = ""
+        self._call_opening = self._call = ""
+        self.calls: list[CallPart] = []
         self.stopped = False
+        self.stop_text: str | None = None
 
     @property
     def is_reasoning(self) -> bool:
         return self._phase is _Phase.REASONING
+
+    @property
+    def may_be_answer(self) -> bool:
+        """Whether what was added last is, or may yet prove to be, part of the answer."""
+        if self._phase is _Phase.OPENING:
+            return not self._framed or bool(self._undecided)
+        return self._phase is _Phase.ANSWER
+
+    @property
+    def call_length(self) -> int:
+        return len(self._call)
+
+    def needs(self, control_token: bytes) -> bool:
+        return self._phase is _Phase.CALL or control_token in self._marker_text
 
     def take(self) -> tuple[str, str]:
         """The answer and the reasoning that have become certain since the last call."""
@@ -80,9 +115,11 @@ class ReplyText:
     def add(self, data: bytes) -> None:
         self._split(self._decoder.decode(data), final=False)
 
-    def finish(self) -> None:
+    def finish(self, by_itself: bool = True) -> None:
         """Release held text. Half a character, cut off by a limit, is dropped."""
         self._split("", final=True)
+        if self._phase is _Phase.CALL:
+            self._end_call("", by_itself)
         unframed_blank = self._phase is _Phase.OPENING and not self._framed
         self._add_answer(self._blank if unframed_blank else "", final=True)
         self._blank = ""
@@ -106,14 +143,35 @@ class ReplyText:
         self._undecided = rest
 
     def _pass_marker(self, marker: str) -> None:
-        if self._phase is _Phase.ANSWER:
-            return
-        opens = self._phase is _Phase.OPENING and marker in self._dialect.opens
-        self._phase = _Phase.REASONING if opens else _Phase.OPENING
-        self._blank, self._framed = "", True
+        if self._phase is _Phase.CALL:
+            if marker in self._syntax.closes and _ends_inside_a_string(self._call):
+                self._call += marker
+                return
+            self._end_call(marker if marker in self._syntax.closes else "", True)
+        if marker in self._syntax.ends_turn:
+            self._add_answer("", final=True)
+            self.stopped = True
+        elif marker in self._call_opens:
+            self._add_answer("", final=True)
+            self._phase, self._call_opening, self._blank = _Phase.CALL, marker, ""
+        elif self._phase is not _Phase.ANSWER:
+            opens = self._phase is _Phase.OPENING and marker in self._dialect.opens
+            self._phase = _Phase.REASONING if opens else _Phase.OPENING
+            self._blank, self._framed = "", True
+
+    def _end_call(self, closing: str, is_whole: bool) -> None:
+        assert self._checker
+        body, self._call = self._call, ""
+        self._phase, self._framed = _Phase.OPENING, True
+        if calls := self._checker.calls_in(self._call_opening, body, closing, is_whole):
+            self.calls += calls
+        else:
+            self._add_answer(self._call_opening + body, final=False)
 
     def _add_text(self, text: str) -> None:
-        if self._phase is _Phase.ANSWER:
+        if self._phase is _Phase.CALL:
+            self._call += text
+        elif self._phase is _Phase.ANSWER:
             self._add_answer(text, final=False)
         elif not (words := text.rstrip()):
             self._blank += text
@@ -125,4 +183,9 @@ class ReplyText:
         if not self.stopped:
             shown, stop, self._maybe_stop = self._stops.split(self._maybe_stop + text, final)
             self._answer += shown
-            self.stopped = stop is not None
+            self.stopped, self.stop_text = stop is not None, stop
+
+
+def _ends_inside_a_string(body: str) -> bool:
+    """A JSON argument may quote the marker that would close its call."""
+    return body.lstrip().startswith(("{", "[")) and re.sub(r"\\.", "", body).count('"') % 2 == 1

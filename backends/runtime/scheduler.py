@@ -2,6 +2,8 @@
 
 import threading
 import time
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from backends import cores, engines
 from backends.events import Finished, Listener, ModelInfo, Notice, Started
@@ -11,14 +13,19 @@ from backends.requests import Generate, Load, Priority
 from backends.runtime.drafts import load_draft_model
 from backends.runtime.keeper import Keeper
 from backends.runtime.prompt import PromptBuilder
-from backends.runtime.reply import Reply
+from backends.runtime.reply import Outcome, Reply
 from backends.runtime.slots import Slot, Slots
 from backends.runtime.snapshots import Snapshots
-from backends.runtime.stepping import Drawer, Outcome, Reader
+from backends.runtime.stepping import Drawer, Reader
+
+if TYPE_CHECKING:
+    from backends.runtime.grammar import Grammars
 
 # Text is sent no faster than a screen shows it. With no core to spare, all of the engine's threads
 # wait whenever the window paints.
 _UPDATES_A_SECOND, _UPDATES_WHEN_CROWDED = 30, 10
+# Company slows a step down, so the API's replies join only one in so many of the window's.
+_WINDOWS_STEPS = 8
 
 
 class Scheduler:
@@ -35,7 +42,7 @@ class Scheduler:
         self._reader = Reader(engine, self._slots)
         self._drawer = Drawer(engine, self._slots, self.draft_model)
         self._keeper = Keeper(engine, self._slots, Snapshots(request, engine.state_format))
-        self._owed_s = 0.0
+        self._owed_s, self._steps = 0.0, 0
         has_spare_core = engine.placement.device != "cpu" or cores.has_spare(
             engine.placement.threads
         )
@@ -67,6 +74,15 @@ class Scheduler:
             batch=engine.chunk_range[1],
             end_tokens=sorted(engine.vocabulary.end_tokens),
         )
+
+    @cached_property
+    def _grammars(self) -> "Grammars":
+        from backends.runtime.grammar import Grammars
+
+        return Grammars(self.engine.vocabulary, self._prompts.plain_text)
+
+    def count(self, request: Generate) -> int:
+        return self._prompts.count(request)
 
     @property
     def busy(self) -> bool:
@@ -102,7 +118,7 @@ class Scheduler:
         if not all(0 <= token < vocabulary.size for token in given):
             raise HomespunError("usage", "That reply came from another model.", "Regenerate it.")
         prompt = self._prompts.build(request)
-        adds_space = self._prompts.plain_text.adds_space
+        is_bound = (request.schema or request.must_call) and not request.reads_ahead
         reply = Reply(
             request,
             prompt,
@@ -111,7 +127,7 @@ class Scheduler:
             emit,
             stop,
             asked_at,
-            adds_space,
+            self._grammars.for_reply(request, prompt) if is_bound else None,
             self._send_every_s,
         )
         if request.priority < Priority.IDLE or request.reads_ahead:
@@ -157,6 +173,8 @@ class Scheduler:
                 return
             if reply.request.reads_ahead and any(_priority(o) < Priority.IDLE for o in ahead):
                 return
+            if _priority(reply) == Priority.API and self._slots.only_the_chats_is_free():
+                return
             if len(self._running) == self.engine.plan.slots:
                 self._suspend_one()
             self._start(reply)
@@ -193,6 +211,8 @@ class Scheduler:
 
     def _advance(self) -> None:
         most_urgent = min(map(_priority, self._running))
+        self._steps += 1
+        lets_api_in = self._steps % _WINDOWS_STEPS == 0
         ready, reading = [], None
         for reply, slot in self._running.items():
             # The last prompt token is always fed alone. A warm run then does the very same
@@ -202,7 +222,9 @@ class Scheduler:
             if unread > (LONGEST_DRAFT + 1 if reply.drawn else 1):
                 if reading is None and _priority(reply) == most_urgent:
                     reading = reply
-            elif _priority(reply) < Priority.IDLE or most_urgent == Priority.IDLE:
+            elif _priority(reply) == most_urgent or (
+                _priority(reply) == Priority.API and lets_api_in
+            ):
                 ready.append(reply)
         if read := [reply for reply in ready if reply.request.reads_ahead]:
             self._end(read[0], "stop")

@@ -75,6 +75,13 @@ class Slots:
         latest = max(chats, key=_worth)
         return len(self._slots) > 1 and len(latest.tokens) + length <= self._engine.plan.context
 
+    def only_the_chats_is_free(self) -> bool:
+        """Whether the API has every other slot, and taking this would evict the window's chat."""
+        others = [slot for slot in self._slots if not slot.busy or slot.priority != Priority.API]
+        if len(others) != 1 or len(self._slots) == 1:
+            return False
+        return bool(others[0].tokens) and others[0].priority == Priority.WINDOW
+
     def release(self, slot: Slot) -> None:
         slot.busy, slot.last_used = False, next(self._clock)
 

@@ -4,15 +4,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from backends.engines.base import Engine, Feed
-from backends.events import FinishReason, Progress
+from backends.events import Progress
 from backends.failure import Failure
 from backends.runtime.drafts import DraftModel
-from backends.runtime.reply import Reply
+from backends.runtime.reply import Outcome, Reply
 from backends.runtime.slots import Slot, Slots
 from backends.runtime.speculation import Speculator
 from backends.sampler import BAD_LOGITS
-
-Outcome = FinishReason | Failure
 
 _CHUNK_S = 0.12  # the longest that Stop or another reply should wait for a pass
 _FEWEST_AHEAD = 64  # below this, attention on the CPU takes a path that is half as fast

@@ -1,8 +1,10 @@
 """A model's chat template, rendered in a sandbox and probed for what it accepts."""
 
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any, ClassVar, NoReturn
 
 import jinja2
@@ -12,10 +14,15 @@ from jinja2.parser import Parser
 from jinja2.sandbox import SandboxedEnvironment
 
 from backends.failure import HomespunError
-from backends.messages import Message, Role
+from backends.messages import CallPart, Message, ResultPart, Role, Tool
+from backends.runtime import tool_turns
+from backends.runtime.call_syntaxes import JSON_IN_TAGS, SYNTAXES, CallSyntax
 from backends.runtime.dialects import dialect_of
 
 MAX_TEMPLATE_LENGTH = 1 << 20
+_PROBE_TOOL = Tool(
+    "probe_tool", "", {"type": "object", "properties": {"a": {"type": "string", "description": ""}}}
+)
 
 
 class _GenerationTag(Extension):
@@ -78,22 +85,61 @@ class ChatTemplate:
         self.can_think = thinking != direct
         self.thinks_by_default = self.can_think and prompt == thinking
 
+    @cached_property
+    def own_call_syntax(self) -> CallSyntax | None:
+        """None unless it shows tools, calls and results, in a form that we can read back."""
+        offered, used = self._probe_calls(0), self._probe_calls(1)
+        if _PROBE_TOOL.name not in offered or "probe-result-0" not in used:
+            return None
+        return next((row for row in SYNTAXES if row.is_written_in(used, _PROBE_TOOL.name)), None)
+
+    @property
+    def call_syntax(self) -> CallSyntax:
+        return self.own_call_syntax or JSON_IN_TAGS
+
+    @cached_property
+    def _takes_calls_together(self) -> bool:
+        return "probe-argument-1" in self._probe_calls(2)
+
+    def _probe_calls(self, count: int) -> str:
+        calls = [
+            CallPart(str(n), _PROBE_TOOL.name, {"a": f"probe-argument-{n}"}) for n in range(count)
+        ]
+        results = [ResultPart(str(n), f"probe-result-{n}") for n in range(count)]
+        reply = [Message("assistant", (*calls, *results))] if count else []
+        try:
+            return self._render([Message.of("user", "probe-0"), *reply], tools=[_PROBE_TOOL])
+        except HomespunError:
+            return ""
+
     def render(
-        self, messages: Sequence[Message], think: bool | None = None, reply_header: bool = True
+        self,
+        messages: Sequence[Message],
+        think: bool | None = None,
+        reply_header: bool = True,
+        tools: Sequence[Tool] = (),
     ) -> str:
         """`messages` must have been through `adapt`."""
-        prompt = self._render(messages, think, reply_header)
-        if think is False and reply_header:
-            if self.dialect.is_open(prompt):
-                return prompt + self.dialect.closes[0] + "\n\n"
-            return prompt + self.dialect.skip_thought
-        return prompt
+        shown = tools if tools and self.own_call_syntax else ()
+        prompt, dialect = self._render(messages, think, reply_header, shown), self.dialect
+        if think is not False or not reply_header:
+            return prompt
+        if dialect.is_open(prompt):
+            return prompt + dialect.closes[0] + "\n\n"
+        if shown and dialect.skip_thought:  # going straight to the answer would rule a call out
+            return prompt + dialect.opens[0] + dialect.closes[0] + dialect.next_header
+        return prompt + dialect.skip_thought
 
-    def adapt(self, messages: Sequence[Message]) -> list[Message]:
+    def adapt(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> list[Message]:
         """Reshape a chat into one that this template takes. The saved chat is not touched."""
+        if tools or any(message.calls for message in messages):
+            if self.own_call_syntax:
+                messages = list(tool_turns.by_round(messages, self._takes_calls_together))
+            else:
+                messages = list(tool_turns.in_plain_words(messages, tools))
         adapted: list[Message] = []
         for message in messages:
-            if message.role != "user" and not message.text.strip():
+            if message.role != "user" and not message.text.strip() and not message.calls:
                 continue  # an unset system prompt, or a reply stopped before its first word
             role, folded = message.role, False
             opening = all(earlier.role == "system" for earlier in adapted)
@@ -104,8 +150,13 @@ class ChatTemplate:
             if role == "assistant" and opening and not self._takes_greeting:
                 adapted.append(Message.of("user", "Hello."))
             merges = folded or not (self._takes_repeats and self._takes_system)
-            if adapted and adapted[-1].role == role and merges:
-                adapted[-1] = Message.of(role, f"{adapted[-1].text}\n\n{message.text}")
+            last = adapted[-1] if adapted else None
+            if last and last.calls and role == "user" and not self._takes_repeats:
+                adapted.append(Message.of("assistant", "…"))  # results must be answered
+            if last and last.role == role and merges and not last.calls:
+                tool_parts = tuple(p for p in message.parts if isinstance(p, CallPart | ResultPart))
+                merged = Message.of(role, f"{last.text}\n\n{message.text}")
+                adapted[-1] = Message(role, merged.parts + tool_parts)
             else:
                 adapted.append(Message(role, message.parts))
         return adapted
@@ -119,25 +170,37 @@ class ChatTemplate:
         return all(message.text in prompt for message in messages)
 
     def _render(
-        self, messages: Sequence[Message], think: bool | None = None, reply_header: bool = True
+        self,
+        messages: Sequence[Message],
+        think: bool | None = None,
+        reply_header: bool = True,
+        tools: Sequence[Tool] = (),
     ) -> str:
         # What is not set stays undefined: templates test `is defined`, and choke on None.
-        switch = {} if think is None else {"enable_thinking": think, "thinking": think}
+        given: dict[str, object] = {}
+        if think is not None:
+            given |= {"enable_thinking": think, "thinking": think}
+        if tools:
+            given["tools"] = [tool_turns.described(tool) for tool in tools]
         try:
             return self._template.render(
-                messages=[self._as_dict(message) for message in messages],
+                messages=list(self._entries(messages)),
                 add_generation_prompt=reply_header,
                 **self._variables,
-                **switch,
+                **given,
             )
         except Exception as error:  # a template is a stranger's program, and can raise anything
             raise _unusable(error) from None
 
-    def _as_dict(self, message: Message) -> dict[str, str]:
-        entry = {"role": message.role, "content": message.text}
-        if message.reasoning or (self._demands_reasoning and message.role == "assistant"):
-            entry |= dict.fromkeys(("reasoning_content", "thinking"), message.reasoning)
-        return entry
+    def _entries(self, messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
+        numbers = itertools.count(1)
+        for message in messages:
+            entry: dict[str, Any] = {"role": message.role, "content": message.text}
+            if message.reasoning or (self._demands_reasoning and message.role == "assistant"):
+                entry["reasoning_content"] = message.reasoning
+                if not (message.calls and message.text):  # gpt-oss refuses the three together
+                    entry["thinking"] = message.reasoning
+            yield from tool_turns.entries(entry, message, numbers) if message.calls else [entry]
 
 
 def _unusable(error: Exception) -> HomespunError:

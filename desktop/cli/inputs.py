@@ -1,4 +1,4 @@
-"""What `run` reads besides its arguments: piped text and a file of messages."""
+"""What `run` reads besides its arguments: piped text, and files of messages or a schema."""
 
 import json
 import sys
@@ -9,6 +9,7 @@ from typing import Any
 from backends.failure import HomespunError
 from backends.messages import Message, Role
 from desktop.cli.output import tell
+from desktop.schema_input import read_schema
 from desktop.text_input import MAX_INPUT_BYTES, decode_text, well_formed
 
 _PIPE_PATIENCE_S = 3
@@ -34,9 +35,17 @@ def read_piped() -> str:
     return _decoded(data, "The piped input").strip("\n")
 
 
-def read_messages(path: Path) -> list[Message]:
+def _read_text(path: Path) -> str:
     with path.open("rb") as file:
-        text = _decoded(file.read(MAX_INPUT_BYTES + 1), str(path))
+        return _decoded(file.read(MAX_INPUT_BYTES + 1), str(path))
+
+
+def read_schema_file(path: Path) -> str:
+    return read_schema(_read_text(path), str(path))
+
+
+def read_messages(path: Path) -> list[Message]:
+    text = _read_text(path)
     try:
         entries = json.loads(text, strict=False)
     except ValueError as error:

@@ -14,6 +14,7 @@ from desktop.text_input import well_formed
 _COMMANDS = {
     "window": "window.window",
     "run": "run.run",
+    "serve": "serve.serve",
     "recommend": "discover.recommend",
     "search": "discover.search_hub",
     "info": "discover.info",

@@ -11,7 +11,7 @@ from backends.failure import HomespunError
 from backends.messages import Message
 from backends.requests import MAX_CONTEXT
 from backends.sampling import KNOBS
-from desktop.cli.inputs import read_messages, read_piped
+from desktop.cli.inputs import read_messages, read_piped, read_schema_file
 from desktop.cli.options import (
     engine_option,
     json_option,
@@ -50,6 +50,11 @@ from desktop.text_input import well_formed
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Earlier messages: a JSON array of {role, content}.",
 )
+@click.option(
+    "--schema",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A JSON Schema that the answer must fit.",
+)
 @click.option("--chat", metavar="TITLE", help="Continue or create this saved chat.")
 @template_option
 @engine_option
@@ -60,6 +65,7 @@ from desktop.text_input import well_formed
 def run(model: str, prompt: str | None, **flags: Any) -> None:
     """Stream one reply. Reads piped input; with neither, chats in the terminal."""
     messages = read_messages(flags["messages"]) if flags["messages"] else []
+    schema = read_schema_file(flags["schema"]) if flags["schema"] else None
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
     piped = "" if messages else read_piped()
     if (question := "\n\n".join(filter(None, [piped, prompt]))).strip():
@@ -77,6 +83,7 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
             max_tokens=flags["max_tokens"],
             stop=flags["stop"],
             think=flags["think"],
+            schema=schema,
         ),
         flags["system"],
         flags["chat"],

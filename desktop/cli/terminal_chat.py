@@ -122,6 +122,8 @@ class TerminalChat:
                 f"The reply was cut off: the context of {loaded.info.context:,} tokens is full. "
                 "`--context` sets a larger one."
             )
+        elif request.schema and done.finish_reason == "length":
+            tell("The reply was cut off, so its JSON is not whole. `--max-len` allows more.")
         if self._display.show_tokens:
             for name, tokens in (("Prompt", done.prompt_tokens), ("Reply", done.tokens)):
                 listed = " ".join(f"{token}:{done.pieces[token]!r}" for token in tokens)

@@ -16,6 +16,8 @@ class ReplyOptions(msgspec.Struct, frozen=True):
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()
     think: bool | None = None
+    schema: str | None = None  # a JSON Schema that the answer must fit
+    tools: tuple[tuple[str, str], ...] = ()  # each as its server's name and its own
 
 
 class Chat(msgspec.Struct, frozen=True):
@@ -52,6 +54,7 @@ class ReplyDetails(msgspec.Struct, frozen=True):
     reasoning_s: float = 0
     tokens_per_s: float = 0
     edited: bool = False  # by the person, so the model did not write all of it
+    is_json: bool = False
 
 
 class SavedMessage(msgspec.Struct, frozen=True):

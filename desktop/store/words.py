@@ -32,6 +32,6 @@ def searchable_parts(parts: object) -> str:
     """For SQL. Reasoning is left out, or it would drown what was really said."""
     try:
         texts = [part["text"] for part in json.loads(str(parts)) if part["type"] == "text"]
-        return searchable("".join(texts))
+        return searchable(" ".join(texts))
     except (ValueError, TypeError, LookupError, RecursionError):
         return searchable(str(parts))

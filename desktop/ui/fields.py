@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QLayout, QLineEdit, QMenu, QWidget
+from PySide6.QtWidgets import QLayout, QLineEdit, QMenu, QPlainTextEdit, QWidget
 
 from desktop.text_input import parse_whole_number
 from desktop.ui.widgets import STRETCH, Label, MenuButton, add_action, column, row
@@ -40,6 +40,19 @@ class ChoiceButton(MenuButton):
     def _choose(self, value: object) -> None:
         self.show_value(value)
         self._chosen(value)
+
+
+def text_box(name: str, placeholder: str, height: int) -> QPlainTextEdit:
+    box = QPlainTextEdit(placeholderText=placeholder, tabChangesFocus=True)
+    box.setAccessibleName(name)
+    box.setFixedHeight(height)
+    return box
+
+
+def line_field(name: str, placeholder: str) -> QLineEdit:
+    field = QLineEdit(placeholderText=placeholder)
+    field.setAccessibleName(name)
+    return field
 
 
 def number_field(name: str, width: int) -> QLineEdit:

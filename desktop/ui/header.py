@@ -52,6 +52,10 @@ class Header(Frame):
         self.engine.setVisible(loaded is not None or asleep)
         for widget in (self.quantisation, self.context, self._meter):
             widget.setVisible(roomy)
+        if loaded is None and (guest := self._session.guest):
+            self.engine.setText("Lent to the API")
+            set_tip(self.engine, f"A program is using {guest.title}. Your chat goes first.")
+            return
         if loaded is None:
             self.engine.setText("Unloaded")
             set_tip(self.engine, "Its memory is free. It loads again when you type.")

@@ -98,6 +98,8 @@ def _view_menu(window: "MainWindow", menu: QMenu) -> None:
     _add(menu, "Show or hide chats", window.header.chats_toggle.click, "Ctrl+B")
     _add(menu, "Show or hide sampling", window.header.sampling_toggle.click, "Ctrl+Shift+B")
     _add(menu, "Models", window.show_models, "Ctrl+Shift+M")
+    _add(menu, "Tools", window.show_tools)
+    _add(menu, "Local API", window.show_api)
     _add(menu, "Go to the next part", window.focus_next_part, "F6")
     menu.addSeparator()
     _add(menu, "Larger text", partial(window.zoom, 1), Standard.ZoomIn, "Ctrl+=")

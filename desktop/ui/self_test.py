@@ -4,7 +4,9 @@ A feature that brings a new library, helper or data file adds a check here.
 """
 
 import contextlib
+import http.client
 import importlib
+import json
 import os
 import pkgutil
 import shutil
@@ -12,6 +14,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
 
 import msgspec
 from PySide6.QtCore import QEventLoop, QTimer
@@ -20,16 +24,19 @@ from PySide6.QtWidgets import QApplication
 import desktop
 from backends.cancel import CancelToken
 from backends.failure import Failure, HomespunError, failure_from
-from backends.helpers import is_frozen, spawn
-from backends.messages import Message
+from backends.helpers import command_for, is_frozen, spawn
+from backends.messages import CallPart, Message, Tool
 from backends.requests import Probe
 from desktop import chat_caches, edition
+from desktop.api.access import LOOPBACK, Access
 from desktop.export import as_html
 from desktop.host import probe
 from desktop.models.model import ModelChoice
 from desktop.models.settings import READ_AHEAD
 from desktop.store.records import ReplyDetails
 from desktop.store.search import search
+from desktop.tools import config, servers
+from desktop.tools.servers import Offer
 from desktop.ui.application import GiveUp, start_qt
 from desktop.ui.history.pdf import as_pdf
 from desktop.ui.text.formulas import typesetter
@@ -38,6 +45,7 @@ from desktop.ui.text_view import TextView
 from desktop.ui.theme.icons import app_icon
 from desktop.ui.window import MainWindow
 
+T = TypeVar("T")
 _PATIENCE_S = 600  # a large model on a slow disk
 _MOST_TOKENS = 16
 _CODE = "def square(x): return x * x"
@@ -68,6 +76,8 @@ def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
             trial.check("Saved cache", trial.saved_cache),
             trial.check("Search and export", trial.history),
             trial.check("Pages", trial.pages),
+            trial.check("Local API", trial.api),
+            trial.check("Tools", trial.tools),
             trial.check("Back ends", _back_ends),
             trial.check("Downloads", _downloads),
             trial.check("Modules", _modules),
@@ -191,10 +201,54 @@ class _Trial:
         return "full-text search, HTML and PDF"
 
     def pages(self) -> str:
-        for show in (self._window.show_installed, self._window.show_settings):
+        window = self._window
+        for show in (
+            window.show_installed,
+            window.show_tools,
+            window.show_api,
+            window.show_settings,
+        ):
             show()
             self._until(lambda: self._window.worker.idle)
-        return "Models and Settings"
+        return "Models, Tools, Local API and Settings"
+
+    def _in_background(self, work: Callable[[CancelToken], T]) -> T:
+        results: list[T] = []
+        self._window.worker.start(lambda _, cancel: work(cancel), results.append)
+        self._until(lambda: results)
+        return results[0]
+
+    def api(self) -> str:
+        _expect(self._window.models.ready, "There is no model.")
+        service = self._window.api
+        service.set_access(Access(port=0))
+        service.switch(True)
+        self._until(lambda: self._window.worker.idle)
+        if not (server := service.server):
+            raise _Wrong(str(service.failure))
+        said = self._in_background(lambda _: _forced_call(server.port))
+        _expect(b'"tool_use"' in said, f"It answered {said[:300]!r}.")
+        return "a tool call, held to its schema"
+
+    def tools(self) -> str:
+        program, *arguments = command_for("desktop.tools.example_server")
+        launch = config.from_json(f"{{a: {json.dumps({'command': program, 'args': arguments})}}}")
+        servers.add(self._window.settings, "a", launch["a"])
+        offer, call = Offer("a", "add", Tool("add")), CallPart("1", "add", {"a": 17, "b": 25})
+        result = self._in_background(partial(self._window.toolbox.run, offer, call, 1000))
+        _expect(result.text == "42", result.text)
+        return "an MCP server was started and called"
+
+
+def _forced_call(port: int) -> bytes:
+    body = {
+        "messages": [{"role": "user", "content": "Ring the bell."}],
+        "tools": [{"name": "ring", "input_schema": {"additionalProperties": False}}],
+        "tool_choice": {"type": "any"},
+    }
+    with contextlib.closing(http.client.HTTPConnection(LOOPBACK, port)) as link:
+        link.request("POST", "/v1/messages", json.dumps(body))
+        return link.getresponse().read()
 
 
 def _back_ends() -> str:

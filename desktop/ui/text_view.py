@@ -14,7 +14,7 @@ LINE_HEIGHT_PERCENT = 125
 class TextView(QTextBrowser):
     def __init__(self, name: str, kind: str = "", tallest: int | None = None) -> None:
         super().__init__()
-        self._tallest = tallest
+        self.tallest = tallest
         self._source = ""
         self.setProperty("kind", kind)
         self.setAccessibleName(name)
@@ -59,7 +59,7 @@ class TextView(QTextBrowser):
         bar = self.horizontalScrollBar()
         height = math.ceil(self.document().size().height())
         height += bar.sizeHint().height() if bar.maximum() else 0
-        self.setFixedHeight(min(height, self._tallest or height))
+        self.setFixedHeight(min(height, self.tallest or height))
 
 
 def open_link(address: QUrl) -> None:

@@ -245,3 +245,11 @@ class Bar(QProgressBar):
         """With no total, the bar just shows that something is going on."""
         self.setRange(0, _BAR_STEPS if total else 0)
         self.setValue(round(_BAR_STEPS * min(1, done / total)) if total else 0)
+
+
+def page_layout(title: str, back: Callable[[], object], *content: Item) -> QVBoxLayout:
+    """A page in place of the chat: its title, the way back, and a column that scrolls."""
+    leave = Button("", back, "quiet", "left", "Back to the chat")
+    top = Frame("top", row(leave, Label(title, "heading"), STRETCH, margins=(10, 12, 18, 12)))
+    body = centred(Frame("", column(*content, STRETCH, spacing=16)), (24, 24, 24, 24))
+    return column(top, Scroller(f"{title} page", body), spacing=0)

@@ -26,7 +26,9 @@ from desktop.models.shelf import Shelf
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.settings import ForgivingSettings, Setting
+from desktop.tools.toolbox import Toolbox
 from desktop.ui import theme
+from desktop.ui.api.service import ApiService
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.chat.read_ahead import ReadAhead
 from desktop.ui.chat.replies import Replies
@@ -47,8 +49,10 @@ from desktop.ui.widgets import Button, Frame, centred, column, row
 from desktop.worker import Worker
 
 if TYPE_CHECKING:
+    from desktop.ui.api.page import ApiPage
     from desktop.ui.models.page import ModelsPage
     from desktop.ui.settings.page import SettingsPage
+    from desktop.ui.tools.page import ToolsPage
 
 _NARROW_WIDTH = 1120
 _FRAME_ROOM = QSize(24, 64)  # for the title bar and borders, whose size is not known yet
@@ -68,7 +72,9 @@ class MainWindow(QMainWindow):
         self.notices = Notices()
         self.manager = ModelManager(self, Shelf(self.settings), self.worker, self.notices)
         self.models = self.manager.session
-        self.replies = Replies(self, self.chats, self.manager)
+        self.toolbox = Toolbox(self.settings)
+        self.replies = Replies(self, self.chats, self.manager, self.toolbox)
+        self.api = ApiService(self, self.manager, self.replies)
         self.organiser = Organiser(self, self.chats, self.settings, self.worker, self.notices)
         self._titler = Titler(self, self.chats, self.replies, self.manager)
 
@@ -113,6 +119,20 @@ class MainWindow(QMainWindow):
         page.look_changed.connect(self._restyle)
         return page
 
+    @cached_property
+    def tools_page(self) -> "ToolsPage":
+        from desktop.ui.tools.page import ToolsPage
+
+        page = ToolsPage(self.manager, self.toolbox)
+        page.changed.connect(self.chat.tools.refresh)
+        return page
+
+    @cached_property
+    def api_page(self) -> "ApiPage":
+        from desktop.ui.api.page import ApiPage
+
+        return ApiPage(self.manager, self.api)
+
     def _connect(self) -> None:
         self.worker.failed.connect(self.report)
         report_model_problems(self.manager, self.show_models)
@@ -135,12 +155,11 @@ class MainWindow(QMainWindow):
         self.chat.tokens_shown.connect(self.sampling.reveal_chart)
         self.sidebar.new_chat.clicked.connect(self.new_chat)
         self.sidebar.chat_chosen.connect(self.chat.open)
-        self.sidebar.models.clicked.connect(
-            lambda on: self.show_models() if on else self.show_chat()
-        )
-        self.sidebar.settings.clicked.connect(
-            lambda on: self.show_settings() if on else self.show_chat()
-        )
+        pages = (self.show_models, self.show_tools, self.show_api, self.show_settings)
+        for button, show in zip(self.sidebar.pages, pages, strict=True):
+            button.clicked.connect(lambda on, show=show: show() if on else self.show_chat())
+        self.chat.tools.manage_requested.connect(self.show_tools)
+        self.api.changed.connect(self._show_serving)
         self.header.picker.browse_requested.connect(self.show_models)
         self.header.picker.settings_requested.connect(
             lambda: self.show_installed(self.models.choice)
@@ -177,6 +196,8 @@ class MainWindow(QMainWindow):
         log.note(f"The window has painted, on {QGuiApplication.platformName()}.")
         importlib.import_module("desktop.ui.text.markdown_rows")  # or the first reply would wait
         self.chat.refresh()
+        if self.api.is_on:
+            self.api.apply()
 
     def _do_chores(self) -> None:
         self._chores.setInterval(_LATER_CHORES_MS)
@@ -217,12 +238,24 @@ class MainWindow(QMainWindow):
     def show_settings(self) -> None:
         self._show_page(self.settings_page, self.sidebar.settings)
 
+    def show_tools(self) -> None:
+        self._show_page(self.tools_page, self.sidebar.tools)
+
+    def show_api(self) -> None:
+        self._show_page(self.api_page, self.sidebar.api)
+
+    def _show_serving(self) -> None:
+        self.sidebar.serving.setText("on" if self.api.server and self.api.is_on else "")
+        self.notices.withdraw("api")
+        if self.api.failure and not self.sidebar.api.isChecked():
+            self.notices.post("api", self.api.failure, [Button("Open Local API", self.show_api)])
+
     def _show_page(self, page: QWidget, button: Button | None = None) -> None:
         if self._pages.indexOf(page) < 0:
             self._pages.addWidget(page)
         self._pages.setCurrentWidget(page)
         (self._notice_place if button else self.chat.notice_place).addWidget(self.notices)
-        for each in (self.sidebar.models, self.sidebar.settings):
+        for each in self.sidebar.pages:
             each.setChecked(each is button)
         self.sidebar.mark_open(None if button else self.chat.chat_id)
 
@@ -332,5 +365,7 @@ class MainWindow(QMainWindow):
             self.chat.flush()
             self.settings.set(settings.GEOMETRY, bytes(self.saveGeometry().data()))
         self.worker.shut_down()
+        self.api.close()
+        self.toolbox.close()
         self.manager.close()
         self._database.close()

@@ -5,7 +5,13 @@ import sys
 
 from backends.helpers import HELPER_FLAG
 
-_HELPERS = ("backends.child", "backends.gpus", "desktop.markdown.typeset", "frozen.user_path")
+_HELPERS = (
+    "backends.child",
+    "backends.gpus",
+    "desktop.markdown.typeset",
+    "desktop.tools.example_server",
+    "frozen.user_path",
+)
 
 # Programs that we start, such as a browser, must not load our libraries. A copy of this app that
 # they start, and our own helpers, set the path up afresh.

@@ -24,6 +24,8 @@ def cmake_options(target: Target) -> dict[str, str]:
         "GGML_CPU_ALL_VARIANTS": "ON",
         "GGML_BLAS": "OFF",
         "GGML_CUDA_NCCL": "OFF",
+        "LLAMA_BUILD_MTMD": "ON",
+        "MTMD_VIDEO": "OFF",
         # One file for each library, which finds the others beside it and nowhere else.
         "CMAKE_PLATFORM_NO_VERSIONED_SONAME": "ON",
         "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON",

@@ -18,6 +18,8 @@ HYBRID_GGUF = DATA / "models/tiny-hybrid-gguf/tiny-hybrid-F16.gguf"
 WINDOW_GGUF = DATA / "models/tiny-window-gguf/tiny-window-F16.gguf"
 PROJECTOR = DATA / "models/tiny-hybrid-gguf/mmproj-tiny-hybrid-F16.gguf"
 
+MCP_SERVER = (sys.executable, "-P", str(Path(__file__).with_name("mcp_server.py")))
+
 needs_mlx = pytest.mark.skipif(
     sys.platform != "linux" and not is_apple_silicon(), reason="MLX has no build for this system"
 )

@@ -5,7 +5,7 @@ import threading
 import msgspec
 
 from backends.events import Delta, Failed, Finished
-from backends.messages import Message
+from backends.messages import Message, Tool
 from backends.requests import ChatCache, Generate, Load, LoadOptions, Priority
 from backends.runtime.scheduler import Scheduler
 from backends.sampling import Sampling
@@ -13,6 +13,15 @@ from backends.sampling import Sampling
 GREEDY = Sampling(temperature=0)
 WILD = Sampling(temperature=5, top_p=1, min_p=0)
 FILLER = "apple river stone cloud otter lamp green paper seven house "
+ADD = Tool(
+    "add",
+    "Adds two numbers.",
+    {
+        "type": "object",
+        "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}},
+        "required": ["a", "b"],
+    },
+)
 
 
 def chat(*texts, system=None):
@@ -61,6 +70,10 @@ class Answer:
     @property
     def reasoning(self):
         return "".join(event.reasoning for event in self.events if isinstance(event, Delta))
+
+    @property
+    def calls(self):
+        return [call for event in self.events if isinstance(event, Delta) for call in event.calls]
 
     @property
     def done(self):

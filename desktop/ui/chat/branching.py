@@ -4,6 +4,7 @@ import msgspec
 
 from backends.events import Trace
 from backends.messages import Message
+from desktop import presets
 from desktop.conversation import EMPTY_REPLY, Beginning
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails, ReplyOptions, SavedMessage
@@ -13,10 +14,9 @@ from desktop.ui.chat.live_reply import LiveReply
 _LEAST_AGAINST_LOOPS = {"temperature": 0.7, "repetition_penalty": 1.15}
 
 
-def settings_of(details: ReplyDetails) -> ReplyOptions:
-    return ReplyOptions(
-        details.sampling, details.temperature_last, details.seed, think=details.think
-    )
+def settings_of(details: ReplyDetails, current: ReplyOptions) -> ReplyOptions:
+    used = ReplyOptions(details.sampling, details.temperature_last, details.seed)
+    return msgspec.structs.replace(presets.applied(used, current), think=details.think)
 
 
 def regenerated(chats: Chats, chat_id: str, old: SavedMessage, options: ReplyOptions) -> LiveReply:
@@ -48,7 +48,11 @@ def forked(
     reply = regenerated(
         chats, chat_id, old, msgspec.structs.replace(options, think=_think_for(old, options))
     )
-    reply.beginning = Beginning(EMPTY_REPLY, old.details.model if old.details else "", start)
+    reply.beginning = Beginning(
+        Message.of("assistant", "", after=old.message.settled),
+        old.details.model if old.details else "",
+        start,
+    )
     return reply
 
 
@@ -62,11 +66,13 @@ def edited(
         )
         return LiveReply(chat_id, reply.id, options)
     before = old.details or ReplyDetails()
-    details = ReplyDetails(before.model, think=before.think, finish_reason="stop", edited=True)
+    details = ReplyDetails(
+        before.model, think=before.think, finish_reason="stop", edited=True, is_json=before.is_json
+    )
     chats.add(
         chat_id,
         old.parent_id,
-        Message.of("assistant", text, old.message.reasoning),
+        Message.of("assistant", text, old.message.rounds[-1].reasoning, old.message.settled),
         details=details,
     )
     return None

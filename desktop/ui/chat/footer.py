@@ -14,6 +14,7 @@ from backends.sampling import KNOBS
 from backends.units import count_text, speed_text
 from desktop.progress_text import STAGE_NAMES, progress_figures
 from desktop.store.records import ReplyDetails, SavedMessage
+from desktop.tools.rounds import MOST_ROUNDS
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.flow import Flow
 from desktop.ui.notices import NoticeCard
@@ -161,7 +162,7 @@ def can_continue(saved: SavedMessage) -> bool:
         unfinished
         and saved.details
         and not saved.damaged
-        and (saved.message.text or saved.message.reasoning)
+        and (saved.message.text or saved.message.reasoning or saved.message.calls)
     )
 
 
@@ -196,6 +197,10 @@ def live_status(reply: LiveReply) -> str:
         return "Waiting for its turn."
     if not reply.cancel:
         return "Waiting for the model. This message goes as soon as one is ready."
+    if reply.calling:
+        return f"Writing a tool call… {count_text(reply.calling, 'character')}"
+    if len((shown := reply.shown).results) < len(shown.calls) and reply.settled:
+        return ""  # its card says what is going on
     if reply.progress:
         return f"{STAGE_NAMES[reply.progress.stage]}… {progress_figures(reply.progress)}"
     return "" if reply.text or reply.reasoning else "Reading…"
@@ -211,6 +216,10 @@ def ending(saved: SavedMessage) -> str:
         notes.append("Interrupted before it finished.")
     elif details.finish_reason == "cancelled":
         notes.append("Stopped.")
+    elif details.finish_reason == "tool_calls":
+        is_waiting = len(saved.message.results) < len(saved.message.calls)
+        paused = f"Paused after {MOST_ROUNDS} rounds of tool calls."
+        notes.append("Interrupted during a tool call." if is_waiting else paused)
     elif details.context_full:
         notes.append("Cut off: the context is full. The model menu can set a larger one.")
     elif details.finish_reason == "length":

@@ -1,13 +1,22 @@
 """A reply that is waiting or running, as the window knows it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from backends.cancel import CancelToken
 from backends.events import Completion, Progress
 from backends.failure import Failure
+from backends.messages import CallPart, Message, Part
 from desktop.conversation import Beginning, ReplyWriter
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions, SavedMessage
+from desktop.tools.rounds import Decision
+
+
+class Question(NamedTuple):
+    call: CallPart
+    decide: Callable[[Decision], None]
 
 
 @dataclass(eq=False)
@@ -21,6 +30,9 @@ class LiveReply:
     rival_fits: bool | None = None  # beside the chat's model
     text: str = ""
     reasoning: str = ""
+    settled: tuple[Part, ...] | None = None  # its rounds of tool use, once it has added one
+    calling: int = 0  # characters of the call that it is writing
+    asking: Question | None = None
     had_company: bool = False  # so its speed says little about the model
     looping: bool = False
     progress: Progress | None = None
@@ -34,8 +46,9 @@ class LiveReply:
         return self.cancel is not None and self.cancel.cancelled
 
     @property
-    def shown(self) -> tuple[str, str]:
-        """Its text and reasoning. One that is carried on shows its old words until it has new."""
-        if self.beginning and not (self.text or self.reasoning):
-            return self.beginning.message.text, self.beginning.message.reasoning
-        return self.text, self.reasoning
+    def shown(self) -> Message:
+        """One that is carried on shows its old words until it has new."""
+        if self.beginning and self.settled is None and not (self.text or self.reasoning):
+            return self.beginning.message
+        settled = self.settled or (self.beginning.message.settled if self.beginning else ())
+        return Message.of("assistant", self.text, self.reasoning, after=settled)

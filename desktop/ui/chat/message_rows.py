@@ -1,13 +1,15 @@
 """One message as rows of the transcript, in whichever form it is being shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from backends.events import Trace
+from backends.messages import Message
 from backends.units import duration_text
 from desktop.loops import is_looping
+from desktop.markdown.fences import json_block
 from desktop.store.records import SavedMessage
 from desktop.ui.chat.footer import Act, Foot, Footer, ending, live_status
 from desktop.ui.chat.live_reply import LiveReply
@@ -33,7 +35,7 @@ _FEWEST_ROW_TOKENS, _MOST_ROW_TOKENS = 120, 400
 
 class Owner(Protocol):
     def act(self, message: "MessageRows", act: Act) -> None: ...
-    def toggle(self, message: "MessageRows") -> None: ...
+    def toggle(self, message: "MessageRows", fold: Row) -> None: ...
     def finish_edit(self, message: "MessageRows", text: str | None) -> None: ...
     def choose_token(self, message: "MessageRows", position: int) -> None: ...
 
@@ -60,6 +62,40 @@ class _PlainRows:
         return self.rows
 
 
+class _RoundRows:
+    """One turn of the model's: its thoughts, its words, then its calls."""
+
+    def __init__(self, fold: Row) -> None:
+        self._fold = fold
+        self.thoughts = _PlainRows(partial(QuotedView, "Reasoning", "thought"))
+        self._markdown: MarkdownRows | None = None
+        self._cards: dict[str, Row] = {}
+
+    def thought_rows(self, reasoning: str, label: str, is_unfolded: bool) -> list[Row]:
+        if not reasoning:
+            return []
+        self._fold.set_data((label, is_unfolded))
+        return [self._fold, *(self.thoughts.show(reasoning) if is_unfolded else ())]
+
+    def text_rows(self, text: str, complete: bool) -> Sequence[Row]:
+        if not text:
+            return []
+        if not self._markdown:
+            from desktop.ui.text.markdown_rows import MarkdownRows
+
+            self._markdown = MarkdownRows("Reply")
+        self._markdown.show(text, complete)
+        return self._markdown.rows
+
+    def call_rows(self, turn: Message, live: LiveReply | None) -> Iterator[Row]:
+        from desktop.ui.tools.call_view import CallView, cards_of
+
+        for card in cards_of(turn, live):
+            row = self._cards.setdefault(card.call.id, Row(CallView, card, 0))
+            row.set_data(card)
+            yield row
+
+
 class MessageRows:
     def __init__(self, owner: Owner, foot: Foot) -> None:
         self._owner, self.foot = owner, foot
@@ -71,14 +107,10 @@ class MessageRows:
         self._editor: Row | None = None
         self._space = Row(_Space, None, _GAP)
         self._space.height, self._space.kind = _GAP, _Space
-        name = "Reasoning" if self.is_reply else "Your message"
-        self._folded = _PlainRows(
-            partial(QuotedView, name, "thought" if self.is_reply else "prose")
-        )
-        fold_name = "Show reasoning" if self.is_reply else "Show the whole message"
-        self.fold = Row(partial(FoldView, fold_name, partial(owner.toggle, self)), ("", False), 0)
+        self._folded = _PlainRows(partial(QuotedView, "Your message", "prose"))
+        self._fold = self._new_fold("Show the whole message")
         self._bubble: Row | None = None
-        self._markdown: MarkdownRows | None = None
+        self._rounds: list[_RoundRows] = []
         self._tokens: list[Row] = []
         self.footer = Row(
             partial(Footer, partial(owner.act, self)), foot, 4 if self.is_reply else 0
@@ -91,7 +123,13 @@ class MessageRows:
 
     @property
     def thought_rows(self) -> list[Row]:
-        return self._folded.rows if self.is_reply else []
+        return [row for each in self._rounds for row in each.thoughts.rows]
+
+    def _new_fold(self, name: str) -> Row:
+        fold: Row = Row(
+            partial(FoldView, name, lambda: self._owner.toggle(self, fold)), ("", False), 0
+        )
+        return fold
 
     def edit(self, editing: bool) -> None:
         self._editor = None
@@ -100,7 +138,7 @@ class MessageRows:
             view = partial(
                 EditorView, "Save" if self.is_reply else "Send", finish, partial(finish, None)
             )
-            self._editor = Row(view, self.saved.message.text, _GAP)
+            self._editor = Row(view, self.saved.message.rounds[-1].text, _GAP)
             self._editor.pinned = True
 
     def refresh(self) -> None:
@@ -140,33 +178,34 @@ class MessageRows:
         self._bubble.kind = BubbleView, name
         if not rest:
             return [self._bubble]
-        self.fold.set_data((f"{len(text) - end:,} more characters", self.is_unfolded))
+        self._fold.set_data((f"{len(text) - end:,} more characters", self.is_unfolded))
         return [
             self._bubble,
-            self.fold,
+            self._fold,
             *(self._folded.show(text[rest[0][0] :]) if self.is_unfolded else ()),
         ]
 
     def _reply_rows(self) -> list[Row]:
-        message, details = self.saved.message, self.saved.details
-        if self.trace and not self.live:
-            return self._token_rows(self.trace)
-        text, reasoning = self.live.shown if self.live else (message.text, message.reasoning)
-        rows = []
-        if reasoning:
-            label = "Thinking…" if self.live and not text else "Thoughts"
-            if details and details.reasoning_s and not self.live:
+        live, details = self.live, self.saved.details
+        rounds = (live.shown if live else self.saved.message).rounds
+        while len(self._rounds) < len(rounds):
+            self._rounds.append(_RoundRows(self._new_fold("Show reasoning")))
+        is_json = bool(live.options.schema if live else details and details.is_json)
+        rows: list[Row] = []
+        for turn, held in zip(rounds, self._rounds, strict=False):
+            text, is_last, label = turn.text, turn is rounds[-1], "Thoughts"
+            if is_last and self.trace and not live:
+                return rows + self._token_rows(self.trace)
+            if is_last and live and not text:
+                label = "Thinking…"
+            elif is_last and details and details.reasoning_s and not live:
                 label = f"Thought for {duration_text(details.reasoning_s)}"
-            self.fold.set_data((label, self.is_unfolded))
-            rows = [self.fold, *(self._folded.show(reasoning) if self.is_unfolded else ())]
-        if not text:
-            return rows
-        if not self._markdown:
-            from desktop.ui.text.markdown_rows import MarkdownRows
-
-            self._markdown = MarkdownRows("Reply")
-        self._markdown.show(text, complete=self.live is None)
-        return [*rows, *self._markdown.rows]
+            rows += held.thought_rows(turn.reasoning, label, self.is_unfolded)
+            text = json_block(text) if is_json and text else text
+            rows += held.text_rows(text, complete=not (live and is_last))
+            if not is_last:
+                rows += held.call_rows(turn, live)
+        return rows
 
     def _token_rows(self, trace: Trace) -> list[Row]:
         rows: list[Row] = []

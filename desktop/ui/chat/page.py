@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Iterator
 from functools import cached_property
 
+from msgspec.structs import replace
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
@@ -28,7 +29,8 @@ from desktop.ui.chat.replies import Replies
 from desktop.ui.chat.transcript import Transcript
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.notices import announce
-from desktop.ui.widgets import Frame, centred, column
+from desktop.ui.tools.chooser import ToolChooser
+from desktop.ui.widgets import Button, Frame, centred, column
 
 _DRAFT_DELAY_MS = 400
 
@@ -51,7 +53,9 @@ class ChatPage(QWidget):
         self._tree = Tree([])
         self._rivals = RivalChooser(manager, lambda: self.options)
         self._compared: dict[str, dict[str, str]] = {}  # for each chat, its two replies' names
-        self.transcript, self.composer = Transcript(chats), Composer(self._rivals)
+        self.tools = ToolChooser(self._settings, lambda: self.options, self.set_options)
+        self.options_changed.connect(self.tools.refresh)
+        self.transcript, self.composer = Transcript(chats), Composer(self.tools, self._rivals)
         self.find_bar = FindBar(chats, self.transcript, manager.worker)
         self._welcome, self._pages = welcome, QStackedWidget()
         self._pages.addWidget(welcome)
@@ -72,6 +76,7 @@ class ChatPage(QWidget):
         self.transcript.acted.connect(self.act)
         self.transcript.edited.connect(self._save_edit)
         replies.changed.connect(self._show_live)
+        replies.asked.connect(self._point_to_question)
         replies.ended.connect(self._reply_ended)
 
     @cached_property
@@ -99,9 +104,9 @@ class ChatPage(QWidget):
                 self._chats.set_system_prompt(self.chat_id, text)
 
     def set_options(self, options: ReplyOptions) -> None:
-        """For this chat, and for new ones from now on."""
+        """For this chat, and for new ones from now on. Those start with no tools or schema."""
         self.options = options
-        self._settings.set(settings.REPLY_OPTIONS, options)
+        self._settings.set(settings.REPLY_OPTIONS, replace(options, schema=None, tools=()))
         if self.chat_id:
             with self._saving():
                 self._chats.set_options(self.chat_id, options)
@@ -198,7 +203,7 @@ class ChatPage(QWidget):
                 self.transcript.show_tokens(saved.id)
                 self.tokens_shown.emit(saved)
             elif act == "reuse" and saved.details:
-                self.set_options(branching.settings_of(saved.details))
+                self.set_options(branching.settings_of(saved.details, self.options))
             elif act == "save":
                 self._replies.save_again(saved.id)
             elif act == "continue":
@@ -262,9 +267,22 @@ class ChatPage(QWidget):
                 view.show_live(reply)
             self.composer.show_replying(bool(self._replies.active_in(self.chat_id)))
 
+    def _point_to_question(self, reply: LiveReply) -> None:
+        self.notices.withdraw(topic := f"asking {reply.id}")
+        if not reply.asking or not (chat := self._chats.get(reply.chat_id)):
+            return
+        text = f"The model asks to use {reply.asking.call.name}"
+        if chat.id == self.chat_id and self.isVisible():
+            announce(self, f"{text}.")
+        else:
+            show = Button("Show", lambda: self.open(chat.id, reply.id), name="Show the call")
+            self.notices.post(topic, f"{text} in {chat.title}.", [show])
+
     def _reply_ended(self, reply: LiveReply) -> None:
         failure, is_open = reply.failure, reply.chat_id == self.chat_id
-        if failure and failure.kind == "too_long" and reply.question and is_open:
+        self.notices.withdraw(f"asking {reply.id}")
+        is_refused = failure and failure.kind == "too_long" and not reply.settled
+        if failure and is_refused and reply.question and is_open:
             self._take_back(reply.question)
             self.notices.post("message", failure)
         elif is_open:

@@ -12,7 +12,7 @@ from backends.failure import Failure
 from backends.messages import Message
 from backends.requests import Priority
 from desktop import log, power
-from desktop.conversation import as_the_model_sees, make_request, with_shortcuts
+from desktop.conversation import as_the_model_sees, make_request, with_chat_options, with_shortcuts
 from desktop.models.settings import READ_AHEAD
 from desktop.store.chats import Chats
 from desktop.store.records import SavedMessage
@@ -85,7 +85,7 @@ class ReadAhead(QObject):
                 make_request(loaded, messages, options, template), stored, chat_id
             )
             request = msgspec.structs.replace(request, reads_ahead=True, priority=Priority.IDLE)
-            loaded.process.run(request, listener, cancel)
+            loaded.process.run(with_chat_options(request, stored, options), listener, cancel)
 
         def ended(outcome: Failure | None = None) -> None:
             """A draft that is too long, say, is reported if it is sent."""

@@ -1,6 +1,7 @@
 """Replies that are waiting or running, whichever chat is open."""
 
 import contextlib
+import queue
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,27 +11,41 @@ from PySide6.QtCore import QObject, Signal
 
 from backends.cancel import CancelToken
 from backends.events import Completion, Delta, Event, Listener, Progress
-from backends.failure import Failure, HomespunError
+from backends.failure import Cancelled, Failure, HomespunError
+from backends.messages import CallPart, Part
 from backends.metadata import read_facts
-from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request, with_shortcuts
+from desktop.conversation import (
+    EMPTY_REPLY,
+    ReplyWriter,
+    history,
+    make_request,
+    with_chat_options,
+    with_shortcuts,
+)
 from desktop.host import Host, LoadedModel
 from desktop.loops import is_looping
 from desktop.models.model import Model
 from desktop.models.obtain import obtain
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails
-from desktop.ui.chat.live_reply import LiveReply
+from desktop.tools.rounds import Decision, Rounds
+from desktop.tools.servers import offers
+from desktop.tools.toolbox import Toolbox
+from desktop.ui.chat.live_reply import LiveReply, Question
 from desktop.ui.models.manager import ModelManager
 
 
 class Replies(QObject):
     starting = Signal()
     changed = Signal(object)
+    asked = Signal(object)
     ended = Signal(object)
 
-    def __init__(self, parent: QObject, chats: Chats, manager: ModelManager) -> None:
+    def __init__(
+        self, parent: QObject, chats: Chats, manager: ModelManager, toolbox: Toolbox
+    ) -> None:
         super().__init__(parent)
-        self._chats, self._manager = chats, manager
+        self._chats, self._manager, self._toolbox = chats, manager, toolbox
         self._models, self._worker = manager.session, manager.worker
         self.live: dict[str, LiveReply] = {}
         self.unsaved: dict[str, LiveReply] = {}  # ended on a full disk, and now only in memory
@@ -117,10 +132,43 @@ class Replies(QObject):
         )
         request = msgspec.structs.replace(request, with_odds=True)
         request = with_shortcuts(request, shelf.settings, reply.chat_id)
+        request = with_chat_options(request, shelf.settings, reply.options)
         reply.writer = ReplyWriter(loaded, request, (self._chats, reply.id), reply.beginning)
-        done = reply.writer.run(listener, cancel)
+        rounds = Rounds(
+            self._toolbox,
+            offers(shelf.settings, reply.options.tools),
+            loaded.info.context,  # as characters, which is about a quarter of it
+            partial(self._ask, reply),
+            lambda parts: self._worker.post(partial(self._settle, reply, parts)),
+        )
+        done = rounds.run(reply.writer, listener, cancel)
         shelf.note_use(loaded, None if reply.had_company else done)
         return done
+
+    def _ask(self, reply: LiveReply, call: CallPart, cancel: CancelToken) -> Decision:
+        """Runs on a worker thread."""
+        answers: queue.SimpleQueue[Decision | None] = queue.SimpleQueue()
+
+        def decide(decision: Decision) -> None:
+            reply.asking = None
+            self.changed.emit(reply)
+            self.asked.emit(reply)
+            answers.put(decision)
+
+        def show() -> None:
+            reply.asking = Question(call, decide)
+            self.changed.emit(reply)
+            self.asked.emit(reply)
+
+        self._worker.post(show)
+        with cancel.on_cancel(lambda: answers.put(None)):
+            if (decision := answers.get()) is None:
+                raise Cancelled
+        return decision
+
+    def _settle(self, reply: LiveReply, parts: tuple[Part, ...]) -> None:
+        reply.settled, reply.text, reply.reasoning, reply.calling = parts, "", "", 0
+        self.changed.emit(reply)
 
     def _run(self, reply: LiveReply, write: Callable[[Listener, CancelToken], Completion]) -> None:
         reply.cancel = self._worker.start(
@@ -135,6 +183,7 @@ class Replies(QObject):
         if isinstance(event, Delta):
             reply.text += event.text
             reply.reasoning += event.reasoning
+            reply.calling = event.calling
             reply.looping = reply.looping or is_looping(reply.text or reply.reasoning)
         reply.progress = event if isinstance(event, Progress) else None
         self.changed.emit(reply)
@@ -142,12 +191,15 @@ class Replies(QObject):
     def _end(self, reply: LiveReply, outcome: Completion | Failure | None = None) -> None:
         reply.failure = failure = outcome if isinstance(outcome, Failure) else None
         reply.done = outcome if isinstance(outcome, Completion) else None
+        reply.asking = None
         del self.live[reply.id]
         if reply.cancel and not reply.rival:
             self._models.give_back(failure)
         if failure and failure.kind == "storage" and reply.writer:
             self.unsaved[reply.id] = reply
-        elif not reply.writer and not any(reply.shown):
+        elif not reply.writer and not (
+            reply.shown.text or reply.shown.reasoning or reply.shown.calls
+        ):
             with contextlib.suppress(HomespunError):  # it then shows as unanswered, which it is
                 details = ReplyDetails(
                     failure=failure, finish_reason=None if failure else "cancelled"

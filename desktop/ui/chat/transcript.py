@@ -12,6 +12,7 @@ from desktop.store.tree import Tree
 from desktop.ui.chat.footer import Act, Foot
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.message_rows import MessageRows
+from desktop.ui.text.rows import Row
 from desktop.ui.text.text_list import Place, TextList
 
 _PAGE = 6  # messages read at a time
@@ -116,8 +117,8 @@ class Transcript(TextList):
                 self.hold_in_place(message.rows[0])
             self.acted.emit(act, message.saved)
 
-    def toggle(self, message: MessageRows) -> None:
-        self.hold_in_place(message.fold)
+    def toggle(self, message: MessageRows, fold: Row) -> None:
+        self.hold_in_place(fold)
         message.is_unfolded = not message.is_unfolded
         self._refresh(message)
         if self.verticalScrollBar().value() == self.verticalScrollBar().maximum():

@@ -6,7 +6,7 @@ import sys
 from PySide6.QtCore import QBuffer, QLocale, QMarginsF, QSizeF, QUrl
 from PySide6.QtGui import QGuiApplication, QPageLayout, QPageSize, QPdfWriter, QTextDocument
 
-from desktop.export import shown_messages, speaker
+from desktop.export import passages, shown_messages, speaker
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import to_html
 from desktop.markdown.typeset import typeset
@@ -63,13 +63,12 @@ def as_pdf(whole: WholeChat) -> bytes:
         plain(whole.chat.system_prompt, "thoughts"),
     ]
     for saved in shown_messages(whole):
-        message = saved.message
-        body = (
-            with_formulas(to_html(message.text), formula)
-            if message.role == "assistant"
-            else plain(message.text)
-        )
-        parts += [plain(speaker(saved), "speaker"), plain(message.reasoning, "thoughts"), body]
+        parts.append(plain(speaker(saved), "speaker"))
+        for kind, text in passages(saved):
+            if kind == "markdown":
+                parts.append(with_formulas(to_html(text), formula))
+            else:
+                parts.append(plain(text, "thoughts" if kind == "reasoning" else ""))
     document.setHtml("".join(parts))
 
     output = QBuffer()

@@ -55,13 +55,16 @@ class Sidebar(Frame):
         self.downloading = Label("", "small")
         self.models.setLayout(row(STRETCH, self.downloading, margins=(0, 0, 10, 0)))
         self.settings = Button("Settings", None, "nav", "settings")
-        for button in (self.new_chat, self.bin, self.models, self.settings):
+        self.tools = Button("Tools", None, "nav", "tools")
+        self.api = Button("Local API", None, "nav", "api")
+        self.serving = Label("", "good")
+        self.api.setLayout(row(STRETCH, self.serving, margins=(0, 0, 10, 0)))
+        self.pages = (self.models, self.tools, self.api, self.settings)
+        for button in (self.new_chat, self.bin, *self.pages):
             button.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
             button.setCheckable(button is not self.new_chat)
         top = (self.new_chat, 4, self.search, self._note, self.list, self._empty_bin)
-        self.setLayout(
-            column(*top, self.bin, self.models, self.settings, spacing=2, margins=(10, 10, 10, 10))
-        )
+        self.setLayout(column(*top, self.bin, *self.pages, spacing=2, margins=(10, 10, 10, 10)))
 
         self._search_timer = QTimer(self, singleShot=True, interval=_SEARCH_DELAY_MS)
         self._search_timer.timeout.connect(self.refresh)

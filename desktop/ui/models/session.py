@@ -1,7 +1,7 @@
 """The window's model: which is wanted, how far along it is, and whether it is ready."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -22,6 +22,12 @@ from desktop.worker import Worker
 
 T = TypeVar("T")
 MINUTE_MS = 60_000
+
+
+class Loan(NamedTuple):
+    host: Host
+    options: LoadOptions
+    recalled: CancelToken  # when the chat wants the host back
 
 
 class ModelSession(QObject):
@@ -48,7 +54,10 @@ class ModelSession(QObject):
         self.asleep = False  # unloaded on purpose, as opposed to crashed
         self._job: CancelToken | None = None
         self._held_back: Model | None = None  # fetched, but the old model is still replying
-        self._borrowers = 0
+        self._borrowers = self._loans = 0
+        self._recall = CancelToken()
+        self.guest: Model | None = None  # what the API has loaded in place of the chat's model
+        self.model: Model | None = None  # the chat's, loaded or on its way. Any thread may read it.
         self._idle = QTimer(self, singleShot=True)
         self._idle.timeout.connect(self.unload)
 
@@ -138,19 +147,20 @@ class ModelSession(QObject):
         elif self.awaited:
             self._downloads.resume(self.awaited)
         elif not self.busy and not self.ready:
-            self.reload()
+            self.select(self.choice)
 
     def wake(self) -> None:
         """The person has started to type, so an unloaded model should be back by Send."""
-        if self.asleep and self.choice and not self.busy and not self._borrowers:
-            self.reload()
+        is_lent = self._loans and self.guest and not self.is_current(self.guest)
+        if self.asleep and self.choice and not (self.busy or self._borrowers or is_lent):
+            self.select(self.choice)
 
     def unload(self) -> None:
         """Free the model's memory, once no reply needs it."""
-        if self.loaded and not self._job:
-            self.asleep = True
+        if (self.loaded or self.guest) and not self._job:
+            self.asleep = self.loaded is not None
             if not self._borrowers:
-                self._host.unload()
+                self._free_host()
             self.changed.emit()
 
     def forget(self) -> None:
@@ -179,18 +189,46 @@ class ModelSession(QObject):
         if self._borrowers:
             return
         if self.asleep:
-            self._host.unload()
+            self._free_host()
         if self._held_back:
             self._load(self._held_back)
         self.restart_idle_timer()
 
+    def lend(self, model: Model) -> Loan | None:
+        """For the API, until `end_loan`. None while the chat needs the host for another model."""
+        is_ours = self.is_current(model)
+        if self._job or self._held_back or (self._borrowers and not (is_ours and self.ready)):
+            return None
+        self._loans += 1
+        self._idle.stop()
+        if self.loaded and is_ours and self.ready:
+            return Loan(self._host, self.loaded.options, self._recall)
+        self.guest, self.asleep = model, self.loaded is not None
+        self.changed.emit()
+        options = self.shelf.settings_for(model.name).load
+        return Loan(self._host, self.flags.over(options) if is_ours else options, self._recall)
+
+    def end_loan(self) -> None:
+        self._loans -= 1
+        self.restart_idle_timer()
+
+    def _recall_loans(self) -> None:
+        self._recall.cancel()
+        self._recall, self.guest = CancelToken(), None
+
+    def _free_host(self) -> None:
+        self._recall_loans()
+        self._host.unload()
+
     def restart_idle_timer(self) -> None:
         self._idle.stop()
-        if (minutes := self._settings.get(UNLOAD_AFTER_MINUTES)) > 0 and not self._borrowers:
+        if (minutes := self._settings.get(UNLOAD_AFTER_MINUTES)) > 0 and not (
+            self._borrowers or self._loans
+        ):
             self._idle.start(minutes * MINUTE_MS)
 
     def close(self) -> None:
-        self._host.unload()
+        self._free_host()
         self._abandon()
 
     def _await(self, choice: ModelChoice) -> None:
@@ -213,6 +251,8 @@ class ModelSession(QObject):
             return loaded
 
         self._settings.set(settings.SUSPECT_MODEL, model.name)
+        self.model = model
+        self._recall_loans()
         self._run(load, self._become_ready)
 
     def _become_ready(self, loaded: LoadedModel) -> None:
@@ -261,6 +301,7 @@ class ModelSession(QObject):
     def _fall_back(self, remember: bool = True) -> None:
         """Go back to the model before, if there was one. A passing fault is retried next start."""
         self.choice = self._loaded_as if self.loaded else None
+        self.model = self.loaded.model if self.loaded else None
         if remember or self.loaded:
             self._settings.set(settings.MODEL, self.choice)
         self.changed.emit()

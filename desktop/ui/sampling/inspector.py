@@ -17,6 +17,7 @@ from desktop.conversation import history
 from desktop.models.catalogue import friendly_title
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails, SavedMessage
+from desktop.tools.servers import offers
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.chat.replies import Replies
@@ -81,7 +82,7 @@ class Inspector(QObject):
             self._wanted = saved, position
             self._session.ensure_loaded()
         else:
-            seen = partial(self._seen, chat_id, saved.id, details.dropped_messages)
+            seen = partial(self._seen, chat_id, saved, details.dropped_messages)
             self._show(self.spot, "Asking the model…")
             self._ask(
                 seen,
@@ -92,9 +93,11 @@ class Inspector(QObject):
                 trace,
             )
 
-    def _seen(self, chat_id: str, reply_id: str, dropped: int) -> tuple[Message, ...]:
+    def _seen(self, chat_id: str, reply: SavedMessage, dropped: int) -> tuple[Message, ...]:
         """What the model was given for that reply."""
-        messages = history(self._chats, chat_id, reply_id)
+        messages = history(self._chats, chat_id, reply.id)
+        if settled := reply.message.settled:
+            messages.append(Message("assistant", settled))
         first = next((n for n, each in enumerate(messages) if each.role != "system"), 0)
         return (*messages[:first], *messages[first + dropped :])
 
@@ -161,6 +164,7 @@ class Inspector(QObject):
     ) -> None:
         loaded = self._session.loaded
         assert loaded is not None
+        offered = offers(self._manager.shelf.settings, self._page.options.tools if saved else ())
         request = Generate(
             (),
             Sampling(temperature=0),
@@ -171,6 +175,7 @@ class Inspector(QObject):
             priority=Priority.WINDOW if saved else Priority.IDLE,
             with_odds=True,
             start=start,
+            tools=tuple(offer.tool for offer in offered.values()),
         )
 
         def work(listener: Listener, cancel: CancelToken) -> Candidates | None:

@@ -4,7 +4,7 @@ from functools import partial
 
 import msgspec
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QCheckBox, QMenu, QPlainTextEdit, QSizePolicy
+from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy
 
 from backends.sampling import KNOBS, Sampling
 from desktop import presets, settings
@@ -12,8 +12,9 @@ from desktop.conversation import recommended_sampling
 from desktop.store.records import ReplyOptions
 from desktop.text_input import well_formed
 from desktop.ui.chat.page import ChatPage
-from desktop.ui.fields import OptionalNumber
+from desktop.ui.fields import OptionalNumber, text_box
 from desktop.ui.models.manager import ModelManager
+from desktop.ui.sampling.answer_format import AnswerFormat
 from desktop.ui.sampling.chart import Chart
 from desktop.ui.sampling.fields import KnobControl
 from desktop.ui.sampling.inspector import Inspector
@@ -32,13 +33,6 @@ from desktop.ui.widgets import (
 )
 
 _ALWAYS_SHOWN = ("temperature", "top_p", "min_p", "top_k")
-
-
-def _text_box(name: str, placeholder: str, height: int) -> QPlainTextEdit:
-    box = QPlainTextEdit(placeholderText=placeholder, tabChangesFocus=True)
-    box.setAccessibleName(name)
-    box.setFixedHeight(height)
-    return box
 
 
 class SamplingPanel(Frame):
@@ -62,12 +56,13 @@ class SamplingPanel(Frame):
         self.reset = Button(
             "Reset", partial(self._use_preset, ReplyOptions()), "quiet", name="Reset sampling"
         )
-        self.system_prompt = _text_box("System prompt", "How should the model behave?", 76)
+        self.system_prompt = text_box("System prompt", "How should the model behave?", 76)
         self.seed = OptionalNumber("Seed", "Random", "The same seed gives the same reply.")
         self.length = OptionalNumber("Length", "No limit", "The longest reply, in tokens.", least=1)
-        self.stops = _text_box("Stop strings", "One on each line", 60)
+        self.stops = text_box("Stop strings", "One on each line", 60)
         self.temperature_last = QCheckBox("Apply temperature last")
         self.temperature_last.setAccessibleName(self.temperature_last.text())
+        self.answer_format = AnswerFormat()
         self._lay_out()
         self._show_options()
 
@@ -76,6 +71,7 @@ class SamplingPanel(Frame):
         self.seed.changed.connect(lambda seed: self.change(seed=seed))
         self.length.changed.connect(lambda length: self.change(max_tokens=length))
         self.temperature_last.clicked.connect(lambda last: self.change(temperature_last=last))
+        self.answer_format.changed.connect(lambda schema: self.change(schema=schema))
         self.stops.textChanged.connect(self._read_stops)
         self.system_prompt.textChanged.connect(
             lambda: page.set_system_prompt(well_formed(self.system_prompt.toPlainText()))
@@ -108,6 +104,7 @@ class SamplingPanel(Frame):
                 self.system_prompt,
                 spacing=4,
             ),
+            self.answer_format,
             self.fold,
             finer_frame,
             STRETCH,
@@ -162,6 +159,7 @@ class SamplingPanel(Frame):
         self.chart.show_sampling(
             msgspec.structs.replace(sampling, temperature_last=options.temperature_last)
         )
+        self.answer_format.show_value(options.schema)
         self.seed.show_value(options.seed)
         self.length.show_value(options.max_tokens)
         self.temperature_last.setChecked(options.temperature_last)

@@ -18,16 +18,12 @@ from desktop.ui.reveal import show_in_folder
 from desktop.ui.settings.models import ModelOptions
 from desktop.ui.settings.speed import SpeedOptions
 from desktop.ui.widgets import (
-    STRETCH,
     Button,
-    Frame,
     Label,
     MenuButton,
-    Scroller,
     add_action,
-    centred,
     column,
-    row,
+    page_layout,
 )
 
 
@@ -63,15 +59,9 @@ class SettingsPage(QWidget):
             SpeedOptions(manager),
             8,
             self.models,
-            STRETCH,
             spacing=16,
         )
-        back = Button("", manager.chat_requested.emit, "quiet", "left", "Back to the chat")
-        top = Frame(
-            "top", row(back, Label("Settings", "heading"), STRETCH, margins=(10, 12, 18, 12))
-        )
-        body = Scroller("All settings", centred(Frame("", content), (24, 24, 24, 24)))
-        self.setLayout(column(top, body, spacing=0))
+        self.setLayout(page_layout("Settings", manager.chat_requested.emit, content))
 
     def _choice(
         self, setting: Setting[Any], name: str, meaning: str, labels: Mapping[Any, str]

@@ -8,6 +8,8 @@ from PySide6.QtSvg import QSvgRenderer
 
 _FRAME = "M5 4h14a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2z"
 _PATHS = {
+    "api": "M8 7l-5 5l5 5M16 7l5 5l-5 5M13.5 5l-3 14",
+    "tools": "M9 3v5M15 3v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4",
     "bin": "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
     "chats": _FRAME + "M9 4v16",
     "check": "M5 12.5l4.5 4.5L19 7.5",

@@ -211,3 +211,12 @@ def test_bench_measures_and_tunes():
     found = json.loads(done.stdout)
     assert all(found[key] > 0 for key in found if "per_s" in key) and found["prompt_tokens"] > 50
     assert "flash_attention False:" in done.stderr and "batch 256:" in done.stderr
+
+
+def test_a_schema_file_as_notepad_saves_it_and_one_that_is_refused(tmp_path):
+    schema = tmp_path / "schema.json"
+    schema.write_text('{"enum": ["Grüße"], // only this\r\n}', "utf-16")
+    answer = homespun_json("run", HYBRID_GGUF, "say otter", "--temp", 0, "--schema", schema)
+    assert (json.loads(answer["text"]), answer["reasoning"]) == ("Grüße", "Let me see.")
+    schema.write_text('{"type": "array", "uniqueItems": true}')
+    assert "uniqueItems" in homespun("run", HYBRID_GGUF, "hi", "--schema", schema, status=1).stderr

@@ -1,0 +1,47 @@
+"""Who may reach the API. Its setting is part of the stored format."""
+
+import ipaddress
+import re
+import secrets
+from collections.abc import Iterable
+
+import msgspec
+
+from backends.failure import HomespunError
+from desktop.store.settings import Setting
+
+LOOPBACK, EVERY_ADDRESS = "127.0.0.1", "0.0.0.0"
+DEFAULT_PORT = 8484
+
+
+class Access(msgspec.Struct, frozen=True):
+    host: str = LOOPBACK
+    port: int = DEFAULT_PORT
+    key: str = ""
+    origins: tuple[str, ...] = ()  # web pages and editor plug-ins that are let in
+
+
+ACCESS = Setting("api.access", Access, Access())
+SWITCHED_ON = Setting("api.on", bool, False)
+
+
+def new_key() -> str:
+    return f"hs-{secrets.token_urlsafe(24)}"
+
+
+def tidied_origins(typed: Iterable[str]) -> tuple[str, ...]:
+    """As a browser sends them: a scheme, a host and perhaps a port."""
+    origins = []
+    for text in filter(None, map(str.strip, typed)):
+        if not (found := re.match(r"[a-z][a-z0-9+.-]*://[^/?#*\s]+(?=[/?#]|$)", text.lower())):
+            remedy = "Give one page's address, such as http://localhost:3000."
+            raise HomespunError("usage", f"“{text}” is not an origin.", remedy)
+        origins.append(found[0])
+    return tuple(origins)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

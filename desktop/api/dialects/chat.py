@@ -1,0 +1,243 @@
+"""OpenAI's /v1/chat/completions."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from backends.events import Delta, Logprob
+from backends.messages import CallPart, Part, ReasoningPart, Role, TextPart, Tool
+from desktop.api import asks
+from desktop.api.answers import Answer, Choice, Json, arguments_text, event, logprob_entries
+from desktop.api.asks import Ask, History
+from desktop.api.errors import Refusal
+
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+}
+
+
+class ContentPart(BaseModel):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+
+
+Content = Annotated[list[ContentPart], asks.as_parts("text")]
+
+
+def text_of(content: list[ContentPart]) -> str:
+    for part in content:
+        if part.type not in ("text", "input_text", "output_text", "refusal"):
+            raise asks.unsupported_part(part.type)
+    return "\n".join(part.text or part.refusal or "" for part in content)
+
+
+class Called(BaseModel):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class PastCall(BaseModel):
+    id: str | None = None
+    function: Called
+
+
+class ChatMessage(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: Content = []
+    reasoning_content: str | None = Field(
+        None, validation_alias=AliasChoices("reasoning_content", "reasoning")
+    )
+    tool_calls: list[PastCall] | None = None
+    tool_call_id: str | None = None
+
+
+class Function(BaseModel):
+    name: asks.ToolName
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class ChatTool(BaseModel):
+    type: Literal["function"] = "function"
+    function: Function
+
+
+class NamedSchema(BaseModel):
+    schema_: dict[str, Any] | None = Field(None, alias="schema")
+
+
+class Format(NamedSchema):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+    @property
+    def wanted(self) -> dict[str, Any] | None:
+        schema = (self.json_schema or self).schema_
+        if self.type == "json_schema" and schema is None:
+            raise Refusal("The format is json_schema, and has no schema.")
+        if self.type == "text":
+            return None
+        return {"type": "object"} if schema is None else schema
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class ChunkedBody(asks.Body):
+    max_tokens: asks.TokenLimit = None
+    max_completion_tokens: asks.TokenLimit = None
+    stop: asks.Stops = []
+    n: int | None = Field(None, ge=1, le=asks.MOST_CHOICES)
+    stream_options: StreamOptions | None = None
+    response_format: Format | None = None
+
+    @property
+    def limit(self) -> int | None:
+        return self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
+
+    @property
+    def answer_schema(self) -> dict[str, Any] | None:
+        return self.response_format.wanted if self.response_format else None
+
+
+class ChatBody(ChunkedBody):
+    messages: list[ChatMessage] = Field(min_length=1)
+    logprobs: bool | None = None
+    top_logprobs: asks.Alternatives = None
+    reasoning_effort: asks.Effort | None = None
+    tools: list[ChatTool] | None = Field(None, max_length=asks.MOST_TOOLS)
+    tool_choice: Literal["auto", "none", "required"] | ChatTool | None = None
+    parallel_tool_calls: bool | None = None
+
+    def ask(self) -> Ask:
+        history = History()
+        for message in self.messages:
+            if message.role == "tool":
+                history.add_result(message.tool_call_id, text_of(message.content))
+            else:
+                history.add(ROLES[message.role], _parts(message))
+        functions = [tool.function for tool in self.tools or ()]
+        tools = [Tool(f.name, f.description or "", f.parameters or {}) for f in functions]
+        choice = self.tool_choice
+        named = choice.function.name if isinstance(choice, ChatTool) else None
+        think = None if self.reasoning_effort is None else self.reasoning_effort != "none"
+        return Ask(
+            self,
+            self.options(self.limit, self.stop, think, self.answer_schema),
+            history.messages,
+            asks.tool_use(
+                tools,
+                "required" if named else str(choice),
+                named,
+                self.parallel_tool_calls is False,
+            ),
+            each=self.n or 1,
+            logprobs=(self.top_logprobs or 0) if self.logprobs else None,
+        )
+
+
+def _parts(message: ChatMessage) -> Iterator[Part]:
+    is_reply = message.role == "assistant"
+    if is_reply and message.reasoning_content:
+        yield ReasoningPart(message.reasoning_content)
+    yield TextPart(text_of(message.content))
+    for call in message.tool_calls or () if is_reply else ():
+        yield asks.past_call(call.id, call.function.name, call.function.arguments)
+
+
+class ChunkedAnswer(Answer):
+    """What chat and plain completions share."""
+
+    whole_object: str
+    chunk_object: str
+
+    def __init__(self, body: ChunkedBody, ask: Ask) -> None:
+        super().__init__(ask)
+        self._streams_usage = body.stream_options and body.stream_options.include_usage
+
+    def _envelope(self, kind: str, choices: list[Json]) -> Json:
+        head = {"id": self.id, "object": kind, "created": self.created, "model": self.model}
+        return head | {"choices": choices}
+
+    def chunk(self, choice: Choice, content: Json) -> bytes:
+        entry = {"index": choice.index, "logprobs": None, "finish_reason": None} | content
+        return event(self._envelope(self.chunk_object, [entry]))
+
+    def _end_of(self, choice: Choice) -> Json:
+        return {"index": choice.index, "finish_reason": choice.finish_reason} | choice.complaints
+
+    def ending(self) -> Iterator[bytes]:
+        for choice in self.choices:
+            yield self.chunk(choice, self.nothing() | self._end_of(choice))
+        if self._streams_usage:
+            yield event(self._envelope(self.chunk_object, []) | self._usage())
+        yield b"data: [DONE]\n\n"
+
+    def broken(self, refusal: Refusal) -> Iterator[bytes]:
+        yield event(refusal.for_openai())
+
+    def whole(self) -> Json:
+        choices = [self.content(choice) | self._end_of(choice) for choice in self.choices]
+        return self._envelope(self.whole_object, choices) | self._usage()
+
+    def _usage(self) -> Json:
+        usage = self.usage
+        return {
+            "usage": {
+                "prompt_tokens": usage.prompt,
+                "completion_tokens": usage.written,
+                "total_tokens": usage.prompt + usage.written,
+                "prompt_tokens_details": {"cached_tokens": usage.cached},
+                "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
+            }
+        }
+
+    @abstractmethod
+    def nothing(self) -> Json: ...
+
+    @abstractmethod
+    def content(self, choice: Choice) -> Json: ...
+
+
+class ChatAnswer(ChunkedAnswer):
+    id_prefix, whole_object, chunk_object = "chatcmpl-", "chat.completion", "chat.completion.chunk"
+
+    def opening(self) -> Iterator[bytes]:
+        for choice in self.choices:
+            yield self.chunk(choice, {"delta": {"role": "assistant", "content": ""}})
+
+    def piece(self, choice: Choice, delta: Delta) -> Iterator[bytes]:
+        calls = enumerate(delta.calls, len(choice.calls) - len(delta.calls))
+        fields = {
+            "reasoning_content": delta.reasoning,
+            "content": delta.text,
+            "tool_calls": [{"index": index} | _call(call) for index, call in calls],
+        }
+        if said := {key: value for key, value in fields.items() if value}:
+            yield self.chunk(choice, {"delta": said, "logprobs": self._logprobs(delta.logprobs)})
+
+    def nothing(self) -> Json:
+        return {"delta": {}}
+
+    def content(self, choice: Choice) -> Json:
+        message: Json = {"role": "assistant", "content": choice.text}
+        if choice.reasoning:
+            message["reasoning_content"] = choice.reasoning
+        if choice.calls:
+            message |= {"content": choice.text or None, "tool_calls": [*map(_call, choice.calls)]}
+        return {"message": message, "logprobs": self._logprobs(choice.logprobs)}
+
+    def _logprobs(self, entries: Iterable[Logprob]) -> Json | None:
+        return None if self.ask.logprobs is None else {"content": logprob_entries(entries)}
+
+
+def _call(call: CallPart) -> Json:
+    function = {"name": call.name, "arguments": arguments_text(call)}
+    return {"id": call.id, "type": "function", "function": function}

@@ -1,0 +1,83 @@
+"""OpenAI's /v1/completions: text to go on from, with no template."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Annotated
+
+from pydantic import Field, StrictInt
+
+from backends.events import Delta, Logprob
+from backends.requests import MAX_CONTEXT, RawPrompt
+from desktop.api import asks
+from desktop.api.answers import Choice, Json, logprob_entries
+from desktop.api.asks import Ask
+from desktop.api.dialects.chat import ChunkedAnswer, ChunkedBody
+from desktop.api.errors import Refusal
+
+Tokens = list[Annotated[StrictInt, Field(ge=0, le=MAX_CONTEXT)]]
+
+
+class CompletionBody(ChunkedBody):
+    prompt: str | list[str] | Tokens | list[Tokens]
+    suffix: str | None = None
+    echo: bool | None = None
+    logprobs: asks.Alternatives = None
+
+    def ask(self) -> Ask:
+        given = self.prompt
+        starts: list[str | list[int]] = [given] if isinstance(given, str) else []
+        if isinstance(given, list):
+            tokens = [each for each in given if isinstance(each, int)]
+            starts = [tokens] if tokens else [each for each in given if not isinstance(each, int)]
+        if (self.echo or self.suffix) and not all(isinstance(each, str) for each in starts):
+            raise Refusal("echo and suffix need a prompt of text.", param="prompt")
+        if self.echo and self.logprobs is not None:
+            raise Refusal("A prompt's own logprobs are not kept. Leave echo out.", param="echo")
+        return Ask(
+            self,
+            self.options(self.limit, self.stop, False, self.answer_schema),
+            prompts=tuple(RawPrompt(start, self.suffix or "") for start in starts),
+            each=self.n or 1,
+            logprobs=self.logprobs,
+        )
+
+
+class CompletionAnswer(ChunkedAnswer):
+    id_prefix, whole_object, chunk_object = "cmpl-", "text_completion", "text_completion"
+
+    def __init__(self, body: CompletionBody, ask: Ask) -> None:
+        super().__init__(body, ask)
+        self._echoes = body.echo
+
+    def _echo(self, choice: Choice) -> str:
+        return str(self.ask.prompts[choice.index // self.ask.each].start) if self._echoes else ""
+
+    def opening(self) -> Iterator[bytes]:
+        for choice in self.choices if self._echoes else ():
+            yield self.chunk(choice, {"text": self._echo(choice)})
+
+    def piece(self, choice: Choice, delta: Delta) -> Iterator[bytes]:
+        logprobs = self._logprobs(delta.logprobs, len(choice.text) - len(delta.text))
+        yield self.chunk(choice, {"text": delta.text, "logprobs": logprobs})
+
+    def nothing(self) -> Json:
+        return {"text": ""}
+
+    def content(self, choice: Choice) -> Json:
+        logprobs = self._logprobs(choice.logprobs, 0)
+        return {"text": self._echo(choice) + choice.text, "logprobs": logprobs}
+
+    def _logprobs(self, entries: Sequence[Logprob], offset: int) -> Json | None:
+        if self.ask.logprobs is None:
+            return None
+        listed = logprob_entries(entries)
+        lengths = (sum(byte & 0xC0 != 0x80 for byte in entry.piece) for entry in entries)
+        return {
+            "tokens": [each["token"] for each in listed],
+            "token_logprobs": [each["logprob"] for each in listed],
+            "top_logprobs": [
+                {other["token"]: other["logprob"] for other in each["top_logprobs"]}
+                for each in listed
+            ],
+            "text_offset": list(accumulate(lengths, initial=offset))[:-1],
+        }

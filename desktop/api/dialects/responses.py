@@ -1,0 +1,256 @@
+"""OpenAI's /v1/responses."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal
+
+import msgspec
+from pydantic import BaseModel, BeforeValidator, Field
+
+from backends.events import Logprob
+from backends.messages import Message, Part, ReasoningPart, TextPart, Tool
+from desktop.api import asks
+from desktop.api.answers import Json, event, logprob_entries
+from desktop.api.asks import Ask, History
+from desktop.api.blocks import Block, BlockAnswer
+from desktop.api.dialects.chat import ROLES, Content, Format, text_of
+from desktop.api.errors import Refusal
+
+MOST_KEPT, MOST_KEPT_BYTES = 100, 32_000_000
+_EVENTS = {
+    "reasoning": "reasoning_text",
+    "text": "output_text",
+    "call": "function_call_arguments",
+}
+
+
+class Kept:
+    """The latest chats, for `previous_response_id`. They are never written to the disk."""
+
+    def __init__(self) -> None:
+        self._chats: dict[str, tuple[tuple[Message, ...], int]] = {}
+
+    def get(self, response_id: str) -> tuple[Message, ...]:
+        if response_id not in self._chats:
+            message = "That response is no longer kept. Send the whole chat as input."
+            raise Refusal(message, 400, "previous_response_not_found", "previous_response_id")
+        return self._chats[response_id][0]
+
+    def add(self, response_id: str, messages: tuple[Message, ...]) -> None:
+        chats = self._chats
+        chats[response_id] = messages, len(msgspec.json.encode(messages))
+        while len(chats) > MOST_KEPT or sum(size for _, size in chats.values()) > MOST_KEPT_BYTES:
+            del chats[next(iter(chats))]
+
+
+class Item(BaseModel):
+    type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
+    role: Literal["system", "developer", "user", "assistant"] = "user"
+    content: Content = []
+    summary: Content = []
+    call_id: str | None = None
+    name: str = ""
+    arguments: str | None = None
+    output: Content = []
+
+
+class ResponsesTool(BaseModel):
+    type: str
+    name: asks.ToolName | None = None
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+
+
+class NamedFunction(BaseModel):
+    type: Literal["function"]
+    name: asks.ToolName
+
+
+class TextOptions(BaseModel):
+    format: Format | None = None
+
+
+class Reasoning(BaseModel):
+    effort: asks.Effort | None = None
+
+
+def _as_items(value: object) -> object:
+    return [{"content": value}] if isinstance(value, str) else value
+
+
+class ResponsesBody(asks.Body):
+    input: Annotated[list[Item], BeforeValidator(_as_items)]
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    store: bool | None = None
+    background: Literal[False] | None = None
+    conversation: None = None
+    max_output_tokens: asks.TokenLimit = None
+    stop: asks.Stops = []
+    text: TextOptions | None = None
+    reasoning: Reasoning | None = None
+    include: list[str] | None = None
+    top_logprobs: asks.Alternatives = None
+    tools: list[ResponsesTool] | None = Field(None, max_length=asks.MOST_TOOLS)
+    tool_choice: Literal["auto", "none", "required"] | NamedFunction | None = None
+    parallel_tool_calls: bool | None = None
+    metadata: dict[str, str] | None = None
+
+    @property
+    def functions(self) -> list[ResponsesTool]:
+        """The other kinds run in OpenAI's cloud."""
+        return [tool for tool in self.tools or () if tool.type == "function" and tool.name]
+
+    def ask(self, kept: Kept) -> Ask:
+        history = History(kept.get(self.previous_response_id) if self.previous_response_id else ())
+        for item in self.input:
+            if item.type == "function_call_output":
+                history.add_result(item.call_id, text_of(item.output))
+            else:
+                role = ROLES[item.role] if item.type == "message" else "assistant"
+                history.add(role, [_part(item)], joins=True)
+        system = (Message.of("system", self.instructions),) if self.instructions else ()
+        tools = [
+            Tool(f.name or "", f.description or "", f.parameters or {}) for f in self.functions
+        ]
+        choice = self.tool_choice
+        named = choice.name if isinstance(choice, NamedFunction) else None
+        effort = self.reasoning and self.reasoning.effort
+        schema = self.text.format.wanted if self.text and self.text.format else None
+        wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in (self.include or ())
+        return Ask(
+            self,
+            self.options(
+                self.max_output_tokens, self.stop, effort != "none" if effort else None, schema
+            ),
+            system + history.messages,
+            asks.tool_use(
+                tools,
+                "required" if named else str(choice),
+                named,
+                self.parallel_tool_calls is False,
+            ),
+            logprobs=(self.top_logprobs or 0) if wants_logprobs else None,
+        )
+
+
+def _part(item: Item) -> Part:
+    if item.type == "function_call":
+        return asks.past_call(item.call_id, item.name, item.arguments)
+    if item.type == "reasoning":
+        return ReasoningPart("\n".join(part.text or "" for part in item.content or item.summary))
+    return TextPart(text_of(item.content))
+
+
+class ResponsesAnswer(BlockAnswer):
+    id_prefix = "resp_"
+
+    def __init__(self, body: ResponsesBody, kept: Kept) -> None:
+        super().__init__(body.ask(kept))
+        self._body, self._kept = body, kept
+        self._numbers = itertools.count()
+
+    def _event(self, kind: str, **fields: object) -> bytes:
+        head = {"type": f"response.{kind}", "sequence_number": next(self._numbers)}
+        return event(head | fields, is_named=True)
+
+    def _about(self, block: Block, kind: str, **fields: object) -> bytes:
+        place = {"item_id": self._id_of(block), "output_index": block.index}
+        return self._event(kind, **place, **({} if block.call else {"content_index": 0}), **fields)
+
+    def _id_of(self, block: Block) -> str:
+        prefix = {"reasoning": "rs", "text": "msg", "call": "fc"}[block.kind]
+        return f"{prefix}_{self.id.removeprefix(self.id_prefix)}{block.index}"
+
+    def opening(self) -> Iterator[bytes]:
+        yield self._event("created", response=self.whole())
+        yield self._event("in_progress", response=self.whole())
+
+    def opened(self, block: Block) -> Iterator[bytes]:
+        item: Json = (
+            self._item(block) | {"status": "in_progress"} | ({} if block.call else {"content": []})
+        )
+        yield self._event("output_item.added", output_index=block.index, item=item)
+        if not block.call:
+            yield self._about(block, "content_part.added", part=_content(block))
+
+    def grown(self, block: Block, text: str, logprobs: Iterable[Logprob]) -> Iterator[bytes]:
+        odds = {"logprobs": logprob_entries(logprobs)} if block.kind == "text" else {}
+        yield self._about(block, f"{_EVENTS[block.kind]}.delta", delta=text, **odds)
+
+    def closed(self, block: Block) -> Iterator[bytes]:
+        done = f"{_EVENTS[block.kind]}.done"
+        if block.call:
+            yield self._about(block, done, name=block.call.name, arguments=block.text)
+        else:
+            yield self._about(
+                block, done, text=block.text, logprobs=logprob_entries(block.logprobs)
+            )
+            yield self._about(block, "content_part.done", part=_content(block))
+        yield self._event("output_item.done", output_index=block.index, item=self._item(block))
+
+    def ending(self) -> Iterator[bytes]:
+        if self._body.store is not False:
+            self._keep()
+        yield from self.close_last()
+        response = self.whole()
+        yield self._event(response["status"], response=response)
+
+    def _keep(self) -> None:
+        history, choice = History(self.ask.messages[bool(self._body.instructions) :]), self.choice
+        calls = [asks.past_call(call.id, call.name, call.arguments) for call in choice.calls]
+        history.add(
+            "assistant", [*Message.of("assistant", choice.text, choice.reasoning).parts, *calls]
+        )
+        self._kept.add(self.id, history.messages)
+
+    def broken(self, refusal: Refusal) -> Iterator[bytes]:
+        error = {"code": "server_error", "message": refusal.message}
+        yield self._event("failed", response=self.whole() | {"status": "failed", "error": error})
+
+    def whole(self) -> Json:
+        body, reason, usage = self._body, self.choice.finish_reason, self.usage
+        statuses = {None: "in_progress", "length": "incomplete"}
+        echoed = {"instructions", "previous_response_id", "max_output_tokens", "metadata"}
+        choice = body.tool_choice or "auto"
+        totals = {
+            "input_tokens": usage.prompt,
+            "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": 0},
+            "output_tokens": usage.written,
+            "output_tokens_details": {"reasoning_tokens": usage.reasoning},
+            "total_tokens": usage.prompt + usage.written,
+        }
+        return {
+            "id": self.id,
+            "object": "response",
+            "created_at": self.created,
+            "model": self.model,
+            "status": statuses.get(reason, "completed"),
+            "incomplete_details": {"reason": "max_output_tokens"} if reason == "length" else None,
+            "error": None,
+            "output": [*map(self._item, self.blocks)],
+            "usage": totals if reason else None,
+            "tools": [tool.model_dump() for tool in body.functions],
+            "tool_choice": choice if isinstance(choice, str) else choice.model_dump(),
+            "parallel_tool_calls": body.parallel_tool_calls is not False,
+            **body.model_dump(include={*echoed, "temperature", "top_p"}),
+            **self.choice.complaints,
+        }
+
+    def _item(self, block: Block) -> Json:
+        is_cut = self.choice.finish_reason == "length" and block is self.blocks[-1]
+        head = {"id": self._id_of(block), "status": "incomplete" if is_cut else "completed"}
+        if call := block.call:
+            fields = {"call_id": call.id, "name": call.name, "arguments": block.text}
+            return head | {"type": "function_call"} | fields
+        if block.kind == "reasoning":
+            return head | {"type": "reasoning", "summary": [], "content": [_content(block)]}
+        return head | {"type": "message", "role": "assistant", "content": [_content(block)]}
+
+
+def _content(block: Block) -> Json:
+    part: Json = {"type": _EVENTS[block.kind], "text": block.text}
+    if block.kind == "text":
+        part |= {"annotations": [], "logprobs": logprob_entries(block.logprobs)}
+    return part

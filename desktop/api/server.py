@@ -1,0 +1,102 @@
+"""Listens, on a thread of its own."""
+
+import asyncio
+import errno
+import logging
+import socket
+import sys
+import threading
+from collections.abc import Callable
+
+import uvicorn
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from backends.failure import HomespunError
+from desktop.api.access import Access, is_loopback
+from desktop.api.activity import Visit
+from desktop.api.errors import Refusal
+from desktop.api.exchange import Desk
+from desktop.api.guard import Guard
+from desktop.api.lending import Lender
+from desktop.api.routes import make_app
+
+_CLOSING_PATIENCE_S = 2
+
+
+class Server:
+    """Takes its port at once, and answers from `start`. `note` is called on the server's thread."""
+
+    def __init__(self, access: Access, lender: Lender, note: Callable[[Visit], object]) -> None:
+        if not (access.key or is_loopback(access.host)):
+            message = f"Other computers can reach {access.host}, so it needs a key."
+            raise HomespunError("usage", message, "Give `--key`, or set HOMESPUN_API_KEY.")
+        self._socket = _bound(access.host, access.port)
+        self.port: int = self._socket.getsockname()[1]
+        self.address = _address(access.host, self.port)
+        self._desk = Desk(lender, note)
+        app: ASGIApp = Guard(make_app(self._desk), access, note)
+        if access.origins:
+            app = CORSMiddleware(app, access.origins, ["GET", "POST"], ["*"])
+        logging.getLogger("uvicorn").addHandler(logging.NullHandler())  # it would quote requests
+        self._uvicorn = uvicorn.Server(
+            uvicorn.Config(
+                app,
+                http="h11",
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                timeout_keep_alive=75,  # longer than clients', so that they close first
+                timeout_graceful_shutdown=_CLOSING_PATIENCE_S - 1,
+            )
+        )
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+
+    def start(self) -> None:
+        self._socket.listen()
+        self._thread.start()
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._uvicorn.serve([self._socket]))
+
+    def close(self) -> None:
+        def end_all() -> None:
+            self._uvicorn.should_exit = True
+            for exchange in self._desk.open:
+                exchange.abort(Refusal("Homespun's API was switched off.", 503))
+
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(end_all)
+            self._thread.join(_CLOSING_PATIENCE_S)
+        else:
+            self._loop.close()
+        self._socket.close()
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # Unless TCP is named, asyncio leaves Nagle's delay on, which costs each answer 40 ms.
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    if sys.platform == "win32":
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
+    else:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, UnicodeError, TypeError) as error:
+        listener.close()
+        in_use = getattr(error, "errno", None) == errno.EADDRINUSE
+        reason = "another program has it" if in_use else getattr(error, "strerror", error)
+        message = f"Could not listen on port {port} of {host}: {reason}."
+        raise HomespunError("network", message, "Choose another port or address.") from None
+    return listener
+
+
+def _address(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

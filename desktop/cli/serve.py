@@ -1,0 +1,71 @@
+"""`homespun serve`: the HTTP API, with no window."""
+
+import contextlib
+import signal
+import sys
+import time
+from typing import Any
+
+import click
+
+from backends.cancel import CancelToken
+from desktop.api.access import DEFAULT_PORT, LOOPBACK, Access, tidied_origins
+from desktop.api.activity import Visit
+from desktop.cli.home import open_shelf
+from desktop.cli.options import engine_option, json_option, load_options, load_options_in
+from desktop.cli.output import Reporter, print_json, tell
+from desktop.host import Host
+from desktop.models.model import ModelChoice
+from desktop.models.obtain import obtain
+
+
+@click.command()
+@click.option("--model", metavar="MODEL", help="Load this first. Requests that name none get it.")
+@click.option("--host", default=LOOPBACK, show_default=True, help="Any other needs a key.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    metavar="N",
+    help="0 takes any free one.",
+)
+@click.option(
+    "--key",
+    "--api-key",
+    envvar="HOMESPUN_API_KEY",
+    default="",
+    help="Requests must carry this. HOMESPUN_API_KEY keeps it out of the process list.",
+)
+@click.option("--allow-origin", multiple=True, metavar="URL", help="Let a web page in. Repeatable.")
+@engine_option
+@load_options
+@json_option
+def serve(model: str | None, host: str, port: int, key: str, **flags: Any) -> None:
+    """Serve the OpenAI and Anthropic APIs, until Ctrl-C."""
+    from desktop.api.lending import Lender, SoleOwner
+    from desktop.api.server import Server
+
+    access = Access(host, port, key.strip(), tidied_origins(flags["allow_origin"]))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with open_shelf() as shelf, Host() as engine_host:
+        owner = SoleOwner(engine_host, shelf, load_options_in(flags))
+        with contextlib.closing(Server(access, Lender(shelf, owner), _report)) as server:
+            if model:
+                with Reporter() as reporter:
+                    found = obtain(
+                        ModelChoice(model, flags["engine"]), shelf, reporter, CancelToken()
+                    )
+                    owner.adopt(found, model, reporter)
+            server.start()
+            if flags["as_json"]:
+                print_json({"address": server.address, "port": server.port})
+            tell(f"Serving at {server.address}/v1. Ctrl-C stops.")
+            while True:
+                time.sleep(3600)
+
+
+def _report(visit: Visit) -> None:
+    at = time.strftime("%H:%M:%S", time.localtime(visit.at))
+    with contextlib.suppress(OSError):  # nobody reads any more, which is no reason to fail
+        tell(f"{at} {visit.status} {visit.route} {visit.summary}")

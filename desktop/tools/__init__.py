@@ -1,0 +1,1 @@
+"""Tools that the window's model may call, from MCP servers."""

@@ -1,0 +1,140 @@
+"""Runs the API inside the window, on the window's own host."""
+
+import contextlib
+import queue
+import threading
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+
+from backends.cancel import CancelToken
+from backends.failure import Cancelled, Failure
+from desktop.api.access import ACCESS, SWITCHED_ON, Access
+from desktop.api.activity import Visit
+from desktop.host import LoadedModel
+from desktop.models.model import Model
+from desktop.ui.chat.replies import Replies
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.models.session import Loan
+
+if TYPE_CHECKING:
+    from desktop.api.server import Server
+
+MOST_VISITS = 30
+_ASK_AGAIN_S = 0.1
+
+
+class ApiService(QObject):
+    changed = Signal()
+    visited = Signal()
+
+    def __init__(self, parent: QObject, manager: ModelManager, replies: Replies) -> None:
+        super().__init__(parent)
+        self._manager, self._stored = manager, manager.shelf.settings
+        self._owner = _WindowOwner(manager, replies)
+        self._switching = threading.Lock()
+        self._job: CancelToken | None = None
+        self.server: Server | None = None
+        self.failure: Failure | None = None
+        self.visits: deque[Visit] = deque(maxlen=MOST_VISITS)
+
+    @property
+    def access(self) -> Access:
+        return self._stored.get(ACCESS)
+
+    @property
+    def is_on(self) -> bool:
+        return self._stored.get(SWITCHED_ON)
+
+    def switch(self, on: bool) -> None:
+        self._stored.set(SWITCHED_ON, on)
+        self.apply()
+
+    def set_access(self, access: Access) -> None:
+        if access != self.access:
+            self._stored.set(ACCESS, access)
+            self.apply()
+
+    def apply(self) -> None:
+        """Bring the server into line with the settings."""
+        access = self.access if self.is_on else None
+
+        def ended(failure: Failure | None = None) -> None:
+            if self._job is job:
+                self._job, self.failure = None, failure
+                self.changed.emit()
+
+        if self._job:
+            self._job.cancel()
+        job = self._job = self._manager.worker.start(
+            lambda _, cancel: self._replace(access, cancel), ended, on_failure=ended
+        )
+        self.failure = None
+        self.changed.emit()
+
+    def close(self) -> None:
+        self._replace(None, CancelToken())
+
+    def _replace(self, access: Access | None, cancel: CancelToken) -> None:
+        with self._switching:
+            cancel.check()
+            server, self.server = self.server, None
+            if server:
+                server.close()
+            if access:
+                from desktop.api.lending import Lender
+                from desktop.api.server import Server
+
+                server = Server(access, Lender(self._manager.shelf, self._owner), self._note)
+                server.start()
+                self.server = server
+
+    def _note(self, visit: Visit) -> None:
+        def add() -> None:
+            self.visits.appendleft(visit)
+            self.visited.emit()
+
+        self._manager.worker.post(add)
+
+
+class _WindowOwner:
+    """Called on the API's threads. The session decides on the window's, so nothing can race."""
+
+    def __init__(self, manager: ModelManager, replies: Replies) -> None:
+        self._session, self._post, self._replies = manager.session, manager.worker.post, replies
+
+    def usual_models(self) -> dict[str, Model]:
+        return {model.name: model} if (model := self._session.model) else {}
+
+    @contextlib.contextmanager
+    def lend(self, model: Model, cancel: CancelToken) -> Iterator[LoadedModel]:
+        while True:
+            answers: queue.SimpleQueue[Loan | None] = queue.SimpleQueue()
+            self._post(partial(self._ask, model, answers))
+            if loan := answers.get():
+                try:
+                    if loaded := self._load(model, loan):
+                        yield loaded
+                        return
+                finally:
+                    self._post(self._session.end_loan)
+            cancel.sleep(_ASK_AGAIN_S)
+
+    def _ask(self, model: Model, answers: queue.SimpleQueue[Loan | None]) -> None:
+        is_comparing = any(reply.rival for reply in self._replies.live.values())
+        answers.put(None if is_comparing else self._session.lend(model))
+
+    def _load(self, model: Model, loan: Loan) -> LoadedModel | None:
+        try:
+            loaded = loan.host.load(model, loan.options, lambda _: None, loan.recalled)
+        except Cancelled:
+            return None
+        self._post(self._wake_if_ours)
+        return loaded
+
+    def _wake_if_ours(self) -> None:
+        if self._session.guest and self._session.is_current(self._session.guest):
+            self._session.wake()

@@ -1,0 +1,1 @@
+"""MCP servers and their calls, in the window."""

@@ -1,0 +1,83 @@
+"""The card of one tool call: what the model asked for, the choice, and what came back."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from backends.messages import CallPart, Message, ResultPart
+from desktop.tools import wording
+from desktop.tools.rounds import Decision
+from desktop.ui.chat.live_reply import LiveReply
+from desktop.ui.text.rows import RowView
+from desktop.ui.text_view import TextView
+from desktop.ui.theme import code_font
+from desktop.ui.widgets import (
+    STRETCH,
+    Button,
+    ElidedLabel,
+    Frame,
+    IconLabel,
+    Label,
+    column,
+    row,
+    set_tip,
+)
+
+_TALLEST_ASKED, _TALLEST = 320, 130
+
+
+class Card(NamedTuple):
+    call: CallPart
+    result: ResultPart | None
+    state: str
+    decide: Callable[[Decision], None] | None = None
+
+
+def cards_of(turn: Message, live: LiveReply | None) -> Iterator[Card]:
+    results, is_next = turn.results, True
+    is_running = live and live.settled and turn.parts[-1] is live.settled[-1] and not live.stopped
+    for call in turn.calls:
+        if call.id in results or not (live and is_running):
+            yield Card(call, results.get(call.id), wording.state(call, results.get(call.id)))
+            continue
+        if live.asking and live.asking.call.id == call.id:
+            yield Card(call, None, "Waiting for you", live.asking.decide)
+        else:
+            yield Card(call, None, "Running…" if is_next else "Queued")
+        is_next = False
+
+
+class CallView(RowView):
+    def __init__(self) -> None:
+        super().__init__()
+        self._title, self._state = ElidedLabel("", "heading"), Label("", "small")
+        self._arguments = TextView("Arguments", "listing", _TALLEST)
+        self._result = TextView("Result", "listing", _TALLEST)
+        for view in (self._arguments, self._result):
+            view.setFont(code_font())
+        self._outcome = Frame("row", column(self._result, margins=(0, 8, 0, 0)))
+        always = Button("Always", partial(self._choose, "always"))
+        set_tip(always, "Run this tool without asking, in every chat. The Tools page undoes that.")
+        once = Button("Allow once", partial(self._choose, "once"), "primary")
+        deny = Button("Deny", partial(self._choose, "deny"))
+        self._buttons = Frame("", row(once, always, deny, STRETCH))
+        heading = row(IconLabel("tools"), self._title, self._state)
+        heading.setStretch(1, 1)
+        content = (heading, self._arguments, self._outcome, self._buttons)
+        card = Frame("card", column(*content, margins=(14, 10, 14, 10)))
+        self.setLayout(column(card, margins=(0, 6, 0, 8)))
+
+    def show_data(self, data: Card) -> None:
+        self._decide = data.decide
+        self._title.setText(wording.title(data.call))
+        self._state.setText(data.state)
+        self._arguments.tallest = _TALLEST_ASKED if data.decide else _TALLEST
+        self._arguments.show_plain(wording.arguments(data.call))
+        said = data.result.text if data.result else data.call.problem
+        self._result.show_plain(said)
+        self._outcome.setVisible(bool(said) and data.state != wording.OUTCOMES["denied"])
+        self._buttons.setVisible(data.decide is not None)
+
+    def _choose(self, decision: Decision) -> None:
+        if self._decide:
+            self._decide(decision)

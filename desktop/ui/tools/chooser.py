@@ -1,0 +1,49 @@
+"""The composer's button for which tools this chat's model may call."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QMenu
+
+from desktop.store.records import ReplyOptions
+from desktop.store.settings import Settings
+from desktop.tools.servers import SERVERS, offers
+from desktop.ui.widgets import MenuButton, add_action, set_tip
+
+
+class ToolChooser(MenuButton):
+    manage_requested = Signal()
+
+    def __init__(
+        self,
+        stored: Settings,
+        options: Callable[[], ReplyOptions],
+        set_options: Callable[[ReplyOptions], None],
+    ) -> None:
+        super().__init__("Tools for this chat", self._fill_menu)
+        self._stored, self._options, self._set_options = stored, options, set_options
+        set_tip(self, "Let the model use tools in this chat.")
+
+    def refresh(self) -> None:
+        count = len(offers(self._stored, self._options().tools))
+        self.set_label(f"Tools: {count}" if count else "Tools")
+
+    def _fill_menu(self, menu: QMenu) -> None:
+        chosen, servers = set(self._options().tools), self._stored.get(SERVERS)
+        for name, server in servers.items():
+            if not (every := {(name, tool.name) for tool in server.tools}):
+                continue
+            title = f"{name}: {len(every & chosen)} of {len(every)}"
+            add_action(menu, title, partial(self._toggle, every), every <= chosen)
+            some = menu.addMenu(f"    Choose from {name.replace('&', '&&')}")
+            for each in sorted(every):
+                add_action(some, each[1], partial(self._toggle, {each}), each in chosen)
+        menu.addSeparator()
+        add_action(menu, "Manage tools…" if servers else "Add tools…", self.manage_requested.emit)
+
+    def _toggle(self, tools: set[tuple[str, str]]) -> None:
+        chosen = set(self._options().tools)
+        chosen = chosen - tools if tools <= chosen else chosen | tools
+        self._set_options(replace(self._options(), tools=tuple(sorted(chosen))))

@@ -1,0 +1,139 @@
+"""The Tools page: the MCP servers, their tools, and which of those run without asking."""
+
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QCheckBox, QLayout, QWidget
+
+from backends.cancel import CancelToken
+from backends.failure import Failure
+from backends.messages import Tool
+from backends.units import count_text
+from desktop.tools import config, servers
+from desktop.tools.servers import SERVERS, Launch, Server
+from desktop.tools.toolbox import Toolbox
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.notices import NoticeCard
+from desktop.ui.tools.form import ServerForm
+from desktop.ui.widgets import (
+    Button,
+    ElidedLabel,
+    Fold,
+    Frame,
+    Label,
+    clear,
+    column,
+    page_layout,
+    row,
+)
+
+_ABOUT = (
+    "MCP servers give the model tools, such as reading files or searching. Add one here, then "
+    "choose its tools under the message box of a chat. Each call waits for you to allow it."
+)
+
+
+class ToolsPage(QWidget):
+    changed = Signal()
+
+    def __init__(self, manager: ModelManager, toolbox: Toolbox) -> None:
+        super().__init__()
+        self._manager, self._toolbox, self._stored = manager, toolbox, toolbox.stored
+        self._starting: dict[str, CancelToken] = {}
+        self._failures: dict[str, Failure] = {}
+        self._list = column(spacing=10)
+        self._form = ServerForm(lambda: self._stored.get(SERVERS), self._save)
+        content = (Label(_ABOUT, "muted", wraps=True), self._list, self._form)
+        self.setLayout(page_layout("Tools", manager.chat_requested.emit, *content))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def _save(self, launches: dict[str, Launch], renamed: str) -> None:
+        before = self._stored.get(SERVERS)
+        for name, launch in launches.items():
+            servers.add(self._stored, name, launch)
+            self._connect(name)
+        if renamed and renamed not in launches:
+            self._forget(renamed)
+        elif not renamed:
+            for name in launches.keys() & before.keys():
+                if before[name].launch != launches[name]:
+                    self._offer_undo(f"Replaced {name}.", name, before[name])
+
+    def _connect(self, name: str) -> None:
+        def ended(failure: Failure | None = None) -> None:
+            if self._starting.get(name) is job:
+                del self._starting[name]
+                self._failures |= {name: failure} if failure else {}
+                self._refresh()
+
+        self._stop(name)
+        job = self._starting[name] = self._manager.worker.start(
+            lambda _, cancel: self._toolbox.refresh(name, cancel), ended, on_failure=ended
+        )
+        self._refresh()
+
+    def _stop(self, name: str) -> None:
+        if job := self._starting.pop(name, None):
+            job.cancel()
+        self._failures.pop(name, None)
+        self._toolbox.disconnect(name)
+
+    def _forget(self, name: str) -> None:
+        self._stop(name)
+        servers.remove(self._stored, name)
+        self._refresh()
+
+    def _remove(self, name: str, server: Server) -> None:
+        self._forget(name)
+        self._offer_undo(f"Removed {name}.", name, server)
+
+    def _offer_undo(self, text: str, name: str, server: Server) -> None:
+        def undo() -> None:
+            self._stop(name)
+            self._stored.set(SERVERS, self._stored.get(SERVERS) | {name: server})
+            self._refresh()
+
+        self._manager.notices.post(f"server {name}", text, [Button("Undo", undo)])
+
+    def _refresh(self) -> None:
+        clear(self._list)
+        for name, server in self._stored.get(SERVERS).items():
+            self._list.addWidget(self._card(name, server))
+        self.changed.emit()
+
+    def _card(self, name: str, server: Server) -> Frame:
+        heading = row(
+            ElidedLabel(name, "heading"),
+            Button("Restart", partial(self._connect, name), "quiet", name=f"Restart {name}"),
+            Button(
+                "Edit", partial(self._form.edit, name, server.launch), "quiet", name=f"Edit {name}"
+            ),
+            Button("Remove", partial(self._remove, name, server), "quiet", name=f"Remove {name}"),
+            spacing=2,
+        )
+        heading.setStretch(0, 1)
+        target = ElidedLabel(config.as_form(server.launch)[0], "small")
+        layout = column(heading, target, spacing=4, margins=(16, 10, 12, 10))
+        card = Frame("card", layout)
+        if name in self._starting:
+            layout.addWidget(Label("Starting… The first time, it may download itself.", "small"))
+        elif name in self._failures:
+            layout.addWidget(NoticeCard(self._failures[name]))
+        else:
+            tools = Frame("", column(*(self._tool_row(name, server, t) for t in server.tools)))
+            layout.addWidget(Fold(count_text(len(server.tools), "tool"), tools))
+            layout.addWidget(tools)
+        return card
+
+    def _tool_row(self, name: str, server: Server, tool: Tool) -> QLayout:
+        always = QCheckBox("Run without asking")
+        always.setAccessibleName(f"Run {tool.name} without asking")
+        always.setChecked(tool.name in server.always)
+        always.toggled.connect(lambda on: servers.set_always(self._stored, name, tool.name, on))
+        about = ElidedLabel(" ".join(tool.description[:300].split()), "small")
+        layout = row(column(ElidedLabel(tool.name), about, spacing=0), always)
+        layout.setStretch(0, 1)
+        return layout

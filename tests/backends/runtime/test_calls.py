@@ -1,0 +1,201 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends.failure import HomespunError
+from backends.messages import CallPart, Message, ResultPart, TextPart, Tool
+from backends.runtime.call_syntaxes import JSON_IN_TAGS, SYNTAXES
+from backends.runtime.calls import CallChecker
+from backends.runtime.dialects import THINK_TAGS
+from backends.runtime.reply_text import ReplyText
+from backends.runtime.template import ChatTemplate
+from tests.support.rig import ADD, chat
+
+NOTE = Tool(
+    "save-note",
+    "Saves a note.",
+    {
+        "type": "object",
+        "properties": {
+            "count": {"type": "integer", "description": "How many"},
+            "zip-code": {"type": "string"},
+            "text": {"type": "string"},
+            "urgent": {"type": "boolean"},
+            "limit": {"anyOf": [{"type": "number"}, {"type": "null"}]},
+            "tags": {"type": "array", "items": {"type": "string"}},
+            "place": {"$ref": "#/$defs/Place"},
+        },
+        "required": ["text"],
+        "$defs": {"Place": {"type": "object", "properties": {"x": {"type": "number"}}}},
+    },
+)
+ARGUMENTS = {
+    "count": 17,
+    "zip-code": "01234",
+    "text": '  if a < b:\n    print("Grüße 🦦", {k: 1})',
+    "urgent": True,
+    "limit": 2.5,
+    "tags": ["1", "a, b: c"],
+    "place": {"x": -1.5},
+}
+FAMILIES = [
+    "Qwen3.5-4B",
+    "Qwen3-Coder",
+    "Qwen-Qwen3-0.6B",
+    "Qwen-Qwen2.5-7B-Instruct",
+    "google-gemma-4-31B-it",
+    "meta-llama-Llama-3.1-8B-Instruct",
+    "meta-llama-Llama-3.3-70B-Instruct",
+    "mistralai-Mistral-Nemo-Instruct-2407",
+    "Mistral-Small-3.2-24B-Instruct-2506",
+    "mistralai-Ministral-3-14B-Reasoning-2512",
+    "openai-gpt-oss-120b",
+    "GLM-4.6",
+    "Kimi-K2-Instruct",
+    "MiniMax-M2",
+    "deepseek-ai-DeepSeek-V3.2",
+    "ByteDance-Seed-OSS",
+    "NVIDIA-Nemotron-Nano-v2",
+]
+XML, GEMMA, HARMONY, MISTRAL, LLAMA = (SYNTAXES[n] for n in (1, 2, 3, 4, 7))
+
+
+def template_named(templates, name):
+    return ChatTemplate((templates / f"{name}.jinja").read_text("utf-8"), "<s>", "</s>")
+
+
+def read(written, syntax, dialect=THINK_TAGS, size=1, by_itself=True, stops=()):
+    text = ReplyText(dialect, False, stops, CallChecker(syntax, [ADD, NOTE]))
+    data = written.encode()
+    for at in range(0, len(data), size):
+        text.add(data[at : at + size])
+    text.finish(by_itself)
+    return text.take()[0], text.calls
+
+
+def used(*calls):
+    results = [ResultPart(call.id, f"RESULT-{call.id}") for call in calls]
+    return Message("assistant", (*calls, *results))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_call_as_the_real_template_writes_it_is_read_back(templates, name):
+    template = template_named(templates, name)
+    syntax = template.own_call_syntax
+    messages = [*chat("QUESTION"), used(CallPart("1", NOTE.name, ARGUMENTS))]
+    prompt = template.render(template.adapt(messages, [NOTE]), tools=[NOTE])
+    turn = prompt[prompt.index("QUESTION") : prompt.index("RESULT-1")]
+    start = min(turn.find(each) for each in syntax.opens + syntax.bare_opens if each in turn)
+    written = turn[start:].partition("</s>")[0].partition("<|eot_id|>")[0]
+    _, (call,) = read(written, syntax, template.dialect)
+    assert (call.problem, call.name, call.arguments) == ("", NOTE.name, ARGUMENTS)
+
+
+def test_every_real_template_shows_tools_and_each_call_and_result(templates):
+    calls = [CallPart(str(n), "add", {"a": 7000 + n, "b": 1}) for n in range(3)]
+    reply = Message("assistant", (TextPart("Let me add."), *used(*calls[:2]).parts))
+    stopped = Message("assistant", reply.parts + used(calls[2]).parts)
+    messages = [*chat("first", system="Be brief."), stopped, Message.of("user", "again")]
+    native, failed = 0, {}
+    for file in sorted(templates.glob("*.jinja")):
+        try:
+            template = template_named(templates, file.stem)
+        except HomespunError:
+            continue
+        native += bool(template.own_call_syntax)
+        try:
+            prompt = template.render(template.adapt(messages, [ADD, NOTE]), tools=[ADD, NOTE])
+        except HomespunError as error:
+            prompt = failed[file.stem] = str(error)
+        wanted = ["Saves a note.", "again", *(f"{x}{n}" for n in "012" for x in ("700", "RESULT-"))]
+        if missing := [each for each in wanted if each not in prompt]:
+            failed.setdefault(file.stem, missing)
+    assert failed == {}
+    assert native >= 40
+
+
+@pytest.mark.parametrize(
+    ("syntax", "written"),
+    [
+        (JSON_IN_TAGS, '<tool_call>{"name": "add", "arguments": {"a": "1", "b": 2}}</tool_call>'),
+        (JSON_IN_TAGS, r'<tool_call>{"name": "add", "arguments": "{\"a\": 1, \"b\": 2}"}'),
+        (XML, '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": 2}}\n</tool_call>'),
+        (GEMMA, "<|tool_call>call:add{a:1, b:2}<tool_call|><|tool_response>made up"),
+        (
+            LLAMA,
+            '<|python_tag|>{"type": "function", "name": "add", "parameters": {"a": 1, "b": 2}}',
+        ),
+        (MISTRAL, '[TOOL_CALLS]add[ARGS]{"a": 1, "b": 2}'),
+    ],
+)
+def test_forms_that_models_really_write(syntax, written):
+    text, (call,) = read(written, syntax)
+    assert (text, call.problem, call.arguments) == ("", "", {"a": 1, "b": 2})
+
+
+def test_gpt_oss_reasons_then_calls(templates):
+    written = (
+        "<|channel|>analysis<|message|>Add them.<|end|><|start|>assistant<|channel|>commentary "
+        'to=functions.add <|constrain|>json<|message|>{"a":1,"b":2}'
+    )
+    text, (call,) = read(written, HARMONY, template_named(templates, "openai-gpt-oss-120b").dialect)
+    assert (text, call.name, call.arguments) == ("", "add", {"a": 1, "b": 2})
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ('{"name": "add", "arguments": {"a": 1, "b": }}', "cannot be read"),
+        ('{"name": "rm", "arguments": {}}', "no tool named rm"),
+        ('{"name": "add", "arguments": {"a": 1}}', "'b' is a required property"),
+        ('{"name": "add", "arguments": {"a": "one", "b": 2}}', "a: 'one' is not of type"),
+        ('{"name": "add", "arguments": [1, 2]}', "not a JSON object"),
+        ('{"name": "add", "arguments": {"a": NaN, "b": 2}}', "NaN"),
+        ('{"name": "add", "arguments": {"a": 1e999, "b": 2}}', "not JSON"),
+        (r'{"name": "save-note", "arguments": {"text": "\ud83d"}}', "cannot be read"),
+        ("[" * 100_000, "cannot be read"),
+        ("<function=add><parameter=a>1</parameter>stray</function>", "not whole"),
+        ("<function=add><parameter=a>1</parameter><parameter=b>2</parameter>", "not whole"),
+        ("", "not whole"),
+    ],
+    ids=range(12),
+)
+def test_a_malformed_call_is_reported_with_what_was_written(body, reason):
+    written = f"<tool_call>{body}</tool_call>"
+    _, (call,) = read(written, JSON_IN_TAGS if body[:1] == "[" else XML, size=1000)
+    assert reason in call.problem
+    assert (call.arguments, call.written) == ({}, written)
+
+
+def test_a_call_that_a_limit_cut_off_is_not_run_though_it_would_parse():
+    _, (call,) = read('[TOOL_CALLS]add[ARGS]{"a": 1, "b": 2}', MISTRAL, by_itself=False)
+    assert "cut off" in call.problem
+
+
+def test_json_that_is_no_call_and_calls_in_thoughts_stay_text():
+    assert read('{"name": "Ada"}', LLAMA) == ('{"name": "Ada"}', [])
+    thought = '<think><tool_call>{"name": "add"}</tool_call></think>No.'
+    assert read(thought, JSON_IN_TAGS) == ("No.", [])
+
+
+@given(
+    st.lists(st.sampled_from(["</tool_call>", '"', "\\", "\n", "🦦", "}", "END", " "])).map(
+        "".join
+    ),
+    st.integers(1, 40),
+)
+def test_any_text_survives_as_an_argument_however_it_is_split(text, size):
+    call = json.dumps({"name": NOTE.name, "arguments": {"text": text}}, ensure_ascii=False)
+    written = "Sure." + f"<tool_call>\n{call}\n</tool_call>\n" * 2
+    said, calls = read(written, JSON_IN_TAGS, size=size, stops=["END"])
+    assert (said, [call.arguments for call in calls]) == ("Sure.", [{"text": text}] * 2)
+
+
+@given(st.sampled_from(SYNTAXES), st.data())
+def test_nothing_that_a_model_writes_raises(syntax, data):
+    pieces = [*syntax.opens, *syntax.closes, syntax.head.replace("\0", "add"), syntax.tail]
+    pieces += [each.replace("\0", "a") for each in syntax.field or ()] + list('{}[]":,1a')
+    _, calls = read("".join(data.draw(st.lists(st.sampled_from(pieces)))), syntax)
+    assert all(call.problem or {"a", "b"} <= set(call.arguments) for call in calls)

@@ -1,0 +1,147 @@
+import contextlib
+import socket
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backends.cancel import CancelToken
+from backends.failure import HomespunError
+from backends.messages import CallPart, Tool
+from desktop.schema_input import read_schema
+from desktop.tools import config, connections, servers, wording
+from desktop.tools.servers import SERVERS, Launch, Offer
+from desktop.tools.toolbox import LONGEST_RESULT, Toolbox
+from tests.support.cli import wait_until
+from tests.support.data import MCP_SERVER
+
+FILES = Launch(("npx", "-y", "https://x.example//a", "8"), {"DEBUG": "true"})
+ENTRY = '{"command": "npx", "args": ["-y", "https://x.example//a", 8], "env": {"DEBUG": true}}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"mcpServers": {"files": ENTRY}}',
+        '\ufeff{ // mine\r\n"mcpServers": {/* one */ "files": ENTRY,},}',
+        '```json\n{"mcp": {"servers": {"files": ENTRY}}, "theme": "dark"}\n```',
+        '"mcpServers": {"files": ENTRY}',
+        '"files": ENTRY, // from the middle',
+        '{"files": ENTRY, "old": {"command": "x", "disabled": true}}',
+    ],
+)
+def test_servers_as_people_paste_them(text):
+    assert config.from_json(text.replace("ENTRY", ENTRY)) == {"files": FILES}
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("", "not valid JSON"),
+        ('{"a": {\n"command": }}', "on line 2"),
+        ("{“a”: 1}", "straight quotes"),
+        (r'{"a": {"command": "C:\Users\new.exe"}}', "written twice"),
+        (r'{"a": {"command": "C:\tools\run.exe"}}', "written twice"),
+        ('{"a": {"command": "x"}, "a": {"command": "y"}}', "given twice"),
+        ('{"command": "x", "env": {}}', "named servers"),
+        ('{"a": {"command": "x", "args": "-y"}}', "args"),
+        ('{"a": {"args": []}}', "command or an address"),
+        ('{"a": {"url": "file:///x"}}', "web address"),
+        ('{"a": {"type": "sse", "url": "http://x.example"}}', "SSE"),
+        ('{"a": {"command": "x", "env": {"K": "${input:key}"}}}', "real value"),
+        ("[" * 50_000, "nested"),
+        (" " * 200_000, "characters long"),
+    ],
+    ids=range(14),
+)
+def test_what_cannot_be_read_is_refused_with_the_reason(text, reason):
+    with pytest.raises(HomespunError, match=reason):
+        config.from_json(text)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its quoting is another")
+@given(st.lists(st.text("a \\\"'#$é"), max_size=4))
+def test_the_form_gives_back_the_command_that_it_shows(arguments):
+    launch = Launch(("run", *arguments), {"KEY": "a=b: c"})
+    assert config.from_form("x", *config.as_form(launch)) == launch
+
+
+def test_schemas_as_people_give_them():
+    plain = '{"type":"string"}'
+    assert read_schema('{"type": "string", /* note */}') == plain
+    assert read_schema('{"json_schema": {"name": "x", "schema": {"type": "string"}}}') == plain
+    for wrong in ('{"name": "Ada"}', "[]", r'{"type": "string", "pattern": "\d"}'):
+        with pytest.raises(HomespunError):
+            read_schema(wrong)
+
+
+def test_tools_of_the_same_name_are_told_apart_and_leave_is_not_inherited(shelf):
+    stored = shelf.settings
+    for name in ("a b", "c"):
+        servers.add(stored, name, FILES)
+        servers.change(stored, name, tools=(Tool("add"),), always=("add",))
+    assert list(servers.offers(stored, [("c", "add"), ("gone", "add")])) == ["add"]
+    assert list(servers.offers(stored, [("c", "add"), ("a b", "add")])) == ["a_b_add", "c_add"]
+    servers.add(stored, "c", Launch(("other",)))
+    assert [server.always for server in stored.get(SERVERS).values()] == [("add",), ()]
+
+
+def test_characters_that_hide_are_shown():
+    assert r"é\u202e" in wording.arguments(CallPart("1", "rm", {"path": "é\u202e"}))
+
+
+@pytest.fixture
+def add(shelf):
+    def call(a, launch=None):
+        servers.add(shelf.settings, "calculator", launch or Launch(MCP_SERVER))
+        offer, asked = (
+            Offer("calculator", "add", Tool("add")),
+            CallPart("1", "add", {"a": a, "b": 1}),
+        )
+        result = toolbox.run(offer, asked, 10**9, CancelToken())
+        return result.outcome, result.text
+
+    with contextlib.closing(Toolbox(shelf.settings)) as toolbox:
+        yield call
+
+
+def test_a_server_that_errs_floods_dies_or_hangs_gives_a_message_and_comes_back(add, monkeypatch):
+    assert add(88)[0] == "failed"
+    _, flood = add(99)
+    assert flood == "9" * LONGEST_RESULT + "\n[Cut here: 980,000 more characters were left out.]"
+    outcome, text = add(66)
+    assert (outcome, "calculator stopped (The abacus broke)" in text) == ("failed", True)
+    with monkeypatch.context() as patch:
+        patch.setattr(connections, "CALL_S", 0.3)
+        assert "did not answer within 0.3 s" in add(77)[1]
+    assert add(1) == ("done", "2")
+
+
+def test_servers_that_never_start(add, monkeypatch, closed_address):
+    assert "no-such-program was not found" in add(1, Launch(("no-such-program",)))[1]
+    assert "cannot be reached" in add(1, Launch(url=closed_address))[1]
+    monkeypatch.setattr(connections, "START_S", 0.3)
+    assert (
+        "did not answer"
+        in add(1, Launch((sys.executable, "-c", "import sys; sys.stdin.read()")))[1]
+    )
+
+
+def test_streamable_http_also_after_the_server_restarts(add):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def is_up():
+        with socket.socket() as link:
+            return link.connect_ex(("127.0.0.1", port)) == 0
+
+    for number in (1, 2):
+        with subprocess.Popen([*MCP_SERVER, str(port)]) as server:
+            try:
+                wait_until(is_up)
+                launch = Launch(url=f"http://127.0.0.1:{port}/mcp")
+                assert add(number, launch) == ("done", str(number + 1))
+            finally:
+                server.kill()

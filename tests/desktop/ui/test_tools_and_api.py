@@ -1,0 +1,206 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from backends.messages import Tool
+from desktop.api.access import Access
+from desktop.chat_json import as_json, from_document
+from desktop.export import as_html, as_markdown
+from desktop.tools import rounds, servers
+from desktop.tools.servers import Launch
+from tests.support.api import Clients
+from tests.support.data import HYBRID_GGUF, MCP_SERVER, WINDOW_GGUF
+from tests.support.rig import ADD
+
+
+@pytest.fixture
+def record(tmp_path):
+    (path := tmp_path / "calls").touch()
+    return path
+
+
+def calls_in(record):
+    return [line.split() for line in record.read_text().splitlines()]
+
+
+def with_tools(person, record, model=HYBRID_GGUF):
+    window = person.launch(model)
+    servers.add(window.settings, "calculator", Launch(MCP_SERVER, {"RECORD": str(record)}))
+    servers.change(window.settings, "calculator", tools=(ADD, Tool("shout")))
+    window.sampling.change(sampling={"temperature": 0}, tools=(("calculator", "add"),))
+    return window
+
+
+def test_a_whole_round_trip_from_pasted_json_to_a_saved_card(person, record):
+    window = person.launch(HYBRID_GGUF)
+    window.sampling.change(sampling={"temperature": 0})
+    person.choose("Tools for this chat", "Add tools")
+    person.click("Paste JSON")
+    entry = {"command": MCP_SERVER[0], "args": MCP_SERVER[1:], "env": {"RECORD": str(record)}}
+    pasted = f'{{"mcpServers": {{ // mine\n"calculator": {json.dumps(entry)},}}}}'
+    person.find("Servers as JSON").setPlainText(pasted)
+    person.click("Save the server")
+    person.find("2 tools")
+    person.click("Back to the chat")
+    person.choose("Tools for this chat", "add")
+    person.send("add 17 and 25")
+    person.find("Allow once")
+    assert json.loads(person.find("Arguments").toPlainText()) == {"a": 17, "b": 25}
+    assert calls_in(record) == []
+    person.click("Allow once")
+    assert person.reply() == "It is 42."
+    ((*arguments, pid),) = calls_in(record)
+    assert arguments == ["17", "25"]
+
+    window = person.launch()
+    assert not psutil.pid_exists(int(pid))
+    assert (person.find("Result").toPlainText(), person.shown()[-1]) == ("42", "It is 42.")
+    assert person.find("Tools for this chat").text() == "Tools: 1"
+    whole = window.chats.whole(window.chats.get(window.chat.chat_id))
+    assert (
+        from_document(json.loads(as_json(whole))).messages[-1].message == person.saved()[-1].message
+    )
+    assert all("add · calculator: Done" in export(whole) for export in (as_markdown, as_html))
+    person.click("New chat")
+    assert person.find("Tools for this chat").text() == "Tools"
+
+
+def test_deny_stop_always_and_a_server_that_dies(person, record):
+    window = with_tools(person, record)
+    window.sampling.change(max_tokens=80)
+    person.send("add 1 and 2")
+    person.click("Deny")
+    person.wait(lambda: person.sees("Denied"))
+    window.chat.stop()
+    person.reply()
+    person.click("Regenerate")
+    person.find("Deny")
+    person.click("Stop")
+    person.reply()
+    assert (person.sees("No result"), person.all("Deny"), calls_in(record)) == (True, [], [])
+
+    person.click("Regenerate")
+    person.click("Always")
+    assert person.reply() == "It is 3."
+    for question, result in (("add 66 and 1", "The abacus broke"), ("add 20 and 3", "23")):
+        person.click("New chat")
+        person.choose("Tools for this chat", "add")
+        reply = person.ask(question)
+        assert result in person.saved()[-1].message.parts[3].text
+    assert reply == "It is 23."
+
+
+def test_rounds_are_limited_and_a_malformed_call_never_runs(person, record, dummy):
+    written = '<tool_call>{"name": "add", "arguments": {"a": 1}}</tool_call>'
+    with_tools(person, record, dummy(reply=written))
+    person.ask("go")
+    assert person.sees("Malformed, so not run")
+    assert (person.status(), calls_in(record)) == ("Paused after 10 rounds of tool calls.", [])
+    assert len(person.saved()[-1].message.results) == rounds.MOST_ROUNDS
+
+
+def test_a_call_in_another_chat_says_that_it_waits(person, record):
+    with_tools(person, record)
+    person.send("add 1 and 2")
+    person.click("New chat")
+    person.click("Show the call")
+    person.click("Allow once")
+    assert person.reply() == "It is 3."
+
+
+def test_the_form_explains_keeps_what_was_typed_and_removing_can_be_undone(person):
+    window = person.launch()
+    person.click("Tools")
+    person.fill("Command or address", "no-such-program --flag")
+    assert person.sees("has no name")
+    person.fill("Server name", "<b>mine")
+    person.wait(lambda: any("no-such-program was not found" in card for card in person.cards()))
+    person.click("Remove <b>mine")
+    person.click("Undo")
+    assert window.settings.get(servers.SERVERS)["<b>mine"].launch.command[1] == "--flag"
+
+
+def test_answers_as_json(person):
+    person.launch(HYBRID_GGUF)
+    person.choose("Answer as", "JSON Schema")
+    person.find("JSON Schema").setPlainText('{"type": "array", "uniqueItems": true}')
+    person.wait(lambda: person.sees("uniqueItems"))
+    person.ask("say otter")
+    assert "uniqueItems" in person.cards()[0]
+    person.find("JSON Schema").setPlainText('{"const": {"a": "*b*"}, // mine\n}')
+    person.click("Try again")
+    assert person.reply() == '{\n  "a": "*b*"\n}'
+
+
+@pytest.fixture
+def served(person):
+    """Calls the window's API from another thread, while the window goes on."""
+
+    def start(model):
+        window = person.launch(model)
+        person.wait(lambda: window.models.ready)
+        assert window.api.server is None
+        window.api.set_access(Access(port=0))
+        person.click("Local API")
+        person.click("Serve")
+        person.wait(lambda: person.sees("Serving at"))
+        clients.append(Clients(window.api.server.address))
+        return window, clients[0]
+
+    def call(work, *arguments, **options):
+        future = pool.submit(work, *arguments, **options)
+        person.wait(future.done)
+        return future.result()
+
+    clients = []
+    with ThreadPoolExecutor() as pool:
+        start.call, start.pool = call, pool
+        yield start
+    clients[0].close()
+
+
+def test_the_api_shares_the_windows_model_and_shows_its_requests(person, served):
+    window, api = served(HYBRID_GGUF)
+    process = window.models.loaded.process
+    assert served.call(api.ask, "say otter") == "otter"
+    assert (window.models.loaded.process, process.alive) == (process, True)
+    person.wait(lambda: person.sees("tok/s") and person.sees("/v1/chat/completions"))
+    for kind in ("OpenAI", "Anthropic"):
+        person.choose("Example", kind)
+        printed = []
+        served.call(exec, person.find("Example request").toPlainText(), {"print": printed.append})
+        assert printed[0]
+
+    window.models.unload()
+    assert served.call(api.ask, "say lamp") == "lamp"
+    person.wait(lambda: window.models.ready)
+    port = window.api.server.port
+    person.click("Serve")
+    person.settle()
+    with socket.socket() as link:
+        assert link.connect_ex(("127.0.0.1", port)) != 0
+
+
+def test_another_model_borrows_the_memory_and_the_chat_takes_it_back(person, served, shelf):
+    window, api = served(HYBRID_GGUF)
+    first, other = window.models.loaded.process, shelf.link(WINDOW_GGUF)[0].name
+    assert served.call(api.ask, "say stone", model=other) == "stone"
+    person.click("Back to the chat")
+    assert (first.alive, person.sees("Lent to the API")) == (False, True)
+    window.sampling.change(sampling={"temperature": 0})
+    asked = [served.pool.submit(api.chat, "say 123", model=other) for _ in range(3)]
+    assert person.ask("say otter") == "otter"
+    person.wait(lambda: all(each.done() for each in asked))
+    assert {each.result().status_code for each in asked} <= {200, 503}
+
+
+def test_a_port_that_is_taken_is_reported_at_the_next_start(person):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        window = person.launch()
+        window.api.set_access(Access(port=taken.getsockname()[1]))
+        window.api.switch(True)
+        person.launch()
+        person.wait(lambda: any("another program has it" in card for card in person.cards()))
