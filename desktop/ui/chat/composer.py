@@ -73,7 +73,7 @@ class Composer(Frame):
     def __init__(self, *tools: QWidget) -> None:
         super().__init__("composer")
         self.edit = MessageEdit("Message")
-        self.edit.setPlaceholderText("Ask anything. Nothing leaves this computer.")
+        self.show_tool_count(0)
         self.think = Button("Think", name="Think")
         self.think.setCheckable(True)
         set_tip(self.think, "Let the model reason before it answers. Slower, and often better.")
@@ -103,6 +103,12 @@ class Composer(Frame):
     def show_replying(self, replying: bool) -> None:
         self.send.setVisible(not replying)
         self.stop.setVisible(replying)
+
+    def show_tool_count(self, count: int) -> None:
+        promise = (
+            "Tools may send what they are given." if count else "Nothing leaves this computer."
+        )
+        self.edit.setPlaceholderText(f"Ask anything. {promise}")
 
     def show_thinking(self, thinks: bool | None) -> None:
         """None is a model that cannot reason."""

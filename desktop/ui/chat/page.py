@@ -72,6 +72,7 @@ class ChatPage(QWidget):
         self.composer.edit.typed.connect(replies.wake_model)
         self.composer.send_requested.connect(self.send)
         self.composer.stop_requested.connect(self.stop)
+        self.tools.counted.connect(self.composer.show_tool_count)
         self.find_bar.closed.connect(self.composer.setFocus)
         self.transcript.acted.connect(self.act)
         self.transcript.edited.connect(self._save_edit)

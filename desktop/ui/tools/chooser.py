@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu
 
+from backends.units import count_text
 from desktop.store.records import ReplyOptions
 from desktop.store.settings import Settings
 from desktop.tools.servers import SERVERS, offers
@@ -15,6 +16,7 @@ from desktop.ui.widgets import MenuButton, add_action, set_tip
 
 class ToolChooser(MenuButton):
     manage_requested = Signal()
+    counted = Signal(int)
 
     def __init__(
         self,
@@ -29,15 +31,16 @@ class ToolChooser(MenuButton):
     def refresh(self) -> None:
         count = len(offers(self._stored, self._options().tools))
         self.set_label(f"Tools: {count}" if count else "Tools")
+        self.counted.emit(count)
 
     def _fill_menu(self, menu: QMenu) -> None:
         chosen, servers = set(self._options().tools), self._stored.get(SERVERS)
         for name, server in servers.items():
             if not (every := {(name, tool.name) for tool in server.tools}):
                 continue
-            title = f"{name}: {len(every & chosen)} of {len(every)}"
+            title = f"Use {name} ({count_text(len(every), 'tool')})"
             add_action(menu, title, partial(self._toggle, every), every <= chosen)
-            some = menu.addMenu(f"    Choose from {name.replace('&', '&&')}")
+            some = menu.addMenu(f"    Or only some: {len(every & chosen)} chosen")
             for each in sorted(every):
                 add_action(some, each[1], partial(self._toggle, {each}), each in chosen)
         menu.addSeparator()
