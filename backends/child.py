@@ -18,14 +18,18 @@ from backends.requests import (
     Cancel,
     Convert,
     Count,
+    Embed,
     Generate,
     Load,
+    LoadEmbedder,
+    Measure,
     Probe,
     Request,
     SaveCaches,
 )
 
 if TYPE_CHECKING:
+    from backends.engines.llama_embedder import LlamaEmbedder
     from backends.runtime.scheduler import Scheduler
 
 _QUIET_S = 0.5  # without a request, before a cache is saved
@@ -38,6 +42,7 @@ class Child:
         self._inbox: queue.SimpleQueue[tuple[int, Request]] = queue.SimpleQueue()
         self._stop_flags: dict[int, threading.Event] = {}
         self._scheduler: Scheduler | None = None
+        self._embedder: LlamaEmbedder | None = None
 
     def serve(self) -> None:
         threading.Thread(target=self._read, daemon=True).start()
@@ -72,6 +77,15 @@ class Child:
                 self._scheduler.submit(request, emit, stop)
             case Count() if self._scheduler:
                 emit(Finished(self._scheduler.count(request.request)))
+            case Measure() if self._scheduler:
+                emit(Finished(self._scheduler.measure(request.part)))
+            case LoadEmbedder():
+                from backends.engines.llama_embedder import LlamaEmbedder
+
+                self._embedder = LlamaEmbedder(request)
+                emit(Finished())
+            case Embed() if self._embedder:
+                emit(Finished(self._embedder.embed(request, stop.is_set)))
             case SaveCaches() if self._scheduler:
                 self._scheduler.save_caches()
                 emit(Finished())

@@ -5,6 +5,7 @@ from typing import Any
 from backends.failure import HomespunError
 
 DEFAULT_QUANTISATION = "Q8_0"
+POOLING_FILE = "1_Pooling/config.json"
 QUANTISATIONS = (
     "F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_0",
     "Q3_K_M", "Q2_K",
@@ -36,10 +37,19 @@ def checked_quantisation(wanted: str | None) -> str:
     return name
 
 
+def is_embedding(config: dict[str, Any]) -> bool:
+    return config.get("model_type") == "bert"
+
+
 def gguf_architecture(config: dict[str, Any], model: str) -> str:
     kind = config.get("model_type")
+    if is_embedding(config):
+        layers = config.get("hidden_act", "gelu"), config.get("position_embedding_type", "absolute")
+        if layers != ("gelu", "absolute"):
+            raise unconvertible(model, "it departs from the standard layers of its family")
+        return "bert"
     if not isinstance(kind, str) or kind not in _ARCHITECTURES:
-        raise unconvertible(model, f"its architecture is {kind}, not Llama, Qwen2 or Qwen3")
+        raise unconvertible(model, f"its architecture is {kind}, not Llama, Qwen2, Qwen3 or BERT")
     if config.get("quantization") or config.get("quantization_config"):
         raise unconvertible(model, "it is already quantised for another engine")
     if (rope := rope_settings(config)["rope_type"]) not in _ROPE_TYPES:
@@ -60,6 +70,8 @@ def rope_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def splitting_rule(tokenizer: dict[str, Any], model: str) -> str:
+    if tokenizer.get("model", {}).get("type") == "WordPiece":
+        return "bert"
     splitter = tokenizer.get("pre_tokenizer") or {}
     steps = splitter.get("pretokenizers", [splitter])
     byte_level = any(step.get("type") == "ByteLevel" for step in steps)

@@ -9,7 +9,7 @@ from backends.failure import Failure
 from backends.messages import CallPart
 from backends.requests import EngineName, Rates, TemplateName
 
-Stage = Literal["find", "download", "verify", "convert", "load", "read", "move", "import"]
+Stage = Literal["find", "download", "verify", "convert", "load", "read", "move", "import", "index"]
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 Topic = Literal["general", "gpu_failed", "template"]
 
@@ -79,6 +79,7 @@ class ModelInfo(msgspec.Struct, frozen=True, tag=True):
     prompt_threads: int
     batch: int
     end_tokens: list[int]
+    sees: bool = False
 
 
 class Candidates(msgspec.Struct, frozen=True):
@@ -144,7 +145,12 @@ class EngineReport(msgspec.Struct, frozen=True, tag=True):
     gpu_problems: dict[str, str] = {}  # for each back end that was tried and gave no device
 
 
-Result = ModelInfo | Completion | EngineReport | Rates | int | None
+class Vectors(msgspec.Struct, frozen=True, tag=True):
+    data: bytes  # float32, a row of length 1 for each text
+    tokens: int
+
+
+Result = ModelInfo | Vectors | Completion | EngineReport | Rates | int | None
 
 
 class Finished(msgspec.Struct, frozen=True, tag=True):

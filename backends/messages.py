@@ -34,7 +34,22 @@ class ResultPart(msgspec.Struct, frozen=True, tag="tool_result"):
     outcome: CallOutcome = "done"
 
 
-Part = TextPart | ReasoningPart | CallPart | ResultPart
+class AttachmentPart(msgspec.Struct, frozen=True, tag="attachment", omit_defaults=True):
+    """It names stored files by their SHA-256. The app turns it into text and pictures."""
+
+    name: str
+    kind: Literal["document", "picture", "folder", "collection"]
+    contents: str
+    original: str = ""
+
+
+class PicturePart(msgspec.Struct, frozen=True, tag="picture"):
+    """Upright, opaque and of a modest size, as PNG or JPEG. Only an engine is given these."""
+
+    data: bytes
+
+
+Part = TextPart | ReasoningPart | CallPart | ResultPart | AttachmentPart | PicturePart
 _MAY_FOLLOW: dict[type, Any] = {CallPart: CallPart | ResultPart, ResultPart: ResultPart}
 
 
@@ -68,6 +83,10 @@ class Message(msgspec.Struct, frozen=True):
     @property
     def calls(self) -> list[CallPart]:
         return [part for part in self.parts if isinstance(part, CallPart)]
+
+    @property
+    def attachments(self) -> tuple[AttachmentPart, ...]:
+        return tuple(part for part in self.parts if isinstance(part, AttachmentPart))
 
     @property
     def results(self) -> dict[str, ResultPart]:

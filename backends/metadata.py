@@ -15,6 +15,7 @@ from backends.model_folder import ModelFolder, Tensor
 from backends.sampling import usable_values
 
 MAX_LAYERS = 4096
+EMBEDDING = "an embedding model"
 END_TOKENS_KEY = "homespun.end_token_ids"  # GGUF's own keys hold three; a config may name more
 EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch)?exps"
 
@@ -70,9 +71,14 @@ def other_purpose(values: Mapping[str, Any]) -> str | None:
         return "the image part (mmproj) of a model"
     if values.get("general.type") in ("adapter", "imatrix"):
         return "a LoRA adapter or other companion of a model"
-    if values.get(f"{architecture}.attention.causal") is False:
-        return "an embedding model"
+    is_pooled = values.get(f"{architecture}.pooling_type") in (1, 2, 3)
+    if is_pooled or values.get(f"{architecture}.attention.causal") is False:
+        return EMBEDDING
     return None
+
+
+def embeds(path: Path) -> bool:
+    return path.is_file() and other_purpose(read_header(path).values) == EMBEDDING
 
 
 def gguf_facts(headers: Sequence[GgufHeader], source: Path | str) -> ModelFacts:

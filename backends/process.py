@@ -16,7 +16,7 @@ from backends.cancel import CancelToken
 from backends.events import Event, Failed, Finished, Listener, Result
 from backends.failure import Cancelled, Failure, HomespunError
 from backends.helpers import spawn
-from backends.requests import Cancel, Count, Generate, Request
+from backends.requests import Cancel, Count, Embed, Generate, Measure, Request
 
 CANCEL_GRACE_S = 10.0  # an engine that is silent this long after Stop is stuck, and is killed
 _LOG_LINES = 60
@@ -95,7 +95,7 @@ class EngineProcess:
                     self._outbox.put(wire.encode(request_id, event))
                     # Reading ahead finishes its chunk, which a slow computer takes its time over.
                     patience = None if request.reads_ahead else CANCEL_GRACE_S
-                case Cancel() if isinstance(request, Count):
+                case Cancel() if isinstance(request, Count | Measure | Embed):
                     raise Cancelled
                 case Cancel():
                     # A half-loaded model is worth nothing, and ending the process is instant.

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from backends.messages import Message, Tool
+from backends.messages import Message, PicturePart, TextPart, Tool
 from backends.sampling import Sampling
 
 EngineName = Literal["llama.cpp", "mlx", "dummy"]
@@ -109,6 +109,24 @@ class Count(msgspec.Struct, frozen=True, tag=True):
     request: Generate
 
 
+class Measure(msgspec.Struct, frozen=True, tag=True):
+    """Ends in how much of the context a text or a picture takes."""
+
+    part: TextPart | PicturePart
+
+
+class LoadEmbedder(msgspec.Struct, frozen=True, tag=True):
+    path: str
+    on_gpu: bool
+
+
+class Embed(msgspec.Struct, frozen=True, tag=True):
+    """Ends in `Vectors`."""
+
+    texts: list[str]
+    truncates: bool  # else a text that is too long is refused
+
+
 class SaveCaches(msgspec.Struct, frozen=True, tag=True):
     """Ends once every chat's cache is on disk."""
 
@@ -150,4 +168,16 @@ class Cancel(msgspec.Struct, frozen=True, tag=True):
     """Stop the request that was sent under the same id."""
 
 
-Request = Load | Generate | Count | SaveCaches | Convert | Probe | Calibrate | Cancel
+Request = (
+    Load
+    | Generate
+    | Count
+    | Measure
+    | LoadEmbedder
+    | Embed
+    | SaveCaches
+    | Convert
+    | Probe
+    | Calibrate
+    | Cancel
+)

@@ -32,7 +32,8 @@ class SamplerState:
         self.keeps_logits = False
         self.kept_logits: Logits | None = None  # the last draw's, before any penalty
         self.forbidden: NDArray[np.bool_] | None = None  # by a grammar, for the next draw
-        self._recent = deque(prompt[-REPETITION_WINDOW:], maxlen=REPETITION_WINDOW)
+        words = (token for token in prompt[-REPETITION_WINDOW:] if token >= 0)  # not pictures
+        self._recent = deque(words, maxlen=REPETITION_WINDOW)
         self._uses: Counter[int] = Counter()
 
     def accept(self, token: int) -> None:

@@ -138,3 +138,18 @@ def smollm_gguf(smollm, tmp_path_factory):
     yield converted
     for path in folder.iterdir():
         path.unlink()
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    return fetched(assets.EMBEDDER)
+
+
+@pytest.fixture(scope="session")
+def minilm_gguf(minilm, tmp_path_factory):
+    from backends.convert.writer import convert
+    from backends.requests import Convert
+
+    path = tmp_path_factory.mktemp("minilm") / "all-MiniLM-L6-v2-Q8_0.gguf"
+    convert(Convert(str(minilm), str(path), "Q8_0"), lambda _: None)
+    return path

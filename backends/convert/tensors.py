@@ -9,6 +9,7 @@ import numpy as np
 from gguf import GGMLQuantizationType, quant_shape_to_byte_shape, quantize
 from numpy.typing import NDArray
 
+from backends.convert import bert
 from backends.convert.hyperparameters import head_width
 from backends.convertible import unconvertible
 from backends.model_folder import ModelFolder, Tensor
@@ -66,18 +67,20 @@ class Conversion:
 
 
 def plan_tensors(folder: ModelFolder, architecture: str, matrix_format: str) -> list[Conversion]:
-    conversions = []
+    conversions, is_bert = [], architecture == "bert"
     for name, tensor in folder.tensors.items():
-        if name.endswith("rotary_emb.inv_freq"):
+        if name.endswith("rotary_emb.inv_freq") or (is_bert and bert.UNUSED.search(name)):
             continue
-        match = _NAME.fullmatch(name)
-        part = match and (_LAYER_NAMES if match["layer"] else _TOP_NAMES).get(match["part"])
+        match = (bert.NAME if is_bert else _NAME).fullmatch(name)
+        own_names = _LAYER_NAMES if match and match["layer"] else _TOP_NAMES
+        part = match and (bert.PARTS if is_bert else own_names).get(match["part"])
         if not match or not part or tensor.dtype not in _STORED_AS:
             reason = f"it has an unexpected tensor, {name} ({tensor.dtype})"
             raise unconvertible(str(folder.path), reason)
         if part == "output" and folder.config.get("tie_word_embeddings"):
             continue
-        number_format = matrix_format if len(tensor.shape) > 1 else "F32"
+        is_multiplied = len(tensor.shape) > 1 and part not in ("position_embd", "token_types")
+        number_format = matrix_format if is_multiplied else "F32"
         if number_format == "Q8_0" and tensor.shape[-1] % _Q8_GROUP:
             number_format = "F16"
         rotated = architecture == "llama" and part in ("attn_q", "attn_k")

@@ -1,5 +1,7 @@
 """A byte-level BPE tokenizer as GGUF keys, and the check that llama.cpp reads it the same way."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import llama_cpp
@@ -9,6 +11,7 @@ from backends.convertible import splitting_rule, unconvertible
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.llama_library import open_model
 from backends.engines.llama_vocabulary import LlamaVocabulary
+from backends.failure import HomespunError
 from backends.metadata import END_TOKENS_KEY
 from backends.model_folder import ModelFolder
 
@@ -54,15 +57,24 @@ def add_tokenizer(
 
 
 def check_tokenizer(file: Path, folder: ModelFolder, original: FolderVocabulary) -> None:
+    markers = " a".join(map(original.token_text, sorted(original.added_tokens)[:300]))
+    with vocabulary_in(file) as converted:
+        for text in (*_PROBES, markers):
+            if converted.encode(text) != original.encode(text):
+                raise tokenizes_differently(folder, text)
+
+
+@contextlib.contextmanager
+def vocabulary_in(file: Path) -> Iterator[LlamaVocabulary]:
     params = llama_cpp.llama_model_default_params()
     params.vocab_only = True
     model = open_model(file, params)
     try:
-        converted = LlamaVocabulary(model)
-        markers = " a".join(map(original.token_text, sorted(original.added_tokens)[:300]))
-        for text in (*_PROBES, markers):
-            if converted.encode(text) != original.encode(text):
-                reason = f"llama.cpp would tokenize {text[:40]!r} differently from the original"
-                raise unconvertible(str(folder.path), reason)
+        yield LlamaVocabulary(model)
     finally:
         llama_cpp.llama_model_free(model)
+
+
+def tokenizes_differently(folder: ModelFolder, text: str) -> HomespunError:
+    reason = f"llama.cpp would tokenize {text[:40]!r} differently from the original"
+    return unconvertible(str(folder.path), reason)

@@ -11,10 +11,16 @@ import numpy as np
 from gguf import GGML_QUANT_VERSION, GGUFWriter
 
 from backends import cores
+from backends.convert import bert
 from backends.convert.hyperparameters import add_hyperparameters, rope_divisors
 from backends.convert.tensors import Conversion, plan_tensors
 from backends.convert.tokenizer import add_tokenizer, check_tokenizer
-from backends.convertible import checked_quantisation, gguf_architecture, unconvertible
+from backends.convertible import (
+    checked_quantisation,
+    gguf_architecture,
+    is_embedding,
+    unconvertible,
+)
 from backends.engines import llama_library
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.events import Listener, Progress
@@ -39,7 +45,10 @@ def convert(request: Convert, emit: Listener) -> None:
         emit(Progress("convert", note=f"quantising to {quantisation}"))
         _quantise(unquantised, target, quantisation)
         unquantised.unlink()
-    check_tokenizer(target, folder, vocabulary)
+    if is_embedding(folder.config):
+        bert.check_tokenizer(target, folder)
+    else:
+        check_tokenizer(target, folder, vocabulary)
     with target.open("rb+") as file:
         os.fsync(file.fileno())
 
@@ -77,9 +86,12 @@ def _describe(
     writer: GGUFWriter, folder: ModelFolder, vocabulary: FolderVocabulary, tensors: list[Conversion]
 ) -> None:
     try:
-        add_hyperparameters(writer, folder)
-        shapes = {tensor.name: tensor.source.shape for tensor in tensors}
-        add_tokenizer(writer, folder, vocabulary, rows=shapes["token_embd.weight"][0])
+        rows = {tensor.name: tensor.source.shape for tensor in tensors}["token_embd.weight"][0]
+        if is_embedding(folder.config):
+            bert.describe(writer, folder, rows)
+        else:
+            add_hyperparameters(writer, folder)
+            add_tokenizer(writer, folder, vocabulary, rows)
     except KeyError as missing:
         raise unconvertible(str(folder.path), f"it has no {missing}") from None
     for tensor in tensors:

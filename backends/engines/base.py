@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from backends.engines.positions import Positions
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.fit import Plan
@@ -61,6 +62,16 @@ class Checkpoint:
     state: Any
 
 
+@dataclass(eq=False)
+class Patch:
+    """A picture, or a tile of one. It is read whole, and may take fewer positions than cells."""
+
+    cells: int
+    positions: int
+    source: Any
+    encoded: Any = None  # kept once it has been worked out
+
+
 @dataclass(frozen=True)
 class Placement:
     device: str = "cpu"
@@ -79,12 +90,21 @@ class Engine(ABC):
     trims_drafts: bool  # else a wrong guess is taken back through a checkpoint
     interruptible = False  # whether `read` heeds `stopped` in the middle of a pass
     state_format: str  # saved state suits only an engine with the same
+    sees = False
     unplanned_bytes: int | None = None
+    positions: Positions
     chunk_range: tuple[int, int]  # the fewest and the most prompt tokens worth one `read`
 
     @abstractmethod
     def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         """Append tokens to a slot. False if `stopped` broke it off; the caller then rewinds."""
+
+    def look(self, picture: bytes) -> Sequence[int | Patch]:
+        """The tokens and patches that stand for a picture. The costly work is left for later."""
+        raise NotImplementedError
+
+    def read_patch(self, slot: int, patch: Patch) -> None:
+        raise NotImplementedError
 
     @abstractmethod
     def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from backends.engines.base import Buffer, Checkpoint, Engine, Feed, Placement, Vocabulary
 from backends.engines.placement import load_with_fallback
+from backends.engines.positions import Positions
 from backends.events import Device, EngineReport, Listener, TryingGpu
 from backends.facts import Layer, ModelFacts
 from backends.failure import HomespunError
@@ -104,7 +105,7 @@ class DummyEngine(Engine):
         self.vocabulary = ByteVocabulary(behaviour.wants_bos)
         self.needs_checkpoints = not behaviour.trims
         self.trims_drafts = behaviour.trims
-        self._behaviour = behaviour
+        self._behaviour, self.positions = behaviour, Positions()
         self._slots: list[list[int]] = [[] for _ in range(plan.slots)]
 
     def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:

@@ -4,26 +4,38 @@ import ctypes
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llama_cpp
 import numpy as np
 
 from backends import cores, hardware
 from backends.engines import llama_backends, llama_library
-from backends.engines.base import Buffer, Checkpoint, Engine, Feed, Placement, unusable_adapter
+from backends.engines.base import (
+    Buffer,
+    Checkpoint,
+    Engine,
+    Feed,
+    Patch,
+    Placement,
+    unusable_adapter,
+)
 from backends.engines.llama_vocabulary import LlamaVocabulary
 from backends.engines.placement import load_with_fallback
+from backends.engines.positions import Positions
 from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.fit import LONGEST_DRAFT, Plan
 from backends.gguf_header import shard_names
 from backends.metadata import EXPERT_TENSORS, read_facts
+from backends.projectors import projector_for
 from backends.requests import Load, Probe
 from backends.sampler import Logits, SamplerState, sample
 
-_ABORTED = 2
+if TYPE_CHECKING:
+    from backends.engines.llama_eyes import LlamaEyes
+
 _WHOLE = 0
 _UNTRIMMABLE_PART = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 _logits_address = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)(
@@ -98,7 +110,10 @@ class LlamaEngine(Engine):
         self._memory = llama_cpp.llama_get_memory(self._context)
         self._batch = llama_cpp.llama_batch_ext_init(self._context)
         self._position = (llama_cpp.llama_pos * 4)()
-        self._lengths = [0] * plan.slots
+        self._lengths, self.positions = [0] * plan.slots, Positions()
+        self._projector = projector_for(path, facts.width)
+        self._eyes: LlamaEyes | None = None
+        self.sees = self._projector is not None
         self.vocabulary = LlamaVocabulary(self._model, facts.end_tokens)
         self._row_type: Any = ctypes.c_float * self.vocabulary.size
         self._views: dict[int, Logits] = {}
@@ -196,6 +211,21 @@ class LlamaEngine(Engine):
             self._use_threads(self.placement.threads)
         return completed
 
+    def look(self, picture: bytes) -> Sequence[int | Patch]:
+        from backends.engines.llama_eyes import LlamaEyes
+
+        assert self._projector
+        if not self._eyes:  # only now, since most chats have no picture
+            threads, on_gpu = self.placement.prompt_threads, self.placement.device != "cpu"
+            self._eyes = LlamaEyes(self._projector, self._model, threads, on_gpu)
+        return list(self._eyes.look(picture))
+
+    def read_patch(self, slot: int, patch: Patch) -> None:
+        assert self._eyes
+        position = self.positions.at(slot, self._lengths[slot])
+        self._lengths[slot] += patch.cells
+        self._eyes.read(self._context, slot, position, patch, self.plan.batch)
+
     def _use_threads(self, count: int) -> None:
         llama_cpp.llama_set_n_threads(self._context, count, count)
 
@@ -228,7 +258,7 @@ class LlamaEngine(Engine):
         if row < 0:
             llama_cpp.llama_batch_ext_clear(self._batch)
             raise ValueError(f"llama.cpp refused token {token} with code {row}")
-        self._position[0] = self._lengths[slot]
+        self._position[0] = self.positions.at(slot, self._lengths[slot])
         self._lengths[slot] += 1
         llama_cpp.llama_batch_ext_set_pos(self._batch, row, self._position)
         if wants_logits:
@@ -236,18 +266,7 @@ class LlamaEngine(Engine):
         return int(row)
 
     def _process(self) -> bool:
-        status = llama_cpp.llama_process(
-            self._context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, self._batch
-        )
-        llama_cpp.llama_batch_ext_clear(self._batch)
-        if status not in (0, _ABORTED):
-            raise HomespunError(
-                "engine",
-                f"llama.cpp could not run the model (code {status}).",
-                "Try again with a smaller context, or on the CPU.",
-                "\n".join(llama_library.errors),
-            )
-        return bool(status == 0)
+        return llama_library.process(self._context, self._batch)
 
     def checkpoint(self, slot: int) -> Checkpoint:
         state = self._state(slot, _UNTRIMMABLE_PART)
@@ -295,9 +314,12 @@ class LlamaEngine(Engine):
 
     def _trim(self, slot: int, length: int) -> bool:
         self._lengths[slot] = length
-        return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, length or -1, -1))
+        first = self.positions.at(slot, length) or -1
+        return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, first, -1))
 
     def close(self) -> None:
+        if self._eyes:
+            self._eyes.close()
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._context)
         llama_cpp.llama_model_free(self._model)

@@ -14,6 +14,7 @@ from backends.failure import HomespunError
 from backends.gguf_header import FETCH_AGAIN, cut_short
 
 _ERROR_LEVEL = 4
+_ABORTED = 2
 
 # A failed call returns None or a code; the reason is only ever logged.
 log: deque[str] = deque(maxlen=400)
@@ -28,8 +29,8 @@ def _record(level: int, text: bytes, _: object) -> None:
         print(line, end="", file=sys.stderr)  # the app shows this if the process then dies
 
 
-_log_callback = llama_cpp.llama_log_callback(_record)
-llama_cpp.llama_log_set(_log_callback, None)
+log_callback = llama_cpp.llama_log_callback(_record)
+llama_cpp.llama_log_set(log_callback, None)
 llama_backends.start_cpu()
 
 
@@ -39,6 +40,24 @@ def open_model(path: Path, params: Any) -> Any:
     if not model:
         raise load_error(path)
     return model
+
+
+def process(context: Any, batch: Any) -> bool:
+    """Run a batch, and empty it. False if it was broken off."""
+    status = llama_cpp.llama_process(context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, batch)
+    llama_cpp.llama_batch_ext_clear(batch)
+    if status not in (0, _ABORTED):
+        raise run_error(status)
+    return bool(status == 0)
+
+
+def run_error(status: int) -> HomespunError:
+    return HomespunError(
+        "engine",
+        f"llama.cpp could not run the model (code {status}).",
+        "Try again with a smaller context, or on the CPU.",
+        "\n".join(errors),
+    )
 
 
 def load_error(path: Path) -> HomespunError:

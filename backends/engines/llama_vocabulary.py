@@ -38,12 +38,15 @@ class LlamaVocabulary(Vocabulary):
         self.suppressed: list[int] = suppressed[: count.value] if count.value else []
 
     def encode(self, text: str) -> list[int]:
+        return self.tokenize(text, adds_ends=False, reads_markers=True)
+
+    def tokenize(self, text: str, adds_ends: bool, reads_markers: bool) -> list[int]:
         data = text.encode()
         room = len(data) + 8
         while True:
             tokens = (llama_cpp.llama_token * room)()
             count = llama_cpp.llama_tokenize(
-                self._vocab, data, len(data), tokens, room, False, True
+                self._vocab, data, len(data), tokens, room, adds_ends, reads_markers
             )
             if count >= 0:
                 return list(tokens[:count])

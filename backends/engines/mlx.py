@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mlx.core as mx
 import mlx_lm
@@ -14,10 +14,20 @@ from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
 from mlx_lm.utils import _get_classes, load_adapters, load_model
 
 from backends import hardware
-from backends.engines import mlx_caches, mlx_sampler
-from backends.engines.base import Buffer, Checkpoint, Engine, Feed, Placement, unusable_adapter
+from backends.convertible import rope_settings
+from backends.engines import mlx_caches, mlx_rope, mlx_sampler
+from backends.engines.base import (
+    Buffer,
+    Checkpoint,
+    Engine,
+    Feed,
+    Patch,
+    Placement,
+    unusable_adapter,
+)
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.placement import load_with_fallback
+from backends.engines.positions import Positions
 from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
@@ -27,7 +37,12 @@ from backends.model_folder import ModelFolder
 from backends.requests import Load, Probe
 from backends.sampler import SamplerState
 
+if TYPE_CHECKING:
+    from backends.engines.mlx_eyes import MlxEyes
+
 _LOAD_STEPS = 25
+# Families whose pictures are only embeddings and positions to the language model.
+_SEEING = ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_unified")
 _CACHE_BITS = {"q8_0": 8, "q4_0": 4}
 _FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
 
@@ -77,6 +92,7 @@ def load(request: Load, emit: Listener) -> Engine:
 
 @dataclass
 class _Slot:
+    index: int
     cache: list[Any]
     length: int = 0
     logits_ahead: Any = None  # for the token last drawn, which is in the cache already
@@ -114,12 +130,19 @@ class MlxEngine(Engine):
         on_cpu = placement.device == "cpu"
         self.chunk_range = (1 if on_cpu else 32, options.batch or BATCH)
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
-        self.vocabulary = FolderVocabulary(ModelFolder(path))
+        self._folder = ModelFolder(path)
+        self.vocabulary = FolderVocabulary(self._folder)
+        self.sees = facts.sees_images and facts.architecture in _SEEING
+        self.positions, self._whereabouts = Positions(), mlx_rope.Whereabouts()
+        self._eyes: MlxEyes | None = None
         with _explained(path):
             self._model = _load_weights(path, widen_to_float32, emit)
             if options.adapter:
                 self._attach_adapter(Path(options.adapter))
-            self._slots = [_Slot(self._new_cache()) for _ in range(plan.slots)]
+            if self.sees:
+                rope = rope_settings(self._folder.text_config)
+                mlx_rope.install(self._model, rope, self._whereabouts)
+            self._slots = [_Slot(index, self._new_cache()) for index in range(plan.slots)]
             # Build the kernels now, while a failure can still fall back.
             mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
         self.needs_checkpoints = not all(map(mlx_caches.always_trims, self._slots[0].cache))
@@ -147,6 +170,20 @@ class MlxEngine(Engine):
         mx.eval([layer.state for layer in held.cache])  # the logits are never computed
         mx.clear_cache()
         return True
+
+    def look(self, picture: bytes) -> Sequence[int | Patch]:
+        from backends.engines.mlx_eyes import MlxEyes  # takes seconds, so only for a picture
+
+        with _explained(self._folder.path):
+            self._eyes = self._eyes or MlxEyes(self._folder.path, self._model, self.vocabulary)
+            return self._eyes.look(picture)
+
+    def read_patch(self, slot: int, patch: Patch) -> None:
+        held = self._slots[slot]
+        blank = mx.zeros(patch.cells, mx.int32)
+        self._forward(held, blank, patch.source, input_embeddings=patch.encoded[None])
+        mx.eval(patch.encoded, [layer.state for layer in held.cache])
+        mx.clear_cache()
 
     def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
         return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
@@ -178,9 +215,11 @@ class MlxEngine(Engine):
             raise ValueError("a token is not in the vocabulary")
         return mx.array(list(tokens))
 
-    def _forward(self, held: _Slot, tokens: Any) -> Any:
+    def _forward(self, held: _Slot, tokens: Any, grid: Any = None, **inputs: Any) -> Any:
+        self._whereabouts.behind = held.length - self.positions.at(held.index, held.length)
+        self._whereabouts.grid = grid
         held.length += tokens.size
-        return self._model(tokens[None], cache=held.cache)[0]
+        return self._model(tokens[None], cache=held.cache, **inputs)[0]
 
     def checkpoint(self, slot: int) -> Checkpoint:
         held = self._slots[slot]
@@ -200,7 +239,7 @@ class MlxEngine(Engine):
         elif checkpoint:
             length, saved = checkpoint.length, checkpoint.state
         else:
-            self._slots[slot] = _Slot(self._new_cache())
+            self._slots[slot] = _Slot(slot, self._new_cache())
             return 0
         for index, layer in enumerate(saved):
             if layer is None:
@@ -219,7 +258,7 @@ class MlxEngine(Engine):
             cache, *others = [mlx_caches.unpacked(data) for _, data in parts]
         except (ValueError, RuntimeError, LookupError):
             return None
-        self._slots[slot] = _Slot(cache, parts[0][0])
+        self._slots[slot] = _Slot(slot, cache, parts[0][0])
         checkpoints = []
         for (length, data), layers in zip(parts[1:], map(iter, others), strict=True):
             saved = [None if mlx_caches.always_trims(layer) else next(layers) for layer in cache]

@@ -65,6 +65,7 @@ class Keeper:
             self._snapshots.remove(slot.cache)
             return
         slot.tokens, slot.checkpoints, slot.saved = header.tokens, checkpoints, len(header.tokens)
+        self._engine.positions.add(slot.index, 0, header.tokens)
         slot.landmarks = tuple(each.length for each in checkpoints)
         self._slots.rewind(slot, shared)
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-import msgspec
-
 from backends.engines.base import Vocabulary
 from backends.failure import HomespunError
-from backends.messages import Message
+from backends.messages import Message, PicturePart, TextPart
 from backends.requests import Generate, RawPrompt, TemplateName
 from backends.runtime.call_syntaxes import CallSyntax
+from backends.runtime.chat_text import ChatText, blind
 from backends.runtime.dialects import UNMARKED, Dialect
-from backends.runtime.plain_text import PlainText, unused_seam
+from backends.runtime.pictures import Pictures
+from backends.runtime.plain_text import PlainText
 from backends.runtime.slots import shared_length
 from backends.runtime.stand_in_templates import likeliest_name, stand_in
 from backends.runtime.template import ChatTemplate
@@ -45,32 +45,18 @@ class Prompt:
     call_syntax: CallSyntax | None = None
     stops: tuple[str, ...] = ()
     drops_leading_space: bool = False
-
-
-class _Chat:
-    """One request's messages, guarded, and their template."""
-
-    def __init__(self, request: Generate, template: ChatTemplate, plain_text: PlainText) -> None:
-        self.template, self._request, self._plain_text = template, request, plain_text
-        given = (request.messages, request.tools, request.start)
-        self.seam = unused_seam([msgspec.json.encode(given).decode()])
-        self._tools = plain_text.guard_all(request.tools, self.seam)
-
-    def adapted(self, messages: Sequence[Message]) -> list[Message]:
-        return self.template.adapt(self._plain_text.guard_all(messages, self.seam), self._tools)
-
-    def render(self, messages: Sequence[Message], reply_header: bool = True) -> str:
-        request, dialect = self._request, self.template.dialect
-        text = self.template.render(messages, request.think, reply_header, self._tools)
-        # A grammar must know whether reasoning comes first, so the model is not left to open it.
-        is_bound = request.schema or request.must_call
-        if is_bound and request.think and reply_header and not dialect.is_open(text):
-            return text + dialect.opens[0]
-        return text
+    pictures: Sequence[bytes] = ()
 
 
 class PromptBuilder:
-    def __init__(self, vocabulary: Vocabulary, template_source: str | None, context: int) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        template_source: str | None,
+        context: int,
+        pictures: Pictures | None = None,
+    ) -> None:
+        self._pictures = pictures if pictures and pictures.sees else None
         self._vocabulary = vocabulary
         self._context = context
         self.plain_text = PlainText(vocabulary)
@@ -89,34 +75,51 @@ class PromptBuilder:
 
     def count(self, request: Generate) -> int:
         chat = self._chat(request)
-        return self._encode(chat.render(chat.adapted(request.messages)), chat.seam)[1]
+        return self._encode(chat, chat.render(chat.adapted(chat.messages)))[1]
 
-    def _chat(self, request: Generate) -> _Chat:
+    def measure(self, part: TextPart | PicturePart) -> int:
+        if isinstance(part, TextPart):
+            return len(self._vocabulary.encode(part.text))
+        if not self._pictures:
+            raise blind()
+        return len(self._pictures.tokens(part.data))
+
+    def _chat(self, request: Generate) -> ChatText:
         template = stand_in(request.template, self._eos) if request.template else self.template
-        return _Chat(request, template, self.plain_text)
+        return ChatText(request, template, self.plain_text, self._pictures is not None)
 
-    def _encode(self, text: str, seam: str) -> tuple[list[int], int]:
-        """Its tokens and how many they are. Only an estimate, if they are far too many."""
+    def _encode(self, chat: ChatText, text: str) -> tuple[list[int], int]:
+        """Its tokens, and how many they are with pictures unfolded. Far too many are estimated."""
         if len(text) > self._context * _CHARACTERS_PER_TOKEN_AT_MOST:
             return [], self._estimate(text)
-        tokens = self._with_bos(self.plain_text.encode(text, seam))
-        return tokens, len(tokens)
+        tokens = self._with_bos(chat.encode(text))
+        return tokens, len(self._unfolded(chat, tokens))
+
+    def _unfolded(self, chat: ChatText, tokens: list[int]) -> list[int]:
+        if not (self._pictures and chat.pictures):
+            return tokens
+        cells_of = self._pictures.tokens
+        return [
+            cell
+            for token in tokens
+            for cell in (cells_of(chat.pictures[-1 - token]) if token < 0 else (token,))
+        ]
 
     def build(self, request: Generate) -> Prompt:
+        chat = self._chat(request)
         if request.raw:
-            return self._build_raw(request.raw)
-        chat, messages = self._chat(request), request.messages
-        dialect, seam = chat.template.dialect, chat.seam
+            return self._build_raw(chat, request.raw)
+        messages, dialect, seam = chat.messages, chat.template.dialect, chat.seam
         first = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
         system, history = messages[:first], messages[first:]
         reply_room = min(
             request.max_tokens or self._context, self._context // 4, _LARGEST_REPLY_ROOM
         )
 
-        for dropped in self._cuts(history) if request.drops_messages else [0]:
+        for dropped in self._cuts(chat, history) if request.drops_messages else [0]:
             kept = chat.adapted([*system, *history[dropped:]])
             text = chat.render(kept)
-            tokens, length = self._encode(text, seam)
+            tokens, length = self._encode(chat, text)
             is_open = dialect.is_open(text)
             start = self._start_tokens(request.start, dialect, is_open, seam)
             if tokens and length + len(start) + reply_room <= self._context:
@@ -129,21 +132,21 @@ class PromptBuilder:
                 raise HomespunError("too_long", message, "Use a larger context to go on with it.")
 
         shared = self._shared_prefixes(chat, kept, text)
-        checkpoints = self._token_offsets(tokens, [text[n:].replace(seam, "") for n in shared])
+        checkpoints = self._token_offsets(chat, tokens, [text[n:] for n in shared])
         landmarks = checkpoints
         if request.reads_ahead:
             settled = self._settled_length(chat, kept, text)
-            (end,) = self._token_offsets(tokens, [text[settled:].replace(seam, "")]) or (0,)
+            (end,) = self._token_offsets(chat, tokens, [text[settled:]]) or (0,)
             # What ends like a sentence is likely to be sent as it is, so that is read to the end.
             if not messages[-1].text.rstrip().endswith(_SENTENCE_ENDS):
                 tokens = tokens[: end + 1]
             landmarks = tuple(at for at in checkpoints if at <= end)
             checkpoints = tuple(sorted({at for at in (*checkpoints, end) if 0 < at < len(tokens)}))
         return Prompt(
-            tokens,
+            self._unfolded(chat, tokens),
             dropped,
-            checkpoints,
-            landmarks,
+            tuple(len(self._unfolded(chat, tokens[:at])) for at in checkpoints),
+            tuple(len(self._unfolded(chat, tokens[:at])) for at in landmarks),
             start,
             dialect,
             is_open,
@@ -151,14 +154,15 @@ class PromptBuilder:
             call_syntax=chat.template.call_syntax if request.tools else None,
             stops=chat.template.stops,
             drops_leading_space=self.plain_text.adds_space,
+            pictures=chat.pictures,
         )
 
-    def _build_raw(self, raw: RawPrompt) -> Prompt:
+    def _build_raw(self, chat: ChatText, raw: RawPrompt) -> Prompt:
         if isinstance(raw.start, list):
             tokens, length = raw.start, len(raw.start)
         else:
             text = self._around_gap(raw.start, raw.suffix) if raw.suffix else raw.start
-            tokens, length = self._encode(text, unused_seam([text]))
+            tokens, length = self._encode(chat, text)
         if not length or not all(0 <= token < self._vocabulary.size for token in tokens):
             remedy = f"Give some text, or token ids from 0 to {self._vocabulary.size - 1}."
             raise HomespunError("usage", "The prompt is empty, or has an unknown token.", remedy)
@@ -173,10 +177,10 @@ class PromptBuilder:
         remedy = "Leave the suffix out, or use a model that was made for code."
         raise HomespunError("usage", "This model cannot fill in the middle of a text.", remedy)
 
-    def _settled_length(self, chat: _Chat, messages: list[Message], text: str) -> int:
+    def _settled_length(self, chat: ChatText, messages: list[Message], text: str) -> int:
         """How much of `text` more typing will not change: all before the draft's last word."""
         draft = messages[-1].text.rstrip()
-        last_word = re.split(r"\s", draft[-_LONGEST_WORD:])[-1]
+        last_word = re.split(rf"[\s{chat.mark}]", draft[-_LONGEST_WORD:])[-1]
         settled = Message.of("user", draft.removesuffix(last_word).rstrip() + "\x7f")
         return shared_length(text, chat.render([*messages[:-1], settled]))
 
@@ -188,7 +192,7 @@ class PromptBuilder:
         begun = self.plain_text.guard_all(start, seam)
         return self.plain_text.encode(dialect.written(begun.reasoning, begun.text, is_open), seam)
 
-    def _cuts(self, history: Sequence[Message]) -> Iterator[int]:
+    def _cuts(self, chat: ChatText, history: Sequence[Message]) -> Iterator[int]:
         """How many old messages to leave out, fewest first.
 
         Cuts fall on whole turns, a third of the context apart, and depend only on the messages
@@ -196,7 +200,7 @@ class PromptBuilder:
         """
         yield 0
         turns = [i for i, message in enumerate(history) if i and message.role == "user"]
-        sizes = [0, *accumulate(self._estimate(_words_in(message)) + 4 for message in history)]
+        sizes = [0, *accumulate(self._size(chat, message) for message in history)]
         last_cut = 0
         for start in turns:
             if start == turns[-1] or sizes[start] - sizes[last_cut] >= self._context // 3:
@@ -204,6 +208,11 @@ class PromptBuilder:
                 # Skip cuts that plainly leave too much, or a long chat is rendered once for each.
                 if start == turns[-1] or sizes[-1] - sizes[start] < 1.5 * self._context:
                     yield start
+
+    def _size(self, chat: ChatText, message: Message) -> int:
+        numbers = message.text.split(chat.mark)[1::2]
+        cells = self._unfolded(chat, [-1 - int(number) for number in numbers])
+        return self._estimate(_words_in(message)) + len(cells) + 4
 
     def _estimate(self, text: str) -> int:
         sample = text[:_SAMPLE_LENGTH]
@@ -215,7 +224,7 @@ class PromptBuilder:
             return [bos, *tokens]
         return tokens
 
-    def _shared_prefixes(self, chat: _Chat, messages: list[Message], text: str) -> Iterator[int]:
+    def _shared_prefixes(self, chat: ChatText, messages: list[Message], text: str) -> Iterator[int]:
         """How much of `text` survives a new chat, an edit of the last message, and a next turn."""
         other = Message.of("user", "\x7f")
         system = messages[:1] if messages and messages[0].role == "system" else []
@@ -226,9 +235,16 @@ class PromptBuilder:
             except HomespunError:
                 continue
 
-    def _token_offsets(self, tokens: list[int], tails: list[str]) -> tuple[int, ...]:
+    def _token_offsets(
+        self, chat: ChatText, tokens: list[int], tails: list[str]
+    ) -> tuple[int, ...]:
         """Where each tail of the prompt starts. Near enough will do for a checkpoint."""
-        lengths = (len(self._vocabulary.token_bytes(token)) for token in reversed(tokens))
+        spelt = self._vocabulary.token_bytes
+        lengths = (
+            len(spelt(token) if token >= 0 else chat.mark_of(-1 - token).encode())
+            for token in reversed(tokens)
+        )
+        tails = [tail.replace(chat.seam, "") for tail in tails]
         from_end = [0, *accumulate(lengths)]
         offsets = {len(tokens) - bisect_left(from_end, len(tail.encode())) for tail in tails}
         return tuple(sorted({min(offset, len(tokens) - 1) for offset in offsets if offset > 0}))

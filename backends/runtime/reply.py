@@ -135,7 +135,7 @@ class Reply:
         named = self.tokens if self.request.with_pieces else []
         completion = Completion(
             finish_reason=reason,
-            prompt_tokens=self.prompt.tokens,
+            prompt_tokens=[max(token, -1) for token in self.prompt.tokens],
             tokens=[token for token in drawn if token not in self._vocabulary.end_tokens],
             cached_tokens=self.cached_tokens or 0,
             dropped_messages=self.prompt.dropped_messages,
@@ -143,7 +143,7 @@ class Reply:
             first_token_s=max(0.0, self._first_at - self._asked_at),
             reasoning_s=max(0.0, self._reasoned_until - self._first_at),
             tokens_per_s=(self.drawn - 1) / decoding_s if decoding_s else 0.0,
-            pieces={token: self._vocabulary.token_text(token) for token in named},
+            pieces={token: self._vocabulary.token_text(token) for token in named if token >= 0},
             trace=self._tracer.trace if self._tracer else None,
             closest_call=self._tracer.closest_call() if self._tracer else None,
             drafted_tokens=self.drafted,

@@ -9,9 +9,11 @@ from backends import cores, engines
 from backends.events import Finished, Listener, ModelInfo, Notice, Started
 from backends.failure import Failure, HomespunError, failure_from
 from backends.fit import LONGEST_DRAFT
+from backends.messages import PicturePart, TextPart
 from backends.requests import Generate, Load, Priority
 from backends.runtime.drafts import load_draft_model
 from backends.runtime.keeper import Keeper
+from backends.runtime.pictures import Pictures
 from backends.runtime.prompt import PromptBuilder
 from backends.runtime.reply import Outcome, Reply
 from backends.runtime.slots import Slot, Slots
@@ -34,12 +36,15 @@ class Scheduler:
     def __init__(self, request: Load, emit: Listener) -> None:
         self.engine = engine = engines.load(request, emit)
         self._context = engine.plan.context
-        self._prompts = PromptBuilder(engine.vocabulary, engine.facts.template, self._context)
+        pictures = Pictures(engine)
+        self._prompts = PromptBuilder(
+            engine.vocabulary, engine.facts.template, self._context, pictures
+        )
         self._slots = Slots(engine)
         self._waiting: list[Reply] = []
         self._running: dict[Reply, Slot] = {}
         self.draft_model = load_draft_model(request, engine, emit)
-        self._reader = Reader(engine, self._slots)
+        self._reader = Reader(engine, self._slots, pictures)
         self._drawer = Drawer(engine, self._slots, self.draft_model)
         self._keeper = Keeper(engine, self._slots, Snapshots(request, engine.state_format))
         self._owed_s, self._steps = 0.0, 0
@@ -73,6 +78,7 @@ class Scheduler:
             prompt_threads=engine.placement.prompt_threads,
             batch=engine.chunk_range[1],
             end_tokens=sorted(engine.vocabulary.end_tokens),
+            sees=engine.sees,
         )
 
     @cached_property
@@ -80,6 +86,9 @@ class Scheduler:
         from backends.runtime.grammar import Grammars
 
         return Grammars(self.engine.vocabulary, self._prompts.plain_text)
+
+    def measure(self, part: TextPart | PicturePart) -> int:
+        return self._prompts.measure(part)
 
     def count(self, request: Generate) -> int:
         return self._prompts.count(request)
@@ -219,7 +228,9 @@ class Scheduler:
             # arithmetic as the cold one before it, and a seed repeats. Later, the tokens before
             # a wrong guess may have to be fed again, and go with the next.
             unread = len(reply.tokens) - len(slot.tokens)
-            if unread > (LONGEST_DRAFT + 1 if reply.drawn else 1):
+            if unread > (LONGEST_DRAFT + 1 if reply.drawn else 1) or (
+                unread > 1 and min(reply.tokens[-unread:]) < 0
+            ):
                 if reading is None and _priority(reply) == most_urgent:
                     reading = reply
             elif _priority(reply) == most_urgent or (

@@ -92,6 +92,7 @@ class Slots:
             newest = usable[-1] if usable else None
         kept = self._engine.rewind(slot.index, length, newest)
         del slot.tokens[kept:]
+        self._engine.positions.trim(slot.index, kept)
         slot.saved = min(slot.saved, kept)
         slot.checkpoints = [saved for saved in usable if saved.length <= kept]
 

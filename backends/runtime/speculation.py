@@ -93,9 +93,12 @@ class Speculator:
         # A draft's cost is known only beside that of a plain step.
         most = min(room, LONGEST_DRAFT) if reply.request.repeatable or costs.plain_s else 0
         tokens, chances = self._repeats.guess(most)
+        del chances[
+            next((n for n, each in enumerate(tokens) if each < 0), len(tokens)) :
+        ]  # a picture
         length, speed = best_length(chances, costs, 0, self._undoes)
         self._came_from_model = False
-        if model := self._model:
+        if (model := self._model) and not reply.prompt.pictures:
             making = model.token_s / costs.plain_s if costs.plain_s else 0
             making = making or model.share_of_weights
             count, its_speed = best_length(

@@ -4,9 +4,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from backends.engines.base import Engine, Feed
+from backends.engines.positions import starts_patch
 from backends.events import Progress
 from backends.failure import Failure
 from backends.runtime.drafts import DraftModel
+from backends.runtime.pictures import Pictures
 from backends.runtime.reply import Outcome, Reply
 from backends.runtime.slots import Slot, Slots
 from backends.runtime.speculation import Speculator
@@ -23,17 +25,25 @@ _NOT_A_NUMBER = Failure(
 
 
 class Reader:
-    def __init__(self, engine: Engine, slots: Slots) -> None:
-        self._engine, self._slots = engine, slots
+    def __init__(self, engine: Engine, slots: Slots, pictures: Pictures) -> None:
+        self._engine, self._slots, self._pictures = engine, slots, pictures
         self._brief = engine.chunk_range[0]  # as many tokens as take `_CHUNK_S`
 
     def read_chunk(self, reply: Reply, slot: Slot, has_company: bool) -> None:
         start, last, ahead = len(slot.tokens), len(reply.tokens) - 1, reply.request.reads_ahead
+        if starts_patch(reply.tokens[start]):
+            reply.emit(Progress("read", start, last, note="looking at a picture"))
+            cells = self._pictures.read(
+                slot.index, start, reply.tokens[start], reply.prompt.pictures
+            )
+            slot.tokens += reply.tokens[start : start + cells]
+            return
         stops = []
         if self._engine.needs_checkpoints:
             regular = start - start % _CHECKPOINT_EVERY + _CHECKPOINT_EVERY
             stops = [at for at in (*reply.prompt.checkpoints, regular) if at > start]
         end = min(start + self._chunk(ahead, has_company), last, *stops)
+        end = next((at for at in range(start, end) if reply.tokens[at] < 0), end)
 
         began = time.perf_counter()
         # Each key that is typed ends a reading ahead, and its chunk is still wanted.

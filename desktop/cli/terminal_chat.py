@@ -126,7 +126,9 @@ class TerminalChat:
             tell("The reply was cut off, so its JSON is not whole. `--max-len` allows more.")
         if self._display.show_tokens:
             for name, tokens in (("Prompt", done.prompt_tokens), ("Reply", done.tokens)):
-                listed = " ".join(f"{token}:{done.pieces[token]!r}" for token in tokens)
+                listed = " ".join(
+                    f"{token}:{done.pieces.get(token, 'picture')!r}" for token in tokens
+                )
                 tell(f"{name}, {count_text(len(tokens), 'token')}: {listed}")
         if self._display.as_json:
             print_json(_result(loaded, request, writer, done))

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from backends.cancel import CancelToken
-from backends.convertible import gguf_architecture, splitting_rule
+from backends.convertible import gguf_architecture, is_embedding, splitting_rule
 from backends.events import Listener, Progress
 from backends.model_folder import ModelFolder
 from backends.process import EngineProcess
@@ -64,7 +64,12 @@ def convert_into(
     finally:
         _remove_leftovers(unfinished)
     size = target.stat().st_size
-    return library.add(folder, msgspec.structs.replace(model, path=str(target), size=size))
+    return library.add(
+        folder,
+        msgspec.structs.replace(
+            model, path=str(target), size=size, embeds=is_embedding(original.config)
+        ),
+    )
 
 
 def _remove_leftovers(unfinished: Path) -> None:

@@ -32,6 +32,7 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True):
     converted_from: str | None = None  # the repository, or a fingerprint of the local folder
     source: str = OURS  # whose folder it lies in
     problem: str | None = None  # why it will not load, if a glance shows that
+    embeds: bool = False  # and so cannot chat
 
     @property
     def choice(self) -> ModelChoice:

@@ -11,6 +11,7 @@ from backends import hardware
 from backends.cancel import CancelToken
 from backends.events import EngineReport, Listener, Notice
 from backends.failure import Cancelled, HomespunError
+from backends.metadata import EMBEDDING
 from backends.process import EngineProcess
 from backends.requests import EngineName, Probe
 from backends.units import size_text
@@ -53,6 +54,8 @@ def _check(listing: hub.Listing, variant: Variant, listener: Listener, cancel: C
     except HomespunError as error:
         if error.failure.kind == "network":
             return  # the transfer itself waits out a poor connection
+        if EMBEDDING in error.failure.message:
+            return
         raise
     with EngineProcess() as process:
         report = cast(

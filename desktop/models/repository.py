@@ -6,16 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from backends.cancel import CancelToken
 from backends.convertible import (
     DEFAULT_QUANTISATION,
+    POOLING_FILE,
     checked_quantisation,
     gguf_architecture,
     splitting_rule,
 )
 from backends.events import Listener, Notice, Progress
 from backends.failure import HomespunError
-from backends.metadata import read_facts
+from backends.metadata import embeds, read_facts
 from backends.model_folder import ModelFolder
 from desktop.models import conversion, hf_cache, other_apps, scan, variants
 from desktop.models.checksum import is_intact
@@ -79,7 +82,7 @@ class RepositoryInstaller:
         """With `any_quantisation`, one that has been withdrawn gives way to the nearest."""
         installed = [
             model
-            for model in self._shelf.models()
+            for model in (*self._shelf.models(), *self._shelf.embedders())
             if (model.repository or "").casefold() == self._repository.casefold()
             if model.source != other_apps.HF_CACHE
             and not model.problem  # the cache is checked first
@@ -185,12 +188,14 @@ class RepositoryInstaller:
             (folder / MANIFEST).unlink(missing_ok=True)
             if choice.convert_to:
                 return self._download_and_convert(listing, choice, folder)
+            files = choice.variant.files
+            files += variants.projector_in(listing.files) if choice.label else ()
             with preflight.checked(
                 listing, choice.variant, folder, self._listener, self._cancel
             ) as stop:
-                transfer.download(listing, choice.variant.files, folder, self._listener, stop)
+                transfer.download(listing, files, folder, self._listener, stop)
             # Shards from a subfolder lie side by side here.
-            flat = tuple(replace(file, path=file.name) for file in choice.variant.files)
+            flat = tuple(replace(file, path=file.name) for file in files)
             for stale in {path.name for path in folder.iterdir()} - {file.path for file in flat}:
                 (folder / stale).unlink()
             choice = _Choice(replace(choice.variant, files=flat))
@@ -205,6 +210,9 @@ class RepositoryInstaller:
             gguf_architecture(ModelFolder(source).config, self._repository)
             self._download(listing, [f for f in files if f.path == "tokenizer.json"], source, False)
             splitting_rule(ModelFolder(source).json("tokenizer.json"), self._repository)
+            if pooling := [file for file in listing.files if file.path == POOLING_FILE]:
+                (source / POOLING_FILE).parent.mkdir(exist_ok=True)
+                self._download(listing, pooling, (source / POOLING_FILE).parent, False)
             size = choice.variant.size
             held = bytes_held(source)
             require_room(folder, size - held + conversion.room_needed(size, folder.name))
@@ -244,5 +252,7 @@ class RepositoryInstaller:
             return conversion.convert_into(
                 self._library, folder, source, model, self._listener, self._cancel
             )
+        if embeds(path):
+            return self._library.add(folder, msgspec.structs.replace(model, embeds=True))
         read_facts(path)  # what cannot chat is never listed as ready
         return self._library.add(folder, model)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from backends.convertible import gguf_architecture
+from backends.convertible import gguf_architecture, is_embedding
 from backends.failure import HomespunError, failure_from
 from backends.gguf_header import read_header
 from backends.metadata import other_purpose
@@ -96,6 +96,6 @@ def _runs_here(folder: Path) -> bool:
             return bool(_CHAT_CLASS.search(str(config.get("architectures")))) and not config.get(
                 "is_encoder_decoder"
             )
-        return bool(gguf_architecture(config, str(folder)))
+        return bool(gguf_architecture(config, str(folder))) and not is_embedding(config)
     except (HomespunError, OSError, TypeError):
         return False

@@ -44,13 +44,17 @@ class Shelf:
         """Ours, then linked ones, then other apps'. Each file is listed once, with its own name."""
         files: dict[str, Model] = {}
         for model in (*self.library.models(), *self._linked(), *other_apps.found_models()):
-            files.setdefault(os.path.realpath(model.path), model)
+            if not model.embeds:
+                files.setdefault(os.path.realpath(model.path), model)
         named: dict[str, Model] = {}
         for model in files.values():
             taken = model.name.casefold() in named
             model = msgspec.structs.replace(model, name=model.path) if taken else model
             named[model.name.casefold()] = model
         return list(named.values())
+
+    def embedders(self) -> list[Model]:
+        return [model for model in self.library.models() if model.embeds]
 
     def _linked(self) -> Iterator[Model]:
         for path in self.settings.get(settings.LINKED):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from backends import projectors
 from backends.failure import HomespunError
 from backends.gguf_header import SHARD_NAME, shard_names
 
@@ -23,7 +24,7 @@ _PREFERRED = (
 # Data only: a repository's code is never fetched.
 _FOLDER_FILES = re.compile(
     r"(config|generation_config|tokenizer|tokenizer_config|special_tokens_map|chat_template"
-    r"|preprocessor_config|processor_config|hf_quant_config|model\.safetensors\.index)\.json"
+    r"|preprocessor_config|processor_config|hf_quant_config|modules|model\.safetensors\.index)\.json"
     r"|chat_template\.jinja|model[\w.-]*\.safetensors"
 )
 _UNSAFE_PATH = re.compile(r'(^|/)\.{0,2}(/|$)|[\\:*?"<>|\x00-\x1f]')
@@ -62,6 +63,14 @@ class Variant:
 def is_companion(name: str) -> bool:
     """A GGUF file that goes with a model: its image part, or a draft for speculation."""
     return name.lower().endswith(".gguf") and bool(_COMPANION.search(name))
+
+
+def projector_in(files: Iterable[ModelFile]) -> tuple[ModelFile, ...]:
+    """The one that goes with a repository's GGUF model, if it has any."""
+    found = [
+        f for f in files if projectors.is_projector(f.name) and not _UNSAFE_PATH.search(f.path)
+    ]
+    return tuple(sorted(found, key=lambda file: projectors.preference(file.name))[:1])
 
 
 def nothing_to_run(source: str) -> HomespunError:

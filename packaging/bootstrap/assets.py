@@ -1,4 +1,4 @@
-"""The one step that fetches what tests need: a real model, real templates and vocabularies."""
+"""The one step that fetches what tests need: real models, real templates and vocabularies."""
 
 import re
 import tarfile
@@ -10,6 +10,8 @@ from bootstrap.shell import cache_folder, run_step, say
 ASSETS = cache_folder() / "test-assets"
 MODEL_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = ASSETS / "SmolLM2-135M-Instruct"
+EMBEDDER = ASSETS / "all-MiniLM-L6-v2"
+_REPOSITORIES = {MODEL: MODEL_REPOSITORY, EMBEDDER: "sentence-transformers/all-MiniLM-L6-v2"}
 TEMPLATES = ASSETS / f"llama-cpp-python-{llama_build.VERSION}"  # the vocabularies lie here too
 _LINTER_PACKAGES = ("actionlint=1.7.12", "shellcheck")
 WORKFLOW_LINTERS = conda.folder_of(_LINTER_PACKAGES)
@@ -28,14 +30,15 @@ def is_fetched(folder: Path) -> bool:
 
 
 def fetch_model(python: Path) -> None:
-    if not is_fetched(MODEL):
-        say(f"Fetching {MODEL_REPOSITORY} for the tests...")
-        run_step(
-            [python, "-c", _FETCH, MODEL_REPOSITORY, MODEL],
-            "Could not fetch the test model. Check your connection, then try again.",
-            {"HF_HUB_DISABLE_TELEMETRY": "1"},
-        )
-        (MODEL / ".complete").touch()
+    for folder, repository in _REPOSITORIES.items():
+        if not is_fetched(folder):
+            say(f"Fetching {repository} for the tests...")
+            run_step(
+                [python, "-c", _FETCH, repository, folder],
+                "Could not fetch a test model. Check your connection, then try again.",
+                {"HF_HUB_DISABLE_TELEMETRY": "1"},
+            )
+            (folder / ".complete").touch()
 
 
 def fetch(python: Path) -> None:

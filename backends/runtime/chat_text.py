@@ -1,0 +1,70 @@
+"""One request's messages as the text of a prompt, with a mark where each picture goes."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from backends.failure import HomespunError
+from backends.messages import Message, Part, PicturePart, TextPart
+from backends.requests import Generate
+from backends.runtime.plain_text import PlainText, unused_seam
+from backends.runtime.template import ChatTemplate
+
+_UNSEEN = "[A picture, which this model cannot see.]\n"
+
+
+def blind() -> HomespunError:
+    remedy = "Use one that can, such as Qwen3.5. A GGUF model needs its mmproj file beside it."
+    return HomespunError("unsupported", "This model cannot see pictures.", remedy)
+
+
+class ChatText:
+    def __init__(
+        self, request: Generate, template: ChatTemplate, plain_text: PlainText, sees: bool
+    ) -> None:
+        self.template, self._request, self._plain_text = template, request, plain_text
+        given = msgspec.json.encode(
+            (request.messages, request.tools, request.start, request.raw)
+        ).decode()
+        self.seam = unused_seam([given])
+        self.mark = unused_seam([given, self.seam])  # on both sides of a picture's number
+        self._tools = plain_text.guard_all(request.tools, self.seam)
+        self.pictures: list[bytes] = []
+        self._sees = sees
+        last = request.messages[-1].parts if request.messages else ()
+        if not sees and any(isinstance(part, PicturePart) for part in last):
+            raise blind()
+        self.messages = [
+            Message(m.role, tuple(map(self._marked, m.parts))) for m in request.messages
+        ]
+
+    def _marked(self, part: Part) -> Part:
+        if not isinstance(part, PicturePart):
+            return part
+        if not self._sees:
+            return TextPart(_UNSEEN)
+        self.pictures.append(part.data)
+        return TextPart(self.mark_of(len(self.pictures) - 1))
+
+    def mark_of(self, number: int) -> str:
+        return f"{self.mark}{number}{self.mark}"
+
+    def adapted(self, messages: Sequence[Message]) -> list[Message]:
+        return self.template.adapt(self._plain_text.guard_all(messages, self.seam), self._tools)
+
+    def render(self, messages: Sequence[Message], reply_header: bool = True) -> str:
+        request, dialect = self._request, self.template.dialect
+        text = self.template.render(messages, request.think, reply_header, self._tools)
+        # A grammar must know whether reasoning comes first, so the model is not left to open it.
+        is_bound = request.schema or request.must_call
+        if is_bound and request.think and reply_header and not dialect.is_open(text):
+            return text + dialect.opens[0]
+        return text
+
+    def encode(self, text: str) -> list[int]:
+        """Picture n is the one token -1 - n."""
+        first, *rest = text.split(self.mark)
+        tokens = self._plain_text.encode(first, self.seam)
+        for number, after in zip(rest[::2], rest[1::2], strict=True):
+            tokens += [-1 - int(number), *self._plain_text.encode(self.seam + after, self.seam)]
+        return tokens

@@ -1,0 +1,112 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from backends.failure import HomespunError
+from backends.messages import Message, PicturePart, TextPart
+from backends.projectors import projector_for
+from backends.sampling import Sampling
+from tests.support.data import ENGINES, HYBRID, HYBRID_GGUF, PROJECTOR, WINDOW_GGUF, needs_mlx
+from tests.support.files import COLOURS, picture, saved
+from tests.support.rig import Rig, cache_in, chat, endless
+
+
+def showing(data, text="colour?"):
+    return (Message("user", (PicturePart(data), TextPart(text))),)
+
+
+def noise(size):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    return Image.fromarray(pixels).resize((32 * size[1], 32 * size[0]), Image.Resampling.NEAREST)
+
+
+def logits_after(rig, messages, **options):
+    answer = rig.ask(messages, max_tokens=1, with_odds=True, think=False, **options)
+    found = answer.done.closest_call
+    return answer.done, dict(zip(found.tokens[:8], found.logits, strict=False))
+
+
+@pytest.fixture(params=ENGINES)
+def seer(request):
+    with Rig(HYBRID if request.param == "mlx" else HYBRID_GGUF, request.param) as rig:
+        yield rig
+
+
+def test_each_colour_is_named_when_only_the_picture_changes(seer):
+    for colour in [*COLOURS, "red"]:
+        assert seer.ask(showing(picture(colour))).text == f"It is {colour}."
+    together = {colour: seer.submit(showing(picture(colour, (160, 64)))) for colour in COLOURS}
+    seer.drain()
+    assert {c: answer.text for c, answer in together.items()} == {c: f"It is {c}." for c in COLOURS}
+
+
+def test_a_picture_is_read_once_and_later_turns_equal_a_cold_run(seer, tmp_path):
+    first, cache = showing(saved(noise((3, 5)), "PNG")), cache_in(tmp_path / "chat")
+    later = (*first, *chat("", "It is red.", "say otter")[1:])
+    reads, read = [], seer.engine.read_patch
+    seer.engine.read_patch = lambda *arguments: (reads.append(1), read(*arguments))
+    seer.type(showing(first[0].parts[0].data, "col"), cache=cache)
+    seer.drain()
+    assert len(reads) == 1
+    seer.ask(first, cache=cache, think=False)
+    _, warm = logits_after(seer, later, cache=cache)
+    assert len(reads) == 1
+    seer.scheduler.save_caches()
+    for options in ({}, {"cache": cache}):
+        with Rig(seer.load.path, seer.load.engine) as fresh:
+            done, logits = logits_after(fresh, later, **options)
+        assert (done.cached_tokens > 15) == bool(options)
+        assert logits == pytest.approx(warm, abs=0.05)
+
+
+def test_penalties_and_drafts_pass_over_a_picture(seer):
+    sampling = endless(seer, Sampling(temperature=0, repetition_penalty=1.3))
+    twice = (*showing(picture("red"), "a"), *chat("", "b")[1:], *showing(picture("red"), "a"))
+    assert seer.ask(twice, sampling).text == seer.cold(twice, sampling).text
+
+
+@needs_mlx
+def test_both_engines_agree_with_mlx_vlm_on_a_picture_with_a_layout():
+    import mlx.core as mx
+    from mlx_vlm.utils import load_model, load_processor
+
+    image = noise((3, 5))
+    model, processor = load_model(HYBRID), load_processor(HYBRID, add_detokenizer=False)
+    model.set_dtype(mx.float32)
+    text = (
+        "<|im_start|>user\n<|vision_start|><|image_pad|><|vision_end|>hm<|im_end|>\n"
+        "<|im_start|>assistant\n<think>\n\n</think>\n\n"
+    )
+    given = processor(text=[text], images=[image])
+    grid = given["image_grid_thw"]
+    expected = model(given["input_ids"], given["pixel_values"], image_grid_thw=grid).logits[0, -1]
+    for path, engine in ((HYBRID, "mlx"), (HYBRID_GGUF, "llama.cpp")):
+        with Rig(path, engine) as rig:
+            done, logits = logits_after(rig, showing(saved(image, "PNG"), "hm"))
+        assert len(done.prompt_tokens) == given["input_ids"].size
+        assert logits == pytest.approx({n: expected[n].item() for n in logits}, abs=0.03), engine
+
+
+def test_a_model_that_cannot_see_refuses_a_new_picture_and_passes_over_an_old_one():
+    with Rig(WINDOW_GGUF, "llama.cpp") as rig:
+        with pytest.raises(HomespunError, match="cannot see"):
+            rig.submit(showing(picture("red")))
+        later = (*showing(picture("red")), *chat("", "It is red.", "say otter")[1:])
+        assert -1 not in rig.ask(later).done.prompt_tokens
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "belongs"),
+    [
+        ("mmproj-F16.gguf", 128, True),
+        ("mmproj-model-f16.gguf", 128, True),
+        ("My-Model.mmproj-Q8_0.gguf", 128, True),
+        ("mmproj-other-F16.gguf", 128, False),
+        ("mmproj-F16.gguf", 256, False),
+    ],
+)
+def test_a_projector_must_belong_to_the_model(tmp_path, name, width, belongs):
+    shutil.copy(PROJECTOR, tmp_path / name)
+    assert bool(projector_for(tmp_path / "my-model-Q4_K_M.gguf", width)) == belongs
