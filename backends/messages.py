@@ -41,6 +41,7 @@ class AttachmentPart(msgspec.Struct, frozen=True, tag="attachment", omit_default
     kind: Literal["document", "picture", "folder", "collection"]
     contents: str
     original: str = ""
+    tokens: int = 0  # to the model that was loaded when it was sent
 
 
 class PicturePart(msgspec.Struct, frozen=True, tag="picture"):

@@ -110,7 +110,7 @@ class EngineProcess:
 
     def close(self) -> None:
         """End the process, and return once its memory is free."""
-        self._closing = True
+        self._closing |= self.alive  # one that had died is still reported as a crash
         self._child.kill()
         self._child.wait()
 

@@ -1,13 +1,22 @@
-"""Finds the file that lets a GGUF model see."""
+"""Whether a model sees, and the file that lets a GGUF model do so."""
 
 import contextlib
 import re
 from pathlib import Path
 
+from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.gguf_header import read_header
 
+# Families whose pictures are only embeddings and positions to the language model.
+SEEING_ON_MLX = ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_unified")
 _GENERIC = re.compile(r"mmproj|model|gguf|b?f16|f32|q\d|[0-9k]")
+
+
+def sees(model: Path, facts: ModelFacts) -> bool:
+    if model.is_dir():
+        return facts.sees_images and facts.architecture in SEEING_ON_MLX
+    return projector_for(model, facts.width) is not None
 
 
 def preference(name: str) -> tuple[int, str]:

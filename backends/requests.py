@@ -18,6 +18,11 @@ MAX_THREADS = 512
 SMALLEST_BATCH, LARGEST_BATCH = 128, 4096
 
 
+def reply_room(context: int) -> int:
+    """What a prompt leaves free, if it can."""
+    return min(context // 4, 4096)
+
+
 class Priority(IntEnum):
     WINDOW = 0
     API = 1

@@ -1,5 +1,6 @@
 """The lossless JSON form of a chat, in both directions. docs/data.md describes it."""
 
+import hashlib
 from datetime import UTC, datetime
 from typing import Any
 
@@ -7,6 +8,7 @@ import msgspec
 
 from backends.events import Trace
 from backends.messages import Message, Part, Role
+from desktop.documents.blobs import Blobs
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
 
 FORMAT, VERSION = "homespun-chat", 1
@@ -38,6 +40,7 @@ class _Document(msgspec.Struct, kw_only=True):
     folder: str = ""
     options: ReplyOptions | None = None
     messages: list[_Message]
+    files: dict[str, bytes] = {}
 
 
 def as_json(whole: WholeChat) -> str:
@@ -58,7 +61,8 @@ def as_json(whole: WholeChat) -> str:
     fields |= {
         key: datetime.fromtimestamp(fields[key], UTC) for key in ("created_at", "updated_at")
     }
-    encoded = msgspec.json.encode(_Document(**fields, messages=messages))
+    files = Blobs().pack(part for saved in whole.messages for part in saved.message.attachments)
+    encoded = msgspec.json.encode(_Document(**fields, messages=messages, files=files))
     return msgspec.json.format(encoded).decode() + "\n"
 
 
@@ -70,6 +74,8 @@ def from_document(entry: dict[str, Any]) -> WholeChat:
     msgspec.json.encode(document)  # refuses half a surrogate pair, which the database would
     if len({each.id for each in document.messages}) < len(document.messages):
         raise ValueError("two of its messages have the same id")
+    if any(hashlib.sha256(data).hexdigest() != name for name, data in document.files.items()):
+        raise ValueError("one of its attachments is damaged")
     fields = {name: getattr(document, name) for name in Chat.__struct_fields__}
     fields |= {key: _seconds(fields[key]) for key in ("created_at", "updated_at")}
     fields["title"] = document.title or "New chat"
@@ -87,6 +93,7 @@ def from_document(entry: dict[str, Any]) -> WholeChat:
             for m in _parents_first(document.messages)
         ],
         {each.id: each.trace for each in document.messages if each.trace},
+        document.files,
     )
 
 

@@ -15,12 +15,13 @@ from backends.messages import CallPart, Message, Part
 from backends.requests import Generate, TemplateName
 from backends.sampling import KNOBS, Sampling
 from desktop import chat_caches
+from desktop.documents.wording import with_sources
 from desktop.host import LoadedModel
 from desktop.models import catalogue
 from desktop.models.settings import CACHE_LIMIT_GB, SPECULATE
 from desktop.schema_input import read_schema
 from desktop.store.chats import Chats
-from desktop.store.records import ReplyDetails, ReplyOptions, SavedMessage
+from desktop.store.records import ReplyDetails, ReplyOptions, SavedMessage, Sources
 from desktop.store.settings import Settings
 from desktop.tools.servers import offers
 
@@ -87,7 +88,10 @@ def history(chats: Chats, chat_id: str, reply_id: str) -> list[Message]:
 
 def as_the_model_sees(system_prompt: str, saved: Sequence[SavedMessage]) -> list[Message]:
     system = [Message.of("system", system_prompt)] if system_prompt.strip() else []
-    return system + [EMPTY_REPLY if each.damaged else each.message for each in saved]
+    messages = [EMPTY_REPLY if each.damaged else each.message for each in saved]
+    for at, reply in enumerate(saved[1:]):
+        messages[at] = with_sources(messages[at], reply.details.sources if reply.details else None)
+    return system + messages
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,7 @@ class Beginning:
     trace: Trace | None = None
     edited: bool = False
     reasoning_s: float = 0
+    sources: Sources | None = None
 
 
 class ReplyWriter:
@@ -110,6 +115,7 @@ class ReplyWriter:
         request: Generate,
         saved_as: tuple[Chats, str] | None = None,
         beginning: Beginning | None = None,
+        sources: Sources | None = None,
     ) -> None:
         self._loaded, self._saved_as = loaded, saved_as
         begun = beginning.message if beginning else EMPTY_REPLY
@@ -134,6 +140,7 @@ class ReplyWriter:
             edited=bool(beginning and beginning.edited),
             reasoning_s=beginning.reasoning_s if beginning else 0,
             is_json=bool(request.schema),
+            sources=sources,
         )
 
     @property

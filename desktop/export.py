@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from desktop.chat_json import as_json
+from desktop.documents.wording import source_line
 from desktop.markdown.fences import fenced, json_block
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import to_html
@@ -51,6 +52,8 @@ def speaker(saved: SavedMessage) -> str:
 def passages(
     saved: SavedMessage,
 ) -> Iterator[tuple[Literal["reasoning", "markdown", "plain"], str]]:
+    if attached := saved.message.attachments:
+        yield "plain", f"Attached: {', '.join(part.name for part in attached)}"
     for turn in saved.message.rounds:
         if turn.reasoning:
             yield "reasoning", turn.reasoning
@@ -60,6 +63,8 @@ def passages(
             yield "markdown" if turn.role == "assistant" else "plain", turn.text
         for call in turn.calls:
             yield "markdown", fenced(wording.as_text(call, turn.results.get(call.id)))
+    if saved.details and (sources := saved.details.sources):
+        yield "plain", "Sources: " + "; ".join(dict.fromkeys(map(source_line, sources.passages)))
 
 
 def as_markdown(whole: WholeChat) -> str:

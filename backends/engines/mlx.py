@@ -13,7 +13,7 @@ from mlx.utils import tree_flatten
 from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
 from mlx_lm.utils import _get_classes, load_adapters, load_model
 
-from backends import hardware
+from backends import hardware, projectors
 from backends.convertible import rope_settings
 from backends.engines import mlx_caches, mlx_rope, mlx_sampler
 from backends.engines.base import (
@@ -41,8 +41,6 @@ if TYPE_CHECKING:
     from backends.engines.mlx_eyes import MlxEyes
 
 _LOAD_STEPS = 25
-# Families whose pictures are only embeddings and positions to the language model.
-_SEEING = ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_unified")
 _CACHE_BITS = {"q8_0": 8, "q4_0": 4}
 _FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
 
@@ -132,7 +130,7 @@ class MlxEngine(Engine):
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
         self._folder = ModelFolder(path)
         self.vocabulary = FolderVocabulary(self._folder)
-        self.sees = facts.sees_images and facts.architecture in _SEEING
+        self.sees = projectors.sees(path, facts)
         self.positions, self._whereabouts = Positions(), mlx_rope.Whereabouts()
         self._eyes: MlxEyes | None = None
         with _explained(path):

@@ -9,7 +9,7 @@ from itertools import accumulate
 from backends.engines.base import Vocabulary
 from backends.failure import HomespunError
 from backends.messages import Message, PicturePart, TextPart
-from backends.requests import Generate, RawPrompt, TemplateName
+from backends.requests import Generate, RawPrompt, TemplateName, reply_room
 from backends.runtime.call_syntaxes import CallSyntax
 from backends.runtime.chat_text import ChatText, blind
 from backends.runtime.dialects import UNMARKED, Dialect
@@ -19,7 +19,6 @@ from backends.runtime.slots import shared_length
 from backends.runtime.stand_in_templates import likeliest_name, stand_in
 from backends.runtime.template import ChatTemplate
 
-_LARGEST_REPLY_ROOM = 4096
 _SMALLEST_REPLY_ROOM = 8
 _CHARACTERS_PER_TOKEN_AT_MOST = 24  # longer text is refused from a sample, not tokenized whole
 _SAMPLE_LENGTH = 20_000
@@ -112,9 +111,7 @@ class PromptBuilder:
         messages, dialect, seam = chat.messages, chat.template.dialect, chat.seam
         first = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
         system, history = messages[:first], messages[first:]
-        reply_room = min(
-            request.max_tokens or self._context, self._context // 4, _LARGEST_REPLY_ROOM
-        )
+        room = min(request.max_tokens or self._context, reply_room(self._context))
 
         for dropped in self._cuts(chat, history) if request.drops_messages else [0]:
             kept = chat.adapted([*system, *history[dropped:]])
@@ -122,10 +119,10 @@ class PromptBuilder:
             tokens, length = self._encode(chat, text)
             is_open = dialect.is_open(text)
             start = self._start_tokens(request.start, dialect, is_open, seam)
-            if tokens and length + len(start) + reply_room <= self._context:
+            if tokens and length + len(start) + room <= self._context:
                 break
         else:
-            if not tokens or length + min(reply_room, _SMALLEST_REPLY_ROOM) > self._context:
+            if not tokens or length + min(room, _SMALLEST_REPLY_ROOM) > self._context:
                 raise self._too_long(length, bool(tokens), request.drops_messages)
             if length + len(start) >= self._context:
                 message = f"This reply fills the context of {self._context:,} tokens."

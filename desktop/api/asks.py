@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from backends import schemas
-from backends.messages import CallPart, Message, Part, ResultPart, Role, Tool
+from backends.messages import CallPart, Message, Part, PicturePart, ResultPart, Role, TextPart, Tool
 from backends.requests import MAX_CONTEXT, Generate, Priority, RawPrompt, TemplateName
 from backends.sampling import KNOBS
 from desktop.api.errors import Refusal
@@ -165,6 +165,19 @@ class Ask:
         )
 
 
+def content_of(pieces: Iterable[str | PicturePart]) -> list[Part]:
+    """Neighbouring texts get a line each."""
+    parts: list[Part] = []
+    for piece in pieces:
+        if isinstance(piece, PicturePart):
+            parts.append(piece)
+        elif parts and isinstance(last := parts[-1], TextPart):
+            parts[-1] = TextPart(f"{last.text}\n{piece}")
+        else:
+            parts.append(TextPart(piece))
+    return parts or [TextPart("")]
+
+
 class History:
     """Gathers a chat. Calls, their results and the words after them become one message."""
 
@@ -183,8 +196,9 @@ class History:
         else:
             self._messages.append(Message(role, tuple(parts)))
 
-    def add_result(self, call_id: str | None, text: str) -> None:
+    def add_result(self, call_id: str | None, parts: Sequence[Part]) -> None:
         """Some clients leave ids out or repeat them, so a result goes to the first that fits."""
+        text = Message("user", tuple(parts)).text
         for at in reversed(range(len(self._messages))):
             if calls := (message := self._messages[at]).calls:
                 answered = message.results
@@ -193,6 +207,9 @@ class History:
                 if found := fitting or (waiting if not call_id else []):
                     result = ResultPart(found[0], text)
                     self._messages[at] = Message(message.role, (*message.parts, result))
+                    # Templates take only text as a result, so its pictures follow from the user.
+                    if pictures := [part for part in parts if isinstance(part, PicturePart)]:
+                        self.add("user", pictures)
                     return
                 break
         raise Refusal(f"No call with the id “{(call_id or '')[:80]}” is waiting for a result.")
@@ -211,4 +228,4 @@ def past_call(call_id: str | None, name: str, arguments: str | dict[str, Any] | 
 
 
 def unsupported_part(kind: str) -> Refusal:
-    return Refusal(f"Content of the type “{kind[:40]}” is not supported. Send text.")
+    return Refusal(f"Content of the type “{kind[:40]}” is not supported there. Send text.")

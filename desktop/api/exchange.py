@@ -15,15 +15,17 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from backends.cancel import CancelToken
-from backends.events import Completion, Delta, Event, Started
+from backends.events import Completion, Delta, Event, Started, Vectors
 from backends.failure import Cancelled, HomespunError, failure_from
-from backends.requests import Count, Generate
+from backends.requests import Count, Embed, Generate
 from desktop import log
 from desktop.api.activity import Visit
-from desktop.api.answers import Answer
+from desktop.api.answers import Answer, Json
 from desktop.api.asks import Ask
+from desktop.api.dialects.embeddings import EmbeddingsBody
 from desktop.api.errors import Refusal
 from desktop.api.lending import Lender
+from desktop.api.pictures import Darkroom
 from desktop.conversation import with_shortcuts
 from desktop.host import LoadedModel
 
@@ -31,6 +33,7 @@ T = TypeVar("T")
 MOST_WAITING = 64  # replies, running or queued
 CLIENT_LEFT = 499
 _KEEP_ALIVE_S = 10
+_TEXTS_A_TURN = 32
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
@@ -38,10 +41,10 @@ _STREAM_HEADERS = [
 
 
 class Desk:
-    """What all requests share. Only `lender` may be used off the event loop."""
+    """What all requests share. Only `lender` and `darkroom` may be used off the event loop."""
 
     def __init__(self, lender: Lender, note: Callable[[Visit], object]) -> None:
-        self.lender, self.note = lender, note
+        self.lender, self.note, self.darkroom = lender, note, Darkroom()
         self.open: set[Exchange] = set()
         self._waiting = 0
 
@@ -57,9 +60,9 @@ class Desk:
 class Exchange(Response, ABC):
     """Nothing is sent until the prompt is known to fit, so a refusal gets its own status."""
 
-    def __init__(self, desk: Desk, ask: Ask) -> None:
+    def __init__(self, desk: Desk, threads: int = 1) -> None:
         super().__init__()
-        self._desk, self._ask = desk, ask
+        self._desk, self._threads = desk, threads
         self._cancel = CancelToken()
         self._inbox: asyncio.Queue[tuple[int, object]] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
@@ -74,8 +77,8 @@ class Exchange(Response, ABC):
         watcher = asyncio.create_task(self._watch(receive))
         self._desk.open.add(self)
         try:
-            self._desk.admit(self._ask.choices)
-            for index in range(self._ask.choices):
+            self._desk.admit(self._threads)
+            for index in range(self._threads):
                 threading.Thread(target=self._run, args=[index], daemon=True).start()
             visit = await self._respond(visit, send)
         except Refusal as refusal:
@@ -110,7 +113,6 @@ class Exchange(Response, ABC):
 
     def _run(self, index: int) -> None:
         try:
-            self._ask.check()
             self._post(index, self._work(index))
         except Cancelled:
             self._post(index, Refusal("The engine stopped answering. Try again.", 503))
@@ -128,17 +130,48 @@ class Exchange(Response, ABC):
         with contextlib.suppress(RuntimeError):  # the server has stopped
             self._loop.call_soon_threadsafe(call)
 
+
+class Embedding(Exchange):
+    def __init__(self, desk: Desk, body: EmbeddingsBody) -> None:
+        super().__init__(desk)
+        self._body = body
+
+    def _work(self, index: int) -> object:
+        lender, texts = self._desk.lender, self._body.input
+        model = lender.embedding_model(self._body.model)
+        self._model = model.name
+        runs = [  # a few at a time, so that a search in the window need not wait for them all
+            lender.embedder.embed(model, Embed(texts[at : at + _TEXTS_A_TURN], False), self._cancel)
+            for at in range(0, len(texts), _TEXTS_A_TURN)
+        ]
+        vectors = Vectors(b"".join(run.data for run in runs), sum(run.tokens for run in runs))
+        return self._body.answer(model.name, vectors)
+
+    async def _respond(self, visit: Visit, send: Send) -> Visit:
+        await _send_json(send, answer := cast(Json, (await self._next())[1]))
+        return replace(visit, prompt_tokens=answer["usage"]["prompt_tokens"])
+
+
+class Asking(Exchange):
+    def __init__(self, desk: Desk, ask: Ask) -> None:
+        super().__init__(desk, ask.choices)
+        self._ask = ask
+
     def _with_model(self, index: int, use: Callable[[LoadedModel, Generate], T]) -> T:
+        self._ask.check()
         lender = self._desk.lender
+        ask = replace(
+            self._ask, messages=self._desk.darkroom.prepared(self._ask.messages, self._cancel)
+        )
         model = lender.find(self._ask.body.model, self._cancel)
         self._model = model.name
         with lender.lend(model, self._cancel) as loaded:
             template = lender.shelf.settings_for(model.name).template
-            request = self._ask.request(loaded, template, index)
+            request = ask.request(loaded, template, index)
             return use(loaded, with_shortcuts(request, lender.shelf.settings, None))
 
 
-class Counting(Exchange):
+class Counting(Asking):
     def _work(self, index: int) -> object:
         def count(loaded: LoadedModel, request: Generate) -> object:
             return loaded.process.run(Count(request), lambda _: None, self._cancel)
@@ -151,7 +184,7 @@ class Counting(Exchange):
         return replace(visit, prompt_tokens=count)
 
 
-class Replying(Exchange):
+class Replying(Asking):
     def __init__(self, desk: Desk, answer: Answer) -> None:
         super().__init__(desk, answer.ask)
         self._answer = answer

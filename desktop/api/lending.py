@@ -12,6 +12,8 @@ from backends.cancel import CancelToken
 from backends.events import Listener
 from backends.failure import HomespunError
 from backends.requests import LoadOptions
+from desktop.documents.embedder import Embedder, embedding_models
+from desktop.documents.settings import STARTERS
 from desktop.host import Host, LoadedModel
 from desktop.models.model import Model
 from desktop.models.obtain import obtain
@@ -52,8 +54,9 @@ class SoleOwner:
 
 
 class Lender:
-    def __init__(self, shelf: Shelf, owner: Owner) -> None:
-        self.shelf, self._owner = shelf, owner
+    def __init__(self, shelf: Shelf, owner: Owner, embedder: Embedder) -> None:
+        self.shelf, self._owner, self.embedder = shelf, owner, embedder
+        self.served_embedder: Model | None = None  # from the command line
         self._found: dict[str, Model] = {}
         self._line: deque[tuple[str, object]] = deque()  # a model's path for each request
         self._moved = threading.Condition()
@@ -71,15 +74,17 @@ class Lender:
         models = self.models()
         if name in (None, "", DEFAULT) and (usual or len(models) == 1):
             return models[0]
-        wanted = (name or "").casefold()
-        for found in (
-            [each for each in models if each.name.casefold() == wanted],
-            [each for each in models if wanted in _short_names(each)],
-        ):
-            if len(found) == 1:
-                return found[0]
-        message = f"No single installed model is named “{(name or DEFAULT)[:200]}”."
-        raise HomespunError("not_found", message, "Use an id from GET /v1/models.")
+        return _named(name, models, "Use an id from GET /v1/models.")
+
+    def embedders(self) -> list[Model]:
+        served = [self.served_embedder] if self.served_embedder else []
+        return list({m.name: m for m in (*served, *embedding_models(self.shelf))}.values())
+
+    def embedding_model(self, name: str | None) -> Model:
+        if (models := self.embedders()) and name in (None, "", DEFAULT):
+            return models[0]
+        remedy = f"`homespun pull {STARTERS[0].name}` fetches an embedding model."
+        return _named(name, models, f"For embeddings, use {models[0].name}." if models else remedy)
 
     def find(self, name: str | None, cancel: CancelToken) -> Model:
         usual, key = self._owner.usual_models(), name or DEFAULT
@@ -117,6 +122,18 @@ class Lender:
             with self._moved:
                 self._line.remove(place)
                 self._moved.notify_all()
+
+
+def _named(name: str | None, models: list[Model], remedy: str) -> Model:
+    wanted = (name or "").casefold()
+    for found in (
+        [each for each in models if each.name.casefold() == wanted],
+        [each for each in models if wanted in _short_names(each)],
+    ):
+        if len(found) == 1:
+            return found[0]
+    message = f"No single installed model is named “{(name or DEFAULT)[:200]}”."
+    raise HomespunError("not_found", message, remedy)
 
 
 def _short_names(model: Model) -> list[str]:

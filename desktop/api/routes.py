@@ -14,10 +14,11 @@ from desktop.api.activity import Visit
 from desktop.api.answers import Json
 from desktop.api.dialects.chat import ChatAnswer, ChatBody
 from desktop.api.dialects.completions import CompletionAnswer, CompletionBody
+from desktop.api.dialects.embeddings import EmbeddingsBody
 from desktop.api.dialects.messages import MessagesAnswer, MessagesBody
 from desktop.api.dialects.responses import Kept, ResponsesAnswer, ResponsesBody
 from desktop.api.errors import Refusal
-from desktop.api.exchange import Counting, Desk, Replying
+from desktop.api.exchange import Counting, Desk, Embedding, Replying
 from desktop.models.model import Model
 
 
@@ -47,14 +48,17 @@ def make_app(desk: Desk) -> FastAPI:
 
     @app.get("/v1/models")
     def models() -> Json:
-        listed = [*map(_described, desk.lender.models())]
+        listed = [*map(_described, desk.lender.models() + desk.lender.embedders())]
         first, last = (listed[at]["id"] if listed else None for at in (0, -1))
         paging = {"has_more": False, "first_id": first, "last_id": last}
         return {"object": "list", "data": listed, **paging}
 
     @app.get("/v1/models/{name:path}")
     def model(name: str) -> Json:
-        return _described(desk.lender.listed(name))
+        return _described(
+            next((m for m in desk.lender.embedders() if m.name == name), None)
+            or desk.lender.listed(name)
+        )
 
     @app.post("/v1/chat/completions")
     async def chat(body: ChatBody) -> Response:
@@ -67,6 +71,10 @@ def make_app(desk: Desk) -> FastAPI:
     @app.post("/v1/responses")
     async def responses(body: ResponsesBody) -> Response:
         return Replying(desk, ResponsesAnswer(body, kept))
+
+    @app.post("/v1/embeddings")
+    async def embeddings(body: EmbeddingsBody) -> Response:
+        return Embedding(desk, body)
 
     @app.post("/v1/messages")
     async def messages(body: MessagesBody) -> Response:

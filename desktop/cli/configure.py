@@ -9,16 +9,20 @@ import msgspec
 
 from backends.cancel import CancelToken
 from backends.failure import HomespunError
+from backends.metadata import embeds
 from desktop import chat_caches
 from desktop.cli.home import open_shelf
 from desktop.cli.options import json_option, load_options, load_options_in, template_option
 from desktop.cli.output import Reporter, print_json, print_table, write
+from desktop.documents.library import Documents
+from desktop.documents.settings import EMBEDDER, STARTERS
 from desktop.models import login, settings
 from desktop.models.model import ModelChoice
 from desktop.models.obtain import obtain
 from desktop.models.relocate import move_library
 from desktop.models.repository import NotHere
 from desktop.models.settings import LONGEST_IDLE_MINUTES, ModelSettings
+from desktop.models.shelf import Shelf
 from desktop.store.settings import Setting
 
 _LONGEST_TOKEN = 4096
@@ -84,6 +88,11 @@ def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None
     metavar="GB",
     help="Disk space for what the model has read of each chat. 0 keeps nothing.",
 )
+@click.option(
+    "--embedding-model",
+    metavar="MODEL",
+    help="Attachments are searched by meaning with this. '' is by keyword alone.",
+)
 @json_option
 def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flags: Any) -> None:
     """Show or change the settings that concern every model."""
@@ -95,6 +104,8 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
                 shelf.settings.set(setting, flags[name])
         if flags["cache_limit"] is not None:
             chat_caches.keep_within(flags["cache_limit"])
+        if (wanted := flags["embedding_model"]) is not None:
+            shelf.settings.set(EMBEDDER, wanted and _embedding_model(wanted, shelf))
         if models_folder:
             with Reporter() as reporter:
                 move_library(shelf, models_folder, reporter, CancelToken())
@@ -102,8 +113,18 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
             "models_folder": str(shelf.library.root),
             **{name: shelf.settings.get(setting) for name, setting in _PLAIN_SETTINGS.items()},
             "mirror": shelf.settings.get(settings.MIRROR) or None,
+            "embedding_model": (model := Documents(shelf).embedding_model) and model.name,
         }
     _report(values, "none", as_json)
+
+
+def _embedding_model(wanted: str, shelf: Shelf) -> str:
+    with Reporter() as reporter:
+        model = obtain(ModelChoice(wanted, "llama.cpp"), shelf, reporter, CancelToken())
+    if not embeds(Path(model.path)):
+        message = f"{wanted} is not an embedding model."
+        raise HomespunError("usage", message, f"Try {STARTERS[0].name}.")
+    return model.name
 
 
 @click.command("login")

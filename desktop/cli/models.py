@@ -75,7 +75,7 @@ def models(starters: bool, as_json: bool) -> None:
         _list_catalogue(as_json)
         return
     with open_shelf() as shelf:
-        _list_models(shelf.models(), shelf.uses(), as_json)
+        _list_models(shelf.models() + shelf.embedders(), shelf.uses(), as_json)
 
 
 def _list_models(found: list[Model], uses: dict[str, Use], as_json: bool) -> None:

@@ -55,6 +55,13 @@ from desktop.text_input import well_formed
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A JSON Schema that the answer must fit.",
 )
+@click.option(
+    "--attach",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="A document, a picture or a folder, for the first message. Repeatable.",
+)
+@click.option("--encoding", default="", help="Of attached text, if the guess is wrong.")
 @click.option("--chat", metavar="TITLE", help="Continue or create this saved chat.")
 @template_option
 @engine_option
@@ -70,6 +77,12 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
     piped = "" if messages else read_piped()
     if (question := "\n\n".join(filter(None, [piped, prompt]))).strip():
         messages.append(Message.of("user", question))
+    if (
+        flags["attach"]
+        and not (messages and messages[-1].role == "user")
+        and (messages or not at_terminal)
+    ):
+        messages.append(Message.of("user", ""))
     if not messages and (prompt is not None or not at_terminal):
         raise click.UsageError("There is nothing to answer. Give a PROMPT, or pipe some text in.")
 
@@ -91,6 +104,7 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
         speculates=not flags["no_speculation"],
     )
     with contextlib.closing(chat):
+        chat.attach(flags["attach"], flags["encoding"])
         if messages:
             chat.answer(messages)
         else:

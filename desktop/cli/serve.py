@@ -4,16 +4,19 @@ import contextlib
 import signal
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import click
 
 from backends.cancel import CancelToken
+from backends.metadata import embeds
 from desktop.api.access import DEFAULT_PORT, LOOPBACK, Access, tidied_origins
 from desktop.api.activity import Visit
 from desktop.cli.home import open_shelf
 from desktop.cli.options import engine_option, json_option, load_options, load_options_in
 from desktop.cli.output import Reporter, print_json, tell
+from desktop.documents.embedder import Embedder
 from desktop.host import Host
 from desktop.models.model import ModelChoice
 from desktop.models.obtain import obtain
@@ -48,15 +51,19 @@ def serve(model: str | None, host: str, port: int, key: str, **flags: Any) -> No
 
     access = Access(host, port, key.strip(), tidied_origins(flags["allow_origin"]))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with open_shelf() as shelf, Host() as engine_host:
+    with open_shelf() as shelf, Host() as engine_host, contextlib.closing(Embedder()) as embedder:
         owner = SoleOwner(engine_host, shelf, load_options_in(flags))
-        with contextlib.closing(Server(access, Lender(shelf, owner), _report)) as server:
+        lender = Lender(shelf, owner, embedder)
+        with contextlib.closing(Server(access, lender, _report)) as server:
             if model:
                 with Reporter() as reporter:
                     found = obtain(
                         ModelChoice(model, flags["engine"]), shelf, reporter, CancelToken()
                     )
-                    owner.adopt(found, model, reporter)
+                    if found.engine == "llama.cpp" and embeds(Path(found.path)):
+                        lender.served_embedder = found
+                    else:
+                        owner.adopt(found, model, reporter)
             server.start()
             if flags["as_json"]:
                 print_json({"address": server.address, "port": server.port})

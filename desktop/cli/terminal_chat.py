@@ -1,18 +1,25 @@
 """One chat in the terminal: its model, its history, and how its replies are printed."""
 
+import contextlib
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 
 from backends.cancel import CancelToken
 from backends.events import Completion, Event, Notice
 from backends.failure import HomespunError
-from backends.messages import Message
+from backends.messages import AttachmentPart, Message
 from backends.requests import Generate
 from backends.units import count_text
 from desktop import paths
 from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell
 from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request, with_shortcuts
+from desktop.documents import wording
+from desktop.documents.library import Documents
+from desktop.documents.settings import STARTERS
 from desktop.host import Host, LoadedModel
 from desktop.models.model import Model, ModelChoice
 from desktop.models.obtain import obtain
@@ -20,8 +27,10 @@ from desktop.models.settings import ModelSettings
 from desktop.models.shelf import Shelf
 from desktop.store.chats import Chats
 from desktop.store.database import Database
-from desktop.store.records import ReplyOptions
+from desktop.store.records import ReplyOptions, Sources
 from desktop.store.settings import Settings
+
+_MOST_NOTES = 20
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,29 @@ class TerminalChat:
         self._database = Database(paths.database(), tell)
         self._shelf = Shelf(Settings(self._database))
         self._unsaved = [Message.of("system", system_prompt)] if system_prompt else []
+        self._attached: list[AttachmentPart] = []
+        self._documents = Documents(self._shelf)
+        self._scratch = contextlib.ExitStack()
+
+    def attach(self, paths: Sequence[Path], encoding: str) -> None:
+        if paths and self._saved_title is None:  # nothing of an unsaved chat is left behind
+            folder = self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="homespun-"))
+            self._documents = Documents(self._shelf, Path(folder))
+        for path in paths:
+            with Reporter() as reporter:
+                part = self._documents.attach(path, reporter, CancelToken(), encoding)
+            self._attached.append(part)
+            contents = self._documents.blobs.contents(part)
+            if contents.encoding and not encoding:
+                tell(f"{part.name} was read as {contents.encoding}. `--encoding` chooses another.")
+            for note in contents.left_out[:_MOST_NOTES]:
+                tell(f"Left out of {part.name}. {note}")
+            if (more := len(contents.left_out) - _MOST_NOTES) > 0:
+                tell(f"And {more:,} more.")
 
     def close(self) -> None:
+        self._documents.close()
+        self._scratch.close()
         self._host.unload()
         self._database.close()
 
@@ -71,6 +101,8 @@ class TerminalChat:
             return self._host.load(self._model, self._settings.load, report, cancel)
 
     def answer(self, messages: list[Message]) -> None:
+        last = Message(messages[-1].role, (*self._attached, *messages[-1].parts))
+        messages, self._attached = [*messages[:-1], last], []
         if self._saved_title is None:
             self._answer_unsaved(messages)
         else:
@@ -80,13 +112,14 @@ class TerminalChat:
         if self._system_prompt is not None and messages[0].role == "system":
             messages = messages[1:]  # --system replaces the file's
         loaded = self.load()
-        request = self._request(loaded, self._unsaved + messages)
-        writer = ReplyWriter(loaded, request)
+        request, sources = self._request(loaded, self._unsaved + messages)
+        writer = ReplyWriter(loaded, request, sources=sources)
         try:
             self._stream(loaded, request, writer)
         finally:
             if writer.details.prompt_tokens:  # else it was refused, and is no part of the chat
-                self._unsaved += [*messages, writer.message]
+                question = wording.with_sources(messages[-1], sources)
+                self._unsaved += [*messages[:-1], question, writer.message]
 
     def _answer_saved(self, title: str, messages: list[Message]) -> None:
         loaded = self.load()
@@ -96,27 +129,39 @@ class TerminalChat:
             chats.set_system_prompt(chat.id, self._system_prompt)
         branch = chats.tree(chat.id).branch(chat.leaf_id)
         *asked, reply = chats.add(chat.id, branch[-1] if branch else None, *messages, EMPTY_REPLY)
-        request = self._request(loaded, history(chats, chat.id, reply.id), chat.id)
         try:
-            self._stream(loaded, request, ReplyWriter(loaded, request, (chats, reply.id)))
+            request, sources = self._request(loaded, history(chats, chat.id, reply.id), chat.id)
+            writer = ReplyWriter(loaded, request, (chats, reply.id), sources=sources)
+            self._stream(loaded, request, writer)
         except HomespunError as error:
-            if error.failure.kind == "too_long":
+            if error.failure.kind in ("too_long", "unsupported"):
                 chats.withdraw(chat.id, asked[-1])
             raise
 
     def _request(
         self, loaded: LoadedModel, messages: list[Message], chat_id: str | None = None
-    ) -> Generate:
+    ) -> tuple[Generate, Sources | None]:
+        with Reporter() as reporter:
+            sources = self._documents.look_up(messages, loaded, reporter, CancelToken(), waits=True)
+        messages = self._documents.brief(messages, loaded, CancelToken(), sources)
         request = make_request(loaded, messages, self._reply_options, self._settings.template)
         request = msgspec.structs.replace(
             request, with_pieces=self._display.show_tokens, speculates=self._speculates
         )
-        return with_shortcuts(request, self._shelf.settings, chat_id)
+        return with_shortcuts(request, self._shelf.settings, chat_id), sources
 
     def _stream(self, loaded: LoadedModel, request: Generate, writer: ReplyWriter) -> None:
         with ReplyPrinter(streams=not self._display.as_json) as printer:
             done = writer.run(printer, CancelToken())
         self._shelf.note_use(loaded, done)
+        if sources := writer.details.sources:
+            tell(
+                "\n  ".join(
+                    [wording.how_searched(sources), *map(wording.source_line, sources.passages)]
+                )
+            )
+            if not self._documents.embedding_model:
+                tell(f"To search by meaning too: `homespun pull {STARTERS[0].name}`.")
         if done.context_full:
             tell(
                 f"The reply was cut off: the context of {loaded.info.context:,} tokens is full. "
@@ -152,6 +197,7 @@ def _result(
         "dropped_messages": done.dropped_messages,
         "drafted_tokens": done.drafted_tokens,
         "accepted_tokens": done.accepted_tokens,
+        "sources": writer.details.sources,
         "timings": {
             "load_s": loaded.load_s,
             "first_token_s": done.first_token_s,

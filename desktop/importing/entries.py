@@ -13,6 +13,8 @@ from typing import IO, Any
 from backends.units import size_text
 
 LARGEST_ENTRY = 64_000_000  # characters
+LARGEST_OWN_ENTRY = 1_000_000_000  # ours hold their attachments
+_OURS = re.compile(r'\{\s*"format":\s*"homespun-chat"')
 _BLOCK = 1 << 20
 _NEAR_END = 16  # a fault this close to the end may be only a value that is cut in two
 _BETWEEN = re.compile(r"[\s,\[\]\x00\x1a\ufeff]*")
@@ -65,7 +67,8 @@ def entries(file: IO[bytes]) -> Iterator[Any]:
             is_cut = getattr(error, "pos", 0) >= len(text) - _NEAR_END or "Unterminated" in str(
                 error
             )
-            if is_cut and not ended and len(text) - at <= LARGEST_ENTRY:
+            limit = LARGEST_OWN_ENTRY if _OURS.match(text, at) else LARGEST_ENTRY
+            if is_cut and not ended and len(text) - at <= limit:
                 read_more()
                 continue
             is_cut &= (
@@ -73,7 +76,7 @@ def entries(file: IO[bytes]) -> Iterator[Any]:
                 or "Unterminated" in str(error)
                 or not text[getattr(error, "pos", 0) :].strip()
             )
-            too_large = f"it is over the limit of {size_text(LARGEST_ENTRY)}"
+            too_large = f"it is over the limit of {size_text(limit)}"
             reason = (
                 "it is not valid JSON" if not is_cut else "it is cut short" if ended else too_large
             )

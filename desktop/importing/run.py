@@ -16,6 +16,7 @@ from backends.events import Listener, Progress
 from backends.failure import HomespunError
 from backends.units import count_text, size_text
 from desktop.chat_json import FORMAT, from_document
+from desktop.documents.blobs import Blobs
 from desktop.importing import chatgpt, jan, lm_studio
 from desktop.importing.building import words
 from desktop.importing.entries import LARGEST_ENTRY, Damage, entries
@@ -54,6 +55,8 @@ def import_chats(chats: Chats, path: Path, listener: Listener, cancel: CancelTok
         if isinstance(found, str):
             report.problems.append(found)
         elif found.messages:
+            for data in found.files.values():
+                Blobs().put(data)
             is_new, added = merge(chats, found)
             report.imported += is_new
             report.updated += bool(added) and not is_new

@@ -16,7 +16,7 @@ from desktop.store.words import folded, searchable_parts
 T = TypeVar("T")
 Statement = tuple[str, Sequence[object]]
 
-_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _NO_ROOM_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 _MOST_UNREADABLE_ROWS = 10_000  # in a run; past this the rest of a table is given up
 
@@ -55,8 +55,8 @@ class Database:
             with replacing(target) as draft:
                 draft.touch(mode=0o600)
                 with (
-                    contextlib.closing(_open(self.path)) as source,
-                    contextlib.closing(_open(draft)) as copy,
+                    contextlib.closing(connect(self.path)) as source,
+                    contextlib.closing(connect(draft)) as copy,
                 ):
                     source.backup(copy)
         except sqlite3.Error as error:
@@ -73,7 +73,7 @@ class Database:
                 try:
                     return work(self._connect())
                 except sqlite3.DatabaseError as error:
-                    if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE_CODES:
+                    if getattr(error, "sqlite_errorcode", 0) & 0xFF not in DAMAGE_CODES:
                         raise
                     self._rescue()
                     return work(self._connect())
@@ -96,12 +96,12 @@ class Database:
             if not self.path.exists():
                 self.path.touch(mode=0o600)
             try:
-                self._connection = self._prepared(_open(self.path))
+                self._connection = self._prepared(connect(self.path))
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF not in _NO_ROOM_CODES:
                     raise
                 # Sharing needs a small file of its own. On a full disk, chats must still open.
-                self._connection = self._prepared(_open(self.path), "EXCLUSIVE")
+                self._connection = self._prepared(connect(self.path), "EXCLUSIVE")
         return self._connection
 
     def _prepared(
@@ -114,7 +114,7 @@ class Database:
                 raise HomespunError(
                     "storage", message, "Update Homespun. Nothing has been changed."
                 )
-            _use_write_ahead_log(connection)
+            use_write_ahead_log(connection)
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")
             connection.create_function("folded", 1, folded, deterministic=True)
@@ -152,7 +152,7 @@ class Database:
                 Path(f"{self.path}{suffix}").rename(f"{aside}{suffix}")
         fresh = self._connect()
         fresh.execute("PRAGMA foreign_keys = OFF")
-        with contextlib.closing(_open(aside)) as damaged, fresh:
+        with contextlib.closing(connect(aside)) as damaged, fresh:
             fresh.execute("BEGIN IMMEDIATE")
             with contextlib.suppress(sqlite3.DatabaseError):
                 damaged.execute("PRAGMA writable_schema = ON")  # also accepts a file cut short
@@ -172,13 +172,13 @@ class Database:
         )
 
 
-def _open(path: Path) -> sqlite3.Connection:
+def connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
     connection.text_factory = lambda data: data.decode(errors="replace")
     return connection
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+def use_write_ahead_log(connection: sqlite3.Connection) -> None:
     # SQLite does not wait for this lock, so two first launches at once must take turns.
     for attempts_left in reversed(range(100)):
         try:

@@ -33,6 +33,21 @@ class Chat(msgspec.Struct, frozen=True):
     options: ReplyOptions | None = None  # None takes those last used
 
 
+class Passage(msgspec.Struct, frozen=True):
+    file: str
+    place: str
+    heading: str
+    text: str
+
+
+class Sources(msgspec.Struct, frozen=True):
+    """What a reply was given from attachments that were too long to give whole."""
+
+    searched: tuple[str, ...]
+    by_meaning: bool
+    passages: tuple[Passage, ...]
+
+
 class ReplyDetails(msgspec.Struct, frozen=True):
     """With neither a finish reason nor a failure, it is running or was cut off by a crash."""
 
@@ -55,6 +70,7 @@ class ReplyDetails(msgspec.Struct, frozen=True):
     tokens_per_s: float = 0
     edited: bool = False  # by the person, so the model did not write all of it
     is_json: bool = False
+    sources: Sources | None = None
 
 
 class SavedMessage(msgspec.Struct, frozen=True):
@@ -72,3 +88,4 @@ class WholeChat(msgspec.Struct, frozen=True):
     chat: Chat
     messages: list[SavedMessage]
     traces: dict[str, Trace] = {}
+    files: dict[str, bytes] = {}  # its attachments, when they come from an export

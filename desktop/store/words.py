@@ -9,7 +9,7 @@ _PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": 
 _STROKED = re.compile(f"[{''.join(_PLAIN_LETTERS)}]")
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul. Each character counts as a word, and a search
 # for several is a phrase.
-_UNSPACED = (
+UNSPACED = (
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U000323af]"
 )
@@ -25,13 +25,16 @@ def folded(text: object) -> str:
 
 
 def searchable(text: str) -> str:
-    return text if text.isascii() else re.sub(_UNSPACED, r" \g<0> ", folded(text))
+    return text if text.isascii() else re.sub(UNSPACED, r" \g<0> ", folded(text))
 
 
 def searchable_parts(parts: object) -> str:
     """For SQL. Reasoning is left out, or it would drown what was really said."""
     try:
-        texts = [part["text"] for part in json.loads(str(parts)) if part["type"] == "text"]
+        keys = {"text": "text", "attachment": "name"}
+        texts = [
+            part[keys[part["type"]]] for part in json.loads(str(parts)) if part["type"] in keys
+        ]
         return searchable(" ".join(texts))
     except (ValueError, TypeError, LookupError, RecursionError):
         return searchable(str(parts))

@@ -5,8 +5,9 @@ from PySide6.QtWidgets import QLayout, QLayoutItem, QWidget
 
 
 class Flow(QLayout):
-    def __init__(self, *widgets: QWidget, spacing: int = 6) -> None:
+    def __init__(self, *widgets: QWidget, spacing: int = 6, from_right: bool = False) -> None:
         super().__init__()
+        self._from_right = from_right
         self._items: list[QLayoutItem] = []
         self.setSpacing(spacing)
         self.setContentsMargins(0, 0, 0, 0)
@@ -55,4 +56,8 @@ class Flow(QLayout):
                 x, y = 0, y + line + self.spacing()
             places.append((item, QRect(QPoint(x, y + (line - size.height()) // 2), size)))
             x += size.width() + self.spacing()
+        if self._from_right:
+            ends = {place.top() // (line + self.spacing()): place.right() for _, place in places}
+            for _, place in places:
+                place.translate(width - 1 - ends[place.top() // (line + self.spacing())], 0)
         return places

@@ -80,6 +80,7 @@ def _help_menu(window: "MainWindow", menu: QMenu) -> None:
 def _file_menu(window: "MainWindow", menu: QMenu) -> None:
     transfers = window.organiser.transfers
     _add(menu, "New chat", window.new_chat, Standard.New)
+    _add(menu, "Attach files…", window.chat.attach.ask_for_files, "Ctrl+U")
     _add(menu, "Open a model file…", partial(ask_for_file, window, window.manager), Standard.Open)
     menu.addSeparator()
     _add(menu, "Import chats…", transfers.ask_to_import)

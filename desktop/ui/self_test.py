@@ -19,6 +19,7 @@ from typing import TypeVar
 
 import msgspec
 from PySide6.QtCore import QEventLoop, QTimer
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication
 
 import desktop
@@ -29,11 +30,13 @@ from backends.messages import CallPart, Message, Tool
 from backends.requests import Probe
 from desktop import chat_caches, edition
 from desktop.api.access import LOOPBACK, Access
+from desktop.conversation import make_request
+from desktop.documents import samples
 from desktop.export import as_html
 from desktop.host import probe
 from desktop.models.model import ModelChoice
 from desktop.models.settings import READ_AHEAD
-from desktop.store.records import ReplyDetails
+from desktop.store.records import ReplyDetails, ReplyOptions
 from desktop.store.search import search
 from desktop.tools import config, servers
 from desktop.tools.servers import Offer
@@ -78,6 +81,7 @@ def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
             trial.check("Pages", trial.pages),
             trial.check("Local API", trial.api),
             trial.check("Tools", trial.tools),
+            trial.check("Attachments", trial.attachments),
             trial.check("Back ends", _back_ends),
             trial.check("Downloads", _downloads),
             trial.check("Modules", _modules),
@@ -229,6 +233,30 @@ class _Trial:
         said = self._in_background(lambda _: _forced_call(server.port))
         _expect(b'"tool_use"' in said, f"It answered {said[:300]!r}.")
         return "a tool call, held to its schema"
+
+    def attachments(self) -> str:
+        documents, loaded = self._window.documents, self._window.models.loaded
+
+        def read(cancel: CancelToken) -> str:
+            files = samples.documents() | samples.pictures()
+            for name, data in files.items():
+                part = documents.attach_bytes(name, data, cancel)
+                if pictures := documents.blobs.contents(part).pictures:
+                    image = QImage.fromData(documents.blobs.get(pictures[0].digest))
+                    _expect(not image.isNull() and image.pixelColor(9, 9).red() > 200, name)
+                else:
+                    scope = documents.scope([part], lambda _: None, cancel)
+                    _expect("otter" in scope.search("otter", 1, None, cancel)[0].text, name)
+            if not (loaded and loaded.info.sees):
+                return f"{len(files)} kinds of file"
+            messages = documents.brief(
+                [Message.of("user", "colour?", after=(part,))], loaded, cancel
+            )
+            request = make_request(loaded, messages, ReplyOptions(max_tokens=1))
+            done = loaded.generate(request, lambda _: None, cancel)
+            return f"{len(files)} kinds of file, and a picture as {done.prompt_tokens.count(-1)} tokens"
+
+        return self._in_background(read)
 
     def tools(self) -> str:
         program, *arguments = command_for("desktop.tools.example_server")

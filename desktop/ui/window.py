@@ -21,6 +21,7 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 from backends.failure import Failure, HomespunError
 from desktop import log, paths, settings
 from desktop.conversation import thinks
+from desktop.documents.library import Documents
 from desktop.models.model import ModelChoice
 from desktop.models.shelf import Shelf
 from desktop.store.chats import Chats
@@ -33,6 +34,8 @@ from desktop.ui.chat.page import ChatPage
 from desktop.ui.chat.read_ahead import ReadAhead
 from desktop.ui.chat.replies import Replies
 from desktop.ui.chat.titler import Titler
+from desktop.ui.documents.dropping import meaning_of
+from desktop.ui.documents.indexer import Indexer
 from desktop.ui.header import Header
 from desktop.ui.history.organiser import Organiser
 from desktop.ui.history.sidebar import Sidebar
@@ -72,8 +75,10 @@ class MainWindow(QMainWindow):
         self.notices = Notices()
         self.manager = ModelManager(self, Shelf(self.settings), self.worker, self.notices)
         self.models = self.manager.session
+        self.documents = Documents(self.manager.shelf)
         self.toolbox = Toolbox(self.settings)
-        self.replies = Replies(self, self.chats, self.manager, self.toolbox)
+        self.replies = Replies(self, self.chats, self.manager, self.toolbox, self.documents)
+        self._indexer = Indexer(self, self.replies, self.manager)
         self.api = ApiService(self, self.manager, self.replies)
         self.organiser = Organiser(self, self.chats, self.settings, self.worker, self.notices)
         self._titler = Titler(self, self.chats, self.replies, self.manager)
@@ -159,6 +164,7 @@ class MainWindow(QMainWindow):
         for button, show in zip(self.sidebar.pages, pages, strict=True):
             button.clicked.connect(lambda on, show=show: show() if on else self.show_chat())
         self.chat.tools.manage_requested.connect(self.show_tools)
+        self.chat.tray.needs_search.connect(self._indexer.want)
         self.api.changed.connect(self._show_serving)
         self.header.picker.browse_requested.connect(self.show_models)
         self.header.picker.settings_requested.connect(
@@ -202,6 +208,7 @@ class MainWindow(QMainWindow):
     def _do_chores(self) -> None:
         self._chores.setInterval(_LATER_CHORES_MS)
         self.organiser.transfers.tidy()
+        self.worker.start(lambda *_: self.documents.tidy(self.chats), lambda _: None)
 
     def report(self, failure: Failure) -> None:
         """Where a failure goes when it has no better place."""
@@ -346,10 +353,13 @@ class MainWindow(QMainWindow):
             path = Path(url.toLocalFile())
             if not url.isLocalFile():
                 self.show_models(url.toString())
-            elif path.suffix.lower() in (".zip", ".json", ".jsonl") and path.name != "config.json":
+            elif (meaning := meaning_of(path)) == "chats":
                 self.organiser.transfers.import_from(path)
-            else:
+            elif meaning == "model" or self.sidebar.models.isChecked():
                 self.manager.add_path(path)
+            else:
+                self.show_chat()
+                self.chat.tray.add_path(path)
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
@@ -367,5 +377,6 @@ class MainWindow(QMainWindow):
         self.worker.shut_down()
         self.api.close()
         self.toolbox.close()
+        self.documents.close()
         self.manager.close()
         self._database.close()

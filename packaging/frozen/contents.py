@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path, PurePath
 
+from backends.projectors import SEEING_ON_MLX
 from installer import linux
 from installer.target import Recipe
 
@@ -19,10 +20,13 @@ _NEVER_USED = [
     *("setuptools", "pkg_resources", "distutils", "tkinter", "pydoc_data", "lib2to3"),
     *("curses", "numpy.f2py", "numpy.distutils", "PySide6.QtOpenGL", "PySide6.QtDBus"),
     "backends.engines.dummy",
+    # mlx-vlm names these for video, sound and training, and they are most of its 950 MB.
+    *("cv2", "scipy", "datasets", "pandas", "pyarrow", "mlx_audio", "miniaudio"),
+    *("PIL._avif", "PIL.AvifImagePlugin", "lxml.objectify"),
 ]
 _QT_PLUGINS = re.compile(
     r"platforms/(lib)?q(xcb|wayland|windows|cocoa|offscreen)\.|platformthemes/|styles/"
-    r"|platforminputcontexts/lib(compose|ibus)|imageformats/(lib)?qsvg\.|iconengines/"
+    r"|platforminputcontexts/lib(compose|ibus)|imageformats/(lib)?q(svg|jpeg)\.|iconengines/"
     r"|wayland-decoration-client/|wayland-shell-integration/libxdg"
 )
 _QT_UNUSED = re.compile(
@@ -39,7 +43,12 @@ def modules_named_at_run_time() -> list[str]:
     ours = _modules_in("backends") + _modules_in("desktop")
     if not has_mlx():
         return [name for name in ours if ".mlx" not in name] + ["frozen.user_path"]
-    return [*ours, *_modules_in("mlx"), *_modules_in("mlx_lm.models")]
+    seeing = [
+        name
+        for family in SEEING_ON_MLX
+        for name in (f"mlx_vlm.models.{family}", *_modules_in(f"mlx_vlm.models.{family}"))
+    ]
+    return [*ours, *_modules_in("mlx"), *_modules_in("mlx_lm.models"), *seeing]
 
 
 def _modules_in(package: str) -> list[str]:

@@ -8,6 +8,7 @@ from backends.helpers import HELPER_FLAG
 _HELPERS = (
     "backends.child",
     "backends.gpus",
+    "desktop.documents.reader",
     "desktop.markdown.typeset",
     "desktop.tools.example_server",
     "frozen.user_path",
@@ -30,7 +31,7 @@ if sys.argv[1:2] == [HELPER_FLAG] and len(sys.argv) > 2 and sys.argv[2] in _HELP
     import runpy
 
     # Each would have llama-cpp-python load libraries that are not ours.
-    for name in ("LLAMA_CPP_LIB_PATH", "CUDA_PATH", "HIP_PATH"):
+    for name in ("LLAMA_CPP_LIB_PATH", "MTMD_CPP_LIB", "CUDA_PATH", "HIP_PATH"):
         os.environ.pop(name, None)
     del sys.argv[:2]
     runpy.run_module(sys.argv[0], run_name="__main__")

@@ -11,6 +11,7 @@ from backends.requests import LoadOptions
 from desktop.api.access import Access
 from desktop.api.lending import Lender, SoleOwner
 from desktop.api.server import Server
+from desktop.documents.embedder import Embedder
 from desktop.host import Host
 from desktop.models.model import Model
 from tests.support import cli
@@ -68,7 +69,7 @@ def serving_here(shelf, dummy_model, **access):
     with Host() as host:
         owner = SoleOwner(host, shelf, LoadOptions())
         owner.adopt(Model("dummy", str(dummy_model), "dummy"), "dummy", lambda _: None)
-        server = Server(Access(port=0, **access), Lender(shelf, owner), visits.append)
+        server = Server(Access(port=0, **access), Lender(shelf, owner, Embedder()), visits.append)
         server.start()
         with contextlib.closing(server), Clients(server.address) as clients:
             clients.visits, clients.host, clients.server = visits, host, server

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, Field
 
 from backends.events import Delta, Logprob
-from backends.messages import CallPart, Part, ReasoningPart, Role, TextPart, Tool
-from desktop.api import asks
+from backends.messages import CallPart, Part, PicturePart, ReasoningPart, Role, Tool
+from desktop.api import asks, pictures
 from desktop.api.answers import Answer, Choice, Json, arguments_text, event, logprob_entries
 from desktop.api.asks import Ask, History
 from desktop.api.errors import Refusal
@@ -21,20 +21,30 @@ ROLES: dict[str, Role] = {
 }
 
 
+class ImageAddress(BaseModel):
+    url: str
+
+
 class ContentPart(BaseModel):
     type: str
     text: str | None = None
     refusal: str | None = None
+    image_url: str | ImageAddress | None = None
+
+    def piece(self) -> str | PicturePart:
+        if self.type in ("image_url", "input_image"):
+            given = self.image_url
+            return pictures.from_address(given.url if isinstance(given, ImageAddress) else given)
+        if self.type not in ("text", "input_text", "output_text", "refusal"):
+            raise asks.unsupported_part(self.type)
+        return self.text or self.refusal or ""
 
 
 Content = Annotated[list[ContentPart], asks.as_parts("text")]
 
 
-def text_of(content: list[ContentPart]) -> str:
-    for part in content:
-        if part.type not in ("text", "input_text", "output_text", "refusal"):
-            raise asks.unsupported_part(part.type)
-    return "\n".join(part.text or part.refusal or "" for part in content)
+def parts_of(content: list[ContentPart]) -> list[Part]:
+    return asks.content_of(part.piece() for part in content)
 
 
 class Called(BaseModel):
@@ -120,7 +130,7 @@ class ChatBody(ChunkedBody):
         history = History()
         for message in self.messages:
             if message.role == "tool":
-                history.add_result(message.tool_call_id, text_of(message.content))
+                history.add_result(message.tool_call_id, parts_of(message.content))
             else:
                 history.add(ROLES[message.role], _parts(message))
         functions = [tool.function for tool in self.tools or ()]
@@ -147,7 +157,7 @@ def _parts(message: ChatMessage) -> Iterator[Part]:
     is_reply = message.role == "assistant"
     if is_reply and message.reasoning_content:
         yield ReasoningPart(message.reasoning_content)
-    yield TextPart(text_of(message.content))
+    yield from parts_of(message.content)
     for call in message.tool_calls or () if is_reply else ():
         yield asks.past_call(call.id, call.function.name, call.function.arguments)
 

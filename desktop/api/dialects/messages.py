@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from backends.events import Logprob
-from backends.messages import Message, Part, ReasoningPart, TextPart, Tool
-from desktop.api import asks
+from backends.messages import Message, Part, PicturePart, ReasoningPart, TextPart, Tool
+from desktop.api import asks, pictures
 from desktop.api.answers import Json, event
 from desktop.api.asks import Ask, History
 from desktop.api.blocks import Block, BlockAnswer
@@ -16,6 +16,11 @@ from desktop.api.errors import Refusal
 _MODES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 _STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use"}
 _SIGNATURE = "homespun"  # clients keep thoughts only if they are signed
+
+
+class Source(BaseModel):
+    type: str
+    data: str | None = None
 
 
 class ContentBlock(BaseModel):
@@ -28,6 +33,16 @@ class ContentBlock(BaseModel):
     tool_use_id: str | None = None
     content: Annotated[list["ContentBlock"], asks.as_parts("text")] = []
     is_error: bool | None = None
+    source: Source | None = None
+
+    def piece(self) -> str | PicturePart:
+        if self.type == "image":
+            is_inline = self.source and self.source.type == "base64"
+            data = self.source.data if self.source else None
+            return pictures.from_base64(data) if is_inline else pictures.from_address(None)
+        if self.type != "text":
+            raise asks.unsupported_part(self.type)
+        return self.text
 
 
 Content = Annotated[list[ContentBlock], asks.as_parts("text")]
@@ -75,10 +90,10 @@ class MessagesBody(asks.Body):
     output_format: OutputFormat | None = None
 
     def ask(self) -> Ask:
-        history = History([Message.of("system", _text(self.system))] if self.system else [])
+        history = History([Message("system", _parts(self.system))] if self.system else [])
         turns, start = self.messages, None
         if turns[-1].role == "assistant" and all(b.type == "text" for b in turns[-1].content):
-            turns, start = turns[:-1], Message.of("assistant", _text(turns[-1].content))
+            turns, start = turns[:-1], Message("assistant", _parts(turns[-1].content))
         for turn in turns:
             _add(history, turn)
         tools = [
@@ -104,11 +119,8 @@ class MessagesBody(asks.Body):
         )
 
 
-def _text(content: list[ContentBlock]) -> str:
-    for block in content:
-        if block.type != "text":
-            raise asks.unsupported_part(block.type)
-    return "\n".join(block.text for block in content)
+def _parts(content: list[ContentBlock]) -> tuple[Part, ...]:
+    return tuple(asks.content_of(block.piece() for block in content))
 
 
 def _add(history: History, turn: Turn) -> None:
@@ -117,8 +129,8 @@ def _add(history: History, turn: Turn) -> None:
     said = []
     for block in turn.content:
         if block.type == "tool_result":
-            failed = "Error: " if block.is_error else ""
-            history.add_result(block.tool_use_id, failed + _text(block.content))
+            failed = [TextPart("Error: ")] if block.is_error else []
+            history.add_result(block.tool_use_id, [*failed, *_parts(block.content)])
         elif block.type == "tool_use" and turn.role == "assistant":
             calls.append(asks.past_call(block.id, block.name, block.input))
         elif block.type in ("thinking", "redacted_thinking"):
@@ -126,7 +138,7 @@ def _add(history: History, turn: Turn) -> None:
         else:
             said.append(block)
     if said or calls:
-        history.add(turn.role, [*thoughts, TextPart(_text(said)), *calls])
+        history.add(turn.role, [*thoughts, *_parts(said), *calls])
 
 
 class MessagesAnswer(BlockAnswer):

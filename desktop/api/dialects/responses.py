@@ -8,12 +8,12 @@ import msgspec
 from pydantic import BaseModel, BeforeValidator, Field
 
 from backends.events import Logprob
-from backends.messages import Message, Part, ReasoningPart, TextPart, Tool
+from backends.messages import Message, Part, ReasoningPart, Tool
 from desktop.api import asks
 from desktop.api.answers import Json, event, logprob_entries
 from desktop.api.asks import Ask, History
 from desktop.api.blocks import Block, BlockAnswer
-from desktop.api.dialects.chat import ROLES, Content, Format, text_of
+from desktop.api.dialects.chat import ROLES, Content, Format, parts_of
 from desktop.api.errors import Refusal
 
 MOST_KEPT, MOST_KEPT_BYTES = 100, 32_000_000
@@ -106,10 +106,10 @@ class ResponsesBody(asks.Body):
         history = History(kept.get(self.previous_response_id) if self.previous_response_id else ())
         for item in self.input:
             if item.type == "function_call_output":
-                history.add_result(item.call_id, text_of(item.output))
+                history.add_result(item.call_id, parts_of(item.output))
             else:
                 role = ROLES[item.role] if item.type == "message" else "assistant"
-                history.add(role, [_part(item)], joins=True)
+                history.add(role, _parts(item), joins=True)
         system = (Message.of("system", self.instructions),) if self.instructions else ()
         tools = [
             Tool(f.name or "", f.description or "", f.parameters or {}) for f in self.functions
@@ -135,12 +135,12 @@ class ResponsesBody(asks.Body):
         )
 
 
-def _part(item: Item) -> Part:
+def _parts(item: Item) -> list[Part]:
     if item.type == "function_call":
-        return asks.past_call(item.call_id, item.name, item.arguments)
+        return [asks.past_call(item.call_id, item.name, item.arguments)]
     if item.type == "reasoning":
-        return ReasoningPart("\n".join(part.text or "" for part in item.content or item.summary))
-    return TextPart(text_of(item.content))
+        return [ReasoningPart("\n".join(each.text or "" for each in item.content or item.summary))]
+    return parts_of(item.content)
 
 
 class ResponsesAnswer(BlockAnswer):

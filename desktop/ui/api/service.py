@@ -35,6 +35,7 @@ class ApiService(QObject):
         super().__init__(parent)
         self._manager, self._stored = manager, manager.shelf.settings
         self._owner = _WindowOwner(manager, replies)
+        self._embedder = replies.documents.embedder
         self._switching = threading.Lock()
         self._job: CancelToken | None = None
         self.server: Server | None = None
@@ -88,7 +89,9 @@ class ApiService(QObject):
                 from desktop.api.lending import Lender
                 from desktop.api.server import Server
 
-                server = Server(access, Lender(self._manager.shelf, self._owner), self._note)
+                server = Server(
+                    access, Lender(self._manager.shelf, self._owner, self._embedder), self._note
+                )
                 server.start()
                 self.server = server
 

@@ -36,7 +36,12 @@ def continued(chats: Chats, chat_id: str, saved: SavedMessage, options: ReplyOpt
     seed = details.seed if options.seed is None else options.seed
     options = msgspec.structs.replace(options, seed=seed, think=_think_for(saved, options))
     beginning = Beginning(
-        saved.message, details.model, chats.trace(saved.id), details.edited, details.reasoning_s
+        saved.message,
+        details.model,
+        chats.trace(saved.id),
+        details.edited,
+        details.reasoning_s,
+        details.sources,
     )
     return LiveReply(chat_id, saved.id, options, beginning=beginning)
 
@@ -48,11 +53,11 @@ def forked(
     reply = regenerated(
         chats, chat_id, old, msgspec.structs.replace(options, think=_think_for(old, options))
     )
-    reply.beginning = Beginning(
+    details, kept = (
+        old.details or ReplyDetails(),
         Message.of("assistant", "", after=old.message.settled),
-        old.details.model if old.details else "",
-        start,
     )
+    reply.beginning = Beginning(kept, details.model, start, sources=details.sources)
     return reply
 
 
@@ -62,12 +67,20 @@ def edited(
     """An edited question is answered afresh. An edited reply stands as it is."""
     if old.message.role != "assistant":
         _, reply = chats.add(
-            chat_id, old.parent_id, Message.of(old.message.role, text), EMPTY_REPLY
+            chat_id,
+            old.parent_id,
+            Message.of(old.message.role, text, after=old.message.attachments),
+            EMPTY_REPLY,
         )
         return LiveReply(chat_id, reply.id, options)
     before = old.details or ReplyDetails()
     details = ReplyDetails(
-        before.model, think=before.think, finish_reason="stop", edited=True, is_json=before.is_json
+        before.model,
+        think=before.think,
+        finish_reason="stop",
+        edited=True,
+        is_json=before.is_json,
+        sources=before.sources,
     )
     chats.add(
         chat_id,

@@ -1,9 +1,11 @@
 """Where a message is typed, with Send, Stop and the reasoning switch."""
 
 import math
+import re
+from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt, Signal
-from PySide6.QtGui import QInputMethodEvent, QKeyEvent, QTextCursor
+from PySide6.QtGui import QImage, QInputMethodEvent, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QTextEdit, QWidget
 
 from desktop.text_input import well_formed
@@ -16,6 +18,8 @@ class MessageEdit(QTextEdit):
     submitted = Signal()
     typed = Signal()
     escaped = Signal()
+    file_pasted = Signal(object)
+    image_pasted = Signal(object)
 
     def __init__(self, name: str, tallest: int = 220) -> None:
         super().__init__()
@@ -43,7 +47,19 @@ class MessageEdit(QTextEdit):
 
     def canInsertFromMimeData(self, source: QMimeData) -> bool:
         """A dropped file is for the window, and is not typed in as its address."""
-        return not any(url.isLocalFile() for url in source.urls()) and source.hasText()
+        has_files = any(url.isLocalFile() for url in source.urls())
+        return not has_files and (source.hasText() or source.hasImage())
+
+    def insertFromMimeData(self, source: QMimeData) -> None:
+        """Spreadsheets copy cells as a picture too, and browsers a picture's address as text."""
+        text = source.text().strip()
+        if files := [url.toLocalFile() for url in source.urls() if url.isLocalFile()]:
+            for file in files:
+                self.file_pasted.emit(Path(file))
+        elif source.hasImage() and re.fullmatch(r"(\w+://\S+)?", text):
+            self.image_pasted.emit(QImage(source.imageData()))
+        else:
+            super().insertFromMimeData(source)
 
     def inputMethodEvent(self, event: QInputMethodEvent) -> None:
         self._composing = bool(event.preeditString())
@@ -70,8 +86,9 @@ class Composer(Frame):
     stop_requested = Signal()
     think_toggled = Signal(bool)
 
-    def __init__(self, *tools: QWidget) -> None:
+    def __init__(self, tray: QWidget, attach: QWidget, *tools: QWidget) -> None:
         super().__init__("composer")
+        self._has_attachments = False
         self.edit = MessageEdit("Message")
         self.show_tool_count(0)
         self.think = Button("Think", name="Think")
@@ -81,8 +98,8 @@ class Composer(Frame):
         self.stop = Button("Stop", self.stop_requested.emit, "primary")
         set_tip(self.send, "Enter sends. Shift+Enter starts a new line.")
         set_tip(self.stop, "Esc")
-        buttons = row(self.think, *tools, STRETCH, self.send, self.stop)
-        self.setLayout(column(self.edit, buttons, spacing=6, margins=(14, 12, 12, 10)))
+        buttons = row(attach, self.think, *tools, STRETCH, self.send, self.stop)
+        self.setLayout(column(tray, self.edit, buttons, spacing=6, margins=(14, 12, 12, 10)))
         self.setFocusProxy(self.edit)
 
         self.edit.submitted.connect(self.send_requested)
@@ -104,6 +121,10 @@ class Composer(Frame):
         self.send.setVisible(not replying)
         self.stop.setVisible(replying)
 
+    def show_attached(self, has_attachments: bool) -> None:
+        self._has_attachments = has_attachments
+        self._enable_send()
+
     def show_tool_count(self, count: int) -> None:
         promise = (
             "Tools may send what they are given." if count else "Nothing leaves this computer."
@@ -117,4 +138,4 @@ class Composer(Frame):
         self.think.set_label("Think: on" if thinks else "Think: off")
 
     def _enable_send(self) -> None:
-        self.send.setEnabled(not self.edit.document().isEmpty())
+        self.send.setEnabled(self._has_attachments or not self.edit.document().isEmpty())

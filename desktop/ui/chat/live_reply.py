@@ -1,16 +1,16 @@
 """A reply that is waiting or running, as the window knows it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from backends.cancel import CancelToken
 from backends.events import Completion, Progress
 from backends.failure import Failure
-from backends.messages import CallPart, Message, Part
+from backends.messages import AttachmentPart, CallPart, Message, Part
 from desktop.conversation import Beginning, ReplyWriter
 from desktop.models.model import Model
-from desktop.store.records import ReplyOptions, SavedMessage
+from desktop.store.records import ReplyOptions, SavedMessage, Sources
 from desktop.tools.rounds import Decision
 
 
@@ -33,6 +33,8 @@ class LiveReply:
     settled: tuple[Part, ...] | None = None  # its rounds of tool use, once it has added one
     calling: int = 0  # characters of the call that it is writing
     asking: Question | None = None
+    sources: Sources | None = None
+    searched: Sequence[AttachmentPart] = ()
     had_company: bool = False  # so its speed says little about the model
     looping: bool = False
     progress: Progress | None = None

@@ -22,6 +22,7 @@ from desktop.ui.chat.message_views import (
     Tokens,
     TokensView,
 )
+from desktop.ui.documents.chips import AttachmentsView, SourcesView
 from desktop.ui.text.documents import plain_pieces
 from desktop.ui.text.rows import PlainRow, Row, RowView
 from desktop.ui.widgets import column
@@ -37,6 +38,7 @@ class Owner(Protocol):
     def act(self, message: "MessageRows", act: Act) -> None: ...
     def toggle(self, message: "MessageRows", fold: Row) -> None: ...
     def finish_edit(self, message: "MessageRows", text: str | None) -> None: ...
+    def view(self, thing: object) -> None: ...
     def choose_token(self, message: "MessageRows", position: int) -> None: ...
 
 
@@ -111,6 +113,9 @@ class MessageRows:
         self._fold = self._new_fold("Show the whole message")
         self._bubble: Row | None = None
         self._rounds: list[_RoundRows] = []
+        self._chips = Row(
+            partial(SourcesView if self.is_reply else AttachmentsView, owner.view), None, 0
+        )
         self._tokens: list[Row] = []
         self.footer = Row(
             partial(Footer, partial(owner.act, self)), foot, 4 if self.is_reply else 0
@@ -168,10 +173,19 @@ class MessageRows:
             )
         self.footer.set_data(foot)
         body = self._reply_rows() if self.is_reply else self._question_rows()
+        if self.is_reply:
+            details = self.saved.details
+            self._chips.set_data(live.sources if live else details and details.sources)
+        else:
+            self._chips.set_data(self.saved.message.attachments)
+        if self._chips.data:
+            body = [*body, self._chips] if self.is_reply else [self._chips, *body]
         self.rows = [self._space, *body, self.footer]
 
     def _question_rows(self) -> list[Row]:
         text = self.saved.message.text
+        if not text.strip() and self.saved.message.attachments:
+            return []
         (_, end), *rest = plain_pieces(text[:10_000])
         name = "Your message" if self.saved.message.role == "user" else "System message"
         self._bubble = self._bubble or PlainRow(partial(BubbleView, name), text[:end], 0, "\n\n")

@@ -11,12 +11,12 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from backends.events import Trace
 from backends.failure import HomespunError
-from backends.messages import Message
+from backends.messages import AttachmentPart, Message
 from backends.units import size_text
 from desktop import presets, settings
 from desktop.conversation import EMPTY_REPLY
 from desktop.store.chats import Chats, title_from
-from desktop.store.records import Chat, ReplyOptions, SavedMessage
+from desktop.store.records import Chat, Passage, ReplyOptions, SavedMessage
 from desktop.store.tree import Tree
 from desktop.text_input import MAX_INPUT_BYTES
 from desktop.ui.chat import branching
@@ -27,6 +27,8 @@ from desktop.ui.chat.footer import Act, can_continue
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.replies import Replies
 from desktop.ui.chat.transcript import Transcript
+from desktop.ui.documents.attach_button import AttachButton
+from desktop.ui.documents.tray import Tray
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.notices import announce
 from desktop.ui.tools.chooser import ToolChooser
@@ -55,7 +57,11 @@ class ChatPage(QWidget):
         self._compared: dict[str, dict[str, str]] = {}  # for each chat, its two replies' names
         self.tools = ToolChooser(self._settings, lambda: self.options, self.set_options)
         self.options_changed.connect(self.tools.refresh)
-        self.transcript, self.composer = Transcript(chats), Composer(self.tools, self._rivals)
+        self.tray = Tray(manager, replies.documents)
+        self.attach = AttachButton(manager, replies.documents, self.tray)
+        self._sends_when_read = False
+        self.transcript = Transcript(chats)
+        self.composer = Composer(self.tray, self.attach, self.tools, self._rivals)
         self.find_bar = FindBar(chats, self.transcript, manager.worker)
         self._welcome, self._pages = welcome, QStackedWidget()
         self._pages.addWidget(welcome)
@@ -73,6 +79,11 @@ class ChatPage(QWidget):
         self.composer.send_requested.connect(self.send)
         self.composer.stop_requested.connect(self.stop)
         self.tools.counted.connect(self.composer.show_tool_count)
+        self.composer.edit.file_pasted.connect(self.tray.add_path)
+        self.composer.edit.image_pasted.connect(self.tray.add_image)
+        self.tray.changed.connect(lambda: self.composer.show_attached(bool(self.tray.parts)))
+        self.tray.read_ended.connect(self._send_if_waiting)
+        self.transcript.viewed.connect(self._view)
         self.find_bar.closed.connect(self.composer.setFocus)
         self.transcript.acted.connect(self.act)
         self.transcript.edited.connect(self._save_edit)
@@ -86,6 +97,7 @@ class ChatPage(QWidget):
         view.kept.connect(self._keep)
         for side in view.sides:
             side.acted.connect(self.act)
+            side.viewed.connect(self._view)
         return view
 
     @property
@@ -131,6 +143,8 @@ class ChatPage(QWidget):
         self.options = (chat and chat.options) or self._settings.get(settings.REPLY_OPTIONS)
         self.composer.set_text(chat.draft if chat else self._settings.get(settings.NEW_CHAT_DRAFT))
         self._draft_timer.stop()
+        self._sends_when_read = False
+        self.tray.enter(self.chat_id)
         self.notices.withdraw("message")
         self.find_bar.dismiss()
         self.opened.emit()
@@ -146,28 +160,55 @@ class ChatPage(QWidget):
             self._save_draft()
 
     def send(self) -> None:
-        text = self.composer.text
-        if not text.strip() or self._replies.active_in(self.chat_id):
+        text, attached = self.composer.text, self.tray.to_send()
+        if self._replies.active_in(self.chat_id) or self.tray.warn_if_unseen():
+            return
+        self._sends_when_read = self.tray.is_reading
+        if self._sends_when_read:
+            self.notices.post("message", "This goes as soon as its attachments have been read.")
+        if self._sends_when_read or not (text.strip() or attached):
             return
         with self._saving():
             if len(text.encode()) > MAX_INPUT_BYTES:
                 message = f"This message is over the limit of {size_text(MAX_INPUT_BYTES)}."
                 raise HomespunError("too_long", message, "Send a part of it.")
             chat = self._chat or self._chats.create(
-                title_from(text), self.system_prompt, self.options
+                title_from(text.strip() or attached[0].name), self.system_prompt, self.options
             )
             branch = self._chats.tree(chat.id).branch(chat.leaf_id)
             question, reply = self._chats.add(
-                chat.id, branch[-1] if branch else None, Message.of("user", text), EMPTY_REPLY
+                chat.id,
+                branch[-1] if branch else None,
+                Message.of("user", text, after=attached),
+                EMPTY_REPLY,
             )
             self.notices.withdraw("message")
             self.composer.set_text("")
             self._save_draft()
+            self.tray.put(())
             self.chat_id = chat.id
+            self.tray.enter(chat.id)
             self._compared.pop(chat.id, None)
             self.opened.emit()
             first = LiveReply(chat.id, reply.id, self.options, question)
             self._begin(first, *self._rival_to(first, question))
+
+    def _send_if_waiting(self, has_failed: bool) -> None:
+        if self._sends_when_read and has_failed:  # it would not be the message that was meant
+            self._sends_when_read = False
+            self.notices.withdraw("message")
+        elif self._sends_when_read:
+            self.send()
+
+    def _view(self, thing: AttachmentPart | Passage) -> None:
+        from desktop.ui.documents import viewer
+
+        if isinstance(thing, Passage):
+            viewer.show_passage(self, thing)
+        else:
+            about = "The model gets exactly this while it fits, and passages from it otherwise."
+            blobs = self._replies.documents.blobs
+            viewer.show_attachment(self, self._manager.worker, blobs, thing, about)
 
     def _rival_to(self, first: LiveReply, question: SavedMessage) -> list[LiveReply]:
         if not (rival := self._rivals.take()):
@@ -282,7 +323,7 @@ class ChatPage(QWidget):
     def _reply_ended(self, reply: LiveReply) -> None:
         failure, is_open = reply.failure, reply.chat_id == self.chat_id
         self.notices.withdraw(f"asking {reply.id}")
-        is_refused = failure and failure.kind == "too_long" and not reply.settled
+        is_refused = failure and failure.kind in ("too_long", "unsupported") and not reply.settled
         if failure and is_refused and reply.question and is_open:
             self._take_back(reply.question)
             self.notices.post("message", failure)
@@ -300,12 +341,14 @@ class ChatPage(QWidget):
             announce(self, f"The reply in {chat.title} has finished.")
 
     def _take_back(self, question: SavedMessage) -> None:
+        attached = self.tray.parts
         draft = "\n\n".join(filter(None, [question.message.text, self.composer.text]))
         self._compared.pop(self.chat_id or "", None)
         self._chats.withdraw(self.chat_id or "", question)
         self.stop()
         self.open(self.chat_id)
         self.composer.set_text(draft)
+        self.tray.put([*question.message.attachments, *attached])
         self._save_draft()
         self.chats_changed.emit()
 

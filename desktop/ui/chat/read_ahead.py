@@ -38,6 +38,7 @@ class ReadAhead(QObject):
         for changed in (
             page.composer.edit.textChanged,
             page.options_changed,
+            page.tray.changed,
             manager.session.changed,
         ):
             changed.connect(self._soon)
@@ -69,18 +70,20 @@ class ReadAhead(QObject):
         loaded, draft = session.loaded, page.composer.text
         if not (loaded and session.ready and stored.get(READ_AHEAD)) or self._replies.live:
             return
-        is_blank = not (draft.strip() or page.chat_id or page.system_prompt)
+        is_blank = not (draft.strip() or page.tray.parts or page.chat_id or page.system_prompt)
         if is_blank or len(draft) > MAX_INPUT_BYTES:
             return
         saved, chat_id, options = self._saved, page.chat_id, page.options
+        attached, documents = page.tray.parts, self._replies.documents
         system_prompt, template = page.system_prompt, session.template
 
         def work(listener: Listener, cancel: CancelToken) -> None:
             if power.battery_is_low():
                 return
             # A template may leave out an empty message, and with it the header to be read.
-            question = Message.of("user", draft if draft.strip() else "…")
+            question = Message.of("user", draft if draft.strip() else "…", after=attached)
             messages = [*as_the_model_sees(system_prompt, saved()), question]
+            messages = documents.brief(messages, loaded, cancel)
             request = with_shortcuts(
                 make_request(loaded, messages, options, template), stored, chat_id
             )

@@ -10,7 +10,7 @@ import msgspec
 from PySide6.QtCore import QObject, Signal
 
 from backends.cancel import CancelToken
-from backends.events import Completion, Delta, Event, Listener, Progress
+from backends.events import Completion, Delta, Event, Listener, Notice, Progress
 from backends.failure import Cancelled, Failure, HomespunError
 from backends.messages import CallPart, Part
 from backends.metadata import read_facts
@@ -22,6 +22,8 @@ from desktop.conversation import (
     with_chat_options,
     with_shortcuts,
 )
+from desktop.documents.briefing import searched_in
+from desktop.documents.library import Documents
 from desktop.host import Host, LoadedModel
 from desktop.loops import is_looping
 from desktop.models.model import Model
@@ -42,10 +44,16 @@ class Replies(QObject):
     ended = Signal(object)
 
     def __init__(
-        self, parent: QObject, chats: Chats, manager: ModelManager, toolbox: Toolbox
+        self,
+        parent: QObject,
+        chats: Chats,
+        manager: ModelManager,
+        toolbox: Toolbox,
+        documents: Documents,
     ) -> None:
         super().__init__(parent)
         self._chats, self._manager, self._toolbox = chats, manager, toolbox
+        self.documents = documents
         self._models, self._worker = manager.session, manager.worker
         self.live: dict[str, LiveReply] = {}
         self.unsaved: dict[str, LiveReply] = {}  # ended on a full disk, and now only in memory
@@ -127,13 +135,21 @@ class Replies(QObject):
     ) -> Completion:
         """Runs on a worker thread."""
         shelf, messages = self._manager.shelf, history(self._chats, reply.chat_id, reply.id)
+        if reply.beginning:  # its words follow from the passages that it had
+            reply.sources = reply.beginning.sources
+        else:
+            reply.sources = self.documents.look_up(messages, loaded, listener, cancel)
+        reply.searched = searched_in(self.documents.briefing.plan(messages, loaded, cancel))
+        messages = self.documents.brief(messages, loaded, cancel, reply.sources)
         request = make_request(
             loaded, messages, reply.options, shelf.settings_for(loaded.model.name).template
         )
         request = msgspec.structs.replace(request, with_odds=True)
         request = with_shortcuts(request, shelf.settings, reply.chat_id)
         request = with_chat_options(request, shelf.settings, reply.options)
-        reply.writer = ReplyWriter(loaded, request, (self._chats, reply.id), reply.beginning)
+        reply.writer = ReplyWriter(
+            loaded, request, (self._chats, reply.id), reply.beginning, reply.sources
+        )
         rounds = Rounds(
             self._toolbox,
             offers(shelf.settings, reply.options.tools),
@@ -185,6 +201,8 @@ class Replies(QObject):
             reply.reasoning += event.reasoning
             reply.calling = event.calling
             reply.looping = reply.looping or is_looping(reply.text or reply.reasoning)
+        elif isinstance(event, Notice):
+            self._manager.notices.post("reply", event.text)
         reply.progress = event if isinstance(event, Progress) else None
         self.changed.emit(reply)
 

@@ -23,6 +23,7 @@ _NEAR_EDGE = 600  # pixels
 class Transcript(TextList):
     acted = Signal(str, object)  # the act, and the saved message
     edited = Signal(object, str)
+    viewed = Signal(object)  # an attachment or a passage
     token_chosen = Signal(object, int)
 
     def __init__(self, chats: Chats, name: str = "Transcript", acts: bool = True) -> None:
@@ -132,6 +133,9 @@ class Transcript(TextList):
         if text is None or message.saved.id not in self.branch:
             message.edit(False)
             self._refresh(message)
+
+    def view(self, thing: object) -> None:
+        self.viewed.emit(thing)
 
     def choose_token(self, message: MessageRows, position: int) -> None:
         self.token_chosen.emit(message.saved, position)

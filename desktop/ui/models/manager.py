@@ -114,7 +114,11 @@ class ModelManager(QObject):
 
     def _downloaded(self, download: Download, model: Model) -> None:
         self.installed.refresh()
-        if not self.session.take_download(download, model):
+        if self.session.take_download(download, model):
+            return
+        if model.embeds:
+            self.notices.post("downloaded", "Long attachments are now searched by meaning too.")
+        else:
             use = Button("Chat with it", partial(self.chat_with, model.choice))
             self.notices.post("downloaded", f"{friendly_title(model.name)} is ready.", [use])
 

@@ -14,6 +14,7 @@ from backends.messages import Message
 from backends.requests import Generate, Priority
 from backends.sampling import Sampling
 from desktop.conversation import history
+from desktop.host import LoadedModel
 from desktop.models.catalogue import friendly_title
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails, SavedMessage
@@ -82,7 +83,7 @@ class Inspector(QObject):
             self._wanted = saved, position
             self._session.ensure_loaded()
         else:
-            seen = partial(self._seen, chat_id, saved, details.dropped_messages)
+            seen = partial(self._seen, chat_id, saved, details, loaded)
             self._show(self.spot, "Asking the model…")
             self._ask(
                 seen,
@@ -93,13 +94,16 @@ class Inspector(QObject):
                 trace,
             )
 
-    def _seen(self, chat_id: str, reply: SavedMessage, dropped: int) -> tuple[Message, ...]:
+    def _seen(
+        self, chat_id: str, reply: SavedMessage, details: ReplyDetails, loaded: LoadedModel
+    ) -> tuple[Message, ...]:
         """What the model was given for that reply."""
         messages = history(self._chats, chat_id, reply.id)
+        messages = self._replies.documents.brief(messages, loaded, CancelToken(), details.sources)
         if settled := reply.message.settled:
             messages.append(Message("assistant", settled))
         first = next((n for n, each in enumerate(messages) if each.role != "system"), 0)
-        return (*messages[:first], *messages[first + dropped :])
+        return (*messages[:first], *messages[first + details.dropped_messages :])
 
     def step(self, by: int) -> None:
         if (spot := self.spot) and spot.saved and spot.trace:

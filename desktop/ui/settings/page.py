@@ -15,6 +15,7 @@ from desktop.ui.fields import ChoiceButton, setting_row
 from desktop.ui.history.organiser import Organiser
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.reveal import show_in_folder
+from desktop.ui.settings.documents import SearchOption
 from desktop.ui.settings.models import ModelOptions
 from desktop.ui.settings.speed import SpeedOptions
 from desktop.ui.widgets import (
@@ -54,6 +55,7 @@ class SettingsPage(QWidget):
                 "The model writes them while it is idle.",
                 {True: "On", False: "Off"},
             ),
+            SearchOption(manager),
             *self._data_rows(),
             8,
             SpeedOptions(manager),

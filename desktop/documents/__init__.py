@@ -1,0 +1,1 @@
+"""Attachments: reading them, keeping them, and what of them the model is given."""

@@ -1,0 +1,131 @@
+"""From a file, a folder or pasted bytes to an attachment that is stored."""
+
+import stat
+import time
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from backends.cancel import CancelToken
+from backends.events import Listener, Progress
+from backends.failure import HomespunError, failure_from
+from backends.messages import AttachmentPart
+from backends.units import size_text
+from desktop.documents.blobs import Blobs
+from desktop.documents.folders import Listing
+from desktop.documents.reader import Reader
+from desktop.documents.records import LARGEST_FILE, Contents, File, Picture, Reading
+from desktop.store.passages import PassageIndex
+from desktop.text_input import well_formed
+
+_MOST_NOTES = 1000
+_PROGRESS_EVERY_S = 0.1
+
+
+class _Seen(msgspec.Struct, array_like=True):
+    stamp: tuple[int, int, int]
+    file: File | None
+    notes: list[str]
+
+
+def from_path(
+    path: Path,
+    blobs: Blobs,
+    index: PassageIndex,
+    listener: Listener,
+    cancel: CancelToken,
+    encoding: str = "",
+) -> AttachmentPart:
+    if path.is_dir():
+        return from_folder(path, "folder", name_of(path), blobs, index, listener, cancel)
+    return from_bytes(name_of(path), _bytes_of(path, name_of(path)), blobs, cancel, encoding)
+
+
+def name_of(path: Path) -> str:
+    return well_formed(path.resolve().name if path.name in ("", "..") else path.name) or str(path)
+
+
+def from_bytes(
+    name: str, data: bytes, blobs: Blobs, cancel: CancelToken, encoding: str = ""
+) -> AttachmentPart:
+    with Reader() as reader:
+        reading = reader.read(name, data, cancel, encoding)
+    files = (_stored(name, reading, blobs),) if reading.sections else ()
+    pictures = tuple(Picture(blobs.put(picture), place) for place, picture in reading.pictures)
+    contents = Contents(files, pictures, tuple(reading.left_out), reading.encoding)
+    kind: Literal["picture", "document"] = (
+        "picture" if pictures and not pictures[0].place else "document"
+    )
+    return AttachmentPart(name, kind, blobs.put(msgspec.json.encode(contents)), blobs.put(data))
+
+
+def from_folder(
+    root: Path,
+    kind: Literal["folder", "collection"],
+    name: str,
+    blobs: Blobs,
+    index: PassageIndex,
+    listener: Listener,
+    cancel: CancelToken,
+) -> AttachmentPart:
+    """Only its text is kept. A file that has not changed since the last time is not read."""
+    listing, key = Listing(root, cancel), well_formed(str(root.resolve()))
+    before = index.recall(key, dict[str, _Seen]) or {}
+    seen, said_at = dict[str, _Seen](), 0.0
+    with Reader() as reader:
+        try:
+            for done, (inner, (path, facts)) in enumerate(listing.files.items()):
+                stamp, old = (
+                    (facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns),
+                    before.get(inner),
+                )
+                if old and old.stamp == stamp and (not old.file or blobs.has(old.file.sections)):
+                    seen[inner] = old
+                    continue
+                if time.monotonic() - said_at > _PROGRESS_EVERY_S:
+                    said_at = time.monotonic()
+                    listener(Progress("read", done, len(listing.files)))
+                seen[inner] = _Seen(stamp, *_read_inner(inner, path, reader, blobs, cancel))
+        finally:  # so that a cancelled folder goes on where it was
+            if seen != before:
+                kept = {inner: each for inner, each in before.items() if inner in listing.files}
+                index.remember(key, kept | seen)
+    notes = [note for each in seen.values() for note in each.notes] + listing.skipped
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more."]
+    if not (files := tuple(each.file for each in seen.values() if each.file)):
+        message = f"There is no document that Homespun can read in {name}."
+        raise HomespunError("input", message, "Attach another folder.", "\n".join(notes))
+    return AttachmentPart(
+        name, kind, blobs.put(msgspec.json.encode(Contents(files, (), tuple(notes))))
+    )
+
+
+def _read_inner(
+    name: str, path: Path, reader: Reader, blobs: Blobs, cancel: CancelToken
+) -> tuple[File | None, list[str]]:
+    try:
+        reading = reader.read(name, _bytes_of(path, name), cancel, with_pictures=False)
+    except (HomespunError, OSError) as error:
+        return None, [failure_from(error).message]
+    guessed = [f"It is not UTF-8, and was read as {reading.encoding}."] * bool(reading.encoding)
+    notes = [f"{name}: {note}" for note in reading.left_out + guessed]
+    return _stored(name, reading, blobs, durable=False), notes
+
+
+def _stored(name: str, reading: Reading, blobs: Blobs, durable: bool = True) -> File:
+    digest = blobs.put(msgspec.json.encode(reading.sections), durable)
+    return File(name, digest, sum(len(section.text) for section in reading.sections))
+
+
+def _bytes_of(path: Path, name: str) -> bytes:
+    facts = path.stat()
+    if not stat.S_ISREG(facts.st_mode):
+        raise HomespunError("input", f"{name} is not a regular file.", "Attach a file or a folder.")
+    if facts.st_size > LARGEST_FILE:
+        message = (
+            f"{name} is {size_text(facts.st_size)}, and the limit is {size_text(LARGEST_FILE)}."
+        )
+        raise HomespunError("input", message, "Attach a part of it.")
+    return path.read_bytes()

@@ -1,0 +1,150 @@
+"""HTML as the text that a reader would see, with its headings, lists and tables."""
+
+import re
+from html.parser import HTMLParser
+
+from backends.units import count_text
+from desktop.documents.records import Reading, Section
+
+_HIDDEN = {"script", "style", "template", "svg", "rp"}
+_LEVELS = {f"h{level}": level for level in range(1, 7)} | {"dt": 7}
+_PARAGRAPHS = {"p", "pre", "table", "blockquote", "hr", "dl", "figure", "title", *_LEVELS}
+_LINES = {"div", "dd", "li", "tr", "ul", "ol", "section", "article", "header", "footer", "nav"}
+_LINES |= {"aside", "main", "caption", "figcaption", "summary", "option", "address", "form"}
+_AROUND = {"sup": ("^(", ")"), "sub": ("_(", ")"), "s": ("~~", "~~"), "del": ("~~", "~~")}
+_LONGEST_TITLE = 120
+
+
+class Outline:
+    def __init__(self) -> None:
+        self._titles: dict[int, str] = {}
+
+    def enter(self, level: int, title: str) -> None:
+        self.leave(level)
+        self._titles[level] = " ".join(title[: 2 * _LONGEST_TITLE].split())[:_LONGEST_TITLE]
+
+    def leave(self, level: int) -> None:
+        self._titles = {above: title for above, title in self._titles.items() if above < level}
+
+    @property
+    def path(self) -> str:
+        return " > ".join(dict.fromkeys(filter(None, self._titles.values())))
+
+    @property
+    def place(self) -> str:
+        return next((t for n, t in reversed(self._titles.items()) if t and n < 7), "the start")
+
+
+class _Page(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.sections: list[Section] = []
+        self.pictures = 0
+        self._outline, self._pieces = Outline(), list[str]()
+        self._breaks = self._hidden = self._verbatim = self._cells = self._span = 0
+        self._in_cell = self._is_fresh = False
+        self._heading: tuple[int, int] | None = None  # its level, and its first piece
+        self._lists: list[int | None] = []  # the number of each one's next item
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        given = {key: value or "" for key, value in attrs}
+        self._hidden += tag in _HIDDEN
+        self._verbatim += tag == "pre"
+        if tag in ("tr", "table"):
+            self._in_cell, self._cells = False, 0
+        self._part_at(tag)
+        if tag in (*_LEVELS, "title") and not (self._in_cell or self._hidden):
+            self.end_section()
+            level = _LEVELS.get(tag, 0)
+            self._mark("#" * level + " " if 0 < level < 7 else "")
+            self._heading = level, len(self._pieces)
+        elif tag in ("td", "th"):
+            self._in_cell = False
+            self._mark(" | " * bool(self._cells))
+            self._in_cell, self._cells = True, self._cells + 1
+            self._span = min(_number(given.get("colspan"), 1), 100)
+        elif tag in ("ul", "ol"):
+            self._lists.append(_number(given.get("start"), 1) if tag == "ol" else None)
+        elif tag == "li":
+            number = self._lists[-1] if self._lists else None
+            indent = "  " * min(len(self._lists) - 1, 20)
+            self._mark(indent + ("- " if number is None else f"{number}. "))
+            if number is not None:
+                self._lists[-1] = number + 1
+        elif tag == "br":
+            self._mark(" " if self._in_cell else "\n")
+        elif tag == "img":
+            self.pictures += 1
+            self.handle_data(f"[Picture: {given['alt']}]" if given.get("alt") else "")
+        elif tag in _AROUND:
+            self.handle_data(_AROUND[tag][0])
+
+    def handle_endtag(self, tag: str) -> None:
+        self._hidden = max(0, self._hidden - (tag in _HIDDEN))
+        self._verbatim = max(0, self._verbatim - (tag == "pre"))
+        if tag in ("td", "th") and self._in_cell:
+            self._mark(" | " * (self._span - 1))
+        if tag in ("td", "th", "tr", "table"):
+            self._in_cell = False
+        self._is_fresh = False
+        self._part_at(tag)
+        if tag in (*_LEVELS, "title") and self._heading:
+            self._outline.enter(self._heading[0], "".join(self._pieces[self._heading[1] :]))
+            self._heading = None
+            if tag == "dt":  # a term stays with its meaning
+                self._breaks = 0
+                self._mark("\n")
+        elif tag == "dl":
+            self.end_section()
+            self._outline.leave(_LEVELS["dt"])
+        elif tag in ("ul", "ol"):
+            del self._lists[-1:]
+        elif tag in _AROUND:
+            self.handle_data(_AROUND[tag][1])
+
+    def handle_data(self, data: str) -> None:
+        if not self._verbatim:
+            data = re.sub(r"[ \t\n\f]+", " ", data)
+            if self._breaks or self._is_fresh or not self._pieces or self._pieces[-1][-1:] == " ":
+                data = data.lstrip(" ")
+        if data and not self._hidden:
+            self._mark(data)
+            self._is_fresh = False
+
+    def _part_at(self, tag: str) -> None:
+        breaks = 2 if tag in _PARAGRAPHS else int(tag in _LINES)
+        if breaks and self._in_cell:
+            self.handle_data(" ")
+        elif not self._is_fresh or tag in ("li", "tr"):
+            self._breaks = max(self._breaks, breaks)
+
+    def _mark(self, text: str) -> None:
+        """Text after which a paragraph goes on in the same line, such as a bullet."""
+        if self._breaks and self._pieces:
+            self._pieces[-1] = self._pieces[-1].rstrip(" ")
+            self._pieces.append("\n" * self._breaks)
+        self._pieces.append(text)
+        self._breaks, self._is_fresh = 0, True
+
+    def end_section(self) -> None:
+        if text := "".join(self._pieces).strip("\n").rstrip():
+            self.sections.append(Section(text + "\n\n", self._outline.place, self._outline.path))
+        self._pieces, self._heading = [], None
+
+
+def _number(text: str | None, otherwise: int) -> int:
+    return int(text) if text and re.fullmatch("[0-9]{1,9}", text) else otherwise
+
+
+def read(html: str) -> Reading:
+    page = _Page()
+    page.feed(html)
+    page.close()
+    page.end_section()
+    return Reading(page.sections, left_out=pictures_note(page.pictures))
+
+
+def pictures_note(count: int) -> list[str]:
+    return [f"{count_text(count, 'picture')} or drawing{'s' * (count > 1)} inside it."] * bool(
+        count
+    )

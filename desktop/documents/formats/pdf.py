@@ -1,0 +1,92 @@
+"""PDF, page by page. A page with no text of its own is named, and drawn for models that see."""
+
+import re
+from typing import Any
+
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+from desktop.documents.formats import encrypted, listed, pictures, refusal, too_long
+from desktop.documents.formats.markup import Outline
+from desktop.documents.records import LONGEST_TEXT, Reading, Section
+
+MOST_PAGES = 5000
+MOST_DRAWN = 8
+_DRAWN_PIXELS = 1400  # along the longer side
+_STAMP_LENGTH = 120  # characters that a scanner adds to a page, at most
+_UNMAPPED = re.compile("[\0-\x08\x0e-\x1f\ufffd\ue000-\uf8ff]")
+_LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
+
+
+def read(name: str, data: bytes, with_pictures: bool) -> Reading:
+    try:
+        document = pdfium.PdfDocument(data)
+    except pdfium.PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise encrypted(name) from None
+        raise
+    with document:
+        if len(document) > MOST_PAGES:
+            problem = f"has {len(document):,} pages, and the limit is {MOST_PAGES:,}"
+            raise refusal(name, problem, "Split it, and attach the parts.")
+        return _read_pages(name, document, with_pictures)
+
+
+def _read_pages(name: str, document: Any, with_pictures: bool) -> Reading:
+    reading, headings, length = Reading(), _headings(document), 0
+    scanned: list[int] = []
+    illustrated: list[int] = []
+    heading = ""
+    for number, page in enumerate(document, 1):
+        text, cover = _text_of(page), _share_under_pictures(page)
+        heading = headings.get(number, heading)
+        if len(_UNMAPPED.findall(text)) > len(text) / 4:  # its font does not say what letters mean
+            text = ""
+        is_drawn = not text and raw.FPDFPage_CountObjects(page) > 0
+        if is_drawn or (cover > 0.5 and len(text) < _STAMP_LENGTH):
+            scanned.append(number)
+            if with_pictures and len(scanned) <= MOST_DRAWN:
+                image = page.render(_DRAWN_PIXELS / max(page.get_size())).to_pil()
+                reading.pictures.append((f"page {number}", pictures.encoded(image, is_photo=True)))
+        elif 0.05 < cover < 0.9:  # one that covers it all is a scan, whose text has been read
+            illustrated.append(number)
+        if text:
+            reading.sections.append(
+                Section(f"[Page {number}]\n{text}\n\n", f"page {number}", heading)
+            )
+        if (length := length + len(text)) > LONGEST_TEXT:
+            raise too_long(name)
+        page.close()
+    if scanned:
+        reading.left_out.append(f"Scanned, with no text to read: {_pages(scanned)}.")
+    if illustrated:
+        reading.left_out.append(f"The pictures on {_pages(illustrated)}.")
+    if document.get_formtype() != raw.FORMTYPE_NONE:
+        reading.left_out.append("What is typed in its form fields. Printing it to PDF keeps that.")
+    return reading
+
+
+def _pages(numbers: list[int]) -> str:
+    return f"page{'s' * (len(numbers) > 1)} {listed(numbers)}"
+
+
+def _text_of(page: Any) -> str:
+    text: str = page.get_textpage().get_text_range()
+    # PDFium marks a hyphen at the end of a line, which may be part of the word.
+    text = re.sub("[\x02\ufffe]", "-", text.translate(_LIGATURES))
+    return re.sub(r"\r\n?", "\n", text).strip()
+
+
+def _share_under_pictures(page: Any) -> float:
+    boxes = [each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=3)]
+    width, height = page.get_size()
+    return float(sum((r - left) * (t - b) for left, b, r, t in boxes) / max(1, width * height))
+
+
+def _headings(document: Any) -> dict[int, str]:
+    outline, found = Outline(), {}
+    for mark in document.get_toc():
+        outline.enter(mark.level, mark.get_title())
+        if (place := mark.get_dest()) and (index := place.get_index()) is not None:
+            found[index + 1] = outline.path
+    return found

@@ -1,0 +1,159 @@
+"""The index of attachments' passages. It holds nothing that cannot be made again."""
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from backends.failure import HomespunError
+from desktop.documents.records import Section
+from desktop.store.database import DAMAGE_CODES, connect, use_write_ahead_log
+from desktop.store.rows import decoded, encoded
+from desktop.store.words import searchable
+
+T = TypeVar("T")
+SHIFT = 20  # a passage's id is its file's, shifted, plus its number
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, digest TEXT, count INTEGER,
+    UNIQUE (digest, name)
+);
+CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, place TEXT, heading TEXT, text TEXT);
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+    title, body, content = '', tokenize = "porter unicode61 categories 'L* N* M* So'"
+);
+CREATE TABLE IF NOT EXISTS vectors (model TEXT, file INTEGER, first INTEGER, count INTEGER, data);
+CREATE UNIQUE INDEX IF NOT EXISTS vectors_by_file ON vectors (model, file, first, count);
+CREATE TABLE IF NOT EXISTS folders (path TEXT PRIMARY KEY, seen TEXT);
+"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
+_WORDS = (
+    "SELECT p.id, searchable(name || ' ' || heading), searchable(text) FROM files AS f "
+    f"JOIN passages AS p ON p.id BETWEEN f.id << {SHIFT} AND (f.id << {SHIFT}) + count - 1 "
+    f"WHERE f.id {_AMONG}"
+)
+
+
+class PassageIndex:
+    """Safe to share between threads and processes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "passages-1.db"  # another way to split or store them takes a new name
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    @contextlib.contextmanager
+    def _open(self, writes: bool = False) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                with self._connect() as connection:
+                    connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                    yield connection
+            except sqlite3.Error as error:
+                remedy = "Check that its disk has room."
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF in DAMAGE_CODES:
+                    self.close()
+                    for suffix in ("", "-wal", "-shm"):
+                        Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+                    remedy = "Try again, and it will be made afresh."
+                message = f"Could not use the index of attachments: {error}."
+                raise HomespunError("disk", message, remedy) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)
+            self._connection = connection = connect(self.path)
+            connection.create_function("searchable", 1, searchable, deterministic=True)
+            use_write_ahead_log(connection)
+            connection.executescript(f"PRAGMA synchronous = 1; PRAGMA secure_delete = 1; {_SCHEMA}")
+        return self._connection
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+    def _read(self, sql: str, *values: object) -> list[Any]:
+        with self._open() as connection:
+            return connection.execute(sql, values).fetchall()
+
+    def recall(self, folder: str, kind: type[T]) -> T | None:
+        rows = self._read("SELECT seen FROM folders WHERE path = ?", folder)
+        return decoded(rows[0][0], kind) if rows else None
+
+    def remember(self, folder: str, seen: object) -> None:
+        with self._open(writes=True) as connection:
+            connection.execute("REPLACE INTO folders VALUES (?, ?)", (folder, encoded(seen)))
+
+    def files(self, digests: Iterable[str]) -> dict[tuple[str, str], tuple[int, int]]:
+        """For each name and digest, its id and its number of passages."""
+        sql = f"SELECT name, digest, id, count FROM files WHERE digest {_AMONG}"
+        return {row[:2]: row[2:] for row in self._read(sql, encoded(list(digests)))}
+
+    def add(self, files: Iterable[tuple[str, str, Sequence[Section]]]) -> None:
+        with self._open(writes=True) as connection:
+            added = []
+            for name, digest, passages in files:
+                sql = "INSERT OR IGNORE INTO files VALUES (NULL, ?, ?, ?)"
+                if (cursor := connection.execute(sql, (name, digest, len(passages)))).rowcount:
+                    added.append(file := cursor.lastrowid or 0)
+                    numbered = enumerate(passages, file << SHIFT)
+                    rows = ((n, each.place, each.heading, each.text) for n, each in numbered)
+                    connection.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
+            connection.execute(f"INSERT INTO words (rowid, title, body) {_WORDS}", [encoded(added)])
+
+    def passages(self, ids: Sequence[int]) -> list[tuple[str, Section]]:
+        """Each with its file's name."""
+        sql = (
+            "SELECT p.id, name, text, place, heading FROM passages AS p "
+            f"JOIN files AS f ON f.id = p.id >> {SHIFT} WHERE p.id {_AMONG}"
+        )
+        found = {row[0]: (row[1], Section(*row[2:])) for row in self._read(sql, encoded(ids))}
+        return [found[each] for each in ids if each in found]
+
+    def matching(self, phrases: Sequence[str], files: Sequence[int], most: int) -> dict[int, float]:
+        """BM25 scores of the best passages that have any of the phrases."""
+        # Quoted, so that nothing typed is ever query syntax.
+        match = " OR ".join('"{}"'.format(phrase.replace('"', " ")) for phrase in phrases)
+        sql = (
+            "SELECT rowid, -bm25(words, 2, 1) AS score FROM words WHERE words MATCH ? "
+            f"AND rowid >> {SHIFT} {_AMONG} ORDER BY score DESC LIMIT ?"
+        )
+        return dict(self._read(sql, match, encoded(files), most)) if phrases else {}
+
+    def embedded(self, model: str, files: Sequence[int]) -> dict[int, int]:
+        """How many of each file's passages have vectors. They are always its first."""
+        sql = f"SELECT file, max(first + count) FROM vectors WHERE model = ? AND file {_AMONG}"
+        return dict(self._read(f"{sql} GROUP BY file", model, encoded(files)))
+
+    def add_vectors(self, model: str, file: int, first: int, count: int, data: bytes) -> None:
+        with self._open(writes=True) as connection:
+            sql = "INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?, ?)"
+            connection.execute(sql, (model, file, first, count, data))
+
+    def vectors(self, model: str, files: Sequence[int]) -> Iterator[list[tuple[int, int, bytes]]]:
+        """Runs of passages, as the first one's id, their count and their vectors; a few at once."""
+        sql = f"SELECT (file << {SHIFT}) + first, count, data FROM vectors WHERE model = ?"
+        with self._open() as connection:
+            cursor = connection.execute(f"{sql} AND file {_AMONG}", (model, encoded(files)))
+            while rows := cursor.fetchmany(128):
+                yield rows
+
+    def digests(self) -> list[str]:
+        return [digest for (digest,) in self._read("SELECT DISTINCT digest FROM files")]
+
+    def remove(self, digests: Sequence[str]) -> None:
+        ids = [file for file, _ in self.files(digests).values()]
+        with self._open(writes=True) as connection:
+            for sql in (
+                f"INSERT INTO words (words, rowid, title, body) SELECT 'delete', * FROM ({_WORDS})",
+                f"DELETE FROM passages WHERE id >> {SHIFT} {_AMONG}",
+                f"DELETE FROM vectors WHERE file {_AMONG}",
+                f"DELETE FROM files WHERE id {_AMONG}",
+            ):
+                connection.execute(sql, [encoded(ids)])
+            connection.execute("INSERT INTO words (words) VALUES ('optimize')")

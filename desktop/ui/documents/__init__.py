@@ -1,0 +1,1 @@
+"""Attachments, in the window."""

@@ -1,0 +1,65 @@
+"""The composer's button for files, folders and collections."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QFileDialog, QMenu
+
+from desktop.documents.library import Documents
+from desktop.documents.settings import COLLECTIONS
+from desktop.text_input import well_formed
+from desktop.ui.documents.tray import Tray
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.widgets import Button, MenuButton, add_action, set_tip
+
+
+class AttachButton(MenuButton):
+    def __init__(self, manager: ModelManager, documents: Documents, tray: Tray) -> None:
+        super().__init__("Attach", self._fill_menu, "", "attach")
+        self.set_label("")
+        set_tip(self, "Attach documents, pictures or a folder. You can also drop or paste them.")
+        self._manager, self._documents, self._tray = manager, documents, tray
+        self._stored = manager.shelf.settings
+
+    def _fill_menu(self, menu: QMenu) -> None:
+        add_action(menu, "Files…", self.ask_for_files)
+        add_action(menu, "A folder…", partial(self._ask_for_folder, False))
+        menu.addSeparator()
+        collections = self._stored.get(COLLECTIONS)
+        for name, kept in collections.items():
+            add_action(
+                menu,
+                name,
+                partial(self._tray.add, name, partial(self._documents.latest, kept.latest)),
+            )
+        add_action(menu, "Keep a folder as a collection…", partial(self._ask_for_folder, True))
+        if collections:
+            forgetting = menu.addMenu("Forget a collection")
+            for name in collections:
+                add_action(forgetting, name, partial(self._forget, name))
+
+    def ask_for_files(self) -> None:
+        for path in QFileDialog.getOpenFileNames(self, "Attach", str(Path.home()))[0]:
+            self._tray.add_path(Path(path))
+
+    def _ask_for_folder(self, keeps: bool) -> None:
+        if path := QFileDialog.getExistingDirectory(self, "Attach a folder", str(Path.home())):
+            (self.keep if keeps else self._tray.add_path)(Path(path))
+
+    def keep(self, folder: Path) -> None:
+        taken = {
+            n for n, kept in self._stored.get(COLLECTIONS).items() if kept.folder != str(folder)
+        }
+        name = well_formed(str(folder) if folder.name in (*taken, "") else folder.name)
+        self._tray.add(name, partial(self._documents.collect, name, folder))
+
+    def _forget(self, name: str) -> None:
+        rest = self._stored.get(COLLECTIONS).copy()
+        kept = rest.pop(name)
+        self._stored.set(COLLECTIONS, rest)
+
+        def undo() -> None:
+            self._stored.set(COLLECTIONS, self._stored.get(COLLECTIONS) | {name: kept})
+
+        text = f"Forgot {name}. Its folder is untouched, and chats keep the text that they had."
+        self._manager.notices.post("collection", text, [Button("Undo", undo)])

@@ -1,0 +1,258 @@
+"""What is attached to the message that is being written."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+from PySide6.QtCore import QBuffer, Qt, Signal
+from PySide6.QtGui import QImage, QResizeEvent
+
+from backends.cancel import CancelToken
+from backends.events import Event, Listener, Progress
+from backends.failure import Failure, HomespunError
+from backends.messages import AttachmentPart, Message
+from backends.units import count_text
+from desktop.documents.briefing import Use, Uses, searched_in
+from desktop.documents.library import Documents
+from desktop.documents.records import Contents
+from desktop.documents.settings import DRAFTS
+from desktop.progress_text import progress_figures
+from desktop.text_input import well_formed
+from desktop.ui.documents import sight
+from desktop.ui.documents.chips import Chip
+from desktop.ui.flow import Flow
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.widgets import Scroller, clear
+
+MOST_ATTACHMENTS = 32
+_AT_ONCE = 2
+_TALLEST = 108
+Read = Callable[[Listener, CancelToken], AttachmentPart]
+
+
+@dataclass(eq=False)
+class _Item:
+    name: str
+    part: AttachmentPart | None = None
+    read: Read | None = None  # until it has been read
+    job: CancelToken | None = None
+    use: Use | None = None
+    chip: Chip | None = None
+
+
+class Tray(Scroller):
+    """Each chat has its own, and one that is left goes on reading."""
+
+    changed = Signal()
+    read_ended = Signal(bool)  # whether it failed, or was taken off
+    needs_search = Signal(object)
+
+    def __init__(self, manager: ModelManager, documents: Documents) -> None:
+        self._flow = Flow()
+        super().__init__("Attachments", self._flow)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._manager, self._documents, self._stored = manager, documents, manager.shelf.settings
+        self._drafts: dict[str, list[_Item]] = {"": []}
+        self._key, self._measuring = "", CancelToken()
+        self.hide()
+        manager.session.changed.connect(self._measure)
+
+    @property
+    def _items(self) -> list[_Item]:
+        return self._drafts[self._key]
+
+    @property
+    def parts(self) -> tuple[AttachmentPart, ...]:
+        return tuple(item.part for item in self._items if item.part)
+
+    @property
+    def is_reading(self) -> bool:
+        return any(item.read for item in self._items)
+
+    def enter(self, chat_id: str | None) -> None:
+        self._key = chat_id or ""
+        if not self._drafts.get(self._key):
+            saved = self._stored.get(DRAFTS).get(self._key, [])
+            self._drafts[self._key] = [_Item(part.name, part) for part in saved]
+        self._refresh()
+
+    def to_send(self) -> tuple[AttachmentPart, ...]:
+        return tuple(
+            replace(item.part, tokens=item.use.tokens if item.use else 0)
+            for item in self._items
+            if item.part
+        )
+
+    def put(self, parts: Sequence[AttachmentPart]) -> None:
+        self._items[:] = [_Item(part.name, part) for part in parts]
+        self._save(self._key)
+
+    def add_path(self, path: Path) -> None:
+        self.add(well_formed(path.name), partial(self._documents.attach, path))
+
+    def add_image(self, image: QImage) -> None:
+        def read(_: Listener, cancel: CancelToken) -> AttachmentPart:
+            image.save(file := QBuffer(), "PNG")  # type: ignore[call-overload]
+            return self._documents.attach_bytes("Pasted picture", bytes(file.data().data()), cancel)
+
+        self.add("Pasted picture", read)
+
+    def add(self, name: str, read: Read) -> None:
+        if len(self._items) == MOST_ATTACHMENTS:
+            message = f"{name} was not attached: a message takes {MOST_ATTACHMENTS} at most."
+            self._manager.notices.post("attachments", Failure("input", message, "Attach a folder."))
+            return
+        self._items.append(_Item(name, read=read))
+        self._start_reading()
+        self._refresh()
+
+    def _start_reading(self) -> None:
+        unread = [(key, item) for key, items in self._drafts.items() for item in items if item.read]
+        for key, item in unread[:_AT_ONCE]:
+            if item.read and not item.job:
+                ended = partial(self._read_ended, key, item)
+                item.job = self._manager.worker.start(
+                    item.read, ended, partial(_follow, item), ended
+                )
+
+    def _read_ended(self, key: str, item: _Item, outcome: AttachmentPart | Failure) -> None:
+        item.read = item.job = None
+        items = self._drafts[key]
+        if isinstance(outcome, Failure):
+            self._manager.notices.post(f"attachment {item.name}", outcome)
+        elif all(other.part != outcome for other in items):
+            self._manager.notices.withdraw(f"attachment {item.name}")
+            item.name, item.part, item.use = outcome.name, outcome, None
+        if not item.part and item in items:
+            items.remove(item)
+        self._start_reading()
+        self._save(key)
+        self.read_ended.emit(isinstance(outcome, Failure))
+
+    def _remove(self, item: _Item) -> None:
+        if item.job:
+            item.job.cancel()
+        self._items.remove(item)
+        self._start_reading()
+        self._save(self._key)
+        self.read_ended.emit(True)
+
+    def _save(self, key: str) -> None:
+        parts = [item.part for item in self._drafts[key] if item.part]
+        drafts = self._stored.get(DRAFTS)
+        if drafts.get(key, []) != parts:
+            self._stored.set(DRAFTS, {k: v for k, v in (drafts | {key: parts}).items() if v})
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._draw()
+        self._measure()
+        self.changed.emit()
+
+    def _draw(self) -> None:
+        clear(self._flow)
+        for item in (item for items in self._drafts.values() for item in items):
+            item.chip = None
+        for item in self._items:
+            kind = item.part.kind if item.part else "document"
+            item.chip = Chip(
+                item.name, kind, partial(self._show, item), partial(self._remove, item)
+            )
+            self._flow.addWidget(item.chip)
+            item.chip.show_notes(*self._notes(item))
+            item.chip.show()
+        self.setVisible(bool(self._items))
+        self._fit()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit()
+
+    def _fit(self) -> None:
+        self.setFixedHeight(min(_TALLEST, self._flow.heightForWidth(self.viewport().width())))
+
+    def _contents(self, item: _Item) -> Contents:
+        with contextlib.suppress(HomespunError):
+            return self._documents.blobs.contents(item.part) if item.part else Contents()
+        return Contents(left_out=("Its stored copy is missing.",))
+
+    def _notes(self, item: _Item) -> tuple[str, str]:
+        if item.read:
+            return "Reading…", ""
+        contents, use = self._contents(item), item.use
+        cost = f"about {count_text(contents.characters // 4, 'token')}" * bool(contents.files)
+        if use and use.tokens:
+            cost = count_text(use.tokens, "token") + ", searched" * use.is_searched
+        cautions = [contents.encoding, "parts left out" * bool(contents.left_out)]
+        return cost, " · ".join(filter(None, cautions))
+
+    def _measure(self) -> None:
+        self._measuring.cancel()
+        session, items = self._manager.session, [item for item in self._items if item.part]
+        self.warn_if_unseen()
+        if not (items and (loaded := session.loaded) and session.ready):
+            return
+        draft = [Message("user", self.parts)]
+
+        def done(uses: Uses) -> None:
+            if not job.cancelled:
+                for item in items:
+                    item.use = uses.get((0, item.part)) if item.part else None
+                self._draw()
+                if searched := searched_in(uses):
+                    self.needs_search.emit(searched)
+
+        job = self._measuring = self._manager.worker.start(
+            lambda _, cancel: self._documents.briefing.plan(draft, loaded, cancel),
+            done,
+            on_failure=lambda _: None,  # sending it says what is wrong
+        )
+
+    def warn_if_unseen(self) -> bool:
+        """Whether something attached is only pictures, and the model cannot see."""
+        session, loaded = self._manager.session, self._manager.session.loaded
+        self._manager.notices.withdraw("unseen")
+        if loaded and not loaded.info.sees and not session.busy:
+            for item in self._items:
+                if item.part and (contents := self._contents(item)).pictures and not contents.files:
+                    sight.offer_a_model_that_sees(self._manager, item.part, loaded)
+                    return True
+        return False
+
+    def _show(self, item: _Item) -> None:
+        from desktop.ui.documents.viewer import show_attachment
+
+        if part := item.part:
+            read_as = partial(self._read_as, item, part)
+            about = describe(item.use) if item.use else "What a model gets."
+            show_attachment(self, self._manager.worker, self._documents.blobs, part, about, read_as)
+
+    def _read_as(self, item: _Item, part: AttachmentPart, encoding: str) -> None:
+        def read(_: Listener, cancel: CancelToken) -> AttachmentPart:
+            original = self._documents.blobs.get(part.original)
+            return self._documents.attach_bytes(part.name, original, cancel, encoding)
+
+        item.read = read
+        self._start_reading()
+        self._refresh()
+
+
+def _follow(item: _Item, event: Event) -> None:
+    if item.chip and isinstance(event, Progress):
+        item.chip.show_notes(f"Reading… {progress_figures(event)}")
+
+
+def describe(use: Use) -> str:
+    if use.problem:
+        return use.problem
+    text = f"The model gets exactly this, as {count_text(use.text_tokens, 'token')}."
+    if use.is_searched:
+        text = f"Of these {use.text_tokens:,} tokens, the model gets the passages that suit each question."
+    seen = f"It sees {count_text(use.pictures, 'picture')}, as {count_text(use.picture_tokens, 'token')}."
+    return (
+        " ".join([text] * bool(use.text_tokens) + [seen] * bool(use.pictures))
+        or "This model cannot see."
+    )

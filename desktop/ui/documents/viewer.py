@@ -1,0 +1,120 @@
+"""Shows an attachment exactly as the model gets it, or one passage."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QImage, QPixmap
+from PySide6.QtWidgets import QDialog, QLabel, QPlainTextEdit, QWidget
+
+from backends.cancel import CancelToken
+from backends.messages import AttachmentPart
+from desktop.documents import wording
+from desktop.documents.blobs import Blobs
+from desktop.documents.records import Contents
+from desktop.store.records import Passage
+from desktop.text_input import ENCODINGS
+from desktop.ui.fields import ChoiceButton
+from desktop.ui.text_view import TextView
+from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, Scroller, column, row
+from desktop.worker import Worker
+
+_LONGEST_SHOWN = 1_000_000  # characters
+_LONGEST_LINE = 20_000  # Qt lays a line out whole, which takes minutes for a minified file
+_PICTURE_SIZE = 620
+
+
+class _Shown(NamedTuple):
+    contents: Contents
+    text: str
+    pictures: list[tuple[str, QImage]]
+
+
+class Viewer(QDialog):
+    def __init__(self, owner: QWidget, title: str, about: str) -> None:
+        super().__init__(owner.window())
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle("Homespun")
+        self.resize(min(720, owner.window().width() - 40), min(620, owner.window().height() - 40))
+        self.body, self.buttons = column(), row(STRETCH, Button("Close", self.reject))
+        head = (ElidedLabel(title, "heading"), Label(about, "small", wraps=True))
+        self.setLayout(column(*head, self.body, self.buttons, margins=(20, 18, 20, 18)))
+
+    def add_text(self, text: str) -> None:
+        box = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+        box.setAccessibleName("What the model gets")
+        box.setPlainText(text)
+        self.body.addWidget(box, 2)
+
+
+def show_passage(owner: QWidget, passage: Passage) -> None:
+    viewer = Viewer(owner, wording.source_line(passage), passage.heading)
+    viewer.add_text(passage.text)
+    viewer.open()
+
+
+def show_attachment(
+    owner: QWidget,
+    worker: Worker,
+    blobs: Blobs,
+    part: AttachmentPart,
+    about: str,
+    read_as: Callable[[str], None] | None = None,
+) -> None:
+    def load(_: object, cancel: CancelToken) -> _Shown:
+        contents, text = blobs.contents(part), ""
+        for piece in wording.whole(part, blobs):
+            if len(text := text + piece) > _LONGEST_SHOWN:
+                text = f"{text[:_LONGEST_SHOWN]}\n\n[The rest is too long to show here.]"
+                break
+        lines = [
+            line[at : at + _LONGEST_LINE]
+            for line in text.split("\n")
+            for at in range(0, len(line) or 1, _LONGEST_LINE)
+        ]
+        images = [
+            (each.place, QImage.fromData(blobs.get(each.digest))) for each in contents.pictures
+        ]
+        return _Shown(contents, "\n".join(lines), images)
+
+    worker.start(load, lambda shown: _open(Viewer(owner, part.name, about), shown, read_as))
+
+
+def _open(viewer: Viewer, shown: _Shown, read_as: Callable[[str], None] | None) -> None:
+    if notes := shown.contents.left_out:
+        listing = TextView("Left out", "source", 90)
+        listing.show_plain("\n".join(notes))
+        inner = column(Label("Left out", "label"), listing, spacing=2, margins=(12, 8, 12, 6))
+        viewer.body.addWidget(Frame("notice", inner))
+    if shown.text:
+        viewer.add_text(shown.text)
+    if shown.pictures:
+        gallery = column()
+        for place, image in shown.pictures:
+            picture = QLabel()
+            picture.setAccessibleName(place or "Picture")
+            picture.setPixmap(scaled(image, _PICTURE_SIZE))
+            gallery.addWidget(Label(place.capitalize(), "label"))
+            gallery.addWidget(picture)
+        gallery.addStretch(1)
+        viewer.body.addWidget(Scroller("Pictures", gallery), 1)
+    if encoding := shown.contents.encoding:
+
+        def choose(chosen: str) -> None:
+            viewer.accept()
+            if read_as:
+                read_as(chosen)
+
+        chooser = ChoiceButton("Encoding", ENCODINGS, choose)
+        chooser.show_value(encoding)
+        chooser.setEnabled(read_as is not None)
+        viewer.buttons.insertWidget(0, chooser)
+        viewer.buttons.insertWidget(0, Label("Read as", "small"))
+    viewer.open()
+
+
+def scaled(image: QImage, size: int) -> QPixmap:
+    if max(image.width(), image.height()) > size:
+        how = Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
+        image = image.scaled(size, size, *how)
+    return QPixmap.fromImage(image)

@@ -1,0 +1,43 @@
+"""The setting for how long attachments are searched."""
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from backends.units import size_text
+from desktop.documents.embedder import embedding_models
+from desktop.documents.settings import EMBEDDER, STARTERS
+from desktop.models.model import Model, ModelChoice
+from desktop.ui.fields import ChoiceButton, setting_row
+from desktop.ui.models.manager import ModelManager
+
+_OFF = {"": "Off"}
+
+
+class SearchOption(QWidget):
+    def __init__(self, manager: ModelManager) -> None:
+        super().__init__()
+        self._manager, self._stored = manager, manager.shelf.settings
+        self._installed: dict[str, str] = {}
+        self._button = ChoiceButton("Search by meaning", _OFF, self._choose)
+        meaning = "For attachments that are too long to go in whole. Off searches by keyword alone."
+        self.setLayout(setting_row("Search by meaning", meaning, self._button))
+        manager.downloads.finished.connect(self._list)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._list()
+
+    def _list(self, *_: object) -> None:
+        self._manager.worker.start(lambda *_: embedding_models(self._manager.shelf), self._show)
+
+    def _show(self, models: list[Model]) -> None:
+        self._installed = {model.name: model.title for model in models}
+        offers = {each.name: f"Get {each.title} ({size_text(each.size)})" for each in STARTERS}
+        self._button.labels = _OFF | offers | self._installed
+        is_on = models and self._stored.get(EMBEDDER) != ""
+        self._button.show_value(models[0].name if is_on else "")
+
+    def _choose(self, name: str) -> None:
+        if name in (*self._installed, ""):
+            self._stored.set(EMBEDDER, name)
+        else:
+            self._manager.downloads.add(ModelChoice(name, "llama.cpp"))
