@@ -12,6 +12,7 @@ class Section(msgspec.Struct, frozen=True, omit_defaults=True):
     text: str
     place: str = ""  # such as a page. With none, lines are counted.
     heading: str = ""
+    is_menu: bool = False  # a table of contents has every keyword and no answer
 
 
 class Reading(msgspec.Struct):

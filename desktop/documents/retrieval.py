@@ -22,7 +22,7 @@ from desktop.store.records import Passage
 from desktop.store.words import UNSPACED, folded
 
 _PER_WRITE = 2000  # passages
-_PER_RUN = 32  # passages in one request to the embedder, and in one row of vectors
+PER_RUN = 32  # passages in one request to the embedder, and in one row of vectors
 _CANDIDATES = 100  # from each way of searching
 _MEANINGS_SHARE = 0.6
 _MOST_PHRASES = 32
@@ -72,24 +72,24 @@ class Scope:
 
     def unembedded(self, model: Model) -> int:
         return sum(self.counts.values()) - sum(
-            self._index.embedded(_key(model), self._ids).values()
+            self._index.embedded(key_of(model), self._ids).values()
         )
 
     def embed(
         self, embedder: Embedder, model: Model, listener: Listener, cancel: CancelToken
     ) -> None:
         """What has been done is kept, however it ends."""
-        key, total = _key(model), sum(self.counts.values())
+        key, total = key_of(model), sum(self.counts.values())
         held = self._index.embedded(key, self._ids)
         done, prefix = sum(held.values()), prefixes_of(model).passage
         for file, count in self.counts.items():
-            for first in range(held.get(file, 0), count, _PER_RUN):
+            for first in range(held.get(file, 0), count, PER_RUN):
                 listener(Progress("index", done, total, note="by meaning"))
-                numbers = range(first, min(count, first + _PER_RUN))
+                numbers = range(first, min(count, first + PER_RUN))
                 found = self._index.passages([(file << SHIFT) + n for n in numbers])
                 texts = [f"{prefix}{each.heading or name}\n{each.text}" for name, each in found]
                 data = embedder.embed(model, Embed(texts, truncates=True), cancel).data
-                self._index.add_vectors(key, file, first, len(texts), _packed(data, len(texts)))
+                self._index.add_vectors(key, file, first, len(texts), packed(data, len(texts)))
                 done += len(texts)
 
     def search(
@@ -102,7 +102,7 @@ class Scope:
             embedder, model = meaning
             asked = Embed([prefixes_of(model).query + question], truncates=True)
             vector = np.frombuffer(embedder.embed(model, asked, cancel).data, np.float32)
-            scores = _fused(scores, self._nearest(_key(model), vector))
+            scores = _fused(scores, self._nearest(key_of(model), vector))
         best = sorted(scores, key=lambda each: (-scores[each], each))[:most]
         openings = (
             (file << SHIFT) + n
@@ -156,7 +156,7 @@ def _row(width: int) -> np.dtype[Any]:
     return np.dtype([("scale", "<f4"), ("values", "i1", width)])
 
 
-def _packed(data: bytes, count: int) -> bytes:
+def packed(data: bytes, count: int) -> bytes:
     vectors = np.frombuffer(data, np.float32).reshape(count, -1)
     rows = np.empty(count, _row(vectors.shape[1]))
     rows["scale"] = np.maximum(np.abs(vectors).max(axis=1), 1e-9) / 127
@@ -164,5 +164,5 @@ def _packed(data: bytes, count: int) -> bytes:
     return rows.tobytes()
 
 
-def _key(model: Model) -> str:
+def key_of(model: Model) -> str:
     return f"{model.name} {model.revision} {Path(model.path).stat().st_size}"

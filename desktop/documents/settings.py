@@ -21,7 +21,7 @@ class Starter(NamedTuple):
 
 STARTERS = (
     Starter("ggml-org/embeddinggemma-2-GGUF:Q8_0", "EmbeddingGemma 2, any language", 310_000_000),
-    Starter("sentence-transformers/all-MiniLM-L6-v2:Q8_0", "MiniLM, English and quick", 91_000_000),
+    Starter("sentence-transformers/all-MiniLM-L6-v2:F16", "MiniLM, English and quick", 91_000_000),
 )
 
 COLLECTIONS = Setting[dict[str, Collection]]("documents.collections", dict[str, Collection], {})

@@ -11,9 +11,9 @@ _WIDE = 2.5  # a Chinese or Japanese character is about a token
 
 
 def passages(sections: Iterable[Section]) -> Iterator[Section]:
-    """Each has a place. Together they hold all of the text but white space."""
+    """Each has a place. Together they hold all of the text but menus and white space."""
     line = 1
-    for section in _merged(sections):
+    for section in _merged(each for each in sections if not each.is_menu):
         text, start = section.text, 0
         while start < len(text):
             piece = text[start : _end(text, start)]

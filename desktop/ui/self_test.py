@@ -254,7 +254,8 @@ class _Trial:
             )
             request = make_request(loaded, messages, ReplyOptions(max_tokens=1))
             done = loaded.generate(request, lambda _: None, cancel)
-            return f"{len(files)} kinds of file, and a picture as {done.prompt_tokens.count(-1)} tokens"
+            cells = done.prompt_tokens.count(-1)
+            return f"{len(files)} kinds of file, and a picture as {cells} tokens"
 
         return self._in_background(read)
 

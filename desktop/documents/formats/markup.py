@@ -13,6 +13,7 @@ _LINES = {"div", "dd", "li", "tr", "ul", "ol", "section", "article", "header", "
 _LINES |= {"aside", "main", "caption", "figcaption", "summary", "option", "address", "form"}
 _AROUND = {"sup": ("^(", ")"), "sub": ("_(", ")"), "s": ("~~", "~~"), "del": ("~~", "~~")}
 _LONGEST_TITLE = 120
+_MENUS_SHARE = 0.6
 
 
 class Outline:
@@ -42,7 +43,8 @@ class _Page(HTMLParser):
         self.pictures = 0
         self._outline, self._pieces = Outline(), list[str]()
         self._breaks = self._hidden = self._verbatim = self._cells = self._span = 0
-        self._in_cell = self._is_fresh = False
+        self._in_cell = self._is_fresh = self._in_link = False
+        self._linked = 0  # characters of this section that only lead elsewhere in the same site
         self._heading: tuple[int, int] | None = None  # its level, and its first piece
         self._lists: list[int | None] = []  # the number of each one's next item
 
@@ -71,6 +73,8 @@ class _Page(HTMLParser):
             self._mark(indent + ("- " if number is None else f"{number}. "))
             if number is not None:
                 self._lists[-1] = number + 1
+        elif tag == "a":
+            self._in_link = bool(given.get("href")) and ":" not in given["href"]
         elif tag == "br":
             self._mark(" " if self._in_cell else "\n")
         elif tag == "img":
@@ -86,7 +90,7 @@ class _Page(HTMLParser):
             self._mark(" | " * (self._span - 1))
         if tag in ("td", "th", "tr", "table"):
             self._in_cell = False
-        self._is_fresh = False
+        self._is_fresh, self._in_link = False, self._in_link and tag != "a"
         self._part_at(tag)
         if tag in (*_LEVELS, "title") and self._heading:
             self._outline.enter(self._heading[0], "".join(self._pieces[self._heading[1] :]))
@@ -109,6 +113,7 @@ class _Page(HTMLParser):
                 data = data.lstrip(" ")
         if data and not self._hidden:
             self._mark(data)
+            self._linked += len(data) * self._in_link
             self._is_fresh = False
 
     def _part_at(self, tag: str) -> None:
@@ -128,8 +133,10 @@ class _Page(HTMLParser):
 
     def end_section(self) -> None:
         if text := "".join(self._pieces).strip("\n").rstrip():
-            self.sections.append(Section(text + "\n\n", self._outline.place, self._outline.path))
-        self._pieces, self._heading = [], None
+            is_menu = self._linked > _MENUS_SHARE * len(text) and not text.startswith("#")
+            place, path = self._outline.place, self._outline.path
+            self.sections.append(Section(text + "\n\n", place, path, is_menu))
+        self._pieces, self._heading, self._linked = [], None, 0
 
 
 def _number(text: str | None, otherwise: int) -> int:

@@ -62,6 +62,7 @@ class Indexer(QObject):
         if not parts or self._replies.live:
             return
         names = ", ".join(part.name for part in parts)
+        is_shown = False
 
         def work(listener: Listener, cancel: CancelToken) -> bool:
             scope = documents.scope(parts, listener, cancel)
@@ -93,7 +94,6 @@ class Indexer(QObject):
             else:
                 self._offer()
 
-        is_shown = False
         job = self._job = self._manager.worker.start(work, ended, follow, ended)
 
     def _offer(self) -> None:

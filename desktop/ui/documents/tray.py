@@ -248,11 +248,12 @@ def _follow(item: _Item, event: Event) -> None:
 def describe(use: Use) -> str:
     if use.problem:
         return use.problem
-    text = f"The model gets exactly this, as {count_text(use.text_tokens, 'token')}."
+    lines = []
     if use.is_searched:
-        text = f"Of these {use.text_tokens:,} tokens, the model gets the passages that suit each question."
-    seen = f"It sees {count_text(use.pictures, 'picture')}, as {count_text(use.picture_tokens, 'token')}."
-    return (
-        " ".join([text] * bool(use.text_tokens) + [seen] * bool(use.pictures))
-        or "This model cannot see."
-    )
+        lines.append(f"Of these {use.text_tokens:,} tokens, each question brings its passages.")
+    elif use.text_tokens:
+        lines.append(f"The model gets exactly this, as {count_text(use.text_tokens, 'token')}.")
+    if use.pictures:
+        seen = count_text(use.pictures, "picture")
+        lines.append(f"The model sees {seen}, as {count_text(use.picture_tokens, 'token')}.")
+    return " ".join(lines) or "This model cannot see it."
