@@ -94,7 +94,7 @@ def _copies(documents: Documents, files: tuple[File, ...], times: int, model: Mo
 @click.option("--embedder", default=f"{assets.EMBEDDER}:F16", help="A model's path.")
 @click.option("--sizes/--no-sizes", default=True)
 def main(manual: Path, embedder: str, sizes: bool) -> None:
-    """MANUAL is the html folder of Debian's postgresql-doc-15. Its vectors are kept between runs."""
+    """MANUAL is the html folder of Debian's postgresql-doc-15. Its vectors are kept."""
     model, home = prepared(embedder), assets.ASSETS / "benchmarks"
     with open_shelf() as shelf, contextlib.closing(Documents(shelf, home)) as documents:
         began = time.perf_counter()

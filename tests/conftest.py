@@ -150,6 +150,6 @@ def minilm_gguf(minilm, tmp_path_factory):
     from backends.convert.writer import convert
     from backends.requests import Convert
 
-    path = tmp_path_factory.mktemp("minilm") / "all-MiniLM-L6-v2-Q8_0.gguf"
-    convert(Convert(str(minilm), str(path), "Q8_0"), lambda _: None)
+    path = tmp_path_factory.mktemp("minilm") / "all-MiniLM-L6-v2-F16.gguf"
+    convert(Convert(str(minilm), str(path), "F16"), lambda _: None)
     return path

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from backends.cancel import CancelToken
-from backends.metadata import read_facts
+from backends.metadata import embeds, read_facts
 from backends.units import size_text, timestamp
 from desktop.cli.home import open_shelf
 from desktop.cli.options import engine_option, json_option
@@ -45,7 +45,8 @@ def pull(wanted: tuple[str, ...], resume: bool, engine: EngineChoice, as_json: b
         for choice in choices:
             with Reporter() as reporter:
                 ready = obtain(choice, shelf, reporter, CancelToken())
-            read_facts(Path(ready.path))
+            if not embeds(Path(ready.path)):
+                read_facts(Path(ready.path))
             if as_json:
                 print_json(_described(ready, shelf.uses()))
             else:

@@ -174,14 +174,21 @@ def repository_overview(
         except HomespunError as error:
             overview.problem = error.failure
     if overview.facts or (overview.problem and overview.problem.kind in ("access", "network")):
+        projector = variants.projector_in(listing.files)
         ggufs.sort(key=lambda variant: variant.size)
         overview.offers = [
-            _gguf_offer(name, each, each is default, overview.facts) for each in ggufs
+            _gguf_offer(name, each, each is default, overview.facts, projector) for each in ggufs
         ]
     return overview
 
 
-def _gguf_offer(name: str, variant: Variant, is_default: bool, read: ModelFacts | None) -> Offer:
+def _gguf_offer(
+    name: str,
+    variant: Variant,
+    is_default: bool,
+    read: ModelFacts | None,
+    projector: tuple[ModelFile, ...],
+) -> Offer:
     label = variant.label or ""
     facts = read or rough_facts(variant.size, variant.size, label, "llama.cpp")
     if not is_default:
@@ -189,7 +196,8 @@ def _gguf_offer(name: str, variant: Variant, is_default: bool, read: ModelFacts 
             variant.size, label, quantisations.number_format(label, "llama.cpp")
         )
     choice = ModelChoice(f"{name}:{label}")
-    return Offer(label, choice, "llama.cpp", variant.size, facts, len(variant.files), is_default)
+    fetched = Variant(label, variant.files + projector)
+    return Offer(label, choice, "llama.cpp", fetched.size, facts, len(fetched.files), is_default)
 
 
 def _safetensors_offers(

@@ -59,12 +59,12 @@ def embed(minilm_gguf):
 
 def test_vectors_match_the_original_weights(embed, minilm):
     cosines = [row @ reference(minilm, text) for row, text in zip(embed(TEXTS), TEXTS, strict=True)]
-    assert min(cosines) > 0.999
+    assert min(cosines) > 0.9999
 
 
 def test_similarities_are_those_that_sentence_transformers_publishes(embed):
     vectors = embed(WEATHER)
-    assert vectors[0] @ vectors[1:].T == pytest.approx([0.6660, 0.1046], abs=0.01)
+    assert vectors[0] @ vectors[1:].T == pytest.approx([0.6660, 0.1046], abs=0.002)
 
 
 def test_company_does_not_change_a_vector_and_length_is_limited(embed):

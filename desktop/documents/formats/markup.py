@@ -61,8 +61,7 @@ class _Page(HTMLParser):
             self._mark("#" * level + " " if 0 < level < 7 else "")
             self._heading = level, len(self._pieces)
         elif tag in ("td", "th"):
-            self._in_cell = False
-            self._mark(" | " * bool(self._cells))
+            self._end_cells(self._span if self._cells else 0)
             self._in_cell, self._cells = True, self._cells + 1
             self._span = min(_number(given.get("colspan"), 1), 100)
         elif tag in ("ul", "ol"):
@@ -86,8 +85,6 @@ class _Page(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         self._hidden = max(0, self._hidden - (tag in _HIDDEN))
         self._verbatim = max(0, self._verbatim - (tag == "pre"))
-        if tag in ("td", "th") and self._in_cell:
-            self._mark(" | " * (self._span - 1))
         if tag in ("td", "th", "tr", "table"):
             self._in_cell = False
         self._is_fresh, self._in_link = False, self._in_link and tag != "a"
@@ -115,6 +112,11 @@ class _Page(HTMLParser):
             self._mark(data)
             self._linked += len(data) * self._in_link
             self._is_fresh = False
+
+    def _end_cells(self, count: int) -> None:
+        if count and self._pieces and not self._is_fresh:
+            self._pieces[-1] = self._pieces[-1].rstrip(" ")
+        self._mark(" | " * count)
 
     def _part_at(self, tag: str) -> None:
         breaks = 2 if tag in _PARAGRAPHS else int(tag in _LINES)

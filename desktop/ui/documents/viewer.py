@@ -13,7 +13,7 @@ from desktop.documents import wording
 from desktop.documents.blobs import Blobs
 from desktop.documents.records import Contents
 from desktop.store.records import Passage
-from desktop.text_input import ENCODINGS
+from desktop.text_encodings import ENCODINGS
 from desktop.ui.fields import ChoiceButton
 from desktop.ui.text_view import TextView
 from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, Scroller, column, row

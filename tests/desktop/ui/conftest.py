@@ -1,8 +1,8 @@
 """Drives the real window as a person would, finding controls by their accessible names."""
 
 import pytest
-from PySide6.QtCore import QEvent, QPoint, Qt
-from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QAction, QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel, QMenu, QWidget
 
@@ -66,6 +66,21 @@ class Person:
         field.selectAll()
         self.qtbot.keyClicks(field, text) if text.isascii() else field.insert(text)
         self.qtbot.keyClick(field, Qt.Key.Key_Return)
+
+    def drop(self, path):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(path)])
+        actions = Qt.DropAction.MoveAction | Qt.DropAction.CopyAction
+        how = (
+            QPointF(5, 5),
+            actions,
+            data,
+            Qt.MouseButton.LeftButton,
+            Qt.KeyboardModifier.ShiftModifier,
+        )
+        for event in (QDragEnterEvent(*how), QDropEvent(*how)):
+            QApplication.sendEvent(self.window, event)
+        assert event.dropAction() == Qt.DropAction.CopyAction
 
     def send(self, text):
         self.find("Message").insertPlainText(text)

@@ -3,9 +3,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QApplication
 
 from desktop.models import disk, transfer
 from desktop.models.model import ModelChoice
@@ -184,32 +181,16 @@ def test_an_idle_model_is_unloaded_and_comes_back_as_one_types(person, dummy, mo
     person.wait(lambda: window.models.ready)
 
 
-def drop(window, path):
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(path)])
-    actions = Qt.DropAction.MoveAction | Qt.DropAction.CopyAction
-    how = (
-        QPointF(5, 5),
-        actions,
-        data,
-        Qt.MouseButton.LeftButton,
-        Qt.KeyboardModifier.ShiftModifier,
-    )
-    for event in (QDragEnterEvent(*how), QDropEvent(*how)):
-        QApplication.sendEvent(window, event)
-    assert event.dropAction() == Qt.DropAction.CopyAction
-
-
 def test_a_dropped_file_is_opened_and_a_dropped_folder_is_listed(person, tmp_path):
     window = person.launch()
-    drop(window, put(tmp_path / "notes.txt", "hello"))
+    person.drop(put(tmp_path / "notes.gguf", "hello"))
     person.wait(person.cards)
-    assert "notes.txt is not a GGUF model" in person.cards()[0]
-    drop(window, WINDOW_GGUF)
+    assert "notes.gguf is not a GGUF model" in person.cards()[0]
+    person.drop(WINDOW_GGUF)
     person.wait(lambda: window.models.ready)
     put(tmp_path / "many/bad.gguf", DATA[:40])
     shutil.copy(HYBRID_GGUF, tmp_path / "many")
-    drop(window, tmp_path / "many")
+    person.drop(tmp_path / "many")
     listed = person.find("Models on this computer")
     person.wait(
         lambda: [each.badge for each in listed.rows if each.choice] == ["Loaded", "Damaged", ""]

@@ -1,0 +1,191 @@
+import datetime
+import io
+import zipfile
+
+import docx
+import openpyxl
+import pptx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from backends.failure import HomespunError
+from desktop.documents import formats, samples, splitting
+from desktop.documents.records import Section
+from tests.support.files import locked_pdf, pdf, picture, saved
+
+NOTES = {
+    "cp932": "明日の会議は十時からです。\n資料を忘れないでください。\n",
+    "euc_jp": "明日の会議は十時からです。\n",
+    "windows-1252": "Réunion à Genève, 5 € par tête.\nÇa coûte cher.\n",
+    "cp1251": "Встреча завтра в десять часов утра.\nНе забудьте документы.\n",
+    "cp1250": "Spotkanie odbędzie się jutro w Łodzi.\nProszę wziąć książki i ołówek.\n",
+    "gb18030": "明天上午十点开会，请大家准时参加。\n我们要讨论这个问题的解决方法。\n",
+    "cp949": "내일 오전 열 시에 회의가 있습니다.\n자료를 잊지 마세요.\n",
+    "utf-16": "Grüße 🦦\n東京\n",
+    "utf-16-le": "Plain words, with no mark\nand é\n",
+}
+
+
+def read(name, data, encoding=""):
+    return formats.read(name, data, encoding, with_pictures=True)
+
+
+def text_of(name, data, encoding=""):
+    return "".join(section.text for section in read(name, data, encoding).sections)
+
+
+def image_of(data):
+    return Image.open(io.BytesIO(read("a", data).pictures[0][1]))
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", NOTES)
+def test_notes_in_any_encoding_are_the_same_text(encoding, line_end):
+    data = NOTES[encoding].replace("\n", line_end).encode(encoding)
+    assert text_of("notes.txt", data) == NOTES[encoding]
+    assert read("notes.txt", data).encoding == ("" if "utf" in encoding else encoding)
+
+
+def test_a_guess_can_be_overruled_and_one_bad_byte_spoils_only_itself():
+    assert text_of("a.txt", "café".encode("mac_roman"), "mac_roman") == "café"
+    damaged = "Grüße aus Köln, schön".encode() + b"\xc3"
+    assert text_of("a.txt", damaged) == "Grüße aus Köln, schön\ufffd"
+    assert "Damaged characters" in read("a.txt", damaged).left_out[0]
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.csv", "a.py", "Makefile"])
+@given(st.lists(st.sampled_from(["# T\n", "```\n", "a;b\t", "<b>", "\n", "é"])).map("".join))
+def test_text_is_passed_on_exactly(name, text):
+    assert text_of(name, f"x{text}".encode()) == f"x{text}"
+
+
+def test_a_web_page_reads_as_it_looks():
+    page = """<meta charset="iso-8859-2"><title>Łódź</title><style>p {}</style><script>1<2</script>
+        <h2>Prices &amp; <i>more</i></h2><p>10<sup>3</sup> <del>5</del>   kg<br>each
+        <ol start=3><li><p>one<li>two<ul><li>deep</ul></ol>
+        <table><tr><th>a<th>b<th>c<tr><td colspan=2><p>wide<td>9</table><pre>if x:\n    y</pre>"""
+    assert text_of("a.html", page.encode("iso-8859-2")) == (
+        "Łódź\n\n## Prices & more\n\n10^(3) ~~5~~ kg\neach\n3. one\n4. two\n  - deep\n\n"
+        "a | b | c\nwide |  | 9\n\nif x:\n    y\n\n"
+    )
+    assert text_of("a.html", b"<div>" * 100_000 + b"deep") == "deep\n\n"
+
+
+def test_a_pdfs_scanned_pages_are_named_and_drawn():
+    reading = read("a.pdf", pdf("First page", None, None, "Fourth page", None))
+    assert [(each.place, each.text) for each in reading.sections] == [
+        ("page 1", "[Page 1]\nFirst page\n\n"),
+        ("page 4", "[Page 4]\nFourth page\n\n"),
+    ]
+    assert reading.left_out == ["Scanned, with no text to read: pages 2–3, 5."]
+    assert [place for place, _ in reading.pictures] == ["page 2", "page 3", "page 5"]
+    assert Image.open(io.BytesIO(reading.pictures[0][1])).getpixel((99, 99))[2] > 200
+
+
+def test_word_with_tracked_changes_a_table_and_a_header():
+    document = docx.Document()
+    document.add_heading("Terms", 1)
+    paragraph = document.add_paragraph("Rent is ")
+    for kind, tag, text in (("del", "delText", "500"), ("ins", "t", "600")):
+        change = (
+            f"<w:{kind} {docx.oxml.ns.nsdecls('w')}><w:r><w:{tag}>{text}</w:{tag}></w:r></w:{kind}>"
+        )
+        paragraph._p.append(docx.oxml.parse_xml(change))
+    for cell, text in zip(document.add_table(1, 2).rows[0].cells, ("a <b>", "c"), strict=True):
+        cell.text = text
+    document.sections[0].header.paragraphs[0].text = "Draft"
+    assert text_of("misnamed.txt", saved(document)) == "# Terms\n\nRent is 600\n\na <b> | c\n\n"
+    assert read("a.docx", saved(document)).left_out == ["Its page headers and footers."]
+
+
+def test_excel_keeps_what_cells_mean():
+    book = openpyxl.Workbook()
+    book.active.append([0.075, 1234, 0.1 + 0.2, datetime.date(2026, 2, 1), None, "a,b", "=A1*2", 5])
+    for cell, shown in (("A1", "0.0%"), ("B1", "00000"), ("H1", "[$€-407]0.00")):
+        book.active[cell].number_format = shown
+    (hidden := book.create_sheet("Old")).append([True])
+    hidden.sheet_state = "hidden"
+    assert text_of("a.xlsx", saved(book)) == (
+        '[Sheet: Sheet]\n7.5%,01234,0.3,2026-02-01,,"a,b",=A1*2,€5\n\n'
+        "[Sheet: Old, hidden]\nTRUE\n\n"
+    )
+
+
+def test_slides_with_groups_tables_notes_and_a_picture():
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[5])
+    slide.shapes.title.text = "Plan"
+    slide.shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text = "Inside"
+    slide.shapes.add_table(1, 2, 0, 0, 9, 9).table.cell(0, 1).text = "x"
+    slide.shapes.add_picture(io.BytesIO(picture("red")), 0, 0)
+    slide.notes_slide.notes_text_frame.text = "Smile"
+    assert text_of("a.pptx", saved(deck)) == "[Slide 1]\nPlan\nInside\n | x\nNotes: Smile\n\n"
+    assert read("a.pptx", saved(deck)).left_out == ["1 picture or drawing inside it."]
+
+
+def test_pictures_are_upright_opaque_modest_and_bare():
+    for data in samples.pictures().values():
+        assert image_of(data).getpixel((9, 9)) == pytest.approx((220, 30, 30), abs=8)
+    sideways, exif = Image.new("RGB", (4000, 3000), "blue"), Image.Exif()
+    sideways.paste("red", (0, 0, 2000, 3000))
+    exif[0x0112], exif[0x010F] = 6, "Camera"
+    upright = image_of(saved(sideways, "JPEG", exif=exif))
+    assert (upright.size, upright.getpixel((500, 9))[0] > 200) == ((1025, 1366), True)
+    assert not upright.getexif()
+    for ink, ground in (("black", 255), ("white", 32)):
+        logo = Image.new("RGBA", (40, 40))
+        logo.paste(ink, (10, 10, 30, 30))
+        assert image_of(saved(logo, "PNG")).getpixel((0, 0)) == (ground,) * 3
+    assert image_of(saved(Image.new("I;16", (9, 9), 32896), "PNG")).getpixel((0, 0)) == (128,) * 3
+    assert image_of(picture("red", (3000, 1))).size == (3000, 31)
+
+
+def zip_of(**members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+REFUSED = {
+    "locked.pdf": (locked_pdf, "password"),
+    "locked.docx": (
+        lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"),
+        "password",
+    ),
+    "old.doc": (lambda: b"\xd0\xcf\x11\xe0", "old Office format"),
+    "cut.docx": (lambda: samples.documents()["a.docx"][:-30], "damaged"),
+    "cut.png": (lambda: picture("red")[:60], "damaged"),
+    "error-page.pdf": (lambda: b"<html>Not found</html>", "damaged"),
+    "empty.txt": (lambda: b"", "is empty"),
+    "blank.html": (lambda: b"<script>go()</script>", "has no text"),
+    "program": (lambda: bytes(range(256)), "not text"),
+    "noise.txt": (lambda: bytes(range(1, 256)), "not text"),
+    "files.zip": (lambda: zip_of(a="b"), "archive"),
+    "bomb.xlsx": (lambda: zip_of(a=bytes(2000)), "unpacks to"),
+    "long.pdf": (lambda: pdf(*["a"] * 5001), "5,001 pages"),
+    "vast.png": (lambda: saved(Image.new("1", (12_000, 12_000)), "PNG"), "144 megapixels"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_cannot_be_read_is_refused_by_name(name, monkeypatch):
+    make, reason = REFUSED[name]
+    monkeypatch.setattr(formats, "LARGEST_UNPACKED", 1999)
+    with pytest.raises(HomespunError, match=f"^{name} .*{reason}"):
+        read(name, make())
+
+
+@given(
+    st.lists(st.sampled_from(["word ", "\n", "\n\n", ". ", "東京" * 99, "x" * 700]), max_size=30)
+)
+def test_passages_lose_nothing_and_know_their_lines(pieces):
+    text = "".join(pieces)
+    found = list(splitting.passages([Section(text)]))
+    assert "".join("".join(each.text for each in found).split()) == "".join(text.split())
+    for each in found:
+        first, _, last = each.place.split()[1].partition("–")
+        assert each.text.strip() in "\n".join(text.split("\n")[int(first) - 1 : int(last or first)])
+        assert len(each.text) <= 1100
