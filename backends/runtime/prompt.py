@@ -85,24 +85,14 @@ class PromptBuilder:
 
     def _chat(self, request: Generate) -> ChatText:
         template = stand_in(request.template, self._eos) if request.template else self.template
-        return ChatText(request, template, self.plain_text, self._pictures is not None)
+        return ChatText(request, template, self.plain_text, self._pictures)
 
     def _encode(self, chat: ChatText, text: str) -> tuple[list[int], int]:
         """Its tokens, and how many they are with pictures unfolded. Far too many are estimated."""
         if len(text) > self._context * _CHARACTERS_PER_TOKEN_AT_MOST:
             return [], self._estimate(text)
         tokens = self._with_bos(chat.encode(text))
-        return tokens, len(self._unfolded(chat, tokens))
-
-    def _unfolded(self, chat: ChatText, tokens: list[int]) -> list[int]:
-        if not (self._pictures and chat.pictures):
-            return tokens
-        cells_of = self._pictures.tokens
-        return [
-            cell
-            for token in tokens
-            for cell in (cells_of(chat.pictures[-1 - token]) if token < 0 else (token,))
-        ]
+        return tokens, len(chat.unfolded(tokens))
 
     def build(self, request: Generate) -> Prompt:
         chat = self._chat(request)
@@ -140,10 +130,10 @@ class PromptBuilder:
             landmarks = tuple(at for at in checkpoints if at <= end)
             checkpoints = tuple(sorted({at for at in (*checkpoints, end) if 0 < at < len(tokens)}))
         return Prompt(
-            self._unfolded(chat, tokens),
+            chat.unfolded(tokens),
             dropped,
-            tuple(len(self._unfolded(chat, tokens[:at])) for at in checkpoints),
-            tuple(len(self._unfolded(chat, tokens[:at])) for at in landmarks),
+            tuple(len(chat.unfolded(tokens[:at])) for at in checkpoints),
+            tuple(len(chat.unfolded(tokens[:at])) for at in landmarks),
             start,
             dialect,
             is_open,
@@ -208,7 +198,7 @@ class PromptBuilder:
 
     def _size(self, chat: ChatText, message: Message) -> int:
         numbers = message.text.split(chat.mark)[1::2]
-        cells = self._unfolded(chat, [-1 - int(number) for number in numbers])
+        cells = chat.unfolded([-1 - int(number) for number in numbers])
         return self._estimate(_words_in(message)) + len(cells) + 4
 
     def _estimate(self, text: str) -> int:

@@ -14,7 +14,7 @@ from desktop.documents import wording
 from desktop.documents.blobs import Blobs
 from desktop.documents.briefing import Briefing, passage_room, rough_tokens, searched_in
 from desktop.documents.embedder import Embedder, embedding_models
-from desktop.documents.settings import COLLECTIONS, EMBEDDER, Collection
+from desktop.documents.settings import COLLECTIONS, DRAFTS, EMBEDDER, Collection
 from desktop.host import LoadedModel
 from desktop.models.model import Model
 from desktop.models.shelf import Shelf
@@ -138,6 +138,9 @@ class Documents:
 
     def tidy(self, chats: Chats) -> None:
         """Remove the files and passages that nothing needs any more."""
+        drafts = self._stored.get(DRAFTS)
+        if gone := [key for key in drafts if key and not chats.select("id = ?", key)]:
+            self._stored.set(DRAFTS, {key: each for key, each in drafts.items() if key not in gone})
         if self.blobs.root.is_dir() and (wanted := wanted_digests(chats)) is not None:
             self.blobs.remove_all_but(wanted)
             if gone := [each for each in self._index.digests() if not self.blobs.has(each)]:

@@ -95,7 +95,7 @@ class Scope:
     def search(
         self, question: str, most: int, meaning: tuple[Embedder, Model] | None, cancel: CancelToken
     ) -> list[Passage]:
-        """With too few matches, as for "sum this up", the files' openings fill the rest."""
+        """With no match, as for "sum this up", the files' openings are given."""
         question = question[-_LONGEST_QUESTION:]
         scores = self._index.matching(_phrases(question), self._ids, _CANDIDATES)
         if meaning and question.strip():
@@ -110,7 +110,7 @@ class Scope:
             for file in self._ids[:most]
             if n < self.counts[file]
         )
-        found = self._index.passages(list(dict.fromkeys([*best, *openings]))[:most])
+        found = self._index.passages(best or list(openings)[:most])
         return [Passage(name, each.place, each.heading, each.text) for name, each in found]
 
     def _nearest(self, model: str, vector: NDArray[np.float32]) -> dict[int, float]:

@@ -35,6 +35,8 @@ class NoticeCard(Frame):
         if isinstance(content, Failure):
             report = f"{content}\n\n{content.kind}\n{content.details}".strip()
             layout.addLayout(Flow(*actions, CopyButton(lambda: report, "Copy details")))
+        elif len(actions) > 1:
+            layout.addLayout(Flow(*actions))
         else:
             for action in actions:
                 self.top_row.addWidget(action)
@@ -63,7 +65,9 @@ class Notices(Frame):
             action.clicked.connect(retire)
         dismiss = Button("", lambda: self.withdraw(topic), "quiet", "close", "Dismiss")
         alignment = (
-            Qt.AlignmentFlag.AlignTop if isinstance(content, Failure) else Qt.AlignmentFlag(0)
+            Qt.AlignmentFlag.AlignTop
+            if isinstance(content, Failure) or actions[1:]
+            else Qt.AlignmentFlag(0)
         )
         card.top_row.addWidget(dismiss, 0, alignment)
         self._layout.addWidget(card)

@@ -9,6 +9,7 @@ from bootstrap import assets, environment, system
 from bootstrap.environment import PYTHON
 from bootstrap.shell import ROOT, SetupError, say
 
+_IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
 _LINTERS = (
     ["-m", "ruff", "check"],
     ["-m", "ruff", "format", "--check"],
@@ -52,6 +53,9 @@ def _test(pytest_arguments: list[str]) -> int:
     system.require(system.WINDOW + (system.INSTALLER_CHECKS if shutil.which("dpkg") else []))
     environment.prepare(with_tests=True)
     assets.fetch(PYTHON)
-    steps = [*(() if pytest_arguments else _LINTERS), ["-m", "pytest", *pytest_arguments]]
+    steps = [
+        *(() if pytest_arguments else _LINTERS),
+        ["-m", "pytest", *(pytest_arguments or _IN_PARALLEL)],
+    ]
     statuses = [subprocess.run([PYTHON, *step], cwd=ROOT).returncode for step in steps]
     return 1 if any(statuses) else 0

@@ -1,6 +1,9 @@
 """PDF, page by page. A page with no text of its own is named, and drawn for models that see."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import pypdfium2 as pdfium
@@ -36,10 +39,9 @@ def _read_pages(name: str, document: Any, with_pictures: bool) -> Reading:
     reading, headings, length = Reading(), _headings(document), 0
     scanned: list[int] = []
     illustrated: list[int] = []
-    heading = ""
     for number, page in enumerate(document, 1):
         text, cover = _text_of(page), _share_under_pictures(page)
-        heading = headings.get(number, heading)
+        heading = next(headings)
         if len(_UNMAPPED.findall(text)) > len(text) / 4:  # its font does not say what letters mean
             text = ""
         is_drawn = not text and raw.FPDFPage_CountObjects(page) > 0
@@ -83,10 +85,19 @@ def _share_under_pictures(page: Any) -> float:
     return float(sum((r - left) * (t - b) for left, b, r, t in boxes) / max(1, width * height))
 
 
-def _headings(document: Any) -> dict[int, str]:
-    outline, found = Outline(), {}
+def _headings(document: Any) -> Iterator[str]:
+    """For each page, the part of its bookmarks' paths that holds for the whole page."""
+    outline, marks = Outline(), defaultdict[int, list[str]](list)
     for mark in document.get_toc():
         outline.enter(mark.level, mark.get_title())
         if (place := mark.get_dest()) and (index := place.get_index()) is not None:
-            found[index + 1] = outline.path
-    return found
+            marks[index].append(outline.path)
+    last = ""
+    for index in range(len(document)):
+        yield _shared([last, *marks[index]]) or _shared(marks[index])
+        last = marks[index][-1] if marks[index] else last
+
+
+def _shared(paths: list[str]) -> str:
+    levels = zip(*(path.split(" > ") for path in paths), strict=False)
+    return " > ".join(level[0] for level in takewhile(lambda each: len(set(each)) == 1, levels))

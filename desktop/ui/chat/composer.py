@@ -9,7 +9,8 @@ from PySide6.QtGui import QImage, QInputMethodEvent, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QTextEdit, QWidget
 
 from desktop.text_input import well_formed
-from desktop.ui.widgets import STRETCH, Button, Frame, column, row, set_tip
+from desktop.ui.flow import Flow
+from desktop.ui.widgets import Button, Frame, column, row, set_tip
 
 _SHORTEST = 26
 
@@ -98,7 +99,8 @@ class Composer(Frame):
         self.stop = Button("Stop", self.stop_requested.emit, "primary")
         set_tip(self.send, "Enter sends. Shift+Enter starts a new line.")
         set_tip(self.stop, "Esc")
-        buttons = row(attach, self.think, *tools, STRETCH, self.send, self.stop)
+        buttons = row(Flow(attach, self.think, *tools, spacing=8), self.send, self.stop)
+        buttons.setStretch(0, 1)
         self.setLayout(column(tray, self.edit, buttons, spacing=6, margins=(14, 12, 12, 10)))
         self.setFocusProxy(self.edit)
 

@@ -91,10 +91,11 @@ class SamplingPanel(Frame):
         )
         finer_frame = Frame("", finer)
         self.fold = Fold("Penalties, seed, length, stop", finer_frame)
+        self.fold.set_label("Penalties, seed, length…")
         heading = Label("Sampling", "heading")
         heading.setMinimumHeight(28)  # as tall as Reset, so that nothing jumps when that appears
         saved = MenuButton("Saved prompts", self._fill_prompts, "quiet")
-        saved.set_label("Saved prompts…")
+        saved.set_label("Saved…")
         content = column(
             column(row(heading, STRETCH, self.reset), self.preset, spacing=4),
             *(self.knobs[name] for name in _ALWAYS_SHOWN),

@@ -1,4 +1,6 @@
+import json
 import shutil
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -8,7 +10,15 @@ from backends.failure import HomespunError
 from backends.messages import Message, PicturePart, TextPart
 from backends.projectors import projector_for
 from backends.sampling import Sampling
-from tests.support.data import ENGINES, HYBRID, HYBRID_GGUF, PROJECTOR, WINDOW_GGUF, needs_mlx
+from tests.support.data import (
+    ENGINES,
+    HYBRID,
+    HYBRID_GGUF,
+    PROJECTOR,
+    WINDOW_GGUF,
+    edit_json,
+    needs_mlx,
+)
 from tests.support.files import COLOURS, picture, saved
 from tests.support.rig import Rig, cache_in, chat, endless
 
@@ -87,6 +97,50 @@ def test_both_engines_agree_with_mlx_vlm_on_a_picture_with_a_layout():
             done, logits = logits_after(rig, showing(saved(image, "PNG"), "hm"))
         assert len(done.prompt_tokens) == given["input_ids"].size
         assert logits == pytest.approx({n: expected[n].item() for n in logits}, abs=0.03), engine
+
+
+@needs_mlx
+@pytest.mark.filterwarnings("ignore:At least one mel filter")
+def test_gemma_4_with_random_weights_agrees_with_mlx_vlm(tmp_path):
+    import mlx.core as mx
+    from mlx.utils import tree_flatten
+    from mlx_vlm.models import gemma4
+    from mlx_vlm.utils import load_model, load_processor
+
+    small = {"hidden_size": 64, "intermediate_size": 64, "head_dim": 32, "global_head_dim": 32}
+    small |= {"num_attention_heads": 2, "num_key_value_heads": 2, "num_hidden_layers": 2}
+    text = small | {"vocab_size": 512, "vocab_size_per_layer_input": 512, "sliding_window": 512}
+    text |= {"num_kv_shared_layers": 0, "hidden_size_per_layer_input": 8}
+    text |= {"layer_types": ["sliding_attention", "full_attention"], "model_type": "gemma4_text"}
+    config = {"model_type": "gemma4", "image_token_id": 388, "vocab_size": 512}
+    parts = {
+        "text_config": gemma4.TextConfig(**text),
+        "vision_config": gemma4.VisionConfig(**small),
+    }
+    mx.random.seed(0)
+    weights = dict(tree_flatten(gemma4.Model(gemma4.ModelConfig(**config, **parts)).parameters()))
+    mx.save_safetensors(str(tmp_path / "model.safetensors"), weights, {"format": "mlx"})
+    for name in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
+        shutil.copy(HYBRID / name, tmp_path)
+    tokens = {"boi_token": "vision_start", "eoi_token": "vision_end", "image_token": "image_pad"}
+    named = {key: f"<|{token}|>" for key, token in tokens.items()}
+    edit_json(tmp_path / "tokenizer_config.json", extra_special_tokens=named)
+    files = {
+        "config": config | {"text_config": asdict(parts["text_config"]), "vision_config": small},
+        "processor_config": {"image_processor": {"max_soft_tokens": 70}},
+    }
+    for name, value in files.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(value))
+
+    image = noise((3, 5))
+    prompt = "<|im_start|>user\n<|image_pad|>hm<|im_end|>\n"
+    prompt += "<|im_start|>assistant\n<think>\n\n</think>\n\n"
+    given = load_processor(tmp_path, add_detokenizer=False)(text=[prompt], images=[image])
+    inputs = {key: given[key] for key in given.keys() - {"attention_mask"}}
+    expected = load_model(tmp_path)(**inputs).logits[0, -1]
+    with Rig(tmp_path, "mlx") as rig:
+        _, logits = logits_after(rig, showing(saved(image, "PNG"), "hm"))
+    assert logits == pytest.approx({n: expected[n].item() for n in logits}, abs=0.002)
 
 
 def test_a_model_that_cannot_see_refuses_a_new_picture_and_passes_over_an_old_one():

@@ -13,7 +13,7 @@ from backends.messages import AttachmentPart, Message
 from desktop import paths
 from desktop.documents import folders, reader, wording
 from desktop.documents.library import Documents
-from desktop.documents.settings import EMBEDDER
+from desktop.documents.settings import DRAFTS, EMBEDDER
 from desktop.store import backups
 from desktop.store.chats import Chats
 from desktop.store.database import Database
@@ -124,7 +124,7 @@ def test_a_parser_that_crashes_or_hangs_costs_one_file(monkeypatch):
                 helper.read("b.pdf", b"%PDF-", NEVER)
 
 
-def test_files_are_removed_only_when_no_chat_or_backup_needs_them(documents, folder):
+def test_files_are_removed_only_when_no_chat_or_backup_needs_them(documents, folder, shelf):
     def tidied():
         for path in documents.blobs.root.glob("*/*"):
             os.utime(path, (0, 0))
@@ -133,7 +133,8 @@ def test_files_are_removed_only_when_no_chat_or_backup_needs_them(documents, fol
 
     with contextlib.closing(Database(paths.database(), pytest.fail)) as database:
         chats, part = Chats(database), documents.attach(folder, quiet, NEVER)
-        documents.attach_bytes("unsent.txt", b"never sent", NEVER)
+        unsent = documents.attach_bytes("unsent.txt", b"never sent", NEVER)
+        shelf.settings.set(DRAFTS, {"a chat that is gone": [unsent]})
         chat = chats.create("chat")
         chats.add(chat.id, None, Message.of("user", "hi", after=(part,)))
         best(documents, part, "boiler")
