@@ -79,8 +79,8 @@ def _copies(documents: Documents, files: tuple[File, ...], times: int, model: Mo
         waits = []
         for question, *_ in questions():
             began = time.perf_counter()
-            again = retrieval.Scope(copies, documents.blobs, index, _quiet, _NEVER)
-            again.search(question, TOP, (documents.embedder, model), _NEVER)
+            assert scope.still_covers(list(copies))  # as the app asks before each question
+            scope.search(question, TOP, (documents.embedder, model), _NEVER)
             waits.append(1000 * (time.perf_counter() - began))
             peak = max(peak, me.memory_info().rss)
     print(

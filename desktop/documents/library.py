@@ -38,6 +38,7 @@ class Documents:
         self._shelf, self._stored, home = shelf, shelf.settings, home or paths.home()
         self.blobs, self._index = Blobs(home / "attachments"), PassageIndex(home / "index")
         self.briefing, self.embedder = Briefing(self.blobs), Embedder()
+        self._scope: Scope | None = None
 
     def close(self) -> None:
         self.embedder.close()
@@ -90,7 +91,9 @@ class Documents:
 
         current = [self.latest(part, listener, cancel) for part in parts]
         files = [file for part in current for file in self.blobs.contents(part).files]
-        return Scope(files, self.blobs, self._index, listener, cancel)
+        if not ((scope := self._scope) and scope.still_covers(files)):
+            scope = self._scope = Scope(files, self.blobs, self._index, listener, cancel)
+        return scope
 
     def brief(
         self,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,10 @@ from desktop.store.words import UNSPACED, folded
 _PER_WRITE = 2000  # passages
 PER_RUN = 32  # passages in one request to the embedder, and in one row of vectors
 _CANDIDATES = 100  # from each way of searching
-_MEANINGS_SHARE = 0.6
+_MEANINGS_SHARE = 0.8
+_STANDS_OUT = 1.5  # times the next best match, as a part number or a rare name does
+_SCRAP_LENGTH, _SCRAP_WORTH = 250, 0.6  # a scrap is near many questions, and answers few
+_RESCORED = 4  # candidates for each passage that is wanted
 _MOST_PHRASES = 32
 _LONGEST_QUESTION = 2000
 # They match most passages, which is slow, and say nothing.
@@ -54,7 +58,11 @@ class Scope:
             self._add(new, blobs, listener, cancel)
             known = index.files(file.sections for file in files)
         self.counts = dict(known[key] for key in wanted)
-        self._ids = list(self.counts)
+        self._ids, self._files, self._stamp = list(self.counts), files, index.stamp()
+
+    def still_covers(self, files: Sequence[File]) -> bool:
+        """Asking is far quicker than making another."""
+        return files == self._files and self._stamp == self._index.stamp()
 
     def _add(
         self, files: list[File], blobs: Blobs, listener: Listener, cancel: CancelToken
@@ -86,7 +94,7 @@ class Scope:
             for first in range(held.get(file, 0), count, PER_RUN):
                 listener(Progress("index", done, total, note="by meaning"))
                 numbers = range(first, min(count, first + PER_RUN))
-                found = self._index.passages([(file << SHIFT) + n for n in numbers])
+                found = self._index.passages([(file << SHIFT) + n for n in numbers]).values()
                 texts = [f"{prefix}{each.heading or name}\n{each.text}" for name, each in found]
                 data = embedder.embed(model, Embed(texts, truncates=True), cancel).data
                 self._index.add_vectors(key, file, first, len(texts), packed(data, len(texts)))
@@ -97,34 +105,43 @@ class Scope:
     ) -> list[Passage]:
         """With no match, as for "sum this up", the files' openings are given."""
         question = question[-_LONGEST_QUESTION:]
-        scores = self._index.matching(_phrases(question), self._ids, _CANDIDATES)
-        if meaning and question.strip():
-            embedder, model = meaning
-            asked = Embed([prefixes_of(model).query + question], truncates=True)
-            vector = np.frombuffer(embedder.embed(model, asked, cancel).data, np.float32)
-            scores = _fused(scores, self._nearest(key_of(model), vector))
-        best = sorted(scores, key=lambda each: (-scores[each], each))[:most]
+        with ThreadPoolExecutor(1) as beside:
+            by_words = beside.submit(
+                self._index.matching, _phrases(question), self._ids, _CANDIDATES
+            )
+            if meaning and question.strip():
+                embedder, model = meaning
+                asked = Embed([prefixes_of(model).query + question], truncates=True)
+                vector = np.frombuffer(embedder.embed(model, asked, cancel).data, np.float32)
+                scores = _fused(by_words.result(), self._nearest(key_of(model), vector))
+            else:
+                scores = by_words.result()
         openings = (
             (file << SHIFT) + n
             for n in range(most)
             for file in self._ids[:most]
             if n < self.counts[file]
         )
-        found = self._index.passages(best or list(openings)[:most])
-        return [Passage(name, each.place, each.heading, each.text) for name, each in found]
+        ids = sorted(scores, key=lambda each: (-scores[each], each))[: _RESCORED * most]
+        found = self._index.passages(ids or list(openings)[:most])
+        if meaning and ids:
+            worth = {
+                n: _SCRAP_WORTH if len(p.text) < _SCRAP_LENGTH else 1 for n, (_, p) in found.items()
+            }
+            found = dict(sorted(found.items(), key=lambda pair: -scores[pair[0]] * worth[pair[0]]))
+        best = list(found.values())[:most]
+        return [Passage(name, each.place, each.heading, each.text) for name, each in best]
 
     def _nearest(self, model: str, vector: NDArray[np.float32]) -> dict[int, float]:
         """Vectors pass through a few thousand at a time, so memory does not grow with them."""
         ids, scores = np.empty(0, np.int64), np.empty(0, np.float32)
         for runs in self._index.vectors(model, self._ids):
             rows = np.frombuffer(b"".join(data for _, _, data in runs), _row(len(vector)))
-            ids = np.concatenate(
-                [ids, *(np.arange(first, first + count) for first, count, _ in runs)]
-            )
+            firsts, counts = np.array([run[:2] for run in runs], np.int64).T
+            offsets = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+            ids = np.concatenate([ids, offsets + np.arange(len(rows))])
             # Not a matrix product, whose threads would go on spinning beside the engine's.
-            cosines = (
-                np.einsum("ij,j->i", rows["values"].astype(np.float32), vector) * rows["scale"]
-            )
+            cosines = np.einsum("ij,j->i", rows["values"], vector) * rows["scale"]
             scores = np.concatenate([scores, cosines])
             if len(ids) > _CANDIDATES:
                 best = np.argpartition(-scores, _CANDIDATES)[:_CANDIDATES]
@@ -140,6 +157,10 @@ def _fused(by_words: dict[int, float], by_meaning: dict[int, float]) -> dict[int
         span = max(scores.values(), default=0) - floor
         for each, score in scores.items():
             fused[each] = fused.get(each, 0) + share * (score - floor) / (span if span > 0 else 1)
+    first, second, *_ = [*sorted(by_words.values(), reverse=True), 0, 0]
+    if first > _STANDS_OUT * second:  # embeddings are blind to such words
+        rare = max(by_words, key=by_words.__getitem__)
+        fused[rare] = max(fused[rare], _MEANINGS_SHARE)
     return fused
 
 

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from backends.failure import HomespunError
 from desktop.documents.records import Section
@@ -67,6 +67,7 @@ class PassageIndex:
             self.path.touch(mode=0o600)
             self._connection = connection = connect(self.path)
             connection.create_function("searchable", 1, searchable, deterministic=True)
+            connection.execute("PRAGMA page_size = 32768")  # a search reads every vector
             use_write_ahead_log(connection)
             connection.executescript(f"PRAGMA synchronous = 1; PRAGMA secure_delete = 1; {_SCHEMA}")
         return self._connection
@@ -94,6 +95,10 @@ class PassageIndex:
         sql = f"SELECT name, digest, id, count FROM files WHERE digest {_AMONG}"
         return {row[:2]: row[2:] for row in self._read(sql, encoded(list(digests)))}
 
+    def stamp(self) -> tuple[int, int]:
+        """It changes whenever a file comes or goes, since no id is used twice."""
+        return cast(tuple[int, int], self._read("SELECT count(*), max(id) FROM files")[0])
+
     def add(self, files: Iterable[tuple[str, str, Sequence[Section]]]) -> None:
         with self._open(writes=True) as connection:
             added = []
@@ -106,14 +111,14 @@ class PassageIndex:
                     connection.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
             connection.execute(f"INSERT INTO words (rowid, title, body) {_WORDS}", [encoded(added)])
 
-    def passages(self, ids: Sequence[int]) -> list[tuple[str, Section]]:
+    def passages(self, ids: Sequence[int]) -> dict[int, tuple[str, Section]]:
         """Each with its file's name."""
         sql = (
             "SELECT p.id, name, text, place, heading FROM passages AS p "
             f"JOIN files AS f ON f.id = p.id >> {SHIFT} WHERE p.id {_AMONG}"
         )
         found = {row[0]: (row[1], Section(*row[2:])) for row in self._read(sql, encoded(ids))}
-        return [found[each] for each in ids if each in found]
+        return {each: found[each] for each in ids if each in found}
 
     def matching(self, phrases: Sequence[str], files: Sequence[int], most: int) -> dict[int, float]:
         """BM25 scores of the best passages that have any of the phrases."""

@@ -11,7 +11,7 @@ from backends.cancel import CancelToken
 from backends.failure import Cancelled, HomespunError
 from backends.messages import AttachmentPart, Message
 from desktop import paths
-from desktop.documents import folders, reader, wording
+from desktop.documents import folders, reader, retrieval, wording
 from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS, EMBEDDER
 from desktop.store import backups
@@ -108,6 +108,12 @@ def test_meaning_finds_what_keywords_miss_and_goes_on_after_a_cancel(
     question = "When does my puppy eat?"
     assert best(documents, part, question).file == "boiler.txt"
     assert best(documents, part, question, (documents.embedder, model)).file == "sub/pets.md"
+
+
+def test_a_rare_word_is_not_outvoted_by_meaning():
+    by_meaning = {n: 0.5 - n / 1000 for n in range(100)}
+    fused = retrieval._fused({500: 12.0, 3: 2.0}, by_meaning)
+    assert 500 in sorted(fused, key=fused.get)[-3:]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
