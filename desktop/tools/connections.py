@@ -44,7 +44,7 @@ class _Connection:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self._client: asyncio.Future[Client] = asyncio.Future()
-        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self._log: Any = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.task = asyncio.create_task(self._hold())
 
     async def client(self) -> Client:

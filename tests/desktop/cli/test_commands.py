@@ -84,6 +84,7 @@ def test_config_and_login(hub, tmp_path):
             "speculation": True,
             "cache_limit": 8,
             "mirror": None,
+            "embedding_model": None,
         }
     )
     assert "starts with https://" in homespun("config", "--mirror", "nonsense", status=2).stderr

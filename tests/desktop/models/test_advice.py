@@ -70,8 +70,8 @@ def test_a_page_is_made_from_the_start_of_one_file(hub, shelf, tmp_path, ignores
     page = overview_of(ModelChoice("org/m"), shelf, NEVER)
     assert page.facts == read_facts(HYBRID_GGUF)
     assert [(o.label, o.files, o.is_default) for o in page.offers] == [
-        ("Q4_K_M", 1, True),
-        ("F16", 3, False),
+        ("Q4_K_M", 2, True),  # with the projector
+        ("F16", 4, False),
     ]
     assert page.offers[1].download_size == sum(map(len, shards.values()))
     assert (page.licence, page.companions) == ("mit", ["mmproj-F16.gguf", "mtp-m-Q4_0.gguf"])

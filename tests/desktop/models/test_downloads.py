@@ -24,7 +24,7 @@ NAME, DATA = "tiny-F16.gguf", WINDOW_GGUF.read_bytes()
 
 @pytest.fixture
 def hub(hub):
-    hub.repositories["org/tiny"] = {NAME: DATA, "README.md": b"hi", "mmproj-F16.gguf": b"x"}
+    hub.repositories["org/tiny"] = {NAME: DATA, "README.md": b"hi", "mtp-F16.gguf": b"x"}
     return hub
 
 

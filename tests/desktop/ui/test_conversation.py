@@ -113,7 +113,7 @@ def test_two_presets_answer_side_by_side_and_either_is_kept(person, smollm_gguf)
     window.sampling.change(sampling={"temperature": 0}, max_tokens=12)
     person.choose("Compare", "With Creative")
     person.send("Name a cat.")
-    person.wait(lambda: len(sides(person)[1]) > 30 or not window.replies.live)
+    person.wait(lambda: min(map(len, sides(person))) > 20 or not window.replies.live)
     if window.replies.live:
         person.click("Stop")
     person.reply()

@@ -58,6 +58,7 @@ def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
         "Markdown and maths",
         "Reply",
         "Saved cache",
+        "Local API",
     ]
 
 
