@@ -20,6 +20,7 @@ from backends.requests import (
     Count,
     Embed,
     Generate,
+    Lend,
     Load,
     LoadEmbedder,
     Measure,
@@ -73,6 +74,9 @@ class Child:
                 self._scheduler = Scheduler(request, emit)
                 gc.freeze()  # or each full collection walks the libraries, mid-reply
                 emit(Finished(self._scheduler.info))
+            case Lend():
+                engines.lend(request, emit)
+                emit(Finished())
             case Generate() if self._scheduler:
                 self._scheduler.submit(request, emit, stop)
             case Count() if self._scheduler:

@@ -7,11 +7,13 @@ import msgspec
 
 from backends.failure import Failure
 from backends.messages import CallPart
-from backends.requests import EngineName, Rates, TemplateName
+from backends.requests import EngineName, Rates, Share, SplitMode, TemplateName
 
-Stage = Literal["find", "download", "verify", "convert", "load", "read", "move", "import", "index"]
+Stage = Literal[
+    "find", "download", "verify", "convert", "load", "read", "move", "import", "index", "send"
+]
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
-Topic = Literal["general", "gpu_failed", "template"]
+Topic = Literal["general", "gpu_failed", "template", "split"]
 
 
 class Progress(msgspec.Struct, frozen=True, tag=True):
@@ -80,6 +82,7 @@ class ModelInfo(msgspec.Struct, frozen=True, tag=True):
     batch: int
     end_tokens: list[int]
     sees: bool = False
+    shares: tuple[Share, ...] = ()  # if it is split
 
 
 class Candidates(msgspec.Struct, frozen=True):
@@ -143,6 +146,8 @@ class EngineReport(msgspec.Struct, frozen=True, tag=True):
     knows_architecture: bool | None = None
     cpu_variant: str = ""
     gpu_problems: dict[str, str] = {}  # for each back end that was tried and gave no device
+    split_version: str = ""  # what two computers must have alike; empty if it cannot take part
+    split_modes: list[SplitMode] = []  # for the architecture that was asked about
 
 
 class Vectors(msgspec.Struct, frozen=True, tag=True):

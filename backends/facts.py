@@ -34,6 +34,7 @@ class ModelFacts:
     # The share of the weights in each number format: `ggml-N` for a ggml type, or `mlx-BITS`.
     formats: dict[str, float] = field(default_factory=dict)
     sees_images: bool = False
+    head_divisor: int = 1  # what every count of heads is a multiple of; known for folders only
 
     @property
     def weight_bytes(self) -> int:

@@ -21,6 +21,7 @@ Kind = Literal[
     "template",
     "engine",
     "crash",
+    "peer",  # another computer of a split model
     "storage",
     "bug",  # our fault, as opposed to a fault of the surroundings
 ]

@@ -21,8 +21,8 @@ SMALLEST_AUTOMATIC_CONTEXT = 2048
 PROCESS_BYTES = 60_000_000  # Python and the engine's libraries, as measured on Linux
 _BYTES_PER_WORD = 450  # the tokenizer's tables, for each token of the vocabulary
 _USUAL_HEAD_WIDTH = 64
-_GPU_RESERVE = 600 << 20  # for the driver's own allocations and the desktop
-_SYSTEM_RESERVE = 200 << 20
+GPU_RESERVE = 600 << 20  # for the driver's own allocations and the desktop
+SYSTEM_RESERVE = 200 << 20
 _LARGEST_CHECKPOINT_BUDGET = 2 << 30
 # Quantised caches keep a 16-bit scale with every 32 values.
 _CACHE_SCALES: dict[CacheType | None, float] = {None: 1, "f16": 1, "q8_0": 34 / 64, "q4_0": 18 / 64}
@@ -74,6 +74,24 @@ def cache_bytes(
     return round(attention * _CACHE_SCALES[cache_type]) + slots * sum(n.state_bytes for n in layers)
 
 
+def scratch_bytes(
+    facts: ModelFacts, context: int, slots: int, batch: int, options: LoadOptions
+) -> int:
+    """A batch's activations and attention mask, and a row of logits for each slot."""
+    scratch = batch * (56 * facts.width + 6 * context) + 8 * slots * facts.vocabulary_size
+    if options.flash_attention is False:  # every head's scores are then written out
+        scratch += 4 * batch * context * (facts.width // _USUAL_HEAD_WIDTH)
+    return scratch
+
+
+def word_bytes(facts: ModelFacts) -> int:
+    return _BYTES_PER_WORD * facts.vocabulary_size
+
+
+def checkpoint_budget(spare: int) -> int:
+    return min(_LARGEST_CHECKPOINT_BUDGET, max(0, spare) // 4)
+
+
 def best_plan(
     facts: ModelFacts,
     memory: Memory,
@@ -95,16 +113,15 @@ def best_plan(
 
 def _largest_plan(planner: "_Planner", memory: Memory) -> Plan:
     facts, gpus, options = planner.facts, planner.gpus, planner.options
-    contexts = [options.context] if options.context else list(_automatic_contexts(facts))
-    free = memory.available - _SYSTEM_RESERVE
+    contexts = [options.context] if options.context else list(automatic_contexts(facts))
+    free = memory.available - SYSTEM_RESERVE
     for size, slots in [*((size, SLOTS) for size in contexts), (contexts[-1], 1)]:
         plan = planner.plan(size, slots)
         # A larger context is not worth a slower model, nor most of the computer's memory.
         whole = plan.gpu_layers > len(facts.layers) and not plan.experts_on_cpu
         cheap = whole if gpus else plan.usage.cache <= memory.total // 6
         if plan.system_bytes <= free and (cheap or size <= max(COMFORTABLE_CONTEXT, contexts[-1])):
-            spare = min(_LARGEST_CHECKPOINT_BUDGET, (free - plan.system_bytes) // 4)
-            return replace(plan, checkpoint_bytes=spare)
+            return replace(plan, checkpoint_bytes=checkpoint_budget(free - plan.system_bytes))
     return replace(plan, fit="tight" if plan.system_bytes <= memory.total else "too_large")
 
 
@@ -130,7 +147,7 @@ def plan_load(
     return replace(plan, warnings=tuple(warnings))
 
 
-def _automatic_contexts(facts: ModelFacts) -> Iterator[int]:
+def automatic_contexts(facts: ModelFacts) -> Iterator[int]:
     size = min(facts.trained_context, LARGEST_AUTOMATIC_CONTEXT)
     yield size
     while size > SMALLEST_AUTOMATIC_CONTEXT:
@@ -165,10 +182,7 @@ class _Planner:
             cache_bytes([layer], context, slots, batch, self.options.cache_type)
             for layer in facts.layers
         ]
-        # A batch's activations and attention mask, and a row of logits for each slot.
-        scratch = batch * (56 * facts.width + 6 * context) + 8 * slots * facts.vocabulary_size
-        if self.options.flash_attention is False:  # every head's scores are then written out
-            scratch += 4 * batch * context * (facts.width // _USUAL_HEAD_WIDTH)
+        scratch = scratch_bytes(facts, context, slots, batch, self.options)
         # In the order in which llama.cpp moves them: the output layer, then from the last.
         costs = [facts.other_bytes - facts.lookup_bytes] + [
             layer.weight_bytes - layer.expert_bytes * experts_on_cpu + cache
@@ -176,7 +190,7 @@ class _Planner:
         ]
         count = self._gpu_layers(costs, scratch)
         on_gpu = sum(costs[:count]) + scratch if count else 0
-        working = scratch + self.process_bytes + _BYTES_PER_WORD * facts.vocabulary_size
+        working = scratch + self.process_bytes + word_bytes(facts)
         usage = Usage(facts.weight_bytes, sum(caches), working, on_gpu)
         system = usage.total - (0 if self._shared else on_gpu)
         return Plan(
@@ -188,7 +202,7 @@ class _Planner:
             return 0
         if (wanted := self.options.gpu_layers) is not None:
             return min(wanted + 1, len(costs)) if wanted else 0
-        room = sum(max(0, gpu.free - _GPU_RESERVE - scratch) for gpu in self.gpus)
+        room = sum(max(0, gpu.free - GPU_RESERVE - scratch) for gpu in self.gpus)
         for count, cost in enumerate(costs):
             if (room := room - cost) < 0:
                 return count
@@ -206,7 +220,7 @@ def _too_large(planner: _Planner, plan: Plan, memory: Memory) -> HomespunError:
         f"context of {plan.context:,} tokens), but this computer has {size_text(memory.total)}.",
         f"Use a context of {smaller:,} tokens or fewer."
         if smaller >= 512
-        else "Choose a smaller model, or a smaller quantisation of this one.",
+        else "Choose a smaller model or quantisation, or pair another computer to split it with.",
     )
 
 

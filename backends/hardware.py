@@ -1,5 +1,6 @@
 """This computer's memory and processor, within any container's limits."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -7,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from backends.failure import HomespunError
+from backends.units import parse_size
 
 CGROUP = Path("/sys/fs/cgroup")
 
@@ -18,6 +22,19 @@ class Memory:
 
 
 def memory(cgroup: Path = CGROUP) -> Memory:
+    """`HOMESPUN_MEMORY_LIMIT` has models planned as if the computer had no more than that."""
+    real = _real_memory(cgroup)
+    if not (wanted := os.environ.get("HOMESPUN_MEMORY_LIMIT")):
+        return real
+    try:
+        limit = parse_size(wanted)
+    except ValueError:
+        message = f"HOMESPUN_MEMORY_LIMIT cannot be {wanted}."
+        raise HomespunError("usage", message, "Use a size such as 8GB.") from None
+    return Memory(min(real.total, limit), min(real.available, limit))
+
+
+def _real_memory(cgroup: Path) -> Memory:
     system = psutil.virtual_memory()
     limit = words_in(cgroup / "memory.max")
     if not limit or not limit[0].isdigit():

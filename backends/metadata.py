@@ -33,6 +33,12 @@ FILE_TYPES = {
     "Q5_K_M": 17, "Q6_K": 18, "IQ4_NL": 25, "IQ4_XS": 30, "BF16": 32, "MXFP4": 38,
 }  # fmt: skip
 # Every nth layer sees the whole context. llama.cpp knows these; their files do not say.
+_HEAD_COUNTS = (
+    "num_attention_heads",
+    "num_key_value_heads",
+    "linear_num_key_heads",
+    "linear_num_value_heads",
+)
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "gpt-oss": 2, "cohere2": 4}
 _GGUF_LAYER = r"blk\.(\d+)"
 _FOLDER_LAYER = r"(?!.*(?:vis|audio|mtp)).*layers\.(\d+)"
@@ -196,6 +202,7 @@ def folder_facts(
             expert_share=min(1.0, experts_used / (config.get("n_routed_experts") or expert_count)),
             formats={f"mlx-{int(bits or (32 if dtype == 'F32' else 16))}": 1.0},
             sees_images="vision_config" in folder.config,
+            head_divisor=math.gcd(*(int(config.get(key) or 0) for key in _HEAD_COUNTS)) or 1,
         )
 
 

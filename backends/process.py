@@ -6,7 +6,7 @@ import queue
 import signal
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Self, cast
 
 import msgspec
@@ -36,14 +36,17 @@ _WINDOWS_CODES = {0xC0000005: "SIGSEGV", 0xC0000006: "SIGBUS", 0xC000001D: "SIGI
 class EngineProcess:
     """One child process. Any number of threads may call `run` at once."""
 
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, environment: Mapping[str, str] | None = None, on_end: Callable[[], None] | None = None
+    ) -> None:
+        self._on_end = on_end
         self._child = spawn("backends.child", environment={**_ENVIRONMENT, **(environment or {})})
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._inboxes: dict[int, queue.SimpleQueue[Event | Cancel]] = {}
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
-        self._closing = False
+        self._closing: Failure | None = None
         self.death: Failure | None = None
         self._log_reader = threading.Thread(target=self._read_log, daemon=True)
         self._log_reader.start()
@@ -108,9 +111,10 @@ class EngineProcess:
                 case _:
                     listener(event)
 
-    def close(self) -> None:
-        """End the process, and return once its memory is free."""
-        self._closing |= self.alive  # one that had died is still reported as a crash
+    def close(self, reason: Failure = _CLOSED) -> None:
+        """End the process, and return once its memory is free. Requests fail with `reason`."""
+        if self.alive:  # one that had died is still reported as a crash
+            self._closing = reason
         self._child.kill()
         self._child.wait()
 
@@ -146,9 +150,11 @@ class EngineProcess:
                         if isinstance(event, Finished | Failed):
                             del self._inboxes[request_id]
         status = self._child.wait()
+        if self._on_end:
+            self._on_end()
         self._log_reader.join(timeout=1)
         with self._lock:
-            self.death = _CLOSED if self._closing else _crash(status, "\n".join(self._log))
+            self.death = self._closing or _crash(status, "\n".join(self._log))
             for inbox in self._inboxes.values():
                 inbox.put(Failed(self.death))
             self._inboxes.clear()

@@ -12,6 +12,7 @@ EngineName = Literal["llama.cpp", "mlx", "dummy"]
 DeviceChoice = Literal["auto", "cpu", "cuda", "metal", "vulkan"]
 CacheType = Literal["f16", "q8_0", "q4_0"]
 TemplateName = Literal["chatml", "llama3", "gemma", "mistral", "plain"]
+SplitMode = Literal["pipeline", "tensor"]
 
 MAX_CONTEXT = 1 << 24
 MAX_THREADS = 512
@@ -43,6 +44,8 @@ class LoadOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     prompt_threads: int | None = None
     batch: int | None = None  # the most prompt tokens in one pass
     flash_attention: bool | None = None
+    peers: tuple[str, ...] | None = None  # to split it with; none keeps it on this computer
+    split_mode: SplitMode | None = None  # for MLX
 
     def over(self, base: "LoadOptions") -> "LoadOptions":
         """`base`, with whatever is set here in its place."""
@@ -54,12 +57,50 @@ class LoadOptions(msgspec.Struct, frozen=True, omit_defaults=True):
         return LoadOptions(**changes) if changes else None
 
 
+class Share(msgspec.Struct, frozen=True):
+    """One computer's part of a split model."""
+
+    name: str
+    gpu_layers: tuple[int, ...]  # on each of its GPUs
+    cpu_layers: int
+    size: int
+    port: int = 0  # on loopback, where the app carries it on to that computer's engine
+
+    @property
+    def layers(self) -> int:
+        return sum(self.gpu_layers) + self.cpu_layers
+
+
+class Split(msgspec.Struct, frozen=True):
+    shares: tuple[Share, ...]  # the borrower's first
+    mode: SplitMode
+    context: int
+    slots: int
+    batch: int
+    cache_type: CacheType | None
+    checkpoint_bytes: int
+    widens: bool  # whether MLX works in float32, which its ranks must agree on
+    ring: tuple[int, int] = (0, 0)  # the ports where a rank of MLX listens, and calls the next
+
+
+class Lend(msgspec.Struct, frozen=True, tag=True):
+    """Hold a share of another computer's model, for as long as the process lives."""
+
+    engine: EngineName
+    split: Split
+    rank: int
+    port: int
+    folder: str  # MLX's model, or llama.cpp's cache if it has one
+    threads: int | None
+
+
 class Load(msgspec.Struct, frozen=True, tag=True):
     """Ends in a `ModelInfo`. A process loads one model."""
 
     path: str
     engine: EngineName
     options: LoadOptions = LoadOptions()
+    split: Split | None = None
 
 
 class ChatCache(msgspec.Struct, frozen=True):
@@ -175,6 +216,7 @@ class Cancel(msgspec.Struct, frozen=True, tag=True):
 
 Request = (
     Load
+    | Lend
     | Generate
     | Count
     | Measure

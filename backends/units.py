@@ -1,5 +1,6 @@
 """Sizes, counts and durations as people read them."""
 
+import re
 from datetime import UTC, datetime
 
 
@@ -12,6 +13,14 @@ def size_text(size: float) -> str:
     if size >= 999.5e3:
         return f"{size / 1e6:.1f} MB"
     return f"{size / 1e3:.0f} kB"
+
+
+def parse_size(text: str) -> int:
+    """Such as `8GB`, `7,5 G` or `512 MiB`. A bare number is in GB. Raises `ValueError`."""
+    found = re.fullmatch(r"(\d{1,9}(?:[.,]\d{1,2})?) ?(?:([kmgt])(i?)b?)?", text.strip().lower())
+    if not found or not (number := float(found[1].replace(",", "."))):
+        raise ValueError(text)
+    return round(number * int((1024 if found[3] else 1000) ** ("kmgt".index(found[2] or "g") + 1)))
 
 
 def duration_text(seconds: float) -> str:

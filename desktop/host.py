@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import msgspec
 
@@ -24,7 +24,13 @@ from backends.failure import Cancelled, HomespunError
 from backends.process import EngineProcess
 from backends.requests import Generate, Load, LoadOptions, Probe, Request, SaveCaches
 from desktop import log
+from desktop.cluster import wording
+from desktop.cluster.trust import PEERS
 from desktop.models.model import Model
+
+if TYPE_CHECKING:
+    from desktop.cluster.borrowing import Borrowing
+    from desktop.cluster.placing import Arrangement
 
 _SAVING_PATIENCE_S = 3
 # Keeps a driver that crashed from being started at all.
@@ -38,6 +44,7 @@ class LoadedModel:
     info: ModelInfo
     load_s: float
     process: EngineProcess
+    sent_bytes: int = 0  # to other computers, to load it
 
     def generate(self, request: Generate, listener: Listener, cancel: CancelToken) -> Completion:
         try:
@@ -45,6 +52,10 @@ class LoadedModel:
         except HomespunError as error:
             log.note_failure(error.failure)
             raise
+
+
+def environment_for(may_use_gpus: bool) -> dict[str, str]:
+    return {} if may_use_gpus else _NO_GPUS
 
 
 def ask_engine(request: Request, cancel: CancelToken) -> Result:
@@ -88,8 +99,9 @@ class Host:
             if not (loaded and same and loaded.process.alive):
                 began = time.perf_counter()
                 listener(Progress("load"))
-                process, info = self._load_with_fallback(model, options, listener, cancel)
-                loaded = LoadedModel(model, options, info, time.perf_counter() - began, process)
+                process, info, sent = self._load_anywhere(model, options, listener, cancel)
+                seconds = time.perf_counter() - began
+                loaded = LoadedModel(model, options, info, seconds, process, sent)
                 self._loaded = loaded
                 log.note(
                     f"Loaded {model.name} in {loaded.load_s:.1f} s: {info.engine} on {info.device} "
@@ -116,6 +128,36 @@ class Host:
             timer.cancel()
         process.close()
 
+    def _load_anywhere(
+        self, model: Model, options: LoadOptions, listener: Listener, cancel: CancelToken
+    ) -> tuple[EngineProcess, ModelInfo, int]:
+        self.unload()  # first, so that the new plan sees the old model's memory as free
+        if options.peers or (options.peers is None and PEERS.any()):
+            from desktop.cluster.placing import place
+
+            if arrangement := place(model, options, listener, cancel):
+                return self._load_split(model, options, arrangement, listener, cancel)
+        return *self._load_with_fallback(model, options, listener, cancel), 0
+
+    def _load_split(
+        self,
+        model: Model,
+        options: LoadOptions,
+        arrangement: "Arrangement",
+        listener: Listener,
+        cancel: CancelToken,
+    ) -> tuple[EngineProcess, ModelInfo, int]:
+        from desktop.cluster.borrowing import Borrowing
+
+        borrowing = Borrowing(model, arrangement)
+        request = Load(model.path, model.engine, options, borrowing.start(listener, cancel))
+        process, info = self._start(request, listener, cancel, borrowing)
+        listener(
+            Notice(f"Split across computers. {'. '.join(wording.shares(info.shares))}.", "split")
+        )
+        log.note(f"Split it as {info.shares}, and sent {borrowing.sent_bytes:,} bytes.")
+        return process, info, borrowing.sent_bytes
+
     def _load_with_fallback(
         self, model: Model, options: LoadOptions, listener: Listener, cancel: CancelToken
     ) -> tuple[EngineProcess, ModelInfo]:
@@ -141,12 +183,16 @@ class Host:
             return started
 
     def _start(
-        self, request: Load, listener: Listener, cancel: CancelToken
+        self,
+        request: Load,
+        listener: Listener,
+        cancel: CancelToken,
+        borrowing: "Borrowing | None" = None,
     ) -> tuple[EngineProcess, ModelInfo]:
-        self.unload()  # first, so that the new plan sees the old model's memory as free
-        self._process = process = EngineProcess(
-            _NO_GPUS if request.options.device == "cpu" else None
-        )
+        environment = environment_for(request.options.device != "cpu")
+        self._process = process = EngineProcess(environment, borrowing.close if borrowing else None)
+        if borrowing:
+            borrowing.when_lost(process.close)
         try:
             return process, cast(ModelInfo, process.run(request, listener, cancel))
         except BaseException as error:

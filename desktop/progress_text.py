@@ -13,13 +13,14 @@ STAGE_NAMES: dict[Stage, str] = {
     "load": "Loading",
     "move": "Moving",
     "read": "Reading the chat",
+    "send": "Sending to the other computers",
 }
 
 
 def progress_figures(progress: Progress) -> str:
     """Such as `2.0 GB of 3.3 GB · 48 MB/s · 27 s left`."""
     figures = []
-    if progress.stage == "download":
+    if progress.stage in ("download", "send"):
         figures.append(f"{size_text(progress.done)} of {size_text(progress.total)}")
         if progress.per_second and not progress.note:
             left = (progress.total - progress.done) / progress.per_second

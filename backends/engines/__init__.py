@@ -12,7 +12,7 @@ from backends.engines.base import Engine
 from backends.events import EngineReport, Listener
 from backends.failure import HomespunError
 from backends.helpers import is_frozen
-from backends.requests import Calibrate, EngineName, Load, LoadOptions, Probe, Rates
+from backends.requests import Calibrate, EngineName, Lend, Load, LoadOptions, Probe, Rates
 
 _MODULES = {"llama.cpp": "llama", "mlx": "mlx", "dummy": "dummy"}
 _REMEDIES = {
@@ -30,12 +30,16 @@ def load(request: Load, emit: Listener) -> Engine:
     try:
         engine: Engine = module.load(request, emit)
     except HomespunError as error:
-        if options.cache_type or "cache type" not in error.failure.message:
+        if request.split or options.cache_type or "cache type" not in error.failure.message:
             raise
         # The plan chose a smaller cache, which this model's shape does not allow.
         plain = LoadOptions(cache_type="f16").over(options)
         engine = module.load(Load(request.path, request.engine, plain), emit)
     return engine
+
+
+def lend(request: Lend, emit: Listener) -> None:
+    _import(request.engine).lend(request, emit)
 
 
 def probe(request: Probe) -> EngineReport:

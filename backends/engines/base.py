@@ -91,9 +91,11 @@ class Engine(ABC):
     interruptible = False  # whether `read` heeds `stopped` in the middle of a pass
     state_format: str  # saved state suits only an engine with the same
     sees = False
+    keeps_caches = True  # on disk; a split model's would have to cross the network
     unplanned_bytes: int | None = None
     positions: Positions
     chunk_range: tuple[int, int]  # the fewest and the most prompt tokens worth one `read`
+    steady_chunk = 0  # for a seeded reply, where a network's timings would otherwise shape chunks
 
     @abstractmethod
     def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:

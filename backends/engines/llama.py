@@ -10,7 +10,7 @@ import llama_cpp
 import numpy as np
 
 from backends import cores, hardware
-from backends.engines import llama_backends, llama_library
+from backends.engines import llama_backends, llama_library, llama_rpc
 from backends.engines.base import (
     Buffer,
     Checkpoint,
@@ -26,12 +26,13 @@ from backends.engines.positions import Positions
 from backends.events import Device, EngineReport, Listener, Progress, TryingGpu
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
-from backends.fit import LONGEST_DRAFT, Plan
+from backends.fit import LONGEST_DRAFT, Plan, choose_gpus
 from backends.gguf_header import shard_names
 from backends.metadata import EXPERT_TENSORS, read_facts
 from backends.projectors import projector_for
-from backends.requests import Load, Probe
+from backends.requests import Lend, Load, Probe, Split
 from backends.sampler import Logits, SamplerState, sample
+from backends.split import plan_of
 
 if TYPE_CHECKING:
     from backends.engines.llama_eyes import LlamaEyes
@@ -42,6 +43,9 @@ _logits_address = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_in
     ("llama_get_logits_ith", llama_cpp.llama_cpp._lib)
 )
 _NO_ABORT = llama_cpp.ggml_abort_callback()
+_OUTPUT_TENSORS = (
+    r"^(output|output_norm|token_embd)\."  # the last, where it serves as the output too
+)
 _FEWEST_ON_CPU, _FEWEST_ON_GPU = 16, 32
 _FLASH_ATTENTION = {None: -1, False: 0, True: 1}
 _CACHE_TYPES = {"q8_0": llama_cpp.GGML_TYPE_Q8_0, "q4_0": llama_cpp.GGML_TYPE_Q4_0}
@@ -58,7 +62,13 @@ def probe(request: Probe) -> EngineReport:
         knows_architecture(request.architecture) if request.architecture else None,
         llama_backends.start_cpu(),
         llama_backends.problems,
+        llama_cpp.__version__ * ("rpc" in llama_backends.built()),
+        ["pipeline"],
     )
+
+
+def lend(request: Lend, _: Listener) -> None:
+    llama_rpc.serve(request)
 
 
 def load(request: Load, emit: Listener) -> Engine:
@@ -74,13 +84,16 @@ def load(request: Load, emit: Listener) -> Engine:
     )
 
     def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
-        handles = [handle for handle, device in found if any(device is gpu for gpu in gpus)]
+        handles = llama_backends.handles_of(gpus, found)
         placement = Placement("cpu", hardware.processor_name(), *threads)
         if gpus:
             placement = Placement(gpus[0].kind, " + ".join(gpu.name for gpu in gpus), *threads)
         return LlamaEngine(request, facts, plan, placement, handles, emit)
 
     devices = [device for _, device in found]
+    if split := request.split:
+        planned = len(split.shares[0].gpu_layers)
+        return start(plan_of(split, facts), choose_gpus(devices, options.device)[:planned])
     return load_with_fallback(request, facts, devices, start, emit, llama_backends.problems)
 
 
@@ -100,9 +113,18 @@ class LlamaEngine(Engine):
         self.facts, self.plan, self.placement = facts, plan, placement
         path, self._options = Path(request.path), request.options
         self.chunk_range = (_FEWEST_ON_GPU if gpu_handles else _FEWEST_ON_CPU, plan.batch)
-        self.interruptible = not gpu_handles
+        self.interruptible = not (gpu_handles or request.split)
+        self._remote_handles: list[int] = []
+        if request.split:
+            fewest = (
+                _FEWEST_ON_CPU
+                if any(s.cpu_layers for s in request.split.shares)
+                else _FEWEST_ON_GPU
+            )
+            self.chunk_range, self.steady_chunk = (fewest, plan.batch), 2 * fewest
+            self.keeps_caches = False
         llama_cpp.llama_backend_init()
-        self._model = self._open_model(path, gpu_handles, emit)
+        self._model = self._open_model(path, gpu_handles, request.split, emit)
         self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())
         if not self._context:
             llama_cpp.llama_model_free(self._model)
@@ -133,10 +155,12 @@ class LlamaEngine(Engine):
         except HomespunError:
             self.close()
             raise
-        if not gpu_handles:
+        if self.interruptible:
             self.unplanned_bytes = hardware.own_memory() - plan.usage.total
 
-    def _open_model(self, path: Path, gpu_handles: Sequence[int], emit: Listener) -> Any:
+    def _open_model(
+        self, path: Path, gpu_handles: Sequence[int], split: Split | None, emit: Listener
+    ) -> Any:
         reported = -1
 
         def report(fraction: float, _: object) -> bool:
@@ -147,23 +171,30 @@ class LlamaEngine(Engine):
             return True
 
         params = llama_cpp.llama_model_default_params()
+        params.progress_callback = llama_cpp.llama_progress_callback(report)
+        params.n_gpu_layers = self.plan.gpu_layers
+        on_cpu = EXPERT_TENSORS if self.plan.experts_on_cpu else ""
+        counts: list[int] = []
+        if split:
+            remote = [each for share in split.shares[1:] for each in llama_rpc.devices_of(share)]
+            own = list(zip(gpu_handles, split.shares[0].gpu_layers, strict=False))
+            self._remote_handles = [handle for handle, _ in remote]
+            gpu_handles, counts = ([each[at] for each in remote + own] for at in (0, 1))
+            counts[-1] += 1  # the output layer, which with no GPU here is then taken back
+            params.n_gpu_layers, on_cpu = sum(counts), "" if own else _OUTPUT_TENSORS
+            params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # a map would hold the whole file
         devices = (ctypes.c_void_p * (len(gpu_handles) + 1))(*gpu_handles)
         params.devices = ctypes.addressof(devices)
-        params.n_gpu_layers = self.plan.gpu_layers
-        params.progress_callback = llama_cpp.llama_progress_callback(report)
-        pattern = ctypes.create_string_buffer(EXPERT_TENSORS.encode())
+        params.tensor_split = shares = (ctypes.c_float * llama_cpp.llama_max_devices())(*counts)
+        pattern = ctypes.create_string_buffer(on_cpu.encode())
         # One (pattern, buffer type) pair, and an empty one to end the list.
         overrides = (ctypes.c_void_p * 4)(
             ctypes.addressof(pattern), llama_backends.cpu_buffer_type()
         )
-        if self.plan.experts_on_cpu:
+        if on_cpu:
             params.tensor_buft_overrides = ctypes.addressof(overrides)
-        self._kept_alive = (
-            devices,
-            params,
-            pattern,
-            overrides,
-        )  # the model keeps pointers into these
+        # The model keeps pointers into these.
+        self._kept_alive = (devices, shares, params, pattern, overrides)
         return llama_library.open_model(path.with_name(shard_names(path.name)[0]), params)
 
     def _context_params(self) -> Any:
@@ -200,12 +231,13 @@ class LlamaEngine(Engine):
         for token in tokens:
             self._add(slot, token, wants_logits=False)
         # Armed only here: it calls into Python once for every operation.
-        abort = llama_cpp.ggml_abort_callback(lambda _: stopped())
+        abort = llama_cpp.ggml_abort_callback(lambda _: self.interruptible and stopped())
         llama_cpp.llama_set_abort_callback(self._context, abort, None)
         self._use_threads(self.placement.prompt_threads)
         try:
             completed = self._process()
             llama_cpp.llama_synchronize(self._context)
+            llama_rpc.wait_for(self._remote_handles)
         finally:
             llama_cpp.llama_set_abort_callback(self._context, _NO_ABORT, None)
             self._use_threads(self.placement.threads)

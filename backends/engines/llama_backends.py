@@ -7,6 +7,7 @@ by its full path: ggml's own search would also take one from the current folder.
 import ctypes
 import os
 import sys
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ def _score(variant: Path) -> int:
 
 
 def _load(library: Path) -> bool:
-    return bool(_ggml("ggml_backend_load", _POINTER, ctypes.c_char_p)(os.fsencode(library)))
+    return bool(ggml("ggml_backend_load", _POINTER, ctypes.c_char_p)(os.fsencode(library)))
 
 
 def gpus(wanted: str = "auto") -> list[tuple[int, Device]]:
@@ -87,31 +88,48 @@ def _start(kind: str) -> str | None:
 
 def _devices() -> list[tuple[int, Device]]:
     found = []
-    for index in range(_ggml("ggml_backend_dev_count", _SIZE)()):
-        handle = _ggml("ggml_backend_dev_get", _POINTER, _SIZE)(index)
-        device_type = _ggml("ggml_backend_dev_type", ctypes.c_int, _POINTER)(handle)
+    for index in range(ggml("ggml_backend_dev_count", _SIZE)()):
+        handle = ggml("ggml_backend_dev_get", _POINTER, _SIZE)(index)
+        device_type = ggml("ggml_backend_dev_type", ctypes.c_int, _POINTER)(handle)
         if device_type not in (_DISCRETE, _INTEGRATED):
             continue
-        registry = _ggml("ggml_backend_dev_backend_reg", _POINTER, _POINTER)(handle)
-        backend = _ggml("ggml_backend_reg_name", ctypes.c_char_p, _POINTER)(registry).decode()
-        name = _ggml("ggml_backend_dev_description", ctypes.c_char_p, _POINTER)(handle)
-        free, total = _SIZE(), _SIZE()
-        read_memory = _ggml("ggml_backend_dev_memory", None, _POINTER, _POINTER, _POINTER)
-        read_memory(handle, ctypes.byref(free), ctypes.byref(total))
+        registry = ggml("ggml_backend_dev_backend_reg", _POINTER, _POINTER)(handle)
+        backend = ggml("ggml_backend_reg_name", ctypes.c_char_p, _POINTER)(registry).decode()
+        name = ggml("ggml_backend_dev_description", ctypes.c_char_p, _POINTER)(handle)
         kind = _KINDS.get(backend, backend.lower())
         shared = device_type == _INTEGRATED or kind == "metal"
         found.append(
-            (handle, Device(kind, name.decode(errors="replace"), free.value, total.value, shared))
+            (handle, Device(kind, name.decode(errors="replace"), *memory_of(handle), shared))
         )
     return found
 
 
-def cpu_buffer_type() -> int:
-    return int(_ggml("ggml_backend_cpu_buffer_type", _POINTER)())
+def memory_of(handle: int) -> tuple[int, int]:
+    """Free, and in all."""
+    free, total = _SIZE(), _SIZE()
+    read_memory = ggml("ggml_backend_dev_memory", None, _POINTER, _POINTER, _POINTER)
+    read_memory(handle, ctypes.byref(free), ctypes.byref(total))
+    return free.value, total.value
+
+
+def handles_of(chosen: Sequence[Device], found: Sequence[tuple[int, Device]]) -> list[int]:
+    return [handle for handle, device in found if any(device is gpu for gpu in chosen)]
 
 
 @cache
-def _ggml(name: str, result: Any, *arguments: Any) -> Any:
+def start_rpc() -> int:
+    """The back end's registry. It is loaded only for a split."""
+    if start_cpu() != "native":
+        _load(_FOLDER / f"{_PREFIX}ggml-rpc{_SUFFIX}")
+    return int(ggml("ggml_backend_reg_by_name", _POINTER, ctypes.c_char_p)(b"RPC"))
+
+
+def cpu_buffer_type() -> int:
+    return int(ggml("ggml_backend_cpu_buffer_type", _POINTER)())
+
+
+@cache
+def ggml(name: str, result: Any, *arguments: Any) -> Any:
     # Look through libllama's handle: `llama_cpp._ggml` opens a second copy with its own registry.
     # Windows does not search a library's dependencies, but finds a loaded one by its name.
     libraries = [llama_cpp.llama_cpp._lib]

@@ -34,7 +34,7 @@ from backends.failure import HomespunError
 from backends.fit import BATCH, Plan
 from backends.metadata import read_facts
 from backends.model_folder import ModelFolder
-from backends.requests import Load, Probe
+from backends.requests import Lend, Load, Probe
 from backends.sampler import SamplerState
 
 if TYPE_CHECKING:
@@ -46,19 +46,27 @@ _FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leavi
 
 
 def probe(request: Probe) -> EngineReport:
-    gpus = _gpus() if request.with_gpus else []
-    known = _knows_architecture(request.architecture) if request.architecture else None
-    return EngineReport(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus, known)
+    from backends.engines.mlx_ring import modes_of
+
+    gpus = find_gpus() if request.with_gpus else []
+    model = _model_class(request.architecture) if request.architecture else None
+    version = f"{mx.__version__} with mlx-lm {mlx_lm.__version__}"
+    return EngineReport(
+        *(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus),
+        model is not None if request.architecture else None,
+        split_version=version * mx.distributed.is_available("ring"),
+        split_modes=modes_of(model) if model else [],
+    )
 
 
-def _knows_architecture(name: str) -> bool:
+def _model_class(architecture: str) -> Any:
     try:
-        return bool(_get_classes({"model_type": name}))
+        return _get_classes({"model_type": architecture})[0]
     except (ValueError, AttributeError):
-        return False
+        return None
 
 
-def _gpus() -> list[Device]:
+def find_gpus() -> list[Device]:
     kind = "metal" if mx.metal.is_available() else "cuda" if mx.cuda.is_available() else None
     if kind is None:
         return []
@@ -68,35 +76,48 @@ def _gpus() -> list[Device]:
     return [Device(kind, info.get("device_name", kind), free, total, kind == "metal")]
 
 
+def lend(request: Lend, emit: Listener) -> None:
+    from backends.engines.mlx_ring import follow
+
+    follow(request, emit)
+
+
 def load(request: Load, emit: Listener) -> Engine:
+    if request.split:
+        from backends.engines.mlx_ring import Leader
+
+        return Leader(request, request.split, emit)
     facts = read_facts(Path(request.path))
-    available = [] if request.options.device == "cpu" else _gpus()
+    available = [] if request.options.device == "cpu" else find_gpus()
     if available:
         emit(TryingGpu())
 
     def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
-        placement = Placement("cpu", hardware.processor_name())
-        if gpus:  # MLX runs a model on one device, whole
-            plan = replace(plan, gpu_layers=len(facts.layers) + 1)
-            placement = Placement(gpus[0].kind, gpus[0].name)
-        if placement.device == "metal":
-            mx.set_wired_limit(gpus[0].total)  # or macOS pages the weights out between tokens
         # MLX has fast CPU matrix products for float32 only.
         widen = not gpus and 4 * facts.weight_bytes < hardware.memory().available
-        return MlxEngine(request, facts, plan, placement, widen, emit)
+        return MlxEngine(request, facts, *placed(facts, plan, gpus), widen, emit)
 
     return load_with_fallback(request, facts, available, start, emit)
 
 
+def placed(facts: ModelFacts, plan: Plan, gpus: Sequence[Device]) -> tuple[Plan, Placement]:
+    """MLX runs all that it holds on one device."""
+    if not gpus:
+        return plan, Placement("cpu", hardware.processor_name())
+    if gpus[0].kind == "metal":
+        mx.set_wired_limit(gpus[0].total)  # or macOS pages the weights out between tokens
+    return replace(plan, gpu_layers=len(facts.layers) + 1), Placement(gpus[0].kind, gpus[0].name)
+
+
 @dataclass
-class _Slot:
+class Slot:
     index: int
     cache: list[Any]
     length: int = 0
     logits_ahead: Any = None  # for the token last drawn, which is in the cache already
 
 
-class _Draw:
+class Draw:
     """A token that the device is still working out."""
 
     def __init__(self, logits: Any, sampler: SamplerState) -> None:
@@ -112,6 +133,7 @@ class _Draw:
 
 class MlxEngine(Engine):
     name = "mlx"
+    may_see = True
 
     def __init__(
         self,
@@ -130,23 +152,28 @@ class MlxEngine(Engine):
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
         self._folder = ModelFolder(path)
         self.vocabulary = FolderVocabulary(self._folder)
-        self.sees = projectors.sees(path, facts)
+        self.sees = self.may_see and projectors.sees(path, facts)
         self.positions, self._whereabouts = Positions(), mlx_rope.Whereabouts()
         self._eyes: MlxEyes | None = None
         with _explained(path):
-            self._model = _load_weights(path, widen_to_float32, emit)
+            self._model = _opened(path, widen_to_float32)
+            self._keep_own_part(self._model)
+            _read_weights(self._model, emit)
             if options.adapter:
                 self._attach_adapter(Path(options.adapter))
             if self.sees:
                 rope = rope_settings(self._folder.text_config)
                 mlx_rope.install(self._model, rope, self._whereabouts)
-            self._slots = [_Slot(index, self._new_cache()) for index in range(plan.slots)]
+            self._slots = [Slot(index, self._new_cache()) for index in range(plan.slots)]
             # Build the kernels now, while a failure can still fall back.
             mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
         self.needs_checkpoints = not all(map(mlx_caches.always_trims, self._slots[0].cache))
         self.trims_drafts = not self.needs_checkpoints
         layout = (placement.device, self._cache_bits, widen_to_float32)
         self.state_format = f"mlx {mx.__version__} {mlx_lm.__version__} {layout}"
+
+    def _keep_own_part(self, model: Any) -> None:
+        """Called before any weight is read. A model that is not split keeps them all."""
 
     def _attach_adapter(self, path: Path) -> None:
         try:
@@ -191,13 +218,16 @@ class MlxEngine(Engine):
         logits = held.logits_ahead
         if logits is None:
             logits = self._forward(held, self._checked(feed.tokens))[-1]
-        draw = _Draw(logits, feed.sampler)
+        draw = Draw(logits, feed.sampler)
         # Queue the next pass before reading this token, so the device never waits for Python.
         held.logits_ahead = self._forward(held, mx.maximum(draw.token, 0)[None])[-1]
         mx.async_eval(held.logits_ahead)
-        if held.length % _FREE_BUFFERS_EVERY == 0:
+        self._free_buffers(held)
+        return map(Draw.result, [draw])
+
+    def _free_buffers(self, held: Slot, now: bool = False) -> None:
+        if now or held.length % _FREE_BUFFERS_EVERY == 0:
             mx.clear_cache()
-        return map(_Draw.result, [draw])
 
     def _verify(self, feed: Feed) -> Iterator[int]:
         held = self._slots[feed.slot]
@@ -206,14 +236,14 @@ class MlxEngine(Engine):
         rows = self._forward(held, self._checked([*feed.tokens[len(known) :], *feed.draft]))
         mx.async_eval(rows)
         wanted = [*known, *rows][-len(feed.draft) - 1 :]
-        return (_Draw(logits, feed.sampler).result() for logits in wanted)
+        return (Draw(logits, feed.sampler).result() for logits in wanted)
 
     def _checked(self, tokens: Sequence[int]) -> Any:
         if not 0 <= min(tokens) <= max(tokens) < self.vocabulary.size:  # MLX would crash
             raise ValueError("a token is not in the vocabulary")
         return mx.array(list(tokens))
 
-    def _forward(self, held: _Slot, tokens: Any, grid: Any = None, **inputs: Any) -> Any:
+    def _forward(self, held: Slot, tokens: Any, grid: Any = None, **inputs: Any) -> Any:
         self._whereabouts.behind = held.length - self.positions.at(held.index, held.length)
         self._whereabouts.grid = grid
         held.length += tokens.size
@@ -232,12 +262,12 @@ class MlxEngine(Engine):
         held.logits_ahead = None
         if length >= held.length:
             return held.length
-        if length and all(map(mlx_caches.trims_now, held.cache)):
+        if length and self._can_trim(held):
             saved = [None] * len(held.cache)
         elif checkpoint:
             length, saved = checkpoint.length, checkpoint.state
         else:
-            self._slots[slot] = _Slot(slot, self._new_cache())
+            self._slots[slot] = Slot(slot, self._new_cache())
             return 0
         for index, layer in enumerate(saved):
             if layer is None:
@@ -246,6 +276,9 @@ class MlxEngine(Engine):
                 held.cache[index] = mlx_caches.copied(layer)
         held.length = length
         return length
+
+    def _can_trim(self, held: Slot) -> bool:
+        return all(map(mlx_caches.trims_now, held.cache))
 
     def export(self, slot: int, checkpoints: Sequence[Checkpoint]) -> list[Buffer]:
         caches = [self._slots[slot].cache, *(saved.state for saved in checkpoints)]
@@ -256,7 +289,7 @@ class MlxEngine(Engine):
             cache, *others = [mlx_caches.unpacked(data) for _, data in parts]
         except (ValueError, RuntimeError, LookupError):
             return None
-        self._slots[slot] = _Slot(slot, cache, parts[0][0])
+        self._slots[slot] = Slot(slot, cache, parts[0][0])
         checkpoints = []
         for (length, data), layers in zip(parts[1:], map(iter, others), strict=True):
             saved = [None if mlx_caches.always_trims(layer) else next(layers) for layer in cache]
@@ -269,19 +302,22 @@ class MlxEngine(Engine):
         mx.clear_cache()
 
 
-def _load_weights(path: Path, widen_to_float32: bool, emit: Listener) -> Any:
+def _opened(path: Path, widen_to_float32: bool) -> Any:
     # mlx-lm globs the path, which finds nothing under a folder with brackets in its name.
     with contextlib.chdir(path):
         model, _ = load_model(Path(), lazy=True, trust_remote_code=False)
     if widen_to_float32:
         model.set_dtype(mx.float32)
+    return model
+
+
+def _read_weights(model: Any, emit: Listener) -> None:
     weights = [weight for _, weight in tree_flatten(model.parameters())]
     for step in range(_LOAD_STEPS):
         emit(Progress("load", step, _LOAD_STEPS))
         mx.eval(
             weights[len(weights) * step // _LOAD_STEPS : len(weights) * (step + 1) // _LOAD_STEPS]
         )
-    return model
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ class Keeper:
         return [
             slot
             for slot in self._slots
+            if self._engine.keeps_caches
             if slot.cache and not slot.busy and len(slot.tokens) * (1 - share) > slot.saved
         ]
 
@@ -51,6 +52,8 @@ class Keeper:
 
     def restore(self, slot: Slot, tokens: list[int], room: int) -> None:
         """Refill a slot that was just claimed, if the disk has more of `tokens` than it does."""
+        if not self._engine.keeps_caches:
+            return
         if not slot.cache or not (header := self._snapshots.header(slot.cache)):
             return
         shared = min(shared_length(header.tokens, tokens), len(tokens) - 1)

@@ -36,6 +36,7 @@ class Scheduler:
     def __init__(self, request: Load, emit: Listener) -> None:
         self.engine = engine = engines.load(request, emit)
         self._context = engine.plan.context
+        self._shares = request.split.shares if request.split else ()
         pictures = Pictures(engine)
         self._prompts = PromptBuilder(
             engine.vocabulary, engine.facts.template, self._context, pictures
@@ -79,6 +80,7 @@ class Scheduler:
             batch=engine.chunk_range[1],
             end_tokens=sorted(engine.vocabulary.end_tokens),
             sees=engine.sees,
+            shares=self._shares,
         )
 
     @cached_property

@@ -7,6 +7,7 @@ from backends.engines.base import Engine, Feed
 from backends.engines.positions import starts_patch
 from backends.events import Progress
 from backends.failure import Failure
+from backends.requests import Generate
 from backends.runtime.drafts import DraftModel
 from backends.runtime.pictures import Pictures
 from backends.runtime.reply import Outcome, Reply
@@ -42,7 +43,7 @@ class Reader:
         if self._engine.needs_checkpoints:
             regular = start - start % _CHECKPOINT_EVERY + _CHECKPOINT_EVERY
             stops = [at for at in (*reply.prompt.checkpoints, regular) if at > start]
-        end = min(start + self._chunk(ahead, has_company), last, *stops)
+        end = min(start + self._chunk(reply.request, has_company), last, *stops)
         end = next((at for at in range(start, end) if reply.tokens[at] < 0), end)
 
         began = time.perf_counter()
@@ -58,7 +59,10 @@ class Reader:
         if end < last and not ahead:
             reply.emit(Progress("read", end, last))
 
-    def _chunk(self, ahead: bool, has_company: bool) -> int:
+    def _chunk(self, request: Generate, has_company: bool) -> int:
+        ahead = request.reads_ahead
+        if request.repeatable and self._engine.steady_chunk:
+            return self._engine.steady_chunk
         if has_company or not self._engine.interruptible:
             return self._brief
         # Stop can break in, so one size serves, and a seed repeats exactly.

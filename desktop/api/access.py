@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import msgspec
 
+from backends.addresses import LOOPBACK
 from backends.failure import HomespunError
 from desktop.store.settings import Setting
 
-LOOPBACK, EVERY_ADDRESS = "127.0.0.1", "0.0.0.0"
 DEFAULT_PORT = 8484
 
 

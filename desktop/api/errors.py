@@ -17,6 +17,7 @@ _STATUSES: dict[Kind, tuple[int, str | None]] = {
     "memory": (503, None),
     "engine": (503, None),
     "crash": (503, None),
+    "peer": (503, None),
 }
 _TYPES = {
     401: "authentication_error",

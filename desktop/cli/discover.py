@@ -28,6 +28,7 @@ def _estimate_json(estimate: Estimate) -> dict[str, object]:
         "supported": estimate.supported,
         "fit": plan.fit,
         "verdict": estimate.verdict,
+        "computers": [share.name for share in estimate.shares],
         "context": plan.context,
         "gpu_layers": max(0, plan.gpu_layers - 1),
         "memory": {

@@ -15,6 +15,8 @@ _COMMANDS = {
     "window": "window.window",
     "run": "run.run",
     "serve": "serve.serve",
+    "share": "computers.share",
+    "peers": "computers.peers",
     "recommend": "discover.recommend",
     "search": "discover.search_hub",
     "info": "discover.info",

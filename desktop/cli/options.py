@@ -15,11 +15,13 @@ from backends.requests import (
     CacheType,
     DeviceChoice,
     LoadOptions,
+    SplitMode,
     TemplateName,
 )
 from backends.sampling import KNOBS, Knob
 from desktop.cli.home import open_shelf
 from desktop.cli.output import Reporter
+from desktop.cluster.trust import PEERS
 from desktop.models.model import EngineChoice, ModelChoice
 from desktop.models.obtain import obtain
 from desktop.text_input import parse_number
@@ -136,6 +138,19 @@ _LOAD_OPTIONS = (
         default=None,
         help="For llama.cpp. It is on where the device has it.",
     ),
+    click.option(
+        "--peer",
+        "peers",
+        multiple=True,
+        metavar="NAME",
+        help="Split the model with this paired computer, even if it fits here. Repeatable.",
+    ),
+    click.option("--local", is_flag=True, help="Never split the model."),
+    click.option(
+        "--split-mode",
+        type=click.Choice(get_args(SplitMode), case_sensitive=False),
+        help="For MLX: each computer has some layers, or a part of every layer.",
+    ),
 )
 
 
@@ -146,7 +161,12 @@ def load_options(command: Command) -> Command:
 
 
 def load_options_in(flags: Mapping[str, Any]) -> LoadOptions:
-    return LoadOptions(**{name: flags[name] for name in LoadOptions.__struct_fields__})
+    if flags["local"] and flags["peers"]:
+        raise click.UsageError("--local and --peer contradict each other. Give one of them.")
+    peers = tuple(PEERS.named(name).name for name in flags["peers"])
+    given = {name: flags[name] for name in LoadOptions.__struct_fields__}
+    given["peers"] = peers if peers or flags["local"] else None
+    return LoadOptions(**given)
 
 
 def sampling_options(command: Command) -> Command:

@@ -33,6 +33,8 @@ def exit_status(work: Callable[[], int]) -> int:
             log.note_failure(failure)
         if failure.details and os.environ.get("HOMESPUN_DEBUG"):
             tell(failure.details)
+        elif failure.kind == "peer" and sys.argv[1:2] in (["run"], ["serve"], ["bench"]):
+            tell("--local keeps a model on this computer.")
         elif failure.kind in ("bug", "crash"):
             tell("Set HOMESPUN_DEBUG=1 to see the details.")
         return WRONG_USAGE if failure.kind == "usage" else FAILED

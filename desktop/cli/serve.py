@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
+from backends.addresses import LOOPBACK
 from backends.cancel import CancelToken
 from backends.metadata import embeds
-from desktop.api.access import DEFAULT_PORT, LOOPBACK, Access, tidied_origins
+from desktop.api.access import DEFAULT_PORT, Access, tidied_origins
 from desktop.api.activity import Visit
 from desktop.cli.home import open_shelf
 from desktop.cli.options import engine_option, json_option, load_options, load_options_in

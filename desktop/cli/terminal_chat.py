@@ -191,6 +191,10 @@ def _result(
         "seed": request.seed,
         "engine": loaded.info.engine,
         "device": loaded.info.device,
+        "computers": [
+            {"name": share.name, "layers": share.layers, "bytes": share.size}
+            for share in loaded.info.shares
+        ],
         "context": loaded.info.context,
         "sampling": writer.details.sampling,
         "cached_tokens": done.cached_tokens,

@@ -6,9 +6,9 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Literal, cast
+from typing import TYPE_CHECKING, Literal, cast
 
 import msgspec
 import psutil
@@ -21,15 +21,20 @@ from backends.failure import HomespunError
 from backends.fit import PROCESS_BYTES, Plan, best_plan, choose_gpus
 from backends.hardware import Memory
 from backends.metadata import read_facts
-from backends.requests import Calibrate, EngineName, LoadOptions, Probe, Rates
+from backends.requests import Calibrate, EngineName, LoadOptions, Probe, Rates, Share
 from backends.speed import formats_to_time, tokens_per_second
+from backends.split import plan_of
 from backends.units import speed_text
+from desktop.cluster.trust import PEERS
 from desktop.host import LoadedModel, ask_engine, probe
 from desktop.models import catalogue, settings
 from desktop.models.model import default_engine
 from desktop.models.overview import Offer, starter_overview
 from desktop.models.settings import Calibration, Use
 from desktop.models.shelf import Shelf
+
+if TYPE_CHECKING:
+    from desktop.cluster.placing import Outlook
 
 Level = Literal["good", "caution", "bad"]
 
@@ -51,6 +56,8 @@ class Estimate:
     supported: bool = True
     tokens_per_s: float | None = None  # in a new chat
     tokens_per_s_full: float | None = None  # with the context full
+    shares: tuple[Share, ...] = ()  # if it would be split
+    unsplit: str = ""  # why the paired computers do not help
 
     @property
     def summary(self) -> str:
@@ -104,11 +111,37 @@ class Advisor:
         free = memory.available + sum(gpu.free for gpu in gpus if not gpu.shared)
         if not supported:
             return Estimate(plan, "Not supported", "bad", free, supported=False)
+        unsplit = ""
+        if options.peers or (options.peers is None and plan.fit != "fits" and PEERS.any()):
+            try:
+                found = self._outlook.arrange(facts, engine, options, memory, gpus, name, cancel)
+                shares = found.split.shares
+                across = replace(plan_of(found.split, facts), fit=plan.fit)
+                verdict = f"Fits across {len(shares)} computers"
+                return Estimate(across, verdict, "caution", found.free, shares=shares)
+            except HomespunError as error:
+                unsplit = str(error)
+                if options.peers:
+                    return Estimate(plan, "Cannot be split now", "bad", free, unsplit=unsplit)
         speeds = [
             self._speed(facts, engine, plan, depth, cancel) * self._correction(uses, gpus, cancel)
             for depth in (NEW_CHAT_DEPTH, plan.context)
         ]
-        return Estimate(plan, *_verdict(plan, facts, speeds[0]), free, True, *speeds)
+        return Estimate(
+            plan,
+            *_verdict(plan, facts, speeds[0]),
+            free,
+            True,
+            speeds[0],
+            speeds[1],
+            unsplit=unsplit,
+        )
+
+    @cached_property
+    def _outlook(self) -> "Outlook":
+        from desktop.cluster.placing import Outlook
+
+        return Outlook()
 
     def estimate_offer(self, offer: Offer, wanted: LoadOptions, cancel: CancelToken) -> Estimate:
         """With the model's own settings, where `wanted` leaves a choice."""
@@ -156,7 +189,7 @@ class Advisor:
             model: use
             for model, use in self._shelf.uses().items()
             if use.engine == engine and (use.options.device != "cpu") == on_gpu
-            if not use.options.threads and not use.options.adapter
+            if not (use.options.threads or use.options.adapter or use.options.peers)
         }
         if name in alike and alike[name].tokens_per_s:
             return [alike[name]]

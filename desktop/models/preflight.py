@@ -71,4 +71,4 @@ def _check(listing: hub.Listing, variant: Variant, listener: Listener, cancel: C
     room = hardware.memory().total + sum(gpu.total for gpu in report.devices if not gpu.shared)
     if facts.weight_bytes > room:
         text = f"This model is larger than this computer's {size_text(room)} of memory."
-        listener(Notice(f"{text} It can be downloaded, but will not load here."))
+        listener(Notice(f"{text} It can be downloaded, but will not load on this computer alone."))

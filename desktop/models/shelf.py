@@ -114,6 +114,8 @@ class Shelf:
         options = msgspec.structs.replace(
             loaded.options, context=info.context, gpu_layers=info.gpu_layers
         )
+        if info.shares:
+            options = LoadOptions(peers=tuple(each.name for each in info.shares[1:])).over(options)
         if info.device == "cpu":
             options = LoadOptions(device="cpu").over(options)
         use = Use(time.time(), loaded.model.path, info.engine, options, info.unplanned_bytes)

@@ -4,6 +4,7 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy
 
 from backends.units import tokens_text
+from desktop.cluster import wording
 from desktop.store.records import ReplyDetails
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.picker import ModelPicker
@@ -63,7 +64,9 @@ class Header(Frame):
         info = loaded.info
         device = _DEVICE_NAMES.get(info.device, info.device.upper())
         where = info.device_name
-        if info.device != "cpu" and info.gpu_layers < info.layers:
+        if info.shares:
+            device, where = f"{len(info.shares)} computers", "\n".join(wording.shares(info.shares))
+        elif info.device != "cpu" and info.gpu_layers < info.layers:
             device += " + CPU"
             where += f", {info.gpu_layers} of {info.layers} layers"
         self.engine.setText(f"{'MLX' if info.engine == 'mlx' else info.engine} · {device}")

@@ -101,6 +101,7 @@ def _view_menu(window: "MainWindow", menu: QMenu) -> None:
     _add(menu, "Models", window.show_models, "Ctrl+Shift+M")
     _add(menu, "Tools", window.show_tools)
     _add(menu, "Local API", window.show_api)
+    _add(menu, "Computers", window.show_computers)
     _add(menu, "Go to the next part", window.focus_next_part, "F6")
     menu.addSeparator()
     _add(menu, "Larger text", partial(window.zoom, 1), Standard.ZoomIn, "Ctrl+=")

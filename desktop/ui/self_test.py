@@ -23,13 +23,16 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication
 
 import desktop
+from backends.addresses import LOOPBACK
 from backends.cancel import CancelToken
 from backends.failure import Failure, HomespunError, failure_from
 from backends.helpers import command_for, is_frozen, spawn
 from backends.messages import CallPart, Message, Tool
-from backends.requests import Probe
+from backends.requests import LoadOptions, Probe
 from desktop import chat_caches, edition
-from desktop.api.access import LOOPBACK, Access
+from desktop.api.access import Access
+from desktop.cluster.peers import pair
+from desktop.cluster.settings import Sharing
 from desktop.conversation import make_request
 from desktop.documents import samples
 from desktop.export import as_html
@@ -82,6 +85,7 @@ def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
             trial.check("Local API", trial.api),
             trial.check("Tools", trial.tools),
             trial.check("Attachments", trial.attachments),
+            trial.check("Split", trial.split),
             trial.check("Back ends", _back_ends),
             trial.check("Downloads", _downloads),
             trial.check("Modules", _modules),
@@ -210,11 +214,12 @@ class _Trial:
             window.show_installed,
             window.show_tools,
             window.show_api,
+            window.show_computers,
             window.show_settings,
         ):
             show()
             self._until(lambda: self._window.worker.idle)
-        return "Models, Tools, Local API and Settings"
+        return "Models, Tools, Local API, Computers and Settings"
 
     def _in_background(self, work: Callable[[CancelToken], T]) -> T:
         results: list[T] = []
@@ -258,6 +263,28 @@ class _Trial:
             return f"{len(files)} kinds of file, and a picture as {cells} tokens"
 
         return self._in_background(read)
+
+    def split(self) -> str:
+        """This computer lends to itself, over loopback."""
+        window = self._window
+        if not (window.models.ready and (loaded := window.models.loaded)):
+            raise _Wrong("There is no model.")
+        window.sharing.set_sharing(Sharing(LOOPBACK, port=0))
+        window.sharing.switch(True)
+        self._until(lambda: window.sharing.lender or window.sharing.failure)
+        if not (lender := window.sharing.lender):
+            raise _Wrong(str(window.sharing.failure))
+        peer = self._in_background(partial(pair, lender.new_code().text, ""))
+        window.models.reload(LoadOptions(context=512, peers=(peer.name,)))
+        try:
+            self._until(lambda: window.models.ready)
+        except HomespunError as error:
+            _expect(loaded.info.engine == "mlx" and error.failure.kind == "unsupported", str(error))
+            return "paired, but MLX cannot split this model"
+        window.chat.act_on_last("regenerate")
+        details = self._wait_for_reply()
+        _expect(lender.loan, "The model was not split.")
+        return f"{details.tokens} tokens from two processes, through TLS"
 
     def tools(self) -> str:
         program, *arguments = command_for("desktop.tools.example_server")

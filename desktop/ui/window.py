@@ -34,6 +34,7 @@ from desktop.ui.chat.page import ChatPage
 from desktop.ui.chat.read_ahead import ReadAhead
 from desktop.ui.chat.replies import Replies
 from desktop.ui.chat.titler import Titler
+from desktop.ui.computers.service import ShareService
 from desktop.ui.documents.dropping import meaning_of
 from desktop.ui.documents.indexer import Indexer
 from desktop.ui.header import Header
@@ -53,6 +54,7 @@ from desktop.worker import Worker
 
 if TYPE_CHECKING:
     from desktop.ui.api.page import ApiPage
+    from desktop.ui.computers.page import ComputersPage
     from desktop.ui.models.page import ModelsPage
     from desktop.ui.settings.page import SettingsPage
     from desktop.ui.tools.page import ToolsPage
@@ -80,6 +82,7 @@ class MainWindow(QMainWindow):
         self.replies = Replies(self, self.chats, self.manager, self.toolbox, self.documents)
         self._indexer = Indexer(self, self.replies, self.manager)
         self.api = ApiService(self, self.manager, self.replies)
+        self.sharing = ShareService(self, self.settings, self.worker)
         self.organiser = Organiser(self, self.chats, self.settings, self.worker, self.notices)
         self._titler = Titler(self, self.chats, self.replies, self.manager)
 
@@ -138,6 +141,12 @@ class MainWindow(QMainWindow):
 
         return ApiPage(self.manager, self.api)
 
+    @cached_property
+    def computers_page(self) -> "ComputersPage":
+        from desktop.ui.computers.page import ComputersPage
+
+        return ComputersPage(self.manager, self.sharing)
+
     def _connect(self) -> None:
         self.worker.failed.connect(self.report)
         report_model_problems(self.manager, self.show_models)
@@ -160,12 +169,19 @@ class MainWindow(QMainWindow):
         self.chat.tokens_shown.connect(self.sampling.reveal_chart)
         self.sidebar.new_chat.clicked.connect(self.new_chat)
         self.sidebar.chat_chosen.connect(self.chat.open)
-        pages = (self.show_models, self.show_tools, self.show_api, self.show_settings)
+        pages = (
+            self.show_models,
+            self.show_tools,
+            self.show_api,
+            self.show_computers,
+            self.show_settings,
+        )
         for button, show in zip(self.sidebar.pages, pages, strict=True):
             button.clicked.connect(lambda on, show=show: show() if on else self.show_chat())
         self.chat.tools.manage_requested.connect(self.show_tools)
         self.chat.tray.needs_search.connect(self._indexer.want)
         self.api.changed.connect(self._show_serving)
+        self.sharing.changed.connect(self._show_sharing)
         self.header.picker.browse_requested.connect(self.show_models)
         self.header.picker.settings_requested.connect(
             lambda: self.show_installed(self.models.choice)
@@ -204,6 +220,8 @@ class MainWindow(QMainWindow):
         self.chat.refresh()
         if self.api.is_on:
             self.api.apply()
+        if self.sharing.is_on:
+            self.sharing.apply()
 
     def _do_chores(self) -> None:
         self._chores.setInterval(_LATER_CHORES_MS)
@@ -250,6 +268,16 @@ class MainWindow(QMainWindow):
 
     def show_api(self) -> None:
         self._show_page(self.api_page, self.sidebar.api)
+
+    def show_computers(self) -> None:
+        self._show_page(self.computers_page, self.sidebar.computers)
+
+    def _show_sharing(self) -> None:
+        lender = self.sharing.lender if self.sharing.is_on else None
+        self.sidebar.sharing.setText(("in use" if lender.loan else "shared") if lender else "")
+        self.notices.withdraw("sharing")
+        if (failure := self.sharing.failure) and not self.sidebar.computers.isChecked():
+            self.notices.post("sharing", failure, [Button("Open Computers", self.show_computers)])
 
     def _show_serving(self) -> None:
         self.sidebar.serving.setText("on" if self.api.server and self.api.is_on else "")
@@ -376,6 +404,7 @@ class MainWindow(QMainWindow):
             self.settings.set(settings.GEOMETRY, bytes(self.saveGeometry().data()))
         self.worker.shut_down()
         self.api.close()
+        self.sharing.close()
         self.toolbox.close()
         self.documents.close()
         self.manager.close()

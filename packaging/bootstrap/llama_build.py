@@ -25,8 +25,9 @@ FLAGS = {
     "metal": ["-DGGML_METAL=ON"],
     "vulkan": ["-DGGML_VULKAN=ON"],
 }
-_COMMON_FLAGS = ["-DGGML_RPC=ON", "-DGGML_NATIVE=ON"]
+_COMMON_FLAGS = ["-DGGML_RPC=ON", "-DGGML_RPC_RDMA=OFF", "-DGGML_NATIVE=ON"]
 _SMALL_BATCH_KERNEL = "uint64_t a_delta = "
+_CACHE_READ = "ifs.read((char *)data.data(), size);"
 EDITS = {
     # Settings that the source forces, and that no flag can change.
     "CMakeLists.txt": {
@@ -40,6 +41,12 @@ EDITS = {
         _SMALL_BATCH_KERNEL: "if (jj == n0) for (int line = 0; line < 3; ++line) _mm_prefetch("
         "(const char *) (A + lda * (ii + 8) + 4 * l) + 64 * line, _MM_HINT_T0);\n"
         + _SMALL_BATCH_KERNEL
+    },
+    "vendor/llama.cpp/ggml/src/ggml-rpc/ggml-rpc.cpp": {
+        # A lender caches only tensors above this size, and most of many models are below it.
+        "HASH_THRESHOLD = 10 * 1024 * 1024": "HASH_THRESHOLD = 32 * 1024",
+        # It would also take a cached tensor that a crash or a full disk had cut short.
+        _CACHE_READ: _CACHE_READ + " if (fnv_hash(data.data(), size) != hash) return false;",
     },
 }
 _MEMORY_PER_JOB = 3 << 29

@@ -50,7 +50,8 @@ def _launch(arguments: list[str]) -> int:
 
 
 def _test(pytest_arguments: list[str]) -> int:
-    system.require(system.WINDOW + (system.INSTALLER_CHECKS if shutil.which("dpkg") else []))
+    checks = system.INSTALLER_CHECKS + system.NETWORK_CHECKS
+    system.require(system.WINDOW + (checks if shutil.which("dpkg") else []))
     environment.prepare(with_tests=True)
     assets.fetch(PYTHON)
     steps = [

@@ -24,6 +24,7 @@ def cmake_options(target: Target) -> dict[str, str]:
         "GGML_CPU_ALL_VARIANTS": "ON",
         "GGML_BLAS": "OFF",
         "GGML_CUDA_NCCL": "OFF",
+        "GGML_RPC_RDMA": "OFF",  # it would go around the TLS tunnel
         "LLAMA_BUILD_MTMD": "ON",
         "MTMD_VIDEO": "OFF",
         # One file for each library, which finds the others beside it and nowhere else.

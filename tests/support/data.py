@@ -60,23 +60,27 @@ def random_model(folder, model_type="llama", shards=1, **changes):
     } | changes
     (folder / "config.json").write_text(json.dumps(config))
 
-    head = config["head_dim"]
+    head, width, inner = (config[key] for key in ("head_dim", "hidden_size", "intermediate_size"))
+    heads, cached = config["num_attention_heads"], config["num_key_value_heads"]
     layer = {
-        "input_layernorm.weight": (256,),
-        "post_attention_layernorm.weight": (256,),
-        "self_attn.o_proj.weight": (256, 4 * head),
-        **{f"mlp.{name}_proj.weight": (256, 256) for name in ("gate", "up", "down")},
+        "input_layernorm.weight": (width,),
+        "post_attention_layernorm.weight": (width,),
+        "self_attn.o_proj.weight": (width, heads * head),
+        "mlp.gate_proj.weight": (inner, width),
+        "mlp.up_proj.weight": (inner, width),
+        "mlp.down_proj.weight": (width, inner),
     }
-    for name, heads in (("q", 4), ("k", 2), ("v", 2)):
-        layer[f"self_attn.{name}_proj.weight"] = (heads * head, 256)
+    for name, count in (("q", heads), ("k", cached), ("v", cached)):
+        layer[f"self_attn.{name}_proj.weight"] = (count * head, width)
         if model_type == "qwen2":
-            layer[f"self_attn.{name}_proj.bias"] = (heads * head,)
+            layer[f"self_attn.{name}_proj.bias"] = (count * head,)
     if model_type == "qwen3":
         layer |= {"self_attn.q_norm.weight": (head,), "self_attn.k_norm.weight": (head,)}
-    shapes = {"model.embed_tokens.weight": (512, 256), "model.norm.weight": (256,)}
-    shapes |= {f"model.layers.{n}.{name}": shape for n in (0, 1) for name, shape in layer.items()}
+    shapes = {"model.embed_tokens.weight": (512, width), "model.norm.weight": (width,)}
+    layers = range(config["num_hidden_layers"])
+    shapes |= {f"model.layers.{n}.{name}": shape for n in layers for name, shape in layer.items()}
     if not config["tie_word_embeddings"]:
-        shapes["lm_head.weight"] = (512, 256)
+        shapes["lm_head.weight"] = (512, width)
 
     random = np.random.default_rng(0)
     weights = [

@@ -13,7 +13,7 @@ def fetched(folder):
 
 
 def program(name):
-    return shutil.which(name) or _lacking(name)
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin") or _lacking(name)
 
 
 def _lacking(what):

@@ -9,8 +9,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
+from backends.addresses import EVERY_ADDRESS, LOOPBACK
 from backends.failure import HomespunError
-from desktop.api.access import DEFAULT_PORT, EVERY_ADDRESS, LOOPBACK, new_key, tidied_origins
+from desktop.api.access import DEFAULT_PORT, new_key, tidied_origins
 from desktop.api.activity import Visit
 from desktop.models.model import title_of
 from desktop.ui.api import snippets

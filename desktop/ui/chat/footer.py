@@ -33,7 +33,16 @@ from desktop.ui.widgets import (
 )
 
 Act = Literal[
-    "previous", "next", "edit", "regenerate", "continue", "tokens", "unloop", "reuse", "save"
+    "previous",
+    "next",
+    "edit",
+    "regenerate",
+    "continue",
+    "tokens",
+    "unloop",
+    "reuse",
+    "save",
+    "here",
 ]
 _DAMAGED = "This message's record is damaged. What is left of it is shown, and the model skips it."
 _LOOPING = "This reply seems to be repeating itself."
@@ -94,9 +103,10 @@ class Footer(RowView):
                 NoticeCard(data.unsaved, [self._button("Save this reply", "save", kind="")])
             )
         elif details and details.failure and not data.is_live:
-            cards.append(
-                NoticeCard(details.failure, [self._button("Try again", "regenerate", kind="")])
-            )
+            buttons = [self._button("Try again", "regenerate", kind="")]
+            if details.failure.kind == "peer":
+                buttons.append(self._button("Run on this computer", "here", kind=""))
+            cards.append(NoticeCard(details.failure, buttons))
         if data.looping:
             text = "Stop and retry" if data.is_live else "Retry"
             cards.append(NoticeCard(_LOOPING, [self._button(text, "unloop", kind="")]))

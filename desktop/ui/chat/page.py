@@ -236,6 +236,9 @@ class ChatPage(QWidget):
 
     def act(self, act: Act, saved: SavedMessage) -> None:
         chats, chat_id, options = self._chats, self.chat_id or "", self.options
+        if act == "here":
+            self._manager.session.run_here()
+            act = "continue" if can_continue(saved) else "regenerate"
         with self._saving():
             if act in ("previous", "next"):
                 siblings = self._tree.siblings(saved.id)

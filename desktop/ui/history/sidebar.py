@@ -59,7 +59,10 @@ class Sidebar(Frame):
         self.api = Button("Local API", None, "nav", "api")
         self.serving = Label("", "good")
         self.api.setLayout(row(STRETCH, self.serving, margins=(0, 0, 10, 0)))
-        self.pages = (self.models, self.tools, self.api, self.settings)
+        self.computers = Button("Computers", None, "nav", "computers")
+        self.sharing = Label("", "good")
+        self.computers.setLayout(row(STRETCH, self.sharing, margins=(0, 0, 10, 0)))
+        self.pages = (self.models, self.tools, self.api, self.computers, self.settings)
         for button in (self.new_chat, self.bin, *self.pages):
             button.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
             button.setCheckable(button is not self.new_chat)

@@ -10,9 +10,11 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from backends.metadata import MAX_LAYERS
 from backends.requests import LARGEST_BATCH, MAX_CONTEXT, MAX_THREADS, SMALLEST_BATCH, TemplateName
+from desktop.cluster.trust import PEERS
 from desktop.models.model import title_of
 from desktop.models.overview import Offer
 from desktop.models.settings import ModelSettings
+from desktop.ui.computers.chooser import PeerChooser
 from desktop.ui.fields import ChoiceButton, OptionalNumber, setting_row
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
@@ -21,6 +23,7 @@ _AUTO = "Automatic"
 _CACHE_TYPES = {None: _AUTO, "f16": "16 bits", "q8_0": "8 bits", "q4_0": "4 bits"}
 _EXPERTS = {None: _AUTO, True: "On the CPU", False: "On the GPU"}
 _FLASH = {None: _AUTO, True: "On", False: "Off"}
+_MODES = {None: _AUTO, "pipeline": "By layer", "tensor": "By tensor"}
 _TEMPLATES = {None: "The model's own"} | {name: name for name in get_args(TemplateName)}
 
 
@@ -72,6 +75,12 @@ class LoadSettings(QWidget):
         self._draft = ChoiceButton(
             "Draft model", {None: "None"}, partial(self.set_option, "draft_model")
         )
+        self._peers = PeerChooser(partial(self.set_option, "peers"))
+        self._mode = ChoiceButton("Split mode", _MODES, partial(self.set_option, "split_mode"))
+        when = "Automatic splits it only when it does not fit here."
+        self._peers_row = Frame("", setting_row("Run on", when, self._peers))
+        how = "By tensor needs a very fast link, such as Thunderbolt."
+        self._mode_row = Frame("", setting_row("Split mode", how, self._mode))
         self._template = ChoiceButton("Chat template", _TEMPLATES, self._set_template)
         self._adapter = Label("", "small", wraps=True)
         self._no_adapter = Button(
@@ -88,6 +97,8 @@ class LoadSettings(QWidget):
         self.setLayout(
             column(
                 row(heading, STRETCH, self._reset),
+                self._peers_row,
+                self._mode_row,
                 *self._numbers.values(),
                 self._experts_row,
                 setting_row(
@@ -119,6 +130,8 @@ class LoadSettings(QWidget):
         self._name, self._wants_folder = offer.choice.text, offer.engine == "mlx"
         splits = offer.engine != "mlx" and bool(self._manager.machine.gpus)
         load = self.chosen.load
+        self._peers_row.setVisible(may_split := PEERS.any() or load.peers is not None)
+        self._mode_row.setVisible(may_split and offer.engine == "mlx")
         self._numbers["gpu_layers"].setVisible(splits or load.gpu_layers is not None)
         for part in (self._numbers["threads"], self._numbers["prompt_threads"], self._flash_row):
             part.setVisible(offer.engine != "mlx")
@@ -161,6 +174,8 @@ class LoadSettings(QWidget):
         for key, number in self._numbers.items():
             number.show_value(getattr(chosen.load, key))
         self._cache.show_value(chosen.load.cache_type)
+        self._peers.show_value(chosen.load.peers)
+        self._mode.show_value(chosen.load.split_mode)
         self._flash.show_value(chosen.load.flash_attention)
         self._draft.show_value(chosen.load.draft_model)
         self._experts.show_value(chosen.load.experts_on_cpu)

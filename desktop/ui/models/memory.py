@@ -7,6 +7,7 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from backends.units import size_text, speed_text, tokens_text
+from desktop.cluster import wording
 from desktop.models.advisor import Estimate
 from desktop.models.overview import Offer
 from desktop.ui.fields import ChoiceButton
@@ -82,8 +83,9 @@ class MemoryView(QWidget):
         self.parts.setText(" · ".join(f"{name} {size_text(size)}" for name, size in named))
         self.total.setText(f"{size_text(usage.total)} of {size_text(estimate.free_bytes)} free")
         notes = [f"{size_text(usage.on_gpu)} of it is on the GPU."] if usage.on_gpu else []
+        notes += [f"{line}." for line in wording.shares(estimate.shares)] + [estimate.unsplit]
         if estimate.tokens_per_s_full and estimate.level != "bad":
             notes.append(
                 f"With the context full, expect about {speed_text(estimate.tokens_per_s_full)}."
             )
-        self._speed.show_text(" ".join(notes))
+        self._speed.show_text(" ".join(filter(None, notes)))

@@ -31,6 +31,8 @@ def report_model_problems(manager: ModelManager, browse: Callable[[], None]) -> 
         others = manager.machine.next_choices(starter)[:_NEXT_CHOICES] if starter else []
         retry = Button("Try again", partial(session.select, choice))
         actions = [*map(instead, others), retry, Button("Choose another model", browse)]
+        if failure.kind == "peer":
+            actions = [retry, Button("Run on this computer", partial(session.run_here, choice))]
         notices.post("model", failure, actions)
 
     def retry_gpu() -> None:
@@ -38,6 +40,8 @@ def report_model_problems(manager: ModelManager, browse: Callable[[], None]) -> 
 
     def show_notice(notice: Notice) -> None:
         actions: list[Button] = []
+        if notice.topic == "split":
+            return  # the header says so
         if notice.topic == "gpu_failed":
             actions = [Button("Retry the GPU", retry_gpu)]
         elif notice.topic == "template":

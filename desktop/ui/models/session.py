@@ -47,6 +47,7 @@ class ModelSession(QObject):
         self._downloads, self._worker = downloads, worker
         self._host = Host()
         self.flags = LoadOptions()  # from the command line, over each model's own settings
+        self._stays_here = False
         self.choice: ModelChoice | None = None
         self.loaded: LoadedModel | None = None
         self._loaded_as: ModelChoice | None = None
@@ -90,7 +91,7 @@ class ModelSession(QObject):
         before = self.shelf.settings_for(name)
         self.shelf.save_settings(name, chosen)
         if self.loaded and self.loaded.model.name == name and chosen.load != before.load:
-            self.flags = LoadOptions()
+            self.flags, self._stays_here = LoadOptions(), False
             self.unload()
 
     def resume(self) -> None:
@@ -117,11 +118,21 @@ class ModelSession(QObject):
                 return None
 
         self._abandon()
+        self._stays_here &= choice == self.choice
         self.choice, self.flags = choice, flags or self.flags
         self._settings.set(settings.MODEL, choice)  # now, so a download resumes after a restart
         self.preparing.emit()
         self._run(find, lambda model: self._load(model) if model else self._await(choice))
         self.progressed.emit(Progress("find"))
+
+    def run_here(self, choice: ModelChoice | None = None) -> None:
+        """Without the other computers, until another model or other settings are chosen."""
+        self.choice, self._stays_here = choice or self.choice, True
+        self.reload()
+
+    def _options_for(self, model: Model) -> LoadOptions:
+        options = self.flags.over(self.shelf.settings_for(model.name).load)
+        return LoadOptions(peers=()).over(options) if self._stays_here else options
 
     def take_download(self, download: Download, outcome: Model | Failure | None) -> bool:
         """Whether this was the download that was awaited. None is one that was cancelled."""
@@ -186,6 +197,8 @@ class ModelSession(QObject):
         if failure and failure.kind == "crash" and self.loaded:
             self._settings.set(settings.SUSPECT_MODEL, self.loaded.model.name)
             self.changed.emit()
+        if failure and failure.kind == "peer":
+            self.changed.emit()
         if self._borrowers:
             return
         if self.asleep:
@@ -206,7 +219,7 @@ class ModelSession(QObject):
         self.guest, self.asleep = model, self.loaded is not None
         self.changed.emit()
         options = self.shelf.settings_for(model.name).load
-        return Loan(self._host, self.flags.over(options) if is_ours else options, self._recall)
+        return Loan(self._host, self._options_for(model) if is_ours else options, self._recall)
 
     def end_loan(self) -> None:
         self._loans -= 1
@@ -243,7 +256,7 @@ class ModelSession(QObject):
             self.changed.emit()
             self.progressed.emit(Progress("load", note="waiting for the reply to finish"))
             return
-        options = self.flags.over(self.shelf.settings_for(model.name).load)
+        options = self._options_for(model)
 
         def load(listener: Listener, cancel: CancelToken) -> LoadedModel:
             loaded = self._host.load(model, options, listener, cancel)
@@ -288,7 +301,7 @@ class ModelSession(QObject):
         choice, self._job, self.asleep = self.choice, None, False
         if failure.kind != "crash":
             self._settings.set(settings.SUSPECT_MODEL, None)
-        self._fall_back(remember=failure.kind not in ("crash", "network", "disk", "memory"))
+        self._fall_back(remember=failure.kind not in ("crash", "network", "disk", "memory", "peer"))
         self.failed.emit(failure, choice)
 
     def _abandon(self) -> None:

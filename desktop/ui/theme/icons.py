@@ -9,6 +9,7 @@ from PySide6.QtSvg import QSvgRenderer
 _FRAME = "M5 4h14a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2z"
 _PATHS = {
     "api": "M8 7l-5 5l5 5M16 7l5 5l-5 5M13.5 5l-3 14",
+    "computers": "M7 7V4h14v10h-3M3 8h14v9H3zM7 20.5h6M10 17v3.5",
     "tools": "M9 3v5M15 3v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4",
     "attach": "M19 11.5l-7.5 7.5a4.6 4.6 0 0 1-6.5-6.5L13 4.5a3.2 3.2 0 0 1 4.5 4.5l-7.8 7.8"
     "a1.6 1.6 0 0 1-2.3-2.3L14.5 7.5",

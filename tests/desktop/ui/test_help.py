@@ -59,6 +59,7 @@ def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
         "Reply",
         "Saved cache",
         "Local API",
+        "Split",
     ]
 
 

@@ -1,0 +1,1 @@
+"""Running one model across several computers."""

@@ -1,0 +1,178 @@
+"""The computers that lend to this one: pairing, reaching them, and asking how they are."""
+
+import contextlib
+import queue
+import socket
+import ssl
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from backends.cancel import CancelToken
+from backends.events import Device
+from backends.failure import Cancelled, Failure, HomespunError
+from backends.requests import EngineName
+from desktop.cluster import codes, identity, protocol, trust, tunnel
+from desktop.cluster.protocol import Describe, Description, Done, Pair, Refusal, receive, send
+from desktop.cluster.trust import PEERS, Peer
+
+State = Literal["ready", "busy", "offline", "refused"]
+
+_CONNECT_S = 3.0
+_HEAD_START_S = 0.25  # for each address over the next
+_ANSWER_S = 20.0  # a lender's first answer waits for its engine to start
+_PAIR_AGAIN = "Get a new code there, and pair again."
+CHECK_IT = "Check that it is awake, shared and on the same network, and that its firewall is open."
+
+
+@dataclass(frozen=True)
+class Standing:
+    peer: Peer  # with the address that answered first
+    state: State
+    problem: Failure | None = None
+    version: str = ""
+    devices: Sequence[Device] = ()
+    latency_s: float | None = None
+
+    @property
+    def free(self) -> int:
+        return sum(device.free for device in self.devices)
+
+
+@dataclass(frozen=True)
+class Call:
+    link: ssl.SSLSocket
+    host: str
+    name: str  # as it calls itself
+    latency_s: float
+
+
+def pair(text: str, name: str, cancel: CancelToken) -> Peer:
+    code = codes.parse(text)
+    peer = Peer("That computer", code.fingerprint.hex(), code.hosts, code.port)
+    try:
+        call = dial(peer, cancel, identity.anonymous_context())
+    except Refusal:  # with no code on show, it takes only those whom it knows
+        raise HomespunError("peer", "That code is used or too old.", _PAIR_AGAIN) from None
+    except OSError:
+        message = f"Could not reach {', '.join(code.hosts)} on port {code.port}."
+        raise HomespunError("network", message, CHECK_IT) from None
+    try:
+        with tunnel.held(call.link, cancel) as link:
+            send(link, Pair(code.secret, trust.own_name(), identity.certificate()))
+            receive(link, Done)
+    except (Refusal, OSError) as error:
+        cancel.check()
+        raise explained(trust.tidy_name(call.name), error) from None
+    named = msgspec.structs.replace(_preferring(peer, call.host), name=name or call.name)
+    return PEERS.add(named, renames=bool(name))
+
+
+def explained(name: str, error: Exception) -> HomespunError:
+    if isinstance(error, Refusal):
+        return error.by(name)
+    return HomespunError("peer", f"{name} cannot be reached.", CHECK_IT, repr(error))
+
+
+def survey(peers: Sequence[Peer], engine: EngineName, cancel: CancelToken) -> list[Standing]:
+    """Asks them all at once."""
+    identity.certificate()  # so that a fault here is not put down to them
+    found: dict[str, Standing] = {}
+    answers: queue.SimpleQueue[Standing | None] = queue.SimpleQueue()
+    for peer in peers:
+        tunnel.in_background(lambda each: answers.put(_ask(each, engine, cancel)), peer)
+    with cancel.on_cancel(lambda: answers.put(None)):
+        for _ in peers:
+            if not (standing := answers.get()):
+                raise Cancelled
+            found[standing.peer.name] = standing
+    return [found[peer.name] for peer in peers]
+
+
+def _ask(peer: Peer, engine: EngineName, cancel: CancelToken) -> Standing:
+    try:
+        call = dial(peer, cancel)
+        with tunnel.held(call.link, cancel) as link:
+            link.settimeout(_ANSWER_S)
+            send(link, Describe(engine))
+            told = receive(link, Description)
+    except (HomespunError, OSError) as error:
+        state: State = "refused" if isinstance(error, Refusal) else "offline"
+        return Standing(peer, state, explained(peer.name, error).failure)
+    peer, busy = _preferring(peer, call.host), None
+    if told.lent_to:
+        message = f"{peer.name} is in use by {trust.tidy_name(told.lent_to)}."
+        busy = Failure("peer", message, "Try again when that model is unloaded.")
+    state = "busy" if busy else "ready"
+    return Standing(peer, state, busy, told.version, told.devices, call.latency_s)
+
+
+def dial(peer: Peer, cancel: CancelToken, context: ssl.SSLContext | None = None) -> Call:
+    """The first of its addresses to answer as that computer. Raises `OSError` or `Refusal`."""
+    secure = context or identity.client_context()
+    outcomes: queue.SimpleQueue[Call | Exception] = queue.SimpleQueue()
+    settled = CancelToken()
+
+    def attempt(place: int, host: str) -> None:
+        settled.sleep(place * _HEAD_START_S)
+        try:
+            outcomes.put(_call(peer, host, secure))
+        except (OSError, UnicodeError, Refusal) as error:
+            outcomes.put(error)
+        if settled.cancelled:
+            _hang_up(outcomes)
+
+    for place, host in enumerate(peer.hosts):
+        tunnel.in_background(attempt, place, host)
+    errors: list[Exception] = []
+    deadline = time.monotonic() + protocol.SILENCE_S  # a name lookup has no limit of its own
+    try:
+        with cancel.on_cancel(lambda: outcomes.put(Cancelled())), contextlib.suppress(queue.Empty):
+            while len(errors) < len(peer.hosts):
+                outcome = outcomes.get(timeout=max(0, deadline - time.monotonic()))
+                cancel.check()
+                if isinstance(outcome, Call):
+                    return outcome
+                if isinstance(outcome, Refusal):
+                    raise outcome
+                errors.append(outcome)
+    finally:
+        settled.cancel()
+        _hang_up(outcomes)
+    raise ConnectionError("; ".join(map(str, errors)) or "no answer")
+
+
+def _call(peer: Peer, host: str, context: ssl.SSLContext) -> Call:
+    address = socket.getaddrinfo(host, peer.port, type=socket.SOCK_STREAM)
+    number = str(min(address, key=lambda each: each[0] != socket.AF_INET)[4][0])
+    began = time.perf_counter()
+    with socket.create_connection((number, peer.port), _CONNECT_S) as connection:
+        latency_s = time.perf_counter() - began
+        connection.settimeout(protocol.SILENCE_S)
+        link = context.wrap_socket(tunnel.without_delay(connection))
+    with contextlib.ExitStack() as on_failure:
+        on_failure.enter_context(link)
+        if trust.fingerprint_of(link.getpeercert(binary_form=True) or b"") != peer.fingerprint:
+            raise ConnectionError(f"another computer answers at {host}")
+        try:
+            welcome = receive(link, protocol.Welcome)
+        except (ssl.SSLError, ConnectionError):  # TLS 1.3 refuses a client only at this point
+            raise Refusal("is no longer paired with this computer.", _PAIR_AGAIN) from None
+        if welcome.version != protocol.VERSION:
+            raise Refusal("has another version of Homespun.", "Install the same one on both.")
+        on_failure.pop_all()
+    return Call(link, number, welcome.name, latency_s)
+
+
+def _hang_up(outcomes: queue.SimpleQueue[Call | Exception]) -> None:
+    with contextlib.suppress(queue.Empty):
+        while True:
+            if isinstance(late := outcomes.get_nowait(), Call):
+                late.link.close()
+
+
+def _preferring(peer: Peer, host: str) -> Peer:
+    return msgspec.structs.replace(peer, hosts=tuple(dict.fromkeys([host, *peer.hosts])))

@@ -1,0 +1,139 @@
+"""Sockets: carrying an engine's bytes between two of them, and ending them from another thread."""
+
+import contextlib
+import selectors
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from backends.addresses import LOOPBACK
+from backends.cancel import CancelToken
+from backends.failure import Cancelled
+
+S = TypeVar("S", bound=socket.socket)
+PIECE = 1 << 18  # more than a TLS record, so none is left where `select` cannot see it
+_LOOK_AGAIN_S = 0.05
+_WAKE_S = 0.5  # only Linux wakes `accept` when its socket is shut
+_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+def in_background(work: Callable[..., object], *arguments: object) -> None:
+    def run() -> None:
+        with contextlib.suppress(Cancelled):
+            work(*arguments)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+def sever(connection: socket.socket) -> None:
+    # Not the TLS socket's own, which would let a write on another thread go out unencrypted.
+    with contextlib.suppress(OSError):
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+@contextlib.contextmanager
+def held(connection: S, over: CancelToken) -> Iterator[S]:
+    """Closes it afterwards, and breaks off whatever waits on it once `over` is cancelled."""
+    with connection, over.on_cancel(lambda: sever(connection)):
+        yield connection
+
+
+def without_delay(connection: S) -> S:
+    with contextlib.suppress(OSError):  # macOS refuses once the other end has gone
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
+def local_door() -> socket.socket:
+    return socket.create_server((LOOPBACK, 0))
+
+
+def port_of(door: socket.socket) -> int:
+    return int(door.getsockname()[1])
+
+
+def free_ports(count: int) -> list[int]:
+    """For an engine to listen on, since neither says which port the system gave it."""
+    with contextlib.ExitStack() as stack:
+        return [port_of(stack.enter_context(local_door())) for _ in range(count)]
+
+
+def accept(door: socket.socket, over: CancelToken) -> socket.socket:
+    while True:
+        over.check()
+        try:
+            door.settimeout(_WAKE_S)
+            return without_delay(door.accept()[0])
+        except TimeoutError:
+            continue
+        except OSError:  # such as a caller that gave up, or too many open files
+            over.sleep(_LOOK_AGAIN_S)
+
+
+def call_engine(port: int, over: CancelToken) -> socket.socket:
+    """Waits for it to start listening."""
+    while True:
+        try:
+            return without_delay(socket.create_connection((LOOPBACK, port), timeout=5))
+        except OSError:
+            over.sleep(_LOOK_AGAIN_S)
+
+
+def relay(
+    one: socket.socket, other: socket.socket, count: Callable[[int], object] = lambda _: None
+) -> socket.socket:
+    """Carries bytes both ways until an end closes, and returns that end.
+
+    One thread does both, because a TLS socket cannot be shared. It never blocks in a write, because
+    in a ring both ends write at once. `count` hears of the bytes that come from `one`.
+    """
+    across = {one: other, other: one}
+    owed = dict.fromkeys(across, memoryview(b""))  # to be written to each end
+    watched = dict.fromkeys(across, 0)
+    for end in across:
+        end.setblocking(False)
+    with selectors.DefaultSelector() as selector:
+        while True:
+            for end, far in across.items():
+                wanted = selectors.EVENT_READ * (not owed[far])
+                wanted |= selectors.EVENT_WRITE * bool(owed[end])
+                if wanted != watched[end]:
+                    if watched[end]:
+                        selector.unregister(end)
+                    if wanted:
+                        selector.register(end, wanted, end)
+                    watched[end] = wanted
+            for key, ready in selector.select():
+                end = one if key.data is one else other
+                far = across[end]
+                if ready & selectors.EVENT_READ and not owed[far]:
+                    if (data := _read(end)) is None:
+                        return end
+                    owed[far] = memoryview(data)
+                    count(len(data) * (end is one))
+                for target in (end, far):
+                    if (rest := _write(target, owed[target])) is None:
+                        return target
+                    owed[target] = rest
+
+
+def _read(end: socket.socket) -> bytes | None:
+    try:
+        return end.recv(PIECE) or None
+    except _NOT_NOW:
+        return b""
+    except OSError:
+        return None
+
+
+def _write(end: socket.socket, data: memoryview) -> memoryview | None:
+    try:
+        while data:
+            data = data[end.send(data) :]
+    except _NOT_NOW:
+        pass
+    except OSError:
+        return None
+    return data

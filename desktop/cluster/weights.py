@@ -1,0 +1,46 @@
+"""The weights that a lender keeps, so that a model is sent once. A folder holds one model's."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from desktop.cluster import trust
+
+MOST_MODELS = 3
+_RESERVE = 1_000_000_000  # left on the disk, since its owner did not ask for these files
+
+
+def root() -> Path:
+    return trust.folder() / "weights"
+
+
+def size_of(folder: Path) -> int:
+    total = 0
+    for file in folder.rglob("*"):
+        with contextlib.suppress(OSError):
+            total += file.stat().st_size * file.is_file()
+    return total
+
+
+def folder_for(key: str, size: int) -> Path | None:
+    """Makes room by dropping the models that were used longest ago. None if that is not enough."""
+    folder = root() / key
+    folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    others = sorted(set(root().iterdir()) - {folder}, key=lambda each: each.stat().st_mtime)
+    needed = size - size_of(folder)
+
+    def has_room() -> bool:
+        return needed <= 0 or shutil.disk_usage(folder).free >= needed + _RESERVE
+
+    while others and (len(others) >= MOST_MODELS or not has_room()):
+        shutil.rmtree(others.pop(0), ignore_errors=True)
+    return folder if has_room() else None
+
+
+def clear() -> int:
+    """Returns the bytes that were freed. A model that is loaded stays so."""
+    before = size_of(root())
+    shutil.rmtree(root(), ignore_errors=True)
+    return before - size_of(root())

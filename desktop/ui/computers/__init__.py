@@ -1,0 +1,1 @@
+"""The Computers page, and lending this computer from the window."""

@@ -1,0 +1,27 @@
+"""The Computers page: those that this one can use, and sharing this one."""
+
+from PySide6.QtWidgets import QWidget
+
+from desktop.cluster import wording
+from desktop.ui.computers.borrowing import BorrowingView
+from desktop.ui.computers.lending import LendingView
+from desktop.ui.computers.service import ShareService
+from desktop.ui.models.manager import ModelManager
+from desktop.ui.widgets import Label, column, page_layout
+
+_ABOUT = (
+    "A model that is too large for this computer can run across several. Share the other computer, "
+    "and paste its code here once. A model that fits here stays here."
+)
+
+
+class ComputersPage(QWidget):
+    def __init__(self, manager: ModelManager, service: ShareService) -> None:
+        super().__init__()
+        borrowing = column(Label("Other computers", "heading"), BorrowingView(manager))
+        trust = Label(wording.TRUST, "small", wraps=True)
+        lending = column(
+            Label("This computer", "heading"), trust, LendingView(service, manager.worker)
+        )
+        content = (Label(_ABOUT, "muted", wraps=True), borrowing, 4, lending)
+        self.setLayout(page_layout("Computers", manager.chat_requested.emit, *content))

@@ -1,0 +1,36 @@
+import shutil
+
+import pytest
+
+from desktop.cluster import trust
+from desktop.host import Host
+from tests.support.computers import Lending
+
+
+@pytest.fixture
+def host():
+    with Host() as engine_host:
+        yield engine_host
+
+
+@pytest.fixture(scope="session")
+def _two_lenders(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("computers")
+    with Lending(folder / "Prøve a", "attic") as attic, Lending(folder / "b", "barn") as barn:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HOMESPUN_HOME", str(folder))
+            lenders = attic.paired(), barn.paired()
+        yield lenders, folder / "computers"
+
+
+@pytest.fixture
+def lenders(_two_lenders):
+    """Two that are paired already, for tests that do them no harm."""
+    shutil.copytree(_two_lenders[1], trust.folder())
+    return _two_lenders[0]
+
+
+@pytest.fixture
+def attic(tmp_path):
+    with Lending(tmp_path / "attic", "attic") as lending:
+        yield lending

@@ -1,0 +1,128 @@
+"""A computer that goes ends the reply with its name, leaves nothing behind, and can come back."""
+
+import sys
+
+import msgspec
+import psutil
+import pytest
+
+from backends.cancel import CancelToken
+from backends.failure import Cancelled, HomespunError
+from backends.requests import LoadOptions
+from backends.sampling import Sampling
+from desktop.cluster import peers, placing, protocol
+from desktop.cluster.trust import PEERS, own_name
+from desktop.models.model import Model
+from tests.support.cli import homespun, wait_until
+from tests.support.computers import NEVER, ask, gone, load
+from tests.support.data import HYBRID, HYBRID_GGUF, WINDOW_GGUF, needs_mlx
+
+ATTIC = ("attic",)
+
+
+def interrupted(loaded, fault):
+    """The failure of an endless reply, when `fault` strikes after its first words."""
+    endless = Sampling(logit_bias=dict.fromkeys(loaded.info.end_tokens, -1000.0))
+    seen = []
+
+    def strike(texts):
+        if not seen:
+            seen.append(texts[0])
+            fault()
+
+    with pytest.raises(HomespunError) as raised:
+        while True:
+            ask(loaded, "say otter", endless, max_tokens=None, think=False, on_text=strike)
+    assert (raised.value.failure.kind, bool(seen)) == ("peer", True)
+    return str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "path", [HYBRID_GGUF, pytest.param(HYBRID, marks=needs_mlx)], ids=["llama.cpp", "mlx"]
+)
+def test_a_killed_computer_is_named_and_can_rejoin(host, attic, path):
+    loaded = load(host, path, (attic.paired().name,))
+    engines = [psutil.Process(loaded.process.pid), *attic.engines]
+    assert "Lost attic" in interrupted(loaded, attic.process.kill)
+    wait_until(lambda: gone(engines))
+    with pytest.raises(HomespunError, match="attic cannot be reached"):
+        load(host, path, ATTIC)
+    attic.process.communicate()
+    attic.start()
+    assert ask(load(host, path, ATTIC), "say otter", think=False)[1] == "otter"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
+def test_a_computer_that_sleeps_is_given_up(host, attic, monkeypatch):
+    loaded = load(host, WINDOW_GGUF, (attic.paired().name,))
+    engines = attic.engines
+    assert protocol.SILENCE_S + protocol.BEAT_S < 10
+    assert "Lost attic" in interrupted(loaded, attic.process.suspend)
+    attic.process.resume()
+    wait_until(lambda: gone(engines))
+    assert ask(load(host, WINDOW_GGUF, ATTIC), "say otter")[1] == "otter"
+
+
+def test_each_ending_at_the_lender_gives_its_reason(host, attic):
+    attic.paired()
+    crash = interrupted(load(host, WINDOW_GGUF, ATTIC), lambda: attic.engines[0].kill())
+    assert "attic could not run its share. The engine stopped" in crash
+    assert "attic is no longer shared" in interrupted(
+        load(host, WINDOW_GGUF, ATTIC), attic.process.terminate
+    )
+    attic.process.communicate()
+    attic.start()
+    loaded = load(host, WINDOW_GGUF, ATTIC)
+    revoked = interrupted(loaded, lambda: attic.command("peers", "revoke", own_name()))
+    assert "attic has revoked this computer" in revoked
+    with pytest.raises(HomespunError, match="attic is no longer paired"):
+        load(host, WINDOW_GGUF, ATTIC)
+    wait_until(lambda: gone(attic.engines))
+
+
+@needs_mlx
+def test_with_three_the_one_that_went_is_named(host, lenders):
+    loaded = load(host, HYBRID, ("attic", "barn"))
+    others = lenders[0].engines
+    assert interrupted(loaded, lambda: lenders[1].engines[0].kill()).startswith("barn ")
+    wait_until(lambda: gone(others))
+
+
+def test_our_own_crash_or_a_cancelled_load_frees_the_lender(host, lenders):
+    loaded = load(host, WINDOW_GGUF, ATTIC)
+    psutil.Process(loaded.process.pid).kill()
+    wait_until(lambda: not lenders[0].engines)
+    assert wait_until(lambda: loaded.process.death).kind == "crash"
+
+    cancel, model = CancelToken(), Model("m", str(WINDOW_GGUF), "llama.cpp")
+    with pytest.raises(Cancelled):
+        host.load(
+            model,
+            LoadOptions(peers=ATTIC),
+            lambda event: getattr(event, "done", 0) and cancel.cancel(),
+            cancel,
+        )
+    wait_until(lambda: not lenders[0].engines)
+
+
+def test_another_engine_version_is_refused_before_loading(host, lenders, monkeypatch):
+    real = placing.probe
+    monkeypatch.setattr(
+        placing, "probe", lambda *given: msgspec.structs.replace(real(*given), split_version="0.1")
+    )
+    with pytest.raises(
+        HomespunError, match=r"attic has llama.cpp [\d.]+, and this computer has 0.1"
+    ):
+        load(host, WINDOW_GGUF, ATTIC)
+
+
+def test_a_computer_serves_one_borrower_at_a_time(host, attic, tmp_path):
+    attic.paired().__exit__()
+    attic.start()  # for a second code
+    other = attic.environment | {"HOMESPUN_HOME": str(tmp_path / "other")}
+    homespun("peers", "add", attic.code, env=other)
+    loaded = load(host, WINDOW_GGUF, ATTIC)
+    refused = homespun("run", WINDOW_GGUF, "a", "--peer", "attic", env=other, status=1)
+    assert f"attic is in use by {own_name()}" in refused.stderr and "--local" in refused.stderr
+    assert peers.survey(PEERS.all(), "llama.cpp", NEVER)[0].state == "ready"
+    assert ask(loaded, "say otter")[1] == "otter"

@@ -1,0 +1,87 @@
+"""Other computers: real `homespun share` processes, each with a home of its own."""
+
+import contextlib
+import json
+import os
+import subprocess
+
+import psutil
+
+from backends.cancel import CancelToken
+from backends.events import Delta
+from backends.requests import LoadOptions
+from desktop.cluster.peers import pair
+from desktop.models.model import Model
+from tests.support.cli import COMMAND, homespun
+from tests.support.rig import request
+
+NEVER = CancelToken()
+
+
+class Lending:
+    def __init__(self, home, name, *flags, host="127.0.0.1", inside=()):
+        self.home, self.name, self.port = home, name, 0
+        self._command = [*inside, *COMMAND, "share", "--json", "--name", name, "--host", host]
+        self._command += map(str, flags)
+        self.environment = os.environ | {"HOMESPUN_HOME": str(home)}
+        self.environment.pop("HOMESPUN_MEMORY_LIMIT", None)
+        self.start()
+
+    def start(self):
+        """On the same port as before, so that it is still paired."""
+        self.process = psutil.Popen(
+            [*self._command, "--port", str(self.port)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=self.environment,
+        )
+        first = json.loads(self.process.stdout.readline())
+        self.code, self.port = first["code"], first["port"]
+
+    def paired(self):
+        pair(self.code, "", NEVER)
+        return self
+
+    def command(self, *arguments):
+        return homespun(*arguments, env=self.environment)
+
+    @property
+    def engines(self):
+        return self.process.children(recursive=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with contextlib.suppress(psutil.Error):
+            for process in (*self.engines, self.process):
+                process.kill()
+        self.process.communicate()
+
+
+def load(host, path, peers=None, **options):
+    model = Model(str(path), str(path), "mlx" if path.is_dir() else "llama.cpp")
+    return host.load(model, LoadOptions(peers=peers, **options), lambda _: None, NEVER)
+
+
+def ask(loaded, *arguments, on_text=lambda _: None, cancel=NEVER, **options):
+    """The completion, and its text."""
+    texts = []
+
+    def listen(event):
+        if isinstance(event, Delta) and event.text:
+            texts.append(event.text)
+            on_text(texts)
+
+    return loaded.generate(request(*arguments, **options), listen, cancel), "".join(texts)
+
+
+def gone(processes):
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(is_gone, processes))
