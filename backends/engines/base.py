@@ -13,10 +13,11 @@ from backends.engines.positions import Positions
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.fit import Plan
-from backends.requests import EngineName
+from backends.requests import EngineName, Split
 from backends.sampler import SamplerState
 
 Buffer = bytes | memoryview
+_FEWEST_SPLIT, _FEWEST_SPLIT_ON_CPU = 64, 16  # tokens in a chunk
 
 
 def unusable_adapter(path: Path, details: str) -> HomespunError:
@@ -96,6 +97,12 @@ class Engine(ABC):
     positions: Positions
     chunk_range: tuple[int, int]  # the fewest and the most prompt tokens worth one `read`
     steady_chunk = 0  # for a seeded reply, where a network's timings would otherwise shape chunks
+
+    def suit_a_network(self, split: Split) -> None:
+        """Every pass now costs round trips, however few tokens it has."""
+        fewest = _FEWEST_SPLIT_ON_CPU if any(s.cpu_layers for s in split.shares) else _FEWEST_SPLIT
+        self.chunk_range, self.steady_chunk = (fewest, split.batch), 2 * fewest
+        self.keeps_caches = False
 
     @abstractmethod
     def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:

@@ -116,13 +116,7 @@ class LlamaEngine(Engine):
         self.interruptible = not (gpu_handles or request.split)
         self._remote_handles: list[int] = []
         if request.split:
-            fewest = (
-                _FEWEST_ON_CPU
-                if any(s.cpu_layers for s in request.split.shares)
-                else _FEWEST_ON_GPU
-            )
-            self.chunk_range, self.steady_chunk = (fewest, plan.batch), 2 * fewest
-            self.keeps_caches = False
+            self.suit_a_network(request.split)
         llama_cpp.llama_backend_init()
         self._model = self._open_model(path, gpu_handles, request.split, emit)
         self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())

@@ -74,7 +74,6 @@ def modes_of(model: type) -> list[SplitMode]:
 
 class _Rank(MlxEngine):
     may_see = False  # a picture's embeddings would have to be sent to every rank
-    keeps_caches = False
 
     def __init__(self, request: Load, split: Split, rank: int, emit: Listener) -> None:
         self._split, self._group = split, _join(split, rank)
@@ -83,7 +82,7 @@ class _Rank(MlxEngine):
         super().__init__(
             request, facts, *placed(facts, plan_of(split, facts), gpus), split.widens, emit
         )
-        self.steady_chunk = 2 * max(4, self.chunk_range[0])
+        self.suit_a_network(split)
         # Judged by the whole model, since a rank cannot tell what kinds of layer the others have.
         self.needs_checkpoints, self.trims_drafts = not self._trims, self._trims
 

@@ -27,6 +27,7 @@ from desktop.models.model import Model
 
 MOST_PEERS = 7
 _SURVEY_LIFE_S = 10
+_reports: dict[Probe, EngineReport] = {}
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,13 @@ class Arrangement:
     peers: Sequence[Peer]  # in the order of their shares
     version: str
     free: int  # on all of the computers
+
+
+def _report(asked: Probe, cancel: CancelToken) -> EngineReport:
+    """Starting MLX takes seconds, and only a graphics card's free memory ever changes."""
+    if not (report := _reports.get(asked)) or not all(gpu.shared for gpu in report.devices):
+        report = _reports[asked] = probe(asked, cancel)
+    return report
 
 
 def wanted_peers(options: LoadOptions) -> list[Peer]:
@@ -52,7 +60,7 @@ def place(
     facts, memory = read_facts(Path(model.path)), hardware.memory()
     if not options.peers and best_plan(facts, memory, (), options).fit == "fits":
         return None
-    report = probe(Probe(model.engine, facts.architecture, options.device != "cpu"), cancel)
+    report = _report(Probe(model.engine, facts.architecture, options.device != "cpu"), cancel)
     gpus = choose_gpus(report.devices, options.device)
     alone = best_plan(facts, memory, gpus, options)
     if not options.peers and alone.fit == "fits":
@@ -72,7 +80,6 @@ class Outlook:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._reports: dict[Probe, EngineReport] = {}
         self._surveys: dict[tuple[object, ...], tuple[float, list[Standing]]] = {}
 
     def arrange(
@@ -88,13 +95,13 @@ class Outlook:
         peers = wanted_peers(options)
         asked = Probe(engine, facts.architecture if engine == "mlx" else None, with_gpus=False)
         with self._lock:
-            if asked not in self._reports:
-                self._reports[asked] = probe(asked, cancel)
             until, standings = self._surveys.get((engine, *peers), (0, []))
             if time.monotonic() > until:
                 standings = survey(peers, engine, cancel)
                 self._surveys[engine, *peers] = time.monotonic() + _SURVEY_LIFE_S, standings
-        return arrange(facts, engine, options, self._reports[asked], memory, gpus, standings, name)
+        return arrange(
+            facts, engine, options, _report(asked, cancel), memory, gpus, standings, name
+        )
 
 
 def arrange(

@@ -23,7 +23,7 @@ class Lending:
         self.home, self.name, self.port = home, name, 0
         self._command = [*inside, *COMMAND, "share", "--json", "--name", name, "--host", host]
         self._command += map(str, flags)
-        self.environment = os.environ | {"HOMESPUN_HOME": str(home)}
+        self.environment = os.environ | {"HOMESPUN_HOME": str(home), "OMP_WAIT_POLICY": "passive"}
         self.environment.pop("HOMESPUN_MEMORY_LIMIT", None)
         self.start()
 

@@ -8,7 +8,8 @@ from tests.support.computers import Lending
 
 
 @pytest.fixture
-def host():
+def host(monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # every engine here shares the same cores
     with Host() as engine_host:
         yield engine_host
 

@@ -106,9 +106,11 @@ def test_our_own_crash_or_a_cancelled_load_frees_the_lender(host, lenders):
 
 
 def test_another_engine_version_is_refused_before_loading(host, lenders, monkeypatch):
-    real = placing.probe
+    real = placing._report
     monkeypatch.setattr(
-        placing, "probe", lambda *given: msgspec.structs.replace(real(*given), split_version="0.1")
+        placing,
+        "_report",
+        lambda *given: msgspec.structs.replace(real(*given), split_version="0.1"),
     )
     with pytest.raises(
         HomespunError, match=r"attic has llama.cpp [\d.]+, and this computer has 0.1"

@@ -31,7 +31,7 @@ SIX_HEADS = {
 def conversation(loaded):
     """Each turn's tokens, and whether it read only what was new."""
     texts, turns = [], []
-    for question in (f"say {FILLER * 7}", "the code is 263", "code?"):
+    for question in (f"say {FILLER * 4}", "the code is 263", "code?"):
         done, text = ask(loaded, chat(*texts, question), max_tokens=8, think=False)
         turns.append((done.tokens, done.cached_tokens > len(done.prompt_tokens) // 2))
         texts += [question, text]
