@@ -13,7 +13,7 @@ Stage = Literal[
     "find", "download", "verify", "convert", "load", "read", "move", "import", "index", "send"
 ]
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
-Topic = Literal["general", "gpu_failed", "template", "split"]
+Topic = Literal["general", "gpu_failed", "template", "split", "unsplit"]
 
 
 class Progress(msgspec.Struct, frozen=True, tag=True):

@@ -141,8 +141,8 @@ def plan_load(
     if plan.fit == "tight":
         warnings.append(
             f"This model needs about {size_text(plan.system_bytes)} of memory and "
-            f"{size_text(memory.available)} is free, so it may be slow. Closing other programs "
-            "will help."
+            f"{size_text(max(0, memory.available - SYSTEM_RESERVE))} can be spared, so it may be "
+            "slow. Closing other programs will help."
         )
     return replace(plan, warnings=tuple(warnings))
 

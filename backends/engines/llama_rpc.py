@@ -26,7 +26,9 @@ def serve(request: Lend) -> None:
     handles = llama_backends.handles_of(choose_gpus([gpu for _, gpu in found], "auto"), found)
     handles.append(ggml("ggml_backend_dev_by_type", _POINTER, ctypes.c_int)(_CPU_TYPE))
     start = _procedure("ggml_backend_rpc_start_server", None, _TEXT, _TEXT, _SIZE, _SIZE, _POINTER)
-    cache = os.fsencode(request.folder) if request.folder else None
+    cache = b"." if request.folder else None
+    if cache:  # on Windows it would read a path in the legacy code page
+        os.chdir(request.folder)
     threads = request.threads or cores.thread_count()
     start(
         _endpoint(request.port), cache, threads, len(handles), (_POINTER * len(handles))(*handles)

@@ -8,13 +8,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from backends.cancel import CancelToken
 from backends.events import Listener, Progress
-from backends.failure import Cancelled, Failure, HomespunError
+from backends.failure import Cancelled, Failure, HomespunError, failure_from
 from backends.requests import Split
 from desktop.cluster import protocol, tunnel
 from desktop.cluster.peers import dial, explained
@@ -90,7 +91,7 @@ class Borrowing:
         try:
             with tunnel.held(dial(peer, self._over).link, self._over) as link:
                 yield link
-        except (ConnectionError, TimeoutError, ssl.SSLError, Refusal) as error:
+        except (OSError, Refusal) as error:
             self._lose_unless_told_why(peer, error)
 
     def _lose_unless_told_why(self, peer: Peer, error: Exception) -> None:
@@ -141,10 +142,10 @@ class Borrowing:
         total = sum(files[name].stat().st_size for _, name in wanted)
         began = told = time.monotonic()
         for loan, name in wanted:
-            with files[name].open("rb") as file, self._calling(loan.peer) as link:
+            with self._calling(loan.peer) as link:
                 link.settimeout(None)  # its disk may be slow, and the beats tell if it has gone
                 send(link, protocol.Upload(loan.token, name))
-                while data := file.read(tunnel.PIECE):
+                for data in _pieces(files[name]):
                     link.sendall(data)
                     self._count(len(data))
                     if (now := time.monotonic()) - told > _PROGRESS_S:
@@ -215,6 +216,14 @@ def _files_for(model: Model) -> dict[str, Path]:
     folder = Path(model.path)
     wanted = [*(folder / name for name in _RANK_FILES), *sorted(folder.glob("model*.safetensors"))]
     return {file.name: file for file in wanted if file.is_file()}
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            yield from iter(partial(file.read, tunnel.PIECE), b"")
+    except OSError as error:  # or it would pass for a fault of the network
+        raise HomespunError.of(failure_from(error)) from None
 
 
 def _key_of(files: dict[str, Path]) -> str:

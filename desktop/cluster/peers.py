@@ -152,7 +152,7 @@ def _call(peer: Peer, host: str, context: ssl.SSLContext) -> Call:
     with socket.create_connection((number, peer.port), _CONNECT_S) as connection:
         latency_s = time.perf_counter() - began
         connection.settimeout(protocol.SILENCE_S)
-        link = context.wrap_socket(tunnel.without_delay(connection))
+        link = context.wrap_socket(tunnel.kept_alive(tunnel.without_delay(connection)))
     with contextlib.ExitStack() as on_failure:
         on_failure.enter_context(link)
         if trust.fingerprint_of(link.getpeercert(binary_form=True) or b"") != peer.fingerprint:

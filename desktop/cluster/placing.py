@@ -8,7 +8,7 @@ from pathlib import Path
 
 from backends import hardware
 from backends.cancel import CancelToken
-from backends.events import Device, EngineReport, Listener, Progress
+from backends.events import Device, EngineReport, Listener, Notice, Progress
 from backends.facts import ModelFacts
 from backends.failure import HomespunError
 from backends.fit import COMFORTABLE_CONTEXT, best_plan, choose_gpus
@@ -69,9 +69,10 @@ def place(
     standings = survey(peers, model.engine, cancel)
     try:
         return arrange(facts, model.engine, options, report, memory, gpus, standings, model.name)
-    except HomespunError:
+    except HomespunError as error:
         if options.peers or alone.fit == "too_large":
             raise
+        listener(Notice(f"Running on this computer alone. {error.failure.message}", "unsplit"))
         return None
 
 

@@ -4,6 +4,7 @@ import contextlib
 import selectors
 import socket
 import ssl
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -14,6 +15,7 @@ from backends.failure import Cancelled
 
 S = TypeVar("S", bound=socket.socket)
 PIECE = 1 << 18  # more than a TLS record, so none is left where `select` cannot see it
+_IDLE_S = 30
 _LOOK_AGAIN_S = 0.05
 _WAKE_S = 0.5  # only Linux wakes `accept` when its socket is shut
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -43,6 +45,17 @@ def held(connection: S, over: CancelToken) -> Iterator[S]:
 def without_delay(connection: S) -> S:
     with contextlib.suppress(OSError):  # macOS refuses once the other end has gone
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
+def kept_alive(connection: S) -> S:
+    """A router forgets a connection that is idle, as a tunnel is between replies."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if sys.platform == "darwin":
+        idle = socket.TCP_KEEPALIVE
+    else:
+        idle = socket.TCP_KEEPIDLE
+    connection.setsockopt(socket.IPPROTO_TCP, idle, _IDLE_S)
     return connection
 
 

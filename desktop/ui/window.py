@@ -154,6 +154,9 @@ class MainWindow(QMainWindow):
         self.manager.list_requested.connect(self.show_installed)
         self.manager.downloads.changed.connect(self._count_downloads)
         self.models.changed.connect(self._show_thinking)
+        self.models.became_ready.connect(
+            lambda loaded: self.chat.composer.show_split(bool(loaded.info.shares))
+        )
         self.models.preparing.connect(self._invite_first_message)
         self.organiser.deleted.connect(self._leave_chat)
         self.organiser.restored.connect(self.chat.open)

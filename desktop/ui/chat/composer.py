@@ -89,7 +89,7 @@ class Composer(Frame):
 
     def __init__(self, tray: QWidget, attach: QWidget, *tools: QWidget) -> None:
         super().__init__("composer")
-        self._has_attachments = False
+        self._has_attachments = self._has_tools = self._is_split = False
         self.edit = MessageEdit("Message")
         self.show_tool_count(0)
         self.think = Button("Think", name="Think")
@@ -128,9 +128,17 @@ class Composer(Frame):
         self._enable_send()
 
     def show_tool_count(self, count: int) -> None:
-        promise = (
-            "Tools may send what they are given." if count else "Nothing leaves this computer."
-        )
+        self._has_tools = bool(count)
+        self._show_promise()
+
+    def show_split(self, is_split: bool) -> None:
+        self._is_split = is_split
+        self._show_promise()
+
+    def _show_promise(self) -> None:
+        where = "your computers" if self._is_split else "this computer"
+        tools = "Tools may send what they are given."
+        promise = tools if self._has_tools else f"Nothing leaves {where}."
         self.edit.setPlaceholderText(f"Ask anything. {promise}")
 
     def show_thinking(self, thinks: bool | None) -> None:

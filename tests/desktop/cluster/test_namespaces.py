@@ -58,7 +58,7 @@ def machines():
 def test_pairing_a_reply_a_cut_cable_and_recovery(machines, tmp_path):
     here, there = machines
     split = [*COMMAND, "run", str(WINDOW_GGUF), "--peer", "attic", "--temp", "0"]
-    with Lending(tmp_path / "attic", "attic", host="10.77.0.2", inside=there.inside) as attic:
+    with Lending(tmp_path / "attic", "attic", host="0.0.0.0", inside=there.inside) as attic:
         assert here.run(*COMMAND, "peers", "add", attic.code).stdout == "Paired with attic.\n"
         stranger = os.environ | {"HOMESPUN_HOME": str(tmp_path / "stranger")}
         assert (
@@ -78,7 +78,7 @@ def test_pairing_a_reply_a_cut_cable_and_recovery(machines, tmp_path):
                 beyond = [
                     at for at in there.listening() + here.listening() if "127.0.0.1" not in at
                 ]
-                assert beyond == [f"10.77.0.2:{attic.port}"] and len(there.listening()) > 1
+                assert beyond == [f"0.0.0.0:{attic.port}"] and len(there.listening()) > 1
 
                 engines = attic.engines
                 there.ip("link set cable1 down")

@@ -10,7 +10,7 @@ from backends.failure import HomespunError
 from backends.requests import LoadOptions
 from backends.sampling import Sampling
 from desktop.models.advisor import Advisor
-from desktop.models.model import ModelChoice
+from desktop.models.model import Model, ModelChoice
 from desktop.models.overview import overview_of
 from tests.support.cli import homespun, homespun_json, wait_until
 from tests.support.computers import NEVER, Lending, ask, gone, load
@@ -113,6 +113,14 @@ def test_what_mlx_cannot_split_is_refused_with_the_reason(host, lenders, tmp_pat
 
 def test_a_model_that_fits_here_stays_here(host, lenders):
     assert load(host, WINDOW_GGUF).info.shares == ()
+
+
+def test_a_tight_fit_stays_here_when_nobody_can_help(host, attic, monkeypatch):
+    attic.paired().__exit__()
+    monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "250MB")
+    model, events = Model("m", str(WINDOW_GGUF), "llama.cpp"), []
+    assert host.load(model, LoadOptions(), events.append, NEVER).info.shares == ()
+    assert any("attic cannot be reached" in getattr(event, "text", "") for event in events)
 
 
 def test_a_model_too_large_for_either_runs_on_both_and_is_sent_once(
