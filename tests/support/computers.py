@@ -54,10 +54,14 @@ class Lending:
         return self
 
     def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
         with contextlib.suppress(psutil.Error):
             for process in (*self.engines, self.process):
                 process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.process.stdout.close()
 
 
 def load(host, path, peers=None, **options):

@@ -47,7 +47,7 @@ def test_a_killed_computer_is_named_and_can_rejoin(host, attic, path):
     wait_until(lambda: gone(engines))
     with pytest.raises(HomespunError, match="attic cannot be reached"):
         load(host, path, ATTIC)
-    attic.process.communicate()
+    attic.stop()
     attic.start()
     assert ask(load(host, path, ATTIC), "say otter", think=False)[1] == "otter"
 
@@ -70,7 +70,7 @@ def test_each_ending_at_the_lender_gives_its_reason(host, attic):
     assert "attic is no longer shared" in interrupted(
         load(host, WINDOW_GGUF, ATTIC), attic.process.terminate
     )
-    attic.process.communicate()
+    attic.stop()
     attic.start()
     loaded = load(host, WINDOW_GGUF, ATTIC)
     revoked = interrupted(loaded, lambda: attic.command("peers", "revoke", own_name()))
@@ -119,7 +119,7 @@ def test_another_engine_version_is_refused_before_loading(host, lenders, monkeyp
 
 
 def test_a_computer_serves_one_borrower_at_a_time(host, attic, tmp_path):
-    attic.paired().__exit__()
+    attic.paired().stop()
     attic.start()  # for a second code
     other = attic.environment | {"HOMESPUN_HOME": str(tmp_path / "other")}
     homespun("peers", "add", attic.code, env=other)

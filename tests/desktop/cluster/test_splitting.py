@@ -6,15 +6,26 @@ import psutil
 import pytest
 
 from backends.cancel import CancelToken
+from backends.convert.writer import convert
 from backends.failure import HomespunError
-from backends.requests import LoadOptions
+from backends.messages import Message, PicturePart, TextPart
+from backends.requests import Convert, LoadOptions
 from backends.sampling import Sampling
 from desktop.models.advisor import Advisor
 from desktop.models.model import Model, ModelChoice
 from desktop.models.overview import overview_of
 from tests.support.cli import homespun, homespun_json, wait_until
 from tests.support.computers import NEVER, Lending, ask, gone, load
-from tests.support.data import HYBRID, HYBRID_GGUF, WINDOW, WINDOW_GGUF, needs_mlx, random_model
+from tests.support.data import (
+    HYBRID,
+    HYBRID_GGUF,
+    WINDOW,
+    WINDOW_GGUF,
+    needs_mlx,
+    random_model,
+    write_adapter,
+)
+from tests.support.files import picture
 from tests.support.rig import FILLER, WILD, chat, code_chat
 
 NAMES = ("attic", "barn")
@@ -111,12 +122,25 @@ def test_what_mlx_cannot_split_is_refused_with_the_reason(host, lenders, tmp_pat
     wait_until(lambda: not any(lender.engines for lender in lenders))
 
 
+def test_llama_cpp_sees_pictures_and_takes_an_adapter_when_split(host, lenders, tmp_path):
+    shown = Message("user", (PicturePart(picture("green")), TextPart("colour?")))
+    assert "green" in ask(load(host, HYBRID_GGUF, NAMES[:1]), (shown,), think=False)[1].lower()
+    model = tmp_path / "m.gguf"
+    convert(Convert(str(random_model(tmp_path / "model")), str(model), "F32"), lambda _: None)
+    adapter = write_adapter("llama.cpp", tmp_path / "adapter", 1)
+    plain, whole, split = (
+        ask(load(host, model, peers, adapter=path), "hello", max_tokens=8)[0].tokens
+        for peers, path in (((), None), ((), adapter), (NAMES[:1], adapter))
+    )
+    assert plain != whole == split
+
+
 def test_a_model_that_fits_here_stays_here(host, lenders):
     assert load(host, WINDOW_GGUF).info.shares == ()
 
 
 def test_a_tight_fit_stays_here_when_nobody_can_help(host, attic, monkeypatch):
-    attic.paired().__exit__()
+    attic.paired().stop()
     monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "250MB")
     model, events = Model("m", str(WINDOW_GGUF), "llama.cpp"), []
     assert host.load(model, LoadOptions(), events.append, NEVER).info.shares == ()
