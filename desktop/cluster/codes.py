@@ -17,6 +17,7 @@ LIFE_S = 600
 SECRET_BYTES = 16
 _PREFIX = "homespun1"
 _LONGEST, _MOST_HOSTS = 2000, 6
+_VIRTUAL_CARDS = "docker|br-|veth|virbr|vmnet|vEthernet"
 _Host = Annotated[str, msgspec.Meta(pattern=r"^[\w.:%-]{1,253}$")]
 
 
@@ -56,11 +57,10 @@ def hosts_for(listening_at: str) -> tuple[str, ...]:
     """Likeliest first. The names come last, and still work after an address has changed."""
     if listening_at not in (EVERY_ADDRESS, "::"):
         return (listening_at,)
-    states = psutil.net_if_stats()
+    down = {card for card, state in psutil.net_if_stats().items() if not state.isup}
     addresses = [
-        (bool(re.match("docker|br-|veth|virbr|vmnet|vEthernet", card)), address.address)
+        (card in down or bool(re.match(_VIRTUAL_CARDS, card)), address.address)
         for card, found in psutil.net_if_addrs().items()
-        if card not in states or states[card].isup
         for address in found
         if address.family == socket.AF_INET
         if not ipaddress.ip_address(address.address).is_loopback

@@ -1,3 +1,4 @@
+import gc
 import json
 import tomllib
 
@@ -89,6 +90,7 @@ def test_a_later_catalogue_is_used_and_old_names_go_on_working(releases):
     ids=range(6),
 )
 def test_a_bad_catalogue_changes_nothing_and_hides_no_release(releases, text):
+    gc.collect()  # or earlier tests' finalisers may run at the recursion limit
     before = catalogue.entries()
     releases.publish("99.0.0", text)
     found = check()

@@ -114,7 +114,9 @@ def test_interleaved_chats_do_not_mix(rig):
 
 def test_a_chat_that_shares_the_start_of_a_long_one_equals_a_cold_run(rig):
     start = ("the code is 263", "Noted.", "say " + FILLER * 3, FILLER * 3)
-    rig.ask(chat(*start, "say lamp"), endless(rig), max_tokens=900)  # the window's cells are reused
+    # Until the window's cells are reused. llama.cpp keeps far more of them than MLX does.
+    length = 150 if rig.engine.name == "mlx" else 900
+    rig.ask(chat(*start, "say lamp"), endless(rig), max_tokens=length)
     for later in (("say otter",), ("code?",)):
         assert_warm_equals_cold(rig, chat(*start, *later), max_tokens=8)
     assert assert_warm_equals_cold(rig, code_chat(263)).text == "It is 263."

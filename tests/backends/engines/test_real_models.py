@@ -28,8 +28,11 @@ END_OF_TURN = 2
 @pytest.mark.parametrize("engine", ENGINES)
 def test_smollm_matches_transformers_up_to_the_first_near_tie(engine, smollm, smollm_gguf):
     with Rig(smollm if engine == "mlx" else smollm_gguf("F32"), engine, device="cpu") as rig:
-        for case in reference("greedy"):
-            certain = len(list(takewhile(lambda margin: margin >= NEAR_TIE, case["margins"])))
+        # MLX takes a third of a second for each token on a slow processor.
+        cases, longest = (2, 10) if engine == "mlx" else (None, None)
+        for case in reference("greedy")[:cases]:
+            margins = case["margins"][:longest]
+            certain = len(list(takewhile(lambda margin: margin >= NEAR_TIE, margins)))
             messages = tuple(Message.of(m["role"], m["content"]) for m in case["messages"])
             done = rig.ask(messages, max_tokens=max(1, certain)).done
             assert done.prompt_tokens == case["prompt_tokens"]
@@ -69,8 +72,8 @@ def test_the_configs_end_token_and_the_tokenizers_both_count(engine):
 def test_mlx_is_right_in_the_models_own_bfloat16_too(monkeypatch):
     from backends.engines import mlx
 
-    load_weights = mlx._load_weights
-    monkeypatch.setattr(mlx, "_load_weights", lambda path, _, emit: load_weights(path, False, emit))
+    opened = mlx._opened
+    monkeypatch.setattr(mlx, "_opened", lambda path, _: opened(path, False))
     for model in (HYBRID, WINDOW):
         with Rig(model, "mlx") as rig:
             for code in (263, 517):

@@ -59,7 +59,8 @@ def test_pairing_a_reply_a_cut_cable_and_recovery(machines, tmp_path):
     here, there = machines
     split = [*COMMAND, "run", str(WINDOW_GGUF), "--peer", "attic", "--temp", "0"]
     with Lending(tmp_path / "attic", "attic", host="0.0.0.0", inside=there.inside) as attic:
-        assert here.run(*COMMAND, "peers", "add", attic.code).stdout == "Paired with attic.\n"
+        paired = here.run(*COMMAND, "peers", "add", attic.code)
+        assert paired.stdout == "Paired with attic.\n", paired.stderr
         stranger = os.environ | {"HOMESPUN_HOME": str(tmp_path / "stranger")}
         assert (
             "used or too old" in here.run(*COMMAND, "peers", "add", attic.code, env=stranger).stderr

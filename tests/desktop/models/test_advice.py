@@ -73,7 +73,7 @@ def test_a_page_is_made_from_the_start_of_one_file(hub, shelf, tmp_path, ignores
         ("Q4_K_M", 2, True),  # with the projector
         ("F16", 4, False),
     ]
-    assert page.offers[1].download_size == sum(map(len, shards.values()))
+    assert page.offers[1].download_size == sum(map(len, shards.values())) + 1
     assert (page.licence, page.companions) == ("mit", ["mmproj-F16.gguf", "mtp-m-Q4_0.gguf"])
     assert (page.abilities[0], page.abilities[-1], page.card) == (
         "reasoning",

@@ -4,7 +4,7 @@ import pytest
 from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QAction, QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QLabel, QMenu, QWidget
+from PySide6.QtWidgets import QApplication, QLabel, QMenu, QScrollArea, QWidget
 
 from desktop.models.model import ModelChoice
 from desktop.ui.notices import NoticeCard
@@ -52,7 +52,11 @@ class Person:
         return self.all(name)[-1]
 
     def click(self, name):
-        self.qtbot.mouseClick(self.find(name), Qt.MouseButton.LeftButton)
+        widget = self.find(name)
+        for area in self.window.findChildren(QScrollArea):
+            if area.isAncestorOf(widget):
+                area.ensureWidgetVisible(widget)
+        self.qtbot.mouseClick(widget, Qt.MouseButton.LeftButton)
 
     def choose(self, button, text):
         self.click(button)

@@ -175,6 +175,7 @@ def test_an_idle_model_is_unloaded_and_comes_back_as_one_types(person, dummy, mo
     person.wait(lambda: person.sees("Unloaded"))
     assert not psutil.pid_exists(window.models.loaded.process.pid)
     person.click("Settings")
+    person.settle()  # until the page has been laid out
     person.choose("Unload an idle model after", "Never")
     person.click("Back to the chat")
     person.qtbot.keyClicks(person.find("Message"), "s")
