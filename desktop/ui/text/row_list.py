@@ -183,6 +183,7 @@ class RowList(QAbstractScrollArea):
         layout = view.layout()
         assert layout is not None
         layout.activate()  # which gives the text its width, and so its height
+        _settle_frames(view)
         wanted = (
             layout.totalHeightForWidth(width)
             if layout.hasHeightForWidth()
@@ -247,3 +248,12 @@ class RowList(QAbstractScrollArea):
 
     def showEvent(self, event: QShowEvent) -> None:
         self.arrange()
+
+
+def _settle_frames(view: RowView) -> None:
+    """Qt would pass the text's new height out through one frame per turn of the event loop."""
+    frame = view.text.parentWidget() if view.text else None
+    while frame and frame is not view:
+        if layout := frame.layout():
+            layout.activate()
+        frame = frame.parentWidget()

@@ -26,7 +26,7 @@ class Person:
         self.window.activateWindow()
         self.window.manager.start(ModelChoice(str(model), engine) if model else None)
         self.wait(lambda: self.window.has_painted)
-        self.qtbot.wait(1)
+        self.pause()
         return self.window
 
     def quit(self):
@@ -39,9 +39,15 @@ class Person:
     def wait(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
 
+    def pause(self, milliseconds=1):
+        """On a busy machine a short wait is one turn of the event loop; layouts take several."""
+        self.qtbot.wait(milliseconds)
+        for _ in range(5):
+            QApplication.processEvents()
+
     def settle(self):
         self.wait(lambda: self.window.worker.idle)
-        self.qtbot.wait(10)
+        self.pause(10)
 
     def all(self, name):
         widgets = self.window.findChildren(QWidget)
@@ -100,7 +106,7 @@ class Person:
 
     def reply(self):
         self.wait(lambda: not self.window.replies.live)
-        self.qtbot.wait(1)  # new widgets are shown on the next turn of the event loop
+        self.pause()  # new widgets are shown on the next turn of the event loop
         return self.shown()[-1]
 
     def shown(self, transcript=None):
@@ -130,7 +136,7 @@ class Person:
         self.window.chats.add(chat.id, None, *turns(*texts))
         self.window.chat.open(chat.id)
         self.window.sidebar.refresh()
-        self.qtbot.wait(20)
+        self.pause(20)
         return chat.id
 
     def menu(self, text):
@@ -138,13 +144,13 @@ class Person:
         for menu in self.window.menuBar().findChildren(QMenu):
             menu.aboutToShow.emit()
         next(a for a in self.window.findChildren(QAction) if a.text() == text).trigger()
-        self.qtbot.wait(1)
+        self.pause()
 
     def press(self, keys):
         self.window.activateWindow()
         self.wait(self.window.isActiveWindow)
         QTest.keySequence(QApplication.focusWidget() or self.window, QKeySequence(keys))
-        self.qtbot.wait(1)
+        self.pause()
 
     def point_at(self, text, after=False):
         """Where some text is in the transcript's viewport."""

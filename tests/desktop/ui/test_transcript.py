@@ -18,7 +18,7 @@ LEFT, NO_KEY = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 def typeset_all(person):
     person.wait(lambda: not typesetter().pending)
-    person.qtbot.wait(10)
+    person.pause(10)
 
 
 def test_prices_stay_prices_and_formulas_are_typeset(person):
@@ -93,7 +93,7 @@ def test_an_image_is_never_loaded_and_a_link_opens_only_by_a_click(person, tmp_p
     assert ("\ufffc" in person.find("Reply").toPlainText(), opened) == (False, [])
     for word in ("local", "eb"):
         QTest.mouseClick(window.chat.transcript.viewport(), LEFT, NO_KEY, person.point_at(word))
-        person.qtbot.wait(5)
+        person.pause(5)
     assert opened == ["https://a.test/x"]
 
 
@@ -134,7 +134,7 @@ def test_scrolling_up_moves_the_text_by_exactly_the_step(person):
         row = transcript.rows[transcript.index_at(100)]
         before = row.view.y()
         transcript.verticalScrollBar().setValue(transcript.verticalScrollBar().value() - 72)
-        person.qtbot.wait(1)
+        person.pause()
         assert row.view.y() == before + 72
     assert len(transcript.messages) > 6
 
@@ -172,6 +172,25 @@ def test_plain_pieces_cover_the_text(unit, times):
     gaps = [text[end:start] for (_, end), (start, _) in zip(spans, spans[1:], strict=False)]  # noqa: RUF007
     assert (set(gaps) <= {"", "\n"}, spans[0][0], spans[-1][1]) == (True, 0, len(text))
     assert max(end - start for start, end in spans) <= 2400
+
+
+def test_a_code_block_is_as_tall_as_its_text_as_soon_as_a_line_arrives(person):
+    window = person.launch()
+    transcript = window.chat.transcript
+    live = LiveReply(
+        person.open_chat("?", "```py\n" + "x\n" * 9), transcript.branch[-1], window.chat.options
+    )
+    window.replies.live[live.id] = live
+    window.chat.rebuild()
+    around_text = []
+    for lines in range(1, 6):
+        live.text = "```py\n" + "x\n" * lines
+        transcript.show_live(live)
+        view = next(row.view for row in person.last.rows if row.has_text)
+        around_text.append(view.height() - view.text.height())
+    del window.replies.live[live.id]
+    person.pause()
+    assert around_text == [view.height() - view.text.height()] * 5
 
 
 def test_however_a_reply_is_chunked_it_ends_up_as_when_given_whole(person):
