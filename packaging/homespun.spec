@@ -14,7 +14,7 @@ target = recipe.target
 icons.write_all(target.icons)
 
 binaries = contents.engine_libraries(recipe)
-data = copy_metadata("llama-cpp-python")
+data = copy_metadata("llama-cpp-python") + copy_metadata("llguidance")
 for package in contents.DATA_OF:
     data += collect_data_files(package, excludes=["**/py.typed"])
 if contents.has_mlx():

@@ -91,6 +91,8 @@ def _licence_of(package: importlib.metadata.Distribution) -> str:
     declared = str([facts.get(key) for key in ("license", "license_expression", "classifier")])
     if "Apache" in declared:
         return f"Copyright {authors}. Under Apache-2.0, below."
+    if package.name == "cobble":  # which names it only in its README
+        return f"Copyright {authors}. Under BSD-2-Clause, below."
     if "MIT" in declared:
         terms = _read(ROOT / "LICENSE")
         return f"Copyright {authors}\n\n{terms[terms.index('Permission') :]}"
