@@ -102,7 +102,7 @@ class ModelList(QListWidget):
         super().__init__()
         self.rows: Sequence[Row] = []
         self.choice: ModelChoice | None = None
-        self._picked = False  # by the person, as opposed to being first in the list
+        self._picked: ModelChoice | None = None  # by the person; the list may not have it yet
         self.setAccessibleName(name)
         self.setItemDelegate(_RowPainter(self))
         self.setMouseTracking(True)
@@ -113,8 +113,8 @@ class ModelList(QListWidget):
     def show_rows(self, rows: Sequence[Row]) -> None:
         """What the person picked stays selected. Failing that, the first model is."""
         choices, scrolled = [each.choice for each in rows], self.verticalScrollBar().value()
-        keep = self._picked and self.choice is not None and self.choice in choices
-        choice = self.choice if keep else next(filter(None, choices), None)
+        is_listed = self._picked is not None and self._picked in choices
+        choice = self._picked if is_listed else next(filter(None, choices), None)
         with QSignalBlocker(self):
             self.clear()
             self.rows = rows
@@ -130,15 +130,15 @@ class ModelList(QListWidget):
         self._announce(choice)
 
     def prefer(self, choice: ModelChoice | None) -> None:
-        """Select this at the next `show_rows`, or the first model if it is None."""
-        self._picked = choice is not None
+        """Select this once `show_rows` has it, or the first model if it is None."""
+        self._picked = choice
         if choice:
             self._announce(choice)
 
     def _pick(self) -> None:
         if self.selectedItems():
-            self._picked = True
-            self._announce(self.rows[self.row(self.selectedItems()[0])].choice)
+            self._picked = self.rows[self.row(self.selectedItems()[0])].choice
+            self._announce(self._picked)
 
     def _announce(self, choice: ModelChoice | None) -> None:
         if choice != self.choice:

@@ -168,6 +168,16 @@ def test_load_settings_are_kept_for_their_model_and_used(person):
     assert (window.models.loaded.info.context, window.models.loaded.info.threads) == (300, 1)
 
 
+def test_a_model_that_is_not_yet_listed_is_shown_once_it_is(person):
+    window = person.launch(WINDOW_GGUF)
+    person.wait(lambda: window.manager.installed.models)
+    person.settle()
+    window.manager.shelf.link(HYBRID_GGUF)
+    window.show_installed(ModelChoice(str(HYBRID_GGUF)))
+    person.settle()
+    assert window.models_page.local.list.choice == ModelChoice(str(HYBRID_GGUF))
+
+
 def test_an_idle_model_is_unloaded_and_comes_back_as_one_types(person, dummy, monkeypatch):
     monkeypatch.setattr(session, "MINUTE_MS", 5)
     window = person.launch(dummy(step_s=0.005))
