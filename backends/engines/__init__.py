@@ -65,6 +65,8 @@ def calibrate(request: Calibrate) -> Rates:
 
 def _import(name: EngineName, part: str = "") -> ModuleType:
     try:
+        if name == "mlx":
+            importlib.import_module(f"{__name__}.mlx_import").import_models_only()
         return importlib.import_module(f"{__name__}.{_MODULES[name]}{part}")
     except (ImportError, OSError, RuntimeError) as error:
         message = f"The {name} engine cannot start: {error}."

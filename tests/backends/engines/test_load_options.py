@@ -1,5 +1,7 @@
 """The settings that a person can change for one model, on real engines."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -9,10 +11,12 @@ from backends.engines import placement
 from backends.failure import HomespunError
 from backends.requests import Convert
 from tests.support.data import (
+    DATA,
     ENGINES,
     HYBRID,
     HYBRID_GGUF,
     WINDOW_GGUF,
+    needs_mlx,
     random_model,
     write_adapter,
 )
@@ -50,3 +54,14 @@ def test_llama_cpp_accepts_the_rule_that_keeps_experts_on_the_cpu(monkeypatch):
     )
     with Rig(WINDOW_GGUF, "llama.cpp") as rig:
         assert rig.ask("say otter").text == "otter"
+
+
+@needs_mlx
+def test_mlx_answers_without_importing_transformers():
+    script = (
+        "import sys; from tests.support.rig import Rig\n"
+        "print(Rig(sys.argv[1], 'mlx').ask('say otter').text, 'transformers' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, str(HYBRID)]
+    ran = subprocess.run(command, cwd=DATA.parents[1], capture_output=True, text=True, check=True)
+    assert ran.stdout.split() == ["otter", "False"]
