@@ -2,7 +2,6 @@
 
 import contextlib
 import queue
-import threading
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 
 from backends.cancel import CancelToken
-from backends.failure import Cancelled, Failure
+from backends.failure import Cancelled
 from desktop.api.access import ACCESS, SWITCHED_ON, Access
 from desktop.api.activity import Visit
 from desktop.host import LoadedModel
@@ -19,6 +18,7 @@ from desktop.models.model import Model
 from desktop.ui.chat.replies import Replies
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.session import Loan
+from desktop.ui.switched import SwitchedService
 
 if TYPE_CHECKING:
     from desktop.api.server import Server
@@ -27,19 +27,15 @@ MOST_VISITS = 30
 _ASK_AGAIN_S = 0.1
 
 
-class ApiService(QObject):
-    changed = Signal()
+class ApiService(SwitchedService):
     visited = Signal()
 
     def __init__(self, parent: QObject, manager: ModelManager, replies: Replies) -> None:
-        super().__init__(parent)
+        super().__init__(parent, manager.worker)
         self._manager, self._stored = manager, manager.shelf.settings
         self._owner = _WindowOwner(manager, replies)
         self._embedder = replies.documents.embedder
-        self._switching = threading.Lock()
-        self._job: CancelToken | None = None
         self.server: Server | None = None
-        self.failure: Failure | None = None
         self.visits: deque[Visit] = deque(maxlen=MOST_VISITS)
 
     @property
@@ -61,46 +57,28 @@ class ApiService(QObject):
 
     def apply(self) -> None:
         """Bring the server into line with the settings."""
-        access = self.access if self.is_on else None
+        self._restart(partial(self._start, self.access) if self.is_on else None)
 
-        def ended(failure: Failure | None = None) -> None:
-            if self._job is job:
-                self._job, self.failure = None, failure
-                self.changed.emit()
+    def _stop(self) -> None:
+        server, self.server = self.server, None
+        if server:
+            server.close()
 
-        if self._job:
-            self._job.cancel()
-        job = self._job = self._manager.worker.start(
-            lambda _, cancel: self._replace(access, cancel), ended, on_failure=ended
-        )
-        self.failure = None
-        self.changed.emit()
+    def _start(self, access: Access) -> None:
+        from desktop.api.lending import Lender
+        from desktop.api.server import Server
 
-    def close(self) -> None:
-        self._replace(None, CancelToken())
-
-    def _replace(self, access: Access | None, cancel: CancelToken) -> None:
-        with self._switching:
-            cancel.check()
-            server, self.server = self.server, None
-            if server:
-                server.close()
-            if access:
-                from desktop.api.lending import Lender
-                from desktop.api.server import Server
-
-                server = Server(
-                    access, Lender(self._manager.shelf, self._owner, self._embedder), self._note
-                )
-                server.start()
-                self.server = server
+        lender = Lender(self._manager.shelf, self._owner, self._embedder)
+        server = Server(access, lender, self._note)
+        server.start()
+        self.server = server
 
     def _note(self, visit: Visit) -> None:
         def add() -> None:
             self.visits.appendleft(visit)
             self.visited.emit()
 
-        self._manager.worker.post(add)
+        self._worker.post(add)
 
 
 class _WindowOwner:
