@@ -86,11 +86,12 @@ def start_qt(give_up: GiveUp) -> _Application:
             give_up(warnings)
 
     previous = qInstallMessageHandler(explain)
-    application = _Application(["homespun"])
+    # The one style that obeys a style sheet alike everywhere. `setStyle` would return it, and so
+    # make PySide build all of QStyle's enumerations.
+    application = _Application(["homespun", "-style", "Fusion"])
     qInstallMessageHandler(previous)
     application.setApplicationName("Homespun")
     application.setDesktopFileName(APP_ID)  # Wayland finds the icon by it
-    application.setStyle("Fusion")  # the one style that obeys a style sheet alike everywhere
     application.setWindowIcon(app_icon())
     return application
 

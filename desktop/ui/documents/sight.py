@@ -4,7 +4,6 @@ import contextlib
 from functools import partial
 from pathlib import Path
 
-from backends import hardware
 from backends.failure import HomespunError
 from backends.messages import AttachmentPart
 from desktop.documents.library import unseen
@@ -28,6 +27,8 @@ def offer_a_model_that_sees(
         if installed:
             label, choice = f"Use {catalogue.friendly_title(installed.name)}", installed.choice
         else:
+            from backends import hardware
+
             entries = [*filter(None, map(catalogue.named, _STARTERS_THAT_SEE))]
             entry = next((e for e in entries if e.fits(hardware.memory().total)), entries[-1])
             label, choice = f"Get {entry.title}, {entry.gb:.1f} GB", ModelChoice(entry.name)

@@ -162,6 +162,7 @@ def test_the_windows_process_stays_light():
         "llama_cpp",
         "mlx",
         "numpy",
+        "psutil",
         "huggingface_hub",
         "httpx2",
         "jinja2",
