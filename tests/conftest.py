@@ -34,6 +34,7 @@ _SETTINGS = (
 if "PYTEST_XDIST_WORKER" in os.environ:  # or each engine's threads spin on the others' cores
     os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every helper process compiles the app again
+os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # a developer's desktop is left alone
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 if sys.platform == "win32":  # where that platform finds no fonts by itself
     os.environ["QT_QPA_FONTDIR"] = os.environ["WINDIR"] + "/Fonts"

@@ -15,7 +15,7 @@ from backends.failure import HomespunError
 from backends.process import EngineProcess
 from backends.requests import Lend
 from backends.units import size_text
-from desktop.cluster import tunnel, weights
+from desktop.cluster import awake, tunnel, weights
 from desktop.cluster.protocol import Borrow, Door, Refusal
 from desktop.cluster.trust import Borrower
 from desktop.files import replacing
@@ -42,6 +42,7 @@ class Loan:
         self._ring_out = tunnel.local_door()
         self._engine_port, self._ring_port = tunnel.free_ports(2)
         self._start_if_ready()
+        tunnel.in_background(awake.stay_awake_until, self.over)
 
     def _has(self, name: str, size: int) -> bool:
         path = Path(self._folder or "", name)

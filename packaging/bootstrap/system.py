@@ -64,7 +64,7 @@ INSTALLER_CHECKS = [
     program("appstreamcli", "appstream"),
     program("desktop-file-validate", "desktop-file-utils"),
 ]
-NETWORK_CHECKS = [program("ss", "iproute2")]
+NETWORK_CHECKS = [program("ss", "iproute2"), program("dbus-daemon", "dbus")]
 WINDOW = [
     Need(_has_fonts, "fonts-dejavu-core", "dejavu-sans-fonts", "ttf-dejavu"),
     _library("libEGL.so.1", "libegl1", "libglvnd-egl", "libglvnd"),

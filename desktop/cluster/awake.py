@@ -1,0 +1,18 @@
+"""Keeps a lender from idle sleep: nobody touches it while it works for another computer."""
+
+import threading
+
+from wakepy import keep
+
+from backends.cancel import CancelToken
+from desktop import log
+
+
+def stay_awake_until(over: CancelToken) -> None:
+    """Give it a thread, as a desktop may be slow to answer. The screen still locks and dims."""
+    woken = threading.Event()
+    try:
+        with keep.running(on_fail="error"), over.on_cancel(woken.set):
+            woken.wait()
+    except RuntimeError:  # such as on a server, which has no desktop to ask and does not sleep
+        log.note("The system did not take a request about idle sleep.")
