@@ -31,8 +31,8 @@ def _quiet(_: Event) -> None:
     pass
 
 
-def questions() -> list[list[str]]:
-    lines = Path(__file__).with_name("questions.tsv").read_text("utf-8").splitlines()
+def questions(name: str) -> list[list[str]]:
+    lines = (Path(__file__).parent / "questions" / f"{name}.tsv").read_text("utf-8").splitlines()
     return [line.split("\t") for line in lines if not line.startswith("#")]
 
 
@@ -40,16 +40,16 @@ def is_right(file: str, text: str, pages: str, pattern: str) -> bool:
     return Path(file).stem in pages.split("|") and bool(re.search(pattern, " ".join(text.split())))
 
 
-def _accuracy(documents: Documents, scope: retrieval.Scope, model: Model) -> None:
-    asked = questions()
-    for name, meaning in (("Keyword only", None), ("Fused", (documents.embedder, model))):
+def _accuracy(documents: Documents, scope: retrieval.Scope, model: Model, which: str) -> None:
+    asked = questions(which)
+    for name, meaning in (("keyword only", None), ("fused", (documents.embedder, model))):
         passages = pages_hit = 0
         for question, pages, pattern in asked:
             found = scope.search(question, TOP, meaning, _NEVER)
             passages += any(is_right(each.file, each.text, pages, pattern) for each in found)
             pages_hit += any(is_right(each.file, each.text, pages, "") for each in found)
         print(
-            f"{name}: the right passage in the top {TOP} for {passages} of {len(asked)} "
+            f"{which}, {name}: the right passage in the top {TOP} for {passages} of {len(asked)} "
             f"({passages / len(asked):.0%}), and the right page for {pages_hit}."
         )
 
@@ -77,7 +77,7 @@ def _copies(documents: Documents, files: tuple[File, ...], times: int, model: Mo
                 packed = retrieval.packed(rows.tobytes(), len(rows))
                 index.add_vectors(retrieval.key_of(model), file, first, len(rows), packed)
         waits = []
-        for question, *_ in questions():
+        for question, *_ in questions("tuning"):
             began = time.perf_counter()
             assert scope.still_covers(list(copies))  # as the app asks before each question
             scope.search(question, TOP, (documents.embedder, model), _NEVER)
@@ -107,7 +107,8 @@ def main(manual: Path, embedder: str, sizes: bool) -> None:
         if count := scope.unembedded(model):
             scope.embed(documents.embedder, model, _quiet, _NEVER)
             print(f"Embedded {count / (time.perf_counter() - read):.1f} passages a second.")
-        _accuracy(documents, scope, model)
+        for which in ("tuning", "held-out"):
+            _accuracy(documents, scope, model, which)
         for times in (1, 4, 10) if sizes else ():
             _copies(documents, files, times, model)
 
