@@ -28,6 +28,22 @@ FLAGS = {
 _COMMON_FLAGS = ["-DGGML_RPC=ON", "-DGGML_RPC_RDMA=OFF", "-DGGML_NATIVE=ON"]
 _SMALL_BATCH_KERNEL = "uint64_t a_delta = "
 _CACHE_READ = "ifs.read((char *)data.data(), size);"
+_COMMAND_START = "uint8_t cmd_byte = cmd;"
+# Each connection has its own thread. A tensor is not needed before the next other command.
+_GATHER_COMMANDS = """
+    thread_local std::string held;
+    const size_t length = input_size + payload_size;
+    const bool gathers = held.size() + length <= 64 * 1024;
+    if (gathers) {
+        held.append(1, (char) cmd_byte).append((const char *) &length, sizeof(length));
+        if (input_size) held.append((const char *) input, input_size);
+        if (payload_size) held.append((const char *) payload, payload_size);
+        if (cmd == RPC_CMD_SET_TENSOR) return true;
+    }
+    const bool sent = held.empty() || sock->send_data(held.data(), held.size());
+    held.clear();
+    if (gathers || !sent) return sent && sock->flush();
+"""
 EDITS = {
     # Settings that the source forces, and that no flag can change.
     "CMakeLists.txt": {
@@ -47,6 +63,8 @@ EDITS = {
         "HASH_THRESHOLD = 10 * 1024 * 1024": "HASH_THRESHOLD = 32 * 1024",
         # It would also take a cached tensor that a crash or a full disk had cut short.
         _CACHE_READ: _CACHE_READ + " if (fnv_hash(data.data(), size) != hash) return false;",
+        # A token is some 30 small writes, and each wakes both ends of the tunnel.
+        _COMMAND_START: _COMMAND_START + _GATHER_COMMANDS,
     },
 }
 _MEMORY_PER_JOB = 3 << 29
