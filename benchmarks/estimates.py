@@ -34,7 +34,8 @@ def _estimate(model: Model, options: LoadOptions) -> Estimate:
 def _reply(loaded: LoadedModel, depth: int) -> Completion:
     """A reply that ends at about `depth` tokens."""
     text = SENTENCE * max(1, (depth - _REPLY_TOKENS - 40) // 11)
-    request = Generate((Message.of("user", text),), _NEVER_ENDS, 1, _REPLY_TOKENS)
+    # An estimate is for prose, and drafts would race through this repeated sentence.
+    request = Generate((Message.of("user", text),), _NEVER_ENDS, 1, _REPLY_TOKENS, speculates=False)
     return loaded.generate(request, lambda _: None, CancelToken())
 
 
