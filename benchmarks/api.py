@@ -20,14 +20,14 @@ from msgspec.structs import replace
 from backends.cancel import CancelToken
 from backends.messages import Message
 from backends.requests import LoadOptions, Priority
-from benchmarks.common import SMOLLM, empty_home, prepared
+from benchmarks.common import SMOLLM, empty_home, median_text, prepared
 from desktop.conversation import make_request
 from desktop.host import Host
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions
 
 CLIENTS, REQUESTS = 32, 1000
-ROUNDS, TOKENS = 7, 48
+ROUNDS, TOKENS = 30, 48
 _TINY = Path(__file__).parents[1] / "tests/data/models/tiny-hybrid-gguf/tiny-hybrid-F16.gguf"
 
 
@@ -128,10 +128,10 @@ def throughput(path: Path) -> None:
             order = (direct, over_http) if turn % 2 else (over_http, direct)
             measured = {way: _rate(way) for way in order}
             rates.append((measured[direct], measured[over_http]))
-    ratios = sorted(ours / own for own, ours in rates)
+    ratios = [ours / own for own, ours in rates]
     own, ours = map(statistics.median, zip(*rates, strict=True))
     print(f"Host {own:.0f} tok/s, HTTP {ours:.0f} tok/s.")
-    print(f"Ratio {statistics.median(ratios):.3f}, from {ratios[0]:.3f} to {ratios[-1]:.3f}.")
+    print(f"Ratio {median_text(ratios, 3)}.")
 
 
 def main() -> None:
