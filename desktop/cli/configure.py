@@ -34,11 +34,19 @@ _PLAIN_SETTINGS: dict[str, Setting[Any]] = {
 }
 
 
+def _setting_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, tuple):
+        return ", ".join(value) or "none"
+    return str(value)
+
+
 def _report(values: dict[str, object], unset: str, as_json: bool) -> None:
     if as_json:
         print_json(values)
     else:
-        print_table([(key, unset if v is None else str(v)) for key, v in values.items()])
+        print_table([(key, unset if v is None else _setting_text(v)) for key, v in values.items()])
 
 
 @click.command("settings")

@@ -87,7 +87,8 @@ class Reporter:
         due = time.monotonic() - self._logged_at >= _LOG_INTERVAL_S
         if starts or ends or due or progress.note not in ("", last.note):
             self._logged_at = time.monotonic()
-            tell(f"{STAGE_NAMES[progress.stage]} {progress_figures(progress)}".rstrip())
+            gap = ": " if progress.note and not progress.total else " "
+            tell(f"{STAGE_NAMES[progress.stage]}{gap}{progress_figures(progress)}".rstrip())
 
 
 class ReplyPrinter(Reporter):

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from backends.events import Progress
+from desktop.cli.output import Reporter
 from tests.support.cli import COMMAND, homespun, homespun_json, start, wait_until
 from tests.support.data import WINDOW_GGUF
 from tests.support.exports import chatgpt_chat
@@ -59,6 +61,18 @@ def test_unfinished_downloads_are_listed_and_resumed(hub):
     hub.stall_at = None
     assert homespun_json("pull", "--resume")["name"] == "org/tiny:F16"
     assert homespun_json("downloads") == []
+
+
+def test_settings_are_shown_in_words():
+    homespun("add", WINDOW_GGUF)
+    shown = homespun("settings", WINDOW_GGUF, "--local", "--no-flash-attention").stdout
+    rows = dict(line.split(maxsplit=1) for line in shown.splitlines())
+    assert (rows["peers"], rows["flash_attention"], rows["batch"]) == ("none", "off", "automatic")
+
+
+def test_a_logged_stage_does_not_run_into_its_note(capsys):
+    Reporter()(Progress("load", note="asking the other computers"))
+    assert capsys.readouterr().err == "Loading: asking the other computers\n"
 
 
 def test_a_models_settings_are_kept_and_flags_go_over_them():

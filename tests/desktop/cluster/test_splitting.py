@@ -189,6 +189,7 @@ def test_the_command_line_pairs_splits_and_forgets(attic):
     )
     assert listed["free"] > 0 and listed["latency_ms"] > 0
     assert homespun_json("settings", WINDOW_GGUF, "--peer", "ATTIC")["peers"] == ["attic"]
+    assert "peers attic " in " ".join(homespun("settings", WINDOW_GGUF).stdout.split())
     reply = homespun_json("run", WINDOW_GGUF, "say otter", "--temp", 0)
     assert (reply["text"], reply["computers"][1]["name"]) == ("otter", "attic")
     assert homespun_json("run", WINDOW_GGUF, "say a", "--local")["computers"] == []
