@@ -17,9 +17,9 @@ from backends.sampling import Sampling
 HEAD_WIDTH = 64
 CONTEXT = 2048
 _HEADS_PER_GROUP = 4  # as in most recent models
-_THIN_LAYERS, _NARROW_LAYERS = 32, 10
+_THIN_LAYERS = 32
 _LARGEST_CHIP_CACHE = 64 << 20
-_DEPTH = 1024
+_DEPTH = CONTEXT - 128
 _STEPS_S = 0.3
 _LONGEST_READ_S = 1.5
 # Well beyond any cache on the chip, so that the weights come from memory as a real model's do.
@@ -47,7 +47,7 @@ Blank = Callable[[Shape], AbstractContextManager[Engine]]
 
 
 def calibrate(blank: Blank, bits_of: Callable[[str], float], request: Calibrate) -> Rates:
-    """A wide model gives the cost of a byte; narrow ones, that of a layer and of attention."""
+    """A wide model gives the cost of a byte, a thin one a layer's, and a long chat attention's."""
     width, size = (4096, _GPU_BYTES) if request.on_gpu else (2048, _CPU_BYTES)
     wide = {}
     for name in request.formats:
@@ -71,7 +71,8 @@ def _time_layers(blank: Blank, number_format: str, byte_s: float, on_gpu: bool) 
     with blank(Shape(number_format, 256, _THIN_LAYERS)) as engine:
         seconds = _step_seconds(engine, clutter)
         layer_s = max(seconds / 4, seconds - engine.facts.weight_bytes * byte_s) / _THIN_LAYERS
-    with blank(Shape(number_format, 512, _NARROW_LAYERS)) as engine:
+    # Wide, so that its keys and values outgrow a core's own cache, as a real chat's do.
+    with blank(Shape(number_format, 2048, 1)) as engine:
         shallow_s = _step_seconds(engine, clutter)
         engine.rewind(0, 0)
         began, depth, chunk = time.perf_counter(), 0, 128
