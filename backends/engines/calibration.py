@@ -19,7 +19,8 @@ CONTEXT = 2048
 _HEADS_PER_GROUP = 4  # as in most recent models
 _THIN_LAYERS = 32
 _LARGEST_CHIP_CACHE = 64 << 20
-_DEPTH = CONTEXT - 128
+_CHUNK = 128
+_DEPTH = CONTEXT - _CHUNK  # the rest is room for the timed steps
 _STEPS_S = 0.3
 _LONGEST_READ_S = 1.5
 # Well beyond any cache on the chip, so that the weights come from memory as a real model's do.
@@ -75,10 +76,10 @@ def _time_layers(blank: Blank, number_format: str, byte_s: float, on_gpu: bool) 
     with blank(Shape(number_format, 2048, 1)) as engine:
         shallow_s = _step_seconds(engine, clutter)
         engine.rewind(0, 0)
-        began, depth, chunk = time.perf_counter(), 0, 128
+        began, depth = time.perf_counter(), 0
         while depth < _DEPTH and time.perf_counter() - began < _LONGEST_READ_S:
-            engine.read(0, [1] * chunk, lambda: False)
-            depth += chunk
+            engine.read(0, [1] * _CHUNK, lambda: False)
+            depth += _CHUNK
         attended = sum(layer.attention_width for layer in engine.facts.layers) * depth
         attention_s = max(0.0, _step_seconds(engine, clutter) - shallow_s) / attended
     return Rates({}, layer_s, attention_s)
