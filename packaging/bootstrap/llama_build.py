@@ -14,10 +14,11 @@ from pathlib import Path
 
 from backends.gpus import Gpu
 from bootstrap import system
-from bootstrap.shell import SetupError, cache_folder, run_step, say
+from bootstrap.shell import ROOT, SetupError, cache_folder, run_step, say
 
 VERSION = "0.3.38"
 ARCHIVE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+PATCHES = ROOT / "packaging/patches"
 
 FLAGS = {
     "cpu": ["-DGGML_METAL=OFF"],
@@ -26,47 +27,6 @@ FLAGS = {
     "vulkan": ["-DGGML_VULKAN=ON"],
 }
 _COMMON_FLAGS = ["-DGGML_RPC=ON", "-DGGML_RPC_RDMA=OFF", "-DGGML_NATIVE=ON"]
-_SMALL_BATCH_KERNEL = "uint64_t a_delta = "
-_CACHE_READ = "ifs.read((char *)data.data(), size);"
-_COMMAND_START = "uint8_t cmd_byte = cmd;"
-# Each connection has its own thread. A tensor is not needed before the next other command.
-_GATHER_COMMANDS = """
-    thread_local std::string held;
-    const size_t length = input_size + payload_size;
-    const bool gathers = held.size() + length <= 64 * 1024;
-    if (gathers) {
-        held.append(1, (char) cmd_byte).append((const char *) &length, sizeof(length));
-        if (input_size) held.append((const char *) input, input_size);
-        if (payload_size) held.append((const char *) payload, payload_size);
-        if (cmd == RPC_CMD_SET_TENSOR) return true;
-    }
-    const bool sent = held.empty() || sock->send_data(held.data(), held.size());
-    held.clear();
-    if (gathers || !sent) return sent && sock->flush();
-"""
-EDITS = {
-    # Settings that the source forces, and that no flag can change.
-    "CMakeLists.txt": {
-        # Python never loads this library, and it is over half of the build.
-        "set(LLAMA_BUILD_COMMON ON CACHE": "set(LLAMA_BUILD_COMMON OFF CACHE",
-        'set(GGML_METAL "ON" CACHE BOOL "ggml: enable Metal" FORCE)': "",
-    },
-    # This x86 kernel reads four rows of weights at once, a pattern that processors do not foresee,
-    # so a step of a few tokens mostly waits for memory. A prefetch changes no result.
-    "vendor/llama.cpp/ggml/src/ggml-cpu/llamafile/sgemm.cpp": {
-        _SMALL_BATCH_KERNEL: "if (jj == n0) for (int line = 0; line < 3; ++line) _mm_prefetch("
-        "(const char *) (A + lda * (ii + 8) + 4 * l) + 64 * line, _MM_HINT_T0);\n"
-        + _SMALL_BATCH_KERNEL
-    },
-    "vendor/llama.cpp/ggml/src/ggml-rpc/ggml-rpc.cpp": {
-        # A lender caches only tensors above this size, and most of many models are below it.
-        "HASH_THRESHOLD = 10 * 1024 * 1024": "HASH_THRESHOLD = 32 * 1024",
-        # It would also take a cached tensor that a crash or a full disk had cut short.
-        _CACHE_READ: _CACHE_READ + " if (fnv_hash(data.data(), size) != hash) return false;",
-        # A token is some 30 small writes, and each wakes both ends of the tunnel.
-        _COMMAND_START: _COMMAND_START + _GATHER_COMMANDS,
-    },
-}
 _MEMORY_PER_JOB = 3 << 29
 
 
@@ -92,8 +52,18 @@ def build_key(backend: str) -> str:
     features = re.search(r"^(flags|Features).*", cpu.read_text(), re.M) if cpu.exists() else None
     machine = (platform.machine(), platform.libc_ver(), features and features[0])
     tools = {"cuda": find_nvcc(), "vulkan": shutil.which("glslc")}.get(backend)
-    recipe = repr((machine, FLAGS[backend], _COMMON_FLAGS, EDITS, tools and Path(tools).resolve()))
+    flags = _COMMON_FLAGS + FLAGS[backend]
+    recipe = repr((machine, flags, patches_digest(), tools and Path(tools).resolve()))
     return f"{VERSION}-{backend}-{hashlib.sha256(recipe.encode()).hexdigest()[:10]}"
+
+
+def patches_digest() -> str:
+    return hashlib.sha256(b"".join(patch.read_bytes() for patch in _patches())).hexdigest()
+
+
+def _patches() -> list[Path]:
+    """In the order they apply. A patch's line numbers allow for those before it."""
+    return sorted(PATCHES.glob("*.patch"))
 
 
 def wheel_for(backends: Sequence[str], python: Path) -> Path:
@@ -117,7 +87,7 @@ def _wheel(backend: str, python: Path) -> Path:
     how_long = "5 to 10 minutes" if backend in ("cpu", "metal") else "10 to 40 minutes"
     say(f"Building llama.cpp for {backend.upper()}. This happens once, and takes {how_long}.")
     with tempfile.TemporaryDirectory(prefix="homespun-") as scratch:
-        source = unpack(archive, Path(scratch))
+        source = unpack(archive, Path(scratch), python)
         run_step(
             [python, "-m", "pip", "wheel", "--verbose", "--no-deps", "-w", scratch, source],
             f"llama.cpp did not build for {backend}. The compiler's message is above.",
@@ -149,20 +119,29 @@ def _is_intact(archive: Path) -> bool:
     return archive.exists() and hashlib.sha256(archive.read_bytes()).hexdigest() == ARCHIVE_SHA256
 
 
-def unpack(archive: Path, folder: Path) -> Path:
+def unpack(archive: Path, folder: Path, python: Path) -> Path:
+    """Returns the patched source tree."""
     with tarfile.open(archive) as members:
         members.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
         # The web interface's paths are too long for Windows, and are not built.
         members.extractall(folder, [m for m in members if not re.search("/(web)?ui/", m.name)])
     source = folder / f"llama_cpp_python-{VERSION}"
-    for name, changes in EDITS.items():
-        text = (source / name).read_text(encoding="utf-8")
-        for old, new in changes.items():
-            if old not in text:
-                raise SetupError(f"{name} no longer has `{old}`. Update EDITS in {__file__}.")
-            text = text.replace(old, new)
-        (source / name).write_text(text, encoding="utf-8")
+    # patch-ng is pure Python, and a user's computer may have neither git nor patch.
+    run_step(
+        [python, "-m", "pip", "install", "-c", ROOT / "constraints.txt", "patch-ng"],
+        "Could not install patch-ng. Check your connection, then try again.",
+    )
+    apply_patches(source, python)
     return source
+
+
+def apply_patches(source: Path, python: Path) -> None:
+    for patch in _patches():
+        run_step(
+            [python, "-m", "patch_ng", "--strip=1", "--directory", source, patch],
+            f"{patch.name} does not apply to llama-cpp-python {VERSION}. "
+            f"Restore or update it in {PATCHES}.",
+        )
 
 
 def job_count() -> int:

@@ -47,19 +47,27 @@ def cmake_options(target: Target) -> dict[str, str]:
     return options
 
 
+def source_key() -> str:
+    return _key(llama_build.patches_digest())
+
+
+def libraries_key(target: Target) -> str:
+    compilers = toolkits.VULKAN_PACKAGES + toolkits.CUDA_PACKAGES * target.nvidia
+    return _key(target, cmake_options(target), compilers, llama_build.patches_digest())
+
+
 def source_folder(python: Path) -> Path:
     """llama-cpp-python's source, unpacked once so that a build that was cut off goes on."""
-    folder = cache_folder() / f"source-{_key(llama_build.EDITS)}"
+    folder = cache_folder() / f"source-{source_key()}"
     if not (folder / ".complete").exists():
-        llama_build.unpack(llama_build.source_archive(python), folder)
+        llama_build.unpack(llama_build.source_archive(python), folder, python)
         (folder / ".complete").touch()
     return next(folder.glob("llama*"))
 
 
 def libraries(target: Target, python: Path) -> Path:
     """The folder of built libraries. It is kept until the recipe changes."""
-    compilers = toolkits.VULKAN_PACKAGES + toolkits.CUDA_PACKAGES * target.nvidia
-    key = _key(target, cmake_options(target), compilers, llama_build.EDITS)
+    key = libraries_key(target)
     folder = cache_folder() / f"engine-{key}"
     if not folder.exists():
         tree = configure(target, python, cache_folder() / f"cmake-{key}")
