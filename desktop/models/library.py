@@ -26,6 +26,24 @@ SAFETENSORS = "safetensors"  # the folder of a model that has no GGUF quantisati
 LOCAL = "@local"  # stands for the publisher of a folder from this computer; no hub name has an @
 
 
+def _recorded(folder: Path) -> Model | None:
+    try:
+        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Model)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _is_cut(folder: Path, model: Model | None) -> bool:
+    """Whether its files are smaller than recorded, as after a copy that was broken off."""
+    if not model or Path(model.path).is_absolute():  # its files lie elsewhere
+        return False
+    size = 0
+    for path in folder.glob("[!.]*"):  # programs that copy keep their drafts in hidden files
+        with contextlib.suppress(OSError):
+            size += path.stat().st_size if path.name != MANIFEST and path.is_file() else 0
+    return size < model.size
+
+
 class Library:
     def __init__(self, root: Path, must_exist: bool = False) -> None:
         self.root = root
@@ -47,17 +65,16 @@ class Library:
                 self._name_of(folder), "mlx" if folder.name == SAFETENSORS else "auto"
             ): folder
             for folder in self.folders()
-            if not (folder / MANIFEST).exists() and folder.parent.parent.name != LOCAL
+            if folder.parent.parent.name != LOCAL
+            and (not (folder / MANIFEST).exists() or _is_cut(folder, _recorded(folder)))
         }
 
     def read(self, folder: Path) -> Model | None:
         """None unless the folder's model is ready. Pulling it again mends a damaged manifest."""
-        try:
-            model = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Model)
-        except (OSError, msgspec.DecodeError):
+        model = _recorded(folder)
+        if not model or not (path := folder / model.path).exists() or _is_cut(folder, model):
             return None
-        path = folder / model.path
-        return msgspec.structs.replace(model, path=str(path)) if path.exists() else None
+        return msgspec.structs.replace(model, path=str(path))
 
     def add(self, folder: Path, model: Model) -> Model:
         """Mark a model as ready. Its path is kept relative, so the library can be moved."""

@@ -64,3 +64,54 @@ def test_an_unplugged_disk_is_named_and_not_written_over(shelf, get, tmp_path):
     with pytest.raises(HomespunError, match=r"usb is missing.*Plug in"):
         get("org/a")
     assert not (tmp_path / "usb").exists()
+
+
+def copied(shelf, tmp_path):
+    """The weights of the first model, in a copy of the whole folder."""
+    shutil.copytree(shelf.library.root, tmp_path / "new")
+    return next((tmp_path / "new/org/a").rglob("*.gguf"))
+
+
+@pytest.mark.parametrize("links", [True, False])
+@pytest.mark.parametrize("fault", ["cut", "zeroed", "absent", "link", "linked folder"])
+def test_a_bad_copy_at_the_destination_never_costs_the_original(
+    shelf, tmp_path, request, fault, links
+):
+    links or request.getfixturevalue("other_disk")
+    original, copy = Path(shelf.models()[0].path), copied(shelf, tmp_path)
+    copy.unlink()
+    if fault in ("cut", "zeroed"):
+        copy.write_bytes(DATA[:-1000] + b"\xff" * 1000 * (fault == "zeroed"))
+    elif fault == "link":
+        copy.symlink_to(original)
+    elif fault == "linked folder":
+        shutil.rmtree(copy.parent)
+        copy.parent.symlink_to(original.parent)
+    move_library(shelf, tmp_path / "new", lambda _: None, CancelToken())
+    assert held(shelf, tmp_path / "new") == [True] * 2
+
+
+def test_a_copy_that_the_disk_garbles_stops_the_move(shelf, other_disk, tmp_path, monkeypatch):
+    old = shelf.library.root
+    monkeypatch.setattr(os, "fsync", lambda handle: os.ftruncate(handle, 10))
+    with pytest.raises(HomespunError, match="differs, so nothing was moved"):
+        move_library(shelf, tmp_path / "new", lambda _: None, CancelToken())
+    assert held(shelf, old) == [True] * 2
+
+
+def test_two_versions_of_a_model_both_stay(shelf, tmp_path):
+    old, copy = shelf.library.root, copied(shelf, tmp_path)
+    copy.write_bytes(DATA + b"newer")
+    manifest = copy.with_name("homespun-model.json")
+    manifest.write_text(manifest.read_text().replace('"revision":"', '"revision":"0'))
+    with pytest.raises(HomespunError, match="another version of org/a"):
+        move_library(shelf, tmp_path / "new", lambda _: None, CancelToken())
+    assert (held(shelf, old), copy.read_bytes()) == ([True] * 2, DATA + b"newer")
+
+
+def test_a_cut_file_is_listed_as_unfinished_and_a_pull_mends_it(shelf, get):
+    Path(shelf.models()[0].path).write_bytes(DATA[:-1])
+    assert [model.name for model in shelf.models()] == ["org/b:F16"]
+    assert [choice.text for choice in shelf.library.unfinished()] == ["org/a:F16"]
+    get("org/a")
+    assert held(shelf, shelf.library.root) == [True] * 2
