@@ -14,6 +14,7 @@ from backends.messages import AttachmentPart
 from backends.units import size_text
 from desktop.documents.blobs import Blobs
 from desktop.documents.folders import Listing
+from desktop.documents.private_keys import holds_key
 from desktop.documents.reader import Reader
 from desktop.documents.records import LARGEST_FILE, Contents, File, Picture, Reading
 from desktop.store.passages import PassageIndex
@@ -21,12 +22,14 @@ from desktop.text_input import well_formed
 
 _MOST_NOTES = 1000
 _PROGRESS_EVERY_S = 0.1
+_SCREENING = 1  # raise it when more kinds of key are known, so that every file is read again
 
 
 class _Seen(msgspec.Struct, array_like=True):
     stamp: tuple[int, int, int]
     file: File | None
     notes: list[str]
+    screening: int = 0
 
 
 def from_path(
@@ -80,13 +83,16 @@ def from_folder(
                     (facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns),
                     before.get(inner),
                 )
-                if old and old.stamp == stamp and (not old.file or blobs.has(old.file.sections)):
+                is_same = old and (old.stamp, old.screening) == (stamp, _SCREENING)
+                if old and is_same and (not old.file or blobs.has(old.file.sections)):
                     seen[inner] = old
                     continue
                 if time.monotonic() - said_at > _PROGRESS_EVERY_S:
                     said_at = time.monotonic()
                     listener(Progress("read", done, len(listing.files)))
-                seen[inner] = _Seen(stamp, *_read_inner(inner, path, reader, blobs, cancel))
+                seen[inner] = _Seen(
+                    stamp, *_read_inner(inner, path, reader, blobs, cancel), _SCREENING
+                )
         finally:  # so that a cancelled folder goes on where it was
             if seen != before:
                 kept = {inner: each for inner, each in before.items() if inner in listing.files}
@@ -109,6 +115,8 @@ def _read_inner(
         reading = reader.read(name, _bytes_of(path, name), cancel, with_pictures=False)
     except (HomespunError, OSError) as error:
         return None, [failure_from(error).message]
+    if holds_key("".join(section.text for section in reading.sections)):
+        return None, [f"{name} holds a private key."]
     guessed = [f"It is not UTF-8, and was read as {reading.encoding}."] * bool(reading.encoding)
     notes = [f"{name}: {note}" for note in reading.left_out + guessed]
     return _stored(name, reading, blobs, durable=False), notes

@@ -1,15 +1,14 @@
 """Which files of a folder are worth reading, and what is said about the rest."""
 
-import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from backends.cancel import CancelToken
 from backends.failure import HomespunError
 from backends.units import size_text
+from desktop.documents.ignoring import Ignoring
+from desktop.documents.private_keys import is_named_as_key
 from desktop.text_input import well_formed
 
 MOST_FILES, MOST_BYTES, DEEPEST = 20_000, 2_000_000_000, 32
@@ -25,19 +24,22 @@ _NOT_DOCUMENTS = {
     *(".png", ".jpg", ".jpeg", ".webp", ".heic", ".gif", ".ico", ".svg", ".mp3", ".mp4", ".mov"),
     *(".zip", ".gz", ".exe", ".dll", ".so", ".dylib", ".o", ".pyc", ".gguf", ".safetensors"),
 }
-_KEYS = {".pem", ".key", ".p12", ".pfx"}
-_Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 class Listing:
     """Raises as soon as a limit is passed, before any file is read."""
 
     def __init__(self, root: Path, cancel: CancelToken) -> None:
+        root = root.resolve()
         self._root, self._cancel = root, cancel
+        if (rules := Ignoring.above(root)) is None:
+            message = f"{well_formed(root.name)} is ignored by the git repository that it lies in."
+            remedy = "Attach its files one by one, or a copy of it from outside the repository."
+            raise HomespunError("input", message, remedy)
         self.files: dict[str, tuple[Path, os.stat_result]] = {}
         self.skipped: list[str] = []
         size = 0
-        for path, stat in self._walk(root, [], 1):
+        for path, stat in self._walk(root, rules, 1):
             self.files[self._name_of(path)], size = (path, stat), size + stat.st_size
             if len(self.files) > MOST_FILES or size > MOST_BYTES:
                 limits = f"{MOST_FILES:,} files or {size_text(MOST_BYTES)}"
@@ -48,13 +50,10 @@ class Listing:
         return well_formed(path.relative_to(self._root).as_posix())
 
     def _walk(
-        self, folder: Path, rules: _Rules, depth: int
+        self, folder: Path, rules: Ignoring, depth: int
     ) -> Iterator[tuple[Path, os.stat_result]]:
         self._cancel.check()
-        with contextlib.suppress(OSError, ValueError):
-            if (file := folder / ".gitignore").is_file():
-                lines = file.read_text("utf-8-sig", "replace").splitlines()
-                rules = [*rules, (folder, GitIgnoreSpec.from_lines(lines))]
+        rules = rules.inside(folder)
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
             path = Path(entry.path)
             try:
@@ -68,18 +67,16 @@ class Listing:
                 self.skipped.append(f"{self._name_of(path)} cannot be read: {error.strerror}.")
 
 
-def _reason_to_skip(entry: os.DirEntry[str], rules: _Rules, depth: int) -> str:
+def _reason_to_skip(entry: os.DirEntry[str], rules: Ignoring, depth: int) -> str:
     path, slash = Path(entry.path), "/" * entry.is_dir(follow_symlinks=False)
     reasons = {
         "is hidden": entry.name.startswith((".", "~$")),
         "is a link": entry.is_symlink(),
         "was made by a tool": entry.name in _MADE_BY_TOOLS,
-        "looks like a key": path.suffix.lower() in _KEYS,
+        "looks like a key": not slash and is_named_as_key(path),
         "is not a document": not slash
         and (path.suffix.lower() in _NOT_DOCUMENTS or not entry.is_file()),
         f"is over {DEEPEST} folders deep": slash and depth == DEEPEST,
-        "is in .gitignore": any(
-            spec.match_file(path.relative_to(base).as_posix() + slash) for base, spec in rules
-        ),
+        "is in .gitignore": rules.ignores(path, bool(slash)),
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
