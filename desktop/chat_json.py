@@ -41,6 +41,7 @@ class _Document(msgspec.Struct, kw_only=True):
     options: ReplyOptions | None = None
     messages: list[_Message]
     files: dict[str, bytes] = {}
+    missing_attachments: list[str] = []
 
 
 def as_json(whole: WholeChat) -> str:
@@ -61,8 +62,9 @@ def as_json(whole: WholeChat) -> str:
     fields |= {
         key: datetime.fromtimestamp(fields[key], UTC) for key in ("created_at", "updated_at")
     }
-    files = Blobs().pack(part for saved in whole.messages for part in saved.message.attachments)
-    encoded = msgspec.json.encode(_Document(**fields, messages=messages, files=files))
+    blobs, parts = Blobs(), [part for saved in whole.messages for part in saved.message.attachments]
+    fields["missing_attachments"] = [part.name for part in blobs.missing(parts)]
+    encoded = msgspec.json.encode(_Document(**fields, messages=messages, files=blobs.pack(parts)))
     return msgspec.json.format(encoded).decode() + "\n"
 
 

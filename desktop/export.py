@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from desktop.chat_json import as_json
+from desktop.documents.blobs import Blobs
 from desktop.documents.wording import source_line
 from desktop.markdown.fences import fenced, json_block
 from desktop.markdown.maths import as_typed, with_formulas
@@ -42,6 +43,13 @@ def shown_messages(whole: WholeChat) -> list[SavedMessage]:
     return [by_id[each] for each in tree.branch(whole.chat.leaf_id)]
 
 
+def noting_missing(whole: WholeChat, names: list[str]) -> WholeChat:
+    """Passes a chat on, and adds the names of its missing attachments to `names`."""
+    parts = (part for saved in whole.messages for part in saved.message.attachments)
+    names.extend(part.name for part in Blobs().missing(parts))
+    return whole
+
+
 def speaker(saved: SavedMessage) -> str:
     name = saved.message.role.capitalize()
     if saved.details and saved.details.model:
@@ -53,7 +61,9 @@ def passages(
     saved: SavedMessage,
 ) -> Iterator[tuple[Literal["reasoning", "markdown", "plain"], str]]:
     if attached := saved.message.attachments:
-        yield "plain", f"Attached: {', '.join(part.name for part in attached)}"
+        lost = Blobs().missing(attached)
+        names = (part.name + " (missing)" * (part in lost) for part in attached)
+        yield "plain", f"Attached: {', '.join(names)}"
     for turn in saved.message.rounds:
         if turn.reasoning:
             yield "reasoning", turn.reasoning

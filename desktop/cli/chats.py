@@ -88,16 +88,22 @@ def search_chats(text: str, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 def export(chat: str | None, form: str | None, everything: bool, as_json: bool) -> None:
     """Write a chat to standard output. The default format is Markdown."""
-    from desktop.export import FORMATS, as_json_array
+    from desktop.documents.wording import missing
+    from desktop.export import FORMATS, as_json_array, noting_missing
 
     if everything == (chat is not None) or (everything and form not in (None, "json")):
         raise click.UsageError("Name one CHAT, or use --all, which writes JSON.")
+    lost: list[str] = []
     with open_chats() as saved:
         if chat is None:
-            for piece in as_json_array(map(saved.whole, saved.recent())):
+            wholes = (noting_missing(saved.whole(each), lost) for each in saved.recent())
+            for piece in as_json_array(wholes):
                 write(piece)
-            return
-        whole = saved.whole(saved.require(chat))
+        whole = None if chat is None else noting_missing(saved.whole(saved.require(chat)), lost)
+    if lost:
+        tell(missing(lost))
+    if whole is None:
+        return
     for message in whole.messages:
         if message.damaged:
             tell(f"Message {message.id} is damaged. What is left of it is exported.")

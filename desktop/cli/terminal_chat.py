@@ -60,7 +60,7 @@ class TerminalChat:
         self._shelf = Shelf(Settings(self._database))
         self._unsaved = [Message.of("system", system_prompt)] if system_prompt else []
         self._attached: list[AttachmentPart] = []
-        self._documents = Documents(self._shelf)
+        self._documents = Documents(self._shelf, owner=self._database)
         self._scratch = contextlib.ExitStack()
 
     def attach(self, paths: Sequence[Path], encoding: str) -> None:

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -19,17 +19,21 @@ from desktop import paths
 from desktop.documents.records import Contents, File, Section
 
 T = TypeVar("T")
-DIGEST = re.compile("[0-9a-f]{64}")
+_DIGEST = re.compile("[0-9a-f]{64}")
 _GRACE_S = 86_400  # a file that is being attached belongs to no message yet
 
 
 class Blobs:
-    def __init__(self, root: Path | None = None) -> None:
+    def __init__(
+        self, root: Path | None = None, claim: Callable[[str], None] | None = None
+    ) -> None:
+        """`claim` is told of each file that is new here, before it is written."""
+        self._claim = claim
         self.root = root or paths.home() / "attachments"
         self._contents = lru_cache(32)(lambda digest: self._decoded(digest, Contents))
 
     def _path(self, digest: str) -> Path:
-        name = digest if DIGEST.fullmatch(digest) else "none"  # an import may hold any text
+        name = digest if _DIGEST.fullmatch(digest) else "none"  # an import may hold any text
         return self.root / name[:2] / name
 
     def has(self, digest: str) -> bool:
@@ -41,6 +45,8 @@ class Blobs:
             self.get(digest)
             path.touch()
             return digest
+        if self._claim and not path.exists():
+            self._claim(digest)
         for folder in (self.root.parent, self.root, path.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         handle, draft = tempfile.mkstemp(dir=path.parent)
@@ -73,6 +79,27 @@ class Blobs:
     def sections(self, file: File) -> list[Section]:
         return self._decoded(file.sections, list[Section])
 
+    def _inner(self, part: AttachmentPart) -> list[str]:
+        contents = self.contents(part)
+        return [each.sections for each in contents.files] + [p.digest for p in contents.pictures]
+
+    def require(self, part: AttachmentPart, most: int | None = None) -> None:
+        """Raises if a file that the model needs has gone. It looks for at `most` inner ones."""
+        if not all(map(self.has, [part.contents, *self._inner(part)[:most]])):
+            raise _lost()
+
+    def missing(self, parts: Iterable[AttachmentPart]) -> list[AttachmentPart]:
+        """Those with any file gone or damaged. It reads them all."""
+        return [part for part in dict.fromkeys(parts) if not self._is_whole(part)]
+
+    def _is_whole(self, part: AttachmentPart) -> bool:
+        try:
+            for digest in filter(None, [part.contents, part.original, *self._inner(part)]):
+                self.get(digest)
+        except HomespunError:
+            return False
+        return True
+
     def needed_by(self, digests: Iterable[str]) -> set[str]:
         """These, and whatever they name in turn."""
         needed = set(digests)
@@ -91,12 +118,16 @@ class Blobs:
                 packed[digest] = self.get(digest)
         return packed
 
-    def remove_all_but(self, digests: Iterable[str]) -> None:
-        needed = self.needed_by(digests)
+    def remove(self, digests: set[str]) -> list[str]:
+        """With any draft that a crash left. Recent files stay. Returns the names that went."""
+        removed = []
         for path in self.root.glob("*/*"):
             with contextlib.suppress(OSError):
-                if path.name not in needed and time.time() - path.stat().st_mtime > _GRACE_S:
+                is_doomed = path.name in digests or path.name.startswith(tempfile.gettempprefix())
+                if is_doomed and time.time() - path.stat().st_mtime > _GRACE_S:
                     path.unlink()
+                    removed.append(path.name)
+        return removed
 
 
 def _lost() -> HomespunError:

@@ -80,6 +80,7 @@ class Briefing:
         self, part: AttachmentPart, room: int, loaded: LoadedModel, cancel: CancelToken
     ) -> Use:
         try:
+            self._blobs.require(part)  # its cost may be remembered from before it was lost
             text, pictures = self._cost(part, loaded, cancel)
         except HomespunError as error:
             if error.failure.kind != "input":

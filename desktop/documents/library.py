@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,9 @@ from desktop.documents.settings import COLLECTIONS, DRAFTS, EMBEDDER, Collection
 from desktop.host import LoadedModel
 from desktop.models.model import Model
 from desktop.models.shelf import Shelf
-from desktop.store.attached import wanted_digests
+from desktop.store import attached
 from desktop.store.chats import Chats
+from desktop.store.database import Database
 from desktop.store.passages import PassageIndex
 from desktop.store.records import Sources
 
@@ -34,9 +36,13 @@ _FOLLOW_UP_WORDS = 5  # a question this short leans on the one before
 class Documents:
     """Every method blocks, and may be called from any thread."""
 
-    def __init__(self, shelf: Shelf, home: Path | None = None) -> None:
+    def __init__(
+        self, shelf: Shelf, home: Path | None = None, owner: Database | None = None
+    ) -> None:
+        """`owner` records the files that are stored, and so may remove them later."""
         self._shelf, self._stored, home = shelf, shelf.settings, home or paths.home()
-        self.blobs, self._index = Blobs(home / "attachments"), PassageIndex(home / "index")
+        self.blobs = Blobs(home / "attachments", partial(attached.claim, owner) if owner else None)
+        self._index = PassageIndex(home / "index")
         self.briefing, self.embedder = Briefing(self.blobs), Embedder()
         self._scope: Scope | None = None
 
@@ -122,6 +128,8 @@ class Documents:
                 raise HomespunError("input", f"{part.name} cannot be sent.", problem)
             if at == len(messages) - 1 and not (use.text_tokens or use.pictures):
                 raise unseen(part, loaded)
+        if lost := [part.name for (_, part), use in uses.items() if use.problem]:
+            listener(Notice(f"{wording.missing(lost)} The model answers without that."))
         if not (parts := searched_in(uses)):
             return None
         scope, question = self.scope(parts, listener, cancel), _question(messages)
@@ -140,12 +148,16 @@ class Documents:
         return Sources(tuple(part.name for part in parts), by_meaning, tuple(found))
 
     def tidy(self, chats: Chats) -> None:
-        """Remove the files and passages that nothing needs any more."""
+        """Remove the files and passages that nothing needs, if they are this database's own."""
         drafts = self._stored.get(DRAFTS)
         if gone := [key for key in drafts if key and not chats.select("id = ?", key)]:
             self._stored.set(DRAFTS, {key: each for key, each in drafts.items() if key not in gone})
-        if self.blobs.root.is_dir() and (wanted := wanted_digests(chats)) is not None:
-            self.blobs.remove_all_but(wanted)
+        if not self.blobs.root.is_dir():
+            return
+        own = attached.own_digests(chats.database, self.blobs.needed_by)
+        if (wanted := attached.wanted_digests(chats)) is not None:
+            if removed := self.blobs.remove(own - self.blobs.needed_by(wanted)):
+                attached.disown(chats.database, removed)
             if gone := [each for each in self._index.digests() if not self.blobs.has(each)]:
                 self._index.remove(gone)
 

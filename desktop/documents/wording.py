@@ -1,7 +1,7 @@
 """Attachments and passages, word for word as the model gets them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from backends.messages import AttachmentPart, Message, TextPart
 from desktop.documents.blobs import Blobs
@@ -34,6 +34,11 @@ def searched(part: AttachmentPart) -> str:
 
 def unavailable(part: AttachmentPart) -> str:
     return _file(part.name, "[This cannot be shown.]")
+
+
+def missing(names: Iterable[str]) -> str:
+    """For the person, not the model."""
+    return f"Missing or damaged in the attachments folder: {', '.join(dict.fromkeys(names))}."
 
 
 def scanned(part: AttachmentPart, picture: Picture) -> str:

@@ -21,6 +21,7 @@ from desktop.importing import chatgpt, jan, lm_studio
 from desktop.importing.building import words
 from desktop.importing.entries import LARGEST_ENTRY, Damage, entries
 from desktop.models.scan import walk
+from desktop.store.attached import claim
 from desktop.store.chats import Chats
 from desktop.store.merge import merge
 from desktop.store.records import WholeChat
@@ -56,7 +57,7 @@ def import_chats(chats: Chats, path: Path, listener: Listener, cancel: CancelTok
             report.problems.append(found)
         elif found.messages:
             for data in found.files.values():
-                Blobs().put(data)
+                Blobs(claim=partial(claim, chats.database)).put(data)
             is_new, added = merge(chats, found)
             report.imported += is_new
             report.updated += bool(added) and not is_new

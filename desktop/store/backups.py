@@ -13,10 +13,14 @@ from backends.units import count_text
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.merge import merge
+from desktop.store.migrations import ADOPT_REFERENCED
+from desktop.store.rows import encoded
 
 KEPT = 7
 _NAME = "%Y-%m-%d-%H%M%S.db"
 _INTERVAL = timedelta(hours=20)
+_MERGED = ("chats", "messages", "traces")  # chat by chat, since `merge` also mends them
+_LEFT_ALONE = ("settings",)
 
 
 class Restored(NamedTuple):
@@ -77,4 +81,24 @@ def restore(chats: Chats, backup: Path, cancel: CancelToken) -> Restored:
                 cancel.check()
                 is_new, added = merge(chats, Chats(old).whole(chat))
                 chat_count, message_count = chat_count + is_new, message_count + added
+            for table in old.tables():
+                if table not in (*_MERGED, *_LEFT_ALONE):
+                    cancel.check()
+                    _add_missing_rows(old, chats.database, table)
+            known = encoded([each for (each,) in old.read("SELECT digest FROM file_references")])
+            adopt = f"{ADOPT_REFERENCED} WHERE digest IN (SELECT value FROM json_each(?))"
+            chats.database.write((adopt, (known,)))
     return Restored(chat_count, message_count)
+
+
+def _add_missing_rows(old: Database, database: Database, table: str) -> None:
+    """But for those that belong to something that was not restored."""
+    columns = [name for (name,) in old.read("SELECT name FROM pragma_table_info(?)", table)]
+    links = old.read('SELECT "table", "from", "to" FROM pragma_foreign_key_list(?)', table)
+    place = {name: f"?{number}" for number, name in enumerate(columns, 1)}
+    has_owners = "".join(
+        f" AND ({place[own]} IS NULL OR {place[own]} IN (SELECT {key} FROM {owner}))"
+        for owner, own, key in links
+    )
+    sql = f"INSERT OR IGNORE INTO {table} SELECT {', '.join(place.values())} WHERE 1{has_owners}"
+    database.write(*((sql, row) for row in old.read(f"SELECT * FROM {table}")))

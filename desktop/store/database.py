@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from backends.failure import HomespunError
 from desktop.files import replacing
-from desktop.store.migrations import INDEX_EVERYTHING, MIGRATIONS
+from desktop.store.migrations import ADOPT_REFERENCED, DERIVED_TABLES, INDEX_EVERYTHING, MIGRATIONS
 from desktop.store.words import folded, searchable_parts
 
 T = TypeVar("T")
@@ -48,6 +48,10 @@ class Database:
                     connection.execute(sql, values)
 
         self._run(transact)
+
+    def tables(self) -> list[str]:
+        """Those that hold the person's data, each after the ones that it refers to."""
+        return self._run(_tables)
 
     def copy_to(self, target: Path) -> None:
         """A consistent copy, made on a connection of its own so that the app goes on meanwhile."""
@@ -156,7 +160,7 @@ class Database:
             fresh.execute("BEGIN IMMEDIATE")
             with contextlib.suppress(sqlite3.DatabaseError):
                 damaged.execute("PRAGMA writable_schema = ON")  # also accepts a file cut short
-            for table in ("chats", "messages", "traces", "settings"):
+            for table in _tables(fresh):
                 _copy_rows(damaged, fresh, table)
             fresh.execute(
                 "INSERT INTO chats (id, title, created_at, updated_at) "
@@ -164,6 +168,7 @@ class Database:
                 "WHERE chat_id NOT IN (SELECT id FROM chats) GROUP BY chat_id"
             )
             fresh.execute(INDEX_EVERYTHING)
+            fresh.execute(ADOPT_REFERENCED)  # and so never the files of a message that was lost
         fresh.execute("PRAGMA foreign_keys = ON")
         (count,) = fresh.execute("SELECT count(*) FROM messages").fetchone()
         self.report(
@@ -194,18 +199,27 @@ def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
+def _tables(connection: sqlite3.Connection) -> list[str]:
+    sql = "SELECT name, rootpage FROM sqlite_master WHERE type = 'table' ORDER BY rowid"
+    pages = dict(connection.execute(sql).fetchall())
+    # A virtual table has no page, and keeps its data in tables that are named after it.
+    internal = ("sqlite_", *(f"{name}_" for name, page in pages.items() if not page))
+    return [name for name in pages if name not in DERIVED_TABLES and not name.startswith(internal)]
+
+
 def _copy_rows(damaged: sqlite3.Connection, fresh: sqlite3.Connection, table: str) -> None:
-    row_id = failures = 0
+    row_id, failures = 1, 0
     while failures < _MOST_UNREADABLE_ROWS:
         try:
-            sql = f"SELECT rowid, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
+            # With `>`, SQLite would start on the page of the row before, which may be damaged.
+            sql = f"SELECT rowid, * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
             cursor = damaged.execute(sql, (row_id,))
             if not (row := cursor.fetchone()):
                 return
         except sqlite3.DatabaseError:
             row_id, failures = row_id + 1, failures + 1
             continue
-        row_id, failures = max(row[0], row_id + 1), 0
+        row_id, failures = max(row[0], row_id) + 1, 0
         columns = ", ".join(column[0] for column in cursor.description[1:])
         places = ", ".join("?" * (len(row) - 1))
         with contextlib.suppress(sqlite3.DatabaseError):

@@ -4,6 +4,30 @@ INDEX_EVERYTHING = (
     "REPLACE INTO search (rowid, words) SELECT rowid, searchable(parts) FROM messages"
 )
 
+ADOPT_REFERENCED = "INSERT OR IGNORE INTO own_files SELECT digest, 1 FROM file_references"
+# A rescue or a restore copies every table but these, which are worked out from the others.
+DERIVED_TABLES = ("search", "file_references", "own_files")
+
+
+def _digests_in(column: str) -> str:
+    """The end of a query for the stored files that some JSON names. Step 3 depends on it."""
+    text = f"CAST({column} AS TEXT)"
+    return (
+        f"json_tree(CASE WHEN json_valid({text}) THEN {text} END) AS node "
+        "WHERE node.key IN ('contents', 'original') AND length(node.atom) = 64"
+    )
+
+
+REFERENCES_FROM_ROWS = f"""
+    SELECT node.atom AS digest, m.id, NULL FROM messages AS m, {_digests_in("m.parts")}
+    AND instr(m.parts, '"attachment"')
+    UNION ALL SELECT node.atom, NULL, s.key FROM settings AS s, {_digests_in("s.value")}"""
+_REFER_FROM_MESSAGE = f"""INSERT INTO file_references
+    SELECT node.atom, new.id, NULL FROM {_digests_in("new.parts")}
+    AND instr(new.parts, '"attachment"');"""
+_REFER_FROM_SETTING = f"""DELETE FROM file_references WHERE setting = new.key;
+    INSERT INTO file_references SELECT node.atom, NULL, new.key FROM {_digests_in("new.value")};"""
+
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         """CREATE TABLE chats (
@@ -44,5 +68,31 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TRIGGER unindex AFTER DELETE ON messages
             BEGIN DELETE FROM search WHERE rowid = old.rowid; END""",
         INDEX_EVERYTHING,
+    ),
+    (
+        # Triggers fill it, so that no writer can forget to.
+        """CREATE TABLE file_references (
+            digest TEXT NOT NULL,
+            message_id TEXT REFERENCES messages (id) ON DELETE CASCADE,
+            setting TEXT  -- the key of the drafts or the collections
+        )""",
+        "CREATE INDEX references_by_message ON file_references (message_id)",
+        "CREATE INDEX references_by_setting ON file_references (setting)",
+        f"CREATE TRIGGER message_added AFTER INSERT ON messages BEGIN {_REFER_FROM_MESSAGE} END",
+        # A damaged message keeps its files, since a backup may mend it.
+        f"""CREATE TRIGGER message_changed AFTER UPDATE OF parts ON messages
+            WHEN json_valid(CAST(new.parts AS TEXT)) BEGIN
+            DELETE FROM file_references WHERE message_id = new.id; {_REFER_FROM_MESSAGE} END""",
+        f"CREATE TRIGGER setting_added AFTER INSERT ON settings BEGIN {_REFER_FROM_SETTING} END",
+        f"CREATE TRIGGER setting_changed AFTER UPDATE ON settings BEGIN {_REFER_FROM_SETTING} END",
+        """CREATE TRIGGER setting_removed AFTER DELETE ON settings
+            BEGIN DELETE FROM file_references WHERE setting = old.key; END""",
+        # Only these files are ever removed. Any other may belong to another database.
+        """CREATE TABLE own_files (
+            digest TEXT PRIMARY KEY,
+            adopted INTEGER NOT NULL DEFAULT 0  -- the files that it names are yet to be added
+        )""",
+        f"INSERT INTO file_references {REFERENCES_FROM_ROWS}",
+        ADOPT_REFERENCED,
     ),
 )

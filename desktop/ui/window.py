@@ -77,7 +77,7 @@ class MainWindow(QMainWindow):
         self.notices = Notices()
         self.manager = ModelManager(self, Shelf(self.settings), self.worker, self.notices)
         self.models = self.manager.session
-        self.documents = Documents(self.manager.shelf)
+        self.documents = Documents(self.manager.shelf, owner=self.chats.database)
         self.toolbox = Toolbox(self.settings)
         self.replies = Replies(self, self.chats, self.manager, self.toolbox, self.documents)
         self._indexer = Indexer(self, self.replies, self.manager)

@@ -5,9 +5,11 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 
+from backends.failure import HomespunError
 from backends.messages import AttachmentPart
 from backends.units import count_text
 from desktop.documents import wording
+from desktop.documents.blobs import Blobs
 from desktop.store.records import Sources
 from desktop.ui.flow import Flow
 from desktop.ui.text.rows import RowView
@@ -15,6 +17,7 @@ from desktop.ui.widgets import Button, Frame, Label, clear, column, row, set_tip
 
 _ICONS = {"document": "file", "picture": "picture", "folder": "folder", "collection": "folder"}
 _WIDEST_NAME = 200
+_FILES_CHECKED = 100  # of a folder, since this runs on the window's thread
 
 
 class Chip(Frame):
@@ -54,8 +57,16 @@ class AttachmentsView(RowView):
         clear(self._flow)
         for part in data:
             self._flow.addWidget(chip := Chip(part.name, part.kind, partial(self._show, part)))
-            chip.show_notes(count_text(part.tokens, "token") if part.tokens else "")
+            chip.show_notes(count_text(part.tokens, "token") if part.tokens else "", _caution(part))
             chip.show()
+
+
+def _caution(part: AttachmentPart) -> str:
+    try:
+        Blobs().require(part, _FILES_CHECKED)
+    except HomespunError:
+        return "Missing"
+    return ""
 
 
 class SourcesView(RowView):

@@ -12,6 +12,7 @@ from backends.cancel import CancelToken
 from backends.events import Event, Listener, Progress
 from backends.failure import Failure
 from backends.units import count_text
+from desktop.documents.wording import missing
 from desktop.files import replacing
 from desktop.store import backups
 from desktop.store.chats import DAYS_IN_BIN, Chats
@@ -90,19 +91,18 @@ class Transfers(QObject):
 
     def export_to(self, path: Path, chat_id: str | None, suffix: str) -> None:
         def work(_: Listener, cancel: CancelToken) -> str:
-            from desktop.export import FORMATS, as_json_array
+            from desktop.export import FORMATS, as_json_array, noting_missing
             from desktop.ui.history.pdf import as_pdf
 
-            chats = self._chats
+            chats, lost = self._chats, list[str]()
             if chat_id is None:
-                pieces: Iterable[bytes] = map(
-                    str.encode, as_json_array(map(chats.whole, chats.recent()))
-                )
+                wholes = (noting_missing(chats.whole(each), lost) for each in chats.recent())
+                pieces: Iterable[bytes] = map(str.encode, as_json_array(wholes))
             else:
-                whole = chats.whole(chats.require(chat_id))
+                whole = noting_missing(chats.whole(chats.require(chat_id)), lost)
                 pieces = [as_pdf(whole) if suffix == "pdf" else FORMATS[suffix](whole).encode()]
             _write_whole(path, pieces, cancel)
-            return f"Exported to {path.name}."
+            return f"Exported to {path.name}." + f" {missing(lost)}" * bool(lost)
 
         self._run("Exporting…", work, path)
 

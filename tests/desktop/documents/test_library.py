@@ -31,7 +31,10 @@ def quiet(_):
 
 @pytest.fixture
 def documents(shelf):
-    with contextlib.closing(Documents(shelf)) as made:
+    with (
+        contextlib.closing(Database(paths.database(), pytest.fail)) as database,
+        contextlib.closing(Documents(shelf, owner=database)) as made,
+    ):
         yield made
 
 

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QGuiApplication, QImage
@@ -128,3 +130,19 @@ def test_a_collection_serves_many_chats_and_pasted_files_attach(person, dummy, t
     person.wait(lambda: window.chat.tray.parts)
     person.click("Remove data.json")
     assert (window.chat.tray.parts, window.chat.composer.text) == ((), "")
+
+
+def test_a_missing_attachment_is_marked_and_named(person, attach, dummy, home, tmp_path):
+    window = person.launch(dummy())
+    person.wait(lambda: window.models.ready)
+    attach("note.txt", b"the code is 263")
+    person.ask("code?")
+    assert "Missing" not in person.find("note.txt").accessibleDescription()
+    shutil.rmtree(home / "attachments")
+    person.ask("again?")
+    said = "Missing or damaged in the attachments folder: note.txt."
+    assert person.cards() == [f"{said} The model answers without that."]
+    window.organiser.transfers.export_to(tmp_path / "chat.md", window.chat.chat_id, "md")
+    person.wait(lambda: f"Exported to chat.md. {said}" in person.cards())
+    person.launch()
+    assert "Missing" in person.find("note.txt").accessibleDescription()

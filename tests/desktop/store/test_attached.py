@@ -1,0 +1,174 @@
+import json
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from backends.cancel import CancelToken
+from backends.events import Trace
+from backends.messages import Message
+from desktop import paths
+from desktop.documents.blobs import Blobs
+from desktop.documents.library import Documents
+from desktop.documents.settings import DRAFTS
+from desktop.models.shelf import Shelf
+from desktop.store import backups
+from desktop.store import database as database_module
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+from desktop.store.migrations import MIGRATIONS
+from desktop.store.records import ReplyDetails, ReplyOptions
+from desktop.store.rows import encoded
+from desktop.store.settings import Settings
+from tests.support.cli import homespun
+
+NEVER = CancelToken()
+
+
+@pytest.fixture
+def chats():
+    with closing(Database(paths.database(), lambda _: None)) as database:
+        yield Chats(database)
+
+
+def stored(text, **owner):
+    with (
+        closing(Database(paths.database(), pytest.fail)) as unopened,
+        closing(Documents(Shelf(Settings(unopened)), **owner)) as documents,
+    ):
+        return documents.attach_bytes(f"{text}.txt", text.encode(), NEVER)
+
+
+def send(chats, part):
+    chat = chats.create(part.name)
+    chats.add(chat.id, None, Message.of("user", "hi " * 900, after=(part,)))
+    return chat
+
+
+def tidied(chats):
+    """How many files are left, once they are all old enough to go. An attachment has three."""
+    for path in Blobs().root.glob("*/*"):
+        os.utime(path, (0, 0))
+    with closing(Documents(Shelf(Settings(chats.database)))) as documents:
+        documents.tidy(chats)
+    return len(list(Blobs().root.glob("*/*")))
+
+
+def delete_all(chats):
+    for chat in chats.recent():
+        chats.delete(chat.id)
+    chats.empty_bin()
+
+
+def move_aside(chats):
+    chats.database.close()
+    return paths.database().rename(paths.home() / "aside")
+
+
+def test_a_new_database_leaves_the_files_of_the_old_one(chats):
+    send(chats, stored("old"))
+    move_aside(chats)
+    assert tidied(chats) == 3
+
+
+def test_a_database_removes_only_files_that_it_stored(chats):
+    send(chats, stored("shared", owner=chats.database))
+    aside = move_aside(chats)
+    send(chats, stored("shared", owner=chats.database))
+    stored("never sent", owner=chats.database)
+    delete_all(chats)
+    assert tidied(chats) == 3
+    send(chats, stored("newer", owner=chats.database))
+    chats.database.close()
+    aside.replace(paths.database())
+    assert tidied(chats) == 6
+    delete_all(chats)
+    assert tidied(chats) == 3
+
+
+def test_a_rescued_database_leaves_the_files_of_messages_that_it_lost(chats):
+    for name in ("first", "second", "lost", "last"):
+        send(chats, stored(name))
+    chats.database.close()
+    content = bytearray(paths.database().read_bytes())
+    page = content.index(b'"name":"lost.txt"') // 4096 * 4096
+    content[page : page + 4096] = b"\xff" * 4096
+    paths.database().write_bytes(content)
+    assert sum(len(chats.branch(chat)) for chat in chats.recent()) == 3
+    for damaged in paths.home().glob("*.damaged-*"):
+        damaged.unlink()
+    assert tidied(chats) == 12
+    delete_all(chats)
+    assert tidied(chats) == 3
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS)))
+def test_each_older_schema_and_its_backup_keep_their_files(chats, version):
+    sent, drafted, _stranger = stored("sent"), stored("drafted"), stored("stranger")
+    with closing(sqlite3.connect(paths.database())) as old, old:
+        old.create_function("searchable", 1, str)
+        for statement in (each for step in MIGRATIONS[:version] for each in step):
+            old.execute(statement)
+        old.execute("INSERT INTO chats (id, title, created_at, updated_at) VALUES ('c', 't', 1, 1)")
+        for row in (("m", None, encoded([sent])), ("n", "m", '[{"type":"attachment","con')):
+            old.execute("INSERT INTO messages VALUES (?, 'c', ?, 'user', ?, NULL, 1)", row)
+        old.execute("INSERT INTO settings VALUES (?, ?)", (DRAFTS.key, encoded({"": [drafted]})))
+        old.execute(f"PRAGMA user_version = {version}")
+    backups.folder_of(chats).mkdir()
+    backup = shutil.copy(paths.database(), backups.folder_of(chats) / "2026-01-01-000000.db")
+    assert tidied(chats) == 9
+    delete_all(chats)
+    assert tidied(chats) == 9
+    assert backups.restore(chats, backup, NEVER) == (1, 2)
+    backup.unlink()
+    assert tidied(chats) == 9
+    Settings(chats.database).set(DRAFTS, {})
+    assert tidied(chats) == 6
+    delete_all(chats)
+    assert tidied(chats) == 3
+
+
+@pytest.mark.parametrize("way", ["rescue", "restore"])
+def test_every_table_comes_back_even_one_that_is_added_later(chats, monkeypatch, way):
+    def rows():
+        names = ("chats", "messages", "traces", "file_references", "notes")
+        return {name: chats.database.read(f"SELECT * FROM {name}") for name in names}
+
+    notes = "CREATE TABLE notes (id TEXT PRIMARY KEY REFERENCES chats (id), text TEXT)"
+    monkeypatch.setattr(database_module, "MIGRATIONS", (*MIGRATIONS, (notes,)))
+    chat = send(chats, stored("file"))
+    chats.set_options(chat.id, ReplyOptions(seed=1))
+    (reply,) = chats.add(chat.id, chats.get(chat.id).leaf_id, Message.of("assistant", ""))
+    details = ReplyDetails(first_token_s=0.5, reasoning_s=0.5, tokens_per_s=0.5)
+    chats.update_reply(reply.id, reply.message, details, Trace((1,), ("a",), (0.5,)))
+    chats.database.write(("INSERT INTO notes VALUES (?, 'kept')", (chat.id,)))
+    before = rows()
+    if way == "rescue":
+        chats.database._rescue()
+    else:
+        chats.delete((binned := chats.create("binned")).id)
+        chats.database.write(("INSERT INTO notes VALUES (?, 'stays out')", (binned.id,)))
+        backups.restore(chats, move_aside(chats), NEVER)
+    assert all(before.values())
+    assert rows() == before
+
+
+@pytest.mark.parametrize("lost", ["everything", "its text"])
+def test_the_terminal_and_exports_name_a_missing_attachment(dummy, tmp_path, lost):
+    (note := tmp_path / "note.txt").write_text("the code is 263")
+    run = ("run", dummy(), "hi", "--chat", "c")
+    homespun(*run, "--attach", note)
+    assert "missing" not in homespun("chats", "export", "c").stdout
+    for path in list(Blobs().root.glob("*/*")):
+        if lost == "everything" or path.read_bytes().startswith(b"["):
+            path.unlink()
+    said = "Missing or damaged in the attachments folder: note.txt."
+    assert said in homespun(*run).stderr
+    for form in ("md", "html"):
+        done = homespun("chats", "export", "c", "--format", form)
+        assert ("note.txt (missing)" in done.stdout, said in done.stderr) == (True, True)
+    done = homespun("chats", "export", "--all")
+    assert json.loads(done.stdout)[0]["missing_attachments"] == ["note.txt"]
+    assert said in done.stderr
