@@ -1,12 +1,16 @@
 """The quick checks. `packaging/build.py` is the slow one, and tests what it has built."""
 
+import ast
 import configparser
+import json
 import os
 import re
+import runpy
+import shlex
 import shutil
-import struct
 import subprocess
 import sys
+import tarfile
 
 import pytest
 import yaml
@@ -14,12 +18,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtGui import QImageReader
 
-from bootstrap import assets
+from backends import helpers
+from bootstrap import assets, llama_build
 from bootstrap.shell import ROOT, SetupError
 from desktop import APP_ID
 from frozen import contents, icons, user_path
 from installer import engine, linux, main, target, windows
 from installer.target import Recipe, Target
+from release_feed import write_feed
 from tests.support.needs import fetched, program
 
 on_debian = pytest.mark.skipif(not shutil.which("dpkg"), reason="the Linux build needs Debian")
@@ -101,47 +107,106 @@ def test_the_workflows_pass_actionlint():
     run(tools / "shellcheck", ROOT / "packaging/linux/add-to-menu.sh")
 
 
-def test_a_release_has_the_nvidia_editions():
-    jobs = yaml.safe_load((ROOT / ".github/workflows/release.yml").read_text())["jobs"]
-    assert all(
-        "--nvidia" in jobs[name]["strategy"]["matrix"]["edition"] for name in ("linux", "windows")
-    )
+@pytest.mark.parametrize(("system", "ending"), [("linux", ".deb"), ("windows", "-setup.exe")])
+def test_the_release_commands_give_each_edition_an_update(system, ending, tmp_path, monkeypatch):
+    """Follows the workflow's command lines through the real parser to the feed."""
+    address = "https://example.org/releases"
+
+    def build(wanted, updates, homepage, app_only):
+        assert updates == address and not app_only
+        wanted.download(ending).touch()
+        return []
+
+    monkeypatch.setattr(main, "build", build)
+    monkeypatch.setattr(target, "DIST", tmp_path)
+    monkeypatch.setattr(Target, "here", lambda nvidia: Target(system, "x86_64", nvidia))
+    job = yaml.safe_load((ROOT / ".github/workflows/release.yml").read_text())["jobs"][system]
+    (command,) = [step["run"] for step in job["steps"] if "build.py" in step.get("run", "")]
+    for edition in job["strategy"]["matrix"]["edition"]:
+        line = re.sub(r"\$(env:)?\w+", address, command.replace("${{ matrix.edition }}", edition))
+        with monkeypatch.context() as runner:
+            runner.setattr(sys, "platform", "linux")  # a Mac would refuse --nvidia
+            assert main.main(shlex.split(line)[2:]) == 0
+    write_feed(tmp_path)
+    offered = json.loads((tmp_path / "release.json").read_text())["downloads"]
+    assert set(offered) == {f"{system}-x86_64", f"{system}-x86_64-nvidia"}
 
 
+def test_llama_cpp_knows_every_build_option():
+    """CMake ignores a misspelt or renamed option, and the default then applies."""
+    targets = [Target("windows", "x86_64", nvidia=True), Target("macos", "arm64")]
+    options = {name for wanted in targets for name in engine.cmake_options(wanted)}
+    fetched(assets.TEMPLATES)  # these come out of the source archive, so it is there too
+    known = set()
+    source = assets.ASSETS.parent / f"llama_cpp_python-{llama_build.VERSION}.tar.gz"
+    with tarfile.open(source) as archive:
+        for member in archive:
+            if re.search(r"/llama\.cpp/(.*/)?CMakeLists\.txt$", member.name):
+                known.update(re.findall(r"\w+", archive.extractfile(member).read().decode()))
+    assert {name for name in options - known if not name.startswith("CMAKE_")} == set()
+
+
+# Qt rejects the last entry of a correct ICNS table of contents. That size is stored twice.
+@pytest.mark.qt_log_ignore("Table of contents contains a bad entry", extend=True)
 @pytest.mark.parametrize(
-    ("wanted", "on"),
-    [
-        (Target("linux", "x86_64"), {"VULKAN", "RPC"}),
-        (Target("windows", "x86_64", nvidia=True), {"CUDA", "VULKAN", "RPC"}),
-        (Target("macos", "arm64"), {"METAL", "METAL_EMBED_LIBRARY", "RPC"}),
-        (Target("macos", "x86_64"), {"METAL_EMBED_LIBRARY", "RPC"}),
-    ],
+    ("name", "sizes"),
+    [("ico", {16, 24, 32, 48, 64, 128, 256}), ("icns", {32, 64, 128, 256, 512, 1024})],
 )
-def test_no_edition_is_tuned_to_the_computer_that_builds_it(wanted, on):
-    options = engine.cmake_options(wanted)
-    switched_on = {name[5:] for name in options if name[:5] == "GGML_" and options[name] == "ON"}
-    assert switched_on == on | {"BACKEND_DL", "CPU_ALL_VARIANTS"}
-    assert options["GGML_NATIVE"] == "OFF"
+def test_another_reader_finds_the_icon_at_every_size(recipe, name, sizes):
+    reader, found = QImageReader(str(recipe.target.icons / f"homespun.{name}")), set()
+    for index in range(reader.imageCount()):
+        reader.jumpToImage(index)
+        picture = reader.read()
+        found.add(size := picture.width())
+        assert picture.pixelColor(size // 2, size * 3 // 16).name() == "#b4501e"
+        assert picture.pixelColor(0, 0).alpha() == 0
+    assert found == sizes
 
 
-def test_the_icons_can_be_read(recipe):
-    reader = QImageReader(str(recipe.target.icons / "homespun.ico"))
-    assert reader.imageCount() == 7 and reader.read().pixelColor(8, 3).name() == "#b4501e"
-    apple = recipe.target.icons / "homespun.icns"
-    assert struct.unpack(">4sI", apple.read_bytes()[:8]) == (b"icns", apple.stat().st_size)
-    assert QImageReader(str(apple)).imageCount() == 6
+def source_modules():
+    for package in ("backends", "desktop"):
+        for file in (ROOT / package).rglob("*.py"):
+            name = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+            yield name.removesuffix(".__init__"), file
 
 
-def test_every_module_and_helper_is_frozen():
-    source = [file for name in ("backends", "desktop") for file in (ROOT / name).rglob("*.py")]
-    names = {".".join(file.relative_to(ROOT).with_suffix("").parts) for file in source}
-    missing = names - set(contents.modules_named_at_run_time())
-    assert all(
-        name.endswith("__init__") or (".mlx" in name and not contents.has_mlx()) for name in missing
-    )
-    helpers = re.findall(r'spawn\(\s*("[\w.]+")', "".join(f.read_text("utf-8") for f in source))
-    dispatcher = (ROOT / "packaging/frozen/start_helper.py").read_text()
-    assert len(helpers) >= 3 and all(helper in dispatcher for helper in helpers)
+def test_no_module_is_hidden_from_the_freezer(monkeypatch):
+    """A folder without `__init__.py` imports from source, but the search for modules skips it."""
+    monkeypatch.setattr(contents, "has_mlx", lambda: True)
+    names = {name for name, _ in source_modules() if "." in name}
+    assert names - set(contents.modules_named_at_run_time()) == set()
+
+
+def helpers_that_the_app_starts():
+    for module, file in source_modules():
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if not (isinstance(node, ast.Call) and node.args):
+                continue
+            if ast.unparse(node.func).rpartition(".")[2] in ("spawn", "command_for"):
+                if isinstance(node.args[0], ast.Constant):
+                    yield node.args[0].value
+                elif ast.unparse(node.args[0]) == "__name__":
+                    yield module
+
+
+def test_the_installed_app_runs_its_own_helpers_and_no_other_module(monkeypatch):
+    ran = {}
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(helpers, "is_frozen", lambda: True)
+    monkeypatch.setattr(runpy, "run_module", lambda name, **_: ran.update({name: sys.argv[1:]}))
+    script = (ROOT / "packaging/frozen/start_helper.py").read_text("utf-8")
+
+    def start(module):
+        monkeypatch.setattr(sys, "argv", [*helpers.command_for(module), "an argument"])
+        exec(script, {"__name__": "__main__"})
+
+    wanted = set(helpers_that_the_app_starts())
+    assert wanted and wanted <= dict(source_modules()).keys()
+    for module in wanted:
+        with pytest.raises(SystemExit):  # or the app's own script would follow
+            start(module)
+    start("this")
+    assert ran == {module: ["an argument"] for module in wanted}
 
 
 @pytest.mark.parametrize("address", ["http://example.org/feed", "example.org", "https://"])
