@@ -17,12 +17,12 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from backends.cancel import CancelToken
-from backends.messages import Message
-from backends.requests import LoadOptions, Priority
+from backends.protocol.cancel import CancelToken
+from backends.protocol.messages import Message
+from backends.protocol.requests import LoadOptions, Priority
 from benchmarks.common import SMOLLM, empty_home, median_text, prepared
-from desktop.conversation import make_request
-from desktop.host import Host
+from desktop.chat.conversation import make_request
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions
 
@@ -109,7 +109,7 @@ def _rate(one: Callable[[int], int]) -> float:
 
 
 def throughput(path: Path) -> None:
-    with Host() as host, _serving(path) as (port, _):
+    with ModelRunner() as host, _serving(path) as (port, _):
         model = Model(str(path), str(path), "llama.cpp")
         loaded = host.load(model, LoadOptions(), lambda _: None, CancelToken())
 

@@ -11,16 +11,16 @@ from unittest import mock
 
 import click
 
-from backends import helpers
-from backends.cancel import CancelToken
-from backends.events import Completion
-from backends.messages import Message
-from backends.requests import Generate, LoadOptions
-from backends.sampling import Sampling
-from backends.units import size_text
+from backends import spawn
+from backends.common.units import size_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Completion
+from backends.protocol.messages import Message
+from backends.protocol.requests import Generate, LoadOptions
+from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SENTENCE, SMOLLM, empty_home, median_text, prepared
-from desktop import log
-from desktop.host import Host, LoadedModel
+from desktop.common import log
+from desktop.inference.runner import LoadedModel, ModelRunner
 from installer.target import DIST, Target
 
 
@@ -54,9 +54,9 @@ def _report(name: str, pairs: list[tuple[float, float]], digits: int) -> None:
 @click.option("--rounds", default=80)
 def main(app: Path, rounds: int) -> None:
     model, options, app = prepared(SMOLLM), LoadOptions(device="cpu"), app.absolute()
-    with empty_home(), Host() as one, Host() as other:
+    with empty_home(), ModelRunner() as one, ModelRunner() as other:
         source = one.load(model, options, lambda _: None, CancelToken())
-        with mock.patch.object(helpers, "_command", lambda: [str(app), helpers.HELPER_FLAG]):
+        with mock.patch.object(spawn, "_command", lambda: [str(app), spawn.HELPER_FLAG]):
             built = other.load(model, options, lambda _: None, CancelToken())
         story = "Write a long story about a lighthouse keeper."
         decode, read = [], []

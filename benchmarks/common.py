@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from backends.cancel import CancelToken
+from backends.protocol.cancel import CancelToken
 from bootstrap import assets
-from desktop.cli.home import open_shelf
+from desktop.cli.home import open_registry
 from desktop.models.model import EngineChoice, Model, ModelChoice
-from desktop.models.obtain import obtain
+from desktop.models.resolve import resolve
 
 SMOLLM = str(assets.MODEL)
 SENTENCE = "The keeper climbed the stairs and trimmed the lamp. "  # about 11 tokens
@@ -22,8 +22,10 @@ def prepared(name: str, engine: EngineChoice = "llama.cpp") -> Model:
     """A model from its path. What has to be converted is kept for the next run."""
     if not assets.is_fetched(assets.MODEL):
         raise SystemExit("Run `python3 launch.py --test` once first. It fetches SmolLM2.")
-    with _home(assets.ASSETS / "benchmarks"), open_shelf() as shelf:
-        return obtain(ModelChoice(name, engine), shelf, lambda _: None, CancelToken(), offline=True)
+    with _home(assets.ASSETS / "benchmarks"), open_registry() as registry:
+        return resolve(
+            ModelChoice(name, engine), registry, lambda _: None, CancelToken(), offline=True
+        )
 
 
 def median_text(values: Sequence[float], digits: int) -> str:

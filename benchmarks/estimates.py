@@ -9,16 +9,16 @@ from pathlib import Path
 import click
 import psutil
 
-from backends.cancel import CancelToken
-from backends.events import Completion
-from backends.messages import Message
-from backends.metadata import read_facts
-from backends.requests import Generate, LoadOptions
-from backends.sampling import Sampling
+from backends.formats.metadata import read_config
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Completion
+from backends.protocol.messages import Message
+from backends.protocol.requests import Generate, LoadOptions
+from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SENTENCE, SMOLLM, empty_home, prepared
-from desktop.cli.home import open_shelf
-from desktop.host import Host, LoadedModel
-from desktop.models.advisor import NEW_CHAT_DEPTH, Advisor, Estimate
+from desktop.cli.home import open_registry
+from desktop.inference.estimator import NEW_CHAT_DEPTH, Estimate, Estimator
+from desktop.inference.runner import LoadedModel, ModelRunner
 from desktop.models.model import Model
 
 _REPLY_TOKENS = 32
@@ -26,9 +26,9 @@ _NEVER_ENDS = Sampling(logit_bias={0: -100, 2: -100})  # SmolLM2's end tokens
 
 
 def _estimate(model: Model, options: LoadOptions) -> Estimate:
-    with empty_home(), open_shelf() as shelf:
-        facts = read_facts(Path(model.path))
-        return Advisor(shelf).estimate(facts, model.engine, options, CancelToken())
+    with empty_home(), open_registry() as registry:
+        config = read_config(Path(model.path))
+        return Estimator(registry).estimate(config, model.engine, options, CancelToken())
 
 
 def _reply(loaded: LoadedModel, depth: int) -> Completion:
@@ -40,7 +40,7 @@ def _reply(loaded: LoadedModel, depth: int) -> Completion:
 
 
 def _compare(model: Model, context: int, rounds: int) -> str:
-    host, options = Host(), LoadOptions(device="cpu", context=context)
+    host, options = ModelRunner(), LoadOptions(device="cpu", context=context)
     loaded = host.load(model, options, lambda _: None, CancelToken())
     # A prompt may take three quarters of the context.
     depths = {"new": NEW_CHAT_DEPTH, "long": context * 3 // 4}

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple, cast
 import click
 
 from benchmarks.common import empty_home
-from desktop import paths
+from desktop.common import paths
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 

@@ -12,7 +12,7 @@ import click
 import psutil
 
 from benchmarks.common import SMOLLM, empty_home, prepared
-from desktop.cli.home import open_shelf
+from desktop.cli.home import open_registry
 from desktop.models.model import Model
 from tests.support.hub import Hub
 
@@ -68,10 +68,10 @@ def _time_listing(model: Model, count: int) -> None:
     """Half are ours, and half are another app's, whose headers have to be read."""
     with Path(model.path).open("rb") as file:
         header = file.read(4 << 20)
-    with empty_home() as home, open_shelf() as shelf:
+    with empty_home() as home, open_registry() as registry:
         for index in range(count):
             folder = (
-                shelf.library.folder(f"org/m{index}", "Q8_0")
+                registry.library.folder(f"org/m{index}", "Q8_0")
                 if index % 2
                 else home / f"app/org/m{index}"
             )
@@ -79,12 +79,12 @@ def _time_listing(model: Model, count: int) -> None:
             (path := folder / "m-Q8_0.gguf").write_bytes(header)
             os.truncate(path, model.size)
             if index % 2:
-                shelf.library.add(folder, Model(f"org/m{index}:Q8_0", str(path), "llama.cpp"))
-        shelf.link(home / "app")
+                registry.library.add(folder, Model(f"org/m{index}:Q8_0", str(path), "llama.cpp"))
+        registry.link(home / "app")
         inside, whole = [], []
         for _ in range(7):
             began = time.perf_counter()
-            shelf.models()
+            registry.models()
             inside.append(time.perf_counter() - began)
             listed = subprocess.check_output([sys.executable, "-m", "desktop", "models", "--json"])
             whole.append(time.perf_counter() - began - inside[-1])

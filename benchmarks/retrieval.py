@@ -11,16 +11,16 @@ import click
 import numpy as np
 import psutil
 
-from backends.cancel import CancelToken
-from backends.events import Event
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event
 from benchmarks.common import empty_home, prepared
 from bootstrap import assets
-from desktop.cli.home import open_shelf
+from desktop.cli.home import open_registry
 from desktop.documents import retrieval
-from desktop.documents.blobs import Blobs
 from desktop.documents.library import Documents
-from desktop.documents.records import File
 from desktop.models.model import Model
+from desktop.store.attachments import File
+from desktop.store.blobs import Blobs
 from desktop.store.passages import PassageIndex
 
 TOP = 5
@@ -96,7 +96,7 @@ def _copies(documents: Documents, files: tuple[File, ...], times: int, model: Mo
 def main(manual: Path, embedder: str, sizes: bool) -> None:
     """MANUAL is the html folder of Debian's postgresql-doc-15. Its vectors are kept."""
     model, home = prepared(embedder), assets.ASSETS / "benchmarks"
-    with open_shelf() as shelf, contextlib.closing(Documents(shelf, home)) as documents:
+    with open_registry() as registry, contextlib.closing(Documents(registry, home)) as documents:
         began = time.perf_counter()
         part = documents.attach(manual, _quiet, _NEVER)
         scope = documents.scope([part], _quiet, _NEVER)

@@ -2,7 +2,7 @@
 
 import random
 
-from backends.messages import Message
+from backends.protocol.messages import Message
 from desktop.store.chats import Chats
 from desktop.store.merge import merge
 from desktop.store.records import Chat, ReplyDetails, SavedMessage, WholeChat

@@ -16,17 +16,17 @@ from typing import cast
 import click
 from msgspec.structs import replace
 
-from backends.addresses import LOOPBACK
-from backends.cancel import CancelToken
-from backends.events import ModelInfo
-from backends.failure import HomespunError
-from backends.messages import Message
-from backends.process import EngineProcess
-from backends.requests import Generate, Lend, Load, LoadOptions
-from backends.sampling import Sampling
+from backends.client import EngineProcess
+from backends.common.addresses import LOOPBACK
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import ModelInfo
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message
+from backends.protocol.requests import Generate, Load, LoadOptions, ServeShard
+from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SMOLLM, empty_home, median_text, prepared
-from desktop.cluster import codes, peers, placing, tunnel
-from desktop.host import Host, LoadedModel
+from desktop.cluster import codes, peers, placement, tunnel
+from desktop.inference.runner import LoadedModel, ModelRunner
 from desktop.models.model import Model
 
 _NEVER = CancelToken()
@@ -86,7 +86,7 @@ def _lender(stack: contextlib.ExitStack, home: Path, threads: int, round_trip_ms
 
 def _bare(stack: contextlib.ExitStack, model: Model, options: LoadOptions) -> LoadedModel:
     """The same two engines and the same layers, with nothing between them."""
-    arrangement = placing.place(model, options, _quiet, _NEVER)
+    arrangement = placement.place(model, options, _quiet, _NEVER)
     assert arrangement
     (port,), (own, other) = tunnel.free_ports(1), arrangement.split.shares
     split = replace(arrangement.split, shares=(own, replace(other, port=port)))
@@ -94,7 +94,7 @@ def _bare(stack: contextlib.ExitStack, model: Model, options: LoadOptions) -> Lo
 
     def serve() -> None:
         with contextlib.suppress(HomespunError):
-            server.run(Lend("llama.cpp", split, 1, port, "", options.threads), _quiet, _NEVER)
+            server.run(ServeShard("llama.cpp", split, 1, port, "", options.threads), _quiet, _NEVER)
 
     tunnel.in_background(serve)
     tunnel.call_engine(port, _NEVER).close()
@@ -125,7 +125,9 @@ def main(name: str, rounds: int, tokens: int, threads: int) -> None:
         local = LoadOptions(peers=()).over(options)
         loaded = {"Bare RPC": _bare(stack, model, split[0])}
         for label, each in [("Whole", local), *((f"Tunnel, {d} ms", o) for d, o in split.items())]:
-            loaded[label] = stack.enter_context(host := Host()).load(model, each, _quiet, _NEVER)
+            loaded[label] = stack.enter_context(host := ModelRunner()).load(
+                model, each, _quiet, _NEVER
+            )
         print("Layers:", [share.layers for share in loaded["Bare RPC"].info.shares])
         speeds: dict[str, list[float]] = {label: [] for label in loaded}
         for turn in range(rounds):

@@ -6,13 +6,13 @@ import time
 
 import click
 
-from backends.cancel import CancelToken
-from backends.events import Delta, Event, Started
-from backends.messages import Message
-from backends.requests import Generate, LoadOptions
-from backends.sampling import Sampling
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Delta, Event, Started
+from backends.protocol.messages import Message
+from backends.protocol.requests import Generate, LoadOptions
+from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SENTENCE, SMOLLM, prepared
-from desktop.host import Host, LoadedModel
+from desktop.inference.runner import LoadedModel, ModelRunner
 from desktop.models.model import EngineChoice
 
 
@@ -42,7 +42,7 @@ def _stop_after(loaded: LoadedModel, text: str, cue: type[Event], delay_s: float
 @click.option("--engine", default="llama.cpp", type=click.Choice(["llama.cpp", "mlx"]))
 @click.option("--rounds", default=20)
 def main(model: str, engine: EngineChoice, rounds: int) -> None:
-    host, quiet = Host(), CancelToken()
+    host, quiet = ModelRunner(), CancelToken()
     ready = prepared(model, engine)
     loaded = host.load(ready, LoadOptions(context=24576), lambda _: None, quiet)
     # The long prompt is the same each time, so each Stop lands deeper in it than the last.

@@ -15,17 +15,18 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from backends.cancel import CancelToken
-from backends.events import Completion
-from backends.messages import Role
-from backends.requests import ChatCache, LoadOptions
-from backends.sampler import SamplerState, sample
-from backends.sampling import Sampling
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Completion
+from backends.protocol.messages import Role
+from backends.protocol.requests import ChatCache, LoadOptions
+from backends.protocol.sampling_params import Sampling
+from backends.sampling.sampler import SamplerState, sample
 from benchmarks.peers import works
 from benchmarks.peers.contenders import Homespun, Timing, Work
-from desktop import chat_caches, settings
-from desktop.host import Host
+from desktop.chat import settings
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model, ModelChoice
+from desktop.store import cache_folders
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.window import MainWindow
 
@@ -116,9 +117,9 @@ def reopened(model: Model) -> Callable[[Work], Timing]:
     """The next question of a long chat, put to an engine process that has only just started."""
 
     def ask(work: Work) -> Timing:
-        cache = chat_caches.cache_for(str(work.seed), 8)
+        cache = cache_folders.cache_for(str(work.seed), 8)
         for _ in range(2):
-            with Host() as host:
+            with ModelRunner() as host:
                 ours = Homespun(host.load(model, ON_CPU, lambda _: None, CancelToken()))
                 ours.cache = cache
                 timing = ours(work)
@@ -160,7 +161,7 @@ def memory_over_turns(model: Model, folder: Path, budget: int, turns: int = 500)
     """Eight chats take turns, ten messages at a time, in a context that they outgrow."""
     chats: list[tuple[tuple[Role, str], ...]] = [(("system", f"Chat {n}."),) for n in range(8)]
     lines = []
-    with Host() as host:
+    with ModelRunner() as host:
         options = LoadOptions(context=1024).over(ON_CPU)
         ours = Homespun(host.load(model, options, lambda _: None, CancelToken()))
         for turn in range(1, turns + 1):

@@ -19,12 +19,12 @@ import psutil
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from backends.cancel import CancelToken
-from backends.events import Delta
-from backends.messages import Message
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Delta
+from backends.protocol.messages import Message
 from benchmarks import samples
 from benchmarks.common import SMOLLM, empty_home, prepared
-from desktop.conversation import EMPTY_REPLY
+from desktop.chat.conversation import EMPTY_REPLY
 from desktop.store.search import search
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.window import MainWindow

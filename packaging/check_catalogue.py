@@ -2,9 +2,10 @@
 
 import sys
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
-from desktop.models import catalogue, hub, variants
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from desktop.models import catalogue, variants
+from desktop.models.hub import api
 from desktop.models.reference import RepositoryReference
 
 _SIZE_TOLERANCE = 0.15
@@ -12,7 +13,7 @@ _SIZE_TOLERANCE = 0.15
 
 def problem_with(reference: RepositoryReference, listed_gb: float | None) -> str | None:
     try:
-        files = hub.list_files(reference.repository, None, CancelToken()).files
+        files = api.list_files(reference.repository, None, CancelToken()).files
     except HomespunError as error:
         return error.failure.message
     if reference.quantisation:

@@ -45,7 +45,7 @@ made = {
 }
 for name, text in made.items():
     (target.work / name).write_text(text, encoding="utf-8")
-    data.append((str(Path("desktop", name)), str(target.work / name), "DATA"))
+    data.append((str(Path("desktop/common", name)), str(target.work / name), "DATA"))
 
 last = ["start_helper", "pyi_rth_pyside6", "start_app"]
 scripts = sorted(found.scripts, key=lambda item: last.index(item[0]) if item[0] in last else -1)

@@ -19,8 +19,8 @@ def write_feed(folder: Path) -> None:
         if name := _DOWNLOAD.fullmatch(file.name):
             with file.open("rb") as content:
                 checksum = hashlib.file_digest(content, "sha256").hexdigest()
-            facts = {"name": file.name, "size": file.stat().st_size, "sha256": checksum}
-            downloads.setdefault(name[2], []).append(facts)
+            entry = {"name": file.name, "size": file.stat().st_size, "sha256": checksum}
+            downloads.setdefault(name[2], []).append(entry)
             versions.add(name[1])
     if len(versions) != 1:
         sys.exit(f"{folder} must hold the downloads of one version, and has {len(versions)}.")

@@ -13,9 +13,9 @@ from pathlib import Path
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from backends.messages import Message
+from backends.protocol.messages import Message
 from bootstrap import assets
-from desktop import settings
+from desktop.chat import settings
 from desktop.models.model import ModelChoice
 from desktop.ui.text.formulas import typesetter
 from desktop.ui.window import MainWindow

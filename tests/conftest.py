@@ -9,13 +9,13 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from backends.requests import Rates
+from backends.protocol.requests import Rates
 from bootstrap import assets
-from desktop import edition, paths
-from desktop.models.advisor import machine_name
+from desktop.common import edition, paths
+from desktop.inference.estimator import machine_name
 from desktop.models.reference import use_mirror
+from desktop.models.registry import ModelRegistry
 from desktop.models.settings import CALIBRATION, Calibration
-from desktop.models.shelf import Shelf
 from desktop.store.database import Database
 from desktop.store.settings import Settings
 from tests.support.hub import Hub
@@ -88,19 +88,19 @@ def releases(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def shelf(home):
+def registry(home):
     with closing(Database(paths.database(), pytest.fail)) as database:
-        yield Shelf(Settings(database))
+        yield ModelRegistry(Settings(database))
     use_mirror("")
 
 
 @pytest.fixture
-def calibrated(shelf):
+def calibrated(registry):
     """A computer that reads 10 GB of weights a second, so that no test waits for a timing."""
     formats = [f"ggml-{number}" for number in range(48)] + [f"mlx-{n}" for n in (4, 8, 16, 32)]
     rates = Rates(dict.fromkeys(formats, 1e-10), 5e-5, 2e-10)
     keys = [f"{engine} {device}" for engine in ("llama.cpp", "mlx") for device in ("cpu", "gpu")]
-    shelf.settings.set(CALIBRATION, Calibration(machine_name(), dict.fromkeys(keys, rates)))
+    registry.settings.set(CALIBRATION, Calibration(machine_name(), dict.fromkeys(keys, rates)))
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def templates():
 def smollm_gguf(smollm, tmp_path_factory):
     """Gives SmolLM2 at a quantisation, converted once by the code under test."""
     from backends.convert.writer import convert
-    from backends.requests import Convert
+    from backends.protocol.requests import Convert
 
     folder = tmp_path_factory.mktemp("smollm")
 
@@ -152,7 +152,7 @@ def minilm():
 @pytest.fixture(scope="session")
 def minilm_gguf(minilm, tmp_path_factory):
     from backends.convert.writer import convert
-    from backends.requests import Convert
+    from backends.protocol.requests import Convert
 
     path = tmp_path_factory.mktemp("minilm") / "all-MiniLM-L6-v2-F16.gguf"
     convert(Convert(str(minilm), str(path), "F16"), lambda _: None)

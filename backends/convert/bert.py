@@ -7,8 +7,8 @@ from gguf import GGUFWriter, PoolingType, TokenType
 from tokenizers import Tokenizer
 
 from backends.convert.tokenizer import tokenizes_differently, vocabulary_in
-from backends.convertible import POOLING_FILE, unconvertible
-from backends.model_folder import ModelFolder
+from backends.formats.convertible import POOLING_FILE, unconvertible
+from backends.formats.model_folder import ModelFolder
 
 UNUSED = re.compile(r"pooler\.|position_ids|^cls\.")
 NAME = re.compile(

@@ -7,10 +7,10 @@ import numpy as np
 from gguf import GGUFWriter, RopeScalingType
 from numpy.typing import NDArray
 
-from backends.convertible import rope_settings
-from backends.metadata import GGUF_SAMPLING_KEYS
-from backends.model_folder import ModelFolder
-from backends.sampling import KNOBS, usable_values
+from backends.formats.convertible import rope_settings
+from backends.formats.metadata import GGUF_SAMPLING_KEYS
+from backends.formats.model_folder import ModelFolder
+from backends.protocol.sampling_params import SAMPLING_PARAMS, usable_values
 
 
 def head_width(config: dict[str, Any]) -> int:
@@ -42,7 +42,7 @@ def add_hyperparameters(writer: GGUFWriter, folder: ModelFolder) -> None:
 
     for name, value in usable_values(folder.generation_config).items():
         if key := GGUF_SAMPLING_KEYS.get(name):
-            (writer.add_int32 if KNOBS[name].whole else writer.add_float32)(key, value)
+            (writer.add_int32 if SAMPLING_PARAMS[name].whole else writer.add_float32)(key, value)
 
 
 def rope_divisors(config: dict[str, Any]) -> NDArray[np.float32] | None:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from backends.convert import bert
 from backends.convert.hyperparameters import head_width
-from backends.convertible import unconvertible
-from backends.model_folder import ModelFolder, Tensor
+from backends.formats.convertible import unconvertible
+from backends.formats.model_folder import ModelFolder, Tensor
 
 _BLOCK_VALUES = 1 << 22  # converted at once; bounds the float32 copies
 _Q8_GROUP = 32

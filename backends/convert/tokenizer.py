@@ -7,13 +7,13 @@ from pathlib import Path
 import llama_cpp
 from gguf import GGUFWriter, TokenType
 
-from backends.convertible import splitting_rule, unconvertible
 from backends.engines.folder_vocabulary import FolderVocabulary
-from backends.engines.llama_library import open_model
-from backends.engines.llama_vocabulary import LlamaVocabulary
-from backends.failure import HomespunError
-from backends.metadata import END_TOKENS_KEY
-from backends.model_folder import ModelFolder
+from backends.engines.llama.library import open_model
+from backends.engines.llama.vocabulary import LlamaVocabulary
+from backends.formats.convertible import splitting_rule, unconvertible
+from backends.formats.metadata import END_TOKENS_KEY
+from backends.formats.model_folder import ModelFolder
+from backends.protocol.failure import HomespunError
 
 _PROBES = (
     "Hello, world! It's 9:41 and they'll pay $1,234.5678 (or 20000000).",

@@ -10,24 +10,24 @@ import llama_cpp
 import numpy as np
 from gguf import GGML_QUANT_VERSION, GGUFWriter
 
-from backends import cores
 from backends.convert import bert
 from backends.convert.hyperparameters import add_hyperparameters, rope_divisors
 from backends.convert.tensors import Conversion, plan_tensors
 from backends.convert.tokenizer import add_tokenizer, check_tokenizer
-from backends.convertible import (
+from backends.engines.folder_vocabulary import FolderVocabulary
+from backends.engines.llama import library
+from backends.formats.convertible import (
     checked_quantisation,
     gguf_architecture,
     is_embedding,
     unconvertible,
 )
-from backends.engines import llama_library
-from backends.engines.folder_vocabulary import FolderVocabulary
-from backends.events import Listener, Progress
-from backends.failure import HomespunError
-from backends.metadata import FILE_TYPES
-from backends.model_folder import ModelFolder
-from backends.requests import Convert
+from backends.formats.metadata import FILE_TYPES
+from backends.formats.model_folder import ModelFolder
+from backends.hardware import cores
+from backends.protocol.events import Listener, Progress
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Convert
 
 _WRITTEN_DIRECTLY = ("F32", "F16", "BF16", "Q8_0")  # the rest need llama.cpp's quantiser
 _QUANTISER_BUFFER_BYTES = 512 << 20
@@ -112,6 +112,6 @@ def _quantise(source: Path, target: Path, quantisation: str) -> None:
             "engine",
             f"llama.cpp could not quantise this model to {quantisation}.",
             "Check that the disk has room, or use Q8_0.",
-            "\n".join(llama_library.errors),
+            "\n".join(library.errors),
         )
     target.with_name("out").replace(target)

@@ -9,12 +9,20 @@ from types import ModuleType
 
 from backends.engines import calibration
 from backends.engines.base import Engine
-from backends.events import EngineReport, Listener
-from backends.failure import HomespunError
-from backends.helpers import is_frozen
-from backends.requests import Calibrate, EngineName, Lend, Load, LoadOptions, Probe, Rates
+from backends.protocol.events import EngineReport, Listener
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import (
+    Calibrate,
+    EngineName,
+    Load,
+    LoadOptions,
+    Probe,
+    Rates,
+    ServeShard,
+)
+from backends.spawn import is_frozen
 
-_MODULES = {"llama.cpp": "llama", "mlx": "mlx", "dummy": "dummy"}
+_MODULES = {"llama.cpp": "llama.", "mlx": "mlx.", "dummy": ""}
 _REMEDIES = {
     "llama.cpp": "Reinstall Homespun. In a source folder, `python3 launch.py` rebuilds the engine.",
     "mlx": "Use llama.cpp, or install MLX from Homespun's source folder: `pip install '.[mlx]'`.",
@@ -38,7 +46,7 @@ def load(request: Load, emit: Listener) -> Engine:
     return engine
 
 
-def lend(request: Lend, emit: Listener) -> None:
+def lend(request: ServeShard, emit: Listener) -> None:
     _import(request.engine).lend(request, emit)
 
 
@@ -48,14 +56,14 @@ def probe(request: Probe) -> EngineReport:
 
 
 def calibrate(request: Calibrate) -> Rates:
-    maker = _import(request.engine, "_blank")
+    maker = _import(request.engine, "synthetic_model")
     options = LoadOptions(device="auto" if request.on_gpu else "cpu")
 
     @contextlib.contextmanager
     def blank(shape: calibration.Shape) -> Iterator[Engine]:
         with tempfile.TemporaryDirectory(prefix="homespun-") as folder:
             path = Path(folder, "blank")
-            maker.write_blank(path, shape)
+            maker.write_synthetic(path, shape)
             wanted = Load(str(path), request.engine, options)
             with contextlib.closing(load(wanted, lambda _: None)) as engine:
                 yield engine
@@ -63,11 +71,13 @@ def calibrate(request: Calibrate) -> Rates:
     return calibration.calibrate(blank, maker.bits_of, request)
 
 
-def _import(name: EngineName, part: str = "") -> ModuleType:
+def _import(name: EngineName, part: str = "engine") -> ModuleType:
     try:
         if name == "mlx":
-            importlib.import_module(f"{__name__}.mlx_import").import_models_only()
-        return importlib.import_module(f"{__name__}.{_MODULES[name]}{part}")
+            importlib.import_module(f"{__name__}.mlx.light_import").import_models_only()
+        return importlib.import_module(
+            f"{__name__}.{_MODULES[name]}{part if _MODULES[name] else name}"
+        )
     except (ImportError, OSError, RuntimeError) as error:
         message = f"The {name} engine cannot start: {error}."
         remedies = _INSTALLED_REMEDIES if is_frozen() else _REMEDIES

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from backends.engines.positions import Positions
-from backends.facts import ModelFacts
-from backends.failure import HomespunError
-from backends.fit import Plan
-from backends.requests import EngineName, Split
-from backends.sampler import SamplerState
+from backends.formats.model_config import ModelConfig
+from backends.planning.memory_plan import Plan
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import EngineName, Split
+from backends.sampling.sampler import SamplerState
 
 Buffer = bytes | memoryview
 _FEWEST_SPLIT, _FEWEST_SPLIT_ON_CPU = 64, 16  # tokens in a chunk
@@ -83,7 +83,7 @@ class Placement:
 
 class Engine(ABC):
     name: EngineName
-    facts: ModelFacts
+    config: ModelConfig
     plan: Plan
     placement: Placement
     vocabulary: Vocabulary
@@ -91,7 +91,7 @@ class Engine(ABC):
     trims_drafts: bool  # else a wrong guess is taken back through a checkpoint
     interruptible = False  # whether `read` heeds `stopped` in the middle of a pass
     state_format: str  # saved state suits only an engine with the same
-    sees = False
+    supports_vision = False
     keeps_caches = True  # on disk; a split model's would have to cross the network
     unplanned_bytes: int | None = None
     positions: Positions

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backends.engines.base import Engine, Feed
-from backends.requests import Calibrate, Rates
-from backends.sampler import SamplerState
-from backends.sampling import Sampling
+from backends.protocol.requests import Calibrate, Rates
+from backends.protocol.sampling_params import Sampling
+from backends.sampling.sampler import SamplerState
 
 HEAD_WIDTH = 64
 CONTEXT = 2048
@@ -54,7 +54,7 @@ def calibrate(blank: Blank, bits_of: Callable[[str], float], request: Calibrate)
     for name in request.formats:
         layers = max(1, round(size / (5.5 * width * width * bits_of(name) / 8)))
         with blank(Shape(name, width, layers)) as engine:
-            wide[name] = _step_seconds(engine), layers, engine.facts.weight_bytes
+            wide[name] = _step_seconds(engine), layers, engine.config.weight_bytes
     first = request.formats[0]
     rates = request.earlier or _time_layers(
         blank, first, wide[first][0] / wide[first][2], request.on_gpu
@@ -71,7 +71,7 @@ def _time_layers(blank: Blank, number_format: str, byte_s: float, on_gpu: bool) 
     clutter = None if on_gpu else np.ones(_LARGEST_CHIP_CACHE, np.uint8)
     with blank(Shape(number_format, 256, _THIN_LAYERS)) as engine:
         seconds = _step_seconds(engine, clutter)
-        layer_s = max(seconds / 4, seconds - engine.facts.weight_bytes * byte_s) / _THIN_LAYERS
+        layer_s = max(seconds / 4, seconds - engine.config.weight_bytes * byte_s) / _THIN_LAYERS
     # Wide, so that its keys and values outgrow a core's own cache, as a real chat's do.
     with blank(Shape(number_format, 2048, 1)) as engine:
         shallow_s = _step_seconds(engine, clutter)
@@ -80,7 +80,7 @@ def _time_layers(blank: Blank, number_format: str, byte_s: float, on_gpu: bool) 
         while depth < _DEPTH and time.perf_counter() - began < _LONGEST_READ_S:
             engine.read(0, [1] * _CHUNK, lambda: False)
             depth += _CHUNK
-        attended = sum(layer.attention_width for layer in engine.facts.layers) * depth
+        attended = sum(layer.attention_width for layer in engine.config.layers) * depth
         attention_s = max(0.0, _step_seconds(engine, clutter) - shallow_s) / attended
     return Rates({}, layer_s, attention_s)
 

@@ -16,12 +16,12 @@ import numpy as np
 from backends.engines.base import Buffer, Checkpoint, Engine, Feed, Placement, Vocabulary
 from backends.engines.placement import load_with_fallback
 from backends.engines.positions import Positions
-from backends.events import Device, EngineReport, Listener, TryingGpu
-from backends.facts import Layer, ModelFacts
-from backends.failure import HomespunError
-from backends.fit import Plan
-from backends.requests import Load, Probe
-from backends.sampler import SamplerState, sample
+from backends.formats.model_config import Layer, ModelConfig
+from backends.planning.memory_plan import Plan
+from backends.protocol.events import Device, EngineReport, Listener, TryingGpu
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Load, Probe
+from backends.sampling.sampler import SamplerState, sample
 
 _ADDED = ("<|im_start|>", "<|im_end|>", "<s>", "<think>", "</think>")
 _END, _BOS = 257, 258
@@ -55,7 +55,7 @@ def probe(request: Probe) -> EngineReport:
 def load(request: Load, emit: Listener) -> Engine:
     behaviour = msgspec.json.decode(Path(request.path).read_bytes(), type=Behaviour)
     layers = (Layer(1000, 16),) * 4
-    facts = ModelFacts("dummy", "", 4096, 8, 261, layers, 1000, behaviour.template)
+    config = ModelConfig("dummy", "", 4096, 8, 261, layers, 1000, behaviour.template)
     available = []
     if behaviour.gpu and request.options.device != "cpu":
         emit(TryingGpu())
@@ -70,9 +70,9 @@ def load(request: Load, emit: Listener) -> Engine:
         if behaviour.gpu == "small" and plan.gpu_layers > 2:
             raise HomespunError("memory", "Out of memory.", "Use less.")
         placement = Placement(gpus[0].kind, gpus[0].name) if gpus else Placement()
-        return DummyEngine(behaviour, facts, plan, placement)
+        return DummyEngine(behaviour, config, plan, placement)
 
-    return load_with_fallback(request, facts, available, start, emit)
+    return load_with_fallback(request, config, available, start, emit)
 
 
 class ByteVocabulary(Vocabulary):
@@ -99,9 +99,9 @@ class DummyEngine(Engine):
     state_format = "dummy"
 
     def __init__(
-        self, behaviour: Behaviour, facts: ModelFacts, plan: Plan, placement: Placement
+        self, behaviour: Behaviour, config: ModelConfig, plan: Plan, placement: Placement
     ) -> None:
-        self.facts, self.plan, self.placement = facts, plan, placement
+        self.config, self.plan, self.placement = config, plan, placement
         self.vocabulary = ByteVocabulary(behaviour.wants_bos)
         self.needs_checkpoints = not behaviour.trims
         self.trims_drafts = behaviour.trims

@@ -5,9 +5,9 @@ import re
 from tokenizers import Tokenizer
 
 from backends.engines.base import Vocabulary
-from backends.failure import HomespunError
-from backends.gguf_header import FETCH_AGAIN
-from backends.model_folder import ModelFolder
+from backends.formats.gguf_header import FETCH_AGAIN
+from backends.formats.model_folder import ModelFolder
+from backends.protocol.failure import HomespunError
 
 # Tokens that end a turn in every family that has them, though configs often leave them out.
 _END_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<turn|>", "<|endoftext|>")

@@ -4,19 +4,19 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from backends import hardware
 from backends.engines.base import Engine
-from backends.events import Device, Listener, Notice
-from backends.facts import ModelFacts
-from backends.failure import HomespunError
-from backends.fit import Plan, choose_gpus, plan_load
-from backends.gpus import installed_card_vendors
-from backends.requests import Load
+from backends.formats.model_config import ModelConfig
+from backends.hardware import system
+from backends.hardware.gpus import installed_card_vendors
+from backends.planning.memory_plan import Plan, choose_gpus, plan_load
+from backends.protocol.events import Device, Listener, Notice
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Load
 
 
 def load_with_fallback(
     request: Load,
-    facts: ModelFacts,
+    config: ModelConfig,
     available: Sequence[Device],
     start: Callable[[Plan, Sequence[Device]], Engine],
     emit: Listener,
@@ -25,7 +25,7 @@ def load_with_fallback(
     """Try as many layers on the GPU as should fit, then fewer, then the CPU; and say why."""
     options = request.options
     gpus = choose_gpus(available, options.device)
-    plan = plan_load(facts, hardware.memory(), gpus, options)
+    plan = plan_load(config, system.memory(), gpus, options)
     why_cpu = None
     trouble = _worth_telling(driver_problems or {}, options.device)
     if not gpus and trouble:
@@ -46,7 +46,7 @@ def load_with_fallback(
             if error.failure.kind != "memory":
                 break
     if engine is None:
-        engine = start(plan_load(facts, hardware.memory(), (), options), ())
+        engine = start(plan_load(config, system.memory(), (), options), ())
     if why_cpu:
         text = f"Running on the CPU, because {why_cpu}. `homespun doctor` says more."
         emit(Notice(text, "gpu_failed"))

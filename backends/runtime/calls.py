@@ -8,16 +8,16 @@ from typing import Any
 
 import msgspec
 
-from backends.messages import CallPart, Tool
-from backends.runtime.call_readers import Untyped, Written, parse_json
-from backends.runtime.call_syntaxes import CallSyntax
+from backends.protocol.messages import CallPart, Tool
+from backends.runtime.tool_call_formats import ToolCallFormat
+from backends.runtime.tool_parsers import Untyped, Written, parse_json
 
 DEEPEST = 32
 _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
 class CallChecker:
-    def __init__(self, syntax: CallSyntax, tools: Sequence[Tool]) -> None:
+    def __init__(self, syntax: ToolCallFormat, tools: Sequence[Tool]) -> None:
         self.syntax = syntax
         self._tools = {tool.name: tool for tool in tools}
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from backends.failure import HomespunError
-from backends.messages import Message, Part, PicturePart, TextPart
-from backends.requests import Generate
-from backends.runtime.pictures import Pictures
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import ImagePart, Message, Part, TextPart
+from backends.protocol.requests import Generate
+from backends.runtime.images import ImageTokens
 from backends.runtime.plain_text import PlainText, unused_seam
 from backends.runtime.template import ChatTemplate
 
@@ -25,36 +25,36 @@ class ChatText:
         request: Generate,
         template: ChatTemplate,
         plain_text: PlainText,
-        eyes: Pictures | None,
+        eyes: ImageTokens | None,
     ) -> None:
         self.template, self._request, self._plain_text = template, request, plain_text
-        words = [p for m in request.messages for p in m.parts if not isinstance(p, PicturePart)]
+        words = [p for m in request.messages for p in m.parts if not isinstance(p, ImagePart)]
         given = msgspec.json.encode((words, request.tools, request.start, request.raw)).decode()
         self.seam = unused_seam([given])
         self.mark = unused_seam([given, self.seam])  # on both sides of a picture's number
         self._tools = plain_text.guard_all(request.tools, self.seam)
         last = request.messages[-1].parts if request.messages else ()
-        if not eyes and any(isinstance(part, PicturePart) for part in last):
+        if not eyes and any(isinstance(part, ImagePart) for part in last):
             raise blind()
         self._eyes = eyes
-        self.pictures: list[bytes] = []
+        self.images: list[bytes] = []
         self._cells: list[list[int]] = []
         self.messages = [
             Message(m.role, tuple(map(self._marked, m.parts))) for m in request.messages
         ]
 
     def _marked(self, part: Part) -> Part:
-        if not isinstance(part, PicturePart):
+        if not isinstance(part, ImagePart):
             return part
         if not self._eyes:
             return TextPart(_UNSEEN)
-        self.pictures.append(part.data)
+        self.images.append(part.data)
         self._cells.append(self._eyes.tokens(part.data))
-        return TextPart(self.mark_of(len(self.pictures) - 1))
+        return TextPart(self.mark_of(len(self.images) - 1))
 
     def unfolded(self, tokens: list[int]) -> list[int]:
         """With each picture as all of its tokens."""
-        if not self.pictures:
+        if not self.images:
             return tokens
         return [cell for n in tokens for cell in (self._cells[-1 - n] if n < 0 else (n,))]
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from backends import engines
 from backends.engines.base import Checkpoint, Engine, Feed, Vocabulary
-from backends.events import Listener, Notice
-from backends.failure import HomespunError, failure_from
-from backends.fit import LONGEST_DRAFT
-from backends.requests import Load, LoadOptions
+from backends.planning.memory_plan import LONGEST_DRAFT
+from backends.protocol.events import Listener, Notice
+from backends.protocol.failure import HomespunError, failure_from
+from backends.protocol.requests import Load, LoadOptions
 from backends.runtime.slots import Slot, Slots, shared_length
-from backends.sampler import BAD_LOGITS, SamplerState
+from backends.sampling.sampler import BAD_LOGITS, SamplerState
 
 _MATCH_LENGTHS = (3, 4, 6, 10, 20)  # where one kind of match ends and the next begins
 _FIRST_CHANCES = (0.2, 0.3, 0.45, 0.6, 0.8, 0.93)  # for each kind, until a reply shows its own
@@ -31,7 +31,7 @@ class Chance:
         self.value += (was_right - self.value) / self._weight
 
 
-class Repeats:
+class PromptLookupDrafter:
     """Follows a growing list of tokens, and knows the earlier place that its end matches best.
 
     Each guess is checked against the real token, used or not, so the chances cost nothing.
@@ -96,7 +96,7 @@ class DraftModel:
 
     def __init__(self, engine: Engine, main: Engine) -> None:
         self.engine = engine
-        self.share_of_weights = engine.facts.weight_bytes / max(1, main.facts.weight_bytes)
+        self.share_of_weights = engine.config.weight_bytes / max(1, main.config.weight_bytes)
         self.token_s = 0.0  # for each token of the last guess
         self._known_tokens = min(engine.vocabulary.size, main.vocabulary.size)
         self._slots, self._slot = Slots(engine), Slot(0)

@@ -11,15 +11,15 @@ import numpy as np
 from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 from numpy.typing import NDArray
 
-from backends import schemas
 from backends.engines.base import Vocabulary
-from backends.failure import HomespunError
-from backends.messages import Tool
-from backends.requests import Generate
-from backends.runtime.call_syntaxes import NAME, CallSyntax
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Tool
+from backends.protocol.requests import Generate
 from backends.runtime.calls import properties_of, types_of
 from backends.runtime.plain_text import PlainText, unused_seam
 from backends.runtime.prompt import Prompt
+from backends.runtime.tool_call_formats import NAME, ToolCallFormat
+from backends.sampling import schemas
 
 _SPECIAL = b"\xff"  # how llguidance marks a token that no text can match
 _RECENT_BYTES = 256
@@ -154,7 +154,7 @@ class _Rules:
         pattern = "|".join(map(re.escape, markers)) or "(?!)"
         return list(filter(None, re.split(f"({pattern})", text)))
 
-    def call(self, syntax: CallSyntax, tool: Tool) -> str:
+    def call(self, syntax: ToolCallFormat, tool: Tool) -> str:
         if syntax.field:
             arguments = self._in_order(list(self._fields(syntax, syntax.field, tool)), syntax)
         else:
@@ -169,7 +169,7 @@ class _Rules:
         return self.add(rule if is_usable else schemas.as_rule(otherwise))
 
     def _fields(
-        self, syntax: CallSyntax, around: tuple[str, str], tool: Tool
+        self, syntax: ToolCallFormat, around: tuple[str, str], tool: Tool
     ) -> Iterator[tuple[str, bool]]:
         root = tool.parameters
         required = root["required"] if isinstance(root.get("required"), list) else []
@@ -192,7 +192,7 @@ class _Rules:
         text = self.add(f"/(?s:.*)/ {_quoted(first)}", "[lazy]")
         return f"{text} {self.literal(after.removeprefix(first))}"
 
-    def _in_order(self, fields: list[tuple[str, bool]], syntax: CallSyntax) -> str:
+    def _in_order(self, fields: list[tuple[str, bool]], syntax: ToolCallFormat) -> str:
         """Any of the fields that leaves no required one out."""
         between = self.literal(syntax.between_fields)
         first = later = '""'

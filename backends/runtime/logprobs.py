@@ -6,8 +6,8 @@ from collections import deque
 import numpy as np
 
 from backends.engines.base import Vocabulary
-from backends.events import Logprob
-from backends.sampler import SamplerState, total_weight
+from backends.protocol.events import Logprob
+from backends.sampling.sampler import SamplerState, total_weight
 
 _LOWEST = -9999.0  # JSON has no infinity
 

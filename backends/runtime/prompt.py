@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from backends.engines.base import Vocabulary
-from backends.failure import HomespunError
-from backends.messages import Message, PicturePart, TextPart
-from backends.requests import Generate, RawPrompt, TemplateName, reply_room
-from backends.runtime.call_syntaxes import CallSyntax
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import ImagePart, Message, TextPart
+from backends.protocol.requests import Generate, RawPrompt, TemplateName, reply_room
 from backends.runtime.chat_text import ChatText, blind
-from backends.runtime.dialects import UNMARKED, Dialect
-from backends.runtime.pictures import Pictures
+from backends.runtime.fallback_templates import fallback_template, likeliest_name
+from backends.runtime.images import ImageTokens
 from backends.runtime.plain_text import PlainText
+from backends.runtime.reasoning_formats import UNMARKED, ReasoningFormat
 from backends.runtime.slots import shared_length
-from backends.runtime.stand_in_templates import likeliest_name, stand_in
 from backends.runtime.template import ChatTemplate
+from backends.runtime.tool_call_formats import ToolCallFormat
 
 _SMALLEST_REPLY_ROOM = 8
 _CHARACTERS_PER_TOKEN_AT_MOST = 24  # longer text is refused from a sample, not tokenized whole
@@ -38,13 +38,13 @@ class Prompt:
     checkpoints: tuple[int, ...]  # lengths that a later prompt is likely to share with this one
     landmarks: tuple[int, ...] = ()  # the checkpoints that lie between messages
     start: list[int] = field(default_factory=list)  # the reply's first tokens, when they are given
-    dialect: Dialect = UNMARKED
+    dialect: ReasoningFormat = UNMARKED
     reasoning_open: bool = False
     answer_header: str = ""  # what the model has yet to write before an answer
-    call_syntax: CallSyntax | None = None
+    call_syntax: ToolCallFormat | None = None
     stops: tuple[str, ...] = ()
     drops_leading_space: bool = False
-    pictures: Sequence[bytes] = ()
+    images: Sequence[bytes] = ()
 
 
 class PromptBuilder:
@@ -53,14 +53,14 @@ class PromptBuilder:
         vocabulary: Vocabulary,
         template_source: str | None,
         context: int,
-        pictures: Pictures | None = None,
+        images: ImageTokens | None = None,
     ) -> None:
-        self._pictures = pictures if pictures and pictures.sees else None
+        self._images = images if images and images.supports_vision else None
         self._vocabulary = vocabulary
         self._context = context
         self.plain_text = PlainText(vocabulary)
         self._eos = vocabulary.token_text(vocabulary.eos)
-        self.stand_in_name: TemplateName | None = None
+        self.fallback_name: TemplateName | None = None
         self.template_problem = "This model has no chat template."
         if template_source:
             try:
@@ -69,23 +69,25 @@ class PromptBuilder:
                 return
             except HomespunError as error:
                 self.template_problem = error.failure.message
-        self.stand_in_name = likeliest_name(self.plain_text.markers)
-        self.template = stand_in(self.stand_in_name, self._eos)
+        self.fallback_name = likeliest_name(self.plain_text.markers)
+        self.template = fallback_template(self.fallback_name, self._eos)
 
     def count(self, request: Generate) -> int:
         chat = self._chat(request)
         return self._encode(chat, chat.render(chat.adapted(chat.messages)))[1]
 
-    def measure(self, part: TextPart | PicturePart) -> int:
+    def measure(self, part: TextPart | ImagePart) -> int:
         if isinstance(part, TextPart):
             return len(self._vocabulary.encode(part.text))
-        if not self._pictures:
+        if not self._images:
             raise blind()
-        return len(self._pictures.tokens(part.data))
+        return len(self._images.tokens(part.data))
 
     def _chat(self, request: Generate) -> ChatText:
-        template = stand_in(request.template, self._eos) if request.template else self.template
-        return ChatText(request, template, self.plain_text, self._pictures)
+        template = (
+            fallback_template(request.template, self._eos) if request.template else self.template
+        )
+        return ChatText(request, template, self.plain_text, self._images)
 
     def _encode(self, chat: ChatText, text: str) -> tuple[list[int], int]:
         """Its tokens, and how many they are with pictures unfolded. Far too many are estimated."""
@@ -141,7 +143,7 @@ class PromptBuilder:
             call_syntax=chat.template.call_syntax if request.tools else None,
             stops=chat.template.stops,
             drops_leading_space=self.plain_text.adds_space,
-            pictures=chat.pictures,
+            images=chat.images,
         )
 
     def _build_raw(self, chat: ChatText, raw: RawPrompt) -> Prompt:
@@ -172,7 +174,7 @@ class PromptBuilder:
         return shared_length(text, chat.render([*messages[:-1], settled]))
 
     def _start_tokens(
-        self, start: list[int] | Message | None, dialect: Dialect, is_open: bool, seam: str
+        self, start: list[int] | Message | None, dialect: ReasoningFormat, is_open: bool, seam: str
     ) -> list[int]:
         if not isinstance(start, Message):
             return start or []

@@ -5,15 +5,15 @@ import time
 from typing import TYPE_CHECKING
 
 from backends.engines.base import Vocabulary
-from backends.events import Completion, Delta, Failed, Finished, FinishReason, Listener
-from backends.failure import Failure, HomespunError
-from backends.requests import Generate
+from backends.protocol.events import Completion, Delta, Failed, Finished, FinishReason, Listener
+from backends.protocol.failure import Failure, HomespunError
+from backends.protocol.requests import Generate
 from backends.runtime.calls import CallChecker
 from backends.runtime.logprobs import Logprobs
 from backends.runtime.prompt import Prompt
 from backends.runtime.reply_text import ReplyText
 from backends.runtime.tracer import Tracer
-from backends.sampler import SamplerState
+from backends.sampling.sampler import SamplerState
 
 if TYPE_CHECKING:
     from backends.runtime.grammar import Grammar

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from itertools import chain
 
-from backends.messages import CallPart
-from backends.runtime.call_syntaxes import NO_CALLS
+from backends.protocol.messages import CallPart
 from backends.runtime.calls import CallChecker
-from backends.runtime.dialects import Dialect
+from backends.runtime.reasoning_formats import ReasoningFormat
+from backends.runtime.tool_call_formats import NO_CALLS
 
 
 class Markers:
@@ -56,7 +56,7 @@ class ReplyText:
 
     def __init__(
         self,
-        dialect: Dialect,
+        dialect: ReasoningFormat,
         reasoning_open: bool,
         stops: Iterable[str] = (),
         checker: CallChecker | None = None,

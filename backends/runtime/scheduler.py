@@ -5,20 +5,21 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from backends import cores, engines
-from backends.events import Finished, Listener, ModelInfo, Notice, Started
-from backends.failure import Failure, HomespunError, failure_from
-from backends.fit import LONGEST_DRAFT
-from backends.messages import PicturePart, TextPart
-from backends.requests import Generate, Load, Priority
+from backends import engines
+from backends.hardware import cores
+from backends.planning.memory_plan import LONGEST_DRAFT
+from backends.protocol.events import Finished, Listener, ModelInfo, Notice, Started
+from backends.protocol.failure import Failure, HomespunError, failure_from
+from backends.protocol.messages import ImagePart, TextPart
+from backends.protocol.requests import Generate, Load, Priority
 from backends.runtime.drafts import load_draft_model
-from backends.runtime.keeper import Keeper
-from backends.runtime.pictures import Pictures
+from backends.runtime.images import ImageTokens
+from backends.runtime.kv_cache_files import KvCacheFiles
 from backends.runtime.prompt import PromptBuilder
+from backends.runtime.prompt_cache import PromptCache
 from backends.runtime.reply import Outcome, Reply
 from backends.runtime.slots import Slot, Slots
-from backends.runtime.snapshots import Snapshots
-from backends.runtime.stepping import Drawer, Reader
+from backends.runtime.stepping import Decode, Prefill
 
 if TYPE_CHECKING:
     from backends.runtime.grammar import Grammars
@@ -37,30 +38,32 @@ class Scheduler:
         self.engine = engine = engines.load(request, emit)
         self._context = engine.plan.context
         self._shares = request.split.shares if request.split else ()
-        pictures = Pictures(engine)
+        images = ImageTokens(engine)
         self._prompts = PromptBuilder(
-            engine.vocabulary, engine.facts.template, self._context, pictures
+            engine.vocabulary, engine.config.template, self._context, images
         )
         self._slots = Slots(engine)
         self._waiting: list[Reply] = []
         self._running: dict[Reply, Slot] = {}
         self.draft_model = load_draft_model(request, engine, emit)
-        self._reader = Reader(engine, self._slots, pictures)
-        self._drawer = Drawer(engine, self._slots, self.draft_model)
-        self._keeper = Keeper(engine, self._slots, Snapshots(request, engine.state_format))
+        self._reader = Prefill(engine, self._slots, images)
+        self._drawer = Decode(engine, self._slots, self.draft_model)
+        self._prompt_cache = PromptCache(
+            engine, self._slots, KvCacheFiles(request, engine.state_format)
+        )
         self._owed_s, self._steps = 0.0, 0
         has_spare_core = engine.placement.device != "cpu" or cores.has_spare(
             engine.placement.threads
         )
         self._send_every_s = 1 / (_UPDATES_A_SECOND if has_spare_core else _UPDATES_WHEN_CROWDED)
-        if name := self._prompts.stand_in_name:
+        if name := self._prompts.fallback_name:
             text = f"{self._prompts.template_problem} Using the built-in {name} template instead."
             emit(Notice(text, "template"))
 
     @property
     def info(self) -> ModelInfo:
         engine, template = self.engine, self._prompts.template
-        layers = len(engine.facts.layers)
+        layers = len(engine.config.layers)
         return ModelInfo(
             engine=engine.name,
             device=engine.placement.device,
@@ -69,17 +72,17 @@ class Scheduler:
             layers=layers,
             gpu_layers=max(0, engine.plan.gpu_layers - 1),
             threads=engine.placement.threads,
-            quantisation=engine.facts.quantisation,
-            sampling=engine.facts.sampling,
+            quantisation=engine.config.quantisation,
+            sampling=engine.config.sampling,
             can_think=template.can_think,
             thinks_by_default=template.thinks_by_default,
-            stand_in_template=self._prompts.stand_in_name,
+            fallback_template=self._prompts.fallback_name,
             gpu_bytes=engine.plan.usage.on_gpu,
             unplanned_bytes=engine.unplanned_bytes,
             prompt_threads=engine.placement.prompt_threads,
             batch=engine.chunk_range[1],
             end_tokens=sorted(engine.vocabulary.end_tokens),
-            sees=engine.sees,
+            supports_vision=engine.supports_vision,
             shares=self._shares,
         )
 
@@ -89,7 +92,7 @@ class Scheduler:
 
         return Grammars(self.engine.vocabulary, self._prompts.plain_text)
 
-    def measure(self, part: TextPart | PicturePart) -> int:
+    def measure(self, part: TextPart | ImagePart) -> int:
         return self._prompts.measure(part)
 
     def count(self, request: Generate) -> int:
@@ -101,19 +104,19 @@ class Scheduler:
 
     @property
     def has_chores(self) -> bool:
-        return bool(self._keeper.unsaved())
+        return bool(self._prompt_cache.unsaved())
 
     def do_chore(self) -> None:
         """For when nothing has been asked for a moment."""
-        for slot in self._keeper.unsaved()[:1]:
-            self._keeper.save(slot)
+        for slot in self._prompt_cache.unsaved()[:1]:
+            self._prompt_cache.save(slot)
 
     def save_caches(self) -> None:
         for reply in [reply for reply in self._running if reply.request.reads_ahead]:
             self._end(reply, "cancelled")
-        for slot in self._keeper.unsaved(share=0):
-            self._keeper.save(slot)
-        self._keeper.wait()
+        for slot in self._prompt_cache.unsaved(share=0):
+            self._prompt_cache.save(slot)
+        self._prompt_cache.wait()
 
     def submit(self, request: Generate, emit: Listener, stop: threading.Event) -> None:
         """Queue a reply, or raise if its prompt cannot be made."""
@@ -195,14 +198,14 @@ class Scheduler:
         if request.reads_ahead:
             # It is the open chat, and those that were left may now lose their slots.
             priority = Priority.WINDOW
-            for left in self._keeper.unsaved(share=0):
+            for left in self._prompt_cache.unsaved(share=0):
                 if left.cache != request.cache:
-                    self._keeper.save(left)
+                    self._prompt_cache.save(left)
         room = self._context - sum(len(other.tokens) for other in self._running)
         slot = self._slots.claim(reply.tokens, priority, len(reply.prompt.tokens), request.cache)
         self._waiting.remove(reply)
         self._running[reply] = slot
-        self._keeper.restore(slot, reply.tokens, room)
+        self._prompt_cache.restore(slot, reply.tokens, room)
         # Until the draft is sent, the last reply may yet be regenerated or its question edited.
         earlier = [at for at in slot.landmarks if request.reads_ahead and at <= len(slot.tokens)]
         slot.landmarks = tuple(sorted({*earlier, *reply.prompt.landmarks}))

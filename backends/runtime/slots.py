@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from backends.engines.base import Checkpoint, Engine
-from backends.requests import ChatCache, Priority
+from backends.protocol.requests import ChatCache, Priority
 
 MAX_CHECKPOINTS_PER_SLOT = 12
 

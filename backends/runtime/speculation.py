@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from backends.engines.base import Engine
-from backends.fit import LONGEST_DRAFT
-from backends.runtime.drafts import Chance, DraftModel, Repeats
+from backends.planning.memory_plan import LONGEST_DRAFT
+from backends.runtime.drafts import Chance, DraftModel, PromptLookupDrafter
 from backends.runtime.reply import Reply
 
 _LENGTHS = (1, 2, 3, 5, 7, 11, LONGEST_DRAFT)  # kernels like steps of 4, 8, 12 and 16 tokens
@@ -75,18 +75,18 @@ class Speculator:
     def __init__(self, engine: Engine, model: DraftModel | None) -> None:
         self._model, self._undoes = model, not engine.trims_drafts
         plan = engine.plan
-        on_gpu = plan.gpu_layers > len(engine.facts.layers) and not plan.experts_on_cpu
+        on_gpu = plan.gpu_layers > len(engine.config.layers) and not plan.experts_on_cpu
         self._cautious = StepCosts(_CAUTIOUS_COSTS["gpu" if on_gpu else "cpu"])
         self._by_depth: dict[int, StepCosts] = defaultdict(lambda: StepCosts(_HOPED_COST))
         self._measured = self._by_depth[0]
         self._reply: Reply | None = None
-        self._repeats, self._models_chance = Repeats([]), Chance(_MODELS_FIRST_CHANCE)
+        self._repeats, self._models_chance = PromptLookupDrafter([]), Chance(_MODELS_FIRST_CHANCE)
         self._came_from_model = False
 
     def propose(self, reply: Reply, room: int) -> list[int]:
         self._measured = self._by_depth[(len(reply.tokens) // _SHALLOW).bit_length()]
         if reply is not self._reply:
-            self._reply, self._repeats = reply, Repeats(reply.tokens)
+            self._reply, self._repeats = reply, PromptLookupDrafter(reply.tokens)
             self._models_chance = Chance(_MODELS_FIRST_CHANCE)
             self._measured.soften()
         costs = self._cautious if reply.request.repeatable else self._measured
@@ -98,7 +98,7 @@ class Speculator:
         ]  # a picture
         length, speed = best_length(chances, costs, 0, self._undoes)
         self._came_from_model = False
-        if (model := self._model) and not reply.prompt.pictures:
+        if (model := self._model) and not reply.prompt.images:
             making = model.token_s / costs.plain_s if costs.plain_s else 0
             making = making or model.share_of_weights
             count, its_speed = best_length(

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from backends.engines.base import Engine, Feed
 from backends.engines.positions import starts_patch
-from backends.events import Progress
-from backends.failure import Failure
-from backends.requests import Generate
+from backends.protocol.events import Progress
+from backends.protocol.failure import Failure
+from backends.protocol.requests import Generate
 from backends.runtime.drafts import DraftModel
-from backends.runtime.pictures import Pictures
+from backends.runtime.images import ImageTokens
 from backends.runtime.reply import Outcome, Reply
 from backends.runtime.slots import Slot, Slots
 from backends.runtime.speculation import Speculator
-from backends.sampler import BAD_LOGITS
+from backends.sampling.sampler import BAD_LOGITS
 
 _CHUNK_S = 0.12  # the longest that Stop or another reply should wait for a pass
 _FEWEST_AHEAD = 64  # below this, attention on the CPU takes a path that is half as fast
@@ -25,18 +25,16 @@ _NOT_A_NUMBER = Failure(
 )
 
 
-class Reader:
-    def __init__(self, engine: Engine, slots: Slots, pictures: Pictures) -> None:
-        self._engine, self._slots, self._pictures = engine, slots, pictures
+class Prefill:
+    def __init__(self, engine: Engine, slots: Slots, images: ImageTokens) -> None:
+        self._engine, self._slots, self._images = engine, slots, images
         self._brief = engine.chunk_range[0]  # as many tokens as take `_CHUNK_S`
 
     def read_chunk(self, reply: Reply, slot: Slot, has_company: bool) -> None:
         start, last, ahead = len(slot.tokens), len(reply.tokens) - 1, reply.request.reads_ahead
         if starts_patch(reply.tokens[start]):
             reply.emit(Progress("read", start, last, note="looking at a picture"))
-            cells = self._pictures.read(
-                slot.index, start, reply.tokens[start], reply.prompt.pictures
-            )
+            cells = self._images.read(slot.index, start, reply.tokens[start], reply.prompt.images)
             slot.tokens += reply.tokens[start : start + cells]
             return
         stops = []
@@ -78,7 +76,7 @@ class Reader:
                 self._brief = min(largest, self._brief * 2)
 
 
-class Drawer:
+class Decode:
     def __init__(self, engine: Engine, slots: Slots, draft_model: DraftModel | None) -> None:
         self._engine, self._slots = engine, slots
         self._speculator = Speculator(engine, draft_model)

@@ -13,11 +13,11 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.sandbox import SandboxedEnvironment
 
-from backends.failure import HomespunError
-from backends.messages import CallPart, Message, ResultPart, Role, Tool
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import CallPart, Message, ResultPart, Role, Tool
 from backends.runtime import tool_turns
-from backends.runtime.call_syntaxes import JSON_IN_TAGS, SYNTAXES, CallSyntax
-from backends.runtime.dialects import dialect_of
+from backends.runtime.reasoning_formats import dialect_of
+from backends.runtime.tool_call_formats import JSON_IN_TAGS, SYNTAXES, ToolCallFormat
 
 MAX_TEMPLATE_LENGTH = 1 << 20
 _PROBE_TOOL = Tool(
@@ -86,7 +86,7 @@ class ChatTemplate:
         self.thinks_by_default = self.can_think and prompt == thinking
 
     @cached_property
-    def own_call_syntax(self) -> CallSyntax | None:
+    def own_call_syntax(self) -> ToolCallFormat | None:
         """None unless it shows tools, calls and results, in a form that we can read back."""
         offered, used = self._probe_calls(0), self._probe_calls(1)
         if _PROBE_TOOL.name not in offered or "probe-result-0" not in used:
@@ -94,7 +94,7 @@ class ChatTemplate:
         return next((row for row in SYNTAXES if row.is_written_in(used, _PROBE_TOOL.name)), None)
 
     @property
-    def call_syntax(self) -> CallSyntax:
+    def call_syntax(self) -> ToolCallFormat:
         return self.own_call_syntax or JSON_IN_TAGS
 
     @cached_property

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from backends.messages import CallPart, Message, Tool
-from backends.runtime.call_syntaxes import JSON_IN_TAGS, NAME
+from backends.protocol.messages import CallPart, Message, Tool
+from backends.runtime.tool_call_formats import JSON_IN_TAGS, NAME
 
 _NO_RESULT = "This call gave no result."
 _HOW_TO_CALL = (

@@ -2,10 +2,10 @@
 
 import codecs
 
-from backends import odds
 from backends.engines.base import Vocabulary
-from backends.events import Candidates, Trace
-from backends.sampler import Logits, SamplerState
+from backends.protocol.events import Candidates, Trace
+from backends.sampling import token_probs
+from backends.sampling.sampler import Logits, SamplerState
 
 
 class Tracer:
@@ -21,17 +21,17 @@ class Tracer:
         """Call before the sampler accepts it. A token that was given, not drawn, has no odds."""
         logits, chance = self._sampler.kept_logits, None
         if logits is not None:
-            chance, best = odds.probabilities(logits, token)
+            chance, best = token_probs.probabilities(logits, token)
             if best < self._least_sure:
                 self._least_sure = best
                 self._closest = logits, len(self.trace.tokens), self._sampler.history(), token
         if token not in self._vocabulary.end_tokens:
             self.trace.tokens.append(token)
             self.trace.texts.append(self._decoder.decode(self._vocabulary.token_bytes(token)))
-            self.trace.odds.append(chance and float(f"{chance:.3g}"))
+            self.trace.probs.append(chance and float(f"{chance:.3g}"))
 
     def closest_call(self) -> Candidates | None:
-        return odds.summarise(*self._closest, self._piece) if self._closest else None
+        return token_probs.summarise(*self._closest, self._piece) if self._closest else None
 
     def _piece(self, token: int) -> str:
         """Empty for a token that ends the reply."""

@@ -16,14 +16,14 @@ from typing import IO, Any, NamedTuple, cast
 
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.events import Completion, Delta, Event
-from backends.messages import Message, Role
-from backends.requests import ChatCache
-from backends.sampling import Sampling
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Completion, Delta, Event
+from backends.protocol.messages import Message, Role
+from backends.protocol.requests import ChatCache
+from backends.protocol.sampling_params import Sampling
 from benchmarks.peers import programs
-from desktop.conversation import ReplyWriter, make_request
-from desktop.host import LoadedModel
+from desktop.chat.conversation import ReplyWriter, make_request
+from desktop.inference.runner import LoadedModel
 from desktop.store.records import ReplyOptions
 
 _CONTEXT = 8192

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from backends.addresses import LOOPBACK
-from backends.failure import HomespunError
+from backends.common.addresses import LOOPBACK
+from backends.protocol.failure import HomespunError
 from desktop.store.settings import Setting
 
 DEFAULT_PORT = 8484

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from backends.events import Delta, Logprob
-from backends.messages import CallPart
-from desktop.api.answers import Answer, Choice, arguments_text
-from desktop.api.asks import Ask
+from backends.protocol.events import Delta, Logprob
+from backends.protocol.messages import CallPart
+from desktop.api.encoder import Choice, ResponseEncoder, arguments_text
+from desktop.api.request import CompletionRequest
 
 Kind = Literal["reasoning", "text", "call"]
 
 
 @dataclass
-class Block:
+class OutputBlock:
     kind: Kind
     index: int
     call: CallPart | None = None
@@ -22,11 +22,11 @@ class Block:
     logprobs: list[Logprob] = field(default_factory=list)
 
 
-class BlockAnswer(Answer):
-    def __init__(self, ask: Ask) -> None:
+class BlockEncoder(ResponseEncoder):
+    def __init__(self, ask: CompletionRequest) -> None:
         super().__init__(ask)
         self.choice = self.choices[0]
-        self.blocks: list[Block] = []
+        self.blocks: list[OutputBlock] = []
 
     def piece(self, choice: Choice, delta: Delta) -> Iterator[bytes]:
         if delta.reasoning:
@@ -41,7 +41,7 @@ class BlockAnswer(Answer):
     ) -> Iterator[bytes]:
         if call or not self.blocks or self.blocks[-1].kind != kind:
             yield from self.close_last()
-            self.blocks.append(Block(kind, len(self.blocks), call))
+            self.blocks.append(OutputBlock(kind, len(self.blocks), call))
             yield from self.opened(self.blocks[-1])
         block = self.blocks[-1]
         block.text += text
@@ -52,10 +52,12 @@ class BlockAnswer(Answer):
         return self.closed(self.blocks[-1]) if self.blocks else ()
 
     @abstractmethod
-    def opened(self, block: Block) -> Iterable[bytes]: ...
+    def opened(self, block: OutputBlock) -> Iterable[bytes]: ...
 
     @abstractmethod
-    def grown(self, block: Block, text: str, logprobs: Iterable[Logprob]) -> Iterable[bytes]: ...
+    def grown(
+        self, block: OutputBlock, text: str, logprobs: Iterable[Logprob]
+    ) -> Iterable[bytes]: ...
 
     @abstractmethod
-    def closed(self, block: Block) -> Iterable[bytes]: ...
+    def closed(self, block: OutputBlock) -> Iterable[bytes]: ...

@@ -5,7 +5,7 @@ from typing import Self
 from starlette.responses import JSONResponse
 from starlette.types import Scope
 
-from backends.failure import Failure, Kind
+from backends.protocol.failure import Failure, Kind
 
 _STATUSES: dict[Kind, tuple[int, str | None]] = {
     "usage": (400, None),
@@ -28,7 +28,7 @@ _TYPES = {
 }
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     def __init__(
         self, message: str, status: int = 400, code: str | None = None, param: str | None = None
     ) -> None:

@@ -14,20 +14,20 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from backends.cancel import CancelToken
-from backends.events import Completion, Delta, Event, Started, Vectors
-from backends.failure import Cancelled, HomespunError, failure_from
-from backends.requests import Count, Embed, Generate
-from desktop import log
-from desktop.api.activity import Visit
-from desktop.api.answers import Answer, Json
-from desktop.api.asks import Ask
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Completion, Delta, Event, Started, Vectors
+from backends.protocol.failure import Cancelled, HomespunError, failure_from
+from backends.protocol.requests import Count, Embed, Generate
+from desktop.api.access_log import AccessLogEntry
 from desktop.api.dialects.embeddings import EmbeddingsBody
-from desktop.api.errors import Refusal
-from desktop.api.lending import Lender
-from desktop.api.pictures import Darkroom
-from desktop.conversation import with_shortcuts
-from desktop.host import LoadedModel
+from desktop.api.encoder import Json, ResponseEncoder
+from desktop.api.errors import ApiError
+from desktop.api.images import ImageCache
+from desktop.api.request import CompletionRequest
+from desktop.api.served_models import ServedModels
+from desktop.chat.conversation import with_shortcuts
+from desktop.common import log
+from desktop.inference.runner import LoadedModel
 
 T = TypeVar("T")
 MOST_WAITING = 64  # replies, running or queued
@@ -40,17 +40,17 @@ _STREAM_HEADERS = [
 ]
 
 
-class Desk:
-    """What all requests share. Only `lender` and `darkroom` may be used off the event loop."""
+class ServerState:
+    """What all requests share. Only `lender` and `image_cache` may be used off the event loop."""
 
-    def __init__(self, lender: Lender, note: Callable[[Visit], object]) -> None:
-        self.lender, self.note, self.darkroom = lender, note, Darkroom()
+    def __init__(self, lender: ServedModels, note: Callable[[AccessLogEntry], object]) -> None:
+        self.lender, self.note, self.image_cache = lender, note, ImageCache()
         self.open: set[Exchange] = set()
         self._waiting = 0
 
     def admit(self, count: int) -> None:
         if self._waiting + count > MOST_WAITING:
-            raise Refusal(f"{MOST_WAITING} replies are waiting already. Try again shortly.", 429)
+            raise ApiError(f"{MOST_WAITING} replies are waiting already. Try again shortly.", 429)
         self._waiting += count
 
     def release(self) -> None:
@@ -60,7 +60,7 @@ class Desk:
 class Exchange(Response, ABC):
     """Nothing is sent until the prompt is known to fit, so a refusal gets its own status."""
 
-    def __init__(self, desk: Desk, threads: int = 1) -> None:
+    def __init__(self, desk: ServerState, threads: int = 1) -> None:
         super().__init__()
         self._desk, self._threads = desk, threads
         self._cancel = CancelToken()
@@ -68,12 +68,12 @@ class Exchange(Response, ABC):
         self._loop = asyncio.get_running_loop()
         self._model = ""
 
-    def abort(self, refusal: Refusal) -> None:
+    def abort(self, refusal: ApiError) -> None:
         self._cancel.cancel()
         self._inbox.put_nowait((0, refusal))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        visit = Visit(time.time(), scope["path"], 200)
+        visit = AccessLogEntry(time.time(), scope["path"], 200)
         watcher = asyncio.create_task(self._watch(receive))
         self._desk.open.add(self)
         try:
@@ -81,7 +81,7 @@ class Exchange(Response, ABC):
             for index in range(self._threads):
                 threading.Thread(target=self._run, args=[index], daemon=True).start()
             visit = await self._respond(visit, send)
-        except Refusal as refusal:
+        except ApiError as refusal:
             visit = replace(visit, status=refusal.status, problem=refusal.message)
             await self._refuse(refusal, scope, receive, send)
         finally:
@@ -93,18 +93,18 @@ class Exchange(Response, ABC):
     async def _watch(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self.abort(Refusal("The client left.", CLIENT_LEFT))
+        self.abort(ApiError("The client left.", CLIENT_LEFT))
 
     async def _next(self) -> tuple[int, object]:
         index, item = await self._inbox.get()
-        if isinstance(item, Refusal):
+        if isinstance(item, ApiError):
             raise item
         return index, item
 
     @abstractmethod
-    async def _respond(self, visit: Visit, send: Send) -> Visit: ...
+    async def _respond(self, visit: AccessLogEntry, send: Send) -> AccessLogEntry: ...
 
-    async def _refuse(self, refusal: Refusal, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _refuse(self, refusal: ApiError, scope: Scope, receive: Receive, send: Send) -> None:
         await refusal.response(scope)(scope, receive, send)
 
     @abstractmethod
@@ -115,11 +115,11 @@ class Exchange(Response, ABC):
         try:
             self._post(index, self._work(index))
         except Cancelled:
-            self._post(index, Refusal("The engine stopped answering. Try again.", 503))
+            self._post(index, ApiError("The engine stopped answering. Try again.", 503))
         except Exception as error:
             if (failure := failure_from(error)).kind == "bug":
                 log.note_failure(failure)
-            self._post(index, Refusal.of(failure))
+            self._post(index, ApiError.of(failure))
         finally:
             self._on_loop(self._desk.release)
 
@@ -132,7 +132,7 @@ class Exchange(Response, ABC):
 
 
 class Embedding(Exchange):
-    def __init__(self, desk: Desk, body: EmbeddingsBody) -> None:
+    def __init__(self, desk: ServerState, body: EmbeddingsBody) -> None:
         super().__init__(desk)
         self._body = body
 
@@ -147,13 +147,13 @@ class Embedding(Exchange):
         vectors = Vectors(b"".join(run.data for run in runs), sum(run.tokens for run in runs))
         return self._body.answer(model.name, vectors)
 
-    async def _respond(self, visit: Visit, send: Send) -> Visit:
+    async def _respond(self, visit: AccessLogEntry, send: Send) -> AccessLogEntry:
         await _send_json(send, answer := cast(Json, (await self._next())[1]))
         return replace(visit, prompt_tokens=answer["usage"]["prompt_tokens"])
 
 
 class Asking(Exchange):
-    def __init__(self, desk: Desk, ask: Ask) -> None:
+    def __init__(self, desk: ServerState, ask: CompletionRequest) -> None:
         super().__init__(desk, ask.choices)
         self._ask = ask
 
@@ -161,14 +161,14 @@ class Asking(Exchange):
         self._ask.check()
         lender = self._desk.lender
         ask = replace(
-            self._ask, messages=self._desk.darkroom.prepared(self._ask.messages, self._cancel)
+            self._ask, messages=self._desk.image_cache.prepared(self._ask.messages, self._cancel)
         )
         model = lender.find(self._ask.body.model, self._cancel)
         self._model = model.name
         with lender.lend(model, self._cancel) as loaded:
-            template = lender.shelf.settings_for(model.name).template
+            template = lender.registry.settings_for(model.name).template
             request = ask.request(loaded, template, index)
-            return use(loaded, with_shortcuts(request, lender.shelf.settings, None))
+            return use(loaded, with_shortcuts(request, lender.registry.settings, None))
 
 
 class Counting(Asking):
@@ -178,14 +178,14 @@ class Counting(Asking):
 
         return self._with_model(index, count)
 
-    async def _respond(self, visit: Visit, send: Send) -> Visit:
+    async def _respond(self, visit: AccessLogEntry, send: Send) -> AccessLogEntry:
         count = cast(int, (await self._next())[1])
         await _send_json(send, {"input_tokens": count})
         return replace(visit, prompt_tokens=count)
 
 
 class Replying(Asking):
-    def __init__(self, desk: Desk, answer: Answer) -> None:
+    def __init__(self, desk: ServerState, answer: ResponseEncoder) -> None:
         super().__init__(desk, answer.ask)
         self._answer = answer
         self._is_streaming = False
@@ -213,7 +213,7 @@ class Replying(Asking):
         # It was only waiting when the engine went, so the client need never know.
         return self._with_model(index, generate)
 
-    async def _respond(self, visit: Visit, send: Send) -> Visit:
+    async def _respond(self, visit: AccessLogEntry, send: Send) -> AccessLogEntry:
         answer, choices = self._answer, self._answer.choices
         early = []
         while any(choice.prompt_tokens is None for choice in choices):
@@ -249,7 +249,7 @@ class Replying(Asking):
             tokens_per_s=first.tokens_per_s,
         )
 
-    async def _refuse(self, refusal: Refusal, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _refuse(self, refusal: ApiError, scope: Scope, receive: Receive, send: Send) -> None:
         if self._is_streaming:
             await self._write(send, self._answer.broken(refusal), is_last=True)
         else:

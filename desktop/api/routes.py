@@ -8,21 +8,21 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from backends.failure import HomespunError, failure_from
+from backends.protocol.failure import HomespunError, failure_from
 from desktop import __version__
-from desktop.api.activity import Visit
-from desktop.api.answers import Json
-from desktop.api.dialects.chat import ChatAnswer, ChatBody
-from desktop.api.dialects.completions import CompletionAnswer, CompletionBody
+from desktop.api.access_log import AccessLogEntry
+from desktop.api.dialects.chat import ChatBody, ChatEncoder
+from desktop.api.dialects.completions import CompletionBody, CompletionEncoder
 from desktop.api.dialects.embeddings import EmbeddingsBody
-from desktop.api.dialects.messages import MessagesAnswer, MessagesBody
-from desktop.api.dialects.responses import Kept, ResponsesAnswer, ResponsesBody
-from desktop.api.errors import Refusal
-from desktop.api.exchange import Counting, Desk, Embedding, Replying
+from desktop.api.dialects.messages import MessagesBody, MessagesEncoder
+from desktop.api.dialects.responses import ResponsesBody, ResponsesEncoder, ResponseStore
+from desktop.api.encoder import Json
+from desktop.api.errors import ApiError
+from desktop.api.exchange import Counting, Embedding, Replying, ServerState
 from desktop.models.model import Model
 
 
-def make_app(desk: Desk) -> FastAPI:
+def make_app(desk: ServerState) -> FastAPI:
     app = FastAPI(
         title="Homespun",
         version=__version__,
@@ -30,16 +30,16 @@ def make_app(desk: Desk) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    kept = Kept()
+    kept = ResponseStore()
 
     async def refuse(request: Request, error: Exception) -> Response:
         refusal, path = _refusal(request, error), request.scope["path"]
-        desk.note(Visit(time.time(), path, refusal.status, problem=refusal.message))
+        desk.note(AccessLogEntry(time.time(), path, refusal.status, problem=refusal.message))
         response = refusal.response(request.scope)
         response.headers.update(getattr(error, "headers", None) or {})
         return response
 
-    for kind in (Refusal, HomespunError, RequestValidationError, HTTPException, Exception):
+    for kind in (ApiError, HomespunError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, refuse)
 
     @app.get("/health")
@@ -62,15 +62,15 @@ def make_app(desk: Desk) -> FastAPI:
 
     @app.post("/v1/chat/completions")
     async def chat(body: ChatBody) -> Response:
-        return Replying(desk, ChatAnswer(body, body.ask()))
+        return Replying(desk, ChatEncoder(body, body.ask()))
 
     @app.post("/v1/completions")
     async def completions(body: CompletionBody) -> Response:
-        return Replying(desk, CompletionAnswer(body, body.ask()))
+        return Replying(desk, CompletionEncoder(body, body.ask()))
 
     @app.post("/v1/responses")
     async def responses(body: ResponsesBody) -> Response:
-        return Replying(desk, ResponsesAnswer(body, kept))
+        return Replying(desk, ResponsesEncoder(body, kept))
 
     @app.post("/v1/embeddings")
     async def embeddings(body: EmbeddingsBody) -> Response:
@@ -78,7 +78,7 @@ def make_app(desk: Desk) -> FastAPI:
 
     @app.post("/v1/messages")
     async def messages(body: MessagesBody) -> Response:
-        return Replying(desk, MessagesAnswer(body.ask()))
+        return Replying(desk, MessagesEncoder(body.ask()))
 
     @app.post("/v1/messages/count_tokens")
     async def count_tokens(body: MessagesBody) -> Response:
@@ -105,16 +105,16 @@ def _described(model: Model) -> Json:
     }
 
 
-def _refusal(request: Request, error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
+def _refusal(request: Request, error: Exception) -> ApiError:
+    if isinstance(error, ApiError):
         return error
     if isinstance(error, RequestValidationError):
         deepest = max(error.errors(), key=lambda each: len(each["loc"]))
         place = ".".join(map(str, deepest["loc"][1:]))[:200]
-        return Refusal(f"{place or 'The body'}: {deepest['msg']}.", param=place or None)
+        return ApiError(f"{place or 'The body'}: {deepest['msg']}.", param=place or None)
     if isinstance(error, HTTPException):
         asked = f"{request.method} {request.scope['path'][:200]}"
-        return Refusal(
+        return ApiError(
             f"{asked}: {error.detail}. /openapi.json lists the routes.", error.status_code
         )
-    return Refusal.of(failure_from(error))
+    return ApiError.of(failure_from(error))

@@ -12,30 +12,32 @@ import uvicorn
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from backends.failure import HomespunError
+from backends.protocol.failure import HomespunError
 from desktop.api.access import Access, is_loopback
-from desktop.api.activity import Visit
-from desktop.api.errors import Refusal
-from desktop.api.exchange import Desk
-from desktop.api.guard import Guard
-from desktop.api.lending import Lender
+from desktop.api.access_log import AccessLogEntry
+from desktop.api.errors import ApiError
+from desktop.api.exchange import ServerState
+from desktop.api.middleware import AccessMiddleware
 from desktop.api.routes import make_app
+from desktop.api.served_models import ServedModels
 
 _CLOSING_PATIENCE_S = 2
 
 
-class Server:
+class ApiServer:
     """Takes its port at once, and answers from `start`. `note` is called on the server's thread."""
 
-    def __init__(self, access: Access, lender: Lender, note: Callable[[Visit], object]) -> None:
+    def __init__(
+        self, access: Access, lender: ServedModels, note: Callable[[AccessLogEntry], object]
+    ) -> None:
         if not (access.key or is_loopback(access.host)):
             message = f"Other computers can reach {access.host}, so it needs a key."
             raise HomespunError("usage", message, "Give `--key`, or set HOMESPUN_API_KEY.")
         self._socket = _bound(access.host, access.port)
         self.port: int = self._socket.getsockname()[1]
         self.address = _address(access.host, self.port)
-        self._desk = Desk(lender, note)
-        app: ASGIApp = Guard(make_app(self._desk), access, note)
+        self._desk = ServerState(lender, note)
+        app: ASGIApp = AccessMiddleware(make_app(self._desk), access, note)
         if access.origins:
             app = CORSMiddleware(app, access.origins, ["GET", "POST"], ["*"])
         logging.getLogger("uvicorn").addHandler(logging.NullHandler())  # it would quote requests
@@ -68,7 +70,7 @@ class Server:
         def end_all() -> None:
             self._uvicorn.should_exit = True
             for exchange in self._desk.open:
-                exchange.abort(Refusal("Homespun's API was switched off.", 503))
+                exchange.abort(ApiError("Homespun's API was switched off.", 503))
 
         if self._thread.is_alive():
             self._loop.call_soon_threadsafe(end_all)

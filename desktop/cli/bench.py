@@ -4,15 +4,15 @@ from typing import Any
 
 import click
 
-from backends.cancel import CancelToken
-from backends.fit import SLOTS
-from desktop import bench as timing
-from desktop.cli.home import open_shelf
+from backends.planning.memory_plan import SLOTS
+from backends.protocol.cancel import CancelToken
+from desktop.cli.home import open_registry
 from desktop.cli.options import engine_option, json_option, load_options, load_options_in
 from desktop.cli.output import Reporter, print_json, print_table, tell
-from desktop.host import Host
+from desktop.inference import bench as timing
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import ModelChoice
-from desktop.models.obtain import obtain
+from desktop.models.resolve import resolve
 from desktop.models.settings import ModelSettings
 
 
@@ -26,23 +26,23 @@ from desktop.models.settings import ModelSettings
 def bench(model: str, rounds: int, tune: bool, as_json: bool, **flags: Any) -> None:
     """Measure how fast a model reads and writes on this computer."""
     cancel = CancelToken()
-    with open_shelf() as shelf, Reporter() as reporter, Host() as host:
-        ready = obtain(ModelChoice(model, flags["engine"]), shelf, reporter, cancel)
-        stored = shelf.settings_for(ready.name)
+    with open_registry() as registry, Reporter() as reporter, ModelRunner() as host:
+        ready = resolve(ModelChoice(model, flags["engine"]), registry, reporter, cancel)
+        stored = registry.settings_for(ready.name)
         options = load_options_in(flags).over(stored.load)
         if tune:
             faster = timing.tune(ready, options, rounds, reporter, cancel)
             if changes := faster.changes_from(options):
-                shelf.save_settings(ready.name, ModelSettings(changes).over(stored))
+                registry.save_settings(ready.name, ModelSettings(changes).over(stored))
             tell("Saved. `homespun settings` shows them." if changes else "Nothing was faster.")
             options = faster
         loaded = host.load(ready, options, reporter, cancel)
         speed, info = timing.measure(loaded, rounds, cancel), loaded.info
     if as_json:
-        facts = ("engine", "device", "threads", "prompt_threads", "batch", "context")
+        fields = ("engine", "device", "threads", "prompt_threads", "batch", "context")
         print_json(
             {"name": ready.name, "load_s": loaded.load_s, "prompt_tokens": speed.prompt_tokens}
-            | {name: getattr(info, name) for name in facts}
+            | {name: getattr(info, name) for name in fields}
             | {"read_tokens_per_s": speed.read, "tokens_per_s": speed.write}
             | {"tokens_per_s_long": speed.write_long, "tokens_per_s_together": speed.write_together}
         )

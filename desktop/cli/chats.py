@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from backends.cancel import CancelToken
-from backends.units import count_text, timestamp
+from backends.common.units import count_text, timestamp
+from backends.protocol.cancel import CancelToken
 from desktop.cli.home import open_chats
 from desktop.cli.options import json_option
 from desktop.cli.output import Reporter, print_json, print_table, tell, write
@@ -89,7 +89,7 @@ def search_chats(text: str, as_json: bool) -> None:
 def export(chat: str | None, form: str | None, everything: bool, as_json: bool) -> None:
     """Write a chat to standard output. The default format is Markdown."""
     from desktop.documents.wording import missing
-    from desktop.export import FORMATS, as_json_array, noting_missing
+    from desktop.chat.transfer.export import FORMATS, as_json_array, noting_missing
 
     if everything == (chat is not None) or (everything and form not in (None, "json")):
         raise click.UsageError("Name one CHAT, or use --all, which writes JSON.")
@@ -127,7 +127,7 @@ def _write_pdf(whole: WholeChat) -> None:
 @json_option
 def import_path(path: Path, as_json: bool) -> None:
     """Add chats from Homespun's JSON, ChatGPT's export, or LM Studio's or Jan's folder."""
-    from desktop.importing.run import import_chats
+    from desktop.chat.transfer.importer import import_chats
 
     with open_chats() as saved, Reporter() as reporter:
         report = import_chats(saved, path, reporter, CancelToken())

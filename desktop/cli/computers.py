@@ -8,17 +8,17 @@ import time
 import click
 import msgspec
 
-from backends.addresses import EVERY_ADDRESS
-from backends.cancel import CancelToken
-from backends.requests import MAX_THREADS
-from backends.units import parse_size, size_text
+from backends.common.addresses import EVERY_ADDRESS
+from backends.common.units import parse_size, size_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.requests import MAX_THREADS
 from desktop.cli.options import json_option
 from desktop.cli.output import print_json, print_table, tell, write
 from desktop.cluster import codes, weights, wording
-from desktop.cluster.lender import Lender
 from desktop.cluster.peers import Standing, pair, survey
 from desktop.cluster.settings import DEFAULT_PORT, Sharing
 from desktop.cluster.trust import BORROWERS, PEERS
+from desktop.cluster.worker_server import WorkerServer
 
 
 def _size(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
@@ -69,7 +69,7 @@ def share(
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     sharing = Sharing(host, port, limit, name, threads)
-    with contextlib.closing(Lender(sharing, report)) as lender:
+    with contextlib.closing(WorkerServer(sharing, report)) as lender:
         show_new_code()
         tell(f"Sharing {lender.name} on port {lender.port}. On the other computer, paste this code")
         tell("into Homespun's Computers page, or run `homespun peers add CODE`.")

@@ -7,28 +7,29 @@ from typing import Any
 import click
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
-from backends.metadata import embeds
-from desktop import chat_caches
-from desktop.cli.home import open_shelf
+from backends.formats.metadata import embeds
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from desktop.cli.home import open_registry
 from desktop.cli.options import json_option, load_options, load_options_in, template_option
 from desktop.cli.output import Reporter, print_json, print_table, write
 from desktop.documents.library import Documents
 from desktop.documents.settings import EMBEDDER, STARTERS
-from desktop.models import login, settings
+from desktop.models import settings
+from desktop.models.hub import login
 from desktop.models.model import ModelChoice
-from desktop.models.obtain import obtain
+from desktop.models.registry import ModelRegistry
 from desktop.models.relocate import move_library
 from desktop.models.repository import NotHere
+from desktop.models.resolve import resolve
 from desktop.models.settings import LONGEST_IDLE_MINUTES, ModelSettings
-from desktop.models.shelf import Shelf
+from desktop.store import cache_folders
 from desktop.store.settings import Setting
 
 _LONGEST_TOKEN = 4096
 _PLAIN_SETTINGS: dict[str, Setting[Any]] = {
     "unload_after": settings.UNLOAD_AFTER_MINUTES,
-    "read_ahead": settings.READ_AHEAD,
+    "read_ahead": settings.SPECULATIVE_PREFILL,
     "speculation": settings.SPECULATE,
     "cache_limit": settings.CACHE_LIMIT_GB,
 }
@@ -59,16 +60,16 @@ def _report(values: dict[str, object], unset: str, as_json: bool) -> None:
 @json_option
 def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None:
     """Show or change how a model is always loaded."""
-    with open_shelf() as shelf, Reporter() as reporter:
+    with open_registry() as registry, Reporter() as reporter:
         try:
-            name = obtain(ModelChoice(model), shelf, reporter, CancelToken(), offline=True).name
+            name = resolve(ModelChoice(model), registry, reporter, CancelToken(), offline=True).name
         except NotHere:
             message = f"{model} is not on this computer."
             raise HomespunError("not_found", message, "`homespun pull` fetches it.") from None
-        stored = shelf.settings_for(name)
+        stored = registry.settings_for(name)
         given = ModelSettings(load_options_in(flags), flags["template"])
         if (chosen := given if reset else given.over(stored)) != stored:
-            shelf.save_settings(name, chosen)
+            registry.save_settings(name, chosen)
     values = {"name": name, **msgspec.structs.asdict(chosen.load), "template": chosen.template}
     _report(values, "automatic", as_json)
 
@@ -92,7 +93,7 @@ def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None
 @click.option("--speculation/--no-speculation", default=None, help="Whether replies use drafts.")
 @click.option(
     "--cache-limit",
-    type=click.IntRange(0, chat_caches.LARGEST_LIMIT_GB),
+    type=click.IntRange(0, cache_folders.LARGEST_LIMIT_GB),
     metavar="GB",
     help="Disk space for what the model has read of each chat. 0 keeps nothing.",
 )
@@ -104,31 +105,31 @@ def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None
 @json_option
 def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flags: Any) -> None:
     """Show or change the settings that concern every model."""
-    with open_shelf() as shelf:
+    with open_registry() as registry:
         if mirror is not None:
-            shelf.set_mirror(mirror)
+            registry.set_mirror(mirror)
         for name, setting in _PLAIN_SETTINGS.items():
             if flags[name] is not None:
-                shelf.settings.set(setting, flags[name])
+                registry.settings.set(setting, flags[name])
         if flags["cache_limit"] is not None:
-            chat_caches.keep_within(flags["cache_limit"])
+            cache_folders.keep_within(flags["cache_limit"])
         if (wanted := flags["embedding_model"]) is not None:
-            shelf.settings.set(EMBEDDER, wanted and _embedding_model(wanted, shelf))
+            registry.settings.set(EMBEDDER, wanted and _embedding_model(wanted, registry))
         if models_folder:
             with Reporter() as reporter:
-                move_library(shelf, models_folder, reporter, CancelToken())
+                move_library(registry, models_folder, reporter, CancelToken())
         values: dict[str, object] = {
-            "models_folder": str(shelf.library.root),
-            **{name: shelf.settings.get(setting) for name, setting in _PLAIN_SETTINGS.items()},
-            "mirror": shelf.settings.get(settings.MIRROR) or None,
-            "embedding_model": (model := Documents(shelf).embedding_model) and model.name,
+            "models_folder": str(registry.library.root),
+            **{name: registry.settings.get(setting) for name, setting in _PLAIN_SETTINGS.items()},
+            "mirror": registry.settings.get(settings.MIRROR) or None,
+            "embedding_model": (model := Documents(registry).embedding_model) and model.name,
         }
     _report(values, "none", as_json)
 
 
-def _embedding_model(wanted: str, shelf: Shelf) -> str:
+def _embedding_model(wanted: str, registry: ModelRegistry) -> str:
     with Reporter() as reporter:
-        model = obtain(ModelChoice(wanted, "llama.cpp"), shelf, reporter, CancelToken())
+        model = resolve(ModelChoice(wanted, "llama.cpp"), registry, reporter, CancelToken())
     if not embeds(Path(model.path)):
         message = f"{wanted} is not an embedding model."
         raise HomespunError("usage", message, f"Try {STARTERS[0].name}.")
@@ -143,7 +144,7 @@ def sign_in(as_json: bool) -> None:
         token = click.prompt("Hugging Face token", hide_input=True, err=True)
     else:
         token = sys.stdin.readline(_LONGEST_TOKEN)
-    with open_shelf():  # for its mirror
+    with open_registry():  # for its mirror
         name = login.sign_in(token, CancelToken())
     if as_json:
         print_json({"name": name})

@@ -4,18 +4,18 @@ from typing import Any, get_args
 
 import click
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
-from backends.units import size_text, tokens_text
-from desktop.cli.home import open_shelf
+from backends.common.units import size_text, tokens_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from desktop.cli.home import open_registry
 from desktop.cli.models import starter_json
 from desktop.cli.options import engine_option, json_option, load_options, load_options_in
 from desktop.cli.output import print_json, print_table, tell, write
+from desktop.inference.estimator import Estimate, Estimator
 from desktop.models import catalogue, quantisations
-from desktop.models.advisor import Advisor, Estimate
+from desktop.models.hub.search import Sort, next_page, search
 from desktop.models.model import EngineChoice, ModelChoice
-from desktop.models.overview import Offer, Overview, overview_of
-from desktop.models.search import Sort, next_page, search
+from desktop.models.overview import ModelVariant, Overview, overview_of
 
 _recalibrate_option = click.option(
     "--recalibrate", is_flag=True, help="Time this computer again, which takes a few seconds."
@@ -49,8 +49,8 @@ def _estimate_json(estimate: Estimate) -> dict[str, object]:
 @json_option
 def recommend(recalibrate: bool, as_json: bool) -> None:
     """Show how each starter model would run here, and which to take."""
-    with open_shelf() as shelf:
-        best, estimates = Advisor(shelf, recalibrate).starters(CancelToken())
+    with open_registry() as registry:
+        best, estimates = Estimator(registry, recalibrate).starters(CancelToken())
     rated = [(entry, estimates[entry.name]) for entry in catalogue.entries()]
     if as_json:
         print_json(
@@ -69,7 +69,7 @@ def recommend(recalibrate: bool, as_json: bool) -> None:
 @json_option
 def search_hub(text: str, sort: Sort, number: int, as_json: bool) -> None:
     """Search Hugging Face for chat models that this computer's engines run."""
-    with open_shelf():  # for its mirror
+    with open_registry():  # for its mirror
         page = search(text, sort, CancelToken())
         for _ in range(number - 1):
             page = next_page(page, CancelToken())
@@ -93,13 +93,14 @@ def search_hub(text: str, sort: Sort, number: int, as_json: bool) -> None:
 @json_option
 def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: Any) -> None:
     """Say whether a model will run here and how fast, without downloading it."""
-    with open_shelf() as shelf:
-        advisor, cancel = Advisor(shelf, flags["recalibrate"]), CancelToken()
-        overview = overview_of(ModelChoice(model, engine), shelf, cancel)
+    with open_registry() as registry:
+        estimator, cancel = Estimator(registry, flags["recalibrate"]), CancelToken()
+        overview = overview_of(ModelChoice(model, engine), registry, cancel)
         if overview.problem and not overview.offers:
             raise HomespunError.of(overview.problem)
         rated = [
-            (o, advisor.estimate_offer(o, load_options_in(flags), cancel)) for o in overview.offers
+            (o, estimator.estimate_variant(o, load_options_in(flags), cancel))
+            for o in overview.offers
         ]
     if overview.problem:
         tell(f"{overview.problem} These figures are guessed from file sizes.")
@@ -116,24 +117,26 @@ def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: A
         write(f"\n{overview.card}\n")
 
 
-def _row(offer: Offer, estimate: Estimate) -> tuple[str, ...]:
+def _row(offer: ModelVariant, estimate: Estimate) -> tuple[str, ...]:
     plan = estimate.plan
     return (
         offer.label + " (default)" * offer.is_default,
         quantisations.quality(offer.label),
-        size_text(offer.facts.weight_bytes),
+        size_text(offer.config.weight_bytes),
         f"{size_text(plan.usage.total)} at {tokens_text(plan.context)}",
         estimate.summary,
     )
 
 
-def _overview_json(overview: Overview, rated: list[tuple[Offer, Estimate]]) -> dict[str, object]:
-    facts = overview.facts
+def _overview_json(
+    overview: Overview, rated: list[tuple[ModelVariant, Estimate]]
+) -> dict[str, object]:
+    config = overview.config
     return {
         "name": overview.name,
-        "architecture": facts and facts.architecture,
-        "parameters": facts and facts.parameters,
-        "trained_context": facts and facts.trained_context,
+        "architecture": config and config.architecture,
+        "parameters": config and config.parameters,
+        "trained_context": config and config.trained_context,
         "licence": overview.licence,
         "gated": overview.gated,
         "abilities": overview.abilities,

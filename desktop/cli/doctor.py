@@ -2,7 +2,7 @@
 
 import click
 
-from backends.cancel import CancelToken
+from backends.protocol.cancel import CancelToken
 from desktop.cli.options import engine_option, json_option
 from desktop.cli.outcome import FAILED
 from desktop.cli.output import Reporter, print_json, print_table, write
@@ -22,8 +22,8 @@ def doctor(model: str | None, engine: EngineChoice, as_json: bool) -> int:
     """Report the hardware and the engine, and how to put an idle GPU to work."""
     if model is not None:
         return _self_test(ModelChoice(model, engine), as_json)
-    from desktop.diagnostics import rows
-    from desktop.doctor import diagnose
+    from desktop.diagnostics.doctor import diagnose
+    from desktop.diagnostics.report import rows
 
     found = diagnose()
     if as_json:
@@ -35,13 +35,13 @@ def doctor(model: str | None, engine: EngineChoice, as_json: bool) -> int:
 
 
 def _self_test(choice: ModelChoice, as_json: bool) -> int:
-    from desktop.cli.home import open_shelf
+    from desktop.cli.home import open_registry
     from desktop.cli.start_window import give_up, qt_libraries, require_display
-    from desktop.models.obtain import obtain
+    from desktop.models.resolve import resolve
 
     require_display()
-    with open_shelf() as shelf, Reporter() as reporter:
-        model = obtain(choice, shelf, reporter, CancelToken())
+    with open_registry() as registry, Reporter() as reporter:
+        model = resolve(choice, registry, reporter, CancelToken())
     with qt_libraries():
         from desktop.ui import self_test
 
@@ -58,7 +58,7 @@ def _self_test(choice: ModelChoice, as_json: bool) -> int:
 @json_option
 def updates(as_json: bool) -> None:
     """Look for a newer Homespun, and refresh the starter models. Installers only."""
-    from desktop.updates import check
+    from desktop.diagnostics.updates import check
 
     found = check(CancelToken())
     if as_json:

@@ -3,18 +3,18 @@
 import contextlib
 from collections.abc import Iterator
 
-from desktop import paths
 from desktop.cli.output import tell
-from desktop.models.shelf import Shelf
+from desktop.common import paths
+from desktop.models.registry import ModelRegistry
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.settings import Settings
 
 
 @contextlib.contextmanager
-def open_shelf() -> Iterator[Shelf]:
+def open_registry() -> Iterator[ModelRegistry]:
     with contextlib.closing(Database(paths.database(), tell)) as database:
-        yield Shelf(Settings(database))
+        yield ModelRegistry(Settings(database))
 
 
 @contextlib.contextmanager

@@ -6,11 +6,11 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from backends.failure import HomespunError
-from backends.messages import Message, Role
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message, Role
 from desktop.cli.output import tell
-from desktop.schema_input import read_schema
-from desktop.text_input import MAX_INPUT_BYTES, decode_text, well_formed
+from desktop.common.schema_input import read_schema
+from desktop.common.text_input import MAX_INPUT_BYTES, decode_text, well_formed
 
 _PIPE_PATIENCE_S = 3
 _ROLES: dict[str, Role] = {

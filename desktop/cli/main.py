@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from backends.failure import Cancelled
+from backends.protocol.failure import Cancelled
 from desktop import __version__
-from desktop.text_input import well_formed
+from desktop.common.text_input import well_formed
 
 # Each command's module and function. Only the one that is used is imported.
 _COMMANDS = {

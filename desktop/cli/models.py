@@ -5,25 +5,25 @@ from pathlib import Path
 
 import click
 
-from backends.cancel import CancelToken
-from backends.metadata import embeds, read_facts
-from backends.units import size_text, timestamp
-from desktop.cli.home import open_shelf
+from backends.common.units import size_text, timestamp
+from backends.formats.metadata import embeds, read_config
+from backends.protocol.cancel import CancelToken
+from desktop.cli.home import open_registry
 from desktop.cli.options import engine_option, json_option
 from desktop.cli.output import Reporter, print_json, print_table, tell, write
 from desktop.models import catalogue
+from desktop.models.hub.partial import bytes_held
 from desktop.models.model import EngineChoice, Model, ModelChoice, default_engine
-from desktop.models.obtain import obtain
-from desktop.models.partial import bytes_held
 from desktop.models.reference import absolute
-from desktop.models.settings import Use
+from desktop.models.resolve import resolve
+from desktop.models.settings import LastUse
 
 _KEYS = (
     "name", "path", "size", "engine", "repository", "revision", "quantisation", "source", "problem",
 )  # fmt: skip
 
 
-def _described(model: Model, uses: dict[str, Use]) -> dict[str, object]:
+def _described(model: Model, uses: dict[str, LastUse]) -> dict[str, object]:
     use = uses.get(model.name)
     return {key: getattr(model, key) for key in _KEYS} | {"last_used": use and timestamp(use.at)}
 
@@ -37,18 +37,18 @@ def pull(wanted: tuple[str, ...], resume: bool, engine: EngineChoice, as_json: b
     """Download models in turn, converting any that the engine needs converted."""
     if not wanted and not resume:
         raise click.UsageError("Name a MODEL, or use --resume.")
-    with open_shelf() as shelf:
+    with open_registry() as registry:
         choices = [ModelChoice(text, engine) for text in wanted]
-        choices += shelf.library.unfinished() if resume else []
+        choices += registry.library.unfinished() if resume else []
         if not choices:
             tell("There is no unfinished download.")
         for choice in choices:
             with Reporter() as reporter:
-                ready = obtain(choice, shelf, reporter, CancelToken())
+                ready = resolve(choice, registry, reporter, CancelToken())
             if not embeds(Path(ready.path)):
-                read_facts(Path(ready.path))
+                read_config(Path(ready.path))
             if as_json:
-                print_json(_described(ready, shelf.uses()))
+                print_json(_described(ready, registry.uses()))
             else:
                 write(f"{ready.name} is ready ({size_text(ready.size)}).\n")
 
@@ -57,8 +57,8 @@ def pull(wanted: tuple[str, ...], resume: bool, engine: EngineChoice, as_json: b
 @json_option
 def downloads(as_json: bool) -> None:
     """List unfinished downloads. `pull --resume` finishes them, and `rm` discards one."""
-    with open_shelf() as shelf:
-        held = {c.text: bytes_held(folder) for c, folder in shelf.library.unfinished().items()}
+    with open_registry() as registry:
+        held = {c.text: bytes_held(folder) for c, folder in registry.library.unfinished().items()}
     if as_json:
         print_json([{"name": name, "downloaded": size} for name, size in held.items()])
     elif held:
@@ -75,11 +75,11 @@ def models(starters: bool, as_json: bool) -> None:
     if starters:
         _list_catalogue(as_json)
         return
-    with open_shelf() as shelf:
-        _list_models(shelf.models() + shelf.embedders(), shelf.uses(), as_json)
+    with open_registry() as registry:
+        _list_models(registry.models() + registry.embedders(), registry.uses(), as_json)
 
 
-def _list_models(found: list[Model], uses: dict[str, Use], as_json: bool) -> None:
+def _list_models(found: list[Model], uses: dict[str, LastUse], as_json: bool) -> None:
     def last_used(model: Model) -> str:
         use = uses.get(model.name)
         return f"{datetime.fromtimestamp(use.at):%Y-%m-%d}" if use else "never"
@@ -108,7 +108,7 @@ def _list_catalogue(as_json: bool) -> None:
         print_table([("NAME", "SIZE", "GOOD FOR"), *rows])
 
 
-def starter_json(entry: catalogue.Entry) -> dict[str, object]:
+def starter_json(entry: catalogue.CatalogueEntry) -> dict[str, object]:
     return {
         "name": entry.name,
         "title": entry.title,
@@ -122,8 +122,8 @@ def starter_json(entry: catalogue.Entry) -> dict[str, object]:
 @json_option
 def add(path: Path, as_json: bool) -> None:
     """List a model file, or every model in a folder, where it lies."""
-    with open_shelf() as shelf:
-        _list_models(shelf.link(absolute(path)), shelf.uses(), as_json)
+    with open_registry() as registry:
+        _list_models(registry.link(absolute(path)), registry.uses(), as_json)
 
 
 @click.command()
@@ -131,8 +131,8 @@ def add(path: Path, as_json: bool) -> None:
 @json_option
 def rm(model: str, as_json: bool) -> None:
     """Delete a downloaded model or an unfinished download, or forget an added path."""
-    with open_shelf() as shelf:
-        name, deleted = shelf.remove(model)
+    with open_registry() as registry:
+        name, deleted = registry.remove(model)
     if as_json:
         print_json({"name": name, "files_deleted": deleted})
     else:

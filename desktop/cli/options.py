@@ -5,9 +5,9 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from backends.cancel import CancelToken
-from backends.metadata import MAX_LAYERS
-from backends.requests import (
+from backends.formats.metadata import MAX_LAYERS
+from backends.protocol.cancel import CancelToken
+from backends.protocol.requests import (
     LARGEST_BATCH,
     MAX_CONTEXT,
     MAX_THREADS,
@@ -18,22 +18,22 @@ from backends.requests import (
     SplitMode,
     TemplateName,
 )
-from backends.sampling import KNOBS, Knob
-from desktop.cli.home import open_shelf
+from backends.protocol.sampling_params import SAMPLING_PARAMS, SamplingParam
+from desktop.cli.home import open_registry
 from desktop.cli.output import Reporter
 from desktop.cluster.trust import PEERS
+from desktop.common.text_input import parse_number
 from desktop.models.model import EngineChoice, ModelChoice
-from desktop.models.obtain import obtain
-from desktop.text_input import parse_number
+from desktop.models.resolve import resolve
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class KnobValue(click.ParamType[float]):
+class ParamValue(click.ParamType[float]):
     name = "number"
 
-    def __init__(self, knob: Knob) -> None:
-        self._knob = knob
+    def __init__(self, param: SamplingParam) -> None:
+        self._param = param
 
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
@@ -42,8 +42,8 @@ class KnobValue(click.ParamType[float]):
             number = parse_number(str(value))
         except ValueError:
             number = float("nan")
-        if not self._knob.accepts(number):
-            self.fail(f"{value} is out of range. Use {self._knob.range_text}.", param, ctx)
+        if not self._param.accepts(number):
+            self.fail(f"{value} is out of range. Use {self._param.range_text}.", param, ctx)
         return number
 
 
@@ -74,8 +74,8 @@ def _path_of_model(context: click.Context, _: click.Parameter, name: str | None)
     if name is None:
         return None
     choice = ModelChoice(name, context.params.get("engine", "auto"))
-    with open_shelf() as shelf, Reporter() as reporter:
-        return obtain(choice, shelf, reporter, CancelToken()).path
+    with open_registry() as registry, Reporter() as reporter:
+        return resolve(choice, registry, reporter, CancelToken()).path
 
 
 _LOAD_OPTIONS = (
@@ -170,9 +170,11 @@ def load_options_in(flags: Mapping[str, Any]) -> LoadOptions:
 
 
 def sampling_options(command: Command) -> Command:
-    for knob in reversed(KNOBS.values()):
-        flags = [f"--{knob.name.replace('_', '-')}"]
-        if knob.name == "temperature":
+    for param in reversed(SAMPLING_PARAMS.values()):
+        flags = [f"--{param.name.replace('_', '-')}"]
+        if param.name == "temperature":
             flags.insert(0, "--temp")
-        command = click.option(*flags, knob.name, type=KnobValue(knob), help=knob.meaning)(command)
+        command = click.option(*flags, param.name, type=ParamValue(param), help=param.meaning)(
+            command
+        )
     return command

@@ -5,9 +5,9 @@ import os
 import sys
 from collections.abc import Callable
 
-from backends.failure import Cancelled, failure_from
-from desktop import log
+from backends.protocol.failure import Cancelled, failure_from
 from desktop.cli.output import tell
+from desktop.common import log
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 

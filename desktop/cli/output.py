@@ -9,9 +9,9 @@ from typing import Self, TextIO
 
 import msgspec
 
-from backends.events import Delta, Event, Notice, Progress, Started
-from backends.units import count_text
-from desktop.progress_text import STAGE_NAMES, progress_figures
+from backends.common.units import count_text
+from backends.protocol.events import Delta, Event, Notice, Progress, Started
+from desktop.common.progress_text import STAGE_NAMES, progress_figures
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _BAR_WIDTH = 20

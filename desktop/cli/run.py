@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from backends.failure import HomespunError
-from backends.messages import Message
-from backends.requests import MAX_CONTEXT
-from backends.sampling import KNOBS
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message
+from backends.protocol.requests import MAX_CONTEXT
+from backends.protocol.sampling_params import SAMPLING_PARAMS
 from desktop.cli.inputs import read_messages, read_piped, read_schema_file
 from desktop.cli.options import (
     engine_option,
@@ -22,10 +22,10 @@ from desktop.cli.options import (
 )
 from desktop.cli.output import tell
 from desktop.cli.terminal_chat import Display, TerminalChat
+from desktop.common.text_input import well_formed
 from desktop.models.model import ModelChoice
 from desktop.models.settings import ModelSettings
 from desktop.store.records import ReplyOptions
-from desktop.text_input import well_formed
 
 
 @click.command()
@@ -90,7 +90,7 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
         ModelChoice(model, flags["engine"]),
         ModelSettings(load_options_in(flags), flags["template"]),
         ReplyOptions(
-            sampling={name: flags[name] for name in KNOBS if flags[name] is not None},
+            sampling={name: flags[name] for name in SAMPLING_PARAMS if flags[name] is not None},
             temperature_last=flags["temperature_last"],
             seed=flags["seed"],
             max_tokens=flags["max_tokens"],

@@ -9,18 +9,18 @@ from typing import Any
 
 import click
 
-from backends.addresses import LOOPBACK
-from backends.cancel import CancelToken
-from backends.metadata import embeds
+from backends.common.addresses import LOOPBACK
+from backends.formats.metadata import embeds
+from backends.protocol.cancel import CancelToken
 from desktop.api.access import DEFAULT_PORT, Access, tidied_origins
-from desktop.api.activity import Visit
-from desktop.cli.home import open_shelf
+from desktop.api.access_log import AccessLogEntry
+from desktop.cli.home import open_registry
 from desktop.cli.options import engine_option, json_option, load_options, load_options_in
 from desktop.cli.output import Reporter, print_json, tell
-from desktop.documents.embedder import Embedder
-from desktop.host import Host
+from desktop.inference.embedder import Embedder
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import ModelChoice
-from desktop.models.obtain import obtain
+from desktop.models.resolve import resolve
 
 
 @click.command()
@@ -47,19 +47,23 @@ from desktop.models.obtain import obtain
 @json_option
 def serve(model: str | None, host: str, port: int, key: str, **flags: Any) -> None:
     """Serve the OpenAI and Anthropic APIs, until Ctrl-C."""
-    from desktop.api.lending import Lender, SoleOwner
-    from desktop.api.server import Server
+    from desktop.api.served_models import ServedModels, SoleOwner
+    from desktop.api.server import ApiServer
 
     access = Access(host, port, key.strip(), tidied_origins(flags["allow_origin"]))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with open_shelf() as shelf, Host() as engine_host, contextlib.closing(Embedder()) as embedder:
-        owner = SoleOwner(engine_host, shelf, load_options_in(flags))
-        lender = Lender(shelf, owner, embedder)
-        with contextlib.closing(Server(access, lender, _report)) as server:
+    with (
+        open_registry() as registry,
+        ModelRunner() as engine_host,
+        contextlib.closing(Embedder()) as embedder,
+    ):
+        owner = SoleOwner(engine_host, registry, load_options_in(flags))
+        lender = ServedModels(registry, owner, embedder)
+        with contextlib.closing(ApiServer(access, lender, _report)) as server:
             if model:
                 with Reporter() as reporter:
-                    found = obtain(
-                        ModelChoice(model, flags["engine"]), shelf, reporter, CancelToken()
+                    found = resolve(
+                        ModelChoice(model, flags["engine"]), registry, reporter, CancelToken()
                     )
                     if found.engine == "llama.cpp" and embeds(Path(found.path)):
                         lender.served_embedder = found
@@ -73,7 +77,7 @@ def serve(model: str | None, host: str, port: int, key: str, **flags: Any) -> No
                 time.sleep(3600)
 
 
-def _report(visit: Visit) -> None:
+def _report(visit: AccessLogEntry) -> None:
     at = time.strftime("%H:%M:%S", time.localtime(visit.at))
     with contextlib.suppress(OSError):  # nobody reads any more, which is no reason to fail
         tell(f"{at} {visit.status} {visit.route} {visit.summary}")

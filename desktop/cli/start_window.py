@@ -6,10 +6,11 @@ import os
 import sys
 from collections.abc import Iterator
 
-from backends.failure import Failure, HomespunError, failure_from
-from backends.helpers import is_frozen
-from backends.requests import LoadOptions
-from desktop import __version__, edition, log
+from backends.protocol.failure import Failure, HomespunError, failure_from
+from backends.protocol.requests import LoadOptions
+from backends.spawn import is_frozen
+from desktop import __version__
+from desktop.common import edition, log
 from desktop.models.model import ModelChoice
 
 _USE_THE_TERMINAL = "Run it on a desktop, or chat in this terminal with `homespun run MODEL`."
@@ -78,6 +79,6 @@ def _explain(failure: Failure, qt_works: bool = True) -> None:
     if qt_works and application and application.QApplication.instance():
         application.show_failed_start(failure)
     elif is_frozen():
-        from desktop import alert
+        from desktop.diagnostics import alert
 
         alert.show(f"{failure} The log is in {log.folder()}.")

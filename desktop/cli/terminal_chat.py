@@ -8,23 +8,29 @@ from pathlib import Path
 
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.events import Completion, Event, Notice
-from backends.failure import HomespunError
-from backends.messages import AttachmentPart, Message
-from backends.requests import Generate
-from backends.units import count_text
-from desktop import paths
+from backends.common.units import count_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Completion, Event, Notice
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import AttachmentPart, Message
+from backends.protocol.requests import Generate
+from desktop.chat.conversation import (
+    EMPTY_REPLY,
+    ReplyWriter,
+    history,
+    make_request,
+    with_shortcuts,
+)
 from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell
-from desktop.conversation import EMPTY_REPLY, ReplyWriter, history, make_request, with_shortcuts
+from desktop.common import paths
 from desktop.documents import wording
 from desktop.documents.library import Documents
 from desktop.documents.settings import STARTERS
-from desktop.host import Host, LoadedModel
+from desktop.inference.runner import LoadedModel, ModelRunner
 from desktop.models.model import Model, ModelChoice
-from desktop.models.obtain import obtain
+from desktop.models.registry import ModelRegistry
+from desktop.models.resolve import resolve
 from desktop.models.settings import ModelSettings
-from desktop.models.shelf import Shelf
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.records import ReplyOptions, Sources
@@ -55,18 +61,18 @@ class TerminalChat:
         self._system_prompt, self._saved_title = system_prompt, saved_title
         self._speculates = speculates
         self._model: Model | None = None
-        self._host = Host()
+        self._host = ModelRunner()
         self._database = Database(paths.database(), tell)
-        self._shelf = Shelf(Settings(self._database))
+        self._registry = ModelRegistry(Settings(self._database))
         self._unsaved = [Message.of("system", system_prompt)] if system_prompt else []
         self._attached: list[AttachmentPart] = []
-        self._documents = Documents(self._shelf, owner=self._database)
+        self._documents = Documents(self._registry, owner=self._database)
         self._scratch = contextlib.ExitStack()
 
     def attach(self, paths: Sequence[Path], encoding: str) -> None:
         if paths and self._saved_title is None:  # nothing of an unsaved chat is left behind
             folder = self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="homespun-"))
-            self._documents = Documents(self._shelf, Path(folder))
+            self._documents = Documents(self._registry, Path(folder))
         for path in paths:
             with Reporter() as reporter:
                 part = self._documents.attach(path, reporter, CancelToken(), encoding)
@@ -96,8 +102,8 @@ class TerminalChat:
 
             cancel = CancelToken()
             if self._model is None:
-                self._model = obtain(self._choice, self._shelf, report, cancel)
-                self._settings = self._settings.over(self._shelf.settings_for(self._model.name))
+                self._model = resolve(self._choice, self._registry, report, cancel)
+                self._settings = self._settings.over(self._registry.settings_for(self._model.name))
             return self._host.load(self._model, self._settings.load, report, cancel)
 
     def answer(self, messages: list[Message]) -> None:
@@ -142,18 +148,20 @@ class TerminalChat:
         self, loaded: LoadedModel, messages: list[Message], chat_id: str | None = None
     ) -> tuple[Generate, Sources | None]:
         with Reporter() as reporter:
-            sources = self._documents.look_up(messages, loaded, reporter, CancelToken(), waits=True)
+            sources = self._documents.retrieve(
+                messages, loaded, reporter, CancelToken(), waits=True
+            )
         messages = self._documents.brief(messages, loaded, CancelToken(), sources)
         request = make_request(loaded, messages, self._reply_options, self._settings.template)
         request = msgspec.structs.replace(
             request, with_pieces=self._display.show_tokens, speculates=self._speculates
         )
-        return with_shortcuts(request, self._shelf.settings, chat_id), sources
+        return with_shortcuts(request, self._registry.settings, chat_id), sources
 
     def _stream(self, loaded: LoadedModel, request: Generate, writer: ReplyWriter) -> None:
         with ReplyPrinter(streams=not self._display.as_json) as printer:
             done = writer.run(printer, CancelToken())
-        self._shelf.note_use(loaded, done)
+        self._registry.note_use(loaded, done)
         if sources := writer.details.sources:
             tell(
                 "\n  ".join(

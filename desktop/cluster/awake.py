@@ -4,8 +4,8 @@ import threading
 
 from wakepy import keep
 
-from backends.cancel import CancelToken
-from desktop import log
+from backends.protocol.cancel import CancelToken
+from desktop.common import log
 
 
 def stay_awake_until(over: CancelToken) -> None:

@@ -10,8 +10,8 @@ from typing import Annotated
 import msgspec
 import psutil
 
-from backends.addresses import EVERY_ADDRESS, LOOPBACK
-from backends.failure import HomespunError
+from backends.common.addresses import EVERY_ADDRESS, LOOPBACK
+from backends.protocol.failure import HomespunError
 
 LIFE_S = 600
 SECRET_BYTES = 16

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from backends.failure import HomespunError
+from backends.protocol.failure import HomespunError
 from desktop.cluster import trust
 
 _CERTIFICATE = "-----BEGIN CERTIFICATE-----"

@@ -11,12 +11,12 @@ from typing import Literal
 
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.events import Device
-from backends.failure import Cancelled, Failure, HomespunError
-from backends.requests import EngineName
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Device
+from backends.protocol.failure import Cancelled, Failure, HomespunError
+from backends.protocol.requests import EngineName
 from desktop.cluster import codes, identity, protocol, trust, tunnel
-from desktop.cluster.protocol import Describe, Description, Done, Pair, Refusal, receive, send
+from desktop.cluster.protocol import Describe, Description, Done, Pair, PeerError, receive, send
 from desktop.cluster.trust import PEERS, Peer
 
 State = Literal["ready", "busy", "offline", "refused"]
@@ -55,7 +55,7 @@ def pair(text: str, name: str, cancel: CancelToken) -> Peer:
     peer = Peer("That computer", code.fingerprint.hex(), code.hosts, code.port)
     try:
         call = dial(peer, cancel, identity.anonymous_context())
-    except Refusal:  # with no code on show, it takes only those whom it knows
+    except PeerError:  # with no code on show, it takes only those whom it knows
         raise HomespunError("peer", "That code is used or too old.", _PAIR_AGAIN) from None
     except OSError:
         message = f"Could not reach {', '.join(code.hosts)} on port {code.port}."
@@ -64,7 +64,7 @@ def pair(text: str, name: str, cancel: CancelToken) -> Peer:
         with tunnel.held(call.link, cancel) as link:
             send(link, Pair(code.secret, trust.own_name(), identity.certificate()))
             receive(link, Done)
-    except (Refusal, OSError) as error:
+    except (PeerError, OSError) as error:
         cancel.check()
         raise explained(trust.tidy_name(call.name), error) from None
     named = msgspec.structs.replace(_preferring(peer, call.host), name=name or call.name)
@@ -72,7 +72,7 @@ def pair(text: str, name: str, cancel: CancelToken) -> Peer:
 
 
 def explained(name: str, error: Exception) -> HomespunError:
-    if isinstance(error, Refusal):
+    if isinstance(error, PeerError):
         return error.by(name)
     return HomespunError("peer", f"{name} cannot be reached.", CHECK_IT, repr(error))
 
@@ -100,7 +100,7 @@ def _ask(peer: Peer, engine: EngineName, cancel: CancelToken) -> Standing:
             send(link, Describe(engine))
             told = receive(link, Description)
     except (HomespunError, OSError) as error:
-        state: State = "refused" if isinstance(error, Refusal) else "offline"
+        state: State = "refused" if isinstance(error, PeerError) else "offline"
         return Standing(peer, state, explained(peer.name, error).failure)
     peer, busy = _preferring(peer, call.host), None
     if told.lent_to:
@@ -111,7 +111,7 @@ def _ask(peer: Peer, engine: EngineName, cancel: CancelToken) -> Standing:
 
 
 def dial(peer: Peer, cancel: CancelToken, context: ssl.SSLContext | None = None) -> Call:
-    """The first of its addresses to answer as that computer. Raises `OSError` or `Refusal`."""
+    """The first of its addresses to answer as that computer. Raises `OSError` or `PeerError`."""
     secure = context or identity.client_context()
     outcomes: queue.SimpleQueue[Call | Exception] = queue.SimpleQueue()
     settled = CancelToken()
@@ -120,7 +120,7 @@ def dial(peer: Peer, cancel: CancelToken, context: ssl.SSLContext | None = None)
         settled.sleep(place * _HEAD_START_S)
         try:
             outcomes.put(_call(peer, host, secure))
-        except (OSError, UnicodeError, Refusal) as error:
+        except (OSError, UnicodeError, PeerError) as error:
             outcomes.put(error)
         if settled.cancelled:
             _hang_up(outcomes)
@@ -136,7 +136,7 @@ def dial(peer: Peer, cancel: CancelToken, context: ssl.SSLContext | None = None)
                 cancel.check()
                 if isinstance(outcome, Call):
                     return outcome
-                if isinstance(outcome, Refusal):
+                if isinstance(outcome, PeerError):
                     raise outcome
                 errors.append(outcome)
     finally:
@@ -158,11 +158,11 @@ def _call(peer: Peer, host: str, context: ssl.SSLContext) -> Call:
         if trust.fingerprint_of(link.getpeercert(binary_form=True) or b"") != peer.fingerprint:
             raise ConnectionError(f"another computer answers at {host}")
         try:
-            welcome = receive(link, protocol.Welcome)
+            welcome = receive(link, protocol.Greeting)
         except (ssl.SSLError, ConnectionError):  # TLS 1.3 refuses a client only at this point
-            raise Refusal("is no longer paired with this computer.", _PAIR_AGAIN) from None
+            raise PeerError("is no longer paired with this computer.", _PAIR_AGAIN) from None
         if welcome.version != protocol.VERSION:
-            raise Refusal("has another version of Homespun.", "Install the same one on both.")
+            raise PeerError("has another version of Homespun.", "Install the same one on both.")
         on_failure.pop_all()
     return Call(link, number, welcome.name, latency_s)
 

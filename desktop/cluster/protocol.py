@@ -8,9 +8,9 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
-from backends.events import Device
-from backends.failure import Failure, HomespunError
-from backends.requests import EngineName, Split
+from backends.protocol.events import Device
+from backends.protocol.failure import Failure, HomespunError
+from backends.protocol.requests import EngineName, Split
 
 VERSION = 1
 BEAT_S = 1.0
@@ -22,34 +22,34 @@ Door = Literal["engine", "ring_in", "ring_out"]
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+-]{0,200}\.(safetensors|json)\Z")]
 
 
-class Message(msgspec.Struct, frozen=True, tag=True):
+class PeerMessage(msgspec.Struct, frozen=True, tag=True):
     pass
 
 
-class Welcome(Message, frozen=True):
+class Greeting(PeerMessage, frozen=True, tag="Welcome"):
     version: int
     name: str
 
 
-class Pair(Message, frozen=True):
+class Pair(PeerMessage, frozen=True):
     secret: bytes
     name: str
     certificate: bytes
 
 
-class Describe(Message, frozen=True):
+class Describe(PeerMessage, frozen=True):
     """Answered by a `Description`."""
 
     engine: EngineName
 
 
-class Description(Message, frozen=True):
+class Description(PeerMessage, frozen=True):
     version: str  # of the engine; empty if it cannot split a model there
     devices: Annotated[list[Device], msgspec.Meta(min_length=1)]
     lent_to: str = ""  # another computer, if one is using it
 
 
-class Borrow(Message, frozen=True):
+class Borrow(PeerMessage, frozen=True):
     """Answered by a `Granted`. The loan then lasts for as long as both sides `Beat`."""
 
     engine: EngineName
@@ -61,45 +61,45 @@ class Borrow(Message, frozen=True):
     files: dict[FileName, int] = {}
 
 
-class Granted(Message, frozen=True):
+class Granted(PeerMessage, frozen=True):
     token: str
     missing: list[FileName]
 
 
-class Upload(Message, frozen=True):
+class Upload(PeerMessage, frozen=True):
     """The file's bytes follow."""
 
     token: str
     name: FileName
 
 
-class Tunnel(Message, frozen=True):
+class Tunnel(PeerMessage, frozen=True):
     """The rest of the connection is the engine's own."""
 
     token: str
     door: Door
 
 
-class Beat(Message, frozen=True):
+class Beat(PeerMessage, frozen=True):
     pass
 
 
-class Done(Message, frozen=True):
+class Done(PeerMessage, frozen=True):
     pass
 
 
-class Refused(Message, frozen=True):
+class Refused(PeerMessage, frozen=True):
     """Its sentence goes on from the lender's name, which only the borrower knows."""
 
     failure: Failure
 
 
 Asked = Pair | Describe | Borrow | Upload | Tunnel | Beat
-_decode = msgspec.json.Decoder(Asked | Welcome | Description | Granted | Done | Refused).decode
-M = TypeVar("M", bound=Message)
+_decode = msgspec.json.Decoder(Asked | Greeting | Description | Granted | Done | Refused).decode
+M = TypeVar("M", bound=PeerMessage)
 
 
-class Refusal(HomespunError):
+class PeerError(HomespunError):
     def __init__(self, what: str, remedy: str, details: str = "") -> None:
         super().__init__("peer", what, remedy, details)
 
@@ -108,22 +108,22 @@ class Refusal(HomespunError):
         return HomespunError("peer", f"{name} {failure.message}", failure.remedy, failure.details)
 
 
-def send(link: ssl.SSLSocket, message: Message) -> None:
+def send(link: ssl.SSLSocket, message: PeerMessage) -> None:
     data = msgspec.json.encode(message)
     link.sendall(len(data).to_bytes(4, "big") + data)
 
 
 def receive(link: ssl.SSLSocket, kind: type[M]) -> M:
-    """Raises `OSError` or `Refusal`. It reads no byte past the message."""
+    """Raises `OSError` or `PeerError`. It reads no byte past the message."""
     length = int.from_bytes(_exactly(link, 4), "big")
     try:
         message = _decode(_exactly(link, length)) if length <= LONGEST_MESSAGE else None
     except (ValueError, RecursionError):
         message = None
     if isinstance(message, Refused):
-        raise Refusal(message.failure.message, message.failure.remedy, message.failure.details)
+        raise PeerError(message.failure.message, message.failure.remedy, message.failure.details)
     if not isinstance(message, kind):
-        raise Refusal("did not follow the conversation.", "Update Homespun on both computers.")
+        raise PeerError("did not follow the conversation.", "Update Homespun on both computers.")
     return message
 
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from backends.addresses import EVERY_ADDRESS
+from backends.common.addresses import EVERY_ADDRESS
 from desktop.store.settings import Setting
 
 DEFAULT_PORT = 7433

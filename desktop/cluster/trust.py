@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from backends.failure import HomespunError
-from desktop import paths
-from desktop.files import replacing
+from backends.protocol.failure import HomespunError
+from desktop.common import paths
+from desktop.common.files import replacing
 
 LONGEST_NAME = 40
 
@@ -72,7 +72,7 @@ def write_private(path: Path, data: bytes) -> None:
             os.fsync(file.fileno())
 
 
-class Roll(Generic[P]):
+class PeerStore(Generic[P]):
     """Read afresh each time, since another process may have changed it."""
 
     def __init__(self, file: str, kind: type[P], command: str) -> None:
@@ -131,5 +131,5 @@ class Roll(Generic[P]):
         write_private(folder() / self._file, msgspec.json.encode(entries))
 
 
-PEERS = Roll("peers.json", Peer, "homespun peers add CODE")
-BORROWERS = Roll("borrowers.json", Borrower, "homespun share")
+PEERS = PeerStore("peers.json", Peer, "homespun peers add CODE")
+BORROWERS = PeerStore("borrowers.json", Borrower, "homespun share")

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from backends.addresses import LOOPBACK
-from backends.cancel import CancelToken
-from backends.failure import Cancelled
+from backends.common.addresses import LOOPBACK
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Cancelled
 
 S = TypeVar("S", bound=socket.socket)
 PIECE = 1 << 18  # more than a TLS record, so none is left where `select` cannot see it

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from backends.requests import Share
-from backends.units import count_text, size_text
+from backends.common.units import count_text, size_text
+from backends.protocol.requests import Share
 
 if TYPE_CHECKING:
     from desktop.cluster.peers import Standing

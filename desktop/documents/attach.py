@@ -7,18 +7,17 @@ from typing import Literal
 
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.events import Listener, Progress
-from backends.failure import HomespunError, failure_from
-from backends.messages import AttachmentPart
-from backends.units import size_text
-from desktop.documents.blobs import Blobs
-from desktop.documents.folders import Listing
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Progress
+from backends.protocol.failure import HomespunError, failure_from
+from backends.protocol.messages import AttachmentPart
+from backends.common.units import size_text
+from desktop.store.blobs import Blobs
+from desktop.documents.folders import FolderListing
 from desktop.documents.private_keys import holds_key
-from desktop.documents.reader import Reader
-from desktop.documents.records import LARGEST_FILE, Contents, File, Picture, Reading
+from desktop.documents.reader import FileReader
+from desktop.store.attachments import LARGEST_FILE, Contents, File, StoredImage, Reading
 from desktop.store.passages import PassageIndex
-from desktop.text_input import well_formed
 
 _MOST_NOTES = 1000
 _PROGRESS_EVERY_S = 0.1
@@ -52,13 +51,13 @@ def name_of(path: Path) -> str:
 def from_bytes(
     name: str, data: bytes, blobs: Blobs, cancel: CancelToken, encoding: str = ""
 ) -> AttachmentPart:
-    with Reader() as reader:
+    with FileReader() as reader:
         reading = reader.read(name, data, cancel, encoding)
     files = (_stored(name, reading, blobs),) if reading.sections else ()
-    pictures = tuple(Picture(blobs.put(picture), place) for place, picture in reading.pictures)
-    contents = Contents(files, pictures, tuple(reading.left_out), reading.encoding)
+    images = tuple(StoredImage(blobs.put(picture), place) for place, picture in reading.images)
+    contents = Contents(files, images, tuple(reading.left_out), reading.encoding)
     kind: Literal["picture", "document"] = (
-        "picture" if pictures and not pictures[0].place else "document"
+        "picture" if images and not images[0].place else "document"
     )
     return AttachmentPart(name, kind, blobs.put(msgspec.json.encode(contents)), blobs.put(data))
 
@@ -73,14 +72,14 @@ def from_folder(
     cancel: CancelToken,
 ) -> AttachmentPart:
     """Only its text is kept. A file that has not changed since the last time is not read."""
-    listing, key = Listing(root, cancel), well_formed(str(root.resolve()))
+    listing, key = FolderListing(root, cancel), well_formed(str(root.resolve()))
     before = index.recall(key, dict[str, _Seen]) or {}
     seen, said_at = dict[str, _Seen](), 0.0
-    with Reader() as reader:
+    with FileReader() as reader:
         try:
-            for done, (inner, (path, facts)) in enumerate(listing.files.items()):
+            for done, (inner, (path, status)) in enumerate(listing.files.items()):
                 stamp, old = (
-                    (facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns),
+                    (status.st_size, status.st_mtime_ns, status.st_ctime_ns),
                     before.get(inner),
                 )
                 is_same = old and (old.stamp, old.screening) == (stamp, _SCREENING)
@@ -109,10 +108,10 @@ def from_folder(
 
 
 def _read_inner(
-    name: str, path: Path, reader: Reader, blobs: Blobs, cancel: CancelToken
+    name: str, path: Path, reader: FileReader, blobs: Blobs, cancel: CancelToken
 ) -> tuple[File | None, list[str]]:
     try:
-        reading = reader.read(name, _bytes_of(path, name), cancel, with_pictures=False)
+        reading = reader.read(name, _bytes_of(path, name), cancel, with_images=False)
     except (HomespunError, OSError) as error:
         return None, [failure_from(error).message]
     if holds_key("".join(section.text for section in reading.sections)):
@@ -128,12 +127,12 @@ def _stored(name: str, reading: Reading, blobs: Blobs, durable: bool = True) -> 
 
 
 def _bytes_of(path: Path, name: str) -> bytes:
-    facts = path.stat()
-    if not stat.S_ISREG(facts.st_mode):
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
         raise HomespunError("input", f"{name} is not a regular file.", "Attach a file or a folder.")
-    if facts.st_size > LARGEST_FILE:
+    if status.st_size > LARGEST_FILE:
         message = (
-            f"{name} is {size_text(facts.st_size)}, and the limit is {size_text(LARGEST_FILE)}."
+            f"{name} is {size_text(status.st_size)}, and the limit is {size_text(LARGEST_FILE)}."
         )
         raise HomespunError("input", message, "Attach a part of it.")
     return path.read_bytes()

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
-from backends.units import size_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from backends.common.units import size_text
 from desktop.documents.ignoring import Ignoring
 from desktop.documents.private_keys import is_named_as_key
-from desktop.text_input import well_formed
+from desktop.common.text_input import well_formed
 
 MOST_FILES, MOST_BYTES, DEEPEST = 20_000, 2_000_000_000, 32
 _MADE_BY_TOOLS = {
@@ -26,7 +26,7 @@ _NOT_DOCUMENTS = {
 }
 
 
-class Listing:
+class FolderListing:
     """Raises as soon as a limit is passed, before any file is read."""
 
     def __init__(self, root: Path, cancel: CancelToken) -> None:

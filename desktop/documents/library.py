@@ -6,19 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from backends.cancel import CancelToken
-from backends.events import Listener, Notice
-from backends.failure import HomespunError
-from backends.messages import AttachmentPart, Message, TextPart
-from desktop import paths
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Notice
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import AttachmentPart, Message, TextPart
+from desktop.common import paths
 from desktop.documents import wording
-from desktop.documents.blobs import Blobs
-from desktop.documents.briefing import Briefing, passage_room, rough_tokens, searched_in
-from desktop.documents.embedder import Embedder, embedding_models
+from desktop.documents.context_builder import (
+    ContextBuilder,
+    passage_room,
+    rough_tokens,
+    searched_in,
+)
 from desktop.documents.settings import COLLECTIONS, DRAFTS, EMBEDDER, Collection
-from desktop.host import LoadedModel
+from desktop.inference.embedder import Embedder, embedding_models
+from desktop.inference.runner import LoadedModel
 from desktop.models.model import Model
-from desktop.models.shelf import Shelf
+from desktop.models.registry import ModelRegistry
 from desktop.store import attached
 from desktop.store.chats import Chats
 from desktop.store.database import Database
@@ -37,13 +41,13 @@ class Documents:
     """Every method blocks, and may be called from any thread."""
 
     def __init__(
-        self, shelf: Shelf, home: Path | None = None, owner: Database | None = None
+        self, registry: ModelRegistry, home: Path | None = None, owner: Database | None = None
     ) -> None:
         """`owner` records the files that are stored, and so may remove them later."""
-        self._shelf, self._stored, home = shelf, shelf.settings, home or paths.home()
+        self._registry, self._stored, home = registry, registry.settings, home or paths.home()
         self.blobs = Blobs(home / "attachments", partial(attached.claim, owner) if owner else None)
         self._index = PassageIndex(home / "index")
-        self.briefing, self.embedder = Briefing(self.blobs), Embedder()
+        self.context_builder, self.embedder = ContextBuilder(self.blobs), Embedder()
         self._scope: Scope | None = None
 
     def close(self) -> None:
@@ -88,7 +92,7 @@ class Documents:
     @property
     def embedding_model(self) -> Model | None:
         is_off = self._stored.get(EMBEDDER) == ""
-        return None if is_off else next(iter(embedding_models(self._shelf)), None)
+        return None if is_off else next(iter(embedding_models(self._registry)), None)
 
     def scope(
         self, parts: Iterable[AttachmentPart], listener: Listener, cancel: CancelToken
@@ -109,11 +113,11 @@ class Documents:
         sources: Sources | None = None,
     ) -> list[Message]:
         """The chat as the engine takes it. `sources` are those of its last message."""
-        uses = self.briefing.plan(messages, loaded, cancel)
+        uses = self.context_builder.plan(messages, loaded, cancel)
         quoted = [*messages[:-1], *(wording.with_sources(each, sources) for each in messages[-1:])]
-        return self.briefing.expand(quoted, uses)
+        return self.context_builder.expand(quoted, uses)
 
-    def look_up(
+    def retrieve(
         self,
         messages: Sequence[Message],
         loaded: LoadedModel,
@@ -122,11 +126,11 @@ class Documents:
         waits: bool = False,
     ) -> Sources | None:
         """Passages for the last message. Only if it `waits` are many of them embedded first."""
-        uses = self.briefing.plan(messages, loaded, cancel)
+        uses = self.context_builder.plan(messages, loaded, cancel)
         for (at, part), use in uses.items():
             if at == len(messages) - 1 and (problem := use.problem):
                 raise HomespunError("input", f"{part.name} cannot be sent.", problem)
-            if at == len(messages) - 1 and not (use.text_tokens or use.pictures):
+            if at == len(messages) - 1 and not (use.text_tokens or use.images):
                 raise unseen(part, loaded)
         if lost := [part.name for (_, part), use in uses.items() if use.problem]:
             listener(Notice(f"{wording.missing(lost)} The model answers without that."))
@@ -163,7 +167,7 @@ class Documents:
 
 
 def unseen(part: AttachmentPart, loaded: LoadedModel) -> HomespunError:
-    if loaded.info.sees:
+    if loaded.info.supports_vision:
         message = f"Not one scanned page of {part.name} fits the context."
         return HomespunError("too_long", message, "Use a larger context.")
     what = "is a picture" if part.kind == "picture" else "has only scanned pages"

@@ -10,10 +10,10 @@ from typing import IO, Self, cast
 
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.failure import Failure, HomespunError, failure_from
-from backends.helpers import spawn
-from desktop.documents.records import Reading
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Failure, HomespunError, failure_from
+from backends.spawn import spawn
+from desktop.store.attachments import Reading
 
 PATIENCE_S = 180  # for one file
 _LARGEST_MEMORY = 4 << 30
@@ -22,7 +22,7 @@ _Request = tuple[str, bytes, str, bool]
 _Answer = tuple[Reading | None, Failure | None]
 
 
-class Reader:
+class FileReader:
     """For one thread at a time. The helper starts with the first file, and again after a crash."""
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class Reader:
         data: bytes,
         cancel: CancelToken,
         encoding: str = "",
-        with_pictures: bool = True,
+        with_images: bool = True,
     ) -> Reading:
         helper = self._helper = self._helper or spawn(
             __name__, environment={"OPENBLAS_NUM_THREADS": "1"}, stderr=subprocess.DEVNULL
@@ -44,7 +44,7 @@ class Reader:
         timer.start()
         try:
             with cancel.on_cancel(helper.kill):
-                _send(cast(IO[bytes], helper.stdin), (name, data, encoding, with_pictures))
+                _send(cast(IO[bytes], helper.stdin), (name, data, encoding, with_images))
                 answer = _receive(cast(IO[bytes], helper.stdout))
             reading, failure = msgspec.msgpack.decode(answer, type=_Answer)
         except (OSError, EOFError, msgspec.DecodeError):

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backends.cancel import CancelToken
-from backends.events import Listener, Progress
-from backends.requests import Embed
-from desktop.documents import splitting
-from desktop.documents.blobs import Blobs
-from desktop.documents.embedder import Embedder, prefixes_of
-from desktop.documents.records import File, Section
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Progress
+from backends.protocol.requests import Embed
+from desktop.documents import chunking
+from desktop.inference.embedder import Embedder, prefixes_of
 from desktop.models.model import Model
+from desktop.store.attachments import File, Section
+from desktop.store.blobs import Blobs
 from desktop.store.passages import SHIFT, PassageIndex
 from desktop.store.records import Passage
 from desktop.store.words import UNSPACED, folded
@@ -71,7 +71,7 @@ class Scope:
         done, total, held = 0, sum(file.characters for file in files), 0
         for file in files:
             cancel.check()
-            batch.append((file.name, file.sections, list(splitting.passages(blobs.sections(file)))))
+            batch.append((file.name, file.sections, list(chunking.passages(blobs.sections(file)))))
             done, held = done + file.characters, held + len(batch[-1][2])
             if held >= _PER_WRITE or file is files[-1]:
                 self._index.add(batch)

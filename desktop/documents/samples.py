@@ -48,7 +48,7 @@ def documents() -> dict[str, bytes]:
     }
 
 
-def pictures() -> dict[str, bytes]:
+def images() -> dict[str, bytes]:
     from PIL import Image
 
     red = Image.new("RGB", (64, 64), (220, 30, 30))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from backends.messages import AttachmentPart
+from backends.protocol.messages import AttachmentPart
 from desktop.store.settings import Setting
 
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from backends.messages import AttachmentPart, Message, TextPart
-from desktop.documents.blobs import Blobs
-from desktop.documents.records import Picture
+from backends.protocol.messages import AttachmentPart, Message, TextPart
+from desktop.store.attachments import StoredImage
+from desktop.store.blobs import Blobs
 from desktop.store.records import Passage, Sources
 
 
@@ -41,7 +41,7 @@ def missing(names: Iterable[str]) -> str:
     return f"Missing or damaged in the attachments folder: {', '.join(dict.fromkeys(names))}."
 
 
-def scanned(part: AttachmentPart, picture: Picture) -> str:
+def scanned(part: AttachmentPart, picture: StoredImage) -> str:
     return f"{part.name}, {picture.place}:\n"
 
 

@@ -11,14 +11,14 @@ from desktop.markdown.maths import LONGEST_FORMULA
 _LARGEST_SIDE = 4000  # pixels
 
 
-class Picture(NamedTuple):
+class TypesetFormula(NamedTuple):
     svg: str
     width: float
     height: float
     descent: float  # below the baseline
 
 
-def typeset(latex: str, display: bool, size: float, colour: str) -> Picture | None:
+def typeset(latex: str, display: bool, size: float, colour: str) -> TypesetFormula | None:
     """None if it is not a formula that can be drawn, and is better shown as it was written."""
     import ziamath
 
@@ -37,7 +37,7 @@ def typeset(latex: str, display: bool, size: float, colour: str) -> Picture | No
         return None
     if not (0 < width <= _LARGEST_SIDE and 0 < height <= _LARGEST_SIDE):
         return None
-    return Picture(svg, width, height, top + height)
+    return TypesetFormula(svg, width, height, top + height)
 
 
 def main() -> None:

@@ -8,20 +8,21 @@ from typing import Annotated
 
 import msgspec
 
-from backends.failure import HomespunError
-from backends.requests import EngineName
-from desktop import __version__, paths
-from desktop.files import replacing
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import EngineName
+from desktop import __version__
+from desktop.common import paths
+from desktop.common.files import replacing
+from desktop.common.versions import VERSION_PATTERN, is_newer
 from desktop.models.model import title_of
 from desktop.models.reference import RepositoryReference
-from desktop.versions import VERSION_PATTERN, is_newer
 
 _REPORTED_SHARE = 0.9  # a "16 GB" computer reports a little less
 _Repository = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
 _Size = Annotated[float, msgspec.Meta(gt=0, lt=10_000)]
 
 
-class Entry(msgspec.Struct, frozen=True):
+class CatalogueEntry(msgspec.Struct, frozen=True):
     name: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9][a-z0-9.-]*$")]
     title: str
     summary: str
@@ -52,7 +53,7 @@ class _Catalogue(msgspec.Struct):
     """Unknown keys are passed over, so that an old app can read a later catalogue."""
 
     revision: int
-    models: Annotated[list[Entry], msgspec.Meta(max_length=100)]
+    models: Annotated[list[CatalogueEntry], msgspec.Meta(max_length=100)]
 
     def __post_init__(self) -> None:
         self.models = [entry for entry in self.models if not is_newer(entry.needs, __version__)]
@@ -60,7 +61,7 @@ class _Catalogue(msgspec.Struct):
             raise ValueError("it needs two or more models, each with a name of its own")
 
 
-def entries() -> list[Entry]:
+def entries() -> list[CatalogueEntry]:
     return _newest(_fetched_file()).models
 
 
@@ -99,17 +100,17 @@ def _parse(content: bytes) -> _Catalogue:
         raise HomespunError("input", message, "Try again later.") from error
 
 
-def _ever_listed() -> list[Entry]:
+def _ever_listed() -> list[CatalogueEntry]:
     """A name that a later catalogue drops still works in scripts and settings."""
     return entries() + _built_in().models
 
 
-def named(name: str) -> Entry | None:
+def named(name: str) -> CatalogueEntry | None:
     wanted = name.casefold()
     return next((e for e in _ever_listed() if wanted in (e.name, e.title.casefold())), None)
 
 
-def entry_for(repository: str | None) -> Entry | None:
+def entry_for(repository: str | None) -> CatalogueEntry | None:
     wanted = (repository or "").casefold()
     return next(
         (

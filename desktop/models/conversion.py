@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.convertible import gguf_architecture, is_embedding, splitting_rule
-from backends.events import Listener, Progress
-from backends.model_folder import ModelFolder
-from backends.process import EngineProcess
-from backends.requests import Convert
+from backends.client import EngineProcess
+from backends.formats.convertible import gguf_architecture, is_embedding, splitting_rule
+from backends.formats.model_folder import ModelFolder
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Progress
+from backends.protocol.requests import Convert
 from desktop.models.disk import require_room
 from desktop.models.library import Library
 from desktop.models.model import Model

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from backends.failure import HomespunError
-from backends.units import size_text
+from backends.common.units import size_text
+from backends.protocol.failure import HomespunError
 
 _RESERVE = 100_000_000  # so that chats can still be saved
 

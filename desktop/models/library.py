@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.events import Listener, Progress
-from backends.failure import HomespunError
-from desktop.files import replacing
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Progress
+from backends.protocol.failure import HomespunError
+from desktop.common.files import replacing
 from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.reference import REPOSITORY

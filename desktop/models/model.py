@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from backends.gpus import is_apple_silicon
-from backends.requests import EngineName
+from backends.hardware.gpus import is_apple_silicon
+from backends.protocol.requests import EngineName
 
 EngineChoice = Literal["auto", "llama.cpp", "mlx"]
 

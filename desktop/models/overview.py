@@ -4,34 +4,34 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from backends.cancel import CancelToken
-from backends.convertible import gguf_architecture
-from backends.facts import Layer, ModelFacts
-from backends.failure import Failure, HomespunError, failure_from
-from backends.metadata import read_facts
-from backends.model_folder import ModelFolder
-from backends.requests import EngineName
-from backends.units import parameters_text, tokens_text
+from backends.common.units import parameters_text, tokens_text
+from backends.formats.convertible import gguf_architecture
+from backends.formats.metadata import read_config
+from backends.formats.model_config import Layer, ModelConfig
+from backends.formats.model_folder import ModelFolder
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Failure, HomespunError, failure_from
+from backends.protocol.requests import EngineName
 from desktop.models import catalogue, quantisations, scan, variants
 from desktop.models.model import EngineChoice, Model, ModelChoice, default_engine, title_of
-from desktop.models.obtain import find_installed, reference_for
 from desktop.models.reference import RepositoryReference, parse_local, tidied
-from desktop.models.shelf import Shelf
-from desktop.models.variants import ModelFile, Variant
+from desktop.models.registry import ModelRegistry
+from desktop.models.resolve import find_installed, reference_for
+from desktop.models.variants import ModelFile, VariantFiles
 
 _REASONING = re.compile(r"think|<\|channel|reasoning_content", re.IGNORECASE)
 _CONVERSIONS = ("Q8_0", "Q4_K_M", "F16")
 
 
 @dataclass(frozen=True)
-class Offer:
+class ModelVariant:
     """One version of a model."""
 
     label: str
     choice: ModelChoice
     engine: EngineName
     download_size: int
-    facts: ModelFacts
+    config: ModelConfig
     files: int = 1
     is_default: bool = False
 
@@ -39,8 +39,8 @@ class Offer:
 @dataclass
 class Overview:
     name: str
-    offers: list[Offer] = field(default_factory=list)
-    facts: ModelFacts | None = None  # None if the header could not be read
+    offers: list[ModelVariant] = field(default_factory=list)
+    config: ModelConfig | None = None  # None if the header could not be read
     licence: str | None = None
     gated: bool = False
     companions: list[str] = field(default_factory=list)
@@ -53,12 +53,12 @@ class Overview:
 
     @property
     def abilities(self) -> list[str]:
-        template = (self.facts and self.facts.template) or ""
+        template = (self.config and self.config.template) or ""
         has_eyes = any("mmproj" in name.lower() for name in self.companions)
         found = {
             "reasoning": _REASONING.search(template),
             "tools": re.search(r"\btools\b", template),
-            "images": has_eyes or (self.facts and self.facts.sees_images),
+            "images": has_eyes or (self.config and self.config.has_vision),
         }
         return [name for name, has in found.items() if has]
 
@@ -66,17 +66,17 @@ class Overview:
     def traits(self) -> list[str]:
         """A few words each, for a line under the model's name."""
         shape = []
-        if facts := self.facts:
+        if config := self.config:
             shape = [
-                f"{parameters_text(facts.parameters)} parameters",
-                f"{tokens_text(facts.trained_context)} context",
-                "Mixture of experts" * (facts.expert_share < 1),
+                f"{parameters_text(config.parameters)} parameters",
+                f"{tokens_text(config.trained_context)} context",
+                "Mixture of experts" * (config.expert_share < 1),
             ]
         abilities = [ability.capitalize() for ability in self.abilities]
         return list(filter(None, [*shape, *abilities, self.licence, "Gated" * self.gated]))
 
 
-def overview_of(choice: ModelChoice, shelf: Shelf, cancel: CancelToken) -> Overview:
+def overview_of(choice: ModelChoice, registry: ModelRegistry, cancel: CancelToken) -> Overview:
     """A path or an installed model's name is read from the disk, and anything else from the hub."""
     text = tidied(choice.text)
     if local := parse_local(text):
@@ -84,34 +84,36 @@ def overview_of(choice: ModelChoice, shelf: Shelf, cancel: CancelToken) -> Overv
         path = found[0].path if found else str(local.path)
         engine: EngineName = "mlx" if Path(path).is_dir() else "llama.cpp"
         return local_overview(Model(path, path, engine), choice.engine)
-    if model := find_installed(text, shelf):
+    if model := find_installed(text, registry):
         return local_overview(model, choice.engine)
     return repository_overview(reference_for(choice), choice.engine, cancel)
 
 
-def rough_facts(
+def rough_config(
     size: float, active_size: float, label: str | None, engine: EngineName
-) -> ModelFacts:
+) -> ModelConfig:
     """A typical recent model of this size, for when its header has not been read."""
     count, experts = 32, max(0.0, size - active_size / 2) * (active_size < size)
     layer = Layer(round(size / count), 1024, 0, 0, round(experts / count), 1536)
     width = min(5120, round(size**0.5 / 20))
-    return ModelFacts(
+    return ModelConfig(
         *("", label or "", 32768, width, 150_000, (layer,) * count, 0),
         expert_share=active_size / 2 / experts if experts else 1,
         formats={quantisations.number_format(label, engine): 1.0},
     )
 
 
-def starter_overview(entry: catalogue.Entry) -> Overview:
+def starter_overview(entry: catalogue.CatalogueEntry) -> Overview:
     """From the catalogue alone, with no network."""
     engine, label, scale = default_engine(), entry.quantisation, 1e9
     if engine == "mlx":
         label = f"{quantisations.bits(label) or 16}-bit"
     elif label is None:  # it is converted from 16 bits
         label, scale = "Q8_0", 1e9 * 8.5 / 16
-    facts = rough_facts(entry.gb * scale, (entry.active_gb or entry.gb) * scale, label, engine)
-    offer = Offer(label, ModelChoice(entry.name), engine, round(entry.gb * 1e9), facts, 1, True)
+    config = rough_config(entry.gb * scale, (entry.active_gb or entry.gb) * scale, label, engine)
+    offer = ModelVariant(
+        label, ModelChoice(entry.name), engine, round(entry.gb * 1e9), config, 1, True
+    )
     return Overview(entry.reference(engine).repository, [offer])
 
 
@@ -119,18 +121,18 @@ def local_overview(model: Model, engine: EngineChoice = "auto") -> Overview:
     path = Path(model.path)
     overview = Overview(model.name)
     try:
-        overview.facts = facts = read_facts(path)
+        overview.config = config = read_config(path)
     except (HomespunError, OSError) as error:
         overview.problem = failure_from(error)
         return overview
-    label = model.quantisation or facts.quantisation
-    overview.offers = [Offer(label, model.choice, model.engine, 0, facts, is_default=True)]
+    label = model.quantisation or config.quantisation
+    overview.offers = [ModelVariant(label, model.choice, model.engine, 0, config, is_default=True)]
     if path.is_file():
         overview.companions = [
             f.name for f in path.parent.glob("*.gguf") if variants.is_companion(f.name)
         ]
     elif (default_engine() if engine == "auto" else engine) != "mlx" and _converts(path):
-        overview.offers = _conversions(model.name, facts, 0)[:1]
+        overview.offers = _conversions(model.name, config, 0)[:1]
     return overview
 
 
@@ -145,9 +147,9 @@ def repository_overview(
     reference: RepositoryReference, engine: EngineChoice, cancel: CancelToken
 ) -> Overview:
     """Reads one header. The other quantisations are the same model at another size."""
-    from desktop.models import hub, remote
+    from desktop.models.hub import api, remote
 
-    listing = hub.list_files(reference.repository, reference.revision, cancel)
+    listing = api.list_files(reference.repository, reference.revision, cancel)
     name = reference.repository
     overview = Overview(name, licence=listing.licence, gated=listing.gated)
     overview.companions = [f.path for f in listing.files if variants.is_companion(f.name)]
@@ -163,61 +165,69 @@ def repository_overview(
         try:
             if weights and (on_mlx or not default):
                 weights.require_complete(name)
-                overview.facts, unconvertible = reader.safetensors(weights)
+                overview.config, unconvertible = reader.safetensors(weights)
                 overview.problem = None if on_mlx else unconvertible
                 if not overview.problem:
-                    overview.offers = _safetensors_offers(name, overview.facts, weights, on_mlx)
+                    overview.offers = _safetensors_offers(name, overview.config, weights, on_mlx)
                 return overview
             if not default:
                 raise variants.nothing_to_run(name)
-            overview.facts = reader.gguf(default)
+            overview.config = reader.gguf(default)
         except HomespunError as error:
             overview.problem = error.failure
-    if overview.facts or (overview.problem and overview.problem.kind in ("access", "network")):
+    if overview.config or (overview.problem and overview.problem.kind in ("access", "network")):
         projector = variants.projector_in(listing.files)
         ggufs.sort(key=lambda variant: variant.size)
         overview.offers = [
-            _gguf_offer(name, each, each is default, overview.facts, projector) for each in ggufs
+            _gguf_offer(name, each, each is default, overview.config, projector) for each in ggufs
         ]
     return overview
 
 
 def _gguf_offer(
     name: str,
-    variant: Variant,
+    variant: VariantFiles,
     is_default: bool,
-    read: ModelFacts | None,
+    read: ModelConfig | None,
     projector: tuple[ModelFile, ...],
-) -> Offer:
+) -> ModelVariant:
     label = variant.label or ""
-    facts = read or rough_facts(variant.size, variant.size, label, "llama.cpp")
+    config = read or rough_config(variant.size, variant.size, label, "llama.cpp")
     if not is_default:
-        facts = facts.requantised(
+        config = config.requantised(
             variant.size, label, quantisations.number_format(label, "llama.cpp")
         )
     choice = ModelChoice(f"{name}:{label}")
-    fetched = Variant(label, variant.files + projector)
-    return Offer(label, choice, "llama.cpp", fetched.size, facts, len(fetched.files), is_default)
+    fetched = VariantFiles(label, variant.files + projector)
+    return ModelVariant(
+        label, choice, "llama.cpp", fetched.size, config, len(fetched.files), is_default
+    )
 
 
 def _safetensors_offers(
-    name: str, facts: ModelFacts, weights: Variant, on_mlx: bool
-) -> list[Offer]:
+    name: str, config: ModelConfig, weights: VariantFiles, on_mlx: bool
+) -> list[ModelVariant]:
     if not on_mlx:
-        return _conversions(name, facts, weights.size)
+        return _conversions(name, config, weights.size)
     choice, files = ModelChoice(name, "mlx"), _count_weights(weights.files)
-    return [Offer(facts.quantisation, choice, "mlx", weights.size, facts, files, is_default=True)]
+    return [
+        ModelVariant(
+            config.quantisation, choice, "mlx", weights.size, config, files, is_default=True
+        )
+    ]
 
 
 def _count_weights(files: tuple[ModelFile, ...]) -> int:
     return sum(file.path.endswith(".safetensors") for file in files)
 
 
-def _conversions(name: str, facts: ModelFacts, download_size: int) -> list[Offer]:
-    offers: list[Offer] = []
+def _conversions(name: str, config: ModelConfig, download_size: int) -> list[ModelVariant]:
+    offers: list[ModelVariant] = []
     for label in _CONVERSIONS:
-        bits, number_format = quantisations.converted(label, facts.width)
-        converted = facts.requantised(round(facts.parameters * bits / 8), label, number_format)
+        bits, number_format = quantisations.converted(label, config.width)
+        converted = config.requantised(round(config.parameters * bits / 8), label, number_format)
         choice = ModelChoice(f"{name}:{label}")
-        offers.append(Offer(label, choice, "llama.cpp", download_size, converted, 1, not offers))
+        offers.append(
+            ModelVariant(label, choice, "llama.cpp", download_size, converted, 1, not offers)
+        )
     return offers

@@ -7,24 +7,28 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
 
-from backends import hardware
-from backends.cancel import CancelToken
-from backends.events import EngineReport, Listener, Notice
-from backends.failure import Cancelled, HomespunError
-from backends.metadata import EMBEDDING
-from backends.process import EngineProcess
-from backends.requests import EngineName, Probe
-from backends.units import size_text
-from desktop.models import hub, remote
-from desktop.models.partial import bytes_held
-from desktop.models.variants import Variant
+from backends.client import EngineProcess
+from backends.common.units import size_text
+from backends.formats.metadata import EMBEDDING
+from backends.hardware import system
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import EngineReport, Listener, Notice
+from backends.protocol.failure import Cancelled, HomespunError
+from backends.protocol.requests import EngineName, Probe
+from desktop.models.hub import api, remote
+from desktop.models.hub.partial import bytes_held
+from desktop.models.variants import VariantFiles
 
 WORTH_CHECKING = 100_000_000  # bytes; anything smaller arrives about as quickly as the answer
 
 
 @contextlib.contextmanager
 def checked(
-    listing: hub.Listing, variant: Variant, folder: Path, listener: Listener, cancel: CancelToken
+    listing: api.RepositoryListing,
+    variant: VariantFiles,
+    folder: Path,
+    listener: Listener,
+    cancel: CancelToken,
 ) -> Iterator[CancelToken]:
     """The download does not wait for the answer. A refusal stops it, and empties its folder."""
     if variant.size < WORTH_CHECKING or bytes_held(folder):
@@ -46,11 +50,13 @@ def checked(
     cancel.check()
 
 
-def _check(listing: hub.Listing, variant: Variant, listener: Listener, cancel: CancelToken) -> None:
+def _check(
+    listing: api.RepositoryListing, variant: VariantFiles, listener: Listener, cancel: CancelToken
+) -> None:
     engine: EngineName = "llama.cpp" if variant.label else "mlx"
     try:
         with remote.reading(listing, cancel) as reader:
-            facts = reader.gguf(variant) if variant.label else reader.safetensors(variant)[0]
+            config = reader.gguf(variant) if variant.label else reader.safetensors(variant)[0]
     except HomespunError as error:
         if error.failure.kind == "network":
             return  # the transfer itself waits out a poor connection
@@ -59,16 +65,16 @@ def _check(listing: hub.Listing, variant: Variant, listener: Listener, cancel: C
         raise
     with EngineProcess() as process:
         report = cast(
-            EngineReport, process.run(Probe(engine, facts.architecture), listener, cancel)
+            EngineReport, process.run(Probe(engine, config.architecture), listener, cancel)
         )
     if not report.knows_architecture:
         raise HomespunError(
             "unsupported",
             f"{listing.repository} was not downloaded, because this version of {engine} cannot "
-            f"run its architecture ({facts.architecture}).",
+            f"run its architecture ({config.architecture}).",
             "Update Homespun, or choose another model.",
         )
-    room = hardware.memory().total + sum(gpu.total for gpu in report.devices if not gpu.shared)
-    if facts.weight_bytes > room:
+    room = system.memory().total + sum(gpu.total for gpu in report.devices if not gpu.shared)
+    if config.weight_bytes > room:
         text = f"This model is larger than this computer's {size_text(room)} of memory."
         listener(Notice(f"{text} It can be downloaded, but will not load on this computer alone."))

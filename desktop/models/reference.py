@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from backends.failure import HomespunError
+from backends.protocol.failure import HomespunError
 
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 _NAME = r"\w(?:[\w.-]{0,94}\w)?"

@@ -6,23 +6,25 @@ import shutil
 import sys
 from pathlib import Path
 
-from backends.cancel import CancelToken
-from backends.events import Listener, Progress
-from backends.failure import HomespunError
-from desktop import paths
-from desktop.files import replacing
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Progress
+from backends.protocol.failure import HomespunError
+from desktop.common import paths
+from desktop.common.files import replacing
 from desktop.models import settings
 from desktop.models.disk import require_room
 from desktop.models.library import LOCKS, MANIFEST, Library
-from desktop.models.shelf import Shelf
+from desktop.models.registry import ModelRegistry
 
 _OWN_FOLDER = "Homespun models"
 _BLOCK = 8 << 20
 _NO_PROGRESS = Progress("move")
 
 
-def move_library(shelf: Shelf, chosen: Path, listener: Listener, cancel: CancelToken) -> Path:
-    library, target = shelf.library, _dedicated(chosen.expanduser().resolve())
+def move_library(
+    registry: ModelRegistry, chosen: Path, listener: Listener, cancel: CancelToken
+) -> Path:
+    library, target = registry.library, _dedicated(chosen.expanduser().resolve())
     if target == library.root.resolve():
         return target
     if target.is_relative_to(library.root.resolve()):
@@ -44,7 +46,7 @@ def move_library(shelf: Shelf, chosen: Path, listener: Listener, cancel: CancelT
         files.sort(key=lambda path: path.name == MANIFEST)
         _carry(files, library.root, target, listener, cancel)
         is_default = target == paths.models().resolve()
-        shelf.settings.save(settings.FOLDER, None if is_default else str(target))
+        registry.settings.save(settings.FOLDER, None if is_default else str(target))
         for folder in moved:
             shutil.rmtree(folder, ignore_errors=True)
     return target

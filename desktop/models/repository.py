@@ -8,30 +8,30 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from backends.cancel import CancelToken
-from backends.convertible import (
+from backends.formats.convertible import (
     DEFAULT_QUANTISATION,
     POOLING_FILE,
     checked_quantisation,
     gguf_architecture,
     splitting_rule,
 )
-from backends.events import Listener, Notice, Progress
-from backends.failure import HomespunError
-from backends.metadata import embeds, read_facts
-from backends.model_folder import ModelFolder
+from backends.formats.metadata import embeds, read_config
+from backends.formats.model_folder import ModelFolder
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Notice, Progress
+from backends.protocol.failure import HomespunError
 from desktop.models import conversion, hf_cache, other_apps, scan, variants
-from desktop.models.checksum import is_intact
 from desktop.models.disk import require_room
+from desktop.models.hub.checksum import is_intact
+from desktop.models.hub.partial import bytes_held
 from desktop.models.library import MANIFEST
 from desktop.models.model import EngineChoice, Model, default_engine
-from desktop.models.partial import bytes_held
 from desktop.models.reference import RepositoryReference
-from desktop.models.shelf import Shelf
-from desktop.models.variants import ModelFile, Variant
+from desktop.models.registry import ModelRegistry
+from desktop.models.variants import ModelFile, VariantFiles
 
 if TYPE_CHECKING:
-    from desktop.models.hub import Listing
+    from desktop.models.hub.api import RepositoryListing
 
 
 class NotHere(Exception):
@@ -44,7 +44,7 @@ def no_gguf_on_mlx(source: str) -> HomespunError:
 
 
 def no_such_quantisation(
-    source: str, wanted: str | None, found: Sequence[Variant]
+    source: str, wanted: str | None, found: Sequence[VariantFiles]
 ) -> HomespunError:
     remedy = f"Choose one of: {', '.join(variant.label or '' for variant in found)}."
     return HomespunError("not_found", f"{source} has no {wanted}.", remedy)
@@ -52,7 +52,7 @@ def no_such_quantisation(
 
 @dataclass(frozen=True)
 class _Choice:
-    variant: Variant
+    variant: VariantFiles
     convert_to: str | None = None
 
     @property
@@ -65,12 +65,12 @@ class RepositoryInstaller:
         self,
         reference: RepositoryReference,
         engine: EngineChoice,
-        shelf: Shelf,
+        registry: ModelRegistry,
         listener: Listener,
         cancel: CancelToken,
     ) -> None:
-        self._reference, self._engine, self._shelf = reference, engine, shelf
-        self._library = shelf.library
+        self._reference, self._engine, self._registry = reference, engine, registry
+        self._library = registry.library
         self._listener, self._cancel = listener, cancel
         self._repository = reference.repository
         names_gguf = reference.quantisation or reference.file
@@ -82,7 +82,7 @@ class RepositoryInstaller:
         """With `any_quantisation`, one that has been withdrawn gives way to the nearest."""
         installed = [
             model
-            for model in (*self._shelf.models(), *self._shelf.embedders())
+            for model in (*self._registry.models(), *self._registry.embedders())
             if (model.repository or "").casefold() == self._repository.casefold()
             if model.source != other_apps.HF_CACHE
             and not model.problem  # the cache is checked first
@@ -158,7 +158,7 @@ class RepositoryInstaller:
                 return self._finish(choice, folder, source, revision)
         return None
 
-    def _is_sound(self, source: Path, variant: Variant) -> bool:
+    def _is_sound(self, source: Path, variant: VariantFiles) -> bool:
         """Other programs do not check what they download, so it is checked once here."""
         for file in variant.files:
             if file.sha256 and not is_intact(
@@ -167,16 +167,17 @@ class RepositoryInstaller:
                 self._listener(Notice(f"{source / file.path} is damaged, so it is not used."))
                 return False
         try:
-            facts = read_facts(source / variant.files[0].path if variant.label else source)
+            config = read_config(source / variant.files[0].path if variant.label else source)
         except HomespunError:
             return False
-        return bool(variant.label or facts.template)  # a partial snapshot may lack the template
+        return bool(variant.label or config.template)  # a partial snapshot may lack the template
 
     def _from_hub(self, any_quantisation: bool) -> Model:
         self._listener(Progress("find"))
-        from desktop.models import hub, preflight, transfer
+        from desktop.models import preflight
+        from desktop.models.hub import api, transfer
 
-        listing = hub.list_files(self._repository, self._reference.revision, self._cancel)
+        listing = api.list_files(self._repository, self._reference.revision, self._cancel)
         choice = self._choose(listing.files, any_quantisation)
         choice.variant.require_complete(self._repository)
         self._listener(Progress("find", model=self._name(choice)))
@@ -201,7 +202,9 @@ class RepositoryInstaller:
             choice = _Choice(replace(choice.variant, files=flat))
             return self._finish(choice, folder, folder, listing.revision)
 
-    def _download_and_convert(self, listing: "Listing", choice: _Choice, folder: Path) -> Model:
+    def _download_and_convert(
+        self, listing: "RepositoryListing", choice: _Choice, folder: Path
+    ) -> Model:
         source, files = folder / "original", choice.variant.files
         source.mkdir(exist_ok=True)
         try:
@@ -226,9 +229,13 @@ class RepositoryInstaller:
         return model
 
     def _download(
-        self, listing: "Listing", files: Sequence[ModelFile], folder: Path, shown: bool = True
+        self,
+        listing: "RepositoryListing",
+        files: Sequence[ModelFile],
+        folder: Path,
+        shown: bool = True,
     ) -> None:
-        from desktop.models.transfer import download
+        from desktop.models.hub.transfer import download
 
         download(listing, files, folder, self._listener if shown else lambda _: None, self._cancel)
 
@@ -254,5 +261,5 @@ class RepositoryInstaller:
             )
         if embeds(path):
             return self._library.add(folder, msgspec.structs.replace(model, embeds=True))
-        read_facts(path)  # what cannot chat is never listed as ready
+        read_config(path)  # what cannot chat is never listed as ready
         return self._library.add(folder, model)

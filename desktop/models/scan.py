@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from backends.convertible import gguf_architecture, is_embedding
-from backends.failure import HomespunError, failure_from
-from backends.gguf_header import read_header
-from backends.metadata import other_purpose
-from backends.model_folder import parse_json
+from backends.formats.convertible import gguf_architecture, is_embedding
+from backends.formats.gguf_header import read_header
+from backends.formats.metadata import other_purpose
+from backends.formats.model_folder import parse_json
+from backends.protocol.failure import HomespunError, failure_from
 from desktop.models import variants
 from desktop.models.model import Model, default_engine
 from desktop.models.variants import ModelFile

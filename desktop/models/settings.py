@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from backends.requests import EngineName, LoadOptions, Rates, TemplateName
+from backends.protocol.requests import EngineName, LoadOptions, Rates, TemplateName
 from desktop.models.model import ModelChoice
 from desktop.store.settings import Setting
 
@@ -17,7 +17,7 @@ class ModelSettings(msgspec.Struct, frozen=True, omit_defaults=True):
         return ModelSettings(self.load.over(base.load), self.template or base.template)
 
 
-class Use(msgspec.Struct, frozen=True):
+class LastUse(msgspec.Struct, frozen=True):
     """A model's last real load, from which estimates are corrected."""
 
     at: float
@@ -49,10 +49,10 @@ FOLDER = Setting[str | None]("models.folder", str | None, None)
 LINKED = Setting[list[str]]("models.linked", list[str], [])  # files and folders used in place
 MIRROR = Setting("models.mirror", str, "")
 UNLOAD_AFTER_MINUTES = Setting("models.unload_after_minutes", int, 30)  # 0 is never
-READ_AHEAD = Setting("speed.read_ahead", bool, True)
+SPECULATIVE_PREFILL = Setting("speed.read_ahead", bool, True)
 SPECULATE = Setting("speed.speculate", bool, True)
 CACHE_LIMIT_GB = Setting("speed.cache_limit_gb", Annotated[int, msgspec.Meta(ge=0)], 8)  # 0 is off
 PER_MODEL = Setting[dict[str, ModelSettings]]("models.settings", dict[str, ModelSettings], {})
-USES = Setting[dict[str, Use]]("models.uses", dict[str, Use], {})
+USES = Setting[dict[str, LastUse]]("models.uses", dict[str, LastUse], {})
 CALIBRATION = Setting("models.calibration", Calibration, Calibration())
 QUEUE = Setting[list[QueuedDownload]]("models.queue", list[QueuedDownload], [])

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from backends import projectors
-from backends.failure import HomespunError
-from backends.gguf_header import SHARD_NAME, shard_names
+from backends.formats import projectors
+from backends.formats.gguf_header import SHARD_NAME, shard_names
+from backends.protocol.failure import HomespunError
 
 _QUANTISATION = re.compile(
     r"(?<![a-z0-9])((?:UD-)?(?:[IT]?Q\d(?:_[a-z0-9]{1,3}){1,3}|B?F16|F32|(?:MX|NV)FP4(?:_MOE)?))"
@@ -43,7 +43,7 @@ class ModelFile:
 
 
 @dataclass(frozen=True)
-class Variant:
+class VariantFiles:
     """One GGUF quantisation with all its shards, or a safetensors model with no label."""
 
     label: str | None
@@ -78,7 +78,7 @@ def nothing_to_run(source: str) -> HomespunError:
     return HomespunError("unsupported", f"{source} has no GGUF or safetensors model.", remedy)
 
 
-def gguf_variants(files: Iterable[ModelFile]) -> list[Variant]:
+def gguf_variants(files: Iterable[ModelFile]) -> list[VariantFiles]:
     present = {
         file.path: file
         for file in files
@@ -90,7 +90,7 @@ def gguf_variants(files: Iterable[ModelFile]) -> list[Variant]:
     labels = {first: quantisation_in(first) for first in groups}
     uses = Counter(labels.values())
     return [
-        Variant(
+        VariantFiles(
             labels[first] if labels[first] and uses[labels[first]] == 1 else _stem(first),
             tuple(present[path] for path in paths if path in present),
             tuple(path for path in paths if path not in present),
@@ -99,7 +99,7 @@ def gguf_variants(files: Iterable[ModelFile]) -> list[Variant]:
     ]
 
 
-def safetensors_variant(files: Iterable[ModelFile]) -> Variant | None:
+def safetensors_variant(files: Iterable[ModelFile]) -> VariantFiles | None:
     wanted = tuple(file for file in files if _FOLDER_FILES.fullmatch(file.path))
     names = {file.path for file in wanted}
     weights = sorted(name for name in names if name.endswith(".safetensors"))
@@ -110,12 +110,12 @@ def safetensors_variant(files: Iterable[ModelFile]) -> Variant | None:
         count = int(shard[2])
         if len(weights) < count:
             needed += [f"{shard[1]}-{n:05}-of-{shard[2]}.safetensors" for n in range(1, count + 1)]
-    return Variant(None, wanted, tuple(name for name in needed if name not in names))
+    return VariantFiles(None, wanted, tuple(name for name in needed if name not in names))
 
 
 def pick(
-    variants: Sequence[Variant], wanted: str | None, file: str | None = None
-) -> Variant | None:
+    variants: Sequence[VariantFiles], wanted: str | None, file: str | None = None
+) -> VariantFiles | None:
     """The variant with that file or quantisation; with neither, the best default."""
     if file:
         return next((v for v in variants if file in (each.path for each in v.files)), None)
@@ -128,7 +128,7 @@ def pick(
     return min(variants, key=_default_order, default=None)
 
 
-def _default_order(variant: Variant) -> tuple[bool, int, int]:
+def _default_order(variant: VariantFiles) -> tuple[bool, int, int]:
     return bool(variant.missing), preference(variant.label), variant.size
 
 

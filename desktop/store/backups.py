@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
-from backends.units import count_text
+from backends.common.units import count_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.merge import merge

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from backends.events import Trace
-from backends.failure import HomespunError
-from backends.messages import Message
-from desktop import chat_caches
+from backends.protocol.events import Trace
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message
+from desktop.store import cache_folders
 from desktop.store.database import Database, Statement
 from desktop.store.migrations import INDEX_EVERYTHING
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
@@ -116,7 +116,7 @@ class Chats:
     def delete(self, chat_id: str) -> None:
         """Move a chat to the bin."""
         self._set(chat_id, "deleted_at", time.time())
-        chat_caches.forget(chat_id)
+        cache_folders.forget(chat_id)
 
     def restore(self, chat_id: str) -> None:
         self._set(chat_id, "deleted_at", None)
@@ -131,7 +131,7 @@ class Chats:
             rebuild = "INSERT INTO search (search) VALUES ('optimize')"
             self.database.write((f"DELETE {condition}", (before,)), (rebuild, ()))
         for (chat_id,) in doomed:
-            chat_caches.forget(chat_id)
+            cache_folders.forget(chat_id)
         return len(doomed)
 
     def tree(self, chat_id: str) -> Tree:
@@ -218,7 +218,7 @@ class Chats:
             ),
         )
         if not self.get(chat_id):
-            chat_caches.forget(chat_id)
+            cache_folders.forget(chat_id)
 
     def _set(self, chat_id: str, column: str, value: object) -> None:
         self.database.write((f"UPDATE chats SET {column} = ? WHERE id = ?", (value, chat_id)))

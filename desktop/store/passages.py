@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from backends.failure import HomespunError
-from desktop.documents.records import Section
+from backends.protocol.failure import HomespunError
+from desktop.store.attachments import Section
 from desktop.store.database import DAMAGE_CODES, connect, use_write_ahead_log
 from desktop.store.rows import decoded, encoded
 from desktop.store.words import searchable

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from backends.events import FinishReason, Trace
-from backends.failure import Failure
-from backends.messages import Message
+from backends.protocol.events import FinishReason, Trace
+from backends.protocol.failure import Failure
+from backends.protocol.messages import Message
 
 
 class ReplyOptions(msgspec.Struct, frozen=True):

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from backends.messages import Message, Part, Role
+from backends.protocol.messages import Message, Part, Role
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from backends.failure import Failure, HomespunError
+from backends.protocol.failure import Failure, HomespunError
 from desktop.store.database import Database
 
 T = TypeVar("T")

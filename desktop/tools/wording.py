@@ -3,7 +3,7 @@
 import json
 import unicodedata
 
-from backends.messages import CallPart, ResultPart
+from backends.protocol.messages import CallPart, ResultPart
 
 OUTCOMES = {"done": "Done", "failed": "Failed", "denied": "Denied"}
 

@@ -20,8 +20,9 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
-from backends.failure import Failure, failure_from
-from desktop import APP_ID, paths
+from backends.protocol.failure import Failure, failure_from
+from desktop import APP_ID
+from desktop.common import paths
 from desktop.models.model import ModelChoice
 from desktop.ui.single_instance import Launch, SingleInstance
 from desktop.ui.theme.icons import app_icon
@@ -97,7 +98,7 @@ def start_qt(give_up: GiveUp) -> _Application:
 
 
 def show_failed_start(failure: Failure) -> None:
-    from desktop.diagnostics import report
+    from desktop.diagnostics.report import report
 
     box = QMessageBox(QMessageBox.Icon.Critical, "Homespun could not start", str(failure))
     box.setTextFormat(Qt.TextFormat.PlainText)

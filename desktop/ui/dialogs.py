@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 
-from desktop.text_input import well_formed
+from desktop.common.text_input import well_formed
 from desktop.ui.widgets import STRETCH, Button, Label, column, row
 
 _LONGEST_NAME = 80

@@ -7,7 +7,7 @@ from typing import Any
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QLayout, QLineEdit, QMenu, QPlainTextEdit, QWidget
 
-from desktop.text_input import parse_whole_number
+from desktop.common.text_input import parse_whole_number
 from desktop.ui.widgets import STRETCH, Label, MenuButton, add_action, column, row
 
 

@@ -3,7 +3,7 @@
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy
 
-from backends.units import tokens_text
+from backends.common.units import tokens_text
 from desktop.cluster import wording
 from desktop.store.records import ReplyDetails
 from desktop.ui.models.manager import ModelManager

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 
-from backends.cancel import CancelToken
-from backends.events import Listener
-from desktop import __version__, edition, log
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener
+from desktop import __version__
+from desktop.common import edition, log
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.reveal import show_in_folder
 from desktop.ui.text_view import open_link
 from desktop.ui.widgets import Button
 
 if TYPE_CHECKING:
-    from desktop.updates import Updates
+    from desktop.diagnostics.updates import Updates
 
 _MAKE_LINK = """on run argv
 set link to "ln -sf " & quoted form of (item 1 of argv) & " /usr/local/bin/homespun"
@@ -40,7 +41,7 @@ def show_log() -> None:
 
 def copy_diagnostics(manager: ModelManager) -> None:
     def gather(*_: object) -> str:
-        from desktop.diagnostics import report
+        from desktop.diagnostics.report import report
 
         return report()
 
@@ -54,7 +55,7 @@ def copy_diagnostics(manager: ModelManager) -> None:
 
 def check_for_updates(manager: ModelManager) -> None:
     def check(_: Listener, cancel: CancelToken) -> "Updates":
-        from desktop import updates
+        from desktop.diagnostics import updates
 
         return updates.check(cancel)
 

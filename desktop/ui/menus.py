@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu
 
-from backends.helpers import is_frozen
-from desktop import edition
+from backends.spawn import is_frozen
+from desktop.common import edition
 from desktop.ui import help_actions
 from desktop.ui.models.picker import ask_for_file
 from desktop.ui.widgets import add_action

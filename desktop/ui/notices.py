@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
 from PySide6.QtWidgets import QWidget
 
-from backends.failure import Failure
+from backends.protocol.failure import Failure
 from desktop.ui.flow import Flow
 from desktop.ui.text_view import TextView
 from desktop.ui.widgets import Button, CopyButton, Frame, column, discard, row

@@ -23,26 +23,27 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication
 
 import desktop
-from backends.addresses import LOOPBACK
-from backends.cancel import CancelToken
-from backends.failure import Failure, HomespunError, failure_from
-from backends.helpers import command_for, is_frozen, spawn
-from backends.messages import CallPart, Message, Tool
-from backends.requests import LoadOptions, Probe
-from desktop import chat_caches, edition
+from backends.common.addresses import LOOPBACK
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Failure, HomespunError, failure_from
+from backends.protocol.messages import CallPart, Message, Tool
+from backends.protocol.requests import LoadOptions, Probe
+from backends.spawn import command_for, is_frozen, spawn
 from desktop.api.access import Access
+from desktop.chat.conversation import make_request
+from desktop.chat.transfer.export import as_html
 from desktop.cluster.peers import pair
 from desktop.cluster.settings import Sharing
-from desktop.conversation import make_request
+from desktop.common import edition
 from desktop.documents import samples
-from desktop.export import as_html
-from desktop.host import probe
+from desktop.inference.runner import probe
 from desktop.models.model import ModelChoice
-from desktop.models.settings import READ_AHEAD
+from desktop.models.settings import SPECULATIVE_PREFILL
+from desktop.store import cache_folders
 from desktop.store.records import ReplyDetails, ReplyOptions
 from desktop.store.search import search
-from desktop.tools import config, servers
-from desktop.tools.servers import Offer
+from desktop.tools.mcp import config, servers
+from desktop.tools.mcp.servers import BoundTool
 from desktop.ui.application import GiveUp, start_qt
 from desktop.ui.history.pdf import as_pdf
 from desktop.ui.text.formulas import typesetter
@@ -192,10 +193,10 @@ class _Trial:
     def saved_cache(self) -> str:
         _expect(self._window.models.ready, "There is no model.")
         self._until(lambda: self._window.worker.idle)
-        self._window.settings.set(READ_AHEAD, False)
+        self._window.settings.set(SPECULATIVE_PREFILL, False)
         self._window.models.reload()
         self._until(lambda: self._window.models.ready)
-        _expect(chat_caches.size(), "None was written. That needs 2 GB free for temporary files.")
+        _expect(cache_folders.size(), "None was written. That needs 2 GB free for temporary files.")
         self._window.chat.act_on_last("regenerate")
         details = self._wait_for_reply()
         _expect(details.cached_tokens, "The chat was read again after the model was reloaded.")
@@ -243,16 +244,16 @@ class _Trial:
         documents, loaded = self._window.documents, self._window.models.loaded
 
         def read(cancel: CancelToken) -> str:
-            files = samples.documents() | samples.pictures()
+            files = samples.documents() | samples.images()
             for name, data in files.items():
                 part = documents.attach_bytes(name, data, cancel)
-                if pictures := documents.blobs.contents(part).pictures:
-                    image = QImage.fromData(documents.blobs.get(pictures[0].digest))
+                if images := documents.blobs.contents(part).images:
+                    image = QImage.fromData(documents.blobs.get(images[0].digest))
                     _expect(not image.isNull() and image.pixelColor(9, 9).red() > 200, name)
                 else:
                     scope = documents.scope([part], lambda _: None, cancel)
                     _expect("otter" in scope.search("otter", 1, None, cancel)[0].text, name)
-            if not (loaded and loaded.info.sees):
+            if not (loaded and loaded.info.supports_vision):
                 return f"{len(files)} kinds of file"
             messages = documents.brief(
                 [Message.of("user", "colour?", after=(part,))], loaded, cancel
@@ -287,11 +288,11 @@ class _Trial:
         return f"{details.tokens} tokens from two processes, through TLS"
 
     def tools(self) -> str:
-        program, *arguments = command_for("desktop.tools.example_server")
+        program, *arguments = command_for("desktop.tools.mcp.example_server")
         launch = config.from_json(f"{{a: {json.dumps({'command': program, 'args': arguments})}}}")
         servers.add(self._window.settings, "a", launch["a"])
-        offer, call = Offer("a", "add", Tool("add")), CallPart("1", "add", {"a": 17, "b": 25})
-        result = self._in_background(partial(self._window.toolbox.run, offer, call, 1000))
+        offer, call = BoundTool("a", "add", Tool("add")), CallPart("1", "add", {"a": 17, "b": 25})
+        result = self._in_background(partial(self._window.tool_registry.run, offer, call, 1000))
         _expect(result.text == "42", result.text)
         return "an MCP server was started and called"
 
@@ -312,7 +313,7 @@ def _back_ends() -> str:
     missing = set(edition.current().backends) - set(report.backends)
     _expect(not missing, f"llama.cpp lacks {', '.join(sorted(missing))}.")
     _expect(report.knows_architecture, "llama.cpp does not know Llama models.")
-    with spawn("backends.gpus", "none") as helper:
+    with spawn("backends.hardware.gpus", "none") as helper:
         _expect(helper.communicate()[0].strip() == b"[]", "The search for GPUs does not start.")
     return f"{', '.join(report.backends)}; the CPU's is {report.cpu_variant}"
 
@@ -320,10 +321,11 @@ def _back_ends() -> str:
 def _downloads() -> str:
     import huggingface_hub
 
-    from desktop.models import catalogue, hub
-    from desktop.models.advisor import machine_name
+    from desktop.inference.estimator import machine_name
+    from desktop.models import catalogue
+    from desktop.models.hub import api
 
-    hub.new_client().close()  # which loads TLS and the certificates
+    api.new_client().close()  # which loads TLS and the certificates
     huggingface_hub.HfApi()
     machine_name()
     return f"the hub client, and {len(catalogue.entries())} starter models"

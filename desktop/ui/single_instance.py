@@ -9,8 +9,8 @@ import msgspec
 from PySide6.QtCore import QLockFile, QObject, Signal
 from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
-from backends.failure import HomespunError
-from backends.requests import LoadOptions
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import LoadOptions
 from desktop.models.model import ModelChoice
 
 _PATIENCE_S = 5  # the first may still be starting

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Signal
 
-from backends.cancel import CancelToken
-from backends.failure import Failure
-from desktop.worker import Worker
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Failure
+from desktop.ui.worker import Worker
 
 
 class SwitchedService(QObject):

@@ -18,21 +18,22 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
-from backends.failure import Failure, HomespunError
-from desktop import log, paths, settings
-from desktop.conversation import thinks
+from backends.protocol.failure import Failure, HomespunError
+from desktop.chat import settings
+from desktop.chat.conversation import thinks
+from desktop.common import log, paths
 from desktop.documents.library import Documents
 from desktop.models.model import ModelChoice
-from desktop.models.shelf import Shelf
+from desktop.models.registry import ModelRegistry
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.settings import ForgivingSettings, Setting
-from desktop.tools.toolbox import Toolbox
+from desktop.tools.registry import ToolRegistry
 from desktop.ui import theme
 from desktop.ui.api.service import ApiService
 from desktop.ui.chat.page import ChatPage
-from desktop.ui.chat.read_ahead import ReadAhead
 from desktop.ui.chat.replies import Replies
+from desktop.ui.chat.speculative_prefill import ReadAhead
 from desktop.ui.chat.titler import Titler
 from desktop.ui.computers.service import ShareService
 from desktop.ui.documents.dropping import meaning_of
@@ -50,7 +51,7 @@ from desktop.ui.sampling.inspector import Inspector
 from desktop.ui.sampling.panel import SamplingPanel
 from desktop.ui.text.row_list import RowList
 from desktop.ui.widgets import Button, Frame, centred, column, row
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 if TYPE_CHECKING:
     from desktop.ui.api.page import ApiPage
@@ -75,11 +76,11 @@ class MainWindow(QMainWindow):
         self.settings = ForgivingSettings(self._database, self._report_later)
         self._apply_theme()
         self.notices = Notices()
-        self.manager = ModelManager(self, Shelf(self.settings), self.worker, self.notices)
+        self.manager = ModelManager(self, ModelRegistry(self.settings), self.worker, self.notices)
         self.models = self.manager.session
-        self.documents = Documents(self.manager.shelf, owner=self.chats.database)
-        self.toolbox = Toolbox(self.settings)
-        self.replies = Replies(self, self.chats, self.manager, self.toolbox, self.documents)
+        self.documents = Documents(self.manager.registry, owner=self.chats.database)
+        self.tool_registry = ToolRegistry(self.settings)
+        self.replies = Replies(self, self.chats, self.manager, self.tool_registry, self.documents)
         self._indexer = Indexer(self, self.replies, self.manager)
         self.api = ApiService(self, self.manager, self.replies)
         self.sharing = ShareService(self, self.settings, self.worker)
@@ -131,7 +132,7 @@ class MainWindow(QMainWindow):
     def tools_page(self) -> "ToolsPage":
         from desktop.ui.tools.page import ToolsPage
 
-        page = ToolsPage(self.manager, self.toolbox)
+        page = ToolsPage(self.manager, self.tool_registry)
         page.changed.connect(self.chat.tools.refresh)
         return page
 
@@ -408,7 +409,7 @@ class MainWindow(QMainWindow):
         self.worker.shut_down()
         self.api.close()
         self.sharing.close()
-        self.toolbox.close()
+        self.tool_registry.close()
         self.documents.close()
         self.manager.close()
         self._database.close()

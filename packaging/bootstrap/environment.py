@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from backends.gpus import find_gpus
+from backends.hardware.gpus import find_gpus
 from bootstrap import llama_build, system
 from bootstrap.shell import ROOT, run_step, say
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from backends.gpus import Gpu
+from backends.hardware.gpus import Gpu
 from bootstrap import system
 from bootstrap.shell import ROOT, SetupError, cache_folder, run_step, say
 

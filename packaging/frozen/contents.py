@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path, PurePath
 
-from backends.projectors import SEEING_ON_MLX
+from backends.formats.projectors import SEEING_ON_MLX
 from installer import linux
 from installer.target import Recipe
 

@@ -86,9 +86,9 @@ def _licence_of(package: importlib.metadata.Distribution) -> str:
     found = [file for file in package.files or () if _LICENCE_FILE.search(file.as_posix())]
     if found:
         return "\n".join(_read(Path(file.locate())) for file in found)
-    facts = package.metadata.json
-    authors = facts.get("author") or facts.get("author_email") or f"the {package.name} authors"
-    declared = str([facts.get(key) for key in ("license", "license_expression", "classifier")])
+    config = package.metadata.json
+    authors = config.get("author") or config.get("author_email") or f"the {package.name} authors"
+    declared = str([config.get(key) for key in ("license", "license_expression", "classifier")])
     if "Apache" in declared:
         return f"Copyright {authors}. Under Apache-2.0, below."
     if package.name == "cobble":  # which names it only in its README

@@ -3,14 +3,14 @@
 import os
 import sys
 
-from backends.helpers import HELPER_FLAG
+from backends.spawn import HELPER_FLAG
 
 _HELPERS = (
-    "backends.child",
-    "backends.gpus",
+    "backends.worker.main",
+    "backends.hardware.gpus",
     "desktop.documents.reader",
     "desktop.markdown.typeset",
-    "desktop.tools.example_server",
+    "desktop.tools.mcp.example_server",
     "frozen.user_path",
 )
 

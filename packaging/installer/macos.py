@@ -35,7 +35,7 @@ def bundle() -> dict[str, object]:
         "LSHandlerRank": "Default",
         "LSItemContentTypes": [_GGUF_TYPE],
     }
-    facts = {
+    config = {
         "CFBundleVersion": VERSION,
         "CFBundleDocumentTypes": [opens],
         "UTImportedTypeDeclarations": [file_type],
@@ -44,7 +44,7 @@ def bundle() -> dict[str, object]:
         "NSHighResolutionCapable": True,
         "NSLocalNetworkUsageDescription": "To run a model with the computers that you pair.",
     }
-    return {"bundle_identifier": APP_ID, "version": VERSION, "info_plist": facts}
+    return {"bundle_identifier": APP_ID, "version": VERSION, "info_plist": config}
 
 
 def finish_app(recipe: Recipe) -> None:

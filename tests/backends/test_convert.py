@@ -8,10 +8,10 @@ import pytest
 
 from backends.convert.writer import convert
 from backends.engines.base import Feed
-from backends.failure import HomespunError
-from backends.metadata import read_facts
-from backends.requests import Convert
-from backends.sampler import SamplerState
+from backends.formats.metadata import read_config
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Convert
+from backends.sampling.sampler import SamplerState
 from tests.support.data import edit_json, needs_mlx, random_model
 from tests.support.rig import GREEDY, Rig
 
@@ -61,7 +61,7 @@ def test_the_converted_model_computes_the_same_logits(tmp_path, model_type, chan
 def test_quantising_shrinks_the_file_and_keeps_its_meaning(tmp_path, quantisation, bits, likeness):
     folder = random_model(tmp_path / "model")
     exact, small = converted(folder), converted(folder, quantisation)
-    assert read_facts(small).quantisation == quantisation
+    assert read_config(small).quantisation == quantisation
     assert 32 * small.stat().st_size / exact.stat().st_size == pytest.approx(bits, rel=0.1)
     assert np.corrcoef(llama_logits(small), llama_logits(exact))[0, 1] > likeness
     assert "torch" not in sys.modules

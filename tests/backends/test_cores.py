@@ -2,7 +2,7 @@ import struct
 
 import pytest
 
-from backends import cores
+from backends.hardware import cores
 
 
 def write(root, files):

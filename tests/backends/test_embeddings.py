@@ -7,9 +7,9 @@ import pytest
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from backends.engines.llama_embedder import LlamaEmbedder
-from backends.failure import HomespunError
-from backends.requests import Embed, LoadEmbedder
+from backends.engines.llama.embedder import LlamaEmbedder
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Embed, LoadEmbedder
 
 WEATHER = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
 TEXTS = [*WEATHER, "Grüße aus Köln, 東京", "SELECT count(*) FROM t_1;", "tea and cake " * 60]
@@ -37,8 +37,8 @@ def reference(folder, text):
             dense(x, f"{layer}.attention.self.{name}").reshape(-1, 12, 32).swapaxes(0, 1)
             for name in ("query", "key", "value")
         )
-        odds = np.exp(q @ k.swapaxes(1, 2) / math.sqrt(32))
-        mixed = (odds / odds.sum(-1, keepdims=True) @ v).swapaxes(0, 1).reshape(x.shape)
+        probs = np.exp(q @ k.swapaxes(1, 2) / math.sqrt(32))
+        mixed = (probs / probs.sum(-1, keepdims=True) @ v).swapaxes(0, 1).reshape(x.shape)
         x = norm(x + dense(mixed, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
         wide = dense(x, f"{layer}.intermediate.dense")
         wide *= (1 + np.vectorize(math.erf)(wide / math.sqrt(2))) / 2

@@ -6,21 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends import cores, hardware
-from backends.engines import llama_library
-from backends.events import Device
-from backends.facts import Layer, ModelFacts
-from backends.failure import HomespunError
-from backends.fit import CPU_BATCH, SLOTS, cache_bytes, plan_load
-from backends.hardware import Memory
-from backends.requests import LoadOptions, Rates
-from backends.speed import tokens_per_second
+from backends.engines.llama import library
+from backends.formats.model_config import Layer, ModelConfig
+from backends.hardware import cores, system
+from backends.hardware.system import Memory
+from backends.planning.memory_plan import CPU_BATCH, SLOTS, cache_bytes, plan_load
+from backends.planning.speed import tokens_per_second
+from backends.protocol.events import Device
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import LoadOptions, Rates
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.rig import Rig
 
 GB, AUTO = 10**9, LoadOptions()
 # Llama 3.1 8B at four bits: 131 kB of cache for each token.
-EIGHT_B = ModelFacts(
+EIGHT_B = ModelConfig(
     "llama", "", 131072, 4096, 128256, (Layer(130_000_000, 4096),) * 32, 700_000_000, None, {}, ()
 )
 
@@ -67,15 +67,15 @@ def test_a_plan_never_needs_more_than_is_free(memory, video):
 
 def test_experts_leave_a_small_gpu_first_and_only_those_in_use_cost_time():
     layers = (Layer(400_000_000, 2048, expert_bytes=380_000_000),) * 48
-    facts = replace(EIGHT_B, layers=layers, expert_share=1 / 16, formats={"q": 1})
+    config = replace(EIGHT_B, layers=layers, expert_share=1 / 16, formats={"q": 1})
     memory = Memory(32 * GB, 28 * GB)
-    plan = plan_load(facts, memory, gpu(8), AUTO)
+    plan = plan_load(config, memory, gpu(8), AUTO)
     assert (plan.experts_on_cpu, plan.gpu_layers, plan.usage.on_gpu < 8 * GB) == (True, 49, True)
-    assert not plan_load(facts, memory, gpu(32), AUTO).experts_on_cpu
-    assert plan_load(facts, memory, gpu(8), LoadOptions(experts_on_cpu=False)).gpu_layers < 20
+    assert not plan_load(config, memory, gpu(32), AUTO).experts_on_cpu
+    assert plan_load(config, memory, gpu(8), LoadOptions(experts_on_cpu=False)).gpu_layers < 20
     cpu, card = Rates({"q": 1 / (40 * GB)}, 0, 0), Rates({"q": 1 / (400 * GB)}, 0, 0)
     seconds = 48 * 0.38 / 16 / 40 + (48 * 0.02 + 0.7) / 400
-    assert tokens_per_second(facts, plan, cpu, card, 0) == pytest.approx(1 / seconds)
+    assert tokens_per_second(config, plan, cpu, card, 0) == pytest.approx(1 / seconds)
 
 
 @pytest.mark.parametrize(
@@ -86,11 +86,11 @@ def test_the_cache_estimate_is_what_llama_cpp_allocates(
     name, context, cache_type, smollm_gguf, monkeypatch
 ):
     path = {"hybrid": HYBRID_GGUF, "window": WINDOW_GGUF}.get(name) or smollm_gguf("Q8_0")
-    monkeypatch.setattr(llama_library, "log", [])
+    monkeypatch.setattr(library, "log", [])
     with Rig(path, "llama.cpp", context=context, cache_type=cache_type, device="cpu") as rig:
-        logged = re.findall(r"(?:KV|RS) buffer size = +([\d.]+)", "".join(llama_library.log))
+        logged = re.findall(r"(?:KV|RS) buffer size = +([\d.]+)", "".join(library.log))
         estimate = (
-            cache_bytes(rig.engine.facts.layers, context, SLOTS, CPU_BATCH, cache_type) / 2**20
+            cache_bytes(rig.engine.config.layers, context, SLOTS, CPU_BATCH, cache_type) / 2**20
         )
     assert estimate == pytest.approx(sum(map(float, logged)), abs=0.02)
 
@@ -109,5 +109,5 @@ def test_a_containers_limits_count(tmp_path):
     (tmp_path / "memory.max").write_text("1000000\n")
     (tmp_path / "memory.stat").write_text("anon 300000\nfile 600000\n")
     (tmp_path / "cpu.max").write_text("100000 100000\n")
-    assert hardware.memory(tmp_path) == Memory(1_000_000, 700_000)
+    assert system.memory(tmp_path) == Memory(1_000_000, 700_000)
     assert cores.thread_count(tmp_path) == 1

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.failure import HomespunError
-from backends.metadata import read_facts
+from backends.formats.metadata import read_config
+from backends.protocol.failure import HomespunError
 from tests.support.data import HYBRID, HYBRID_GGUF, PROJECTOR, WINDOW, WINDOW_GGUF
 
 GGUF = WINDOW_GGUF.read_bytes()
@@ -14,7 +14,7 @@ GGUF = WINDOW_GGUF.read_bytes()
 @pytest.mark.parametrize(("folder", "file"), [(HYBRID, HYBRID_GGUF), (WINDOW, WINDOW_GGUF)])
 def test_a_folder_and_its_gguf_describe_the_same_caches(folder, file):
     def caches(path):
-        return [(n.token_bytes, n.window, n.state_bytes) for n in read_facts(path).layers]
+        return [(n.token_bytes, n.window, n.state_bytes) for n in read_config(path).layers]
 
     assert caches(folder) == caches(file)
     assert len(set(caches(file))) == 2
@@ -38,7 +38,7 @@ def test_a_wrong_file_is_named_for_what_it_is(tmp_path, content, said):
     path = tmp_path / "model.gguf"
     path.write_bytes(content)
     with pytest.raises(HomespunError, match=said) as raised:
-        read_facts(path)
+        read_config(path)
     assert str(path) in raised.value.failure.message
 
 
@@ -55,7 +55,7 @@ def test_a_damaged_folder_names_the_file(tmp_path, name, keep, said):
     file = shutil.copytree(WINDOW, tmp_path / "model") / name
     file.write_bytes(file.read_bytes()[:keep]) if keep else file.unlink()
     with pytest.raises(HomespunError, match=said):
-        read_facts(file.parent)
+        read_config(file.parent)
 
 
 @given(st.lists(st.tuples(st.integers(4, 1500), st.integers(0, 255)), min_size=1, max_size=4))
@@ -65,6 +65,6 @@ def test_a_damaged_header_is_read_or_refused_but_never_a_bug(tmp_path, damage):
         content[at] = byte
     (path := tmp_path / "model.gguf").write_bytes(content)
     try:
-        assert read_facts(path).layers
+        assert read_config(path).layers
     except HomespunError as error:
         assert error.failure.kind == "bad_model"

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends import odds
-from backends.sampler import SamplerState, penalise, survivors
-from backends.sampling import Sampling
+from backends.protocol.sampling_params import Sampling
+from backends.sampling import token_probs
+from backends.sampling.sampler import SamplerState, penalise, survivors
 
 SETTINGS = st.builds(
     Sampling,
@@ -27,13 +27,13 @@ def test_the_chart_equals_the_sampler_on_the_whole_vocabulary(sampling, seed, sp
     state = SamplerState(sampling, 0, [7, 8])
     for token in (int(logits.argmax()), 9, 9):
         state.accept(token)
-    found = odds.summarise(logits, 3, state.history(), 9, str)
-    charted = odds.outcome(found, sampling)
+    found = token_probs.summarise(logits, 3, state.history(), 9, str)
+    charted = token_probs.outcome(found, sampling)
 
     penalise(logits, state)
     tokens, weights = survivors(logits, sampling)
     truth = dict(zip(tokens.tolist(), weights / weights.sum(), strict=True))
-    for fate in charted.fates[:20]:
+    for fate in charted.outcomes[:20]:
         assert fate.after == pytest.approx(truth.get(found.tokens[fate.place], 0), rel=0.03)
         assert bool(fate.cut_by) == (found.tokens[fate.place] not in truth)
     assert charted.kept == pytest.approx(len(truth), rel=0.05)

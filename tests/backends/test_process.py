@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from backends import gpus, process
-from backends.cancel import CancelToken
-from backends.events import Delta, Started
-from backends.failure import Cancelled, HomespunError
-from backends.process import EngineProcess
-from backends.requests import Load
-from backends.sampling import Sampling
+from backends import client
+from backends.client import EngineProcess
+from backends.hardware import gpus
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Delta, Started
+from backends.protocol.failure import Cancelled, HomespunError
+from backends.protocol.requests import Load
+from backends.protocol.sampling_params import Sampling
 from tests.support.cli import wait_until
 from tests.support.data import WINDOW_GGUF
 from tests.support.rig import Answer, request
@@ -66,7 +67,7 @@ def test_stop_then_send_at_once(engine, dummy):
 
 
 def test_an_engine_that_ignores_stop_is_ended(engine, dummy, monkeypatch):
-    monkeypatch.setattr(process, "CANCEL_GRACE_S", 0.1)
+    monkeypatch.setattr(client, "CANCEL_GRACE_S", 0.1)
     run(engine, Load(str(dummy(read_s=600)), "dummy"))
     cancel = CancelToken()
 
@@ -89,7 +90,7 @@ def test_a_killed_engine_mentions_memory(engine, dummy):
 
 def test_the_engine_exits_when_the_app_is_killed(dummy):
     script = (
-        "import sys; from backends.process import *; from backends.requests import Load\n"
+        "import sys; from backends.client import *; from backends.protocol.requests import Load\n"
         "engine = EngineProcess(); print(engine.pid, flush=True)\n"
         "engine.run(Load(sys.argv[1], 'dummy'), print, CancelToken())"
     )
@@ -109,8 +110,8 @@ def test_modules_in_the_current_folder_are_not_imported(dummy, tmp_path, monkeyp
 
 def test_a_helper_never_runs_in_the_persons_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # where a loader would find any library that was downloaded
-    with EngineProcess() as process:
-        assert not tmp_path.samefile(psutil.Process(process.pid).cwd())
+    with EngineProcess() as client:
+        assert not tmp_path.samefile(psutil.Process(client.pid).cwd())
 
 
 def test_the_search_for_gpus_does_not_wait_for_what_a_driver_leaves_running(monkeypatch):

@@ -7,19 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends import sampler
-from backends.failure import HomespunError
-from backends.sampler import BAD_LOGITS, SamplerState
-from backends.sampling import Sampling
+from backends.protocol.failure import HomespunError
+from backends.protocol.sampling_params import Sampling
+from backends.sampling import sampler
+from backends.sampling.sampler import BAD_LOGITS, SamplerState
 from tests.support.data import needs_mlx, reference
 
 
 class InNumpy:
-    def odds(self, logits, sampling):
+    def probs(self, logits, sampling):
         tokens, weights = sampler.survivors(np.array(logits, np.float32), sampling)
-        odds = np.zeros(len(logits))
-        odds[tokens] = weights / weights.sum()
-        return odds
+        probs = np.zeros(len(logits))
+        probs[tokens] = weights / weights.sum()
+        return probs
 
     def sample(self, logits, state):
         return sampler.sample(np.array(logits, np.float32), state)
@@ -33,12 +33,12 @@ class InMlx:
     def __init__(self):
         import mlx.core as mx
 
-        from backends.engines import mlx_sampler
+        from backends.engines.mlx import mlx_sampler
 
         self.array = lambda logits: mx.array(np.array(logits, np.float32))
         self.rule = mlx_sampler
 
-    def odds(self, logits, sampling):
+    def probs(self, logits, sampling):
         weights = np.array(self.rule.weights(self.array(logits), sampling))
         return weights / weights.sum()
 
@@ -72,7 +72,7 @@ def as_written(logits, sampling):
 def test_the_reference_distributions(rule):
     for case in reference("sampler"):
         logits, expected = case.pop("logits"), case.pop("probabilities")
-        assert rule.odds(logits, Sampling(**case)) == pytest.approx(expected, abs=1e-4), case
+        assert rule.probs(logits, Sampling(**case)) == pytest.approx(expected, abs=1e-4), case
 
 
 @given(
@@ -87,11 +87,11 @@ def test_the_reference_distributions(rule):
     ),
 )
 def test_the_shortcuts_change_nothing(rule, logits, sampling):
-    odds = as_written(logits, sampling)
-    assert rule.odds(logits, sampling) == pytest.approx(odds, abs=1e-5)
+    probs = as_written(logits, sampling)
+    assert rule.probs(logits, sampling) == pytest.approx(probs, abs=1e-5)
     for seed in range(10):
         state = SamplerState(sampling, seed, [])
-        assert rule.sample(logits, state) == odds.cumsum().searchsorted(state.uniform(), "right")
+        assert rule.sample(logits, state) == probs.cumsum().searchsorted(state.uniform(), "right")
 
 
 def test_draws_follow_the_odds(rule):

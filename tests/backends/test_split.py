@@ -4,18 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.events import Device
-from backends.facts import Layer, ModelFacts
-from backends.hardware import Memory
-from backends.requests import LoadOptions
-from backends.split import Computer, divide, usable_devices
-from backends.units import parse_size
+from backends.common.units import parse_size
+from backends.formats.model_config import Layer, ModelConfig
+from backends.hardware.system import Memory
+from backends.planning.split import Computer, divide, usable_devices
+from backends.protocol.events import Device
+from backends.protocol.requests import LoadOptions
 
 GB = 10**9
 
 
 def model(layers=40, each=GB):
-    return ModelFacts("llama", "", 32768, 4096, 32000, (Layer(each, 4096),) * layers, GB)
+    return ModelConfig("llama", "", 32768, 4096, 32000, (Layer(each, 4096),) * layers, GB)
 
 
 def computer(ram, *gpus, shared=False):

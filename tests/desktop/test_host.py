@@ -2,14 +2,14 @@ import sys
 
 import pytest
 
-from backends.cancel import CancelToken
-from backends.events import Device, Notice
-from backends.failure import HomespunError
-from backends.gpus import Gpu, installed_card_vendors
-from backends.requests import LoadOptions, Probe
-from desktop.conversation import make_request
-from desktop.doctor import EngineState, advise
-from desktop.host import Host, probe
+from backends.hardware.gpus import Gpu, installed_card_vendors
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Device, Notice
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import LoadOptions, Probe
+from desktop.chat.conversation import make_request
+from desktop.diagnostics.doctor import EngineState, advise
+from desktop.inference.runner import ModelRunner, probe
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions
 from tests.support.data import HYBRID_GGUF
@@ -17,7 +17,7 @@ from tests.support.data import HYBRID_GGUF
 
 @pytest.fixture
 def load():
-    host = Host()
+    host = ModelRunner()
 
     def loaded(path, events=None, engine="dummy", **details):
         listener = (lambda _: None) if events is None else events.append

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.cancel import CancelToken
-from backends.events import Trace
-from backends.failure import HomespunError
-from backends.messages import Message
-from desktop.export import as_html, as_json_array
-from desktop.importing import entries, run
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Trace
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message
+from desktop.chat.transfer import entries, importer
+from desktop.chat.transfer.export import as_html, as_json_array
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.records import ReplyDetails, ReplyOptions
@@ -22,13 +22,13 @@ from tests.support.rig import chat as turns
 
 
 @pytest.fixture
-def chats(shelf):
-    with closing(Database(shelf.library.root.parent / "homespun.db", pytest.fail)) as database:
+def chats(registry):
+    with closing(Database(registry.library.root.parent / "homespun.db", pytest.fail)) as database:
         yield Chats(database)
 
 
 def bring(chats, path):
-    return run.import_chats(chats, path, lambda _: None, CancelToken())
+    return importer.import_chats(chats, path, lambda _: None, CancelToken())
 
 
 def outline(chats, title):
@@ -202,7 +202,7 @@ def test_any_field_may_be_of_any_type_and_nothing_crashes(chats, tmp_path, data)
 
 
 def test_what_is_too_large_or_no_export_is_refused(chats, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "LARGEST_UNPACKED", 1_000_000)
+    monkeypatch.setattr(importer, "LARGEST_UNPACKED", 1_000_000)
     bomb = zipped(tmp_path / "bomb.zip", {"conversations.json": "[" + " " * 2_000_000 + "]"})
     for path, said in (
         (bomb, "unpack to 2.0 MB, and the limit is 1.0 MB"),

@@ -1,5 +1,5 @@
-from backends.failure import failure_from
-from desktop import log
+from backends.protocol.failure import failure_from
+from desktop.common import log
 
 
 def test_the_log_rotates_and_keeps_the_newest(monkeypatch):

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.samples import code_reply, mixed_reply
-from desktop.loops import is_looping
-from desktop.titles import usable_title
+from desktop.chat.repetition import is_looping
+from desktop.chat.titles import usable_title
 
 
 @given(st.text(min_size=1, max_size=300), st.integers(0, 300))

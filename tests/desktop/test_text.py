@@ -2,8 +2,8 @@
 
 import pytest
 
-from backends.failure import HomespunError
-from desktop.text_input import decode_text, parse_number, parse_whole_number, well_formed
+from backends.protocol.failure import HomespunError
+from desktop.common.text_input import decode_text, parse_number, parse_whole_number, well_formed
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])

@@ -7,17 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
-from backends.messages import CallPart, Tool
-from desktop.schema_input import read_schema
-from desktop.tools import config, connections, servers, wording
-from desktop.tools.servers import SERVERS, Launch, Offer
-from desktop.tools.toolbox import LONGEST_RESULT, Toolbox
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import CallPart, Tool
+from desktop.common.schema_input import read_schema
+from desktop.tools import wording
+from desktop.tools.mcp import config, connections, servers
+from desktop.tools.mcp.servers import SERVERS, BoundTool, McpServerConfig
+from desktop.tools.registry import LONGEST_RESULT, ToolRegistry
 from tests.support.cli import wait_until
 from tests.support.data import MCP_SERVER
 
-FILES = Launch(("npx", "-y", "https://x.example//a", "8"), {"DEBUG": "true"})
+FILES = McpServerConfig(("npx", "-y", "https://x.example//a", "8"), {"DEBUG": "true"})
 ENTRY = '{"command": "npx", "args": ["-y", "https://x.example//a", 8], "env": {"DEBUG": true}}'
 
 
@@ -64,7 +65,7 @@ def test_what_cannot_be_read_is_refused_with_the_reason(text, reason):
 @pytest.mark.skipif(sys.platform == "win32", reason="its quoting is another")
 @given(st.lists(st.text("a \\\"'#$é"), max_size=4))
 def test_the_form_gives_back_the_command_that_it_shows(arguments):
-    launch = Launch(("run", *arguments), {"KEY": "a=b: c"})
+    launch = McpServerConfig(("run", *arguments), {"KEY": "a=b: c"})
     assert config.from_form("x", *config.as_form(launch)) == launch
 
 
@@ -77,14 +78,14 @@ def test_schemas_as_people_give_them():
             read_schema(wrong)
 
 
-def test_tools_of_the_same_name_are_told_apart_and_leave_is_not_inherited(shelf):
-    stored = shelf.settings
+def test_tools_of_the_same_name_are_told_apart_and_leave_is_not_inherited(registry):
+    stored = registry.settings
     for name in ("a b", "c"):
         servers.add(stored, name, FILES)
         servers.change(stored, name, tools=(Tool("add"),), always=("add",))
     assert list(servers.offers(stored, [("c", "add"), ("gone", "add")])) == ["add"]
     assert list(servers.offers(stored, [("c", "add"), ("a b", "add")])) == ["a_b_add", "c_add"]
-    servers.add(stored, "c", Launch(("other",)))
+    servers.add(stored, "c", McpServerConfig(("other",)))
     assert [server.always for server in stored.get(SERVERS).values()] == [("add",), ()]
 
 
@@ -93,17 +94,17 @@ def test_characters_that_hide_are_shown():
 
 
 @pytest.fixture
-def add(shelf):
+def add(registry):
     def call(a, launch=None):
-        servers.add(shelf.settings, "calculator", launch or Launch(MCP_SERVER))
+        servers.add(registry.settings, "calculator", launch or McpServerConfig(MCP_SERVER))
         offer, asked = (
-            Offer("calculator", "add", Tool("add")),
+            BoundTool("calculator", "add", Tool("add")),
             CallPart("1", "add", {"a": a, "b": 1}),
         )
-        result = toolbox.run(offer, asked, 10**9, CancelToken())
+        result = tool_registry.run(offer, asked, 10**9, CancelToken())
         return result.outcome, result.text
 
-    with contextlib.closing(Toolbox(shelf.settings)) as toolbox:
+    with contextlib.closing(ToolRegistry(registry.settings)) as tool_registry:
         yield call
 
 
@@ -120,12 +121,12 @@ def test_a_server_that_errs_floods_dies_or_hangs_gives_a_message_and_comes_back(
 
 
 def test_servers_that_never_start(add, monkeypatch, closed_address):
-    assert "no-such-program was not found" in add(1, Launch(("no-such-program",)))[1]
-    assert "cannot be reached" in add(1, Launch(url=closed_address))[1]
+    assert "no-such-program was not found" in add(1, McpServerConfig(("no-such-program",)))[1]
+    assert "cannot be reached" in add(1, McpServerConfig(url=closed_address))[1]
     monkeypatch.setattr(connections, "START_S", 0.3)
     assert (
         "did not answer"
-        in add(1, Launch((sys.executable, "-c", "import sys; sys.stdin.read()")))[1]
+        in add(1, McpServerConfig((sys.executable, "-c", "import sys; sys.stdin.read()")))[1]
     )
 
 
@@ -141,7 +142,7 @@ def test_streamable_http_also_after_the_server_restarts(add):
         with subprocess.Popen([*MCP_SERVER, str(port)]) as server:
             try:
                 wait_until(is_up)
-                launch = Launch(url=f"http://127.0.0.1:{port}/mcp")
+                launch = McpServerConfig(url=f"http://127.0.0.1:{port}/mcp")
                 assert add(number, launch) == ("done", str(number + 1))
             finally:
                 server.kill()

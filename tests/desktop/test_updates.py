@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
-from desktop import __version__, updates
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from desktop import __version__
+from desktop.common.versions import is_newer
+from desktop.diagnostics import updates
 from desktop.models import catalogue
-from desktop.versions import is_newer
 from tests.support.releases import CATALOGUE, EDITION, later_catalogue
 
 
@@ -107,7 +108,7 @@ def test_a_kept_catalogue_that_is_damaged_or_outdated_is_passed_over(home, kept)
 
 def test_the_built_in_catalogue_has_no_misspelt_key():
     keys = {key for model in tomllib.loads(CATALOGUE.read_text("utf-8"))["models"] for key in model}
-    assert keys <= set(catalogue.Entry.__struct_fields__)
+    assert keys <= set(catalogue.CatalogueEntry.__struct_fields__)
 
 
 @given(*[st.tuples(*[st.integers(0, 12)] * 3)] * 2)

@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtGui import QImageReader
 
-from backends import helpers
+from backends import spawn
 from bootstrap import assets, llama_build
 from bootstrap.shell import ROOT, SetupError
 from desktop import APP_ID

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from backends.gpus import Gpu
+from backends.hardware.gpus import Gpu
 from bootstrap import llama_build, system
 from bootstrap.shell import ROOT, SetupError
 from check_catalogue import problem_with

@@ -7,12 +7,12 @@ import anthropic
 import httpx2
 import openai
 
-from backends.requests import LoadOptions
+from backends.protocol.requests import LoadOptions
 from desktop.api.access import Access
-from desktop.api.lending import Lender, SoleOwner
-from desktop.api.server import Server
-from desktop.documents.embedder import Embedder
-from desktop.host import Host
+from desktop.api.served_models import ServedModels, SoleOwner
+from desktop.api.server import ApiServer
+from desktop.inference.embedder import Embedder
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
 from tests.support import cli
 
@@ -64,12 +64,14 @@ def serving(*arguments, **options):
 
 
 @contextlib.contextmanager
-def serving_here(shelf, dummy_model, **access):
+def serving_here(registry, dummy_model, **access):
     visits = []
-    with Host() as host:
-        owner = SoleOwner(host, shelf, LoadOptions())
+    with ModelRunner() as host:
+        owner = SoleOwner(host, registry, LoadOptions())
         owner.adopt(Model("dummy", str(dummy_model), "dummy"), "dummy", lambda _: None)
-        server = Server(Access(port=0, **access), Lender(shelf, owner, Embedder()), visits.append)
+        server = ApiServer(
+            Access(port=0, **access), ServedModels(registry, owner, Embedder()), visits.append
+        )
         server.start()
         with contextlib.closing(server), Clients(server.address) as clients:
             clients.visits, clients.host, clients.server = visits, host, server

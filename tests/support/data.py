@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from backends.gpus import is_apple_silicon
+from backends.hardware.gpus import is_apple_silicon
 
 DATA = Path(__file__).parents[1] / "data"
 HYBRID = DATA / "models/tiny-hybrid"

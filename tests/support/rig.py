@@ -4,11 +4,11 @@ import threading
 
 import msgspec
 
-from backends.events import Delta, Failed, Finished
-from backends.messages import Message, Tool
-from backends.requests import ChatCache, Generate, Load, LoadOptions, Priority
+from backends.protocol.events import Delta, Failed, Finished
+from backends.protocol.messages import Message, Tool
+from backends.protocol.requests import ChatCache, Generate, Load, LoadOptions, Priority
+from backends.protocol.sampling_params import Sampling
 from backends.runtime.scheduler import Scheduler
-from backends.sampling import Sampling
 
 GREEDY = Sampling(temperature=0)
 WILD = Sampling(temperature=5, top_p=1, min_p=0)

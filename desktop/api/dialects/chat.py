@@ -6,12 +6,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from backends.events import Delta, Logprob
-from backends.messages import CallPart, Part, PicturePart, ReasoningPart, Role, Tool
-from desktop.api import asks, pictures
-from desktop.api.answers import Answer, Choice, Json, arguments_text, event, logprob_entries
-from desktop.api.asks import Ask, History
-from desktop.api.errors import Refusal
+from backends.protocol.events import Delta, Logprob
+from backends.protocol.messages import CallPart, ImagePart, Part, ReasoningPart, Role, Tool
+from desktop.api import images, request
+from desktop.api.encoder import (
+    Choice,
+    Json,
+    ResponseEncoder,
+    arguments_text,
+    event,
+    logprob_entries,
+)
+from desktop.api.errors import ApiError
+from desktop.api.request import CompletionRequest, History
 
 ROLES: dict[str, Role] = {
     "system": "system",
@@ -31,20 +38,20 @@ class ContentPart(BaseModel):
     refusal: str | None = None
     image_url: str | ImageAddress | None = None
 
-    def piece(self) -> str | PicturePart:
+    def piece(self) -> str | ImagePart:
         if self.type in ("image_url", "input_image"):
             given = self.image_url
-            return pictures.from_address(given.url if isinstance(given, ImageAddress) else given)
+            return images.from_address(given.url if isinstance(given, ImageAddress) else given)
         if self.type not in ("text", "input_text", "output_text", "refusal"):
-            raise asks.unsupported_part(self.type)
+            raise request.unsupported_part(self.type)
         return self.text or self.refusal or ""
 
 
-Content = Annotated[list[ContentPart], asks.as_parts("text")]
+Content = Annotated[list[ContentPart], request.as_parts("text")]
 
 
 def parts_of(content: list[ContentPart]) -> list[Part]:
-    return asks.content_of(part.piece() for part in content)
+    return request.content_of(part.piece() for part in content)
 
 
 class Called(BaseModel):
@@ -68,7 +75,7 @@ class ChatMessage(BaseModel):
 
 
 class Function(BaseModel):
-    name: asks.ToolName
+    name: request.ToolName
     description: str | None = None
     parameters: dict[str, Any] | None = None
 
@@ -90,7 +97,7 @@ class Format(NamedSchema):
     def wanted(self) -> dict[str, Any] | None:
         schema = (self.json_schema or self).schema_
         if self.type == "json_schema" and schema is None:
-            raise Refusal("The format is json_schema, and has no schema.")
+            raise ApiError("The format is json_schema, and has no schema.")
         if self.type == "text":
             return None
         return {"type": "object"} if schema is None else schema
@@ -100,11 +107,11 @@ class StreamOptions(BaseModel):
     include_usage: bool | None = None
 
 
-class ChunkedBody(asks.Body):
-    max_tokens: asks.TokenLimit = None
-    max_completion_tokens: asks.TokenLimit = None
-    stop: asks.Stops = []
-    n: int | None = Field(None, ge=1, le=asks.MOST_CHOICES)
+class ChunkedBody(request.Body):
+    max_tokens: request.TokenLimit = None
+    max_completion_tokens: request.TokenLimit = None
+    stop: request.Stops = []
+    n: int | None = Field(None, ge=1, le=request.MOST_CHOICES)
     stream_options: StreamOptions | None = None
     response_format: Format | None = None
 
@@ -120,13 +127,13 @@ class ChunkedBody(asks.Body):
 class ChatBody(ChunkedBody):
     messages: list[ChatMessage] = Field(min_length=1)
     logprobs: bool | None = None
-    top_logprobs: asks.Alternatives = None
-    reasoning_effort: asks.Effort | None = None
-    tools: list[ChatTool] | None = Field(None, max_length=asks.MOST_TOOLS)
+    top_logprobs: request.Alternatives = None
+    reasoning_effort: request.Effort | None = None
+    tools: list[ChatTool] | None = Field(None, max_length=request.MOST_TOOLS)
     tool_choice: Literal["auto", "none", "required"] | ChatTool | None = None
     parallel_tool_calls: bool | None = None
 
-    def ask(self) -> Ask:
+    def ask(self) -> CompletionRequest:
         history = History()
         for message in self.messages:
             if message.role == "tool":
@@ -138,11 +145,11 @@ class ChatBody(ChunkedBody):
         choice = self.tool_choice
         named = choice.function.name if isinstance(choice, ChatTool) else None
         think = None if self.reasoning_effort is None else self.reasoning_effort != "none"
-        return Ask(
+        return CompletionRequest(
             self,
             self.options(self.limit, self.stop, think, self.answer_schema),
             history.messages,
-            asks.tool_use(
+            request.tool_use(
                 tools,
                 "required" if named else str(choice),
                 named,
@@ -159,16 +166,16 @@ def _parts(message: ChatMessage) -> Iterator[Part]:
         yield ReasoningPart(message.reasoning_content)
     yield from parts_of(message.content)
     for call in message.tool_calls or () if is_reply else ():
-        yield asks.past_call(call.id, call.function.name, call.function.arguments)
+        yield request.past_call(call.id, call.function.name, call.function.arguments)
 
 
-class ChunkedAnswer(Answer):
+class ChunkEncoder(ResponseEncoder):
     """What chat and plain completions share."""
 
     whole_object: str
     chunk_object: str
 
-    def __init__(self, body: ChunkedBody, ask: Ask) -> None:
+    def __init__(self, body: ChunkedBody, ask: CompletionRequest) -> None:
         super().__init__(ask)
         self._streams_usage = body.stream_options and body.stream_options.include_usage
 
@@ -190,7 +197,7 @@ class ChunkedAnswer(Answer):
             yield event(self._envelope(self.chunk_object, []) | self._usage())
         yield b"data: [DONE]\n\n"
 
-    def broken(self, refusal: Refusal) -> Iterator[bytes]:
+    def broken(self, refusal: ApiError) -> Iterator[bytes]:
         yield event(refusal.for_openai())
 
     def whole(self) -> Json:
@@ -216,7 +223,7 @@ class ChunkedAnswer(Answer):
     def content(self, choice: Choice) -> Json: ...
 
 
-class ChatAnswer(ChunkedAnswer):
+class ChatEncoder(ChunkEncoder):
     id_prefix, whole_object, chunk_object = "chatcmpl-", "chat.completion", "chat.completion.chunk"
 
     def opening(self) -> Iterator[bytes]:

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from pydantic import Field, StrictInt
 
-from backends.events import Delta, Logprob
-from backends.requests import MAX_CONTEXT, RawPrompt
-from desktop.api import asks
-from desktop.api.answers import Choice, Json, logprob_entries
-from desktop.api.asks import Ask
-from desktop.api.dialects.chat import ChunkedAnswer, ChunkedBody
-from desktop.api.errors import Refusal
+from backends.protocol.events import Delta, Logprob
+from backends.protocol.requests import MAX_CONTEXT, RawPrompt
+from desktop.api import request
+from desktop.api.dialects.chat import ChunkedBody, ChunkEncoder
+from desktop.api.encoder import Choice, Json, logprob_entries
+from desktop.api.errors import ApiError
+from desktop.api.request import CompletionRequest
 
 Tokens = list[Annotated[StrictInt, Field(ge=0, le=MAX_CONTEXT)]]
 
@@ -21,19 +21,19 @@ class CompletionBody(ChunkedBody):
     prompt: str | list[str] | Tokens | list[Tokens]
     suffix: str | None = None
     echo: bool | None = None
-    logprobs: asks.Alternatives = None
+    logprobs: request.Alternatives = None
 
-    def ask(self) -> Ask:
+    def ask(self) -> CompletionRequest:
         given = self.prompt
         starts: list[str | list[int]] = [given] if isinstance(given, str) else []
         if isinstance(given, list):
             tokens = [each for each in given if isinstance(each, int)]
             starts = [tokens] if tokens else [each for each in given if not isinstance(each, int)]
         if (self.echo or self.suffix) and not all(isinstance(each, str) for each in starts):
-            raise Refusal("echo and suffix need a prompt of text.", param="prompt")
+            raise ApiError("echo and suffix need a prompt of text.", param="prompt")
         if self.echo and self.logprobs is not None:
-            raise Refusal("A prompt's own logprobs are not kept. Leave echo out.", param="echo")
-        return Ask(
+            raise ApiError("A prompt's own logprobs are not kept. Leave echo out.", param="echo")
+        return CompletionRequest(
             self,
             self.options(self.limit, self.stop, False, self.answer_schema),
             prompts=tuple(RawPrompt(start, self.suffix or "") for start in starts),
@@ -42,10 +42,10 @@ class CompletionBody(ChunkedBody):
         )
 
 
-class CompletionAnswer(ChunkedAnswer):
+class CompletionEncoder(ChunkEncoder):
     id_prefix, whole_object, chunk_object = "cmpl-", "text_completion", "text_completion"
 
-    def __init__(self, body: CompletionBody, ask: Ask) -> None:
+    def __init__(self, body: CompletionBody, ask: CompletionRequest) -> None:
         super().__init__(body, ask)
         self._echoes = body.echo
 

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field
 
-from backends.events import Vectors
-from backends.failure import HomespunError
-from desktop.api.answers import Json
+from backends.protocol.events import Vectors
+from backends.protocol.failure import HomespunError
+from desktop.api.encoder import Json
 
 MOST_TEXTS = 2048
 

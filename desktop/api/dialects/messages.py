@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from backends.events import Logprob
-from backends.messages import Message, Part, PicturePart, ReasoningPart, TextPart, Tool
-from desktop.api import asks, pictures
-from desktop.api.answers import Json, event
-from desktop.api.asks import Ask, History
-from desktop.api.blocks import Block, BlockAnswer
-from desktop.api.errors import Refusal
+from backends.protocol.events import Logprob
+from backends.protocol.messages import ImagePart, Message, Part, ReasoningPart, TextPart, Tool
+from desktop.api import images, request
+from desktop.api.blocks import BlockEncoder, OutputBlock
+from desktop.api.encoder import Json, event
+from desktop.api.errors import ApiError
+from desktop.api.request import CompletionRequest, History
 
 _MODES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 _STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use"}
@@ -31,21 +31,21 @@ class ContentBlock(BaseModel):
     name: str = ""
     input: dict[str, Any] | None = None
     tool_use_id: str | None = None
-    content: Annotated[list["ContentBlock"], asks.as_parts("text")] = []
+    content: Annotated[list["ContentBlock"], request.as_parts("text")] = []
     is_error: bool | None = None
     source: Source | None = None
 
-    def piece(self) -> str | PicturePart:
+    def piece(self) -> str | ImagePart:
         if self.type == "image":
             is_inline = self.source and self.source.type == "base64"
             data = self.source.data if self.source else None
-            return pictures.from_base64(data) if is_inline else pictures.from_address(None)
+            return images.from_base64(data) if is_inline else images.from_address(None)
         if self.type != "text":
-            raise asks.unsupported_part(self.type)
+            raise request.unsupported_part(self.type)
         return self.text
 
 
-Content = Annotated[list[ContentBlock], asks.as_parts("text")]
+Content = Annotated[list[ContentBlock], request.as_parts("text")]
 
 
 class Turn(BaseModel):
@@ -55,7 +55,7 @@ class Turn(BaseModel):
 
 class MessagesTool(BaseModel):
     type: str | None = None
-    name: asks.ToolName
+    name: request.ToolName
     description: str | None = None
     input_schema: dict[str, Any] | None = None
 
@@ -78,18 +78,18 @@ class OutputConfig(BaseModel):
     format: OutputFormat | None = None
 
 
-class MessagesBody(asks.Body):
+class MessagesBody(request.Body):
     messages: list[Turn] = Field(min_length=1)
     system: Content = []
-    max_tokens: asks.TokenLimit = None
-    stop_sequences: asks.Stops = []
+    max_tokens: request.TokenLimit = None
+    stop_sequences: request.Stops = []
     thinking: Thinking | None = None
-    tools: list[MessagesTool] | None = Field(None, max_length=asks.MOST_TOOLS)
+    tools: list[MessagesTool] | None = Field(None, max_length=request.MOST_TOOLS)
     tool_choice: MessagesToolChoice | None = None
     output_config: OutputConfig | None = None
     output_format: OutputFormat | None = None
 
-    def ask(self) -> Ask:
+    def ask(self) -> CompletionRequest:
         history = History([Message("system", _parts(self.system))] if self.system else [])
         turns, start = self.messages, None
         if turns[-1].role == "assistant" and all(b.type == "text" for b in turns[-1].content):
@@ -106,13 +106,13 @@ class MessagesBody(asks.Body):
         wanted = (self.output_config and self.output_config.format) or self.output_format
         # Here a model thinks only when asked, as clients expect text in the first block.
         think = self.thinking is not None and self.thinking.type != "disabled"
-        return Ask(
+        return CompletionRequest(
             self,
             self.options(
                 self.max_tokens, self.stop_sequences, think, wanted.schema_ if wanted else None
             ),
             history.messages,
-            asks.tool_use(
+            request.tool_use(
                 tools, _MODES[choice.type], named, bool(choice.disable_parallel_tool_use)
             ),
             start=start,
@@ -120,7 +120,7 @@ class MessagesBody(asks.Body):
 
 
 def _parts(content: list[ContentBlock]) -> tuple[Part, ...]:
-    return tuple(asks.content_of(block.piece() for block in content))
+    return tuple(request.content_of(block.piece() for block in content))
 
 
 def _add(history: History, turn: Turn) -> None:
@@ -132,7 +132,7 @@ def _add(history: History, turn: Turn) -> None:
             failed = [TextPart("Error: ")] if block.is_error else []
             history.add_result(block.tool_use_id, [*failed, *_parts(block.content)])
         elif block.type == "tool_use" and turn.role == "assistant":
-            calls.append(asks.past_call(block.id, block.name, block.input))
+            calls.append(request.past_call(block.id, block.name, block.input))
         elif block.type in ("thinking", "redacted_thinking"):
             thoughts.append(ReasoningPart(block.thinking))
         else:
@@ -141,17 +141,17 @@ def _add(history: History, turn: Turn) -> None:
         history.add(turn.role, [*thoughts, *_parts(said), *calls])
 
 
-class MessagesAnswer(BlockAnswer):
+class MessagesEncoder(BlockEncoder):
     id_prefix = "msg_"
 
     def opening(self) -> Iterator[bytes]:
         yield _event("message_start", message=self.whole())
 
-    def opened(self, block: Block) -> Iterator[bytes]:
+    def opened(self, block: OutputBlock) -> Iterator[bytes]:
         empty: Json = _content(block) | ({"input": {}} if block.call else {})
         yield _event("content_block_start", index=block.index, content_block=empty)
 
-    def grown(self, block: Block, text: str, logprobs: Iterable[Logprob]) -> Iterator[bytes]:
+    def grown(self, block: OutputBlock, text: str, logprobs: Iterable[Logprob]) -> Iterator[bytes]:
         delta = {
             "reasoning": {"type": "thinking_delta", "thinking": text},
             "text": {"type": "text_delta", "text": text},
@@ -159,7 +159,7 @@ class MessagesAnswer(BlockAnswer):
         }[block.kind]
         yield _event("content_block_delta", index=block.index, delta=delta)
 
-    def closed(self, block: Block) -> Iterator[bytes]:
+    def closed(self, block: OutputBlock) -> Iterator[bytes]:
         if block.kind == "reasoning":
             delta = {"type": "signature_delta", "signature": _SIGNATURE}
             yield _event("content_block_delta", index=block.index, delta=delta)
@@ -170,7 +170,7 @@ class MessagesAnswer(BlockAnswer):
         yield _event("message_delta", delta=self._end(), usage=self._usage())
         yield _event("message_stop")
 
-    def broken(self, refusal: Refusal) -> Iterator[bytes]:
+    def broken(self, refusal: ApiError) -> Iterator[bytes]:
         yield event(refusal.for_anthropic(), is_named=True)
 
     def whole(self) -> Json:
@@ -196,7 +196,7 @@ class MessagesAnswer(BlockAnswer):
         }
 
 
-def _content(block: Block) -> Json:
+def _content(block: OutputBlock) -> Json:
     if call := block.call:
         return {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
     if block.kind == "reasoning":

@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 from pydantic import BaseModel, BeforeValidator, Field
 
-from backends.events import Logprob
-from backends.messages import Message, Part, ReasoningPart, Tool
-from desktop.api import asks
-from desktop.api.answers import Json, event, logprob_entries
-from desktop.api.asks import Ask, History
-from desktop.api.blocks import Block, BlockAnswer
+from backends.protocol.events import Logprob
+from backends.protocol.messages import Message, Part, ReasoningPart, Tool
+from desktop.api import request
+from desktop.api.blocks import BlockEncoder, OutputBlock
 from desktop.api.dialects.chat import ROLES, Content, Format, parts_of
-from desktop.api.errors import Refusal
+from desktop.api.encoder import Json, event, logprob_entries
+from desktop.api.errors import ApiError
+from desktop.api.request import CompletionRequest, History
 
 MOST_KEPT, MOST_KEPT_BYTES = 100, 32_000_000
 _EVENTS = {
@@ -24,7 +24,7 @@ _EVENTS = {
 }
 
 
-class Kept:
+class ResponseStore:
     """The latest chats, for `previous_response_id`. They are never written to the disk."""
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class Kept:
     def get(self, response_id: str) -> tuple[Message, ...]:
         if response_id not in self._chats:
             message = "That response is no longer kept. Send the whole chat as input."
-            raise Refusal(message, 400, "previous_response_not_found", "previous_response_id")
+            raise ApiError(message, 400, "previous_response_not_found", "previous_response_id")
         return self._chats[response_id][0]
 
     def add(self, response_id: str, messages: tuple[Message, ...]) -> None:
@@ -56,7 +56,7 @@ class Item(BaseModel):
 
 class ResponsesTool(BaseModel):
     type: str
-    name: asks.ToolName | None = None
+    name: request.ToolName | None = None
     description: str | None = None
     parameters: dict[str, Any] | None = None
     strict: bool | None = None
@@ -64,7 +64,7 @@ class ResponsesTool(BaseModel):
 
 class NamedFunction(BaseModel):
     type: Literal["function"]
-    name: asks.ToolName
+    name: request.ToolName
 
 
 class TextOptions(BaseModel):
@@ -72,27 +72,27 @@ class TextOptions(BaseModel):
 
 
 class Reasoning(BaseModel):
-    effort: asks.Effort | None = None
+    effort: request.Effort | None = None
 
 
 def _as_items(value: object) -> object:
     return [{"content": value}] if isinstance(value, str) else value
 
 
-class ResponsesBody(asks.Body):
+class ResponsesBody(request.Body):
     input: Annotated[list[Item], BeforeValidator(_as_items)]
     instructions: str | None = None
     previous_response_id: str | None = None
     store: bool | None = None
     background: Literal[False] | None = None
     conversation: None = None
-    max_output_tokens: asks.TokenLimit = None
-    stop: asks.Stops = []
+    max_output_tokens: request.TokenLimit = None
+    stop: request.Stops = []
     text: TextOptions | None = None
     reasoning: Reasoning | None = None
     include: list[str] | None = None
-    top_logprobs: asks.Alternatives = None
-    tools: list[ResponsesTool] | None = Field(None, max_length=asks.MOST_TOOLS)
+    top_logprobs: request.Alternatives = None
+    tools: list[ResponsesTool] | None = Field(None, max_length=request.MOST_TOOLS)
     tool_choice: Literal["auto", "none", "required"] | NamedFunction | None = None
     parallel_tool_calls: bool | None = None
     metadata: dict[str, str] | None = None
@@ -102,7 +102,7 @@ class ResponsesBody(asks.Body):
         """The other kinds run in OpenAI's cloud."""
         return [tool for tool in self.tools or () if tool.type == "function" and tool.name]
 
-    def ask(self, kept: Kept) -> Ask:
+    def ask(self, kept: ResponseStore) -> CompletionRequest:
         history = History(kept.get(self.previous_response_id) if self.previous_response_id else ())
         for item in self.input:
             if item.type == "function_call_output":
@@ -119,13 +119,13 @@ class ResponsesBody(asks.Body):
         effort = self.reasoning and self.reasoning.effort
         schema = self.text.format.wanted if self.text and self.text.format else None
         wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in (self.include or ())
-        return Ask(
+        return CompletionRequest(
             self,
             self.options(
                 self.max_output_tokens, self.stop, effort != "none" if effort else None, schema
             ),
             system + history.messages,
-            asks.tool_use(
+            request.tool_use(
                 tools,
                 "required" if named else str(choice),
                 named,
@@ -137,16 +137,16 @@ class ResponsesBody(asks.Body):
 
 def _parts(item: Item) -> list[Part]:
     if item.type == "function_call":
-        return [asks.past_call(item.call_id, item.name, item.arguments)]
+        return [request.past_call(item.call_id, item.name, item.arguments)]
     if item.type == "reasoning":
         return [ReasoningPart("\n".join(each.text or "" for each in item.content or item.summary))]
     return parts_of(item.content)
 
 
-class ResponsesAnswer(BlockAnswer):
+class ResponsesEncoder(BlockEncoder):
     id_prefix = "resp_"
 
-    def __init__(self, body: ResponsesBody, kept: Kept) -> None:
+    def __init__(self, body: ResponsesBody, kept: ResponseStore) -> None:
         super().__init__(body.ask(kept))
         self._body, self._kept = body, kept
         self._numbers = itertools.count()
@@ -155,11 +155,11 @@ class ResponsesAnswer(BlockAnswer):
         head = {"type": f"response.{kind}", "sequence_number": next(self._numbers)}
         return event(head | fields, is_named=True)
 
-    def _about(self, block: Block, kind: str, **fields: object) -> bytes:
+    def _about(self, block: OutputBlock, kind: str, **fields: object) -> bytes:
         place = {"item_id": self._id_of(block), "output_index": block.index}
         return self._event(kind, **place, **({} if block.call else {"content_index": 0}), **fields)
 
-    def _id_of(self, block: Block) -> str:
+    def _id_of(self, block: OutputBlock) -> str:
         prefix = {"reasoning": "rs", "text": "msg", "call": "fc"}[block.kind]
         return f"{prefix}_{self.id.removeprefix(self.id_prefix)}{block.index}"
 
@@ -167,7 +167,7 @@ class ResponsesAnswer(BlockAnswer):
         yield self._event("created", response=self.whole())
         yield self._event("in_progress", response=self.whole())
 
-    def opened(self, block: Block) -> Iterator[bytes]:
+    def opened(self, block: OutputBlock) -> Iterator[bytes]:
         item: Json = (
             self._item(block) | {"status": "in_progress"} | ({} if block.call else {"content": []})
         )
@@ -175,11 +175,11 @@ class ResponsesAnswer(BlockAnswer):
         if not block.call:
             yield self._about(block, "content_part.added", part=_content(block))
 
-    def grown(self, block: Block, text: str, logprobs: Iterable[Logprob]) -> Iterator[bytes]:
-        odds = {"logprobs": logprob_entries(logprobs)} if block.kind == "text" else {}
-        yield self._about(block, f"{_EVENTS[block.kind]}.delta", delta=text, **odds)
+    def grown(self, block: OutputBlock, text: str, logprobs: Iterable[Logprob]) -> Iterator[bytes]:
+        probs = {"logprobs": logprob_entries(logprobs)} if block.kind == "text" else {}
+        yield self._about(block, f"{_EVENTS[block.kind]}.delta", delta=text, **probs)
 
-    def closed(self, block: Block) -> Iterator[bytes]:
+    def closed(self, block: OutputBlock) -> Iterator[bytes]:
         done = f"{_EVENTS[block.kind]}.done"
         if block.call:
             yield self._about(block, done, name=block.call.name, arguments=block.text)
@@ -199,13 +199,13 @@ class ResponsesAnswer(BlockAnswer):
 
     def _keep(self) -> None:
         history, choice = History(self.ask.messages[bool(self._body.instructions) :]), self.choice
-        calls = [asks.past_call(call.id, call.name, call.arguments) for call in choice.calls]
+        calls = [request.past_call(call.id, call.name, call.arguments) for call in choice.calls]
         history.add(
             "assistant", [*Message.of("assistant", choice.text, choice.reasoning).parts, *calls]
         )
         self._kept.add(self.id, history.messages)
 
-    def broken(self, refusal: Refusal) -> Iterator[bytes]:
+    def broken(self, refusal: ApiError) -> Iterator[bytes]:
         error = {"code": "server_error", "message": refusal.message}
         yield self._event("failed", response=self.whole() | {"status": "failed", "error": error})
 
@@ -238,7 +238,7 @@ class ResponsesAnswer(BlockAnswer):
             **self.choice.complaints,
         }
 
-    def _item(self, block: Block) -> Json:
+    def _item(self, block: OutputBlock) -> Json:
         is_cut = self.choice.finish_reason == "length" and block is self.blocks[-1]
         head = {"id": self._id_of(block), "status": "incomplete" if is_cut else "completed"}
         if call := block.call:
@@ -249,7 +249,7 @@ class ResponsesAnswer(BlockAnswer):
         return head | {"type": "message", "role": "assistant", "content": [_content(block)]}
 
 
-def _content(block: Block) -> Json:
+def _content(block: OutputBlock) -> Json:
     part: Json = {"type": _EVENTS[block.kind], "text": block.text}
     if block.kind == "text":
         part |= {"annotations": [], "logprobs": logprob_entries(block.logprobs)}

@@ -4,9 +4,9 @@ import io
 import zipfile
 from pathlib import PurePath
 
-from backends.failure import HomespunError
-from backends.units import size_text
-from desktop.documents.records import LONGEST_TEXT, Reading
+from backends.common.units import size_text
+from backends.protocol.failure import HomespunError
+from desktop.store.attachments import LONGEST_TEXT, Reading
 
 LARGEST_UNPACKED = 500_000_000
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
@@ -49,10 +49,10 @@ def listed(numbers: list[int]) -> str:
     return ", ".join(f"{a}–{b}" if a < b else str(a) for a, b in zip(starts, ends, strict=True))
 
 
-def read(name: str, data: bytes, encoding: str, with_pictures: bool) -> Reading:
+def read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
     """By what is in it, as names often lie."""
     try:
-        reading = _read(name, data, encoding, with_pictures)
+        reading = _read(name, data, encoding, with_images)
     except MemoryError:
         raise refusal(name, "needs too much memory to read", "Attach a part of it.") from None
     except (HomespunError, ImportError):
@@ -62,14 +62,14 @@ def read(name: str, data: bytes, encoding: str, with_pictures: bool) -> Reading:
         raise HomespunError("input", failure.message, failure.remedy, repr(error)) from None
     if sum(len(section.text) for section in reading.sections) > LONGEST_TEXT:
         raise too_long(name)
-    if not reading.pictures and not any(section.text.strip() for section in reading.sections):
+    if not reading.images and not any(section.text.strip() for section in reading.sections):
         problem = "has no text" if data.strip() else "is empty"
         raise refusal(name, problem, " ".join(reading.left_out) or "Attach another file.")
     return reading
 
 
-def _read(name: str, data: bytes, encoding: str, with_pictures: bool) -> Reading:
-    from desktop.documents.formats import pictures, plain
+def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
+    from desktop.documents.formats import images, plain
 
     suffix = PurePath(name).suffix.lower()
     if not data:
@@ -77,11 +77,11 @@ def _read(name: str, data: bytes, encoding: str, with_pictures: bool) -> Reading
     if data.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in data[:1024]):
         from desktop.documents.formats import pdf
 
-        return pdf.read(name, data, with_pictures)
-    if pictures.is_picture(data):
-        if not with_pictures:
+        return pdf.read(name, data, with_images)
+    if images.is_image(data):
+        if not with_images:
             raise refusal(name, "is a picture", "Attach it by itself.")
-        return pictures.read(name, data)
+        return images.read(name, data)
     if data.startswith(b"PK\x03\x04"):
         from desktop.documents.formats import office
 

@@ -3,8 +3,8 @@
 import re
 from html.parser import HTMLParser
 
-from backends.units import count_text
-from desktop.documents.records import Reading, Section
+from backends.common.units import count_text
+from desktop.store.attachments import Reading, Section
 
 _HIDDEN = {"script", "style", "template", "svg", "rp"}
 _LEVELS = {f"h{level}": level for level in range(1, 7)} | {"dt": 7}
@@ -40,7 +40,7 @@ class _Page(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.sections: list[Section] = []
-        self.pictures = 0
+        self.images = 0
         self._outline, self._pieces = Outline(), list[str]()
         self._breaks = self._hidden = self._verbatim = self._cells = self._span = 0
         self._in_cell = self._is_fresh = self._in_link = False
@@ -77,7 +77,7 @@ class _Page(HTMLParser):
         elif tag == "br":
             self._mark(" " if self._in_cell else "\n")
         elif tag == "img":
-            self.pictures += 1
+            self.images += 1
             self.handle_data(f"[Picture: {given['alt']}]" if given.get("alt") else "")
         elif tag in _AROUND:
             self.handle_data(_AROUND[tag][0])
@@ -150,10 +150,10 @@ def read(html: str) -> Reading:
     page.feed(html)
     page.close()
     page.end_section()
-    return Reading(page.sections, left_out=pictures_note(page.pictures))
+    return Reading(page.sections, left_out=images_note(page.images))
 
 
-def pictures_note(count: int) -> list[str]:
+def images_note(count: int) -> list[str]:
     return [f"{count_text(count, 'picture')} or drawing{'s' * (count > 1)} inside it."] * bool(
         count
     )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from desktop.documents.formats import markup, too_long
-from desktop.documents.records import LONGEST_TEXT, Reading, Section
+from desktop.store.attachments import LONGEST_TEXT, Reading, Section
 
 _UNREAD_IN_WORD = {
     r"word/(header|footer)\d*\.xml": (rb"<w:t[ >]", "Its page headers and footers."),
@@ -116,7 +116,7 @@ def pptx(name: str, data: bytes) -> Reading:
             title = slide.shapes.title.text if slide.shapes.title is not None else ""
             section = Section(f"[Slide {number}]\n{text}\n\n", f"slide {number}", title[:200])
             reading.sections.append(section)
-    reading.left_out += markup.pictures_note(unread)
+    reading.left_out += markup.images_note(unread)
     return reading
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from desktop.documents.formats import encrypted, listed, pictures, refusal, too_long
+from desktop.documents.formats import encrypted, images, listed, refusal, too_long
 from desktop.documents.formats.markup import Outline
-from desktop.documents.records import LONGEST_TEXT, Reading, Section
+from desktop.store.attachments import LONGEST_TEXT, Reading, Section
 
 MOST_PAGES = 5000
 MOST_DRAWN = 8
@@ -21,7 +21,7 @@ _UNMAPPED = re.compile("[\0-\x08\x0e-\x1f\ufffd\ue000-\uf8ff]")
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
 
-def read(name: str, data: bytes, with_pictures: bool) -> Reading:
+def read(name: str, data: bytes, with_images: bool) -> Reading:
     try:
         document = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
@@ -32,10 +32,10 @@ def read(name: str, data: bytes, with_pictures: bool) -> Reading:
         if len(document) > MOST_PAGES:
             problem = f"has {len(document):,} pages, and the limit is {MOST_PAGES:,}"
             raise refusal(name, problem, "Split it, and attach the parts.")
-        return _read_pages(name, document, with_pictures)
+        return _read_pages(name, document, with_images)
 
 
-def _read_pages(name: str, document: Any, with_pictures: bool) -> Reading:
+def _read_pages(name: str, document: Any, with_images: bool) -> Reading:
     reading, headings, length = Reading(), _headings(document), 0
     scanned: list[int] = []
     illustrated: list[int] = []
@@ -47,9 +47,9 @@ def _read_pages(name: str, document: Any, with_pictures: bool) -> Reading:
         is_drawn = not text and raw.FPDFPage_CountObjects(page) > 0
         if is_drawn or (cover > 0.5 and len(text) < _STAMP_LENGTH):
             scanned.append(number)
-            if with_pictures and len(scanned) <= MOST_DRAWN:
+            if with_images and len(scanned) <= MOST_DRAWN:
                 image = page.render(_DRAWN_PIXELS / max(page.get_size())).to_pil()
-                reading.pictures.append((f"page {number}", pictures.encoded(image, is_photo=True)))
+                reading.images.append((f"page {number}", images.encoded(image, is_photo=True)))
         elif 0.05 < cover < 0.9:  # one that covers it all is a scan, whose text has been read
             illustrated.append(number)
         if text:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from backends.failure import HomespunError
+from backends.protocol.failure import HomespunError
+from desktop.common.text_input import decode_text
 from desktop.documents.formats import markup
-from desktop.documents.records import Reading, Section
-from desktop.text_input import decode_text
+from desktop.store.attachments import Reading, Section
 
 _WEB_PAGES = (".html", ".htm", ".xhtml")
 _MARKDOWN_LINE = re.compile(

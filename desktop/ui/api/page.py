@@ -9,10 +9,10 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from backends.addresses import EVERY_ADDRESS, LOOPBACK
-from backends.failure import HomespunError
+from backends.common.addresses import EVERY_ADDRESS, LOOPBACK
+from backends.protocol.failure import HomespunError
 from desktop.api.access import DEFAULT_PORT, new_key, tidied_origins
-from desktop.api.activity import Visit
+from desktop.api.access_log import AccessLogEntry
 from desktop.models.model import title_of
 from desktop.ui.api import snippets
 from desktop.ui.api.service import ApiService
@@ -176,7 +176,7 @@ class ApiPage(QWidget):
             self._visits.addWidget(Label("None yet. Their text is never kept.", "small"))
 
 
-def _visit_row(visit: Visit) -> Frame:
+def _visit_row(visit: AccessLogEntry) -> Frame:
     what = " · ".join(filter(None, [visit.route[:80], visit.model and title_of(visit.model)]))
     at = time.strftime("%H:%M:%S", time.localtime(visit.at))
     status = Label(str(visit.status), "bad" if visit.problem else "good")

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from backends.cancel import CancelToken
-from backends.failure import Cancelled
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Cancelled
 from desktop.api.access import ACCESS, SWITCHED_ON, Access
-from desktop.api.activity import Visit
-from desktop.host import LoadedModel
+from desktop.api.access_log import AccessLogEntry
+from desktop.inference.runner import LoadedModel
 from desktop.models.model import Model
 from desktop.ui.chat.replies import Replies
 from desktop.ui.models.manager import ModelManager
@@ -21,7 +21,7 @@ from desktop.ui.models.session import Loan
 from desktop.ui.switched import SwitchedService
 
 if TYPE_CHECKING:
-    from desktop.api.server import Server
+    from desktop.api.server import ApiServer
 
 MOST_VISITS = 30
 _ASK_AGAIN_S = 0.1
@@ -32,11 +32,11 @@ class ApiService(SwitchedService):
 
     def __init__(self, parent: QObject, manager: ModelManager, replies: Replies) -> None:
         super().__init__(parent, manager.worker)
-        self._manager, self._stored = manager, manager.shelf.settings
+        self._manager, self._stored = manager, manager.registry.settings
         self._owner = _WindowOwner(manager, replies)
         self._embedder = replies.documents.embedder
-        self.server: Server | None = None
-        self.visits: deque[Visit] = deque(maxlen=MOST_VISITS)
+        self.server: ApiServer | None = None
+        self.visits: deque[AccessLogEntry] = deque(maxlen=MOST_VISITS)
 
     @property
     def access(self) -> Access:
@@ -65,15 +65,15 @@ class ApiService(SwitchedService):
             server.close()
 
     def _start(self, access: Access) -> None:
-        from desktop.api.lending import Lender
-        from desktop.api.server import Server
+        from desktop.api.served_models import ServedModels
+        from desktop.api.server import ApiServer
 
-        lender = Lender(self._manager.shelf, self._owner, self._embedder)
-        server = Server(access, lender, self._note)
+        lender = ServedModels(self._manager.registry, self._owner, self._embedder)
+        server = ApiServer(access, lender, self._note)
         server.start()
         self.server = server
 
-    def _note(self, visit: Visit) -> None:
+    def _note(self, visit: AccessLogEntry) -> None:
         def add() -> None:
             self.visits.appendleft(visit)
             self.visited.emit()

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from backends.events import Trace
-from backends.messages import Message
-from desktop import presets
-from desktop.conversation import EMPTY_REPLY, Beginning
+from backends.protocol.events import Trace
+from backends.protocol.messages import Message
+from desktop.chat import presets
+from desktop.chat.conversation import EMPTY_REPLY, AssistantPrefix
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails, ReplyOptions, SavedMessage
 from desktop.ui.chat.live_reply import LiveReply
@@ -35,7 +35,7 @@ def continued(chats: Chats, chat_id: str, saved: SavedMessage, options: ReplyOpt
     details = saved.details or ReplyDetails()
     seed = details.seed if options.seed is None else options.seed
     options = msgspec.structs.replace(options, seed=seed, think=_think_for(saved, options))
-    beginning = Beginning(
+    prefix = AssistantPrefix(
         saved.message,
         details.model,
         chats.trace(saved.id),
@@ -43,7 +43,7 @@ def continued(chats: Chats, chat_id: str, saved: SavedMessage, options: ReplyOpt
         details.reasoning_s,
         details.sources,
     )
-    return LiveReply(chat_id, saved.id, options, beginning=beginning)
+    return LiveReply(chat_id, saved.id, options, prefix=prefix)
 
 
 def forked(
@@ -57,7 +57,7 @@ def forked(
         old.details or ReplyDetails(),
         Message.of("assistant", "", after=old.message.settled),
     )
-    reply.beginning = Beginning(kept, details.model, start, sources=details.sources)
+    reply.prefix = AssistantPrefix(kept, details.model, start, sources=details.sources)
     return reply
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
-from desktop import presets, settings
+from desktop.chat import presets, settings
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import Model
 from desktop.store.chats import Chats
@@ -30,7 +30,7 @@ from desktop.ui.widgets import (
 
 
 @dataclass(frozen=True)
-class Rival:
+class ComparisonTarget:
     """What the chat's own model and settings are compared with."""
 
     name: str
@@ -38,34 +38,38 @@ class Rival:
     model: Model | None = None
 
 
-class RivalChooser(MenuButton):
+class ComparisonChooser(MenuButton):
     def __init__(self, manager: ModelManager, options: Callable[[], ReplyOptions]) -> None:
         super().__init__("Compare", self._fill_menu)
         self._manager, self._options = manager, options
-        self._rival: Rival | None = None
+        self._rival: ComparisonTarget | None = None
         set_tip(self, "Answer the next message twice, side by side.")
 
-    def take(self) -> Rival | None:
+    def take(self) -> ComparisonTarget | None:
         """A choice holds for one message."""
         rival = self._rival
         self._choose(None)
         return rival
 
-    def own_name(self, rival: Rival) -> str:
+    def own_name(self, rival: ComparisonTarget) -> str:
         if rival.model:
             return self._manager.session.title
         return presets.name_of(self._options(), self._own_presets) or "Your settings"
 
     @property
     def _own_presets(self) -> dict[str, ReplyOptions]:
-        return self._manager.shelf.settings.get(settings.PRESETS)
+        return self._manager.registry.settings.get(settings.PRESETS)
 
     def _fill_menu(self, menu: QMenu) -> None:
         current = presets.name_of(self._options(), self._own_presets)
         every = presets.BUILT_IN | self._own_presets
-        by_preset = [Rival(name, preset) for name, preset in every.items() if name != current]
+        by_preset = [
+            ComparisonTarget(name, preset) for name, preset in every.items() if name != current
+        ]
         by_model = [
-            Rival(f"{friendly_title(model.name)} {model.quantisation or ''}".strip(), model=model)
+            ComparisonTarget(
+                f"{friendly_title(model.name)} {model.quantisation or ''}".strip(), model=model
+            )
             for model in self._manager.installed.models
             if not model.problem and not self._manager.session.is_current(model)
         ]
@@ -77,7 +81,7 @@ class RivalChooser(MenuButton):
                     menu, f"With {rival.name}", partial(self._choose, rival), rival == self._rival
                 )
 
-    def _choose(self, rival: Rival | None) -> None:
+    def _choose(self, rival: ComparisonTarget | None) -> None:
         self._rival = rival
         self.set_label(f"Compare with {rival.name[:18]}" if rival else "Compare")
 

@@ -8,7 +8,7 @@ from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QImage, QInputMethodEvent, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QTextEdit, QWidget
 
-from desktop.text_input import well_formed
+from desktop.common.text_input import well_formed
 from desktop.ui.flow import Flow
 from desktop.ui.widgets import Button, Frame, column, row, set_tip
 

@@ -4,12 +4,12 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit
 
+from desktop.common.text_input import well_formed
 from desktop.store.chats import Chats
-from desktop.text_input import well_formed
 from desktop.ui.chat.transcript import Transcript
 from desktop.ui.notices import announce
 from desktop.ui.widgets import Button, Frame, Label, row
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 _TYPING_PAUSE_MS = 120
 _BATCH = 500

@@ -9,12 +9,12 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QMenu, QWidget
 
-from backends.failure import Failure
-from backends.sampling import KNOBS
-from backends.units import count_text, speed_text
-from desktop.progress_text import STAGE_NAMES, progress_figures
+from backends.common.units import count_text, speed_text
+from backends.protocol.failure import Failure
+from backends.protocol.sampling_params import SAMPLING_PARAMS
+from desktop.chat.tool_loop import MOST_ROUNDS
+from desktop.common.progress_text import STAGE_NAMES, progress_figures
 from desktop.store.records import ReplyDetails, SavedMessage
-from desktop.tools.rounds import MOST_ROUNDS
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.flow import Flow
 from desktop.ui.notices import NoticeCard
@@ -185,9 +185,9 @@ def speed_summary(details: ReplyDetails, brief: bool = False) -> str:
 
 def about_lines(details: ReplyDetails) -> list[str]:
     settings = [
-        f"{KNOBS[name].label} {value:g}"
+        f"{SAMPLING_PARAMS[name].label} {value:g}"
         for name, value in details.sampling.items()
-        if name in KNOBS
+        if name in SAMPLING_PARAMS
     ]
     lines = [
         details.model[-80:],

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backends.cancel import CancelToken
-from backends.events import Completion, Progress
-from backends.failure import Failure
-from backends.messages import AttachmentPart, CallPart, Message, Part
-from desktop.conversation import Beginning, ReplyWriter
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Completion, Progress
+from backends.protocol.failure import Failure
+from backends.protocol.messages import AttachmentPart, CallPart, Message, Part
+from desktop.chat.conversation import AssistantPrefix, ReplyWriter
+from desktop.chat.tool_loop import Decision
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions, SavedMessage, Sources
-from desktop.tools.rounds import Decision
 
 
 class Question(NamedTuple):
@@ -25,7 +25,7 @@ class LiveReply:
     id: str
     options: ReplyOptions
     question: SavedMessage | None = None  # if it was just typed, and can go back to the composer
-    beginning: Beginning | None = None
+    prefix: AssistantPrefix | None = None
     rival: Model | None = None  # writes this one in place of the chat's model, for a comparison
     rival_fits: bool | None = None  # beside the chat's model
     text: str = ""
@@ -50,7 +50,7 @@ class LiveReply:
     @property
     def shown(self) -> Message:
         """One that is carried on shows its old words until it has new."""
-        if self.beginning and self.settled is None and not (self.text or self.reasoning):
-            return self.beginning.message
-        settled = self.settled or (self.beginning.message.settled if self.beginning else ())
+        if self.prefix and self.settled is None and not (self.text or self.reasoning):
+            return self.prefix.message
+        settled = self.settled or (self.prefix.message.settled if self.prefix else ())
         return Message.of("assistant", self.text, self.reasoning, after=settled)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from backends.events import Trace
-from backends.messages import Message
-from backends.units import duration_text
-from desktop.loops import is_looping
+from backends.common.units import duration_text
+from backends.protocol.events import Trace
+from backends.protocol.messages import Message
+from desktop.chat.repetition import is_looping
 from desktop.markdown.fences import json_block
 from desktop.store.records import SavedMessage
 from desktop.ui.chat.footer import Act, Foot, Footer, ending, live_status
@@ -228,7 +228,7 @@ class MessageRows:
             ends_line = text.endswith("\n") and end - first >= _FEWEST_ROW_TOKENS
             if ends_line or end - first == _MOST_ROW_TOKENS or end == len(trace.texts):
                 chosen = self.chosen_token if self.chosen_token in range(first, end) else None
-                data = Tokens(first, trace.texts[first:end], trace.odds[first:end], chosen)
+                data = Tokens(first, trace.texts[first:end], trace.probs[first:end], chosen)
                 if len(rows) == len(self._tokens):
                     view = partial(TokensView, partial(self._owner.choose_token, self))
                     self._tokens.append(TokenRow(view, data, 0 if rows else 10))

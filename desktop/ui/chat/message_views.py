@@ -13,7 +13,7 @@ from PySide6.QtGui import (
     QTextDocument,
 )
 
-from backends.units import percent_text
+from backends.common.units import percent_text
 from desktop.ui.chat.composer import MessageEdit
 from desktop.ui.text.documents import span_of
 from desktop.ui.text.rows import Row, RowView, passive_text
@@ -105,7 +105,7 @@ class EditorView(RowView):
 class Tokens(NamedTuple):
     first: int  # its place in the reply
     texts: list[str]
-    odds: list[float | None]
+    probs: list[float | None]
     chosen: int | None
 
 
@@ -138,7 +138,7 @@ class TokensView(RowView):
         document = self.text.document()
         batch = span_of(document)
         batch.beginEditBlock()
-        for index, chance in enumerate(data.odds):
+        for index, chance in enumerate(data.probs):
             style, shade = QTextCharFormat(), QColor(theme.accent)
             shade.setAlphaF(0 if chance is None else 0.5 * (1 - chance) ** 1.5)
             style.setBackground(shade)
@@ -157,7 +157,7 @@ class TokensView(RowView):
         self._choose(self._tokens.first + self._index_at(position))
 
     def tip(self, position: int) -> str:
-        chance = self._tokens.odds[self._index_at(position)]
+        chance = self._tokens.probs[self._index_at(position)]
         return (
             "Not the model's own choice"
             if chance is None

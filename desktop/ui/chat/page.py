@@ -9,18 +9,18 @@ from msgspec.structs import replace
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from backends.events import Trace
-from backends.failure import HomespunError
-from backends.messages import AttachmentPart, Message
-from backends.units import size_text
-from desktop import presets, settings
-from desktop.conversation import EMPTY_REPLY
+from backends.common.units import size_text
+from backends.protocol.events import Trace
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import AttachmentPart, Message
+from desktop.chat import presets, settings
+from desktop.chat.conversation import EMPTY_REPLY
+from desktop.common.text_input import MAX_INPUT_BYTES
 from desktop.store.chats import Chats, title_from
 from desktop.store.records import Chat, Passage, ReplyOptions, SavedMessage
 from desktop.store.tree import Tree
-from desktop.text_input import MAX_INPUT_BYTES
 from desktop.ui.chat import branching
-from desktop.ui.chat.compare import CompareView, RivalChooser
+from desktop.ui.chat.compare import CompareView, ComparisonChooser
 from desktop.ui.chat.composer import Composer
 from desktop.ui.chat.find_bar import FindBar
 from desktop.ui.chat.footer import Act, can_continue
@@ -49,11 +49,11 @@ class ChatPage(QWidget):
     ) -> None:
         super().__init__()
         self._chats, self._replies, self._manager = chats, replies, manager
-        self._settings, self.notices = manager.shelf.settings, manager.notices
+        self._settings, self.notices = manager.registry.settings, manager.notices
         self.chat_id: str | None = None  # a new chat is saved with its first message
         self.options = ReplyOptions()
         self._tree = Tree([])
-        self._rivals = RivalChooser(manager, lambda: self.options)
+        self._rivals = ComparisonChooser(manager, lambda: self.options)
         self._compared: dict[str, dict[str, str]] = {}  # for each chat, its two replies' names
         self.tools = ToolChooser(self._settings, lambda: self.options, self.set_options)
         self.options_changed.connect(self.tools.refresh)

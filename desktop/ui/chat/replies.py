@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 from PySide6.QtCore import QObject, Signal
 
-from backends.cancel import CancelToken
-from backends.events import Completion, Delta, Event, Listener, Notice, Progress
-from backends.failure import Cancelled, Failure, HomespunError
-from backends.messages import CallPart, Part
-from backends.metadata import read_facts
-from desktop.conversation import (
+from backends.formats.metadata import read_config
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Completion, Delta, Event, Listener, Notice, Progress
+from backends.protocol.failure import Cancelled, Failure, HomespunError
+from backends.protocol.messages import CallPart, Part
+from desktop.chat.conversation import (
     EMPTY_REPLY,
     ReplyWriter,
     history,
@@ -22,17 +22,17 @@ from desktop.conversation import (
     with_chat_options,
     with_shortcuts,
 )
-from desktop.documents.briefing import searched_in
+from desktop.chat.repetition import is_looping
+from desktop.chat.tool_loop import Decision, ToolLoop
+from desktop.documents.context_builder import searched_in
 from desktop.documents.library import Documents
-from desktop.host import Host, LoadedModel
-from desktop.loops import is_looping
+from desktop.inference.runner import LoadedModel, ModelRunner
 from desktop.models.model import Model
-from desktop.models.obtain import obtain
+from desktop.models.resolve import resolve
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails
-from desktop.tools.rounds import Decision, Rounds
-from desktop.tools.servers import offers
-from desktop.tools.toolbox import Toolbox
+from desktop.tools.mcp.servers import offers
+from desktop.tools.registry import ToolRegistry
 from desktop.ui.chat.live_reply import LiveReply, Question
 from desktop.ui.models.manager import ModelManager
 
@@ -48,11 +48,11 @@ class Replies(QObject):
         parent: QObject,
         chats: Chats,
         manager: ModelManager,
-        toolbox: Toolbox,
+        tool_registry: ToolRegistry,
         documents: Documents,
     ) -> None:
         super().__init__(parent)
-        self._chats, self._manager, self._toolbox = chats, manager, toolbox
+        self._chats, self._manager, self._tool_registry = chats, manager, tool_registry
         self.documents = documents
         self._models, self._worker = manager.session, manager.worker
         self.live: dict[str, LiveReply] = {}
@@ -103,12 +103,12 @@ class Replies(QObject):
 
     def _advance_rival(self, reply: LiveReply, rival: Model) -> None:
         """It runs beside the chat's model if both fit, and else once that has been unloaded."""
-        shelf, is_alone = self._manager.shelf, all(each.rival for each in self.live.values())
+        registry, is_alone = self._manager.registry, all(each.rival for each in self.live.values())
 
         def fits(_: Listener, cancel: CancelToken) -> bool:
-            options = shelf.settings_for(rival.name).load
-            return self._manager.machine.advisor.fits_beside(
-                read_facts(Path(rival.path)), rival.engine, options, cancel
+            options = registry.settings_for(rival.name).load
+            return self._manager.machine.estimator.fits_beside(
+                read_config(Path(rival.path)), rival.engine, options, cancel
             )
 
         def decided(fits_beside: bool) -> None:
@@ -116,9 +116,9 @@ class Replies(QObject):
             self._start_ready()
 
         def write(listener: Listener, cancel: CancelToken) -> Completion:
-            with Host() as host:
-                model = obtain(rival.choice, shelf, listener, cancel, offline=True)
-                loaded = host.load(model, shelf.settings_for(model.name).load, listener, cancel)
+            with ModelRunner() as host:
+                model = resolve(rival.choice, registry, listener, cancel, offline=True)
+                loaded = host.load(model, registry.settings_for(model.name).load, listener, cancel)
                 return self._write(reply, loaded, listener, cancel)
 
         if reply.rival_fits is None and self._models.ready:
@@ -134,31 +134,31 @@ class Replies(QObject):
         self, reply: LiveReply, loaded: LoadedModel, listener: Listener, cancel: CancelToken
     ) -> Completion:
         """Runs on a worker thread."""
-        shelf, messages = self._manager.shelf, history(self._chats, reply.chat_id, reply.id)
-        if reply.beginning:  # its words follow from the passages that it had
-            reply.sources = reply.beginning.sources
+        registry, messages = self._manager.registry, history(self._chats, reply.chat_id, reply.id)
+        if reply.prefix:  # its words follow from the passages that it had
+            reply.sources = reply.prefix.sources
         else:
-            reply.sources = self.documents.look_up(messages, loaded, listener, cancel)
-        reply.searched = searched_in(self.documents.briefing.plan(messages, loaded, cancel))
+            reply.sources = self.documents.retrieve(messages, loaded, listener, cancel)
+        reply.searched = searched_in(self.documents.context_builder.plan(messages, loaded, cancel))
         messages = self.documents.brief(messages, loaded, cancel, reply.sources)
         request = make_request(
-            loaded, messages, reply.options, shelf.settings_for(loaded.model.name).template
+            loaded, messages, reply.options, registry.settings_for(loaded.model.name).template
         )
         request = msgspec.structs.replace(request, with_odds=True)
-        request = with_shortcuts(request, shelf.settings, reply.chat_id)
-        request = with_chat_options(request, shelf.settings, reply.options)
+        request = with_shortcuts(request, registry.settings, reply.chat_id)
+        request = with_chat_options(request, registry.settings, reply.options)
         reply.writer = ReplyWriter(
-            loaded, request, (self._chats, reply.id), reply.beginning, reply.sources
+            loaded, request, (self._chats, reply.id), reply.prefix, reply.sources
         )
-        rounds = Rounds(
-            self._toolbox,
-            offers(shelf.settings, reply.options.tools),
+        rounds = ToolLoop(
+            self._tool_registry,
+            offers(registry.settings, reply.options.tools),
             loaded.info.context,  # as characters, which is about a quarter of it
             partial(self._ask, reply),
             lambda parts: self._worker.post(partial(self._settle, reply, parts)),
         )
         done = rounds.run(reply.writer, listener, cancel)
-        shelf.note_use(loaded, None if reply.had_company else done)
+        registry.note_use(loaded, None if reply.had_company else done)
         return done
 
     def _ask(self, reply: LiveReply, call: CallPart, cancel: CancelToken) -> Decision:

@@ -2,10 +2,10 @@
 
 from PySide6.QtCore import QObject, Signal
 
-from backends.cancel import CancelToken
-from desktop import settings
+from backends.protocol.cancel import CancelToken
+from desktop.chat import settings
+from desktop.chat.titles import SHORTEST_WORTH_TITLING, write_title
 from desktop.store.chats import Chats, title_from
-from desktop.titles import SHORTEST_WORTH_TITLING, write_title
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.replies import Replies
 from desktop.ui.models.manager import ModelManager
@@ -41,7 +41,7 @@ class Titler(QObject):
 
     def _start_next(self) -> None:
         session = self._manager.session
-        wanted = self._manager.shelf.settings.get(settings.WRITE_TITLES)
+        wanted = self._manager.registry.settings.get(settings.WRITE_TITLES)
         if self._job or self._replies.live or not (wanted and self._waiting and session.ready):
             return
         loaded, template = session.loaded, session.template

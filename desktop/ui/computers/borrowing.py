@@ -7,10 +7,10 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from backends.cancel import CancelToken
-from backends.events import Listener
-from backends.failure import Failure
-from backends.units import count_text, size_text
+from backends.common.units import count_text, size_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener
+from backends.protocol.failure import Failure
 from desktop.cluster import wording
 from desktop.cluster.peers import Standing, pair, survey
 from desktop.cluster.trust import PEERS, Peer

@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from backends.failure import HomespunError
-from backends.units import count_text, parse_size, size_text
+from backends.common.units import count_text, parse_size, size_text
+from backends.protocol.failure import HomespunError
 from desktop.cluster import codes, weights, wording
 from desktop.cluster.settings import DEFAULT_PORT
 from desktop.cluster.trust import BORROWERS, Borrower
@@ -29,7 +29,7 @@ from desktop.ui.widgets import (
     column,
     row,
 )
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 _SHARE = "Share this computer"
 _PASTE = "On the other computer, open Computers and paste this."

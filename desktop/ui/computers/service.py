@@ -8,17 +8,17 @@ from PySide6.QtCore import QObject
 from desktop.cluster.settings import SHARING, SWITCHED_ON, Sharing
 from desktop.store.settings import Settings
 from desktop.ui.switched import SwitchedService
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 if TYPE_CHECKING:
-    from desktop.cluster.lender import Lender
+    from desktop.cluster.worker_server import WorkerServer
 
 
 class ShareService(SwitchedService):
     def __init__(self, parent: QObject, stored: Settings, worker: Worker) -> None:
         super().__init__(parent, worker)
         self._stored = stored
-        self.lender: Lender | None = None
+        self.lender: WorkerServer | None = None
 
     @property
     def sharing(self) -> Sharing:
@@ -52,9 +52,9 @@ class ShareService(SwitchedService):
             lender.close()
 
     def _start(self, sharing: Sharing, with_code: bool) -> None:
-        from desktop.cluster.lender import Lender
+        from desktop.cluster.worker_server import WorkerServer
 
-        lender = Lender(sharing, lambda _: self._worker.post(self.changed.emit))
+        lender = WorkerServer(sharing, lambda _: self._worker.post(self.changed.emit))
         if with_code:
             lender.new_code()
         self.lender = lender

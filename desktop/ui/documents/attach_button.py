@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QMenu
 
+from desktop.common.text_input import well_formed
 from desktop.documents.library import Documents
 from desktop.documents.settings import COLLECTIONS
-from desktop.text_input import well_formed
 from desktop.ui.documents.tray import Tray
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import Button, MenuButton, add_action, set_tip
@@ -19,7 +19,7 @@ class AttachButton(MenuButton):
         self.set_label("")
         set_tip(self, "Attach documents, pictures or a folder. You can also drop or paste them.")
         self._manager, self._documents, self._tray = manager, documents, tray
-        self._stored = manager.shelf.settings
+        self._stored = manager.registry.settings
 
     def _fill_menu(self, menu: QMenu) -> None:
         add_action(menu, "Files…", self.ask_for_files)

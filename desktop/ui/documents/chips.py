@@ -5,11 +5,11 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 
-from backends.failure import HomespunError
-from backends.messages import AttachmentPart
-from backends.units import count_text
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import AttachmentPart
+from backends.common.units import count_text
 from desktop.documents import wording
-from desktop.documents.blobs import Blobs
+from desktop.store.blobs import Blobs
 from desktop.store.records import Sources
 from desktop.ui.flow import Flow
 from desktop.ui.text.rows import RowView

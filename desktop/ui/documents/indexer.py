@@ -5,14 +5,14 @@ from functools import partial
 
 from PySide6.QtCore import QObject
 
-from backends.cancel import CancelToken
-from backends.events import Event, Listener, Progress
-from backends.failure import Failure
-from backends.messages import AttachmentPart
-from backends.units import size_text
+from backends.common.units import size_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Listener, Progress
+from backends.protocol.failure import Failure
+from backends.protocol.messages import AttachmentPart
+from desktop.common.progress_text import progress_figures
 from desktop.documents.settings import EMBEDDER, STARTERS
 from desktop.models.model import Model, ModelChoice
-from desktop.progress_text import progress_figures
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.replies import Replies
 from desktop.ui.models.manager import ModelManager
@@ -42,7 +42,7 @@ class Indexer(QObject):
 
     def _downloaded(self, _: object, model: Model) -> None:
         if model.embeds:
-            self._manager.shelf.settings.set(EMBEDDER, model.name)
+            self._manager.registry.settings.set(EMBEDDER, model.name)
             self._start()
 
     def _give_way(self) -> None:
@@ -97,7 +97,7 @@ class Indexer(QObject):
         job = self._job = self._manager.worker.start(work, ended, follow, ended)
 
     def _offer(self) -> None:
-        stored, starter = self._manager.shelf.settings, STARTERS[0]
+        stored, starter = self._manager.registry.settings, STARTERS[0]
         if self._has_offered or stored.get(EMBEDDER) == "":
             return
         self._has_offered = True

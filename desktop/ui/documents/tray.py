@@ -10,18 +10,18 @@ from msgspec.structs import replace
 from PySide6.QtCore import QBuffer, Qt, Signal
 from PySide6.QtGui import QImage, QResizeEvent
 
-from backends.cancel import CancelToken
-from backends.events import Event, Listener, Progress
-from backends.failure import Failure, HomespunError
-from backends.messages import AttachmentPart, Message
-from backends.units import count_text
-from desktop.documents.briefing import Use, Uses, searched_in
+from backends.common.units import count_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Listener, Progress
+from backends.protocol.failure import Failure, HomespunError
+from backends.protocol.messages import AttachmentPart, Message
+from desktop.common.progress_text import progress_figures
+from desktop.common.text_input import well_formed
+from desktop.documents.context_builder import Inclusion, Inclusions, searched_in
 from desktop.documents.library import Documents
-from desktop.documents.records import Contents
 from desktop.documents.settings import DRAFTS
-from desktop.progress_text import progress_figures
-from desktop.text_input import well_formed
-from desktop.ui.documents import sight
+from desktop.store.attachments import Contents
+from desktop.ui.documents import vision
 from desktop.ui.documents.chips import Chip
 from desktop.ui.flow import Flow
 from desktop.ui.models.manager import ModelManager
@@ -39,7 +39,7 @@ class _Item:
     part: AttachmentPart | None = None
     read: Read | None = None  # until it has been read
     job: CancelToken | None = None
-    use: Use | None = None
+    use: Inclusion | None = None
     chip: Chip | None = None
 
 
@@ -54,7 +54,7 @@ class Tray(Scroller):
         self._flow = Flow()
         super().__init__("Attachments", self._flow)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._manager, self._documents, self._stored = manager, documents, manager.shelf.settings
+        self._manager, self._documents, self._stored = manager, documents, manager.registry.settings
         self._drafts: dict[str, list[_Item]] = {"": []}
         self._key, self._measuring = "", CancelToken()
         self.hide()
@@ -197,7 +197,7 @@ class Tray(Scroller):
             return
         draft = [Message("user", self.parts)]
 
-        def done(uses: Uses) -> None:
+        def done(uses: Inclusions) -> None:
             if not job.cancelled:
                 for item in items:
                     item.use = uses.get((0, item.part)) if item.part else None
@@ -206,7 +206,7 @@ class Tray(Scroller):
                     self.needs_search.emit(searched)
 
         job = self._measuring = self._manager.worker.start(
-            lambda _, cancel: self._documents.briefing.plan(draft, loaded, cancel),
+            lambda _, cancel: self._documents.context_builder.plan(draft, loaded, cancel),
             done,
             on_failure=lambda _: None,  # sending it says what is wrong
         )
@@ -215,10 +215,10 @@ class Tray(Scroller):
         """Whether something attached is only pictures, and the model cannot see."""
         session, loaded = self._manager.session, self._manager.session.loaded
         self._manager.notices.withdraw("unseen")
-        if loaded and not loaded.info.sees and not session.busy:
+        if loaded and not loaded.info.supports_vision and not session.busy:
             for item in self._items:
-                if item.part and (contents := self._contents(item)).pictures and not contents.files:
-                    sight.offer_a_model_that_sees(self._manager, item.part, loaded)
+                if item.part and (contents := self._contents(item)).images and not contents.files:
+                    vision.offer_a_vision_model(self._manager, item.part, loaded)
                     return True
         return False
 
@@ -245,7 +245,7 @@ def _follow(item: _Item, event: Event) -> None:
         item.chip.show_notes(f"Reading… {progress_figures(event)}")
 
 
-def describe(use: Use) -> str:
+def describe(use: Inclusion) -> str:
     if use.problem:
         return use.problem
     lines = []
@@ -253,7 +253,7 @@ def describe(use: Use) -> str:
         lines.append(f"Of these {use.text_tokens:,} tokens, each question brings its passages.")
     elif use.text_tokens:
         lines.append(f"The model gets exactly this, as {count_text(use.text_tokens, 'token')}.")
-    if use.pictures:
-        seen = count_text(use.pictures, "picture")
-        lines.append(f"The model sees {seen}, as {count_text(use.picture_tokens, 'token')}.")
+    if use.images:
+        seen = count_text(use.images, "picture")
+        lines.append(f"The model sees {seen}, as {count_text(use.image_tokens, 'token')}.")
     return " ".join(lines) or "This model cannot see it."

@@ -7,17 +7,17 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage, QPixmap
 from PySide6.QtWidgets import QDialog, QLabel, QPlainTextEdit, QWidget
 
-from backends.cancel import CancelToken
-from backends.messages import AttachmentPart
+from backends.protocol.cancel import CancelToken
+from backends.protocol.messages import AttachmentPart
+from desktop.common.text_encodings import ENCODINGS
 from desktop.documents import wording
-from desktop.documents.blobs import Blobs
-from desktop.documents.records import Contents
+from desktop.store.attachments import Contents
+from desktop.store.blobs import Blobs
 from desktop.store.records import Passage
-from desktop.text_encodings import ENCODINGS
 from desktop.ui.fields import ChoiceButton
 from desktop.ui.text_view import TextView
 from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, Scroller, column, row
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 _LONGEST_SHOWN = 1_000_000  # characters
 _LONGEST_LINE = 20_000  # Qt lays a line out whole, which takes minutes for a minified file
@@ -27,7 +27,7 @@ _PICTURE_SIZE = 620
 class _Shown(NamedTuple):
     contents: Contents
     text: str
-    pictures: list[tuple[str, QImage]]
+    images: list[tuple[str, QImage]]
 
 
 class Viewer(QDialog):
@@ -72,9 +72,7 @@ def show_attachment(
             for line in text.split("\n")
             for at in range(0, len(line) or 1, _LONGEST_LINE)
         ]
-        images = [
-            (each.place, QImage.fromData(blobs.get(each.digest))) for each in contents.pictures
-        ]
+        images = [(each.place, QImage.fromData(blobs.get(each.digest))) for each in contents.images]
         return _Shown(contents, "\n".join(lines), images)
 
     worker.start(load, lambda shown: _open(Viewer(owner, part.name, about), shown, read_as))
@@ -88,9 +86,9 @@ def _open(viewer: Viewer, shown: _Shown, read_as: Callable[[str], None] | None) 
         viewer.body.addWidget(Frame("notice", inner))
     if shown.text:
         viewer.add_text(shown.text)
-    if shown.pictures:
+    if shown.images:
         gallery = column()
-        for place, image in shown.pictures:
+        for place, image in shown.images:
             picture = QLabel()
             picture.setAccessibleName(place or "Picture")
             picture.setPixmap(scaled(image, _PICTURE_SIZE))

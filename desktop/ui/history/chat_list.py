@@ -39,7 +39,7 @@ _SNIPPET_LINES, _SNIPPET_LINE_HEIGHT = 2, 16
 
 
 @dataclass(frozen=True)
-class Entry:
+class ChatListEntry:
     kind: Literal["heading", "folder", "chat"]
     text: str
     chat_id: str = ""
@@ -120,7 +120,7 @@ class _EntryPainter(QStyledItemDelegate):
 class ChatList(QListWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.entries: Sequence[Entry] = []
+        self.entries: Sequence[ChatListEntry] = []
         self.setAccessibleName("Chats")
         self.setItemDelegate(_EntryPainter(self))
         self.setMouseTracking(True)
@@ -129,10 +129,10 @@ class ChatList(QListWidget):
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
 
     @property
-    def current(self) -> Entry | None:
+    def current(self) -> ChatListEntry | None:
         return self.entries[self.currentRow()] if self.selectedItems() else None
 
-    def show_entries(self, entries: Sequence[Entry]) -> None:
+    def show_entries(self, entries: Sequence[ChatListEntry]) -> None:
         if entries == self.entries:
             return
         scrolled = self.verticalScrollBar().value()

@@ -5,14 +5,14 @@ from functools import partial
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
-from backends.units import count_text
+from backends.common.units import count_text
 from desktop.store.chats import Chats
 from desktop.store.settings import Settings
 from desktop.ui.dialogs import ask_name, confirm
 from desktop.ui.history.transfers import EXPORT_FORMATS, Transfers
 from desktop.ui.notices import Notices
 from desktop.ui.widgets import Button, add_action
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 
 class Organiser(QObject):

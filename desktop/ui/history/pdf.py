@@ -6,7 +6,7 @@ import sys
 from PySide6.QtCore import QBuffer, QLocale, QMarginsF, QSizeF, QUrl
 from PySide6.QtGui import QGuiApplication, QPageLayout, QPageSize, QPdfWriter, QTextDocument
 
-from desktop.export import passages, shown_messages, speaker
+from desktop.chat.transfer.export import passages, shown_messages, speaker
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import to_html
 from desktop.markdown.typeset import typeset

@@ -7,12 +7,12 @@ from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QAbstractButton, QLineEdit, QSizePolicy
 
-from desktop import settings
+from desktop.chat import settings
+from desktop.common.text_input import well_formed
 from desktop.store.chats import DAYS_IN_BIN
 from desktop.store.records import Chat
 from desktop.store.search import Found, search
-from desktop.text_input import well_formed
-from desktop.ui.history.chat_list import ChatList, Entry
+from desktop.ui.history.chat_list import ChatList, ChatListEntry
 from desktop.ui.history.organiser import Organiser
 from desktop.ui.widgets import STRETCH, Button, Frame, Label, add_action, column, new_menu, row
 
@@ -112,33 +112,35 @@ class Sidebar(Frame):
         self._open_id = chat_id
         self.list.mark(chat_id)
 
-    def _entries(self, chats: list[Chat], indented: bool = False) -> list[Entry]:
+    def _entries(self, chats: list[Chat], indented: bool = False) -> list[ChatListEntry]:
         self._has_more |= len(chats) == self._most
-        return [Entry("chat", chat.title, chat.id, indented=indented) for chat in chats]
+        return [ChatListEntry("chat", chat.title, chat.id, indented=indented) for chat in chats]
 
-    def _filed(self) -> list[Entry]:
+    def _filed(self) -> list[ChatListEntry]:
         entries = self._entries(self._chats.pinned())
-        entries[:0] = [Entry("heading", "Pinned")] if entries else []
+        entries[:0] = [ChatListEntry("heading", "Pinned")] if entries else []
         closed = self._settings.get(settings.CLOSED_FOLDERS)
         for index, folder in enumerate(self._chats.folders()):
-            entries += [Entry("heading", "Folders")] if not index else []
-            entries.append(Entry("folder", folder, is_open=folder not in closed))
+            entries += [ChatListEntry("heading", "Folders")] if not index else []
+            entries.append(ChatListEntry("folder", folder, is_open=folder not in closed))
             if folder not in closed:
                 entries += self._entries(self._chats.in_folder(folder, self._most), indented=True)
         loose, period = self._chats.in_folder("", self._most), None
         for chat, entry in zip(loose, self._entries(loose), strict=True):
             if period != (period := _period(chat)):
-                entries.append(Entry("heading", period))
+                entries.append(ChatListEntry("heading", period))
             entries.append(entry)
         return entries
 
     def _show_found(self, query: str, found: list[Found]) -> None:
         if query == self._query:
-            entries = [Entry("chat", each.chat.title, each.chat.id, found=each) for each in found]
+            entries = [
+                ChatListEntry("chat", each.chat.title, each.chat.id, found=each) for each in found
+            ]
             self._show(entries, "" if found else "No chat mentions that.")
             self.list.mark(None)  # so that a click on the open chat goes to its match
 
-    def _show(self, entries: list[Entry], note: str) -> None:
+    def _show(self, entries: list[ChatListEntry], note: str) -> None:
         self._note.show_text(note)
         self.list.show_entries(entries)
         self.list.mark(self._open_id)

@@ -8,18 +8,18 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QStandardPaths, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from backends.cancel import CancelToken
-from backends.events import Event, Listener, Progress
-from backends.failure import Failure
-from backends.units import count_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Listener, Progress
+from backends.protocol.failure import Failure
+from backends.common.units import count_text
 from desktop.documents.wording import missing
-from desktop.files import replacing
+from desktop.common.files import replacing
 from desktop.store import backups
 from desktop.store.chats import DAYS_IN_BIN, Chats
 from desktop.ui.notices import Notices
 from desktop.ui.reveal import show_in_folder
 from desktop.ui.widgets import Button
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 EXPORT_FORMATS = {
     "md": "Markdown",
@@ -70,7 +70,7 @@ class Transfers(QObject):
 
     def import_from(self, path: Path) -> None:
         def work(listener: Listener, cancel: CancelToken) -> str | Failure:
-            from desktop.importing.run import import_chats
+            from desktop.chat.transfer.importer import import_chats
 
             report = import_chats(self._chats, path, listener, cancel)
             if not report.problems:
@@ -91,7 +91,7 @@ class Transfers(QObject):
 
     def export_to(self, path: Path, chat_id: str | None, suffix: str) -> None:
         def work(_: Listener, cancel: CancelToken) -> str:
-            from desktop.export import FORMATS, as_json_array, noting_missing
+            from desktop.chat.transfer.export import FORMATS, as_json_array, noting_missing
             from desktop.ui.history.pdf import as_pdf
 
             chats, lost = self._chats, list[str]()

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from backends.units import size_text
+from backends.common.units import size_text
 from desktop.models.model import OURS, Model
-from desktop.models.shelf import LINKED
+from desktop.models.registry import LINKED
 from desktop.ui.flow import Flow
 from desktop.ui.models.local import last_use_text
 from desktop.ui.models.manager import ModelManager
@@ -35,15 +35,15 @@ class ModelActions(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        model, shelf, session = self._model, self._manager.shelf, self._manager.session
+        model, registry, session = self._model, self._manager.registry, self._manager.session
         is_loaded = session.ready and session.is_current(model)
-        is_ours = model.source == OURS and shelf.library.owns(model)
+        is_ours = model.source == OURS and registry.library.owns(model)
         self._chat.setVisible(not model.problem)
         self._load.setVisible(not model.problem and not is_loaded)
         self._unload.setVisible(is_loaded)
         self._delete.setVisible(is_ours)
         self._unlist.setVisible(model.source in (OURS, LINKED) and not is_ours)
         owner = "" if is_ours else " Used where it lies; Homespun never changes or deletes it."
-        used = last_use_text(shelf.uses().get(model.name))
+        used = last_use_text(registry.uses().get(model.name))
         self._where.setText(f"{size_text(model.size)} on disk, {used}.{owner}")
         set_tip(self._where, model.path)

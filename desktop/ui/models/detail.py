@@ -8,19 +8,19 @@ from typing import TypeVar
 
 from PySide6.QtCore import QTimer
 
-from backends.cancel import CancelToken
-from backends.failure import Failure
-from backends.requests import LoadOptions
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Failure
+from backends.protocol.requests import LoadOptions
+from desktop.inference.estimator import Estimate
 from desktop.models import catalogue
-from desktop.models.advisor import Estimate
 from desktop.models.model import Model, ModelChoice
-from desktop.models.overview import Offer, Overview, overview_of, starter_overview
+from desktop.models.overview import ModelVariant, Overview, overview_of, starter_overview
 from desktop.ui.flow import Flow
 from desktop.ui.models.actions import ModelActions
 from desktop.ui.models.load_settings import LoadSettings
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.memory import MemoryView
-from desktop.ui.models.offers import Offers, best_offer
+from desktop.ui.models.variant_list import VariantList, best_variant
 from desktop.ui.notices import NoticeCard
 from desktop.ui.text.markdown_rows import MarkdownView
 from desktop.ui.widgets import (
@@ -45,7 +45,7 @@ class ModelDetail(Scroller):
         self._title, self._name = Label("", "title", wraps=True), ElidedLabel("", "muted")
         self._waiting, self._pills, self._problem = Bar("Reading about the model"), Flow(), column()
         self._waiting.show_share(0, 0)
-        self._actions, self._offers = ModelActions(manager), Offers(manager)
+        self._actions, self._offers = ModelActions(manager), VariantList(manager)
         self._verdict, self._companions = column(), Label("", "small", wraps=True)
         self.memory, self._settings = MemoryView(self._choose_context), LoadSettings(manager)
         self.card = MarkdownView("Model card")
@@ -72,7 +72,7 @@ class ModelDetail(Scroller):
         self._model: Model | None = None
         self.overview = Overview("")
         self._estimates: dict[ModelChoice, Estimate] = {}
-        self._picked: Offer | None = None
+        self._picked: ModelVariant | None = None
         self._context: int | None = None  # tried out on a model that is not here yet
         self._fetched: dict[ModelChoice, Overview] = {}
         self._jobs: dict[str, CancelToken] = {}
@@ -116,7 +116,7 @@ class ModelDetail(Scroller):
         self._waiting.show()
         self._run(
             "overview",
-            lambda cancel: overview_of(choice, self._manager.shelf, cancel),
+            lambda cancel: overview_of(choice, self._manager.registry, cancel),
             show,
             lambda failure: self._show(replace(self._outline(choice), problem=failure)),
         )
@@ -182,14 +182,14 @@ class ModelDetail(Scroller):
             self._estimate()
 
     def _estimate(self) -> None:
-        advisor, offers = self._manager.machine.advisor, self.overview.offers
+        estimator, offers = self._manager.machine.estimator, self.overview.offers
         wanted = LoadOptions(context=self._context)
 
         def work(cancel: CancelToken) -> dict[ModelChoice, Estimate]:
             estimates = {}
             # A number format is timed when it is first met, so each is shown as it comes.
             for offer in sorted(offers, key=lambda offer: not offer.is_default):
-                estimates[offer.choice] = advisor.estimate_offer(offer, wanted, cancel)
+                estimates[offer.choice] = estimator.estimate_variant(offer, wanted, cancel)
                 if time.monotonic() - began > _SETTLE_MS / 1000:
                     self._manager.worker.post(partial(show_some, cancel, dict(estimates)))
             return estimates
@@ -201,22 +201,22 @@ class ModelDetail(Scroller):
         began = time.monotonic()
         self._run("estimates", work, self._show_estimates, self._show_problem)
 
-    def _pick(self, offer: Offer) -> None:
+    def _pick(self, offer: ModelVariant) -> None:
         self._picked = offer
         self._show_estimates(self._estimates)
 
     def _show_estimates(self, estimates: dict[ModelChoice, Estimate]) -> None:
         self._estimates, offers = estimates, self.overview.offers
-        offer = self._picked or (best_offer(offers, estimates) if offers else None)
+        offer = self._picked or (best_variant(offers, estimates) if offers else None)
         estimate = estimates.get(offer.choice) if offer else None
         self._offers.setVisible(bool(offers) and not self._model)
-        self._offers.show_offers([] if self._model else offers, estimates, offer)
+        self._offers.show_variants([] if self._model else offers, estimates, offer)
         self.memory.setVisible(estimate is not None and estimate.supported)
         clear(self._verdict)
         if not offer or not estimate:
             return
         if not estimate.supported:
-            architecture = offer.facts.architecture
+            architecture = offer.config.architecture
             text = f"This version of {offer.engine} cannot run its architecture ({architecture})."
             self._verdict.addWidget(NoticeCard(f"{text} Update Homespun, or choose another model."))
         elif self._model:

@@ -6,18 +6,18 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from backends.cancel import CancelToken
-from backends.failure import Failure, HomespunError
-from backends.units import count_text, size_text
+from backends.common.units import count_text, size_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Failure, HomespunError
+from desktop.common.text_input import well_formed
 from desktop.models import catalogue
+from desktop.models.hub.search import Hit, SearchPage, next_page, search
 from desktop.models.model import OURS, ModelChoice, title_of
 from desktop.models.reference import parse_repository, tidied
-from desktop.models.search import Hit, SearchPage, next_page, search
-from desktop.models.shelf import LINKED
-from desktop.text_input import well_formed
+from desktop.models.registry import LINKED
 from desktop.ui.fields import ChoiceButton
 from desktop.ui.models.manager import ModelManager
-from desktop.ui.models.model_list import ModelList, Row
+from desktop.ui.models.model_list import ModelList, ModelRow
 from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
 
 _TYPING_PAUSE_MS = 350
@@ -29,9 +29,9 @@ _SORTS = {
 }
 
 
-def _hit_row(hit: Hit) -> Row:
+def _hit_row(hit: Hit) -> ModelRow:
     counts = count_text(hit.downloads, "download"), count_text(hit.likes, "like")
-    return Row(
+    return ModelRow(
         title_of(hit.id), ModelChoice(hit.id), " · ".join([hit.id.partition("/")[0], *counts])
     )
 
@@ -66,7 +66,7 @@ class Discover(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
 
-    def look_up(self, text: str) -> None:
+    def retrieve(self, text: str) -> None:
         self.query.setText(text)
         self._search()
 
@@ -119,25 +119,27 @@ class Discover(QWidget):
             "On Hugging Face": list(map(_hit_row, self._hits.values())),
         }
         self.list.show_rows(
-            [each for name, rows in sections.items() if rows for each in (Row(name), *rows)]
+            [each for name, rows in sections.items() if rows for each in (ModelRow(name), *rows)]
         )
         self._tools.setVisible(bool(self._hits or self._page.following))
         self._more.setVisible(bool(self._page.following))
         self._more.setEnabled(not self._job)
 
-    def _pasted(self) -> list[Row]:
+    def _pasted(self) -> list[ModelRow]:
         try:
             name = parse_repository(self._text).repository
         except HomespunError:
             # Its page then says what is wrong with it, or shows the file that it names.
             is_address = any(sign in self._text for sign in "/\\")
-            return [Row(title_of(self._text), ModelChoice(self._text), self._text)] * is_address
-        return [Row(title_of(name), ModelChoice(self._text), name)]
+            return [
+                ModelRow(title_of(self._text), ModelChoice(self._text), self._text)
+            ] * is_address
+        return [ModelRow(title_of(name), ModelChoice(self._text), name)]
 
     def _matches(self, text: str) -> bool:
         return all(word in text.casefold() for word in self._text.casefold().split())
 
-    def _starters(self) -> list[Row]:
+    def _starters(self) -> list[ModelRow]:
         machine, rows = self._manager.machine, []
         here = [catalogue.entry_for(model.repository) for model in self._manager.installed.models]
         for entry in sorted(
@@ -148,12 +150,12 @@ class Discover(QWidget):
                 badge = (estimate.verdict, estimate.level) if estimate else ()
                 detail = f"{size_text(entry.gb * 1e9)} · {entry.summary}"
                 badge = ("Ready", "good") if entry in here else badge
-                rows.append(Row(entry.title, ModelChoice(entry.name), detail, *badge))
+                rows.append(ModelRow(entry.title, ModelChoice(entry.name), detail, *badge))
         return rows
 
-    def _in_other_apps(self) -> list[Row]:
+    def _in_other_apps(self) -> list[ModelRow]:
         return [
-            Row(model.title, model.choice, f"{model.source} · no copy needed", "Ready")
+            ModelRow(model.title, model.choice, f"{model.source} · no copy needed", "Ready")
             for model in self._manager.installed.models
             if model.source not in (OURS, LINKED)
             and not model.problem

@@ -7,16 +7,16 @@ from typing import Literal
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from backends.cancel import CancelToken
-from backends.events import Event, Notice, Progress
-from backends.failure import Failure, HomespunError
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Notice, Progress
+from backends.protocol.failure import Failure, HomespunError
 from desktop.models import settings
 from desktop.models.model import Model, ModelChoice
-from desktop.models.obtain import obtain, reference_for
+from desktop.models.registry import ModelRegistry
+from desktop.models.resolve import reference_for, resolve
 from desktop.models.settings import QueuedDownload
-from desktop.models.shelf import Shelf
 from desktop.ui.notices import UNDO_MS
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 State = Literal["queued", "running", "paused", "retrying", "cancelled"]
 RETRY_MS = 30_000
@@ -51,9 +51,9 @@ class Downloads(QObject):
     finished = Signal(object, object)  # the download, and its model
     dropped = Signal(object, object)  # the download, and its failure if it was not cancelled
 
-    def __init__(self, parent: QObject, shelf: Shelf, worker: Worker) -> None:
+    def __init__(self, parent: QObject, registry: ModelRegistry, worker: Worker) -> None:
         super().__init__(parent)
-        self._shelf, self._worker = shelf, worker
+        self._registry, self._worker = registry, worker
         self._job: tuple[Download, CancelToken] | None = None
         self._held = False
         self.queue: list[Download] = []
@@ -64,7 +64,7 @@ class Downloads(QObject):
             Download(
                 each.choice, "paused" if each.paused else "queued", each.name, each.done, each.total
             )
-            for each in self._shelf.settings.get(settings.QUEUE)
+            for each in self._registry.settings.get(settings.QUEUE)
         ]
         if self.queue:
             self._advance()
@@ -108,7 +108,7 @@ class Downloads(QObject):
         self._save()
         for download in self.queue:
             if download.state == "cancelled":
-                self._shelf.library.discard_unfinished(download.name)
+                self._registry.library.discard_unfinished(download.name)
 
     def _set(self, download: Download, state: State, lasts_ms: int | None = None) -> None:
         download.state = state
@@ -128,7 +128,7 @@ class Downloads(QObject):
             self._set(download, "cancelled", 100)
         else:
             self.queue.remove(download)
-            library = self._shelf.library
+            library = self._registry.library
             self._worker.start(lambda *_: library.discard_unfinished(download.name), lambda _: None)
             self._advance()
 
@@ -140,7 +140,7 @@ class Downloads(QObject):
             self._job = (
                 download,
                 self._worker.start(
-                    partial(obtain, download.choice, self._shelf),
+                    partial(resolve, download.choice, self._registry),
                     on_done=partial(self._finish, download),
                     on_event=partial(self._follow, download),
                     on_failure=partial(self._fail, download),
@@ -192,4 +192,4 @@ class Downloads(QObject):
             if each.state != "cancelled"
         ]
         with contextlib.suppress(HomespunError):  # on a full disk, the queue must still work
-            self._shelf.settings.set(settings.QUEUE, kept)
+            self._registry.settings.set(settings.QUEUE, kept)

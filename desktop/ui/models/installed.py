@@ -6,16 +6,16 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from desktop.models.model import Model, ModelChoice
-from desktop.models.shelf import Shelf
-from desktop.worker import Worker
+from desktop.models.registry import ModelRegistry
+from desktop.ui.worker import Worker
 
 
 class Installed(QObject):
     changed = Signal()
 
-    def __init__(self, parent: QObject, shelf: Shelf, worker: Worker) -> None:
+    def __init__(self, parent: QObject, registry: ModelRegistry, worker: Worker) -> None:
         super().__init__(parent)
-        self._shelf, self._worker = shelf, worker
+        self._registry, self._worker = registry, worker
         self._all: list[Model] = []
         self._hidden: set[str] = set()
         self._reading = self._stale = False
@@ -54,7 +54,9 @@ class Installed(QObject):
         self._stale = self._reading
         if not self._reading:
             self._reading = True
-            self._worker.start(lambda *_: self._shelf.models(), self._show, on_failure=self._fail)
+            self._worker.start(
+                lambda *_: self._registry.models(), self._show, on_failure=self._fail
+            )
 
     def _show(self, models: list[Model]) -> None:
         self._reading = False

@@ -8,11 +8,17 @@ import msgspec
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from backends.metadata import MAX_LAYERS
-from backends.requests import LARGEST_BATCH, MAX_CONTEXT, MAX_THREADS, SMALLEST_BATCH, TemplateName
+from backends.formats.metadata import MAX_LAYERS
+from backends.protocol.requests import (
+    LARGEST_BATCH,
+    MAX_CONTEXT,
+    MAX_THREADS,
+    SMALLEST_BATCH,
+    TemplateName,
+)
 from desktop.cluster.trust import PEERS
 from desktop.models.model import title_of
-from desktop.models.overview import Offer
+from desktop.models.overview import ModelVariant
 from desktop.models.settings import ModelSettings
 from desktop.ui.computers.chooser import PeerChooser
 from desktop.ui.fields import ChoiceButton, OptionalNumber, setting_row
@@ -124,9 +130,9 @@ class LoadSettings(QWidget):
 
     @property
     def chosen(self) -> ModelSettings:
-        return self._manager.shelf.settings_for(self._name)
+        return self._manager.registry.settings_for(self._name)
 
-    def show_model(self, offer: Offer) -> None:
+    def show_model(self, offer: ModelVariant) -> None:
         self._name, self._wants_folder = offer.choice.text, offer.engine == "mlx"
         splits = offer.engine != "mlx" and bool(self._manager.machine.gpus)
         load = self.chosen.load
@@ -139,11 +145,11 @@ class LoadSettings(QWidget):
             model
             for model in self._manager.installed.models
             if model.engine == offer.engine and model.name != self._name and not model.problem
-            if model.size < offer.facts.weight_bytes
+            if model.size < offer.config.weight_bytes
         ]
         chosen = {load.draft_model: title_of(load.draft_model)} if load.draft_model else {}
         self._draft.labels = {None: "None", **chosen, **{each.path: each.title for each in smaller}}
-        self._experts_row.setVisible(splits and offer.facts.expert_share < 1)
+        self._experts_row.setVisible(splits and offer.config.expert_share < 1)
         self._show_chosen()
 
     def set_option(self, key: str, value: Any) -> None:

@@ -6,21 +6,21 @@ from pathlib import Path
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
-from backends.units import size_text
+from backends.common.units import size_text
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import OURS, Model
-from desktop.models.settings import Use
-from desktop.models.shelf import LINKED
+from desktop.models.registry import LINKED
+from desktop.models.settings import LastUse
 from desktop.ui.flow import Flow
 from desktop.ui.models.manager import ModelManager
-from desktop.ui.models.model_list import ModelList, Row
+from desktop.ui.models.model_list import ModelList, ModelRow
 from desktop.ui.models.picker import ask_for_file
 from desktop.ui.widgets import Button, Label, column
 
 _HEADINGS = {OURS: "Downloaded", LINKED: "Added by you"}
 
 
-def last_use_text(use: Use | None) -> str:
+def last_use_text(use: LastUse | None) -> str:
     if not use:
         return "never used"
     days = (date.today() - date.fromtimestamp(use.at)).days
@@ -50,7 +50,7 @@ class LocalModels(QWidget):
     def refresh(self) -> None:
         if not self.isVisible():
             return
-        uses, words = self._manager.shelf.uses(), self.query.text().casefold().split()
+        uses, words = self._manager.registry.uses(), self.query.text().casefold().split()
         groups: dict[str, list[Model]] = {}
         for model in self._manager.installed.models:
             if all(word in f"{model.name} {model.source}".casefold() for word in words):
@@ -58,11 +58,11 @@ class LocalModels(QWidget):
         rows = []
         for source, models in groups.items():
             total = size_text(sum(model.size for model in models))
-            rows.append(Row(f"{_HEADINGS.get(source, source)} · {total}"))
+            rows.append(ModelRow(f"{_HEADINGS.get(source, source)} · {total}"))
             rows += [self._row(model, uses.get(model.name)) for model in models]
         self.list.show_rows(rows)
 
-    def _row(self, model: Model, use: Use | None) -> Row:
+    def _row(self, model: Model, use: LastUse | None) -> ModelRow:
         session = self._manager.session
         detail = " · ".join(
             filter(None, [model.quantisation, size_text(model.size), last_use_text(use)])
@@ -70,7 +70,7 @@ class LocalModels(QWidget):
         badge = (
             "Damaged" if model.problem else "Loaded" * (session.ready and session.is_current(model))
         )
-        return Row(
+        return ModelRow(
             friendly_title(model.name),
             model.choice,
             detail,

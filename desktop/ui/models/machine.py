@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from backends.cancel import CancelToken
-from backends.events import Device, Listener
-from backends.failure import Failure
-from backends.units import size_text
+from backends.common.units import size_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Device, Listener
+from backends.protocol.failure import Failure
 from desktop.models import catalogue
 from desktop.models.model import default_engine
-from desktop.models.shelf import Shelf
-from desktop.worker import Worker
+from desktop.models.registry import ModelRegistry
+from desktop.ui.worker import Worker
 
 if TYPE_CHECKING:
-    from desktop.models.advisor import Advisor, Estimate
+    from desktop.inference.estimator import Estimate, Estimator
 
-_Findings = tuple[list[Device], catalogue.Entry, dict[str, "Estimate"]]
+_Findings = tuple[list[Device], catalogue.CatalogueEntry, dict[str, "Estimate"]]
 
 
 class Machine(QObject):
@@ -26,32 +26,32 @@ class Machine(QObject):
 
     changed = Signal()
 
-    def __init__(self, parent: QObject, shelf: Shelf, worker: Worker) -> None:
+    def __init__(self, parent: QObject, registry: ModelRegistry, worker: Worker) -> None:
         super().__init__(parent)
-        self._shelf, self._worker = shelf, worker
+        self._registry, self._worker = registry, worker
         self.assessing = False
         self.gpus: list[Device] = []
-        self.recommended: catalogue.Entry | None = None
+        self.recommended: catalogue.CatalogueEntry | None = None
         self.estimates: dict[str, Estimate] = {}
         self.failure: Failure | None = None
 
     @cached_property
-    def advisor(self) -> "Advisor":
-        from desktop.models.advisor import Advisor
+    def estimator(self) -> "Estimator":
+        from desktop.inference.estimator import Estimator
 
-        return Advisor(self._shelf)
+        return Estimator(self._registry)
 
     def assess(self, recalibrate: bool = False) -> None:
         def work(_: Listener, cancel: CancelToken) -> _Findings:
             if recalibrate:
-                self.advisor.forget()
-            return self.advisor.gpus(default_engine(), cancel), *self.advisor.starters(cancel)
+                self.estimator.forget()
+            return self.estimator.gpus(default_engine(), cancel), *self.estimator.starters(cancel)
 
         if not self.assessing:
             self.assessing = True
             self._worker.start(work, self._found, on_failure=self._failed)
 
-    def next_choices(self, after: catalogue.Entry) -> list[catalogue.Entry]:
+    def next_choices(self, after: catalogue.CatalogueEntry) -> list[catalogue.CatalogueEntry]:
         """The smaller starter models that fit, best first."""
         return [
             entry
@@ -62,12 +62,12 @@ class Machine(QObject):
 
     @property
     def summary(self) -> str:
-        from backends import hardware
+        from backends.hardware import system
 
         gpus = [gpu.name if gpu.shared else f"GPU {size_text(gpu.total)}" for gpu in self.gpus]
-        root = self._shelf.library.root
+        root = self._registry.library.root
         free = shutil.disk_usage(next((f for f in (root, *root.parents) if f.exists()), ".")).free
-        memory = f"{size_text(hardware.memory().available)} of memory free"
+        memory = f"{size_text(system.memory().available)} of memory free"
         return " · ".join([*gpus, memory, f"{size_text(free)} free on disk"])
 
     def _found(self, findings: _Findings) -> None:

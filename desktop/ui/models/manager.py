@@ -7,32 +7,34 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from backends.events import Notice
-from backends.failure import Failure, HomespunError
-from desktop.host import LoadedModel
+from backends.protocol.events import Notice
+from backends.protocol.failure import Failure, HomespunError
+from desktop.inference.runner import LoadedModel
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import Model, ModelChoice
-from desktop.models.shelf import Shelf
+from desktop.models.registry import ModelRegistry
 from desktop.ui.models.downloads import Download, Downloads
 from desktop.ui.models.installed import Installed
 from desktop.ui.models.machine import Machine
 from desktop.ui.models.session import ModelSession
 from desktop.ui.notices import UNDO_MS, Notices
 from desktop.ui.widgets import Button
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 
 class ModelManager(QObject):
     chat_requested = Signal()
     list_requested = Signal()
 
-    def __init__(self, parent: QObject, shelf: Shelf, worker: Worker, notices: Notices) -> None:
+    def __init__(
+        self, parent: QObject, registry: ModelRegistry, worker: Worker, notices: Notices
+    ) -> None:
         super().__init__(parent)
-        self.shelf, self.worker, self.notices = shelf, worker, notices
-        self.downloads = Downloads(self, shelf, worker)
-        self.installed = Installed(self, shelf, worker)
-        self.machine = Machine(self, shelf, worker)
-        self.session = ModelSession(self, shelf, self.downloads, worker)
+        self.registry, self.worker, self.notices = registry, worker, notices
+        self.downloads = Downloads(self, registry, worker)
+        self.installed = Installed(self, registry, worker)
+        self.machine = Machine(self, registry, worker)
+        self.session = ModelSession(self, registry, self.downloads, worker)
         self._removals: dict[str, Callable[[], object]] = {}
         self.downloads.finished.connect(self._downloaded)
         self.downloads.dropped.connect(self._dropped)
@@ -73,14 +75,14 @@ class ModelManager(QObject):
 
         self.notices.withdraw("add")
         self.worker.start(
-            lambda *_: self.shelf.link(path), added, on_failure=partial(self.notices.post, "add")
+            lambda *_: self.registry.link(path), added, on_failure=partial(self.notices.post, "add")
         )
 
     def remove(self, model: Model) -> None:
         """It leaves the list at once, and the disk when the chance to undo has passed."""
-        link = self.shelf.link_of(model)
+        link = self.registry.link_of(model)
         path, topic = link or model.path, f"removed {model.name}"
-        removal = self._removals[path] = partial(self.shelf.remove, link or model.name)
+        removal = self._removals[path] = partial(self.registry.remove, link or model.name)
 
         def undo() -> None:
             del self._removals[path]
@@ -101,7 +103,7 @@ class ModelManager(QObject):
         if self.session.is_current(model):
             self.session.forget()
         self.installed.hide(path, True)
-        ours = not link and self.shelf.library.owns(model)
+        ours = not link and self.registry.library.owns(model)
         text = f"Deleted {model.title}." if ours else f"Removed {path} from the list."
         self.notices.post(topic, text, [Button("Undo", undo)])
         QTimer.singleShot(UNDO_MS, self, carry_out)
@@ -141,11 +143,11 @@ class ModelManager(QObject):
 
     def _list_loaded(self, loaded: LoadedModel) -> None:
         """A file that was opened by its path stays within reach."""
-        path, self.machine.advisor.loaded = loaded.model.path, loaded
+        path, self.machine.estimator.loaded = loaded.model.path, loaded
 
         def link(*_: object) -> None:
             with contextlib.suppress(HomespunError):
-                self.shelf.link(Path(path))
+                self.registry.link(Path(path))
 
         if loaded.model.name == path and not self.installed.has_file(path):
             self.worker.start(link, lambda _: self.installed.refresh())

@@ -6,10 +6,10 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from backends.units import size_text, speed_text, tokens_text
+from backends.common.units import size_text, speed_text, tokens_text
 from desktop.cluster import wording
-from desktop.models.advisor import Estimate
-from desktop.models.overview import Offer
+from desktop.inference.estimator import Estimate
+from desktop.models.overview import ModelVariant
 from desktop.ui.fields import ChoiceButton
 from desktop.ui.theme import colours
 from desktop.ui.widgets import STRETCH, ElidedLabel, Label, column, row
@@ -63,8 +63,8 @@ class MemoryView(QWidget):
             )
         )
 
-    def show_estimate(self, offer: Offer, estimate: Estimate, context: int | None) -> None:
-        plan, usage, longest = estimate.plan, estimate.plan.usage, offer.facts.trained_context
+    def show_estimate(self, offer: ModelVariant, estimate: Estimate, context: int | None) -> None:
+        plan, usage, longest = estimate.plan, estimate.plan.usage, offer.config.trained_context
         sizes = {*(size for size in _CONTEXTS if size < longest), longest, context or longest}
         automatic = (
             "Automatic context" if context else f"{tokens_text(plan.context)} context (automatic)"

@@ -28,7 +28,7 @@ _Index = QModelIndex | QPersistentModelIndex
 
 
 @dataclass(frozen=True)
-class Row:
+class ModelRow:
     """With no choice, it is a heading."""
 
     title: str
@@ -100,7 +100,7 @@ class ModelList(QListWidget):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.rows: Sequence[Row] = []
+        self.rows: Sequence[ModelRow] = []
         self.choice: ModelChoice | None = None
         self._picked: ModelChoice | None = None  # by the person; the list may not have it yet
         self.setAccessibleName(name)
@@ -110,7 +110,7 @@ class ModelList(QListWidget):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.itemSelectionChanged.connect(self._pick)
 
-    def show_rows(self, rows: Sequence[Row]) -> None:
+    def show_rows(self, rows: Sequence[ModelRow]) -> None:
         """What the person picked stays selected. Failing that, the first model is."""
         choices, scrolled = [each.choice for each in rows], self.verticalScrollBar().value()
         is_listed = self._picked is not None and self._picked in choices

@@ -58,7 +58,7 @@ class ModelsPage(QWidget):
     def show_discover(self, text: str = "") -> None:
         self._show_tab(0)
         if text:
-            self.discover.look_up(text)
+            self.discover.retrieve(text)
 
     def show_local(self, choice: ModelChoice | None = None) -> None:
         self._show_tab(1)

@@ -8,8 +8,8 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QMenu, QSizePolicy, QWidget
 
-from backends.requests import TemplateName
-from backends.units import size_text
+from backends.common.units import size_text
+from backends.protocol.requests import TemplateName
 from desktop.models.catalogue import friendly_title
 from desktop.models.settings import ModelSettings
 from desktop.ui.models.manager import ModelManager
@@ -35,8 +35,8 @@ def fill_template_menu(session: ModelSession, menu: QMenu) -> None:
             chosen = ModelSettings(session.model_settings.load, name)
             session.change_settings(session.loaded.model.name, chosen)
 
-    stand_in = session.loaded.info.stand_in_template if session.loaded else None
-    own = f"Best guess ({stand_in})" if stand_in else "The model's own"
+    fallback_template = session.loaded.info.fallback_template if session.loaded else None
+    own = f"Best guess ({fallback_template})" if fallback_template else "The model's own"
     for name in (None, *get_args(TemplateName)):
         add_action(menu, name or own, partial(choose, name), session.template == name)
 
@@ -80,7 +80,7 @@ class ModelPicker(MenuButton):
 
     def _fill_menu(self, menu: QMenu) -> None:
         manager, session = self._manager, self._session
-        uses = manager.shelf.uses()
+        uses = manager.registry.uses()
         usable = [model for model in manager.installed.models if not model.problem]
         usable.sort(key=lambda model: -uses[model.name].at if model.name in uses else 0)
         for model in usable[:_MOST_LISTED]:

@@ -2,10 +2,10 @@
 
 from PySide6.QtWidgets import QWidget
 
-from backends.events import Progress
+from backends.protocol.events import Progress
+from desktop.common.progress_text import STAGE_NAMES, progress_figures
 from desktop.models.catalogue import friendly_title
 from desktop.models.variants import quantisation_in
-from desktop.progress_text import STAGE_NAMES, progress_figures
 from desktop.ui.models.downloads import Download, Downloads
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import (

@@ -5,9 +5,9 @@ from functools import partial
 
 import msgspec
 
-from backends.events import Notice
-from backends.failure import Failure
-from backends.units import size_text
+from backends.common.units import size_text
+from backends.protocol.events import Notice
+from backends.protocol.failure import Failure
 from desktop.models import catalogue
 from desktop.models.model import ModelChoice
 from desktop.ui.models.manager import ModelManager
@@ -20,7 +20,7 @@ _NEXT_CHOICES = 2
 def report_model_problems(manager: ModelManager, browse: Callable[[], None]) -> None:
     session, notices = manager.session, manager.notices
 
-    def instead(entry: catalogue.Entry) -> Button:
+    def instead(entry: catalogue.CatalogueEntry) -> Button:
         text = f"Get {entry.title} ({size_text(entry.gb * 1e9)})"
         return Button(
             text, partial(session.select, ModelChoice(entry.name)), name=f"Get {entry.title}"
@@ -45,7 +45,7 @@ def report_model_problems(manager: ModelManager, browse: Callable[[], None]) -> 
         if notice.topic == "gpu_failed":
             actions = [Button("Retry the GPU", retry_gpu)]
         elif notice.topic == "template":
-            if session.choice and manager.shelf.settings_for(session.choice.text).template:
+            if session.choice and manager.registry.settings_for(session.choice.text).template:
                 return  # the person has chosen one
             actions = [MenuButton("Choose a template", partial(fill_template_menu, session))]
         notices.post(f"model {notice.topic}", notice.text, actions)

@@ -5,27 +5,27 @@ from typing import NamedTuple, TypeVar
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from backends.cancel import CancelToken
-from backends.events import Event, Listener, Notice, Progress
-from backends.failure import Failure
-from backends.requests import LoadOptions, TemplateName
-from desktop import settings
-from desktop.host import Host, LoadedModel
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Listener, Notice, Progress
+from backends.protocol.failure import Failure
+from backends.protocol.requests import LoadOptions, TemplateName
+from desktop.chat import settings
+from desktop.inference.runner import LoadedModel, ModelRunner
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import Model, ModelChoice
-from desktop.models.obtain import obtain
+from desktop.models.registry import ModelRegistry
 from desktop.models.repository import NotHere
+from desktop.models.resolve import resolve
 from desktop.models.settings import UNLOAD_AFTER_MINUTES, ModelSettings
-from desktop.models.shelf import Shelf
 from desktop.ui.models.downloads import Download, Downloads
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 T = TypeVar("T")
 MINUTE_MS = 60_000
 
 
 class Loan(NamedTuple):
-    host: Host
+    host: ModelRunner
     options: LoadOptions
     recalled: CancelToken  # when the chat wants the host back
 
@@ -41,11 +41,13 @@ class ModelSession(QObject):
     needs_choice = Signal()
     became_ready = Signal(object)
 
-    def __init__(self, parent: QObject, shelf: Shelf, downloads: Downloads, worker: Worker) -> None:
+    def __init__(
+        self, parent: QObject, registry: ModelRegistry, downloads: Downloads, worker: Worker
+    ) -> None:
         super().__init__(parent)
-        self.shelf, self._settings = shelf, shelf.settings
+        self.registry, self._settings = registry, registry.settings
         self._downloads, self._worker = downloads, worker
-        self._host = Host()
+        self._host = ModelRunner()
         self.flags = LoadOptions()  # from the command line, over each model's own settings
         self._stays_here = False
         self.choice: ModelChoice | None = None
@@ -77,7 +79,9 @@ class ModelSession(QObject):
 
     @property
     def model_settings(self) -> ModelSettings:
-        return self.shelf.settings_for(self.loaded.model.name) if self.loaded else ModelSettings()
+        return (
+            self.registry.settings_for(self.loaded.model.name) if self.loaded else ModelSettings()
+        )
 
     @property
     def template(self) -> TemplateName | None:
@@ -88,8 +92,8 @@ class ModelSession(QObject):
 
     def change_settings(self, name: str, chosen: ModelSettings) -> None:
         """If they are the loaded model's, it loads with them before the next reply."""
-        before = self.shelf.settings_for(name)
-        self.shelf.save_settings(name, chosen)
+        before = self.registry.settings_for(name)
+        self.registry.save_settings(name, chosen)
         if self.loaded and self.loaded.model.name == name and chosen.load != before.load:
             self.flags, self._stays_here = LoadOptions(), False
             self.unload()
@@ -113,7 +117,7 @@ class ModelSession(QObject):
     def select(self, choice: ModelChoice, flags: LoadOptions | None = None) -> None:
         def find(listener: Listener, cancel: CancelToken) -> Model | None:
             try:
-                return obtain(choice, self.shelf, listener, cancel, offline=True)
+                return resolve(choice, self.registry, listener, cancel, offline=True)
             except NotHere:
                 return None
 
@@ -131,7 +135,7 @@ class ModelSession(QObject):
         self.reload()
 
     def _options_for(self, model: Model) -> LoadOptions:
-        options = self.flags.over(self.shelf.settings_for(model.name).load)
+        options = self.flags.over(self.registry.settings_for(model.name).load)
         return LoadOptions(peers=()).over(options) if self._stays_here else options
 
     def take_download(self, download: Download, outcome: Model | Failure | None) -> bool:
@@ -218,7 +222,7 @@ class ModelSession(QObject):
             return Loan(self._host, self.loaded.options, self._recall)
         self.guest, self.asleep = model, self.loaded is not None
         self.changed.emit()
-        options = self.shelf.settings_for(model.name).load
+        options = self.registry.settings_for(model.name).load
         return Loan(self._host, self._options_for(model) if is_ours else options, self._recall)
 
     def end_loan(self) -> None:
@@ -260,7 +264,7 @@ class ModelSession(QObject):
 
         def load(listener: Listener, cancel: CancelToken) -> LoadedModel:
             loaded = self._host.load(model, options, listener, cancel)
-            self.shelf.note_use(loaded)
+            self.registry.note_use(loaded)
             return loaded
 
         self._settings.set(settings.SUSPECT_MODEL, model.name)

@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
 
-from backends.units import count_text, size_text
+from backends.common.units import count_text, size_text
 from desktop.models import catalogue
 from desktop.models.model import ModelChoice
 from desktop.ui.models.manager import ModelManager
@@ -91,7 +91,7 @@ class Welcome(Scroller):
     def _add_link(self, button: Button) -> None:
         self._choices.addWidget(button, 0, Qt.AlignmentFlag.AlignHCenter)
 
-    def _card(self, entry: catalogue.Entry) -> Frame:
+    def _card(self, entry: catalogue.CatalogueEntry) -> Frame:
         estimate = self._manager.machine.estimates[entry.name]
         words = max(1, round((estimate.tokens_per_s or 0) * _WORDS_PER_TOKEN))
         figures = f"{size_text(entry.gb * 1e9)} · about {count_text(words, 'word')} a second"

@@ -3,10 +3,10 @@
 from PySide6.QtCore import QSignalBlocker, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
-from backends.failure import HomespunError
-from backends.schemas import ANY_OBJECT
-from desktop.schema_input import read_schema
-from desktop.text_input import well_formed
+from backends.protocol.failure import HomespunError
+from backends.sampling.schemas import ANY_OBJECT
+from desktop.common.schema_input import read_schema
+from desktop.common.text_input import well_formed
 from desktop.ui.fields import ChoiceButton, text_box
 from desktop.ui.widgets import STRETCH, Label, column, row
 

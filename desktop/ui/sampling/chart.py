@@ -7,8 +7,8 @@ from PySide6.QtCore import QRect, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QSizePolicy
 
-from backends.sampling import KNOBS, Sampling
-from backends.units import percent_text
+from backends.common.units import percent_text
+from backends.protocol.sampling_params import SAMPLING_PARAMS, Sampling
 from desktop.ui.sampling.inspector import Inspector, Spot
 from desktop.ui.theme import code_font, colours
 from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column, row, set_tip
@@ -123,21 +123,22 @@ class Chart(Frame):
         self.summary.setText(inspector.note or (self._kept + hint if spot else _EMPTY))
 
     def _draw(self, spot: Spot) -> None:
-        from backends.odds import (  # and with it numpy, which start-up does not wait for
+        # Imported late, so that start-up does not wait for numpy.
+        from backends.sampling.token_probs import (
             LISTED,
             outcome,
         )
 
         found = spot.candidates
         result = outcome(found, self._sampling, len(found.tokens))
-        fates = result.fates[:_ROWS]
-        if drawn := [f for f in result.fates[_ROWS:] if found.tokens[f.place] == spot.drawn]:
-            fates[-1] = drawn[0]
-        for bar, fate in zip(self.bars, fates, strict=False):
+        outcomes = result.outcomes[:_ROWS]
+        if drawn := [f for f in result.outcomes[_ROWS:] if found.tokens[f.place] == spot.drawn]:
+            outcomes[-1] = drawn[0]
+        for bar, fate in zip(self.bars, outcomes, strict=False):
             bar.place, bar.word = fate.place, _visible(found.pieces[fate.place])
             bar.survives, bar.was_drawn = not fate.cut_by, found.tokens[fate.place] == spot.drawn
-            bar.share = (fate.after or fate.before) / max(_SHORTEST_SCALE, fates[0].after)
-            cut_by = ", ".join(KNOBS[name].label.lower() for name in fate.cut_by)
+            bar.share = (fate.after or fate.before) / max(_SHORTEST_SCALE, outcomes[0].after)
+            cut_by = ", ".join(SAMPLING_PARAMS[name].label.lower() for name in fate.cut_by)
             bar.figure = cut_by or percent_text(fate.after)
             fortune = f"cut by {cut_by}" if cut_by else f"{bar.figure} now"
             bar.setAccessibleName(f"{bar.word}, {fortune}")

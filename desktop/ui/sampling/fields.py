@@ -4,8 +4,8 @@ from PySide6.QtCore import QLocale, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QSlider, QWidget
 
-from backends.sampling import Knob
-from desktop.text_input import parse_number, parse_whole_number
+from backends.protocol.sampling_params import SamplingParam
+from desktop.common.text_input import parse_number, parse_whole_number
 from desktop.ui.fields import number_field
 from desktop.ui.widgets import STRETCH, Label, column, row
 
@@ -21,24 +21,24 @@ class _Slider(QSlider):
             event.ignore()  # scrolling the panel must not change a setting on the way
 
 
-class KnobControl(QWidget):
+class ParamControl(QWidget):
     changed = Signal(float)
 
-    def __init__(self, knob: Knob) -> None:
+    def __init__(self, param: SamplingParam) -> None:
         super().__init__()
-        self._knob = knob
-        self._scale = 1 if knob.whole else 100
+        self._param = param
+        self._scale = 1 if param.whole else 100
         self.value = 0.0
-        low, high = _SLIDER_ENDS.get(knob.name, (knob.low, knob.high))
+        low, high = _SLIDER_ENDS.get(param.name, (param.low, param.high))
         self.slider = _Slider(Qt.Orientation.Horizontal)
         self.slider.setRange(round(low * self._scale), round(high * self._scale))
         self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.slider.setAccessibleName(knob.label)
-        self.field = number_field(f"{knob.label} value", 52)
+        self.slider.setAccessibleName(param.label)
+        self.field = number_field(f"{param.label} value", 52)
         self.problem = Label("", "bad", wraps=True)
         self.problem.hide()
-        heading = row(Label(knob.label), STRETCH, self.field)
-        meaning = Label(knob.meaning, "small", wraps=True)
+        heading = row(Label(param.label), STRETCH, self.field)
+        meaning = Label(param.meaning, "small", wraps=True)
         self.setLayout(column(heading, self.slider, meaning, self.problem, spacing=1))
         # valueChanged, because a screen reader moves a slider without pressing it.
         self.slider.valueChanged.connect(lambda position: self._choose(position / self._scale))
@@ -48,11 +48,11 @@ class KnobControl(QWidget):
         self.value = value
         with QSignalBlocker(self.slider):
             self.slider.setValue(round(value * self._scale))
-        text = f"{value:.0f}" if self._knob.whole else f"{value:.2f}"
+        text = f"{value:.0f}" if self._param.whole else f"{value:.2f}"
         text = text if float(text) == value else f"{value:g}"
         if not self.field.isModified():
             self.field.setText(text.replace(".", QLocale().decimalPoint()))
-        self.slider.setAccessibleDescription(f"{text}. {self._knob.meaning}")
+        self.slider.setAccessibleDescription(f"{text}. {self._param.meaning}")
 
     def _choose(self, value: float) -> None:
         self.problem.hide()
@@ -65,12 +65,12 @@ class KnobControl(QWidget):
             return
         typed = self.field.text()
         try:
-            value = parse_whole_number(typed) if self._knob.whole else parse_number(typed)
+            value = parse_whole_number(typed) if self._param.whole else parse_number(typed)
         except ValueError:
             value = float("nan")
-        if self._knob.accepts(value):
+        if self._param.accepts(value):
             self._choose(value)
         else:
-            self.problem.show_text(f"“{typed}” will not do. Use {self._knob.range_text}.")
+            self.problem.show_text(f"“{typed}” will not do. Use {self._param.range_text}.")
             self.field.setModified(False)
             self.show_value(self.value)

@@ -7,18 +7,18 @@ from functools import partial
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
-from backends.cancel import CancelToken
-from backends.events import Candidates, Listener, Trace
-from backends.failure import Failure
-from backends.messages import Message
-from backends.requests import Generate, Priority
-from backends.sampling import Sampling
-from desktop.conversation import history
-from desktop.host import LoadedModel
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Candidates, Listener, Trace
+from backends.protocol.failure import Failure
+from backends.protocol.messages import Message
+from backends.protocol.requests import Generate, Priority
+from backends.protocol.sampling_params import Sampling
+from desktop.chat.conversation import history
+from desktop.inference.runner import LoadedModel
 from desktop.models.catalogue import friendly_title
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails, SavedMessage
-from desktop.tools.servers import offers
+from desktop.tools.mcp.servers import offers
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.chat.replies import Replies
@@ -125,15 +125,15 @@ class Inspector(QObject):
             start = Trace(
                 [*old.tokens[:at], found.tokens[place]],
                 [*old.texts[:at], found.pieces[place]],
-                [*old.odds[:at], chance],
+                [*old.probs[:at], chance],
             )
             self._page.fork(spot.saved, start)
 
     def _inspect_least_likely(self, saved: SavedMessage) -> None:
         if self.spot and self.spot.saved == saved:
             self._page.transcript.mark_token(saved.id, self.spot.candidates.position)
-        elif (trace := self._chats.trace(saved.id)) and trace.odds:
-            self.inspect(saved, min(range(len(trace.odds)), key=lambda at: trace.odds[at] or 1))
+        elif (trace := self._chats.trace(saved.id)) and trace.probs:
+            self.inspect(saved, min(range(len(trace.probs)), key=lambda at: trace.probs[at] or 1))
 
     def _show_closest_call(self, reply: LiveReply) -> None:
         done, found = reply.done, self._chats.messages([reply.id])
@@ -168,7 +168,7 @@ class Inspector(QObject):
     ) -> None:
         loaded = self._session.loaded
         assert loaded is not None
-        offered = offers(self._manager.shelf.settings, self._page.options.tools if saved else ())
+        offered = offers(self._manager.registry.settings, self._page.options.tools if saved else ())
         request = Generate(
             (),
             Sampling(temperature=0),

@@ -6,17 +6,17 @@ import msgspec
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy
 
-from backends.sampling import KNOBS, Sampling
-from desktop import presets, settings
-from desktop.conversation import recommended_sampling
+from backends.protocol.sampling_params import SAMPLING_PARAMS, Sampling
+from desktop.chat import presets, settings
+from desktop.chat.conversation import recommended_sampling
+from desktop.common.text_input import well_formed
 from desktop.store.records import ReplyOptions
-from desktop.text_input import well_formed
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.fields import OptionalNumber, text_box
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.sampling.answer_format import AnswerFormat
 from desktop.ui.sampling.chart import Chart
-from desktop.ui.sampling.fields import KnobControl
+from desktop.ui.sampling.fields import ParamControl
 from desktop.ui.sampling.inspector import Inspector
 from desktop.ui.sampling.saved import SavedByName
 from desktop.ui.widgets import (
@@ -41,7 +41,7 @@ class SamplingPanel(Frame):
     def __init__(self, page: ChatPage, manager: ModelManager, inspector: Inspector) -> None:
         super().__init__("right")
         self._page, self._session = page, manager.session
-        stored, notices = manager.shelf.settings, manager.notices
+        stored, notices = manager.registry.settings, manager.notices
         self._presets = SavedByName(
             "preset", settings.PRESETS, stored, notices, self._show_options, presets.BUILT_IN
         )
@@ -51,7 +51,7 @@ class SamplingPanel(Frame):
         self.preset = MenuButton("Preset", self._fill_presets, "preset")
         self.preset.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.preset.setLayout(row(STRETCH, IconLabel("down"), margins=(0, 0, 10, 0)))
-        self.knobs = {name: KnobControl(knob) for name, knob in KNOBS.items()}
+        self.params = {name: ParamControl(param) for name, param in SAMPLING_PARAMS.items()}
         self.chart = Chart(inspector)
         self.reset = Button(
             "Reset", partial(self._use_preset, ReplyOptions()), "quiet", name="Reset sampling"
@@ -66,8 +66,8 @@ class SamplingPanel(Frame):
         self._lay_out()
         self._show_options()
 
-        for name, control in self.knobs.items():
-            control.changed.connect(partial(self._set_knob, name))
+        for name, control in self.params.items():
+            control.changed.connect(partial(self._set_param, name))
         self.seed.changed.connect(lambda seed: self.change(seed=seed))
         self.length.changed.connect(lambda length: self.change(max_tokens=length))
         self.temperature_last.clicked.connect(lambda last: self.change(temperature_last=last))
@@ -82,7 +82,7 @@ class SamplingPanel(Frame):
 
     def _lay_out(self) -> None:
         finer = column(
-            *(control for name, control in self.knobs.items() if name not in _ALWAYS_SHOWN),
+            *(control for name, control in self.params.items() if name not in _ALWAYS_SHOWN),
             self.seed,
             self.length,
             column(Label("Stop at"), self.stops, spacing=4),
@@ -98,7 +98,7 @@ class SamplingPanel(Frame):
         saved.set_label("Saved…")
         content = column(
             column(row(heading, STRETCH, self.reset), self.preset, spacing=4),
-            *(self.knobs[name] for name in _ALWAYS_SHOWN),
+            *(self.params[name] for name in _ALWAYS_SHOWN),
             self.chart,
             column(
                 row(Label("System prompt", "heading"), STRETCH, saved),
@@ -132,7 +132,7 @@ class SamplingPanel(Frame):
             with QSignalBlocker(self.system_prompt):
                 self.system_prompt.setPlainText(text)
 
-    def _set_knob(self, name: str, value: float) -> None:
+    def _set_param(self, name: str, value: float) -> None:
         self.change(sampling=self.options.sampling | {name: value})
 
     def _use_preset(self, preset: ReplyOptions) -> None:
@@ -155,8 +155,8 @@ class SamplingPanel(Frame):
         options, loaded = self.options, self._session.loaded
         recommended = recommended_sampling(loaded, options.think) if loaded else Sampling()
         sampling = recommended.updated(options.sampling)
-        for knob, control in self.knobs.items():
-            control.show_value(getattr(sampling, knob))
+        for param, control in self.params.items():
+            control.show_value(getattr(sampling, param))
         self.chart.show_sampling(
             msgspec.structs.replace(sampling, temperature_last=options.temperature_last)
         )

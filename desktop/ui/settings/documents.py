@@ -3,9 +3,9 @@
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from backends.units import size_text
-from desktop.documents.embedder import embedding_models
+from backends.common.units import size_text
 from desktop.documents.settings import EMBEDDER, STARTERS
+from desktop.inference.embedder import embedding_models
 from desktop.models.model import Model, ModelChoice
 from desktop.ui.fields import ChoiceButton, setting_row
 from desktop.ui.models.manager import ModelManager
@@ -16,7 +16,7 @@ _OFF = {"": "Off"}
 class SearchOption(QWidget):
     def __init__(self, manager: ModelManager) -> None:
         super().__init__()
-        self._manager, self._stored = manager, manager.shelf.settings
+        self._manager, self._stored = manager, manager.registry.settings
         self._installed: dict[str, str] = {}
         self._button = ChoiceButton("Search by meaning", _OFF, self._choose)
         meaning = "For attachments that are too long to go in whole. Off searches by keyword alone."
@@ -27,7 +27,7 @@ class SearchOption(QWidget):
         self._list()
 
     def _list(self, *_: object) -> None:
-        self._manager.worker.start(lambda *_: embedding_models(self._manager.shelf), self._show)
+        self._manager.worker.start(lambda *_: embedding_models(self._manager.registry), self._show)
 
     def _show(self, models: list[Model]) -> None:
         self._installed = {model.name: model.title for model in models}

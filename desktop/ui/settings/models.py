@@ -5,10 +5,11 @@ from pathlib import Path
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
-from backends.cancel import CancelToken
-from backends.events import Event, Progress
-from backends.failure import Failure, HomespunError
-from desktop.models import login, settings
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Progress
+from backends.protocol.failure import Failure, HomespunError
+from desktop.models import settings
+from desktop.models.hub import login
 from desktop.models.relocate import move_library
 from desktop.ui.fields import ChoiceButton, setting_row
 from desktop.ui.models.manager import ModelManager
@@ -30,12 +31,14 @@ def _text_field(name: str, placeholder: str) -> QLineEdit:
 class ModelOptions(QWidget):
     def __init__(self, manager: ModelManager) -> None:
         super().__init__()
-        self._manager, self._shelf = manager, manager.shelf
+        self._manager, self._registry = manager, manager.registry
         self._move_job = CancelToken()
         self.folder = Label("", "small", wraps=True)
         self._move = Button("Move…", self._ask_for_folder, name="Move the models folder")
         reveal = Button(
-            "Show", lambda: show_in_folder(self._shelf.library.root), name="Show the models folder"
+            "Show",
+            lambda: show_in_folder(self._registry.library.root),
+            name="Show the models folder",
         )
         stop = Button("Cancel", lambda: self._move_job.cancel(), name="Cancel the move")
         self._moving = ProgressRow("Moving the models", stop)
@@ -78,9 +81,9 @@ class ModelOptions(QWidget):
         )
 
     def showEvent(self, event: QShowEvent) -> None:
-        stored = self._shelf.settings
+        stored = self._registry.settings
         minutes = stored.get(settings.UNLOAD_AFTER_MINUTES)
-        self.folder.setText(str(self._shelf.library.root))
+        self.folder.setText(str(self._registry.library.root))
         self._idle.labels = (
             {minutes: f"{minutes} minutes"} | _IDLE_TIMES
             if minutes not in _IDLE_TIMES
@@ -103,7 +106,7 @@ class ModelOptions(QWidget):
         def end(outcome: object = None) -> None:
             self._moving.hide()
             self._move.setEnabled(True)
-            self.folder.setText(str(self._shelf.library.root))
+            self.folder.setText(str(self._registry.library.root))
             manager.downloads.hold(False)
             manager.installed.refresh()
             if isinstance(outcome, Failure):
@@ -115,7 +118,7 @@ class ModelOptions(QWidget):
         self._moving.show()
         follow(Progress("move"))
         self._move_job = manager.worker.start(
-            lambda listener, cancel: move_library(self._shelf, folder, listener, cancel),
+            lambda listener, cancel: move_library(self._registry, folder, listener, cancel),
             end,
             follow,
             end,
@@ -123,7 +126,7 @@ class ModelOptions(QWidget):
         )
 
     def _set_idle_time(self, minutes: int) -> None:
-        self._shelf.settings.set(settings.UNLOAD_AFTER_MINUTES, minutes)
+        self._registry.settings.set(settings.UNLOAD_AFTER_MINUTES, minutes)
         self._manager.session.restart_idle_timer()
 
     def _sign_in(self) -> None:
@@ -142,7 +145,7 @@ class ModelOptions(QWidget):
     def _set_mirror(self) -> None:
         self._manager.notices.withdraw("settings")
         try:
-            self._shelf.set_mirror(self._mirror.text())
+            self._registry.set_mirror(self._mirror.text())
         except HomespunError as error:
             self._manager.notices.post("settings", error.failure)
 

@@ -8,7 +8,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QLayout, QMenu, QWidget
 
-from desktop import paths, settings
+from desktop.chat import settings
+from desktop.common import paths
 from desktop.store import backups
 from desktop.store.settings import Setting
 from desktop.ui.fields import ChoiceButton, setting_row

@@ -5,9 +5,9 @@ from functools import partial
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from backends.units import size_text
-from desktop import chat_caches
-from desktop.models.settings import CACHE_LIMIT_GB, READ_AHEAD, SPECULATE
+from backends.common.units import size_text
+from desktop.models.settings import CACHE_LIMIT_GB, SPECULATE, SPECULATIVE_PREFILL
+from desktop.store import cache_folders
 from desktop.ui.fields import ChoiceButton, setting_row
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import Label, column
@@ -19,9 +19,9 @@ _LIMITS = {0: "Off", 2: "2 GB", 8: "8 GB", 32: "32 GB"}
 class SpeedOptions(QWidget):
     def __init__(self, manager: ModelManager) -> None:
         super().__init__()
-        self._worker, self._stored = manager.worker, manager.shelf.settings
+        self._worker, self._stored = manager.worker, manager.registry.settings
         self._ahead = ChoiceButton(
-            "Read while I type", _ON_OFF, partial(self._stored.set, READ_AHEAD)
+            "Read while I type", _ON_OFF, partial(self._stored.set, SPECULATIVE_PREFILL)
         )
         self._guess = ChoiceButton("Guess ahead", _ON_OFF, partial(self._stored.set, SPECULATE))
         self._limit = ChoiceButton("Remember what was read", _LIMITS, self._set_limit)
@@ -45,18 +45,18 @@ class SpeedOptions(QWidget):
         )
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._ahead.show_value(self._stored.get(READ_AHEAD))
+        self._ahead.show_value(self._stored.get(SPECULATIVE_PREFILL))
         self._guess.show_value(self._stored.get(SPECULATE))
         limit = self._stored.get(CACHE_LIMIT_GB)
         self._limit.labels = dict(sorted(({limit: f"{limit} GB"} | _LIMITS).items()))
         self._limit.show_value(limit)
         self._show_used(0)
-        self._worker.start(lambda *_: chat_caches.size(), self._show_used)
+        self._worker.start(lambda *_: cache_folders.size(), self._show_used)
 
     def _set_limit(self, limit_gb: int) -> None:
         def apply(*_: object) -> int:
-            chat_caches.keep_within(limit_gb)
-            return chat_caches.size()
+            cache_folders.keep_within(limit_gb)
+            return cache_folders.size()
 
         self._stored.set(CACHE_LIMIT_GB, limit_gb)
         self._worker.start(apply, self._show_used)

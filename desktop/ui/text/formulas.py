@@ -12,11 +12,11 @@ from PySide6.QtCore import QByteArray, QObject, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QFontMetricsF, QGuiApplication, QImage, QPainter, QTextDocument
 from PySide6.QtSvg import QSvgRenderer
 
-from backends.helpers import spawn
+from backends.spawn import spawn
 from desktop.markdown.maths import as_typed, with_formulas
-from desktop.markdown.typeset import Picture
+from desktop.markdown.typeset import TypesetFormula
 from desktop.ui.theme import colours, zoom
-from desktop.worker import Worker
+from desktop.ui.worker import Worker
 
 _SIZE = 17  # pixels; the maths font looks smaller than the text's
 _MOST_KEPT = 1000
@@ -38,19 +38,19 @@ class Typesetter(QObject):
 
     def __init__(self) -> None:
         super().__init__(QGuiApplication.instance())
-        self._pictures: dict[_Key, Picture | None] = {}
+        self._images: dict[_Key, TypesetFormula | None] = {}
         self.pending: list[_Key] = []  # the first is being typeset
         self._process: subprocess.Popen[bytes] | None = None
         self._worker = Worker(self)
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._end_process)
 
-    def picture(self, key: _Key) -> Picture | None:
-        if key not in self._pictures and key not in self.pending:
+    def picture(self, key: _Key) -> TypesetFormula | None:
+        if key not in self._images and key not in self.pending:
             self.pending.insert(1, key)  # what has just come on screen goes first
             if len(self.pending) == 1:
                 self._start_next()
-        return self._pictures.get(key)
+        return self._images.get(key)
 
     def _start_next(self) -> None:
         self._timer.start(_PATIENCE_MS)  # for a formula that never ends, or for the next to come
@@ -60,22 +60,22 @@ class Typesetter(QObject):
                 lambda *_: self._ask(key), self._keep, on_failure=lambda _: self._keep(None)
             )
 
-    def _ask(self, key: _Key) -> Picture | None:
+    def _ask(self, key: _Key) -> TypesetFormula | None:
         process = self._process
         if not process or process.poll() is not None:
             process = self._process = spawn("desktop.markdown.typeset", stderr=subprocess.DEVNULL)
         assert process.stdin and process.stdout
         process.stdin.write(msgspec.json.encode(key) + b"\n")
         process.stdin.flush()
-        picture: Picture | None = msgspec.json.decode(
-            process.stdout.readline(), type=Picture | None
+        picture: TypesetFormula | None = msgspec.json.decode(
+            process.stdout.readline(), type=TypesetFormula | None
         )
         return picture
 
-    def _keep(self, picture: Picture | None) -> None:
-        self._pictures[self.pending.pop(0)] = picture
-        if len(self._pictures) > _MOST_KEPT:
-            del self._pictures[next(iter(self._pictures))]
+    def _keep(self, picture: TypesetFormula | None) -> None:
+        self._images[self.pending.pop(0)] = picture
+        if len(self._images) > _MOST_KEPT:
+            del self._images[next(iter(self._images))]
         self._start_next()
         self.ready.emit()
 
@@ -91,7 +91,7 @@ def typesetter() -> Typesetter:
     return Typesetter()
 
 
-def formula_image(picture: Picture, lift: float, scale: float, display: bool) -> QImage:
+def formula_image(picture: TypesetFormula, lift: float, scale: float, display: bool) -> QImage:
     """Qt centres an image `lift` above the baseline, so it is padded until its own lies there."""
     above = picture.height - picture.descent - lift
     half = picture.height / 2 + 4 if display else max(above, picture.descent + lift)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from backends.messages import CallPart, Message, ResultPart
+from backends.protocol.messages import CallPart, Message, ResultPart
+from desktop.chat.tool_loop import Decision
 from desktop.tools import wording
-from desktop.tools.rounds import Decision
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.text.rows import RowView
 from desktop.ui.text_view import TextView

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu
 
-from backends.units import count_text
+from backends.common.units import count_text
 from desktop.store.records import ReplyOptions
 from desktop.store.settings import Settings
-from desktop.tools.servers import SERVERS, offers
+from desktop.tools.mcp.servers import SERVERS, offers
 from desktop.ui.widgets import MenuButton, add_action, set_tip
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection
 from functools import partial
 
-from backends.failure import HomespunError
-from desktop.text_input import well_formed
-from desktop.tools import config
-from desktop.tools.servers import Launch
+from backends.protocol.failure import HomespunError
+from desktop.common.text_input import well_formed
+from desktop.tools.mcp import config
+from desktop.tools.mcp.servers import McpServerConfig
 from desktop.ui.fields import line_field, text_box
 from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
 
@@ -24,7 +24,7 @@ class ServerForm(Frame):
     def __init__(
         self,
         names: Callable[[], Collection[str]],
-        save: Callable[[dict[str, Launch], str], None],
+        save: Callable[[dict[str, McpServerConfig], str], None],
     ) -> None:
         super().__init__("card")
         self._names, self._save = names, save
@@ -55,9 +55,9 @@ class ServerForm(Frame):
 
     def clear(self) -> None:
         self._json.clear()
-        self.edit("", Launch())
+        self.edit("", McpServerConfig())
 
-    def edit(self, name: str, launch: Launch) -> None:
+    def edit(self, name: str, launch: McpServerConfig) -> None:
         self._edited, self._cwd = name, launch.cwd
         target, lines = config.as_form(launch)
         self._name.setText(name)
@@ -88,7 +88,7 @@ class ServerForm(Frame):
         else:
             self.clear()
 
-    def _typed(self) -> dict[str, Launch]:
+    def _typed(self) -> dict[str, McpServerConfig]:
         typed = (self._name.text().strip(), self._target.text(), self._lines.toPlainText())
         name, target, lines = map(well_formed, typed)
         if name != self._edited and name in self._names():

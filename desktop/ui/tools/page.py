@@ -6,13 +6,13 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QLayout, QWidget
 
-from backends.cancel import CancelToken
-from backends.failure import Failure
-from backends.messages import Tool
-from backends.units import count_text
-from desktop.tools import config, servers
-from desktop.tools.servers import SERVERS, Launch, Server
-from desktop.tools.toolbox import Toolbox
+from backends.common.units import count_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Failure
+from backends.protocol.messages import Tool
+from desktop.tools.mcp import config, servers
+from desktop.tools.mcp.servers import SERVERS, McpServer, McpServerConfig
+from desktop.tools.registry import ToolRegistry
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.notices import NoticeCard
 from desktop.ui.tools.form import ServerForm
@@ -37,9 +37,13 @@ _ABOUT = (
 class ToolsPage(QWidget):
     changed = Signal()
 
-    def __init__(self, manager: ModelManager, toolbox: Toolbox) -> None:
+    def __init__(self, manager: ModelManager, tool_registry: ToolRegistry) -> None:
         super().__init__()
-        self._manager, self._toolbox, self._stored = manager, toolbox, toolbox.stored
+        self._manager, self._tool_registry, self._stored = (
+            manager,
+            tool_registry,
+            tool_registry.stored,
+        )
         self._starting: dict[str, CancelToken] = {}
         self._failures: dict[str, Failure] = {}
         self._list = column(spacing=10)
@@ -50,7 +54,7 @@ class ToolsPage(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
 
-    def _save(self, launches: dict[str, Launch], renamed: str) -> None:
+    def _save(self, launches: dict[str, McpServerConfig], renamed: str) -> None:
         before = self._stored.get(SERVERS)
         for name, launch in launches.items():
             servers.add(self._stored, name, launch)
@@ -71,7 +75,7 @@ class ToolsPage(QWidget):
 
         self._stop(name)
         job = self._starting[name] = self._manager.worker.start(
-            lambda _, cancel: self._toolbox.refresh(name, cancel), ended, on_failure=ended
+            lambda _, cancel: self._tool_registry.refresh(name, cancel), ended, on_failure=ended
         )
         self._refresh()
 
@@ -79,18 +83,18 @@ class ToolsPage(QWidget):
         if job := self._starting.pop(name, None):
             job.cancel()
         self._failures.pop(name, None)
-        self._toolbox.disconnect(name)
+        self._tool_registry.disconnect(name)
 
     def _forget(self, name: str) -> None:
         self._stop(name)
         servers.remove(self._stored, name)
         self._refresh()
 
-    def _remove(self, name: str, server: Server) -> None:
+    def _remove(self, name: str, server: McpServer) -> None:
         self._forget(name)
         self._offer_undo(f"Removed {name}.", name, server)
 
-    def _offer_undo(self, text: str, name: str, server: Server) -> None:
+    def _offer_undo(self, text: str, name: str, server: McpServer) -> None:
         def undo() -> None:
             self._stop(name)
             self._stored.set(SERVERS, self._stored.get(SERVERS) | {name: server})
@@ -104,7 +108,7 @@ class ToolsPage(QWidget):
             self._list.addWidget(self._card(name, server))
         self.changed.emit()
 
-    def _card(self, name: str, server: Server) -> Frame:
+    def _card(self, name: str, server: McpServer) -> Frame:
         heading = row(
             ElidedLabel(name, "heading"),
             Button("Restart", partial(self._connect, name), "quiet", name=f"Restart {name}"),
@@ -128,7 +132,7 @@ class ToolsPage(QWidget):
             layout.addWidget(tools)
         return card
 
-    def _tool_row(self, name: str, server: Server, tool: Tool) -> QLayout:
+    def _tool_row(self, name: str, server: McpServer, tool: Tool) -> QLayout:
         always = QCheckBox("Run without asking")
         always.setAccessibleName(f"Run {tool.name} without asking")
         always.setChecked(tool.name in server.always)

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from backends.events import Progress
-from backends.messages import Message
-from backends.requests import Priority
-from backends.sampling import Sampling
+from backends.protocol.events import Progress
+from backends.protocol.messages import Message
+from backends.protocol.requests import Priority
+from backends.protocol.sampling_params import Sampling
 from tests.support.rig import FILLER, chat, code_chat, endless
 
 
@@ -216,8 +216,8 @@ def test_a_reply_that_is_given_its_first_tokens_goes_on_the_same_way(rig):
         whole.text,
         whole.reasoning,
     )
-    assert rest.done.trace.odds[:5] == [None] * 5
-    assert rest.done.trace.odds[5:] == pytest.approx(whole.done.trace.odds[5:], rel=0.1, abs=1e-3)
+    assert rest.done.trace.probs[:5] == [None] * 5
+    assert rest.done.trace.probs[5:] == pytest.approx(whole.done.trace.probs[5:], rel=0.1, abs=1e-3)
     assert_warm_equals_cold(rig, code_chat(263))
 
 

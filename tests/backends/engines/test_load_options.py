@@ -8,8 +8,8 @@ import pytest
 
 from backends.convert.writer import convert
 from backends.engines import placement
-from backends.failure import HomespunError
-from backends.requests import Convert
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Convert
 from tests.support.data import (
     DATA,
     ENGINES,

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from backends.failure import HomespunError
-from backends.messages import Message, PicturePart, TextPart
-from backends.projectors import projector_for
-from backends.sampling import Sampling
+from backends.formats.projectors import projector_for
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import ImagePart, Message, TextPart
+from backends.protocol.sampling_params import Sampling
 from tests.support.data import (
     ENGINES,
     HYBRID,
@@ -24,7 +24,7 @@ from tests.support.rig import Rig, cache_in, chat, endless
 
 
 def showing(data, text="colour?"):
-    return (Message("user", (PicturePart(data), TextPart(text))),)
+    return (Message("user", (ImagePart(data), TextPart(text))),)
 
 
 def noise(size):

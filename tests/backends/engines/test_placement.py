@@ -4,10 +4,10 @@ import msgspec
 import pytest
 
 from backends.engines import placement
-from backends.events import Device, Notice
-from backends.facts import Layer, ModelFacts
-from backends.fit import choose_gpus
-from backends.requests import Load
+from backends.formats.model_config import Layer, ModelConfig
+from backends.planning.memory_plan import choose_gpus
+from backends.protocol.events import Device, Notice
+from backends.protocol.requests import Load
 from tests.support.rig import Rig
 
 CUDA = Device("cuda", "RTX", 8, 8, shared=False)
@@ -60,10 +60,10 @@ def test_a_driver_that_fails_is_named_where_there_is_a_card(
     monkeypatch.setattr(placement.sys, "platform", "linux")
     monkeypatch.setattr(placement, "installed_card_vendors", lambda: cards)
     available = [msgspec.structs.replace(gpu, free=8 << 30, total=8 << 30) for gpu in available]
-    events, facts = [], ModelFacts("any", "", 4096, 8, 261, (Layer(1000, 16),), 1000)
+    events, config = [], ModelConfig("any", "", 4096, 8, 261, (Layer(1000, 16),), 1000)
     placement.load_with_fallback(
         Load("", "llama.cpp"),
-        facts,
+        config,
         available,
         lambda plan, _: Mock(plan=plan),
         events.append,

@@ -5,9 +5,9 @@ from itertools import takewhile
 
 import pytest
 
-from backends.events import Notice
-from backends.failure import HomespunError
-from backends.messages import Message
+from backends.protocol.events import Notice
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message
 from tests.support.data import (
     ENGINES,
     HYBRID,
@@ -70,10 +70,10 @@ def test_the_configs_end_token_and_the_tokenizers_both_count(engine):
 
 @needs_mlx
 def test_mlx_is_right_in_the_models_own_bfloat16_too(monkeypatch):
-    from backends.engines import mlx
+    from backends.engines.mlx import engine as mlx_engine
 
-    opened = mlx._opened
-    monkeypatch.setattr(mlx, "_opened", lambda path, _: opened(path, False))
+    opened = mlx_engine._opened
+    monkeypatch.setattr(mlx_engine, "_opened", lambda path, _: opened(path, False))
     for model in (HYBRID, WINDOW):
         with Rig(model, "mlx") as rig:
             for code in (263, 517):
@@ -92,7 +92,7 @@ def test_a_broken_or_missing_template_gets_a_stand_in(template, tmp_path):
         assert [event.topic for event in rig.load_events if isinstance(event, Notice)] == [
             "template"
         ]
-        assert rig.scheduler.info.stand_in_template == "gemma"
+        assert rig.scheduler.info.fallback_template == "gemma"
         assert rig.ask("say otter").text == "otter"
 
 

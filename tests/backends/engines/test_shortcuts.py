@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backends.protocol.sampling_params import Sampling
 from backends.runtime import scheduler, stepping
 from backends.runtime.speculation import Speculator
-from backends.sampling import Sampling
 from tests.support.rig import FILLER, GREEDY, cache_in, chat, code_chat, endless
 
 # Hot enough to wander, over so few tokens that rounding seldom decides a draw.

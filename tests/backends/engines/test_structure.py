@@ -6,13 +6,13 @@ import math
 import jsonschema
 import pytest
 
-from backends import schemas
-from backends.events import Delta
-from backends.failure import HomespunError
-from backends.messages import CallPart, Message, ResultPart, Tool
-from backends.requests import Priority, RawPrompt
-from backends.runtime.call_syntaxes import SYNTAXES
-from backends.sampling import Sampling
+from backends.protocol.events import Delta
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import CallPart, Message, ResultPart, Tool
+from backends.protocol.requests import Priority, RawPrompt
+from backends.protocol.sampling_params import Sampling
+from backends.runtime.tool_call_formats import SYNTAXES
+from backends.sampling import schemas
 from tests.support.data import ENGINES, HYBRID, HYBRID_GGUF
 from tests.support.rig import ADD, WILD, Rig, chat, endless, request
 

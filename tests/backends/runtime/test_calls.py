@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.failure import HomespunError
-from backends.messages import CallPart, Message, ResultPart, TextPart, Tool
-from backends.runtime.call_syntaxes import JSON_IN_TAGS, SYNTAXES
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import CallPart, Message, ResultPart, TextPart, Tool
 from backends.runtime.calls import CallChecker
-from backends.runtime.dialects import THINK_TAGS
+from backends.runtime.reasoning_formats import THINK_TAGS
 from backends.runtime.reply_text import ReplyText
 from backends.runtime.template import ChatTemplate
+from backends.runtime.tool_call_formats import JSON_IN_TAGS, SYNTAXES
 from tests.support.rig import ADD, chat
 
 NOTE = Tool(

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.engines.dummy import Behaviour, ByteVocabulary
-from backends.engines.llama_library import open_model
-from backends.engines.llama_vocabulary import LlamaVocabulary
-from backends.failure import HomespunError
+from backends.engines.llama.library import open_model
+from backends.engines.llama.vocabulary import LlamaVocabulary
+from backends.protocol.failure import HomespunError
 from backends.runtime.plain_text import PlainText, unused_seam
 from backends.runtime.prompt import PromptBuilder
 from tests.support.rig import chat, request

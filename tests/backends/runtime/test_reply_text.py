@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.runtime.dialects import DIALECTS, THINK_TAGS, dialect_of
+from backends.runtime.reasoning_formats import DIALECTS, THINK_TAGS, dialect_of
 from backends.runtime.reply_text import ReplyText
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from backends.failure import HomespunError
-from backends.requests import Priority
-from backends.sampling import Sampling
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Priority
+from backends.protocol.sampling_params import Sampling
 from tests.support.rig import Rig, chat
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backends.runtime import snapshots
+from backends.runtime import kv_cache_files
 from tests.support.data import WINDOW_GGUF
 from tests.support.rig import Rig, cache_in, code_chat
 
@@ -82,7 +82,7 @@ def test_nothing_is_written_for_a_deleted_chat_or_on_a_full_disk(
     rig.ask(code_chat(263), cache=cache)
     shutil.rmtree(cache.folder)
     rig.scheduler.save_caches()
-    monkeypatch.setattr(snapshots.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
+    monkeypatch.setattr(kv_cache_files.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
     saved(dummy(), cache_in(tmp_path / "caches/b"))
     assert files(tmp_path) == [] and not rig.scheduler.has_chores
 

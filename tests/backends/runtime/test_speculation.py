@@ -3,8 +3,8 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.events import Notice
-from backends.runtime.drafts import Repeats
+from backends.protocol.events import Notice
+from backends.runtime.drafts import PromptLookupDrafter
 from backends.runtime.speculation import StepCosts, best_length
 from tests.support.data import WINDOW_GGUF
 from tests.support.rig import Rig
@@ -12,7 +12,7 @@ from tests.support.rig import Rig
 
 def test_a_quotation_is_followed_past_a_common_pair():
     tokens = [1, 2, 3, 4, 5, 6, 9, 3, 4, 7, 0]
-    repeats = Repeats(tokens)
+    repeats = PromptLookupDrafter(tokens)
     tokens += [1, 2, 3, 4]
     assert repeats.guess(2)[0] == [5, 6]
 
@@ -20,7 +20,7 @@ def test_a_quotation_is_followed_past_a_common_pair():
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=60), st.integers(1, 60))
 def test_a_guess_is_what_followed_the_last_pair_before(whole, known):
     tokens = whole[:known]
-    repeats = Repeats(tokens)
+    repeats = PromptLookupDrafter(tokens)
     for token in whole[known:]:
         tokens.append(token)
         guess, chances = repeats.guess(5)
@@ -31,7 +31,7 @@ def test_a_guess_is_what_followed_the_last_pair_before(whole, known):
 
 def test_guesses_that_keep_failing_stop_being_made():
     choose, tokens = random.Random(0), [0]
-    repeats, lengths = Repeats(tokens), []
+    repeats, lengths = PromptLookupDrafter(tokens), []
     for _ in range(600):
         tokens.append(choose.randrange(12))
         lengths.append(best_length(repeats.guess(15)[1], StepCosts(0.35))[0])

@@ -3,11 +3,11 @@ from typing import get_args
 
 import pytest
 
-from backends.failure import HomespunError
-from backends.messages import Message
-from backends.requests import TemplateName
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message
+from backends.protocol.requests import TemplateName
+from backends.runtime.fallback_templates import fallback_template
 from backends.runtime.reply_text import ReplyText
-from backends.runtime.stand_in_templates import stand_in
 from backends.runtime.template import ChatTemplate
 from tests.support.rig import chat
 
@@ -81,7 +81,7 @@ def test_a_reply_as_each_template_writes_it_is_split_again(real):
 
 @pytest.mark.parametrize("name", get_args(TemplateName))
 def test_stand_ins_keep_every_message(name):
-    template = stand_in(name, "</s>")
+    template = fallback_template(name, "</s>")
     prompt = template.render(template.adapt(AWKWARD))
     assert all(f"text-{n}" in prompt for n in range(7))
 

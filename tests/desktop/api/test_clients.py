@@ -164,8 +164,11 @@ def test_plain_completions(api):
     create = api.openai.completions.create
     whole = create(prompt=[prompt("otter lamp"), prompt("stone")], logprobs=1, **GREEDY)
     assert [choice.text for choice in whole.choices] == ["otter lamp", "stone"]
-    odds = whole.choices[0].logprobs
-    assert ("".join(odds.tokens), odds.text_offset[:2]) == ("otter lamp", [0, len(odds.tokens[0])])
+    probs = whole.choices[0].logprobs
+    assert ("".join(probs.tokens), probs.text_offset[:2]) == (
+        "otter lamp",
+        [0, len(probs.tokens[0])],
+    )
     body = {"prompt": prompt("lamp"), "echo": True, "stream": True, "temperature": 0}
     *chunks, end = filter(None, api.http.post("/v1/completions", json=body).text.split("data: "))
     assert "".join(json.loads(c)["choices"][0]["text"] for c in chunks) == prompt("lamp") + "lamp"

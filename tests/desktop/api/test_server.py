@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from desktop.api import exchange
-from desktop.api.guard import LARGEST_BODY
+from desktop.api.middleware import LARGEST_BODY
 from tests.support.api import said, serving, serving_here
 from tests.support.cli import homespun, wait_until
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
@@ -22,14 +22,14 @@ ENDLESS = {"reply": "word " * 700, "step_s": 0.02}
 
 
 @pytest.fixture
-def api(shelf, dummy):
-    with serving_here(shelf, dummy()) as clients:
+def api(registry, dummy):
+    with serving_here(registry, dummy()) as clients:
         yield clients
 
 
 @pytest.fixture
-def slow(shelf, dummy):
-    with serving_here(shelf, dummy(**ENDLESS)) as clients:
+def slow(registry, dummy):
+    with serving_here(registry, dummy(**ENDLESS)) as clients:
         yield clients
 
 
@@ -96,9 +96,9 @@ def test_a_large_body_is_refused_before_it_is_read(api):
     assert api.http.post("/v1/messages", content=unannounced).status_code == 413
 
 
-def test_a_web_page_cannot_reach_it_unless_it_is_allowed(shelf, dummy):
+def test_a_web_page_cannot_reach_it_unless_it_is_allowed(registry, dummy):
     friend = "http://localhost:3000"
-    with serving_here(shelf, dummy(), origins=(friend,)) as api:
+    with serving_here(registry, dummy(), origins=(friend,)) as api:
         for headers in (
             {"Host": "rebound.example"},
             {"Host": "127.0.0.1.example:80"},
@@ -118,8 +118,8 @@ def test_a_web_page_cannot_reach_it_unless_it_is_allowed(shelf, dummy):
         assert api.http.options("/v1/messages", headers=asking).status_code == 200
 
 
-def test_a_key_is_checked_and_is_needed_beyond_loopback(shelf, dummy):
-    with serving_here(shelf, dummy(), key="sesame") as api:
+def test_a_key_is_checked_and_is_needed_beyond_loopback(registry, dummy):
+    with serving_here(registry, dummy(), key="sesame") as api:
         wrong = ({}, {"Authorization": "Bearer sesam"}, {"x-api-key": "sésame".encode()})
         assert [api.chat("hi", headers).status_code for headers in wrong] == [401] * 3
         right = ({"Authorization": "bearer sesame"}, {"x-api-key": "sesame"})
@@ -136,8 +136,8 @@ def test_a_request_never_downloads_or_names_a_path(api, hub):
     assert hub.requests == []
 
 
-def test_installed_models_load_on_demand_and_take_turns(shelf):
-    names = [shelf.link(path)[0].name for path in (HYBRID_GGUF, WINDOW_GGUF)]
+def test_installed_models_load_on_demand_and_take_turns(registry):
+    names = [registry.link(path)[0].name for path in (HYBRID_GGUF, WINDOW_GGUF)]
     with serving() as api, ThreadPoolExecutor(6) as pool:
         assert sorted(model.id for model in api.openai.models.list()) == sorted(names)
         server = psutil.Process(api.process.pid)
@@ -189,10 +189,10 @@ def test_switching_off_ends_a_stream_with_the_reason(slow):
         assert "switched off" in stream.read().decode()
 
 
-def test_schemathesis_finds_no_server_error(shelf, tmp_path):
+def test_schemathesis_finds_no_server_error(registry, tmp_path):
     settings = tmp_path / "schemathesis.toml"
     settings.write_text('[parameters]\n"body.model" = "default"\n')
-    shelf.link(HYBRID_GGUF)
+    registry.link(HYBRID_GGUF)
     with serving("--model", HYBRID_GGUF, "--context", 256, stderr=subprocess.DEVNULL) as api:
         arguments = ["--config-file", settings, "run", f"{api.address}/openapi.json"]
         arguments += ["--checks=not_a_server_error", "--max-examples=15", "--seed=1"]

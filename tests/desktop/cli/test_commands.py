@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from backends.events import Progress
+from backends.protocol.events import Progress
 from desktop.cli.output import Reporter
 from tests.support.cli import COMMAND, homespun, homespun_json, start, wait_until
 from tests.support.data import WINDOW_GGUF

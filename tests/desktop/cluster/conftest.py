@@ -3,14 +3,14 @@ import shutil
 import pytest
 
 from desktop.cluster import trust
-from desktop.host import Host
+from desktop.inference.runner import ModelRunner
 from tests.support.computers import Lending
 
 
 @pytest.fixture
 def host(monkeypatch):
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # every engine here shares the same cores
-    with Host() as engine_host:
+    with ModelRunner() as engine_host:
         yield engine_host
 
 

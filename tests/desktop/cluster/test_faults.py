@@ -6,11 +6,11 @@ import msgspec
 import psutil
 import pytest
 
-from backends.cancel import CancelToken
-from backends.failure import Cancelled, HomespunError
-from backends.requests import LoadOptions
-from backends.sampling import Sampling
-from desktop.cluster import peers, placing, protocol
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Cancelled, HomespunError
+from backends.protocol.requests import LoadOptions
+from backends.protocol.sampling_params import Sampling
+from desktop.cluster import peers, placement, protocol
 from desktop.cluster.trust import PEERS, own_name
 from desktop.models.model import Model
 from tests.support.cli import homespun, wait_until
@@ -106,9 +106,9 @@ def test_our_own_crash_or_a_cancelled_load_frees_the_lender(host, lenders):
 
 
 def test_another_engine_version_is_refused_before_loading(host, lenders, monkeypatch):
-    real = placing._report
+    real = placement._report
     monkeypatch.setattr(
-        placing,
+        placement,
         "_report",
         lambda *given: msgspec.structs.replace(real(*given), split_version="0.1"),
     )

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.failure import HomespunError
-from backends.requests import Share, Split
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Share, Split
 from desktop.cluster import codes, identity, protocol, trust, tunnel, weights
-from desktop.cluster.lender import Lender
 from desktop.cluster.peers import dial, pair, survey
-from desktop.cluster.protocol import Borrow, Describe, Message, Refusal, Tunnel, receive, send
+from desktop.cluster.protocol import Borrow, Describe, PeerError, PeerMessage, Tunnel, receive, send
 from desktop.cluster.settings import Sharing
 from desktop.cluster.trust import BORROWERS, PEERS, Peer
+from desktop.cluster.worker_server import WorkerServer
 from tests.support.computers import NEVER
 
 CODE = codes.Code(bytes(range(32)), bytes(16), 7433, ("127.0.0.1", "::1"))
@@ -25,14 +25,16 @@ CODE = codes.Code(bytes(range(32)), bytes(16), 7433, ("127.0.0.1", "::1"))
 
 @pytest.fixture
 def lender():
-    with contextlib.closing(Lender(Sharing("127.0.0.1", 0, 10**9, "attic"), print)) as running:
+    with contextlib.closing(
+        WorkerServer(Sharing("127.0.0.1", 0, 10**9, "attic"), print)
+    ) as running:
         yield running
 
 
 def answer(peer, message, context=None):
     with dial(peer, NEVER, context).link as link:
         send(link, message)
-        return receive(link, Message)
+        return receive(link, PeerMessage)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,7 @@ def test_a_stranger_gets_nothing_even_while_a_code_is_shown(lender):
     code = lender.new_code()
     stranger = Peer("attic", code.fingerprint.hex(), code.hosts, code.port)
     for message in (Describe("llama.cpp"), Tunnel("", "engine")):
-        with pytest.raises(Refusal, match="is not paired"):
+        with pytest.raises(PeerError, match="is not paired"):
             answer(stranger, message, identity.anonymous_context())
     assert survey([stranger], "llama.cpp", NEVER)[0].state == "refused"
     with socket.create_connection(("127.0.0.1", code.port)) as plain:
@@ -95,14 +97,14 @@ def test_a_borrower_cannot_name_a_path_or_pass_the_limit(lender):
     version = answer(peer, Describe("llama.cpp")).version
     split = Split((Share("", (), 1, 2 * 10**9),) * 2, "pipeline", 512, 1, 128, None, 0, False)
     asked = Borrow("llama.cpp", version, "m", "0123abcd", split, 1)
-    with pytest.raises(Refusal, match=r"lends only 1.0 GB"):
+    with pytest.raises(PeerError, match=r"lends only 1.0 GB"):
         answer(peer, asked)
     for change in ({"key": "../0123abcd"}, *({"files": {n: 1}} for n in ("../a.json", "a.py"))):
-        with pytest.raises(Refusal, match="did not follow"):
+        with pytest.raises(PeerError, match="did not follow"):
             answer(peer, msgspec.structs.replace(asked, **change))
-    with dial(peer, NEVER).link as link, pytest.raises(Refusal, match="did not follow"):
+    with dial(peer, NEVER).link as link, pytest.raises(PeerError, match="did not follow"):
         link.sendall((protocol.LONGEST_MESSAGE + 1).to_bytes(4, "big"))
-        receive(link, Message)
+        receive(link, PeerMessage)
     assert not weights.root().exists()
 
 
@@ -138,7 +140,7 @@ def test_keys_are_private_and_damage_is_explained():
 
 def test_a_taken_port_is_explained(lender):
     with pytest.raises(HomespunError, match=f"Port {lender.port} is in use"):
-        Lender(Sharing("127.0.0.1", lender.port), print)
+        WorkerServer(Sharing("127.0.0.1", lender.port), print)
 
 
 def test_only_the_latest_models_weights_are_kept():

@@ -5,13 +5,13 @@ import shutil
 import psutil
 import pytest
 
-from backends.cancel import CancelToken
 from backends.convert.writer import convert
-from backends.failure import HomespunError
-from backends.messages import Message, PicturePart, TextPart
-from backends.requests import Convert, LoadOptions
-from backends.sampling import Sampling
-from desktop.models.advisor import Advisor
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import ImagePart, Message, TextPart
+from backends.protocol.requests import Convert, LoadOptions
+from backends.protocol.sampling_params import Sampling
+from desktop.inference.estimator import Estimator
 from desktop.models.model import Model, ModelChoice
 from desktop.models.overview import overview_of
 from tests.support.cli import homespun, homespun_json, wait_until
@@ -123,7 +123,7 @@ def test_what_mlx_cannot_split_is_refused_with_the_reason(host, lenders, tmp_pat
 
 
 def test_llama_cpp_sees_pictures_and_takes_an_adapter_when_split(host, lenders, tmp_path):
-    shown = Message("user", (PicturePart(picture("green")), TextPart("colour?")))
+    shown = Message("user", (ImagePart(picture("green")), TextPart("colour?")))
     assert "green" in ask(load(host, HYBRID_GGUF, NAMES[:1]), (shown,), think=False)[1].lower()
     model = tmp_path / "m.gguf"
     convert(Convert(str(random_model(tmp_path / "model")), str(model), "F32"), lambda _: None)
@@ -148,7 +148,7 @@ def test_a_tight_fit_stays_here_when_nobody_can_help(host, attic, monkeypatch):
 
 
 def test_a_model_too_large_for_either_runs_on_both_and_is_sent_once(
-    host, tmp_path, monkeypatch, smollm_gguf, shelf, calibrated
+    host, tmp_path, monkeypatch, smollm_gguf, registry, calibrated
 ):
     path = smollm_gguf("F16")
     monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "400MB")
@@ -157,8 +157,8 @@ def test_a_model_too_large_for_either_runs_on_both_and_is_sent_once(
     monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "430MB")
     with Lending(tmp_path / "attic", "attic", "--memory", "400MB") as attic:
         attic.paired()
-        offer = overview_of(ModelChoice(str(path)), shelf, NEVER).offers[0]
-        estimate = Advisor(shelf).estimate_offer(offer, LoadOptions(context=4096), NEVER)
+        offer = overview_of(ModelChoice(str(path)), registry, NEVER).offers[0]
+        estimate = Estimator(registry).estimate_variant(offer, LoadOptions(context=4096), NEVER)
         assert estimate.verdict == "Fits across 2 computers"
 
         loaded = load(host, path, context=4096)

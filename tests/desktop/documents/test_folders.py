@@ -9,10 +9,10 @@ import pytest
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
 from desktop.documents import attach
-from desktop.documents.folders import Listing
+from desktop.documents.folders import FolderListing
 from desktop.documents.library import Documents
 
 NEVER = CancelToken()
@@ -27,7 +27,7 @@ def fill(root, files):
 
 
 def listed(folder):
-    return sorted(Listing(folder, NEVER).files)
+    return sorted(FolderListing(folder, NEVER).files)
 
 
 def git(folder, *arguments):
@@ -40,8 +40,8 @@ def listed_by_git(folder):
 
 
 @pytest.fixture
-def read(shelf):
-    with contextlib.closing(Documents(shelf)) as documents:
+def read(registry):
+    with contextlib.closing(Documents(registry)) as documents:
         yield lambda path: documents.blobs.contents(documents.attach(path, lambda _: None, NEVER))
 
 

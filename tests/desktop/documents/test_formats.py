@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from backends.failure import HomespunError
-from desktop.documents import formats, samples, splitting
-from desktop.documents.records import Section
+from backends.protocol.failure import HomespunError
+from desktop.documents import chunking, formats, samples
+from desktop.store.attachments import Section
 from tests.support.files import locked_pdf, pdf, picture, saved
 
 NOTES = {
@@ -29,7 +29,7 @@ NOTES = {
 
 
 def read(name, data, encoding=""):
-    return formats.read(name, data, encoding, with_pictures=True)
+    return formats.read(name, data, encoding, with_images=True)
 
 
 def text_of(name, data, encoding=""):
@@ -37,7 +37,7 @@ def text_of(name, data, encoding=""):
 
 
 def image_of(data):
-    return Image.open(io.BytesIO(read("a", data).pictures[0][1]))
+    return Image.open(io.BytesIO(read("a", data).images[0][1]))
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -80,8 +80,8 @@ def test_a_pdfs_scanned_pages_are_named_and_drawn():
         ("page 4", "[Page 4]\nFourth page\n\n"),
     ]
     assert reading.left_out == ["Scanned, with no text to read: pages 2–3, 5."]
-    assert [place for place, _ in reading.pictures] == ["page 2", "page 3", "page 5"]
-    assert Image.open(io.BytesIO(reading.pictures[0][1])).getpixel((99, 99))[2] > 200
+    assert [place for place, _ in reading.images] == ["page 2", "page 3", "page 5"]
+    assert Image.open(io.BytesIO(reading.images[0][1])).getpixel((99, 99))[2] > 200
 
 
 def test_word_with_tracked_changes_a_table_and_a_header():
@@ -126,7 +126,7 @@ def test_slides_with_groups_tables_notes_and_a_picture():
 
 
 def test_pictures_are_upright_opaque_modest_and_bare():
-    for data in samples.pictures().values():
+    for data in samples.images().values():
         assert image_of(data).getpixel((9, 9)) == pytest.approx((220, 30, 30), abs=8)
     sideways, exif = Image.new("RGB", (4000, 3000), "blue"), Image.Exif()
     sideways.paste("red", (0, 0, 2000, 3000))
@@ -183,7 +183,7 @@ def test_what_cannot_be_read_is_refused_by_name(name, monkeypatch):
 )
 def test_passages_lose_nothing_and_know_their_lines(pieces):
     text = "".join(pieces)
-    found = list(splitting.passages([Section(text)]))
+    found = list(chunking.passages([Section(text)]))
     assert "".join("".join(each.text for each in found).split()) == "".join(text.split())
     for each in found:
         first, _, last = each.place.split()[1].partition("–")

@@ -7,10 +7,10 @@ import sys
 import psutil
 import pytest
 
-from backends.cancel import CancelToken
-from backends.failure import Cancelled, HomespunError
-from backends.messages import AttachmentPart, Message
-from desktop import paths
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import Cancelled, HomespunError
+from backends.protocol.messages import AttachmentPart, Message
+from desktop.common import paths
 from desktop.documents import folders, reader, retrieval, wording
 from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS, EMBEDDER
@@ -30,10 +30,10 @@ def quiet(_):
 
 
 @pytest.fixture
-def documents(shelf):
+def documents(registry):
     with (
         contextlib.closing(Database(paths.database(), pytest.fail)) as database,
-        contextlib.closing(Documents(shelf, owner=database)) as made,
+        contextlib.closing(Documents(registry, owner=database)) as made,
     ):
         yield made
 
@@ -82,9 +82,9 @@ def test_a_collection_reads_only_what_changed_and_outlives_its_folder(
     assert best(documents, part, "When are dogs fed?").file == "sub/pets.md"
     assert best(documents, part, "タワーの色は").file == "東京.txt"
     assert best(documents, part, '" OR * NEAR( \0').place == "line 1"
-    names, read = [], reader.Reader.read
+    names, read = [], reader.FileReader.read
     monkeypatch.setattr(
-        reader.Reader, "read", lambda s, n, *a, **k: names.append(n) or read(s, n, *a, **k)
+        reader.FileReader, "read", lambda s, n, *a, **k: names.append(n) or read(s, n, *a, **k)
     )
     (folder / "sub/pets.md").write_text("The cat is fed at nine.")
     (folder / "boiler.txt").unlink()
@@ -95,9 +95,9 @@ def test_a_collection_reads_only_what_changed_and_outlives_its_folder(
 
 
 def test_meaning_finds_what_keywords_miss_and_goes_on_after_a_cancel(
-    documents, folder, minilm_gguf, shelf
+    documents, folder, minilm_gguf, registry
 ):
-    shelf.settings.set(EMBEDDER, str(minilm_gguf))
+    registry.settings.set(EMBEDDER, str(minilm_gguf))
     part, model, stop = (
         documents.attach(folder, quiet, NEVER),
         documents.embedding_model,
@@ -121,7 +121,7 @@ def test_a_rare_word_is_not_outvoted_by_meaning():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 def test_a_parser_that_crashes_or_hangs_costs_one_file(monkeypatch):
-    with reader.Reader() as helper:
+    with reader.FileReader() as helper:
         for sign, reason in ((signal.SIGSEGV, "crashed its reader"), (signal.SIGSTOP, "took over")):
             assert helper.read("a.txt", b"fine", NEVER).sections[0].text == "fine"
             psutil.Process(helper._helper.pid).send_signal(sign)
@@ -133,7 +133,7 @@ def test_a_parser_that_crashes_or_hangs_costs_one_file(monkeypatch):
                 helper.read("b.pdf", b"%PDF-", NEVER)
 
 
-def test_files_are_removed_only_when_no_chat_or_backup_needs_them(documents, folder, shelf):
+def test_files_are_removed_only_when_no_chat_or_backup_needs_them(documents, folder, registry):
     def tidied():
         for path in documents.blobs.root.glob("*/*"):
             os.utime(path, (0, 0))
@@ -143,7 +143,7 @@ def test_files_are_removed_only_when_no_chat_or_backup_needs_them(documents, fol
     with contextlib.closing(Database(paths.database(), pytest.fail)) as database:
         chats, part = Chats(database), documents.attach(folder, quiet, NEVER)
         unsent = documents.attach_bytes("unsent.txt", b"never sent", NEVER)
-        shelf.settings.set(DRAFTS, {"a chat that is gone": [unsent]})
+        registry.settings.set(DRAFTS, {"a chat that is gone": [unsent]})
         chat = chats.create("chat")
         chats.add(chat.id, None, Message.of("user", "hi", after=(part,)))
         best(documents, part, "boiler")
@@ -179,7 +179,7 @@ def test_a_long_file_is_searched_and_earlier_turns_stay_cached(dummy, tmp_path, 
     assert first["sources"]["passages"][0]["place"] == "page 70"
     assert not first["sources"]["by_meaning"]
     book.unlink()
-    second = homespun_json(*run, "And what is kept on shelf 12 in the cellar?")
+    second = homespun_json(*run, "And what is kept on registry 12 in the cellar?")
     assert second["sources"]["passages"][0]["place"] == "page 13"
     assert second["cached_tokens"] >= len(first["prompt_tokens"])
 

@@ -1,9 +1,9 @@
 import pytest
 
-from backends.cancel import CancelToken
-from desktop.models import transfer
+from backends.protocol.cancel import CancelToken
+from desktop.models.hub import transfer
 from desktop.models.model import ModelChoice
-from desktop.models.obtain import obtain
+from desktop.models.resolve import resolve
 
 
 @pytest.fixture(autouse=True)
@@ -12,8 +12,8 @@ def quick_retries(monkeypatch):
 
 
 @pytest.fixture
-def library(shelf):
-    return shelf.library
+def library(registry):
+    return registry.library
 
 
 @pytest.fixture
@@ -22,8 +22,10 @@ def events():
 
 
 @pytest.fixture
-def get(shelf, events):
+def get(registry, events):
     def obtained(text, engine="llama.cpp", cancel=None):
-        return obtain(ModelChoice(str(text), engine), shelf, events.append, cancel or CancelToken())
+        return resolve(
+            ModelChoice(str(text), engine), registry, events.append, cancel or CancelToken()
+        )
 
     return obtained

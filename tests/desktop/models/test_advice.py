@@ -6,19 +6,20 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from backends import hardware
-from backends.cancel import CancelToken
-from backends.events import Device
-from backends.failure import HomespunError
-from backends.hardware import Memory
-from backends.metadata import read_facts
-from backends.requests import LoadOptions, Rates
-from desktop.host import Host
-from desktop.models import advisor, model
-from desktop.models.advisor import Advisor
+from backends.formats.metadata import read_config
+from backends.hardware import system
+from backends.hardware.system import Memory
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Device
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import LoadOptions, Rates
+from desktop.inference import estimator
+from desktop.inference.estimator import Estimator
+from desktop.inference.runner import ModelRunner
+from desktop.models import model
+from desktop.models.hub.search import next_page, search
 from desktop.models.model import ModelChoice
 from desktop.models.overview import overview_of
-from desktop.models.search import next_page, search
 from desktop.models.settings import CALIBRATION, USES
 from tests.support.data import (
     ENGINES,
@@ -56,7 +57,7 @@ def test_search_is_paged_sorted_and_kept_to_chat_models_that_run_here(hub):
 
 
 @pytest.mark.parametrize("ignores_range", [False, True])
-def test_a_page_is_made_from_the_start_of_one_file(hub, shelf, tmp_path, ignores_range):
+def test_a_page_is_made_from_the_start_of_one_file(hub, registry, tmp_path, ignores_range):
     shards = {
         f"F16/{path.name}": path.read_bytes() for path in split_gguf(HYBRID_GGUF, tmp_path, 3)
     }
@@ -67,8 +68,8 @@ def test_a_page_is_made_from_the_start_of_one_file(hub, shelf, tmp_path, ignores
         "README.md": CARD,
     }
     hub.repositories["org/m"], hub.ignores_range = shards | others, ignores_range
-    page = overview_of(ModelChoice("org/m"), shelf, NEVER)
-    assert page.facts == read_facts(HYBRID_GGUF)
+    page = overview_of(ModelChoice("org/m"), registry, NEVER)
+    assert page.config == read_config(HYBRID_GGUF)
     assert [(o.label, o.files, o.is_default) for o in page.offers] == [
         ("Q4_K_M", 2, True),  # with the projector
         ("F16", 4, False),
@@ -84,67 +85,72 @@ def test_a_page_is_made_from_the_start_of_one_file(hub, shelf, tmp_path, ignores
     assert ignores_range or hub.sent["m-Q4_K_M.gguf"] <= 256 << 10
 
 
-def test_safetensors_are_described_as_each_engine_would_take_them(hub, shelf, tmp_path):
+def test_safetensors_are_described_as_each_engine_would_take_them(hub, registry, tmp_path):
     hub.repositories = {
         "org/llama": files_of(random_model(tmp_path / "m")),
         "org/hybrid": files_of(HYBRID),
     }
-    offers = overview_of(ModelChoice("org/llama"), shelf, NEVER).offers
+    offers = overview_of(ModelChoice("org/llama"), registry, NEVER).offers
     assert [offer.choice.text for offer in offers] == [
         f"org/llama:{q}" for q in ("Q8_0", "Q4_K_M", "F16")
     ]
     assert (
         "cannot be converted"
-        in overview_of(ModelChoice("org/hybrid"), shelf, NEVER).problem.message
+        in overview_of(ModelChoice("org/hybrid"), registry, NEVER).problem.message
     )
-    assert overview_of(ModelChoice("org/hybrid", "mlx"), shelf, NEVER).facts == read_facts(HYBRID)
+    assert overview_of(ModelChoice("org/hybrid", "mlx"), registry, NEVER).config == read_config(
+        HYBRID
+    )
 
 
-def test_an_absurd_header_on_the_hub_is_refused_after_one_request(hub, shelf):
+def test_an_absurd_header_on_the_hub_is_refused_after_one_request(hub, registry):
     hub.repositories["org/m"] = {"m.gguf": b"GGUF" + struct.pack("<IQQQ", 3, 1, 1, 2**40) + DATA}
-    page = overview_of(ModelChoice("org/m"), shelf, NEVER)
+    page = overview_of(ModelChoice("org/m"), registry, NEVER)
     assert (page.offers, hub.sent) == ([], {"m.gguf": 256 << 10})
     assert "org/m/m.gguf has a damaged header" in page.problem.message
 
 
-def test_a_gated_model_still_lists_its_versions(hub, shelf):
+def test_a_gated_model_still_lists_its_versions(hub, registry):
     hub.repositories["org/m"], hub.gated = {"m-Q8_0.gguf": DATA}, {"org/m"}
-    page = overview_of(ModelChoice("org/m"), shelf, NEVER)
+    page = overview_of(ModelChoice("org/m"), registry, NEVER)
     assert (page.traits, page.problem.kind, len(page.offers)) == (["mit", "Gated"], "access", 1)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_each_engine_is_timed_once_and_asked_what_it_supports(shelf, engine, monkeypatch):
-    monkeypatch.setattr(advisor.psutil, "cpu_percent", lambda _: 0)
-    facts = read_facts(WINDOW if engine == "mlx" else WINDOW_GGUF)
+def test_each_engine_is_timed_once_and_asked_what_it_supports(registry, engine, monkeypatch):
+    monkeypatch.setattr(estimator.psutil, "cpu_percent", lambda _: 0)
+    config = read_config(WINDOW if engine == "mlx" else WINDOW_GGUF)
     options = LoadOptions(device="cpu")
-    first = Advisor(shelf).estimate(facts, engine, options, NEVER)
+    first = Estimator(registry).estimate(config, engine, options, NEVER)
     assert (first.plan.fit, first.tokens_per_s >= first.tokens_per_s_full > 0) == (
         "fits",
         True,
     )
-    assert Advisor(shelf).estimate(facts, engine, options, NEVER).tokens_per_s == first.tokens_per_s
-    future = replace(facts, architecture="gemma9")
-    assert Advisor(shelf).estimate(future, engine, options, NEVER).verdict == "Not supported"
+    assert (
+        Estimator(registry).estimate(config, engine, options, NEVER).tokens_per_s
+        == first.tokens_per_s
+    )
+    future = replace(config, architecture="gemma9")
+    assert Estimator(registry).estimate(future, engine, options, NEVER).verdict == "Not supported"
 
 
-def test_a_real_load_corrects_the_estimates(shelf, calibrated, get):
-    ready, options, host = get(WINDOW_GGUF), LoadOptions(device="cpu"), Host()
+def test_a_real_load_corrects_the_estimates(registry, calibrated, get):
+    ready, options, host = get(WINDOW_GGUF), LoadOptions(device="cpu"), ModelRunner()
 
     def estimate():
-        return Advisor(shelf).estimate(
-            read_facts(WINDOW_GGUF), "llama.cpp", options, NEVER, ready.name
+        return Estimator(registry).estimate(
+            read_config(WINDOW_GGUF), "llama.cpp", options, NEVER, ready.name
         )
 
     before = estimate()
-    shelf.note_use(host.load(ready, options, lambda _: None, NEVER))
+    registry.note_use(host.load(ready, options, lambda _: None, NEVER))
     host.unload()
-    use = shelf.uses()[ready.name]
+    use = registry.uses()[ready.name]
     assert abs(use.unplanned_bytes) < 40e6
     seen = msgspec.structs.replace(
-        use, tokens_per_s=7, depth=advisor.NEW_CHAT_DEPTH, unplanned_bytes=10**8
+        use, tokens_per_s=7, depth=estimator.NEW_CHAT_DEPTH, unplanned_bytes=10**8
     )
-    shelf.settings.set(USES, {ready.name: seen})
+    registry.settings.set(USES, {ready.name: seen})
     assert estimate().tokens_per_s == pytest.approx(7)
     assert estimate().plan.usage.total == before.plan.usage.total + 10**8
 
@@ -163,19 +169,19 @@ def test_a_real_load_corrects_the_estimates(shelf, calibrated, get):
     ],
 )
 def test_the_recommendation_fits_and_is_quick(
-    shelf, calibrated, monkeypatch, memory, gb_per_s, video, name
+    registry, calibrated, monkeypatch, memory, gb_per_s, video, name
 ):
-    stored = shelf.settings.get(CALIBRATION)
+    stored = registry.settings.get(CALIBRATION)
     for device, speed in (("cpu", gb_per_s), ("gpu", 400)):
         rates = stored.rates[key := f"llama.cpp {device}"]
         stored.rates[key] = Rates(dict.fromkeys(rates.byte_s, 1e-9 / speed), 5e-5, 0)
-    shelf.settings.set(CALIBRATION, stored)
+    registry.settings.set(CALIBRATION, stored)
     desktop = 700 << 20  # what the screen itself takes
     gpus = (
         [Device("cuda", "GPU", (video << 30) - desktop, video << 30, shared=False)] if video else []
     )
-    monkeypatch.setattr(Advisor, "gpus", lambda *_: gpus)
+    monkeypatch.setattr(Estimator, "gpus", lambda *_: gpus)
     monkeypatch.setattr(
-        hardware, "memory", lambda: Memory(int(memory * 2**30), int(memory * 0.7 * 2**30))
+        system, "memory", lambda: Memory(int(memory * 2**30), int(memory * 0.7 * 2**30))
     )
-    assert Advisor(shelf).starters(NEVER)[0].name == name
+    assert Estimator(registry).starters(NEVER)[0].name == name

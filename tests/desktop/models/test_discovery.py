@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-from backends.failure import HomespunError
+from backends.protocol.failure import HomespunError
 from tests.support.data import PROJECTOR, WINDOW_GGUF, split_gguf
 from tests.support.other_apps import cache_snapshot, ollama_model, put
 
@@ -15,8 +15,8 @@ DATA = WINDOW_GGUF.read_bytes()
 LLAMA3 = "registry.ollama.ai/library/llama3/8b"
 
 
-def found(shelf):
-    return {model.name: model.source for model in shelf.models()}
+def found(registry):
+    return {model.name: model.source for model in registry.models()}
 
 
 def litter(folder):
@@ -69,9 +69,11 @@ def every_app(tmp_path):
     blob.symlink_to(shared)
 
 
-def test_each_apps_models_are_found_used_in_place_and_left_alone(every_app, shelf, get, tmp_path):
+def test_each_apps_models_are_found_used_in_place_and_left_alone(
+    every_app, registry, get, tmp_path
+):
     before = contents(Path.home()) | contents(tmp_path / "hf")
-    assert found(shelf) == {
+    assert found(registry) == {
         "lmstudio/org/a-GGUF:Q4_K_M": "LM Studio",
         "ollama/llama3:8b": "Ollama",
         "ollama/hf.co/org/b:Q8_0": "Ollama",
@@ -81,9 +83,9 @@ def test_each_apps_models_are_found_used_in_place_and_left_alone(every_app, shel
         "llama.cpp/org_f-Q8_0": "llama.cpp",
         "org/g:F16": "Hugging Face cache",
     }
-    for model in shelf.models():
+    for model in registry.models():
         with pytest.raises(HomespunError, match="never deletes"):
-            shelf.remove(model.name)
+            registry.remove(model.name)
         assert get(model.name).path == model.path  # with no hub to be reached
     assert contents(Path.home()) | contents(tmp_path / "hf") == before
 
@@ -93,16 +95,16 @@ def test_a_repository_that_another_app_has_fetched_is_not_fetched_again(every_ap
 
 
 @pytest.mark.parametrize("written", [str, json.dumps, "\ufeff{}\r\n".format])
-def test_lm_studios_moved_folders_are_followed(shelf, tmp_path, written):
+def test_lm_studios_moved_folders_are_followed(registry, tmp_path, written):
     moved, downloads = tmp_path / "Stüdio", tmp_path / "big disk"
     put(Path.home() / ".lmstudio-home-pointer", written(str(moved)))
     put(moved / "settings.json", json.dumps({"downloadsFolder": str(downloads)}))
     split_gguf(WINDOW_GGUF, downloads / "org/repo", 3)
-    (model,) = shelf.models()
+    (model,) = registry.models()
     assert (model.name, model.size > len(DATA)) == ("lmstudio/org/repo:F16", True)
 
 
-def test_ollamas_folder_comes_from_its_database(shelf, tmp_path, monkeypatch):
+def test_ollamas_folder_comes_from_its_database(registry, tmp_path, monkeypatch):
     monkeypatch.delenv("OLLAMA_MODELS")
     ollama_model(tmp_path / "elsewhere", LLAMA3, DATA)
     database = put(platformdirs.user_data_path("Ollama", appauthor=False) / "db.sqlite", b"")
@@ -110,7 +112,7 @@ def test_ollamas_folder_comes_from_its_database(shelf, tmp_path, monkeypatch):
         connection.execute(
             "CREATE TABLE settings AS SELECT ? AS models", [str(tmp_path / "elsewhere")]
         )
-    assert "ollama/llama3:8b" in found(shelf)
+    assert "ollama/llama3:8b" in found(registry)
     assert list(database.parent.iterdir()) == [database]
 
 
@@ -124,22 +126,22 @@ def test_ollamas_folder_comes_from_its_database(shelf, tmp_path, monkeypatch):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_an_absurd_header_is_named_and_hides_no_other_model(shelf, tmp_path, header, said):
+def test_an_absurd_header_is_named_and_hides_no_other_model(registry, tmp_path, header, said):
     bad, good = put(tmp_path / "m/bad.gguf", b"GGUF" + header), put(tmp_path / "m/good.gguf", DATA)
-    shelf.link(bad.parent)
-    problems = {model.path: model.problem for model in shelf.models()}
+    registry.link(bad.parent)
+    problems = {model.path: model.problem for model in registry.models()}
     assert (problems.pop(str(good)), list(problems)) == (None, [str(bad)])
     assert str(bad) in problems[str(bad)]
     assert said in problems[str(bad)]
 
 
-def test_an_added_path_is_listed_once_and_only_ever_forgotten(shelf, tmp_path):
+def test_an_added_path_is_listed_once_and_only_ever_forgotten(registry, tmp_path):
     first, *_ = shards = split_gguf(WINDOW_GGUF, tmp_path / "m", 2)
     with pytest.raises(HomespunError, match="no chat model"):
-        shelf.link(litter(tmp_path / "x/junk"))
+        registry.link(litter(tmp_path / "x/junk"))
     for path in (shards[1], first.parent):
-        shelf.link(path)
-    assert found(shelf) == {str(first): "Linked"}
+        registry.link(path)
+    assert found(registry) == {str(first): "Linked"}
     for path in (first, first.parent):
-        assert shelf.remove(str(path)) == (str(path), False)
-    assert (found(shelf), all(map(Path.exists, shards))) == ({}, True)
+        assert registry.remove(str(path)) == (str(path), False)
+    assert (found(registry), all(map(Path.exists, shards))) == ({}, True)

@@ -11,10 +11,11 @@ import trustme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backends.cancel import CancelToken
-from backends.events import Progress
-from backends.failure import Cancelled, HomespunError
-from desktop.models import disk, login, partial, preflight
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Progress
+from backends.protocol.failure import Cancelled, HomespunError
+from desktop.models import disk, preflight
+from desktop.models.hub import login, partial
 from tests.support.cli import start, wait_until
 from tests.support.data import PROJECTOR, WINDOW_GGUF, split_gguf
 from tests.support.hub import TOKEN, Hub
@@ -178,9 +179,9 @@ def test_an_architecture_that_the_engine_lacks_is_refused_at_the_start(
     assert Path(get("org/tiny").path).read_bytes() == DATA
 
 
-def test_a_mirror_and_a_saved_token_open_a_gated_model(hub, get, shelf, monkeypatch):
+def test_a_mirror_and_a_saved_token_open_a_gated_model(hub, get, registry, monkeypatch):
     hub.gated.add("org/tiny")
-    shelf.set_mirror(hub.address)
+    registry.set_mirror(hub.address)
     monkeypatch.delenv("HF_ENDPOINT")
     monkeypatch.delenv("HF_TOKEN")
     with pytest.raises(HomespunError, match="does not accept"):

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from backends.events import Notice
-from backends.failure import HomespunError
+from backends.protocol.events import Notice
+from backends.protocol.failure import HomespunError
 from desktop.models import repository
 from desktop.models.reference import RepositoryReference, parse_repository
 from desktop.models.variants import ModelFile, gguf_variants, pick

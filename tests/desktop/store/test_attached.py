@@ -6,14 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from backends.cancel import CancelToken
-from backends.events import Trace
-from backends.messages import Message
-from desktop import paths
-from desktop.documents.blobs import Blobs
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Trace
+from backends.protocol.messages import Message
+from desktop.common import paths
+from desktop.store.blobs import Blobs
 from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS
-from desktop.models.shelf import Shelf
+from desktop.models.registry import ModelRegistry
 from desktop.store import backups
 from desktop.store import database as database_module
 from desktop.store.chats import Chats
@@ -36,7 +36,7 @@ def chats():
 def stored(text, **owner):
     with (
         closing(Database(paths.database(), pytest.fail)) as unopened,
-        closing(Documents(Shelf(Settings(unopened)), **owner)) as documents,
+        closing(Documents(ModelRegistry(Settings(unopened)), **owner)) as documents,
     ):
         return documents.attach_bytes(f"{text}.txt", text.encode(), NEVER)
 
@@ -51,7 +51,7 @@ def tidied(chats):
     """How many files are left, once they are all old enough to go. An attachment has three."""
     for path in Blobs().root.glob("*/*"):
         os.utime(path, (0, 0))
-    with closing(Documents(Shelf(Settings(chats.database)))) as documents:
+    with closing(Documents(ModelRegistry(Settings(chats.database)))) as documents:
         documents.tidy(chats)
     return len(list(Blobs().root.glob("*/*")))
 

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.cancel import CancelToken
-from backends.failure import HomespunError
-from backends.messages import Message
-from desktop import paths, settings
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message
+from desktop.chat import settings
+from desktop.common import paths
 from desktop.store import backups
 from desktop.store import database as database_module
 from desktop.store.chats import Chats

@@ -39,8 +39,8 @@ def test_each_colour_is_named_in_chats_that_differ_only_in_the_picture(person, a
     assert person.regenerate() == "It is blue."
 
 
-def test_a_pasted_screenshot_and_a_model_that_cannot_see(person, shelf):
-    shelf.link(HYBRID_GGUF)
+def test_a_pasted_screenshot_and_a_model_that_cannot_see(person, registry):
+    registry.link(HYBRID_GGUF)
     window = person.launch(WINDOW_GGUF)
     window.sampling.change(sampling={"temperature": 0})
     QGuiApplication.clipboard().setImage(QImage.fromData(picture("green")))
@@ -50,7 +50,7 @@ def test_a_pasted_screenshot_and_a_model_that_cannot_see(person, shelf):
     assert (window.chat.chat_id, window.chat.composer.text) == (None, "colour?")
     assert "Pasted picture is a picture, and tiny-window-F16 cannot see." in person.cards()
     person.click("Use a model that sees")
-    person.wait(lambda: window.models.ready and window.models.loaded.info.sees)
+    person.wait(lambda: window.models.ready and window.models.loaded.info.supports_vision)
     person.click("Send")
     assert (person.reply(), person.cards()) == ("It is green.", [])
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from desktop.models.advisor import Advisor
+from desktop.inference.estimator import Estimator
 from desktop.models.model import ModelChoice
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 
@@ -51,7 +51,7 @@ def test_a_cut_off_reply_goes_on_as_if_it_had_never_stopped(person, smollm_gguf)
     person.window.sampling.change(seed=None)
     person.click("Continue")
     assert (person.reply(), half != whole, person.saved()[-1].details.tokens) == (whole, True, 24)
-    assert None not in person.window.chats.trace(person.saved()[-1].id).odds
+    assert None not in person.window.chats.trace(person.saved()[-1].id).probs
 
 
 def test_another_model_carries_on_a_chat_and_each_reply_names_its_own(person):
@@ -126,10 +126,10 @@ def test_two_presets_answer_side_by_side_and_either_is_kept(person, smollm_gguf)
 
 
 @pytest.mark.parametrize("both_fit", [True, False])
-def test_two_models_answer_together_or_in_turn(person, dummy, shelf, monkeypatch, both_fit):
+def test_two_models_answer_together_or_in_turn(person, dummy, registry, monkeypatch, both_fit):
     if not both_fit:
-        monkeypatch.setattr(Advisor, "fits_beside", lambda *_: False)
-    shelf.link(WINDOW_GGUF)
+        monkeypatch.setattr(Estimator, "fits_beside", lambda *_: False)
+    registry.link(WINDOW_GGUF)
     window = person.launch(dummy(reply="x" * (2000 if both_fit else 100), step_s=0.01))
     window.sampling.change(sampling={"temperature": 0})
     person.settle()

@@ -6,8 +6,8 @@ from contextlib import closing
 import psutil
 import pytest
 
-from backends.requests import LoadOptions
-from desktop import paths
+from backends.protocol.requests import LoadOptions
+from desktop.common import paths
 from desktop.models.model import ModelChoice
 from desktop.ui.application import bring_forward
 from desktop.ui.single_instance import SingleInstance

@@ -3,7 +3,8 @@
 import pytest
 from PySide6.QtCore import QLocale, Qt
 
-from desktop.models import advisor, catalogue, model
+from desktop.inference import estimator
+from desktop.models import catalogue, model
 from tests.support.data import HYBRID_GGUF, WINDOW, WINDOW_GGUF, needs_mlx
 
 GENTLE = {"Temperature": 100, "Top-p": 100, "Min-p": 0, "Top-k": 0}
@@ -12,7 +13,7 @@ MOVED = {"Temperature": 20, "Top-p": 20, "Min-p": 60, "Top-k": 2}
 
 def test_pick_download_and_get_a_reply(person, hub, monkeypatch):
     monkeypatch.setattr(model, "is_apple_silicon", lambda: False)
-    monkeypatch.setattr(advisor, "recommend", lambda *_: catalogue.named("qwen3.5-4b"))
+    monkeypatch.setattr(estimator, "recommend", lambda *_: catalogue.named("qwen3.5-4b"))
     hub.repositories["unsloth/Qwen3.5-4B-GGUF"] = {"q-Q4_K_M.gguf": HYBRID_GGUF.read_bytes()}
     hub.drop_after = hub.stall_at = 700_000
     window = person.launch()
@@ -49,7 +50,7 @@ def test_a_message_sent_with_no_model_waits_for_a_pasted_one(person, hub):
 
 def test_a_recommendation_that_cannot_be_reached_gives_way_to_the_next(person, hub, monkeypatch):
     monkeypatch.setattr(model, "is_apple_silicon", lambda: False)
-    monkeypatch.setattr(advisor, "recommend", lambda *_: catalogue.named("qwen3.5-4b"))
+    monkeypatch.setattr(estimator, "recommend", lambda *_: catalogue.named("qwen3.5-4b"))
     hub.repositories["unsloth/Qwen3.5-2B-GGUF"] = {"q-Q4_K_M.gguf": HYBRID_GGUF.read_bytes()}
     person.launch()
     person.find("Download Qwen3.5 4B")
@@ -112,7 +113,7 @@ def test_a_value_out_of_range_is_explained_and_not_used(person):
     window = person.launch()
     person.fill("Top-p value", "7")
     person.qtbot.keyClick(person.find("Min-p value"), Qt.Key.Key_Return)  # untouched
-    assert "from 0 to 1" in window.sampling.knobs["top_p"].problem.text()
+    assert "from 0 to 1" in window.sampling.params["top_p"].problem.text()
     assert (person.find("Top-p value").text(), window.sampling.options.sampling) == ("0.95", {})
 
 

@@ -2,9 +2,9 @@ from PySide6.QtCore import QObject, QTimer, QUrl, Slot
 from PySide6.QtGui import QAction, QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QApplication
 
-from backends import helpers
-from backends.failure import Failure
-from desktop import diagnostics
+from backends import spawn
+from backends.protocol.failure import Failure
+from desktop.diagnostics import report
 from desktop.models.model import ModelChoice
 from desktop.ui import self_test
 from desktop.ui.application import show_failed_start
@@ -49,7 +49,7 @@ def test_diagnostics_tell_of_a_crash_and_hold_no_chat_text(person, dummy):
 
 
 def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
-    monkeypatch.setattr(formulas, "spawn", lambda _, **rest: helpers.spawn("not_bundled", **rest))
+    monkeypatch.setattr(formulas, "spawn", lambda _, **rest: spawn.spawn("not_bundled", **rest))
     formulas.typesetter()._end_process()
     monkeypatch.setattr(formulas.typesetter(), "_pictures", {})
     (tmp_path / "empty.gguf").touch()
@@ -73,7 +73,7 @@ def test_a_failed_start_is_explained_in_a_dialog(qapp, monkeypatch):
             QTimer.singleShot(50, lambda: press("Close"))
         next(button for button in box.buttons() if text in button.text()).click()
 
-    monkeypatch.setattr(diagnostics, "report", lambda: "the findings")
+    monkeypatch.setattr(report, "report", lambda: "the findings")
     QTimer.singleShot(0, lambda: press("Copy diagnostics"))
     show_failed_start(Failure("storage", "<b>Too new.", "Update."))
     assert shown == ["<b>Too new. Update."] * 2

@@ -4,7 +4,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from desktop.models import disk, transfer
+from desktop.models import disk
+from desktop.models.hub import transfer
 from desktop.models.model import ModelChoice
 from desktop.ui.models import downloads, manager, session
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
@@ -24,8 +25,8 @@ def titles(model_list):
     return [each.title for each in model_list.rows if each.choice]
 
 
-def names(shelf):
-    return [model.name for model in shelf.models()]
+def names(registry):
+    return [model.name for model in registry.models()]
 
 
 def states(window):
@@ -50,7 +51,10 @@ def test_search_read_download_and_chat_while_the_old_model_goes_on(person, hub, 
     person.click("Download F16")
     person.wait(hub.stalled.is_set)
     person.click("Back to the chat")
-    assert (person.ask("say meanwhile"), person.sees("1 downloading")) == ("meanwhile", True)
+    assert (person.ask("say meanwhile"), person.sees("1 downloading")) == (
+        "meanwhile",
+        True,
+    )
     hub.resume.set()
     person.click("Chat with it")
     assert (person.ask("say lamp"), person.saved()[-1].details.model) == ("lamp", "org/otter-b:F16")
@@ -75,7 +79,7 @@ def test_a_model_that_the_engine_cannot_run_cannot_be_downloaded(person, hub):
     assert not person.find("Download F16").isEnabled()
 
 
-def test_the_queue_pauses_moves_on_and_survives_a_restart(person, hub, dummy, shelf):
+def test_the_queue_pauses_moves_on_and_survives_a_restart(person, hub, dummy, registry):
     hub.stall_at = 600_000
     window = person.launch(dummy())
     for name in "ab":
@@ -93,10 +97,10 @@ def test_the_queue_pauses_moves_on_and_survives_a_restart(person, hub, dummy, sh
     person.click("Resume")
     person.wait(lambda: not states(window))
     assert hub.sent == dict.fromkeys(["a-F16.gguf", "b-F16.gguf"], len(DATA) - 600_000)
-    assert names(shelf) == ["org/otter-a:F16", "org/otter-b:F16"]
+    assert names(registry) == ["org/otter-a:F16", "org/otter-b:F16"]
 
 
-def test_cancel_can_be_undone_and_then_leaves_nothing_behind(person, hub, shelf, monkeypatch):
+def test_cancel_can_be_undone_and_then_leaves_nothing_behind(person, hub, registry, monkeypatch):
     hub.stall_at = 600_000
     window = person.launch("org/otter-a")
     person.wait(lambda: "600 kB of" in person.download_row().figures.text())
@@ -107,7 +111,11 @@ def test_cancel_can_be_undone_and_then_leaves_nothing_behind(person, hub, shelf,
     person.click("Cancel download")
     person.wait(lambda: not states(window))
     person.settle()
-    assert (shelf.library.folders(), window.progress.isVisible(), person.cards()) == ([], False, [])
+    assert (registry.library.folders(), window.progress.isVisible(), person.cards()) == (
+        [],
+        False,
+        [],
+    )
     assert person.launch().models.choice is None
 
 
@@ -130,7 +138,7 @@ def test_a_full_disk_pauses_with_the_room_needed_and_the_app_still_starts(person
 
 
 def test_delete_can_be_undone_and_is_not_offered_for_another_apps_model(
-    person, hub, shelf, monkeypatch
+    person, hub, registry, monkeypatch
 ):
     blob = ollama_model(Path.home() / ".ollama/models", "registry.ollama.ai/library/tiny/1b", DATA)
     window = person.launch("org/otter-a")
@@ -143,7 +151,7 @@ def test_delete_can_be_undone_and_is_not_offered_for_another_apps_model(
     assert titles(listed) == ["otter-a", "tiny:1b"]
     monkeypatch.setattr(manager, "UNDO_MS", 0)
     person.click("Delete")
-    person.wait(lambda: names(shelf) == ["ollama/tiny:1b"])
+    person.wait(lambda: names(registry) == ["ollama/tiny:1b"])
     person.click("Chat")
     assert (person.ask("say otter"), window.models.loaded.model.path) == ("otter", str(blob))
 
@@ -172,7 +180,7 @@ def test_a_model_that_is_not_yet_listed_is_shown_once_it_is(person):
     window = person.launch(WINDOW_GGUF)
     person.wait(lambda: window.manager.installed.models)
     person.settle()
-    window.manager.shelf.link(HYBRID_GGUF)
+    window.manager.registry.link(HYBRID_GGUF)
     window.show_installed(ModelChoice(str(HYBRID_GGUF)))
     person.settle()
     assert window.models_page.local.list.choice == ModelChoice(str(HYBRID_GGUF))

@@ -1,7 +1,8 @@
 import pytest
 
-from desktop import chat_caches, power
+from desktop.common import power
 from desktop.models.model import ModelChoice
+from desktop.store import cache_folders
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.rig import FILLER
 
@@ -37,7 +38,7 @@ def test_what_is_typed_is_read_before_send_and_kept_until_the_chat_goes(person):
 
     person.menu("Move to the bin")
     person.quit()
-    assert list(chat_caches.root().iterdir()) == []
+    assert list(cache_folders.root().iterdir()) == []
 
 
 @pytest.mark.parametrize("why", ["setting", "battery"])

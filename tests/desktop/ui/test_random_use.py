@@ -21,9 +21,9 @@ TEXTS = ("say otter", "say - a\n- $x^2$\n\n```py\nx = 1\n```\n\nend", "say " + "
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_no_order_of_actions_breaks_the_window_or_loses_a_message(person, dummy, shelf, seed):
+def test_no_order_of_actions_breaks_the_window_or_loses_a_message(person, dummy, registry, seed):
     chance, models, sent = random.Random(seed), (dummy(step_s=0.001), WINDOW_GGUF), 0
-    shelf.link(WINDOW_GGUF)
+    registry.link(WINDOW_GGUF)
     window = person.launch(models[0])
 
     def send():

@@ -20,7 +20,10 @@ def test_the_chart_follows_each_slider_at_once_and_names_the_filter(person, smol
     for name, position in (("Temperature", 100), ("Top-p", 100), ("Min-p", 0)):
         person.find(name).setValue(position)
     free = list(charted(window).values())
-    assert (all(figure.endswith("%") for figure in free), person.sees("49,152 of 49,152")) == (
+    assert (
+        all(figure.endswith("%") for figure in free),
+        person.sees("49,152 of 49,152"),
+    ) == (
         True,
         True,
     )
@@ -58,7 +61,7 @@ def test_a_token_is_charted_by_a_click_and_an_alternative_starts_a_branch(person
     other.click()
     assert person.reply().startswith(f"47{word}")
     trace = window.chats.trace(person.saved()[-1].id)
-    assert (trace.odds[0] > 0.9, trace.odds[2] < 0.1) == (True, True)
+    assert (trace.probs[0] > 0.9, trace.probs[2] < 0.1) == (True, True)
     person.click("Previous reply")
     assert person.shown()[-1] == "4711"
 
@@ -69,7 +72,10 @@ def test_a_reply_is_not_charted_by_another_model(person):
     window.models.select(ModelChoice(str(WINDOW_GGUF)))
     person.settle()
     person.click("Tokens")
-    assert (person.sees("Choose tiny-hybrid-F16 to chart"), charted(window)) == (True, {})
+    assert (person.sees("Choose tiny-hybrid-F16 to chart"), charted(window)) == (
+        True,
+        {},
+    )
 
 
 def test_settings_belong_to_their_chat_and_presets_can_be_saved(person, dummy):

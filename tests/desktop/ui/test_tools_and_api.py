@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from backends.messages import Tool
+from backends.protocol.messages import Tool
 from desktop.api.access import Access
-from desktop.chat_json import as_json, from_document
-from desktop.export import as_html, as_markdown
-from desktop.tools import rounds, servers
-from desktop.tools.servers import Launch
+from desktop.chat import tool_loop
+from desktop.chat.transfer.chat_json import as_json, from_document
+from desktop.chat.transfer.export import as_html, as_markdown
+from desktop.tools.mcp import servers
+from desktop.tools.mcp.servers import McpServerConfig
 from tests.support.api import Clients
 from tests.support.data import HYBRID_GGUF, MCP_SERVER, WINDOW_GGUF
 from tests.support.rig import ADD
@@ -28,7 +29,7 @@ def calls_in(record):
 
 def with_tools(person, record, model=HYBRID_GGUF):
     window = person.launch(model)
-    servers.add(window.settings, "calculator", Launch(MCP_SERVER, {"RECORD": str(record)}))
+    servers.add(window.settings, "calculator", McpServerConfig(MCP_SERVER, {"RECORD": str(record)}))
     servers.change(window.settings, "calculator", tools=(ADD, Tool("shout")))
     window.sampling.change(sampling={"temperature": 0}, tools=(("calculator", "add"),))
     return window
@@ -80,7 +81,11 @@ def test_deny_stop_always_and_a_server_that_dies(person, record):
     person.find("Deny")
     person.click("Stop")
     person.reply()
-    assert (person.sees("No result"), person.all("Deny"), calls_in(record)) == (True, [], [])
+    assert (person.sees("No result"), person.all("Deny"), calls_in(record)) == (
+        True,
+        [],
+        [],
+    )
 
     person.click("Regenerate")
     person.click("Always")
@@ -99,7 +104,7 @@ def test_rounds_are_limited_and_a_malformed_call_never_runs(person, record, dumm
     person.ask("go")
     assert person.sees("Malformed, so not run")
     assert (person.status(), calls_in(record)) == ("Paused after 10 rounds of tool calls.", [])
-    assert len(person.saved()[-1].message.results) == rounds.MOST_ROUNDS
+    assert len(person.saved()[-1].message.results) == tool_loop.MOST_ROUNDS
 
 
 def test_a_call_in_another_chat_says_that_it_waits(person, record):
@@ -184,9 +189,9 @@ def test_the_api_shares_the_windows_model_and_shows_its_requests(person, served)
         assert link.connect_ex(("127.0.0.1", port)) != 0
 
 
-def test_another_model_borrows_the_memory_and_the_chat_takes_it_back(person, served, shelf):
+def test_another_model_borrows_the_memory_and_the_chat_takes_it_back(person, served, registry):
     window, api = served(HYBRID_GGUF)
-    first, other = window.models.loaded.process, shelf.link(WINDOW_GGUF)[0].name
+    first, other = window.models.loaded.process, registry.link(WINDOW_GGUF)[0].name
     assert served.call(api.ask, "say stone", model=other) == "stone"
     person.click("Back to the chat")
     assert (first.alive, person.sees("Lent to the API")) == (False, True)

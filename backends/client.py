@@ -1,0 +1,176 @@
+"""The app's end of the pipe: starts an engine process, routes its events, reports its death."""
+
+import contextlib
+import itertools
+import queue
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import IO, Self, cast
+
+import msgspec
+
+from backends.protocol import wire
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Failed, Finished, Listener, Result
+from backends.protocol.failure import Cancelled, Failure, HomespunError
+from backends.protocol.requests import Cancel, Count, Embed, Generate, Measure, Request
+from backends.spawn import spawn
+
+CANCEL_GRACE_S = 10.0  # an engine that is silent this long after Stop is stuck, and is killed
+_LOG_LINES = 60
+# numpy's own threads have no work here, and spin on the engine's cores when they start.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+
+_CLOSED = Failure("engine", "The model was unloaded.", "Load it again and retry.")
+_LESS_MEMORY = "Close other programs, or use a smaller model or context."
+_CAUSES = {
+    "SIGKILL": ("it was killed, most often because memory ran out", _LESS_MEMORY),
+    "SIGBUS": ("its model file changed or vanished", "Check the file and its disk, then retry."),
+    "SIGILL": ("it was built for another processor", "Reinstall Homespun on this computer."),
+}
+_WINDOWS_CODES = {0xC0000005: "SIGSEGV", 0xC0000006: "SIGBUS", 0xC000001D: "SIGILL"}
+
+
+class EngineProcess:
+    """One child process. Any number of threads may call `run` at once."""
+
+    def __init__(
+        self, environment: Mapping[str, str] | None = None, on_end: Callable[[], None] | None = None
+    ) -> None:
+        self._on_end = on_end
+        self._child = spawn(
+            "backends.worker.main", environment={**_ENVIRONMENT, **(environment or {})}
+        )
+        self._ids = itertools.count(1)
+        self._lock = threading.Lock()
+        self._inboxes: dict[int, queue.SimpleQueue[Event | Cancel]] = {}
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._log: deque[str] = deque(maxlen=_LOG_LINES)
+        self._closing: Failure | None = None
+        self.death: Failure | None = None
+        self._log_reader = threading.Thread(target=self._read_log, daemon=True)
+        self._log_reader.start()
+        threading.Thread(target=self._read_events, daemon=True).start()
+        threading.Thread(target=self._write_requests, daemon=True).start()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def alive(self) -> bool:
+        return not self._closing and self._child.poll() is None
+
+    def run(self, request: Request, listener: Listener, cancel: CancelToken) -> Result:
+        """Block until the request ends, calling `listener` on this thread meanwhile."""
+        cancel.check()
+        inbox: queue.SimpleQueue[Event | Cancel] = queue.SimpleQueue()
+        with self._lock:
+            if self.death:
+                raise HomespunError.of(self.death)
+            request_id = next(self._ids)
+            self._outbox.put(wire.encode(request_id, request))
+            self._inboxes[request_id] = inbox
+        try:
+            with cancel.on_cancel(lambda: inbox.put(Cancel())):
+                return self._follow(request_id, request, inbox, listener)
+        finally:
+            with self._lock:
+                if self._inboxes.pop(request_id, None):  # left early, so nobody wants the rest
+                    self._outbox.put(wire.encode(request_id, Cancel()))
+
+    def _follow(
+        self,
+        request_id: int,
+        request: Request,
+        inbox: queue.SimpleQueue[Event | Cancel],
+        listener: Listener,
+    ) -> Result:
+        patience = None
+        while True:
+            try:
+                event = inbox.get(timeout=patience)
+            except queue.Empty:
+                self.close()
+                raise Cancelled from None
+            match event:
+                case Cancel() if isinstance(request, Generate):
+                    self._outbox.put(wire.encode(request_id, event))
+                    # Reading ahead finishes its chunk, which a slow computer takes its time over.
+                    patience = None if request.reads_ahead else CANCEL_GRACE_S
+                case Cancel() if isinstance(request, Count | Measure | Embed):
+                    raise Cancelled
+                case Cancel():
+                    # A half-loaded model is worth nothing, and ending the process is instant.
+                    self.close()
+                    raise Cancelled
+                case Finished(result):
+                    return result
+                case Failed(failure):
+                    raise HomespunError.of(failure)
+                case _:
+                    listener(event)
+
+    def close(self, reason: Failure = _CLOSED) -> None:
+        """End the process, and return once its memory is free. Requests fail with `reason`."""
+        if self.alive:  # one that had died is still reported as a crash
+            self._closing = reason
+        self._child.kill()
+        self._child.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _write_requests(self) -> None:
+        # Its own thread, so that a child that has stopped reading cannot block Stop.
+        with contextlib.suppress(OSError), cast(IO[bytes], self._child.stdin) as pipe:
+            while line := self._outbox.get():
+                pipe.write(line)
+                pipe.flush()
+
+    def _read_log(self) -> None:
+        with cast(IO[bytes], self._child.stderr) as pipe:
+            for line in pipe:
+                self._log.append(line.decode(errors="replace").rstrip())
+
+    def _read_events(self) -> None:
+        with cast(IO[bytes], self._child.stdout) as pipe:
+            for line in pipe:
+                try:
+                    request_id, event = wire.decode_event(line)
+                except msgspec.DecodeError:  # cut off by a crash, or printed by a start-up hook
+                    self._log.append(line[:200].decode(errors="replace"))
+                    continue
+                with self._lock:
+                    if inbox := self._inboxes.get(request_id):
+                        inbox.put(event)
+                        if isinstance(event, Finished | Failed):
+                            del self._inboxes[request_id]
+        status = self._child.wait()
+        if self._on_end:
+            self._on_end()
+        self._log_reader.join(timeout=1)
+        with self._lock:
+            self.death = self._closing or _crash(status, "\n".join(self._log))
+            for inbox in self._inboxes.values():
+                inbox.put(Failed(self.death))
+            self._inboxes.clear()
+        self._outbox.put(None)
+
+
+def _crash(status: int, log: str) -> Failure:
+    name = _WINDOWS_CODES.get(status, f"exit status {status}")
+    if status < 0:
+        with contextlib.suppress(ValueError):
+            name = signal.Signals(-status).name
+    cause, remedy = _CAUSES.get(
+        name, ("it crashed", "Try again. If it comes back, try another model or the CPU.")
+    )
+    if "out of memory" in log.lower() or "bad_alloc" in log:
+        cause, remedy = "memory ran out", _LESS_MEMORY
+    return Failure("crash", f"The engine stopped: {cause} ({name}).", remedy, log)

@@ -1,0 +1,23 @@
+"""Keeps the chats' caches on disk within their budget."""
+
+import contextlib
+import time
+from pathlib import Path
+
+_ABANDONED_S = 3600
+
+
+def shrink(root: Path, allowed: int, besides: Path | None = None) -> None:
+    """Remove the longest unused until `allowed` bytes are left, and what a crash left half done."""
+    files, long_ago = [], time.time() - _ABANDONED_S
+    for file in root.glob("*/*"):
+        with contextlib.suppress(OSError):  # another process may be doing the same
+            status = file.stat()
+            if file.suffix == ".cache" and file != besides:
+                files.append((status.st_mtime_ns, status.st_size, file))
+            elif file.suffix == ".draft" and status.st_mtime < long_ago:
+                file.unlink()
+    for _, size, file in sorted(files, reverse=True):
+        if (allowed := allowed - size) < 0:
+            with contextlib.suppress(OSError):
+                file.unlink()

@@ -1,0 +1,355 @@
+"""llama.cpp through its low-level API. Slots are sequences in one shared cache."""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import llama_cpp
+import numpy as np
+
+from backends.engines.base import (
+    Buffer,
+    Checkpoint,
+    Engine,
+    Feed,
+    Patch,
+    Placement,
+    unusable_adapter,
+)
+from backends.engines.llama import ggml_backends, library, rpc
+from backends.engines.llama.vocabulary import LlamaVocabulary
+from backends.engines.placement import load_with_fallback
+from backends.engines.positions import Positions
+from backends.formats.gguf_header import shard_names
+from backends.formats.metadata import EXPERT_TENSORS, read_config
+from backends.formats.model_config import ModelConfig
+from backends.formats.projectors import projector_for
+from backends.hardware import cores, system
+from backends.planning.memory_plan import LONGEST_DRAFT, Plan, choose_gpus
+from backends.planning.split import plan_of
+from backends.protocol.events import Device, EngineReport, Listener, Progress, TryingGpu
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Load, Probe, ServeShard, Split
+from backends.sampling.sampler import Logits, SamplerState, sample
+
+if TYPE_CHECKING:
+    from backends.engines.llama.vision import LlamaVision
+
+_WHOLE = 0
+_UNTRIMMABLE_PART = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+_logits_address = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)(
+    ("llama_get_logits_ith", llama_cpp.llama_cpp._lib)
+)
+_NO_ABORT = llama_cpp.ggml_abort_callback()
+_OUTPUT_TENSORS = (
+    r"^(output|output_norm|token_embd)\."  # the last, where it serves as the output too
+)
+_FEWEST_ON_CPU, _FEWEST_ON_GPU = 16, 32
+_FLASH_ATTENTION = {None: -1, False: 0, True: 1}
+_CACHE_TYPES = {"q8_0": llama_cpp.GGML_TYPE_Q8_0, "q4_0": llama_cpp.GGML_TYPE_Q4_0}
+
+
+def probe(request: Probe) -> EngineReport:
+    from backends.engines.llama.synthetic_model import knows_architecture
+
+    devices = [device for _, device in ggml_backends.gpus()] if request.with_gpus else []
+    return EngineReport(
+        llama_cpp.__version__,
+        ggml_backends.built(),
+        devices,
+        knows_architecture(request.architecture) if request.architecture else None,
+        ggml_backends.start_cpu(),
+        ggml_backends.problems,
+        llama_cpp.__version__ * ("rpc" in ggml_backends.built()),
+        ["pipeline"],
+    )
+
+
+def lend(request: ServeShard, _: Listener) -> None:
+    rpc.serve(request)
+
+
+def load(request: Load, emit: Listener) -> Engine:
+    config = read_config(Path(request.path))
+    found = []
+    if request.options.device != "cpu" and ggml_backends.built_for_gpus():
+        emit(TryingGpu())
+        found = ggml_backends.gpus(request.options.device)
+    options = request.options
+    threads = (
+        options.threads or cores.thread_count(),
+        options.prompt_threads or options.threads or cores.prompt_thread_count(),
+    )
+
+    def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
+        handles = ggml_backends.handles_of(gpus, found)
+        placement = Placement("cpu", system.processor_name(), *threads)
+        if gpus:
+            placement = Placement(gpus[0].kind, " + ".join(gpu.name for gpu in gpus), *threads)
+        return LlamaEngine(request, config, plan, placement, handles, emit)
+
+    devices = [device for _, device in found]
+    if split := request.split:
+        planned = len(split.shares[0].gpu_layers)
+        return start(plan_of(split, config), choose_gpus(devices, options.device)[:planned])
+    return load_with_fallback(request, config, devices, start, emit, ggml_backends.problems)
+
+
+class LlamaEngine(Engine):
+    name = "llama.cpp"
+    vocabulary: LlamaVocabulary
+
+    def __init__(
+        self,
+        request: Load,
+        config: ModelConfig,
+        plan: Plan,
+        placement: Placement,
+        gpu_handles: Sequence[int],
+        emit: Listener,
+    ) -> None:
+        self.config, self.plan, self.placement = config, plan, placement
+        path, self._options = Path(request.path), request.options
+        self.chunk_range = (_FEWEST_ON_GPU if gpu_handles else _FEWEST_ON_CPU, plan.batch)
+        self.interruptible = not (gpu_handles or request.split)
+        self._remote_handles: list[int] = []
+        if request.split:
+            self.suit_a_network(request.split)
+        llama_cpp.llama_backend_init()
+        self._model = self._open_model(path, gpu_handles, request.split, emit)
+        self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())
+        if not self._context:
+            llama_cpp.llama_model_free(self._model)
+            raise library.load_error(path)
+        self._memory = llama_cpp.llama_get_memory(self._context)
+        self._batch = llama_cpp.llama_batch_ext_init(self._context)
+        self._position = (llama_cpp.llama_pos * 4)()
+        self._lengths, self.positions = [0] * plan.slots, Positions()
+        self._projector = projector_for(path, config.width)
+        self._eyes: LlamaVision | None = None
+        self.supports_vision = self._projector is not None
+        self.vocabulary = LlamaVocabulary(self._model, config.end_tokens)
+        self._row_type: Any = ctypes.c_float * self.vocabulary.size
+        self._views: dict[int, Logits] = {}
+        self._window = llama_cpp.llama_model_n_swa(self._model)
+        self._recurrent = any(
+            test(self._model)
+            for test in (llama_cpp.llama_model_is_recurrent, llama_cpp.llama_model_is_hybrid)
+        )
+        self.needs_checkpoints = self._recurrent or self._window > 0
+        self.trims_drafts = not self._recurrent
+        layout = (placement.device, plan.cache_type, plan.slots, self._options.flash_attention)
+        self.state_format = f"llama.cpp {llama_cpp.__version__} {layout}"
+        try:
+            if self._options.adapter:
+                self._attach_adapter(Path(self._options.adapter))
+            self._warm_up()
+        except HomespunError:
+            self.close()
+            raise
+        if self.interruptible:
+            self.unplanned_bytes = system.own_memory() - plan.usage.total
+
+    def _open_model(
+        self, path: Path, gpu_handles: Sequence[int], split: Split | None, emit: Listener
+    ) -> Any:
+        reported = -1
+
+        def report(fraction: float, _: object) -> bool:
+            nonlocal reported
+            if (percent := int(fraction * 100)) > reported:
+                reported = percent
+                emit(Progress("load", percent, 100))
+            return True
+
+        params = llama_cpp.llama_model_default_params()
+        params.progress_callback = llama_cpp.llama_progress_callback(report)
+        params.n_gpu_layers = self.plan.gpu_layers
+        on_cpu = EXPERT_TENSORS if self.plan.experts_on_cpu else ""
+        counts: list[int] = []
+        if split:
+            remote = [each for share in split.shares[1:] for each in rpc.devices_of(share)]
+            own = list(zip(gpu_handles, split.shares[0].gpu_layers, strict=False))
+            self._remote_handles = [handle for handle, _ in remote]
+            gpu_handles, counts = ([each[at] for each in remote + own] for at in (0, 1))
+            counts[-1] += 1  # the output layer, which with no GPU here is then taken back
+            params.n_gpu_layers, on_cpu = sum(counts), "" if own else _OUTPUT_TENSORS
+            params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # a map would hold the whole file
+        devices = (ctypes.c_void_p * (len(gpu_handles) + 1))(*gpu_handles)
+        params.devices = ctypes.addressof(devices)
+        params.tensor_split = shares = (ctypes.c_float * llama_cpp.llama_max_devices())(*counts)
+        pattern = ctypes.create_string_buffer(on_cpu.encode())
+        # One (pattern, buffer type) pair, and an empty one to end the list.
+        overrides = (ctypes.c_void_p * 4)(
+            ctypes.addressof(pattern), ggml_backends.cpu_buffer_type()
+        )
+        if on_cpu:
+            params.tensor_buft_overrides = ctypes.addressof(overrides)
+        # The model keeps pointers into these.
+        self._kept_alive = (devices, shares, params, pattern, overrides)
+        return library.open_model(path.with_name(shard_names(path.name)[0]), params)
+
+    def _context_params(self) -> Any:
+        params = llama_cpp.llama_context_default_params()
+        params.n_ctx = self.plan.context
+        params.n_batch = params.n_ubatch = self.chunk_range[1]
+        params.n_seq_max = self.plan.slots
+        params.n_outputs_max = max(self.plan.slots, LONGEST_DRAFT + 1)
+        params.flash_attn_type = _FLASH_ATTENTION[self._options.flash_attention]
+        params.n_threads = params.n_threads_batch = self.placement.threads
+        params.kv_unified = True  # or each slot gets only its share of the context
+        params.swa_full = False
+        params.no_perf = True
+        if cache_type := _CACHE_TYPES.get(self.plan.cache_type or ""):
+            params.type_k = params.type_v = cache_type
+        return params
+
+    def _attach_adapter(self, path: Path) -> None:
+        library.errors.clear()
+        adapter = llama_cpp.llama_adapter_lora_init(self._model, os.fsencode(path))
+        if not adapter:
+            raise unusable_adapter(path, "\n".join(library.errors))
+        adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
+        llama_cpp.llama_set_adapters_lora(self._context, adapters, 1, (ctypes.c_float * 1)(1))
+
+    def _warm_up(self) -> None:
+        """Page the weights in and build GPU kernels now, while a failure can still fall back."""
+        self._add(0, self.vocabulary.bos or 0, wants_logits=True)
+        self._process()
+        llama_cpp.llama_synchronize(self._context)
+        self.rewind(0, 0)
+
+    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+        for token in tokens:
+            self._add(slot, token, wants_logits=False)
+        # Armed only here: it calls into Python once for every operation.
+        abort = llama_cpp.ggml_abort_callback(lambda _: self.interruptible and stopped())
+        llama_cpp.llama_set_abort_callback(self._context, abort, None)
+        self._use_threads(self.placement.prompt_threads)
+        try:
+            completed = self._process()
+            llama_cpp.llama_synchronize(self._context)
+            rpc.wait_for(self._remote_handles)
+        finally:
+            llama_cpp.llama_set_abort_callback(self._context, _NO_ABORT, None)
+            self._use_threads(self.placement.threads)
+        return completed
+
+    def look(self, picture: bytes) -> Sequence[int | Patch]:
+        from backends.engines.llama.vision import LlamaVision
+
+        assert self._projector
+        if not self._eyes:  # only now, since most chats have no picture
+            threads, on_gpu = self.placement.prompt_threads, self.placement.device != "cpu"
+            self._eyes = LlamaVision(self._projector, self._model, threads, on_gpu)
+        return list(self._eyes.look(picture))
+
+    def read_patch(self, slot: int, patch: Patch) -> None:
+        assert self._eyes
+        position = self.positions.at(slot, self._lengths[slot])
+        self._lengths[slot] += patch.cells
+        self._eyes.read(self._context, slot, position, patch, self.plan.batch)
+
+    def _use_threads(self, count: int) -> None:
+        llama_cpp.llama_set_n_threads(self._context, count, count)
+
+    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+        draws = []
+        for slot, tokens, sampler, draft in feeds:
+            for token in tokens[:-1]:
+                self._add(slot, token, wants_logits=False)
+            rows = [self._add(slot, token, wants_logits=True) for token in (tokens[-1], *draft)]
+            draws.append(self._draws(rows, sampler))
+        self._process()
+        return draws
+
+    def _draws(self, rows: list[int], sampler: SamplerState) -> Iterator[int]:
+        for row in rows:
+            yield sample(self.logits(row), sampler)
+
+    def logits(self, row: int) -> Logits:
+        """A view of the last step's output, valid until the next."""
+        address = _logits_address(self._context, row)
+        if (logits := self._views.get(address)) is None:  # making one costs more than an argmax
+            logits = np.frombuffer(self._row_type.from_address(address), np.float32)
+            self._views[address] = logits
+        if self.vocabulary.suppressed:
+            logits[self.vocabulary.suppressed] = -np.inf
+        return logits
+
+    def _add(self, slot: int, token: int, wants_logits: bool) -> int:
+        row = llama_cpp.llama_batch_ext_add_token(self._batch, slot, token)
+        if row < 0:
+            llama_cpp.llama_batch_ext_clear(self._batch)
+            raise ValueError(f"llama.cpp refused token {token} with code {row}")
+        self._position[0] = self.positions.at(slot, self._lengths[slot])
+        self._lengths[slot] += 1
+        llama_cpp.llama_batch_ext_set_pos(self._batch, row, self._position)
+        if wants_logits:
+            llama_cpp.llama_batch_ext_set_output_logits(self._batch, row, True)
+        return int(row)
+
+    def _process(self) -> bool:
+        return library.process(self._context, self._batch)
+
+    def checkpoint(self, slot: int) -> Checkpoint:
+        state = self._state(slot, _UNTRIMMABLE_PART)
+        return Checkpoint(self._lengths[slot], len(state), state)
+
+    def export(self, slot: int, checkpoints: Sequence[Checkpoint]) -> list[Buffer]:
+        return [self._state(slot, _WHOLE), *(saved.state for saved in checkpoints)]
+
+    def restore(self, slot: int, parts: Sequence[tuple[int, Buffer]]) -> list[Checkpoint] | None:
+        (length, whole), *others = parts
+        if not self._set_state(slot, whole, _WHOLE):
+            self._trim(slot, 0)
+            return None
+        self._lengths[slot] = length
+        return [Checkpoint(length, len(state), state) for length, state in others]
+
+    def _state(self, slot: int, flags: int) -> Buffer:
+        size = llama_cpp.llama_state_seq_get_size_ext(self._context, slot, flags)
+        state = np.empty(size, np.uint8).data
+        llama_cpp.llama_state_seq_get_data_ext(self._context, _pointer(state), size, slot, flags)
+        return state
+
+    def _set_state(self, slot: int, state: Buffer, flags: int) -> bool:
+        set_data = llama_cpp.llama_state_seq_set_data_ext
+        return bool(set_data(self._context, _pointer(state), len(state), slot, flags))
+
+    def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        if length >= self._lengths[slot] > 0:
+            return self._lengths[slot]
+        length = min(length, self._lengths[slot])
+        if length and self._can_trim(slot, length) and self._trim(slot, length):
+            return length
+        restored = checkpoint and self._set_state(slot, checkpoint.state, _UNTRIMMABLE_PART)
+        if checkpoint and restored and self._trim(slot, checkpoint.length):
+            return checkpoint.length
+        self._trim(slot, 0)
+        return 0
+
+    def _can_trim(self, slot: int, length: int) -> bool:
+        if self._recurrent:
+            return False
+        # Trimming a sliding window reports success even when the tokens it needs have gone.
+        oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, slot)
+        return bool(0 <= oldest <= (max(0, length - self._window) if self._window else 0))
+
+    def _trim(self, slot: int, length: int) -> bool:
+        self._lengths[slot] = length
+        first = self.positions.at(slot, length) or -1
+        return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, first, -1))
+
+    def close(self) -> None:
+        if self._eyes:
+            self._eyes.close()
+        llama_cpp.llama_batch_ext_free(self._batch)
+        llama_cpp.llama_free(self._context)
+        llama_cpp.llama_model_free(self._model)
+
+
+def _pointer(state: Buffer) -> Any:
+    return np.frombuffer(state, np.uint8).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))

@@ -1,0 +1,186 @@
+"""One model over MLX's ring. Rank 0 decides everything, and the others repeat each of its steps.
+
+Every rank must work out the same arrays in the same order, so nothing here is left lazy.
+"""
+
+import contextlib
+import inspect
+import itertools
+import json
+import os
+import socket
+import sys
+import tempfile
+import traceback
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import msgspec
+from mlx_lm.models.cache import make_prompt_cache
+from mlx_lm.models.pipeline import PipelineMixin
+
+from backends.common.addresses import LOOPBACK
+from backends.engines.base import Checkpoint, Feed
+from backends.engines.mlx import layer_caches
+from backends.engines.mlx.engine import Draw, MlxEngine, MlxSlot, find_gpus, placed
+from backends.formats.metadata import read_config
+from backends.planning.split import plan_of
+from backends.protocol.events import Listener
+from backends.protocol.requests import Load, ServeShard, Split, SplitMode
+
+
+class _Pass(msgspec.Struct, tag=True, array_like=True):
+    slot: int
+    tokens: list[int]
+    wants_logits: bool
+
+
+class _Mark(msgspec.Struct, tag=True, array_like=True):
+    slot: int
+    checkpoint: int
+    forgotten: list[int]
+
+
+class _Rewind(msgspec.Struct, tag=True, array_like=True):
+    slot: int
+    length: int
+    checkpoint: int | None
+
+
+_Step = _Pass | _Mark | _Rewind
+
+
+def modes_of(model: type) -> list[SplitMode]:
+    """Known from the class alone, so before any download."""
+    modules = [sys.modules[each.__module__] for each in model.__mro__]
+    stages: list[Any] = [
+        each
+        for module in modules
+        for each in vars(module).values()
+        if inspect.isclass(each) and each is not PipelineMixin and issubclass(each, PipelineMixin)
+        if each.__module__ == module.__name__
+    ]
+    able: dict[SplitMode, bool] = {
+        "pipeline": any("split" in inspect.signature(s.pipeline).parameters for s in stages),
+        "tensor": hasattr(model, "shard"),
+    }
+    return [mode for mode, can in able.items() if can]
+
+
+class _Rank(MlxEngine):
+    may_see = False  # a picture's embeddings would have to be sent to every rank
+
+    def __init__(self, request: Load, split: Split, rank: int, emit: Listener) -> None:
+        self._split, self._group = split, _join(split, rank)
+        config = read_config(Path(request.path))
+        gpus = find_gpus() if split.shares[rank].gpu_layers else []
+        super().__init__(
+            request, config, *placed(config, plan_of(split, config), gpus), split.widens, emit
+        )
+        self.suit_a_network(split)
+        # Judged by the whole model, since a rank cannot tell what kinds of layer the others have.
+        self.needs_checkpoints, self.trims_drafts = not self._trims, self._trims
+
+    def _keep_own_part(self, model: Any) -> None:
+        self._trims = all(map(layer_caches.always_trims, make_prompt_cache(model)))
+        if self._split.mode == "tensor":
+            model.shard(self._group)
+        else:
+            stage = next(part for part in model.modules() if isinstance(part, PipelineMixin))
+            stage.pipeline(self._group, [share.layers for share in self._split.shares])
+
+    def _can_trim(self, held: MlxSlot) -> bool:
+        return self._trims
+
+    def _pass(self, step: _Pass) -> Any:
+        held = self._slots[step.slot]
+        logits = self._forward(held, mx.array(step.tokens))
+        mx.eval([layer.state for layer in held.cache], [logits] * step.wants_logits)
+        self._free_buffers(held, not step.wants_logits)
+        return logits
+
+
+class Leader(_Rank):
+    def __init__(self, request: Load, split: Split, emit: Listener) -> None:
+        self._followers = [socket.create_connection((LOOPBACK, s.port)) for s in split.shares[1:]]
+        for follower in self._followers:
+            follower.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._numbers: weakref.WeakKeyDictionary[Checkpoint, int] = weakref.WeakKeyDictionary()
+        self._counter, self._forgotten = itertools.count(), deque[int]()
+        super().__init__(request, split, 0, emit)
+
+    @contextlib.contextmanager
+    def _together(self, step: _Step) -> Iterator[None]:
+        try:
+            for follower in self._followers:
+                follower.sendall(msgspec.json.encode(step) + b"\n")
+            yield
+        except Exception:  # the ranks are now out of step, and the next pass would hang
+            traceback.print_exc()
+            os._exit(1)
+
+    def _run(self, slot: int, tokens: Sequence[int], wants_logits: bool) -> Any:
+        self._checked(tokens)
+        with self._together(step := _Pass(slot, list(tokens), wants_logits)):
+            return self._pass(step)
+
+    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+        self._run(slot, tokens, wants_logits=False)
+        return True
+
+    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+        return [self._draws(feed) for feed in feeds]
+
+    def _draws(self, feed: Feed) -> Iterator[int]:
+        rows = self._run(feed.slot, [*feed.tokens, *feed.draft], wants_logits=True)
+        return (Draw(logits, feed.sampler).result() for logits in rows[-len(feed.draft) - 1 :])
+
+    def checkpoint(self, slot: int) -> Checkpoint:
+        forgotten = [self._forgotten.popleft() for _ in range(len(self._forgotten))]
+        with self._together(step := _Mark(slot, next(self._counter), forgotten)):
+            saved = super().checkpoint(slot)
+        # Its size here says nothing of the other ranks'.
+        saved = replace(saved, size=max(saved.size, sum(n.state_bytes for n in self.config.layers)))
+        self._numbers[saved] = step.checkpoint
+        weakref.finalize(saved, self._forgotten.append, step.checkpoint)
+        return saved
+
+    def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        with self._together(
+            _Rewind(slot, length, self._numbers[checkpoint] if checkpoint else None)
+        ):
+            return super().rewind(slot, length, checkpoint)
+
+
+def follow(request: ServeShard, emit: Listener) -> None:
+    """Returns when rank 0 has gone."""
+    with socket.create_server((LOOPBACK, request.port)) as door:
+        leader, _ = door.accept()
+    rank = _Rank(Load(request.folder, "mlx"), request.split, request.rank, emit)
+    saved: dict[int | None, Checkpoint] = {}
+    for line in leader.makefile("rb"):
+        match step := msgspec.json.decode(line, type=_Step):
+            case _Pass():
+                rank._pass(step)
+            case _Mark():
+                saved = {
+                    number: each for number, each in saved.items() if number not in step.forgotten
+                }
+                saved[step.checkpoint] = rank.checkpoint(step.slot)
+            case _Rewind():
+                rank.rewind(step.slot, step.length, saved.get(step.checkpoint))
+
+
+def _join(split: Split, rank: int) -> Any:
+    """A rank listens at its own entry and calls the next one's. It never uses the others."""
+    own, following = split.ring
+    hosts = [[f"{LOOPBACK}:{own if at == rank else following}"] for at in range(len(split.shares))]
+    with tempfile.TemporaryDirectory(prefix="homespun-") as folder:
+        Path(folder, "hosts").write_text(json.dumps(hosts))
+        os.environ |= {"MLX_HOSTFILE": str(Path(folder, "hosts")), "MLX_RANK": str(rank)}
+        return mx.distributed.init(strict=True, backend="ring")

@@ -1,0 +1,339 @@
+"""MLX, with mlx-lm's model definitions and caches. Each slot has a cache of its own."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import mlx.core as mx
+import mlx_lm
+import numpy as np
+from mlx.utils import tree_flatten
+from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
+from mlx_lm.utils import _get_classes, load_adapters, load_model
+
+from backends.engines.base import (
+    Buffer,
+    Checkpoint,
+    Engine,
+    Feed,
+    Patch,
+    Placement,
+    unusable_adapter,
+)
+from backends.engines.folder_vocabulary import FolderVocabulary
+from backends.engines.mlx import layer_caches, mlx_sampler, mrope
+from backends.engines.placement import load_with_fallback
+from backends.engines.positions import Positions
+from backends.formats import projectors
+from backends.formats.convertible import rope_settings
+from backends.formats.metadata import read_config
+from backends.formats.model_config import ModelConfig
+from backends.formats.model_folder import ModelFolder
+from backends.hardware import system
+from backends.planning.memory_plan import BATCH, Plan
+from backends.protocol.events import Device, EngineReport, Listener, Progress, TryingGpu
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Load, Probe, ServeShard
+from backends.sampling.sampler import SamplerState
+
+if TYPE_CHECKING:
+    from backends.engines.mlx.vision import MlxVision
+
+_LOAD_STEPS = 25
+_CACHE_BITS = {"q8_0": 8, "q4_0": 4}
+_FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
+
+
+def probe(request: Probe) -> EngineReport:
+    from backends.engines.mlx.distributed import modes_of
+
+    gpus = find_gpus() if request.with_gpus else []
+    model = _model_class(request.architecture) if request.architecture else None
+    version = f"{mx.__version__} with mlx-lm {mlx_lm.__version__}"
+    return EngineReport(
+        *(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus),
+        model is not None if request.architecture else None,
+        split_version=version * mx.distributed.is_available("ring"),
+        split_modes=modes_of(model) if model else [],
+    )
+
+
+def _model_class(architecture: str) -> Any:
+    try:
+        return _get_classes({"model_type": architecture})[0]
+    except (ValueError, AttributeError):
+        return None
+
+
+def find_gpus() -> list[Device]:
+    kind = "metal" if mx.metal.is_available() else "cuda" if mx.cuda.is_available() else None
+    if kind is None:
+        return []
+    info = mx.device_info(mx.gpu)
+    total = info.get("max_recommended_working_set_size") or info["total_memory"]
+    free = info.get("free_memory", total)
+    return [Device(kind, info.get("device_name", kind), free, total, kind == "metal")]
+
+
+def lend(request: ServeShard, emit: Listener) -> None:
+    from backends.engines.mlx.distributed import follow
+
+    follow(request, emit)
+
+
+def load(request: Load, emit: Listener) -> Engine:
+    if request.split:
+        from backends.engines.mlx.distributed import Leader
+
+        return Leader(request, request.split, emit)
+    config = read_config(Path(request.path))
+    available = [] if request.options.device == "cpu" else find_gpus()
+    if available:
+        emit(TryingGpu())
+
+    def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
+        # MLX has fast CPU matrix products for float32 only.
+        widen = not gpus and 4 * config.weight_bytes < system.memory().available
+        return MlxEngine(request, config, *placed(config, plan, gpus), widen, emit)
+
+    return load_with_fallback(request, config, available, start, emit)
+
+
+def placed(config: ModelConfig, plan: Plan, gpus: Sequence[Device]) -> tuple[Plan, Placement]:
+    """MLX runs all that it holds on one device."""
+    if not gpus:
+        return plan, Placement("cpu", system.processor_name())
+    if gpus[0].kind == "metal":
+        mx.set_wired_limit(gpus[0].total)  # or macOS pages the weights out between tokens
+    return replace(plan, gpu_layers=len(config.layers) + 1), Placement(gpus[0].kind, gpus[0].name)
+
+
+@dataclass
+class MlxSlot:
+    index: int
+    cache: list[Any]
+    length: int = 0
+    logits_ahead: Any = None  # for the token last drawn, which is in the cache already
+
+
+class Draw:
+    """A token that the device is still working out."""
+
+    def __init__(self, logits: Any, sampler: SamplerState) -> None:
+        self.token, self._sampler = mlx_sampler.sample(logits, sampler), sampler
+        self._kept = [logits.astype(mx.float32)] if sampler.keeps_logits else []
+        mx.async_eval(self.token, *self._kept)
+
+    def result(self) -> int:
+        for logits in self._kept:
+            self._sampler.kept_logits = np.array(logits)
+        return int(self.token.item())
+
+
+class MlxEngine(Engine):
+    name = "mlx"
+    may_see = True
+
+    def __init__(
+        self,
+        request: Load,
+        config: ModelConfig,
+        plan: Plan,
+        placement: Placement,
+        widen_to_float32: bool,
+        emit: Listener,
+    ) -> None:
+        self.config, self.plan, self.placement = config, plan, placement
+        path, options = Path(request.path), request.options
+        self._cache_bits = _CACHE_BITS.get(plan.cache_type or "")
+        on_cpu = placement.device == "cpu"
+        self.chunk_range = (1 if on_cpu else 32, options.batch or BATCH)
+        mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
+        self._folder = ModelFolder(path)
+        self.vocabulary = FolderVocabulary(self._folder)
+        self.supports_vision = self.may_see and projectors.supports_vision(path, config)
+        self.positions, self._whereabouts = Positions(), mrope.Whereabouts()
+        self._eyes: MlxVision | None = None
+        with _explained(path):
+            self._model = _opened(path, widen_to_float32)
+            self._keep_own_part(self._model)
+            _read_weights(self._model, emit)
+            if options.adapter:
+                self._attach_adapter(Path(options.adapter))
+            if self.supports_vision:
+                rope = rope_settings(self._folder.text_config)
+                mrope.install(self._model, rope, self._whereabouts)
+            self._slots = [MlxSlot(index, self._new_cache()) for index in range(plan.slots)]
+            # Build the kernels now, while a failure can still fall back.
+            mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
+        self.needs_checkpoints = not all(map(layer_caches.always_trims, self._slots[0].cache))
+        self.trims_drafts = not self.needs_checkpoints
+        layout = (placement.device, self._cache_bits, widen_to_float32)
+        self.state_format = f"mlx {mx.__version__} {mlx_lm.__version__} {layout}"
+
+    def _keep_own_part(self, model: Any) -> None:
+        """Called before any weight is read. A model that is not split keeps them all."""
+
+    def _attach_adapter(self, path: Path) -> None:
+        try:
+            load_adapters(self._model, str(path)).eval()
+        except (OSError, ValueError, RuntimeError, LookupError, AttributeError) as error:
+            raise unusable_adapter(path, repr(error)) from None
+
+    def _new_cache(self) -> list[Any]:
+        """Only the layers that keep the whole context can be quantised, and only they grow."""
+        bits = self._cache_bits
+        return [
+            QuantizedKVCache(group_size=32, bits=bits) if bits and type(layer) is KVCache else layer
+            for layer in make_prompt_cache(self._model)
+        ]
+
+    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+        held = self._slots[slot]
+        self._forward(held, self._checked(tokens))
+        mx.eval([layer.state for layer in held.cache])  # the logits are never computed
+        mx.clear_cache()
+        return True
+
+    def look(self, picture: bytes) -> Sequence[int | Patch]:
+        from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for a picture
+
+        with _explained(self._folder.path):
+            self._eyes = self._eyes or MlxVision(self._folder.path, self._model, self.vocabulary)
+            return self._eyes.look(picture)
+
+    def read_patch(self, slot: int, patch: Patch) -> None:
+        held = self._slots[slot]
+        blank = mx.zeros(patch.cells, mx.int32)
+        self._forward(held, blank, patch.source, input_embeddings=patch.encoded[None])
+        mx.eval(patch.encoded, [layer.state for layer in held.cache])
+        mx.clear_cache()
+
+    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+        return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
+
+    def _run_ahead(self, feed: Feed) -> Iterator[int]:
+        held = self._slots[feed.slot]
+        logits = held.logits_ahead
+        if logits is None:
+            logits = self._forward(held, self._checked(feed.tokens))[-1]
+        draw = Draw(logits, feed.sampler)
+        # Queue the next pass before reading this token, so the device never waits for Python.
+        held.logits_ahead = self._forward(held, mx.maximum(draw.token, 0)[None])[-1]
+        mx.async_eval(held.logits_ahead)
+        self._free_buffers(held)
+        return map(Draw.result, [draw])
+
+    def _free_buffers(self, held: MlxSlot, now: bool = False) -> None:
+        if now or held.length % _FREE_BUFFERS_EVERY == 0:
+            mx.clear_cache()
+
+    def _verify(self, feed: Feed) -> Iterator[int]:
+        held = self._slots[feed.slot]
+        known = [] if held.logits_ahead is None else [held.logits_ahead]
+        held.logits_ahead = None
+        rows = self._forward(held, self._checked([*feed.tokens[len(known) :], *feed.draft]))
+        mx.async_eval(rows)
+        wanted = [*known, *rows][-len(feed.draft) - 1 :]
+        return (Draw(logits, feed.sampler).result() for logits in wanted)
+
+    def _checked(self, tokens: Sequence[int]) -> Any:
+        if not 0 <= min(tokens) <= max(tokens) < self.vocabulary.size:  # MLX would crash
+            raise ValueError("a token is not in the vocabulary")
+        return mx.array(list(tokens))
+
+    def _forward(self, held: MlxSlot, tokens: Any, grid: Any = None, **inputs: Any) -> Any:
+        self._whereabouts.behind = held.length - self.positions.at(held.index, held.length)
+        self._whereabouts.grid = grid
+        held.length += tokens.size
+        return self._model(tokens[None], cache=held.cache, **inputs)[0]
+
+    def checkpoint(self, slot: int) -> Checkpoint:
+        held = self._slots[slot]
+        saved = [
+            None if layer_caches.always_trims(layer) else layer_caches.copied(layer)
+            for layer in held.cache
+        ]
+        return Checkpoint(held.length, sum(layer.nbytes for layer in saved if layer), saved)
+
+    def rewind(self, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        held = self._slots[slot]
+        held.logits_ahead = None
+        if length >= held.length:
+            return held.length
+        if length and self._can_trim(held):
+            saved = [None] * len(held.cache)
+        elif checkpoint:
+            length, saved = checkpoint.length, checkpoint.state
+        else:
+            self._slots[slot] = MlxSlot(slot, self._new_cache())
+            return 0
+        for index, layer in enumerate(saved):
+            if layer is None:
+                held.cache[index].trim(held.length - length)
+            else:
+                held.cache[index] = layer_caches.copied(layer)
+        held.length = length
+        return length
+
+    def _can_trim(self, held: MlxSlot) -> bool:
+        return all(map(layer_caches.trims_now, held.cache))
+
+    def export(self, slot: int, checkpoints: Sequence[Checkpoint]) -> list[Buffer]:
+        caches = [self._slots[slot].cache, *(saved.state for saved in checkpoints)]
+        return [
+            layer_caches.packed([each for each in cache if each is not None]) for cache in caches
+        ]
+
+    def restore(self, slot: int, parts: Sequence[tuple[int, Buffer]]) -> list[Checkpoint] | None:
+        try:
+            cache, *others = [layer_caches.unpacked(data) for _, data in parts]
+        except (ValueError, RuntimeError, LookupError):
+            return None
+        self._slots[slot] = MlxSlot(slot, cache, parts[0][0])
+        checkpoints = []
+        for (length, data), layers in zip(parts[1:], map(iter, others), strict=True):
+            saved = [None if layer_caches.always_trims(layer) else next(layers) for layer in cache]
+            checkpoints.append(Checkpoint(length, len(data), saved))
+        return checkpoints
+
+    def close(self) -> None:
+        mx.synchronize()
+        del self._model, self._slots
+        mx.clear_cache()
+
+
+def _opened(path: Path, widen_to_float32: bool) -> Any:
+    # mlx-lm globs the path, which finds nothing under a folder with brackets in its name.
+    with contextlib.chdir(path):
+        model, _ = load_model(Path(), lazy=True, trust_remote_code=False)
+    if widen_to_float32:
+        model.set_dtype(mx.float32)
+    return model
+
+
+def _read_weights(model: Any, emit: Listener) -> None:
+    weights = [weight for _, weight in tree_flatten(model.parameters())]
+    for step in range(_LOAD_STEPS):
+        emit(Progress("load", step, _LOAD_STEPS))
+        mx.eval(
+            weights[len(weights) * step // _LOAD_STEPS : len(weights) * (step + 1) // _LOAD_STEPS]
+        )
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError, KeyError, TypeError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".: ")
+        if "trust_remote_code" in str(error):
+            reason = "it needs code from its repository, which Homespun never runs"
+        raise HomespunError(
+            "memory" if "alloc" in reason else "unsupported",
+            f"MLX could not load {path}: {reason}.",
+            "Use a GGUF version of this model, or choose another.",
+            str(error),
+        ) from None

@@ -1,0 +1,1 @@
+"""Reads models' files and headers, without an engine."""

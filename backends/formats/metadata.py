@@ -1,0 +1,243 @@
+"""Reads a model's facts from its header, which is also the check that it is a whole chat model."""
+
+import contextlib
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from backends.formats.gguf_header import FETCH_AGAIN, GgufHeader, read_header, shard_names
+from backends.formats.model_config import CACHE_VALUE_BYTES, STATE_VALUE_BYTES, Layer, ModelConfig
+from backends.formats.model_folder import ModelFolder, Tensor
+from backends.protocol.failure import HomespunError
+from backends.protocol.sampling_params import usable_values
+
+MAX_LAYERS = 4096
+EMBEDDING = "an embedding model"
+END_TOKENS_KEY = "homespun.end_token_ids"  # GGUF's own keys hold three; a config may name more
+EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch)?exps"
+
+GGUF_SAMPLING_KEYS = {
+    "temperature": "general.sampling.temp",
+    "top_p": "general.sampling.top_p",
+    "min_p": "general.sampling.min_p",
+    "top_k": "general.sampling.top_k",
+    "repetition_penalty": "general.sampling.penalty_repeat",
+}
+# llama.cpp's `llama_ftype`.
+FILE_TYPES = {
+    "F32": 0, "F16": 1, "Q4_0": 2, "Q4_1": 3, "Q8_0": 7, "Q5_0": 8, "Q5_1": 9, "Q2_K": 10,
+    "Q3_K_S": 11, "Q3_K_M": 12, "Q3_K_L": 13, "Q4_K_S": 14, "Q4_K_M": 15, "Q5_K_S": 16,
+    "Q5_K_M": 17, "Q6_K": 18, "IQ4_NL": 25, "IQ4_XS": 30, "BF16": 32, "MXFP4": 38,
+}  # fmt: skip
+# Every nth layer sees the whole context. llama.cpp knows these; their files do not say.
+_HEAD_COUNTS = (
+    "num_attention_heads",
+    "num_key_value_heads",
+    "linear_num_key_heads",
+    "linear_num_value_heads",
+)
+_WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "gpt-oss": 2, "cohere2": 4}
+_GGUF_LAYER = r"blk\.(\d+)"
+_FOLDER_LAYER = r"(?!.*(?:vis|audio|mtp)).*layers\.(\d+)"
+
+
+def read_config(path: Path) -> ModelConfig:
+    if not path.exists():
+        raise HomespunError(
+            "not_found", f"There is no model at {path}.", "Check the path, or choose another model."
+        )
+    if path.is_dir():
+        with _understood(path):
+            folder = ModelFolder(path)
+            folder.require("tokenizer.json")
+            return folder_config(folder, folder.tensors, path)
+    shards = [path.with_name(name) for name in shard_names(path.name)]
+    if missing := [shard for shard in shards if not shard.is_file()]:
+        message = f"{missing[0]} is missing, and this model comes in {len(shards)} parts."
+        raise HomespunError("bad_model", message, FETCH_AGAIN)
+    return gguf_config([read_header(shard) for shard in shards], path)
+
+
+@contextlib.contextmanager
+def _understood(source: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        message = f"{source} does not describe a chat model that Homespun knows."
+        raise HomespunError("bad_model", message, "Choose another model.", repr(error)) from None
+
+
+def other_purpose(values: Mapping[str, Any]) -> str | None:
+    """What a GGUF file is for, if not for chat."""
+    architecture = values.get("general.architecture")
+    if architecture == "clip":
+        return "the image part (mmproj) of a model"
+    if values.get("general.type") in ("adapter", "imatrix"):
+        return "a LoRA adapter or other companion of a model"
+    is_pooled = values.get(f"{architecture}.pooling_type") in (1, 2, 3)
+    if is_pooled or values.get(f"{architecture}.attention.causal") is False:
+        return EMBEDDING
+    return None
+
+
+def embeds(path: Path) -> bool:
+    return path.is_file() and other_purpose(read_header(path).values) == EMBEDDING
+
+
+def gguf_config(headers: Sequence[GgufHeader], source: Path | str) -> ModelConfig:
+    values = headers[0].values
+    tensors = {name: tensor for header in headers for name, tensor in header.tensors.items()}
+    if what := other_purpose(values) or (None if tensors else "a header with no weights"):
+        remedy = "Choose a chat model's main .gguf file."
+        raise HomespunError("bad_model", f"{source} is {what}, and cannot chat.", remedy)
+    sizes = {name: tensor.size for name, tensor in tensors.items()}
+    formats: Counter[str] = Counter()
+    for tensor in tensors.values():
+        formats[f"ggml-{tensor.ggml_type}"] += tensor.size
+    lookups = ["per_layer_token_embd.weight", "token_embd.weight" * ("output.weight" in sizes)]
+
+    with _understood(source):
+        architecture = values["general.architecture"]
+        own = {key.removeprefix(f"{architecture}."): value for key, value in values.items()}
+        weights = _bytes_by_layer(sizes, rf"{_GGUF_LAYER}\.")
+        experts = _bytes_by_layer(sizes, _GGUF_LAYER + EXPERT_TENSORS)
+        # The last layers of some files only predict drafts, and are not loaded.
+        count = own["block_count"] - own.get("nextn_predict_layers", 0)
+        sampling = {name: values.get(key) for name, key in GGUF_SAMPLING_KEYS.items()}
+        type_names = {number: name for name, number in FILE_TYPES.items()}
+        template = values.get("tokenizer.chat_template")
+        return ModelConfig(
+            architecture=str(architecture),
+            quantisation=type_names.get(values.get("general.file_type", -1), ""),
+            trained_context=max(16, int(own.get("context_length") or 4096)),
+            width=int(own["embedding_length"]),
+            vocabulary_size=len(values["tokenizer.ggml.tokens"]),
+            layers=tuple(
+                _gguf_layer(own, index, weights[index], experts[index], sizes)
+                for index in _layer_range(count)
+            ),
+            other_bytes=sum(sizes.values()) - weights.total(),
+            template=template if isinstance(template, str) else None,
+            # float32 turns 0.95 into 0.949999988.
+            sampling={name: round(value, 6) for name, value in usable_values(sampling).items()},
+            end_tokens=tuple(values.get(END_TOKENS_KEY, ())),
+            parameters=sum(tensor.values for tensor in tensors.values()),
+            lookup_bytes=sum(sizes.get(name, 0) for name in lookups),
+            expert_share=(own.get("expert_used_count") or 1) / (own.get("expert_count") or 1),
+            formats={name: size / formats.total() for name, size in formats.items()},
+        )
+
+
+def _gguf_layer(
+    own: dict[str, Any], index: int, weights: int, experts: int, tensors: dict[str, int]
+) -> Layer:
+    def value(key: str, default: int = 0) -> int:
+        found = own.get(key, default)
+        return int(found[index] if isinstance(found, list) else found)
+
+    state = 0
+    if f"blk.{index}.ssm_conv1d.weight" in tensors:
+        inner, size = value("ssm.inner_size"), value("ssm.state_size")
+        convolution = (value("ssm.conv_kernel") - 1) * (inner + 2 * value("ssm.group_count") * size)
+        state = (convolution + inner * size) * STATE_VALUE_BYTES
+        if f"blk.{index}.attn_k.weight" not in tensors:
+            return Layer(weights, 0, 0, state, experts)
+
+    pattern = own.get(
+        "attention.sliding_window_pattern", _WINDOW_PERIODS.get(own["general.architecture"], 1)
+    )
+    slides = pattern[index] if isinstance(pattern, list) else not pattern or (index + 1) % pattern
+    heads = value("attention.head_count")
+    widths = []
+    for part in ("key", "value"):
+        width = value(f"attention.{part}_length", value("embedding_length") // max(1, heads))
+        widths.append(value(f"attention.{part}_length_swa", width) if slides else width)
+    # Latent attention keeps one vector that serves as both key and value.
+    kept = widths[0] if "attention.key_length_mla" in own else sum(widths)
+    borrows_cache = index >= own["block_count"] - value("attention.shared_kv_layers")
+    kept_heads = 0 if borrows_cache else value("attention.head_count_kv", heads)
+    window = value("attention.sliding_window") if slides else 0
+    attended = heads * sum(widths) if kept_heads or borrows_cache else 0
+    return Layer(weights, kept_heads * kept * CACHE_VALUE_BYTES, window, state, experts, attended)
+
+
+def folder_config(
+    folder: ModelFolder, tensors: Mapping[str, Tensor], source: Path | str
+) -> ModelConfig:
+    with _understood(source):
+        hf_config = folder.text_config
+        # MLX leaves the parts for images and sound on the disk.
+        used = {n: t for n, t in tensors.items() if not re.search("vision|visual|audio", n)}
+        sizes = {name: tensor.size for name, tensor in used.items()}
+        weights = _bytes_by_layer(sizes, rf"{_FOLDER_LAYER}\.")
+        experts = _bytes_by_layer(sizes, rf"{_FOLDER_LAYER}.*\.(experts|switch_\w+)\.")
+        dtype = max(used.values(), key=lambda tensor: tensor.size).dtype
+        bits = (folder.config.get("quantization") or {}).get("bits")
+        has_output = any("lm_head" in name for name in sizes)
+        expert_count = hf_config.get("num_experts") or hf_config.get("num_local_experts") or 1
+        experts_used = hf_config.get("num_experts_per_tok") or hf_config.get("top_k_experts") or 1
+        return ModelConfig(
+            architecture=str(folder.config["model_type"]),
+            quantisation=f"{bits}-bit" if bits else dtype,
+            trained_context=max(16, int(hf_config.get("max_position_embeddings") or 4096)),
+            width=_width(hf_config),
+            vocabulary_size=int(hf_config.get("vocab_size") or 262144),
+            layers=tuple(
+                _folder_layer(hf_config, index, weights[index], experts[index])
+                for index in _layer_range(
+                    hf_config.get("num_hidden_layers") or hf_config["n_layer"]
+                )
+            ),
+            other_bytes=sum(sizes.values()) - weights.total(),
+            template=folder.template(),
+            sampling=usable_values(folder.generation_config),
+            end_tokens=tuple(folder.token_ids("eos_token_id")),
+            parameters=sum(
+                math.prod(tensor.shape) * 32 // (bits if bits and tensor.dtype == "U32" else 32)
+                for name, tensor in used.items()
+                if not name.endswith((".scales", ".biases"))
+            ),
+            lookup_bytes=sum(n for name, n in sizes.items() if has_output and "embed_tok" in name),
+            expert_share=min(
+                1.0, experts_used / (hf_config.get("n_routed_experts") or expert_count)
+            ),
+            formats={f"mlx-{int(bits or (32 if dtype == 'F32' else 16))}": 1.0},
+            has_vision="vision_config" in folder.config,
+            head_divisor=math.gcd(*(int(hf_config.get(key) or 0) for key in _HEAD_COUNTS)) or 1,
+        )
+
+
+def _folder_layer(hf_config: dict[str, Any], index: int, weights: int, experts: int) -> Layer:
+    kind = hf_config["layer_types"][index] if hf_config.get("layer_types") else "full_attention"
+    if kind == "linear_attention" and "linear_num_value_heads" in hf_config:
+        values = hf_config["linear_num_value_heads"] * hf_config["linear_value_head_dim"]
+        keys = hf_config["linear_num_key_heads"] * hf_config["linear_key_head_dim"]
+        convolution = (hf_config["linear_conv_kernel_dim"] - 1) * (values + 2 * keys)
+        state = convolution + values * hf_config["linear_key_head_dim"]
+        return Layer(weights, 0, 0, int(state) * STATE_VALUE_BYTES, experts)
+    heads = int(hf_config.get("num_attention_heads") or hf_config.get("n_head") or 1)
+    width = 2 * int(hf_config.get("head_dim") or _width(hf_config) // heads)
+    token_bytes = int(hf_config.get("num_key_value_heads") or heads) * width * CACHE_VALUE_BYTES
+    window = int(hf_config["sliding_window"]) if kind == "sliding_attention" else 0
+    return Layer(weights, token_bytes, window, 0, experts, heads * width)
+
+
+def _width(hf_config: dict[str, Any]) -> int:
+    return int(hf_config.get("hidden_size") or hf_config["n_embd"])
+
+
+def _layer_range(count: int) -> range:
+    if not 0 < count <= MAX_LAYERS:
+        raise ValueError(f"{count} layers")
+    return range(count)
+
+
+def _bytes_by_layer(tensors: dict[str, int], pattern: str) -> Counter[int]:
+    sizes: Counter[int] = Counter()
+    for name, size in tensors.items():
+        if match := re.match(pattern, name):
+            sizes[int(match[1])] += size
+    return sizes

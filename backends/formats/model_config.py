@@ -1,0 +1,61 @@
+"""A model's shape, as far as it decides memory and speed, and its maker's settings."""
+
+from dataclasses import dataclass, field, replace
+
+CACHE_VALUE_BYTES = 2
+STATE_VALUE_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Layer:
+    weight_bytes: int
+    token_bytes: int  # attention cache, for each token held
+    window: int = 0  # how many tokens it holds; 0 is all of them
+    state_bytes: int = 0  # recurrent state, for each slot
+    expert_bytes: int = 0  # the part of the weights that is a mixture of experts
+    attention_width: int = 0  # multiplications for each token attended to
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    architecture: str
+    quantisation: str
+    trained_context: int
+    width: int
+    vocabulary_size: int
+    layers: tuple[Layer, ...]
+    other_bytes: int  # embeddings and the output layer
+    template: str | None = None
+    sampling: dict[str, float] = field(default_factory=dict)
+    end_tokens: tuple[int, ...] = ()
+    parameters: int = 0
+    lookup_bytes: int = 0  # the part of `other_bytes` that a step does not multiply by
+    expert_share: float = 1.0  # of the experts, those used for each token
+    # The share of the weights in each number format: `ggml-N` for a ggml type, or `mlx-BITS`.
+    formats: dict[str, float] = field(default_factory=dict)
+    has_vision: bool = False
+    head_divisor: int = 1  # what every count of heads is a multiple of; known for folders only
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.other_bytes + sum(layer.weight_bytes for layer in self.layers)
+
+    def requantised(self, size: int, quantisation: str, number_format: str) -> "ModelConfig":
+        """The same model in another quantisation, without reading that file's header."""
+        scale = size / max(1, self.weight_bytes)
+        layers = tuple(
+            replace(
+                layer,
+                weight_bytes=round(layer.weight_bytes * scale),
+                expert_bytes=round(layer.expert_bytes * scale),
+            )
+            for layer in self.layers
+        )
+        return replace(
+            self,
+            quantisation=quantisation,
+            layers=layers,
+            other_bytes=round(self.other_bytes * scale),
+            lookup_bytes=round(self.lookup_bytes * scale),
+            formats={number_format: 1.0},
+        )

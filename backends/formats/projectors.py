@@ -1,0 +1,48 @@
+"""Whether a model sees, and the file that lets a GGUF model do so."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from backends.formats.gguf_header import read_header
+from backends.formats.model_config import ModelConfig
+from backends.protocol.failure import HomespunError
+
+# Families whose pictures are only embeddings and positions to the language model.
+SEEING_ON_MLX = ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_unified")
+_GENERIC = re.compile(r"mmproj|model|gguf|b?f16|f32|q\d|[0-9k]")
+
+
+def supports_vision(model: Path, config: ModelConfig) -> bool:
+    if model.is_dir():
+        return config.has_vision and config.architecture in SEEING_ON_MLX
+    return projector_for(model, config.width) is not None
+
+
+def preference(name: str) -> tuple[int, str]:
+    order = ("-f16", ".f16", "_f16", "bf16", "q8_0")
+    return next((n for n, word in enumerate(order) if word in name.lower()), len(order)), name
+
+
+def is_projector(name: str) -> bool:
+    return "mmproj" in name.lower() and name.lower().endswith(".gguf")
+
+
+def projector_for(model: Path, width: int) -> Path | None:
+    """One beside it that fits its width, and is not named after another model."""
+    try:
+        names = [file.name for file in model.parent.iterdir() if is_projector(file.name)]
+    except OSError:
+        return None
+    own = _words(f"{model.parent.name} {model.name}")
+    for name in sorted(names, key=lambda name: (-len(_words(name)), preference(name))):
+        with contextlib.suppress(HomespunError, OSError):
+            values = read_header(model.with_name(name)).values
+            fits = values.get("clip.vision.projection_dim", width) == width
+            if fits and values.get("clip.has_vision_encoder") and _words(name) <= own:
+                return model.with_name(name)
+    return None
+
+
+def _words(name: str) -> set[str]:
+    return {word for word in re.findall(r"[^\W_]+", name.lower()) if not _GENERIC.fullmatch(word)}

@@ -1,0 +1,1 @@
+"""How a model is placed in memory, and how fast it should run."""

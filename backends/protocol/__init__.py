@@ -1,0 +1,1 @@
+"""The values that cross the pipe between the app and an engine process."""

@@ -1,0 +1,134 @@
+"""How each model family writes a tool call. A new family is a new row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from backends.runtime import tool_parsers as readers
+
+NAME = "\0"  # stands for the tool's or the argument's name
+
+
+@dataclass(frozen=True)
+class ToolCallFormat:
+    read: Callable[[str], list[readers.Written]]
+    opens: tuple[str, ...]
+    closes: tuple[str, ...]  # with none, a call ends at the next, or with the turn
+    # What a call looks like, for recognising a template and for forcing one.
+    head: str
+    tail: str
+    field: tuple[str, str] | None = None  # around each argument, unless they are a JSON object
+    between_fields: str = ""
+    quote: str = ""  # around a field's value, if that is text
+    signature: str = ""  # if the template writes another `head` than the model does
+    bare_opens: tuple[str, ...] = ()  # a reply that starts so is a call, and they are part of it
+    framing: tuple[str, ...] = ()
+    ends_turn: tuple[str, ...] = ()
+
+    def is_written_in(self, prompt: str, name: str) -> bool:
+        sign = (self.signature or self.head).replace(NAME, name)
+        return "".join(sign.split()) in "".join(prompt.split())
+
+
+def _json_in(opening: str, closing: str, around: tuple[str, str] = ("\n", "\n")) -> ToolCallFormat:
+    head = f'{opening}{around[0]}{{"name": "{NAME}", "arguments": '
+    return ToolCallFormat(readers.objects, (opening,), (closing,), head, f"}}{around[1]}{closing}")
+
+
+def _function_tags(tag: str, gap: str) -> ToolCallFormat:
+    return ToolCallFormat(
+        readers.function_tags,
+        (f"<{tag}>",),
+        (f"</{tag}>",),
+        f"<{tag}>\n<function={NAME}>\n",
+        f"</function>\n</{tag}>",
+        (f"<parameter={NAME}>{gap}", f"{gap}</parameter>\n"),
+    )
+
+
+def _invoke_tags(tag: str, prefix: str = "") -> ToolCallFormat:
+    return ToolCallFormat(
+        readers.invoke_tags,
+        (f"<{tag}>",),
+        (f"</{tag}>",),
+        f'<{tag}>\n<{prefix}invoke name="{NAME}">\n',
+        f"</{prefix}invoke>\n</{tag}>",
+        (f'<{prefix}parameter name="{NAME}">', f"</{prefix}parameter>\n"),
+    )
+
+
+def _mistral(head: str, tail: str = "", signature: str = "") -> ToolCallFormat:
+    opening = "[TOOL_CALLS]"
+    return ToolCallFormat(
+        readers.named_json, (opening,), (), opening + head, tail, signature=signature
+    )
+
+
+NO_CALLS = ToolCallFormat(readers.objects, (), (), "", "")
+JSON_IN_TAGS = _json_in("<tool_call>", "</tool_call>")  # Qwen 2.5 and 3, Hermes, Granite
+
+SYNTAXES = (
+    JSON_IN_TAGS,
+    _function_tags("tool_call", "\n"),  # Qwen 3.5 and Coder, Nemotron 3
+    ToolCallFormat(  # Gemma 4
+        readers.gemma,
+        ("<|tool_call>",),
+        ("<tool_call|>",),
+        f"<|tool_call>call:{NAME}{{",
+        "}<tool_call|>",
+        (f"{NAME}:", ""),
+        between_fields=",",
+        quote='<|"|>',
+        ends_turn=("<|tool_response>",),
+    ),
+    ToolCallFormat(  # gpt-oss
+        readers.named_json,
+        (
+            "<|channel|>commentary to=functions.",
+            "<|channel|>analysis to=functions.",
+            "to=functions.",
+        ),
+        ("<|end|>",),
+        f"<|channel|>commentary to=functions.{NAME} <|constrain|>json<|message|>",
+        "",
+        signature=f"to=functions.{NAME}<|channel|>",
+        ends_turn=("<|call|>",),
+    ),
+    _mistral(f"{NAME}[ARGS]"),
+    _mistral(f"{NAME}[CALL_ID]call00001[ARGS]", signature=f"[TOOL_CALLS]{NAME}[CALL_ID]"),
+    _mistral(f'[{{"name": "{NAME}", "arguments": ', "}]"),
+    ToolCallFormat(  # Llama 3
+        readers.objects,
+        ("<|python_tag|>",),
+        (),
+        f'{{"name": "{NAME}", "parameters": ',
+        "}",
+        bare_opens=('{"name"', '{"type": "function"'),
+        ends_turn=("<|eom_id|>",),
+    ),
+    ToolCallFormat(  # GLM
+        readers.key_value_tags,
+        ("<tool_call>",),
+        ("</tool_call>",),
+        f"<tool_call>{NAME}",
+        "</tool_call>",
+        (f"<arg_key>{NAME}</arg_key><arg_value>", "</arg_value>"),
+        signature=f"<tool_call>{NAME}<arg_key>",
+        ends_turn=("<|observation|>",),
+    ),
+    ToolCallFormat(  # Kimi K2
+        readers.named_json,
+        ("<|tool_call_begin|>",),
+        ("<|tool_call_end|>",),
+        f"<|tool_calls_section_begin|><|tool_call_begin|>functions.{NAME}:0"
+        "<|tool_call_argument_begin|>",
+        "<|tool_call_end|><|tool_calls_section_end|>",
+        framing=("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
+    ),
+    _function_tags("seed:tool_call", ""),
+    _invoke_tags("minimax:tool_call"),
+    _invoke_tags("｜DSML｜function_calls", "｜DSML｜"),  # DeepSeek
+    _invoke_tags("｜DSML｜tool_calls", "｜DSML｜"),
+    _json_in("<tool_calls>", "</tool_calls>"),
+    _json_in("<tool_calls>", "</tool_calls>", ("[", "]")),
+    _json_in("<TOOLCALL>", "</TOOLCALL>", ("[", "]")),
+)

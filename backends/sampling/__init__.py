@@ -1,0 +1,1 @@
+"""The sampling rule, and what may constrain it."""

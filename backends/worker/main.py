@@ -1,0 +1,141 @@
+"""The engine process. The main thread imports, loads and runs the engine; another reads input."""
+
+import faulthandler
+import gc
+import os
+import queue
+import sys
+import threading
+import traceback
+from functools import partial
+from typing import IO, TYPE_CHECKING
+
+from backends.protocol import wire
+from backends.protocol.events import Event, Failed, Finished, Listener
+from backends.protocol.failure import HomespunError, failure_from
+from backends.protocol.requests import (
+    Calibrate,
+    Cancel,
+    Convert,
+    Count,
+    Embed,
+    Generate,
+    Load,
+    LoadEmbedder,
+    Measure,
+    Probe,
+    Request,
+    SaveCaches,
+    ServeShard,
+)
+
+if TYPE_CHECKING:
+    from backends.engines.llama.embedder import LlamaEmbedder
+    from backends.runtime.scheduler import Scheduler
+
+_QUIET_S = 0.5  # without a request, before a cache is saved
+
+
+class Child:
+    def __init__(self, requests: IO[bytes], events: IO[bytes]) -> None:
+        self._requests = requests
+        self._events = events
+        self._inbox: queue.SimpleQueue[tuple[int, Request]] = queue.SimpleQueue()
+        self._stop_flags: dict[int, threading.Event] = {}
+        self._scheduler: Scheduler | None = None
+        self._embedder: LlamaEmbedder | None = None
+
+    def serve(self) -> None:
+        threading.Thread(target=self._read, daemon=True).start()
+        while True:
+            if self._scheduler and self._scheduler.busy and self._inbox.empty():
+                self._scheduler.step()
+                continue
+            chores = self._scheduler if self._scheduler and self._scheduler.has_chores else None
+            try:
+                request_id, request = self._inbox.get(timeout=_QUIET_S if chores else None)
+            except queue.Empty:
+                if chores:
+                    chores.do_chore()
+                continue
+            emit = partial(self._emit, request_id)
+            try:
+                self._handle(request, emit, self._stop_flags[request_id])
+            except Exception as error:
+                emit(Failed(failure_from(error)))
+
+    def _handle(self, request: Request, emit: Listener, stop: threading.Event) -> None:
+        # Imported here so that a broken installation is reported like any other failure.
+        from backends import engines
+        from backends.runtime.scheduler import Scheduler
+
+        match request:
+            case Load():
+                self._scheduler = Scheduler(request, emit)
+                gc.freeze()  # or each full collection walks the libraries, mid-reply
+                emit(Finished(self._scheduler.info))
+            case ServeShard():
+                engines.lend(request, emit)
+                emit(Finished())
+            case Generate() if self._scheduler:
+                self._scheduler.submit(request, emit, stop)
+            case Count() if self._scheduler:
+                emit(Finished(self._scheduler.count(request.request)))
+            case Measure() if self._scheduler:
+                emit(Finished(self._scheduler.measure(request.part)))
+            case LoadEmbedder():
+                from backends.engines.llama.embedder import LlamaEmbedder
+
+                self._embedder = LlamaEmbedder(request)
+                emit(Finished())
+            case Embed() if self._embedder:
+                emit(Finished(self._embedder.embed(request, stop.is_set)))
+            case SaveCaches() if self._scheduler:
+                self._scheduler.save_caches()
+                emit(Finished())
+            case Convert():
+                from backends.convert.writer import convert
+
+                convert(request, emit)
+                emit(Finished())
+            case Probe():
+                emit(Finished(engines.probe(request)))
+            case Calibrate():
+                emit(Finished(engines.calibrate(request)))
+            case _:
+                raise HomespunError("engine", "No model is loaded.", "Choose a model first.")
+
+    def _emit(self, request_id: int, event: Event) -> None:
+        if isinstance(event, Finished | Failed):
+            del self._stop_flags[request_id]
+        self._events.write(wire.encode(request_id, event))
+        self._events.flush()
+
+    def _read(self) -> None:
+        try:
+            for line in self._requests:
+                request_id, request = wire.decode_request(line)
+                if not isinstance(request, Cancel):
+                    self._stop_flags[request_id] = threading.Event()
+                    self._inbox.put((request_id, request))
+                elif stop := self._stop_flags.get(request_id):
+                    stop.set()
+        except Exception:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)  # the app has gone; do not wait for a forward pass to return
+
+
+def main() -> None:
+    faulthandler.enable()
+    # Take the pipes private. Native code prints to stdout, and on Windows loading a DLL
+    # deadlocks while another thread reads the real stdin.
+    requests, events = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    Child(requests, events).serve()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""What is noted about a request. It holds none of the request's text, and stays in memory."""
+
+from dataclasses import dataclass
+
+from backends.common.units import count_text, speed_text
+
+
+@dataclass(frozen=True)
+class AccessLogEntry:
+    at: float
+    route: str
+    status: int
+    model: str = ""
+    problem: str = ""
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    tokens: int = 0
+    first_token_s: float = 0
+    tokens_per_s: float = 0
+
+    @property
+    def summary(self) -> str:
+        if self.problem:
+            return self.problem
+        read = count_text(self.prompt_tokens, "prompt token")
+        read += f" ({self.cached_tokens:,} cached)" * bool(self.cached_tokens)
+        if not self.tokens:
+            return read
+        figures = [read, f"{self.tokens:,} written", f"first token {self.first_token_s:.2f} s"]
+        return " · ".join(figures + [speed_text(self.tokens_per_s)] * bool(self.tokens_per_s))

@@ -1,0 +1,1 @@
+"""Chats and their turns, for every front end. No Qt."""

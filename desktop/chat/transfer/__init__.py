@@ -1,0 +1,1 @@
+"""Chats in and out: export, and import from other apps."""

@@ -1,0 +1,85 @@
+"""Builds a chat from another app's loose records, where any field may be missing or null."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from backends.protocol.messages import Message, Role
+from desktop.common.text_input import well_formed
+from desktop.store.chats import title_from
+from desktop.store.merge import derived_id
+from desktop.store.records import Chat, ReplyDetails, SavedMessage, WholeChat
+from desktop.store.rows import LATEST_TIME
+
+
+def field(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def words(value: Any, *path: str) -> str:
+    found = field(value, *path)
+    return well_formed(found) if isinstance(found, str) else ""
+
+
+def joined(*texts: str) -> str:
+    return "\n\n".join(text for text in texts if text.strip())
+
+
+def moment(value: Any) -> float:
+    """Seconds, from seconds, milliseconds or ISO 8601. 0 if it is none of those."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        try:
+            parsed = datetime.fromisoformat(value)
+        except (TypeError, ValueError):
+            return 0
+        number = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+    number = number / 1000 if number >= LATEST_TIME else number
+    return number if 0 <= number < LATEST_TIME else 0
+
+
+class ChatBuilder:
+    """Ids come from the source's own, so that a second import meets the first."""
+
+    def __init__(self, app: str, key: object) -> None:
+        self._id = derived_id(app, key)
+        self._messages: dict[str, SavedMessage] = {}
+
+    def add(
+        self,
+        key: object,
+        parent: str | None,
+        role: Role,
+        text: str,
+        reasoning: str = "",
+        at: Any = 0,
+        model: str = "",
+    ) -> str:
+        message_id = derived_id(self._id, key)
+        details = ReplyDetails(model, finish_reason="stop") if role == "assistant" else None
+        saved = SavedMessage(
+            message_id, parent, Message.of(role, text, reasoning), details, moment(at)
+        )
+        self._messages.setdefault(message_id, saved)
+        return message_id
+
+    def finish(
+        self,
+        title: str,
+        leaf: str | None,
+        created: Any,
+        updated: Any,
+        system: str = "",
+        pinned: bool = False,
+        folder: str = "",
+    ) -> WholeChat:
+        messages = list(self._messages.values())
+        first = next((saved.message.text for saved in messages if saved.message.role == "user"), "")
+        times = [moment(created), moment(updated), *(saved.created_at for saved in messages)]
+        began = moment(created) or min(filter(None, times), default=0)
+        title = " ".join(title.split()) or title_from(first)
+        return WholeChat(
+            Chat(self._id, title, system, "", leaf, began, max(times), pinned, folder), messages
+        )

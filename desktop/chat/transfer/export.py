@@ -1,0 +1,147 @@
+"""A chat as Markdown, HTML or JSON."""
+
+import base64
+import html
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
+
+from desktop.chat.transfer.chat_json import as_json
+from desktop.store.blobs import Blobs
+from desktop.documents.wording import source_line
+from desktop.markdown.fences import fenced, json_block
+from desktop.markdown.maths import as_typed, with_formulas
+from desktop.markdown.parser import to_html
+from desktop.markdown.typeset import typeset
+from desktop.store.records import SavedMessage, WholeChat
+from desktop.store.tree import Tree
+from desktop.tools import wording
+
+_PAGE = """<!doctype html>
+<html><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<meta name="viewport" content="width=device-width"><title>{title}</title>
+<style>
+:root {{ color-scheme: light dark; }}
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 760px; margin: 2em auto; padding: 0 1em; }}
+section > h2:first-child {{ font-size: 13px; opacity: .65; margin: 2em 0 .4em; }}
+pre {{ background: #8881; border-radius: 8px; padding: 1em; overflow-x: auto; }}
+table {{ border-collapse: collapse; }}
+td, th {{ border-bottom: 1px solid #8884; padding: .3em .8em; }}
+p, li {{ unicode-bidi: plaintext; }}
+.plain {{ white-space: pre-wrap; }}
+.display {{ display: block; margin: .6em auto; max-width: 100%; }}
+@media (prefers-color-scheme: dark) {{ img {{ filter: invert(1); }} }}
+</style></head><body><h1>{title}</h1>
+{body}</body></html>
+"""
+
+
+def shown_messages(whole: WholeChat) -> list[SavedMessage]:
+    by_id = {saved.id: saved for saved in whole.messages}
+    tree = Tree((saved.id, saved.parent_id) for saved in whole.messages)
+    return [by_id[each] for each in tree.branch(whole.chat.leaf_id)]
+
+
+def noting_missing(whole: WholeChat, names: list[str]) -> WholeChat:
+    """Passes a chat on, and adds the names of its missing attachments to `names`."""
+    parts = (part for saved in whole.messages for part in saved.message.attachments)
+    names.extend(part.name for part in Blobs().missing(parts))
+    return whole
+
+
+def speaker(saved: SavedMessage) -> str:
+    name = saved.message.role.capitalize()
+    if saved.details and saved.details.model:
+        name += f" ({saved.details.model})"
+    return name + (", damaged record" if saved.damaged else "")
+
+
+def passages(
+    saved: SavedMessage,
+) -> Iterator[tuple[Literal["reasoning", "markdown", "plain"], str]]:
+    if attached := saved.message.attachments:
+        lost = Blobs().missing(attached)
+        names = (part.name + " (missing)" * (part in lost) for part in attached)
+        yield "plain", f"Attached: {', '.join(names)}"
+    for turn in saved.message.rounds:
+        if turn.reasoning:
+            yield "reasoning", turn.reasoning
+        if saved.details and saved.details.is_json and turn.text:
+            yield "markdown", json_block(turn.text)
+        elif turn.text:
+            yield "markdown" if turn.role == "assistant" else "plain", turn.text
+        for call in turn.calls:
+            yield "markdown", fenced(wording.as_text(call, turn.results.get(call.id)))
+    if saved.details and (sources := saved.details.sources):
+        yield "plain", "Sources: " + "; ".join(dict.fromkeys(map(source_line, sources.passages)))
+
+
+def as_markdown(whole: WholeChat) -> str:
+    sections = [f"# {whole.chat.title}"]
+    if whole.chat.system_prompt:
+        sections += ["## System", whole.chat.system_prompt]
+    for saved in shown_messages(whole):
+        sections.append(f"## {speaker(saved)}")
+        for kind, text in passages(saved):
+            if kind == "reasoning":
+                sections.append("\n".join(f"> {line}" for line in text.split("\n")))
+            else:
+                sections.append(_with_fence_closed(text))
+    return "\n\n".join(sections) + "\n"
+
+
+def _with_fence_closed(text: str) -> str:
+    """A reply that was stopped inside a code block must not swallow the rest of the file."""
+    for fence in ("", "\n```", "\n~~~", "\n" + "`" * 10):
+        if to_html(f"{text}{fence}\n\n# end").endswith("<h1>end</h1>\n"):
+            return text + fence
+    return text
+
+
+def as_html(whole: WholeChat) -> str:
+    def plain(text: str) -> str:
+        return f'<p class="plain" dir="auto">{html.escape(text)}</p>'
+
+    chat = whole.chat
+    sections = [("System", plain(chat.system_prompt))] if chat.system_prompt else []
+    for saved in shown_messages(whole):
+        body = ""
+        for kind, text in passages(saved):
+            if kind == "reasoning":
+                body += f"<details><summary>Reasoning</summary>{plain(text)}</details>"
+            elif kind == "plain":
+                body += plain(text)
+            else:
+                body += with_formulas(to_html(text), _formula_image)
+        sections.append((speaker(saved), body))
+    return _PAGE.format(
+        title=html.escape(chat.title),
+        body="".join(
+            f"<section><h2>{html.escape(name)}</h2>\n{body}</section>\n" for name, body in sections
+        ),
+    )
+
+
+def _formula_image(latex: str, display: bool) -> str:
+    source = html.escape(as_typed(latex, display))
+    if not (picture := typeset(latex, display, 17, "black")):
+        return f"<code>{source}</code>"
+    place = 'class="display"' if display else f'style="vertical-align: {-picture.descent:.1f}px"'
+    data = base64.b64encode(picture.svg.encode()).decode()
+    return f'<img {place} alt="{source}" src="data:image/svg+xml;base64,{data}">'
+
+
+def as_json_array(wholes: Iterable[WholeChat]) -> Iterator[str]:
+    """In pieces, so that a whole history is never in memory."""
+    yield "["
+    for index, whole in enumerate(wholes):
+        yield "," * bool(index) + "\n" + as_json(whole).rstrip()
+    yield "\n]\n"
+
+
+FORMATS: dict[str, Callable[[WholeChat], str]] = {
+    "md": as_markdown,
+    "json": as_json,
+    "html": as_html,
+}

@@ -1,0 +1,232 @@
+"""The borrower's side of a split model: its loans, their tunnels, and noticing a lost computer."""
+
+import contextlib
+import hashlib
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Progress
+from backends.protocol.failure import Cancelled, Failure, HomespunError, failure_from
+from backends.protocol.requests import Split
+from desktop.cluster import protocol, tunnel
+from desktop.cluster.peers import dial, explained
+from desktop.cluster.placement import Arrangement
+from desktop.cluster.protocol import Beat, Borrow, Done, Door, Granted, PeerError, receive, send
+from desktop.cluster.trust import Peer
+from desktop.models.catalogue import friendly_title
+from desktop.models.model import Model
+
+_RETRY = "Try again when it is back, or run the model on this computer alone."
+_GRANT_S = 30.0  # a lender may first have to start its engine, or end a loan that was cut off
+_REASON_S = 1.5  # how long a tunnel that has closed waits to hear why
+_PROGRESS_S = 0.1
+_RANK_FILES = ("config.json", "tokenizer.json", "model.safetensors.index.json")
+
+
+@dataclass(frozen=True)
+class _Loan:
+    peer: Peer
+    token: str
+
+
+class Coordinator:
+    """Any thread may call `close`. Losing one computer ends every loan, as no rank can go on."""
+
+    def __init__(self, model: Model, arrangement: Arrangement) -> None:
+        self._model, self._arrangement = model, arrangement
+        self._over, self._lock = CancelToken(), threading.Lock()
+        self._failure: Failure | None = None
+        self._on_loss: Callable[[Failure], object] = lambda _: None
+        self.sent_bytes = 0
+
+    def start(self, listener: Listener, cancel: CancelToken) -> Split:
+        """The split, with the ports at which the engine finds the other computers."""
+        files = _files_for(self._model)
+        try:
+            with cancel.on_cancel(self.close):
+                granted = [self._borrow(rank, files) for rank in self._ranks()]
+                self._upload([(loan, n) for loan, names in granted for n in names], files, listener)
+                return self._with_tunnels([loan for loan, _ in granted])
+        except BaseException as error:
+            self.close()
+            cancel.check()
+            if isinstance(error, Cancelled) and self._failure:
+                raise HomespunError.of(self._failure) from None
+            raise
+
+    def when_lost(self, call: Callable[[Failure], object]) -> None:
+        with self._lock:
+            self._on_loss = call
+            if self._failure:
+                call(self._failure)
+
+    def close(self) -> None:
+        self._over.cancel()
+
+    def _ranks(self) -> range:
+        return range(1, len(self._arrangement.split.shares))
+
+    def _lose(self, peer: Peer, error: Exception) -> None:
+        failure = Failure("peer", f"Lost {peer.name}: it stopped answering.", _RETRY, repr(error))
+        with self._lock:
+            if not self._over.cancelled:
+                self._failure = (
+                    error.by(peer.name).failure if isinstance(error, PeerError) else failure
+                )
+                # Before the tunnels close, or the engine would abort and be reported as a crash.
+                self._on_loss(self._failure)
+                self.close()
+
+    @contextlib.contextmanager
+    def _calling(self, peer: Peer) -> Iterator[ssl.SSLSocket]:
+        try:
+            with tunnel.held(dial(peer, self._over).link, self._over) as link:
+                yield link
+        except (OSError, PeerError) as error:
+            self._lose_unless_told_why(peer, error)
+
+    def _lose_unless_told_why(self, peer: Peer, error: Exception) -> None:
+        self._over.sleep(_REASON_S)
+        self._lose(peer, error)
+        raise Cancelled
+
+    def _borrow(self, rank: int, files: dict[str, Path]) -> tuple[_Loan, list[str]]:
+        model, arrangement = self._model, self._arrangement
+        peer, sizes = arrangement.peers[rank - 1], {n: f.stat().st_size for n, f in files.items()}
+        key = _key_of(files or {"": Path(model.path)})
+        asked = Borrow(
+            model.engine,
+            arrangement.version,
+            friendly_title(model.name),
+            key,
+            arrangement.split,
+            rank,
+            sizes,
+        )
+        try:
+            with contextlib.ExitStack() as on_failure:
+                link = on_failure.enter_context(
+                    tunnel.held(dial(peer, self._over).link, self._over)
+                )
+                link.settimeout(_GRANT_S)
+                send(link, asked)
+                granted = receive(link, Granted)
+                tunnel.in_background(self._beat, peer, link, on_failure.pop_all())
+        except (OSError, PeerError) as error:
+            self._over.check()
+            raise explained(peer.name, error) from None
+        return _Loan(peer, granted.token), [name for name in granted.missing if name in files]
+
+    def _beat(self, peer: Peer, link: ssl.SSLSocket, holding: contextlib.ExitStack) -> None:
+        with holding:
+            try:
+                link.settimeout(protocol.SILENCE_S)
+                while True:
+                    send(link, Beat())
+                    receive(link, Beat)
+            except (OSError, PeerError) as error:
+                self._lose(peer, error)
+
+    def _upload(
+        self, wanted: list[tuple[_Loan, str]], files: dict[str, Path], listener: Listener
+    ) -> None:
+        total = sum(files[name].stat().st_size for _, name in wanted)
+        began = told = time.monotonic()
+        for loan, name in wanted:
+            with self._calling(loan.peer) as link:
+                link.settimeout(None)  # its disk may be slow, and the beats tell if it has gone
+                send(link, protocol.Upload(loan.token, name))
+                for data in _pieces(files[name]):
+                    link.sendall(data)
+                    self._count(len(data))
+                    if (now := time.monotonic()) - told > _PROGRESS_S:
+                        told, rate = now, self.sent_bytes / (now - began)
+                        listener(Progress("send", self.sent_bytes, total, rate))
+                receive(link, Done)
+
+    def _count(self, size: int) -> None:
+        self.sent_bytes += size
+
+    def _with_tunnels(self, loans: list[_Loan]) -> Split:
+        split, replace = self._arrangement.split, msgspec.structs.replace
+        own, *others = split.shares
+        ports = [self._door_to(loan, "engine") for loan in loans]
+        shares = [replace(share, port=port) for share, port in zip(others, ports, strict=True)]
+        split = replace(split, shares=(own, *shares))
+        if self._model.engine != "mlx":
+            return split
+        # Peers are not paired with each other, so every link of the ring passes through here.
+        (ring_port,) = tunnel.free_ports(1)
+        for loan, following in zip(loans, [*loans[1:], ring_port], strict=True):
+            tunnel.in_background(self._link_ring, loan, following)
+        return replace(split, ring=(ring_port, self._door_to(loans[0], "ring_in")))
+
+    def _door_to(self, loan: _Loan, name: Door) -> int:
+        door = tunnel.local_door()
+        port = tunnel.port_of(door)
+
+        def carry(connection: socket.socket) -> None:
+            with tunnel.held(connection, self._over), self._tunnel(loan, name) as link:
+                self._relay(connection, link, {link: loan.peer})
+
+        def attend() -> None:
+            with tunnel.held(door, self._over):
+                while True:
+                    tunnel.in_background(carry, tunnel.accept(door, self._over))
+
+        tunnel.in_background(attend)
+        return port
+
+    def _link_ring(self, loan: _Loan, following: _Loan | int) -> None:
+        with self._tunnel(loan, "ring_out") as link:
+            if isinstance(following, int):
+                with tunnel.held(tunnel.call_engine(following, self._over), self._over) as own:
+                    self._relay(own, link, {link: loan.peer})
+            else:
+                with self._tunnel(following, "ring_in") as onward:
+                    self._relay(link, onward, {link: loan.peer, onward: following.peer})
+
+    @contextlib.contextmanager
+    def _tunnel(self, loan: _Loan, door: Door) -> Iterator[ssl.SSLSocket]:
+        with self._calling(loan.peer) as link:
+            send(link, protocol.Tunnel(loan.token, door))
+            yield link
+
+    def _relay(
+        self, one: socket.socket, other: socket.socket, peers: dict[socket.socket, Peer]
+    ) -> None:
+        """Only our own engine may hang up."""
+        if peer := peers.get(tunnel.relay(one, other, self._count)):
+            self._lose_unless_told_why(peer, ConnectionResetError("its engine hung up"))
+
+
+def _files_for(model: Model) -> dict[str, Path]:
+    """llama.cpp sends its own tensors. Each rank of MLX reads the files."""
+    if model.engine != "mlx":
+        return {}
+    folder = Path(model.path)
+    wanted = [*(folder / name for name in _RANK_FILES), *sorted(folder.glob("model*.safetensors"))]
+    return {file.name: file for file in wanted if file.is_file()}
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            yield from iter(partial(file.read, tunnel.PIECE), b"")
+    except OSError as error:  # or it would pass for a fault of the network
+        raise HomespunError.of(failure_from(error)) from None
+
+
+def _key_of(files: dict[str, Path]) -> str:
+    """Changes whenever a file does."""
+    stats = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files.values()]
+    return hashlib.sha256(ascii(stats).encode()).hexdigest()[:24]

@@ -1,0 +1,79 @@
+"""What a lender has to offer: its engines' versions, and the memory within its limit."""
+
+import threading
+import time
+
+from backends.common.units import size_text
+from backends.hardware import system
+from backends.hardware.system import Memory
+from backends.planning.memory_plan import choose_gpus
+from backends.planning.split import usable_devices
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Device, EngineReport
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import EngineName, Probe
+from desktop.cluster.protocol import Borrow, Description, PeerError
+from desktop.cluster.shard_lease import ShardLease
+from desktop.cluster.trust import Borrower
+from desktop.inference.runner import probe
+
+_GPU_REPORT_LIFE_S = 30
+
+
+def version_problem(engine: EngineName, theirs: str, ours: str) -> PeerError | None:
+    """As the borrower would say it of the lender."""
+    if not theirs:
+        remedy = "Use a GGUF version of the model." if engine == "mlx" else "Reinstall it there."
+        return PeerError(f"has no {engine} that can take part.", remedy)
+    if theirs != ours:
+        what = f"has {engine} {theirs}, and this computer has {ours}."
+        return PeerError(what, "Install the same version of Homespun on both.")
+    return None
+
+
+class NodeResources:
+    """Its methods block while an engine is asked, and are safe on any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._reports: dict[EngineName, tuple[float, EngineReport]] = {}
+
+    def report(self, engine: EngineName, cancel: CancelToken) -> EngineReport:
+        with self._lock:
+            at, report = self._reports.get(engine, (0, None))
+            if not report or (report.devices and time.monotonic() - at > _GPU_REPORT_LIFE_S):
+                try:
+                    report = probe(Probe(engine), cancel)
+                except HomespunError:
+                    report = EngineReport("", [], [])
+                self._reports[engine] = time.monotonic(), report
+            return report
+
+    def forget_gpus(self) -> None:
+        self._reports = {name: (float("-inf"), each) for name, (_, each) in self._reports.items()}
+
+    def describe(
+        self, engine: EngineName, limit: int | None, asker: Borrower, loan: ShardLease | None
+    ) -> Description:
+        """What the asker's own loan holds counts as free, since its next would replace that."""
+        report, memory = self.report(engine, CancelToken()), system.memory()
+        is_own = loan is not None and loan.borrower == asker
+        held = loan.share.size if loan and is_own else 0
+        on_gpus = held if loan and any(loan.share.gpu_layers) else 0
+        gpus = [
+            Device(gpu.kind, gpu.name, min(gpu.total, gpu.free + on_gpus), gpu.total, gpu.shared)
+            for gpu in choose_gpus(report.devices, "auto")
+        ]
+        in_ram = held if not on_gpus or any(gpu.shared for gpu in gpus) else 0
+        memory = Memory(memory.total, min(memory.total, memory.available + in_ram))
+        lent_to = loan.borrower.name if loan and not is_own else ""
+        return Description(report.split_version, usable_devices(gpus, memory, limit), lent_to)
+
+    def check(self, asked: Borrow, limit: int | None) -> None:
+        own = self.report(asked.engine, CancelToken()).split_version
+        if problem := version_problem(asked.engine, own, asked.version):
+            raise problem
+        if not 0 < asked.rank < len(asked.split.shares):
+            raise PeerError("was given no share.", "Update Homespun on both computers.")
+        if limit is not None and asked.split.shares[asked.rank].size > limit:
+            raise PeerError(f"lends only {size_text(limit)}.", "Raise its limit, and try again.")

@@ -1,0 +1,101 @@
+"""One loan, on the lender: an engine process that holds a share, and the ways in to it."""
+
+import contextlib
+import os
+import secrets
+import socket
+import ssl
+import threading
+from pathlib import Path
+
+import msgspec
+
+from backends.client import EngineProcess
+from backends.common.units import size_text
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import ServeShard
+from desktop.cluster import awake, tunnel, weights
+from desktop.cluster.protocol import Borrow, Door, PeerError
+from desktop.cluster.trust import Borrower
+from desktop.common.files import replacing
+from desktop.inference.runner import environment_for
+
+
+class ShardLease:
+    """Any thread may call it. `over` is cancelled when it ends, and `reason` then says why."""
+
+    def __init__(self, borrower: Borrower, asked: Borrow, threads: int | None) -> None:
+        self.borrower, self.model = borrower, " ".join(asked.model.split())[:80]
+        self.share = asked.split.shares[asked.rank]
+        self.token, self.over = secrets.token_hex(16), CancelToken()
+        self.reason: PeerError | None = None
+        self._asked, self._threads = asked, threads
+        size = sum(asked.files.values()) or self.share.size
+        self._folder = weights.folder_for(asked.key, size)
+        if asked.files and not self._folder:  # llama.cpp can do without its cache
+            what = f"lacks the {size_text(size)} of disk that this model's files need."
+            raise PeerError(what, "Free some space there, and try again.")
+        self.missing = [name for name, size in asked.files.items() if not self._has(name, size)]
+        self._lock = threading.Lock()
+        self._process: EngineProcess | None = None
+        self._ring_out = tunnel.local_door()
+        self._engine_port, self._ring_port = tunnel.free_ports(2)
+        self._start_if_ready()
+        tunnel.in_background(awake.stay_awake_until, self.over)
+
+    def _has(self, name: str, size: int) -> bool:
+        path = Path(self._folder or "", name)
+        return path.is_file() and path.stat().st_size == size
+
+    def take_file(self, name: str, link: ssl.SSLSocket) -> None:
+        if not self._folder or name not in self.missing:
+            raise PeerError("did not ask for that file.", "Try again.")
+        left = self._asked.files[name]
+        with replacing(self._folder / name) as draft, draft.open("wb") as file:
+            while left > 0:
+                if not (data := link.recv(min(left, tunnel.PIECE))):
+                    raise ConnectionResetError("the connection was closed")
+                left -= file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave zeros of the right size
+        self.missing.remove(name)
+        self._start_if_ready()
+
+    def open(self, door: Door) -> socket.socket:
+        """Waits for the engine."""
+        if door == "ring_out":
+            return tunnel.accept(self._ring_out, self.over)
+        port = self._engine_port if door == "engine" else self._ring_port
+        return tunnel.call_engine(port, self.over)
+
+    def end(self, reason: PeerError | None = None) -> None:
+        """Returns once the memory is free."""
+        with self._lock:
+            if not self.over.cancelled:
+                self.reason = reason
+            self.over.cancel()
+            if self._process:
+                self._process.close()
+            self._ring_out.close()
+
+    def _start_if_ready(self) -> None:
+        with self._lock:
+            if not (self.missing or self._process or self.over.cancelled):
+                self._process = EngineProcess(environment_for(bool(self.share.gpu_layers)))
+                tunnel.in_background(self._run, self._process)
+
+    def _run(self, process: EngineProcess) -> None:
+        asked, ring = self._asked, (self._ring_port, tunnel.port_of(self._ring_out))
+        split, folder = msgspec.structs.replace(asked.split, ring=ring), str(self._folder or "")
+        request = ServeShard(
+            asked.engine, split, asked.rank, self._engine_port, folder, self._threads
+        )
+        reason = None
+        try:
+            process.run(request, lambda _: None, CancelToken())
+        except HomespunError as error:
+            what = f"could not run its share. {error.failure.message}"
+            reason = PeerError(what, error.failure.remedy, error.failure.details[-8000:])
+        with contextlib.suppress(OSError):
+            self.end(reason)

@@ -1,0 +1,1 @@
+"""Finding and reporting faults, and looking for updates."""

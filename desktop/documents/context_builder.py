@@ -1,0 +1,146 @@
+"""Decides which attachments go in whole, and turns them into text and images for the engine."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import AttachmentPart, ImagePart, Message, Part, TextPart
+from backends.protocol.requests import Measure, reply_room
+from desktop.documents import wording
+from desktop.inference.runner import LoadedModel
+from desktop.store.blobs import Blobs
+
+_CHARACTERS_PER_TOKEN_AT_MOST = 8  # past this many for each of the context's, a sample is counted
+_SAMPLE = 40_000
+_TEMPLATE_SHARE = 0.03
+_MOST_FOR_PASSAGES = 2400  # tokens
+
+
+@dataclass(frozen=True)
+class Inclusion:
+    text_tokens: int = 0
+    image_tokens: int = 0
+    is_searched: bool = False
+    images: int = 0  # how many of its images are shown
+    problem: str = ""
+
+    @property
+    def tokens(self) -> int:
+        return self.text_tokens + self.image_tokens
+
+
+Inclusions = dict[tuple[int, AttachmentPart], Inclusion]  # by the message's index
+
+
+def searched_in(uses: Inclusions) -> list[AttachmentPart]:
+    return list(dict.fromkeys(part for (_, part), use in uses.items() if use.is_searched))
+
+
+def passage_room(context: int) -> int:
+    return min(_MOST_FOR_PASSAGES, context // 4)
+
+
+def rough_tokens(text: str) -> int:
+    return len(text.encode()) // 3 + 4
+
+
+class ContextBuilder:
+    """Any thread may call it."""
+
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self._costs: dict[tuple[str, int, str, str], tuple[int, list[int]]] = {}
+
+    def plan(
+        self, messages: Sequence[Message], loaded: LoadedModel, cancel: CancelToken
+    ) -> Inclusions:
+        """An attachment stays whole for as long as it fits with everything said after it."""
+        if not any(message.attachments for message in messages):
+            return {}
+        context = loaded.info.context
+        room = int(context * (1 - _TEMPLATE_SHARE)) - reply_room(context)
+        room -= sum(rough_tokens(each.text) for each in messages if each.role == "system")
+        uses = self._plan(messages, room, loaded, cancel)
+        if searched_in(uses):
+            return self._plan(messages, room - passage_room(context), loaded, cancel)
+        return uses
+
+    def _plan(
+        self, messages: Sequence[Message], room: int, loaded: LoadedModel, cancel: CancelToken
+    ) -> Inclusions:
+        uses: Inclusions = {}
+        for at, message in reversed(list(enumerate(messages))):
+            room -= rough_tokens(message.text) * (message.role != "system")
+            for part in sorted(message.attachments, key=lambda part: part.kind != "picture"):
+                use = uses[at, part] = self._use(part, room, loaded, cancel)
+                room -= use.image_tokens + use.text_tokens * (not use.is_searched)
+        return uses
+
+    def _use(
+        self, part: AttachmentPart, room: int, loaded: LoadedModel, cancel: CancelToken
+    ) -> Inclusion:
+        try:
+            self._blobs.require(part)  # its cost may be remembered from before it was lost
+            text, images = self._cost(part, loaded, cancel)
+        except HomespunError as error:
+            if error.failure.kind != "input":
+                raise
+            return Inclusion(problem=str(error))
+        is_searched = bool(text) and (text > room or part.kind == "collection")
+        room -= text * (not is_searched)
+        while part.kind != "picture" and images and sum(images) > room:
+            images = images[:-1]
+        return Inclusion(text, sum(images), is_searched, len(images))
+
+    def _cost(
+        self, part: AttachmentPart, loaded: LoadedModel, cancel: CancelToken
+    ) -> tuple[int, list[int]]:
+        def measure(piece: TextPart | ImagePart) -> int:
+            return cast(int, loaded.process.run(Measure(piece), lambda _: None, cancel))
+
+        if (
+            key := (loaded.model.path, loaded.info.context, part.name, part.contents)
+        ) not in self._costs:
+            contents, text = self._blobs.contents(part), ""
+            is_vast = contents.characters > loaded.info.context * _CHARACTERS_PER_TOKEN_AT_MOST
+            for piece in wording.whole(part, self._blobs):
+                text += piece
+                if is_vast and len(text) > _SAMPLE:
+                    text = text[:_SAMPLE]
+                    break
+            tokens = measure(TextPart(text)) if text else 0
+            tokens = tokens * contents.characters // len(text) if is_vast and text else tokens
+            shown = contents.images if loaded.info.supports_vision else ()
+            self._costs[key] = (
+                tokens,
+                [measure(ImagePart(self._blobs.get(p.digest))) for p in shown],
+            )
+        return self._costs[key]
+
+    def expand(self, messages: Sequence[Message], uses: Inclusions) -> list[Message]:
+        def parts(at: int, message: Message) -> Iterator[Part]:
+            for part in message.parts:
+                if isinstance(part, AttachmentPart):
+                    yield from self._parts(part, uses[at, part])
+                else:
+                    yield part
+
+        return [
+            Message(message.role, tuple(parts(at, message))) if message.attachments else message
+            for at, message in enumerate(messages)
+        ]
+
+    def _parts(self, part: AttachmentPart, use: Inclusion) -> Iterator[Part]:
+        if not (use.text_tokens or use.images):
+            yield TextPart(wording.unavailable(part))
+            return
+        if use.is_searched:
+            yield TextPart(wording.searched(part))
+        else:
+            yield from map(TextPart, wording.whole(part, self._blobs))
+        for picture in self._blobs.contents(part).images[: use.images]:
+            if picture.place:
+                yield TextPart(wording.scanned(part, picture))
+            yield ImagePart(self._blobs.get(picture.digest))

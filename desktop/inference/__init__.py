@@ -1,0 +1,1 @@
+"""Every engine process of the app, and what runs on them."""

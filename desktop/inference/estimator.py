@@ -1,0 +1,315 @@
+"""Says whether a model will run here, and how fast: from a calibration, corrected by real use."""
+
+import contextlib
+import statistics
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, cast
+
+import msgspec
+import psutil
+
+from backends.common.units import speed_text
+from backends.formats.metadata import read_config
+from backends.formats.model_config import ModelConfig
+from backends.hardware import cores, system
+from backends.hardware.system import Memory
+from backends.planning.memory_plan import PROCESS_BYTES, Plan, best_plan, choose_gpus
+from backends.planning.speed import formats_to_time, tokens_per_second
+from backends.planning.split import plan_of
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Device, EngineReport
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Calibrate, EngineName, LoadOptions, Probe, Rates, Share
+from desktop.cluster.trust import PEERS
+from desktop.inference.runner import LoadedModel, ask_engine, probe
+from desktop.models import catalogue, settings
+from desktop.models.model import default_engine
+from desktop.models.overview import ModelVariant, starter_overview
+from desktop.models.registry import ModelRegistry
+from desktop.models.settings import Calibration, LastUse
+
+if TYPE_CHECKING:
+    from desktop.cluster.placement import Outlook
+
+Level = Literal["good", "caution", "bad"]
+
+NEW_CHAT_DEPTH = 128
+READABLE_SPEED, BEARABLE_SPEED = 10, 3  # tokens a second
+_GPU_REPORT_LIFE_S = 30
+_USES_CONSULTED = 5
+_SMALLEST_TELLING_MODEL = 50e6  # bytes; a toy's speed says nothing about a real model's
+_BUSY_CORES = 0.5
+_PACKAGES: dict[EngineName, str] = {"llama.cpp": "llama-cpp-python", "mlx": "mlx"}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    plan: Plan
+    verdict: str
+    level: Level
+    free_bytes: int  # in all the memory that the model could use
+    supported: bool = True
+    tokens_per_s: float | None = None  # in a new chat
+    tokens_per_s_full: float | None = None  # with the context full
+    shares: tuple[Share, ...] = ()  # if it would be split
+    unsplit: str = ""  # why the paired computers do not help
+
+    @property
+    def summary(self) -> str:
+        speed = self.tokens_per_s
+        if speed is None or self.level == "bad":
+            return self.verdict
+        return f"{self.verdict} · about {speed_text(speed)}"
+
+
+class Estimator:
+    """Its methods block, the first time for a few seconds. They are safe on any thread."""
+
+    def __init__(self, registry: ModelRegistry, recalibrate: bool = False) -> None:
+        self._registry = registry
+        self._lock = threading.RLock()
+        self._gpus: dict[EngineName, tuple[float, list[Device]]] = {}
+        self._known: Calibration | None = None
+        self._disturbed = False
+        self.loaded: LoadedModel | None = None  # whose memory the next model would get
+        if recalibrate:
+            self.forget()
+
+    def gpus(self, engine: EngineName, cancel: CancelToken) -> list[Device]:
+        with self._lock:
+            asked_at, devices = self._gpus.get(engine, (None, []))
+            if asked_at is None or (devices and time.monotonic() - asked_at > _GPU_REPORT_LIFE_S):
+                devices = self._probe(Probe(engine), cancel).devices
+            return devices
+
+    def estimate(
+        self,
+        config: ModelConfig,
+        engine: EngineName,
+        options: LoadOptions,
+        cancel: CancelToken,
+        name: str = "",
+    ) -> Estimate:
+        """`name` is an installed model's, whose own last load then counts before any other's."""
+        supported = self._supports(engine, config.architecture, cancel)
+        own, _, on_gpu = self._held_by_loaded()
+        gpus = [
+            msgspec.structs.replace(gpu, free=min(gpu.total, gpu.free + on_gpu))
+            for gpu in choose_gpus(self.gpus(engine, cancel), options.device)
+        ]
+        now = system.memory()
+        memory = Memory(now.total, min(now.total, now.available + own))
+        uses = self._uses(engine, bool(gpus), name)
+        unplanned = [use.unplanned_bytes for use in uses if use.unplanned_bytes is not None]
+        process_bytes = max(0, PROCESS_BYTES + round(statistics.median(unplanned or [0])))
+        plan = best_plan(config, memory, gpus, options, process_bytes)
+        free = memory.available + sum(gpu.free for gpu in gpus if not gpu.shared)
+        if not supported:
+            return Estimate(plan, "Not supported", "bad", free, supported=False)
+        unsplit = ""
+        if options.peers or (options.peers is None and plan.fit != "fits" and PEERS.any()):
+            try:
+                found = self._outlook.arrange(config, engine, options, memory, gpus, name, cancel)
+                shares = found.split.shares
+                across = replace(plan_of(found.split, config), fit=plan.fit)
+                verdict = f"Fits across {len(shares)} computers"
+                return Estimate(across, verdict, "caution", found.free, shares=shares)
+            except HomespunError as error:
+                unsplit = str(error)
+                if options.peers:
+                    return Estimate(plan, "Cannot be split now", "bad", free, unsplit=unsplit)
+        speeds = [
+            self._speed(config, engine, plan, depth, cancel) * self._correction(uses, gpus, cancel)
+            for depth in (NEW_CHAT_DEPTH, plan.context)
+        ]
+        return Estimate(
+            plan,
+            *_verdict(plan, config, speeds[0]),
+            free,
+            True,
+            speeds[0],
+            speeds[1],
+            unsplit=unsplit,
+        )
+
+    @cached_property
+    def _outlook(self) -> "Outlook":
+        from desktop.cluster.placement import Outlook
+
+        return Outlook()
+
+    def estimate_variant(
+        self, offer: ModelVariant, wanted: LoadOptions, cancel: CancelToken
+    ) -> Estimate:
+        """With the model's own settings, where `wanted` leaves a choice."""
+        name = offer.choice.text
+        options = wanted.over(self._registry.settings_for(name).load)
+        return self.estimate(offer.config, offer.engine, options, cancel, name)
+
+    def fits_beside(
+        self, config: ModelConfig, engine: EngineName, options: LoadOptions, cancel: CancelToken
+    ) -> bool:
+        """Whether it would run at full speed with the loaded model still there."""
+        gpus = choose_gpus(self._probe(Probe(engine), cancel).devices, options.device)
+        _, held, _ = self._held_by_loaded()
+        memory = system.memory()
+        plan = best_plan(config, Memory(memory.total, memory.available - held), gpus, options)
+        return plan.fit == "fits" and (not gpus or plan.gpu_layers > len(config.layers))
+
+    def starters(self, cancel: CancelToken) -> tuple[catalogue.CatalogueEntry, dict[str, Estimate]]:
+        """The recommendation for this computer, and an estimate for each starter model."""
+        estimates = {
+            entry.name: self.estimate_variant(
+                starter_overview(entry).offers[0], LoadOptions(), cancel
+            )
+            for entry in catalogue.entries()
+        }
+        return recommend(estimates, system.memory().total), estimates
+
+    def forget(self) -> None:
+        """Calibrate again at the next estimate."""
+        with self._lock:
+            self._known, self._disturbed = None, False
+            self._registry.settings.set(settings.CALIBRATION, Calibration())
+
+    def _held_by_loaded(self) -> tuple[int, int, int]:
+        """Its own memory; what it maps from its file, which counts as free; and its GPU's."""
+        if (loaded := self.loaded) and loaded.process.alive:
+            with contextlib.suppress(psutil.Error):
+                held = psutil.Process(loaded.process.pid).memory_info()
+                mapped = getattr(held, "shared", 0)
+                return held.rss - mapped, mapped, loaded.info.gpu_bytes
+        return 0, 0, 0
+
+    def _uses(self, engine: EngineName, on_gpu: bool, name: str) -> list[LastUse]:
+        alike = {
+            model: use
+            for model, use in self._registry.uses().items()
+            if use.engine == engine and (use.options.device != "cpu") == on_gpu
+            if not (use.options.threads or use.options.adapter or use.options.peers)
+        }
+        if name in alike and alike[name].tokens_per_s:
+            return [alike[name]]
+        return [
+            use
+            for use in sorted(alike.values(), key=lambda use: -use.at)[:_USES_CONSULTED]
+            if (config := _config_of(use.path)) and config.weight_bytes >= _SMALLEST_TELLING_MODEL
+        ]
+
+    def _correction(
+        self, uses: Sequence[LastUse], gpus: Sequence[Device], cancel: CancelToken
+    ) -> float:
+        ratios = []
+        for use in uses:
+            if use.tokens_per_s and (config := _config_of(use.path)):
+                plan = best_plan(config, system.memory(), gpus, use.options)
+                ratios.append(
+                    use.tokens_per_s / self._speed(config, use.engine, plan, use.depth, cancel)
+                )
+        return statistics.median(ratios or [1.0])
+
+    def _speed(
+        self, config: ModelConfig, engine: EngineName, plan: Plan, depth: int, cancel: CancelToken
+    ) -> float:
+        formats, on_gpu = formats_to_time(config), plan.gpu_layers > 0
+        if engine == "mlx" and on_gpu:  # it is never split
+            plan = replace(plan, gpu_layers=len(config.layers) + 1, experts_on_cpu=False)
+        rates = self._rates(engine, formats, on_gpu, cancel)
+        split = on_gpu and (plan.experts_on_cpu or plan.gpu_layers <= len(config.layers))
+        cpu = self._rates(engine, formats, False, cancel) if split else rates
+        return tokens_per_second(config, plan, cpu, rates, depth)
+
+    def _rates(
+        self, engine: EngineName, formats: list[str], on_gpu: bool, cancel: CancelToken
+    ) -> Rates:
+        with self._lock:
+            known, key = self._calibration().rates, f"{engine} {'gpu' if on_gpu else 'cpu'}"
+            earlier = known.get(key)
+            if missing := [name for name in formats if not earlier or name not in earlier.byte_s]:
+                busy_cores = psutil.cpu_percent(0.15) / 100 * (psutil.cpu_count() or 1)
+                spare_cores = (psutil.cpu_count() or 1) - cores.thread_count()
+                self._disturbed |= busy_cores > spare_cores + _BUSY_CORES
+                request = Calibrate(engine, tuple(missing), on_gpu, earlier)
+                try:
+                    known[key] = cast(Rates, ask_engine(request, cancel))
+                except HomespunError:
+                    if not on_gpu:
+                        raise
+                    # A load would fall back too, and say why.
+                    return self._rates(engine, formats, False, cancel)
+                self._save()
+            return known[key]
+
+    def _supports(self, engine: EngineName, architecture: str, cancel: CancelToken) -> bool:
+        with self._lock:
+            known, key = self._calibration().architectures, f"{engine} {architecture}"
+            if architecture and key not in known:
+                known[key] = bool(
+                    self._probe(Probe(engine, architecture), cancel).knows_architecture
+                )
+                self._save()
+            return known.get(key, True)
+
+    def _probe(self, request: Probe, cancel: CancelToken) -> EngineReport:
+        report = probe(request, cancel)
+        self._gpus[request.engine] = time.monotonic(), report.devices
+        return report
+
+    def _calibration(self) -> Calibration:
+        if self._known is None:
+            stored, machine = self._registry.settings.get(settings.CALIBRATION), machine_name()
+            self._known = stored if stored.machine == machine else Calibration(machine)
+        return self._known
+
+    def _save(self) -> None:
+        if not self._disturbed:  # timings from a busy computer serve this run only
+            with contextlib.suppress(HomespunError, OSError):  # and so do these, on a full disk
+                self._registry.settings.set(settings.CALIBRATION, self._calibration())
+
+
+def recommend(estimates: dict[str, Estimate], total_memory: int) -> catalogue.CatalogueEntry:
+    """The largest that fits and is quick; else the smallest real one, if it is bearable."""
+    trial, *real = catalogue.entries()
+
+    def runs_at(entry: catalogue.CatalogueEntry, speed: float) -> bool:
+        estimate = estimates[entry.name]
+        fits = entry.fits(total_memory) and estimate.plan.fit == "fits"
+        return fits and (estimate.tokens_per_s or 0) >= speed
+
+    def worth(entry: catalogue.CatalogueEntry) -> float:
+        # A model that is split slows sharply when another program takes some of the GPU.
+        return entry.gb if estimates[entry.name].level == "good" else entry.gb / 2
+
+    quick = [entry for entry in real if runs_at(entry, READABLE_SPEED)]
+    return max(quick, key=worth, default=real[0] if runs_at(real[0], BEARABLE_SPEED) else trial)
+
+
+def _verdict(plan: Plan, config: ModelConfig, speed: float) -> tuple[str, Level]:
+    if plan.fit != "fits":
+        return ("Too large", "bad") if plan.fit == "too_large" else ("Tight fit", "caution")
+    if speed < BEARABLE_SPEED:
+        return "Fits, but slow", "caution"
+    if not plan.gpu_layers:
+        return "Fits in memory", "good"
+    whole = plan.gpu_layers > len(config.layers) and not plan.experts_on_cpu
+    return ("Fits on GPU", "good") if whole else ("GPU + RAM", "caution")
+
+
+@lru_cache(maxsize=32)
+def _config_of(path: str) -> ModelConfig | None:
+    try:
+        return read_config(Path(path))
+    except (HomespunError, OSError):
+        return None
+
+
+def machine_name() -> str:
+    import importlib.metadata
+
+    version = importlib.metadata.version(_PACKAGES[default_engine()])
+    return f"{system.processor_name()}, {cores.thread_count()} threads, engine {version}"

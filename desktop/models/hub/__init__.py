@@ -1,0 +1,1 @@
+"""The Hugging Face hub: search, sign-in and file transfer."""

@@ -1,0 +1,211 @@
+"""Talking to the Hugging Face hub. Slow to import, so it is imported on first use."""
+
+import contextlib
+import functools
+import os
+import re
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+# Before the import, or the client reports on itself.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import httpcore2
+import httpx2
+import huggingface_hub
+from huggingface_hub.errors import OfflineModeIsEnabled
+from huggingface_hub.hf_api import RepoFile
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from desktop.models.hub.login import current_token
+from desktop.models.reference import hub_address
+from desktop.models.variants import ModelFile
+
+# At the usual 64 KiB, a mirror on a fast network is limited by Python.
+httpcore2.HTTP11Connection.READ_NUM_BYTES = 1 << 20
+
+_TIMEOUT = httpx2.Timeout(30, connect=10)
+_PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "SSL_CERT_FILE")
+_LOOPBACK = ("all://localhost", "all://127.0.0.1", "all://[::1]")
+_LONGEST_WAIT_S = 300
+_SIGN_IN = "Sign in on the Models page or with `homespun login`, or set HF_TOKEN."
+
+
+@dataclass(frozen=True)
+class RepositoryListing:
+    repository: str
+    revision: str  # a commit, so that every file comes from the same version
+    files: tuple[ModelFile, ...]
+    licence: str | None = None
+    gated: bool = False
+
+    def url(self, file: ModelFile) -> str:
+        return huggingface_hub.hf_hub_url(
+            self.repository, file.path, revision=self.revision, endpoint=hub_address()
+        )
+
+
+class Sent(NamedTuple):
+    position: int  # 0 from a server that ignores ranges and sends everything
+    blocks: Iterator[bytes]
+    is_range: bool
+
+
+class Busy(httpx2.HTTPError):
+    def __init__(self, response: httpx2.Response) -> None:
+        super().__init__(f"HTTP {response.status_code}")
+        self.response = response
+        wait = response.headers.get("Retry-After", "")
+        self.wait_s = min(int(wait), _LONGEST_WAIT_S) if wait.isdecimal() else 0
+
+
+def new_client() -> httpx2.Client:
+    """Uses the proxy variables and the system's certificates, and drops the token on a redirect."""
+    return httpx2.Client(
+        follow_redirects=True,
+        timeout=_TIMEOUT,
+        mounts=dict.fromkeys(_LOOPBACK),
+        event_hooks={"request": [_prepare]},
+    )
+
+
+def _prepare(request: httpx2.Request) -> None:
+    if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+        raise OfflineModeIsEnabled("HF_HUB_OFFLINE is set")
+    request.extensions["timeout"] = _TIMEOUT.as_dict()  # the hub client asks to wait for ever
+
+
+def _headers(token: str | None = None) -> dict[str, str]:
+    token = token or current_token()
+    return {"User-Agent": "homespun"} | ({"Authorization": f"Bearer {token}"} if token else {})
+
+
+def get(
+    client: httpx2.Client, address: str, cancel: CancelToken, token: str | None = None
+) -> httpx2.Response:
+    return cancel.wait_for(lambda: client.get(address, headers=_headers(token))).raise_for_status()
+
+
+def list_files(repository: str, revision: str | None, cancel: CancelToken) -> RepositoryListing:
+    def fetch() -> RepositoryListing:
+        api = huggingface_hub.HfApi(
+            endpoint=hub_address(), library_name="homespun", token=current_token() or False
+        )
+        info = api.model_info(repository, revision=revision)
+        commit = info.sha or revision or "main"
+        files = tuple(
+            ModelFile(entry.path, entry.size, sha256=entry.lfs.sha256)
+            if entry.lfs
+            else ModelFile(entry.path, entry.size, git_sha1=entry.blob_id)
+            for entry in api.list_repo_tree(repository, recursive=True, revision=commit)
+            if isinstance(entry, RepoFile)
+        )
+        licences = [tag.partition(":")[2] for tag in info.tags or () if tag.startswith("license:")]
+        return RepositoryListing(
+            repository, commit, files, ", ".join(licences) or None, bool(info.gated)
+        )
+
+    _follow_proxy_settings(tuple(os.environ.get(name) for name in _PROXY_VARIABLES))
+    with explained(repository):
+        return cancel.wait_for(fetch)
+
+
+@functools.lru_cache(maxsize=1)
+def _follow_proxy_settings(_: tuple[str | None, ...]) -> None:
+    """Only when they change, since this closes a client that another thread may be using."""
+    huggingface_hub.set_client_factory(new_client)
+
+
+@contextlib.contextmanager
+def open_range(
+    client: httpx2.Client,
+    listing: RepositoryListing,
+    file: ModelFile,
+    start: int,
+    end: int,
+    cancel: CancelToken,
+) -> Iterator[Sent]:
+    wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+    request = client.build_request("GET", listing.url(file), headers=_headers() | wanted)
+    response = cancel.wait_for(lambda: client.send(request, stream=True))
+    with contextlib.closing(response), cancel.on_cancel(lambda: _hang_up(response)):
+        if response.status_code in (408, 429) or response.is_server_error:
+            raise Busy(response)
+        if not response.is_success:
+            raise refusal(response, listing.repository)
+        if response.headers.get("Content-Type", "").startswith("text/html"):
+            raise corrupt(listing, file, "the server sent a web page in its place")
+        is_range = response.status_code == 206
+        sent_from = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+        if is_range and (not sent_from or int(sent_from[1]) != start):
+            raise corrupt(listing, file, "the server sent the wrong part of it")
+        yield Sent(start if is_range else 0, response.iter_bytes(), is_range)
+
+
+def _hang_up(response: httpx2.Response) -> None:
+    """Wake a read that is blocked on a stalled connection."""
+    with contextlib.suppress(OSError, KeyError, AttributeError):
+        response.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+
+
+def corrupt(listing: RepositoryListing, file: ModelFile, reason: str) -> HomespunError:
+    return HomespunError(
+        "corrupt_download",
+        f"{file.name} from {listing.repository} did not arrive whole: {reason}.",
+        "Try again. If it keeps happening, check for a proxy or a network sign-in page.",
+    )
+
+
+@contextlib.contextmanager
+def explained(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, KeyError, TypeError) as error:
+        raise explain(error, subject) from error
+
+
+def explain(error: Exception, repository: str) -> HomespunError:
+    """Say what went wrong. The hub client calls most refusals a connection problem."""
+    host = urlsplit(hub_address()).netloc or hub_address()
+    if isinstance(response := getattr(error, "response", None), httpx2.Response):
+        return refusal(response, repository)
+    remedy = "Check your connection and any proxy, then try again. Installed models work offline."
+    if isinstance(error, OfflineModeIsEnabled):
+        message = f"{repository} is not on this computer, and HF_HUB_OFFLINE forbids fetching it."
+        remedy = "Unset HF_HUB_OFFLINE, or choose an installed model."
+    elif "certificate" in str(error).lower():
+        message = f"The connection to {host} is not trusted, so {repository} was not fetched."
+        remedy = "If a proxy inspects it, install the proxy's certificate or set SSL_CERT_FILE."
+    elif isinstance(error, httpx2.HTTPError | OSError):
+        message = f"Could not reach {host} to fetch {repository}."
+    else:
+        message = f"{host} gave an answer about {repository} that makes no sense."
+        remedy = (
+            "If this network has a sign-in page, open it first. Check HF_ENDPOINT if it is set."
+        )
+    return HomespunError("network", message, remedy, repr(error))
+
+
+def refusal(response: httpx2.Response, repository: str) -> HomespunError:
+    status, code = response.status_code, response.headers.get("X-Error-Code")
+    details = f"HTTP {status} {code or ''} {response.headers.get('X-Error-Message', '')}".strip()
+    if code == "GatedRepo":
+        remedy = f"Accept its terms at {hub_address()}/{repository}. {_SIGN_IN}"
+        return HomespunError("access", f"{repository} is gated by its publisher.", remedy, details)
+    if status == 404 or code == "RepoNotFound":
+        message = f"{repository} was not found on the hub."
+        remedy = "Check the spelling. If it is private, sign in first."
+        return HomespunError("not_found", message, remedy, details)
+    if status == 401:
+        message = f"The hub wants a valid token for {repository}, or has no such model."
+        return HomespunError("access", message, f"Check the spelling. {_SIGN_IN}", details)
+    if status == 403:
+        message = f"The hub refused access to {repository}."
+        remedy = "Check that your token and your network allow it, or choose another model."
+        return HomespunError("access", message, remedy, details)
+    message = f"The hub is busy or down (HTTP {status}), so {repository} was not fetched."
+    return HomespunError("network", message, "Try again in a few minutes.", details)

@@ -1,0 +1,49 @@
+"""Signing in for gated models. The token is kept where every Hugging Face tool looks for it."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
+from desktop.models.reference import hub_address
+
+
+def token_file() -> Path:
+    if chosen := os.environ.get("HF_TOKEN_PATH"):
+        return Path(chosen).expanduser()
+    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("HF_HOME") or f"{cache}/huggingface", "token").expanduser()
+
+
+def current_token() -> str | None:
+    """HF_TOKEN, else the saved one."""
+    token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN")
+    with contextlib.suppress(OSError, ValueError):
+        token = token or token_file().read_text(encoding="utf-8-sig")
+    return (token or "").strip() or None
+
+
+def sign_in(token: str, cancel: CancelToken) -> str:
+    """Check the token with the hub, save it, and return its owner's name."""
+    from desktop.models.hub import api
+
+    token = token.strip()
+    refusal = HomespunError(
+        "access",
+        "Hugging Face does not accept that token.",
+        f"Make one with read access at {hub_address()}/settings/tokens, and paste all of it.",
+    )
+    if not (token.isascii() and token.isprintable() and token):
+        raise refusal
+    try:
+        with api.explained("your account"), api.new_client() as client:
+            name = api.get(client, f"{hub_address()}/api/whoami-v2", cancel, token).json()["name"]
+    except HomespunError as error:
+        raise refusal if error.failure.kind == "access" else error from None
+    file = token_file()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch(mode=0o600)
+    file.chmod(0o600)
+    file.write_text(token)
+    return str(name)

@@ -1,0 +1,149 @@
+"""Every model on this computer, wherever it lies, with its settings and its last use."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from backends.formats.gguf_header import shard_names
+from backends.formats.metadata import read_config
+from backends.protocol.events import Completion
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import LoadOptions
+from desktop.common import paths
+from desktop.inference.runner import LoadedModel
+from desktop.models import other_apps, scan, settings
+from desktop.models.library import Library
+from desktop.models.model import Model
+from desktop.models.reference import parse_local, use_mirror
+from desktop.models.settings import LastUse, ModelSettings
+from desktop.store.settings import Settings
+
+LINKED = "Linked"
+_FEWEST_TIMED_TOKENS = 16
+
+
+class ModelRegistry:
+    def __init__(self, stored: Settings) -> None:
+        self.settings = stored
+        use_mirror(stored.get(settings.MIRROR))
+
+    @property
+    def library(self) -> Library:
+        moved = self.settings.get(settings.FOLDER)
+        return Library(Path(moved), must_exist=True) if moved else Library(paths.models())
+
+    def set_mirror(self, address: str) -> None:
+        use_mirror(address.strip())
+        self.settings.set(settings.MIRROR, address.strip())
+
+    def models(self) -> list[Model]:
+        """Ours, then linked ones, then other apps'. Each file is listed once, with its own name."""
+        files: dict[str, Model] = {}
+        for model in (*self.library.models(), *self._linked(), *other_apps.found_models()):
+            if not model.embeds:
+                files.setdefault(os.path.realpath(model.path), model)
+        named: dict[str, Model] = {}
+        for model in files.values():
+            taken = model.name.casefold() in named
+            model = msgspec.structs.replace(model, name=model.path) if taken else model
+            named[model.name.casefold()] = model
+        return list(named.values())
+
+    def embedders(self) -> list[Model]:
+        return [model for model in self.library.models() if model.embeds]
+
+    def _linked(self) -> Iterator[Model]:
+        for path in self.settings.get(settings.LINKED):
+            yield from _linked_models(Path(path))
+
+    def link(self, path: Path) -> list[Model]:
+        """List a file, or every model in a folder, without copying anything."""
+        if path.suffix == ".safetensors" or path.name == "config.json":
+            path = path.parent
+        if not path.is_dir():
+            read_config(path := path.with_name(shard_names(path.name)[0]))
+        if not (found := list(_linked_models(path))):
+            message = f"There is no chat model in {path} that this computer can run."
+            remedy = (
+                f"Choose a .gguf file, or a folder at most {scan.DEEPEST - 1} levels above one."
+            )
+            raise HomespunError("not_found", message, remedy)
+        linked = dict.fromkeys([*self.settings.get(settings.LINKED), str(path)])
+        self.settings.set(settings.LINKED, list(linked))
+        return found
+
+    def link_of(self, model: Model) -> str | None:
+        """The linked file or folder that a model is listed through."""
+        linked = self.settings.get(settings.LINKED) if model.source == LINKED else []
+        paths_above = (each for each in linked if Path(model.path).is_relative_to(each))
+        return max(paths_above, key=len, default=None)
+
+    def remove(self, name: str) -> tuple[str, bool]:
+        """The model's name, and whether files were deleted. Only our own ever are."""
+        local, linked = parse_local(name), self.settings.get(settings.LINKED)
+        if local and str(local.path) in linked:
+            self.settings.set(settings.LINKED, [each for each in linked if each != str(local.path)])
+            return str(local.path), False
+        library = self.library
+        try:
+            name, removed = library.remove(name)
+        except HomespunError as error:
+            other = next((m for m in self.models() if m.name.casefold() == name.casefold()), None)
+            if other and error.failure.kind == "not_found":
+                raise _not_ours(other) from None
+            raise
+        return name, removed is None or library.owns(removed)
+
+    def settings_for(self, name: str) -> ModelSettings:
+        return self.settings.get(settings.PER_MODEL).get(name, ModelSettings())
+
+    def save_settings(self, name: str, chosen: ModelSettings) -> None:
+        every = self.settings.get(settings.PER_MODEL) | {name: chosen}
+        kept = {key: value for key, value in every.items() if value != ModelSettings()}
+        self.settings.set(settings.PER_MODEL, kept)
+
+    def uses(self) -> dict[str, LastUse]:
+        return self.settings.get(settings.USES)
+
+    def note_use(self, loaded: LoadedModel, reply: Completion | None = None) -> None:
+        info, uses = loaded.info, self.uses()
+        options = msgspec.structs.replace(
+            loaded.options, context=info.context, gpu_layers=info.gpu_layers
+        )
+        if info.shares:
+            options = LoadOptions(peers=tuple(each.name for each in info.shares[1:])).over(options)
+        if info.device == "cpu":
+            options = LoadOptions(device="cpu").over(options)
+        use = LastUse(time.time(), loaded.model.path, info.engine, options, info.unplanned_bytes)
+        earlier = uses.get(loaded.model.name)
+        # Drafts speed up one kind of reply, and say little about the next.
+        if reply and len(reply.tokens) >= max(_FEWEST_TIMED_TOKENS, 10 * reply.accepted_tokens):
+            depth = len(reply.prompt_tokens) + len(reply.tokens) // 2
+            use = msgspec.structs.replace(use, tokens_per_s=reply.tokens_per_s, depth=depth)
+        elif earlier and earlier.options == options:
+            use = msgspec.structs.replace(
+                use, tokens_per_s=earlier.tokens_per_s, depth=earlier.depth
+            )
+        with contextlib.suppress(HomespunError, OSError):  # a full disk must not fail a good reply
+            self.settings.set(settings.USES, uses | {loaded.model.name: use})
+
+
+def _linked_models(path: Path) -> Iterator[Model]:
+    with contextlib.suppress(OSError):  # its disk may not be plugged in
+        if path.is_dir():
+            yield from scan.models_in(path, LINKED)
+        else:
+            shards = [path.with_name(name) for name in shard_names(path.name)]
+            yield from scan.gguf_model(shards[0], sum(s.stat().st_size for s in shards), LINKED)
+
+
+def _not_ours(model: Model) -> HomespunError:
+    if model.source == LINKED:
+        message = f"{model.name} is in a folder that you linked."
+        return HomespunError("access", message, "Remove that folder, or delete the file yourself.")
+    message = f"{model.name} belongs to {model.source}, and Homespun never deletes those files."
+    return HomespunError("access", message, f"Remove it there. It lies at {model.path}.")

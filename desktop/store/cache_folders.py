@@ -1,0 +1,47 @@
+"""Where the engine keeps what it has read of each chat, so that it never reads one twice."""
+
+import contextlib
+import hashlib
+import shutil
+from pathlib import Path
+
+from backends.common.cache_folders import shrink
+from backends.protocol.requests import ChatCache
+from desktop.common import paths
+
+LARGEST_LIMIT_GB = 1000
+
+
+def root() -> Path:
+    return paths.home() / "caches"
+
+
+def _folder(chat_id: str) -> Path:
+    # An imported chat's id may be any text.
+    return root() / hashlib.sha256(chat_id.encode(errors="replace")).hexdigest()[:24]
+
+
+def cache_for(chat_id: str, limit_gb: int) -> ChatCache | None:
+    if limit_gb:
+        with contextlib.suppress(OSError):
+            root().mkdir(mode=0o700, exist_ok=True)
+            _folder(chat_id).mkdir(mode=0o700, exist_ok=True)
+            return ChatCache(str(_folder(chat_id)), limit_gb * 10**9)
+    return None
+
+
+def forget(chat_id: str) -> None:
+    shutil.rmtree(_folder(chat_id), ignore_errors=True)
+
+
+def keep_within(limit_gb: int) -> None:
+    if limit_gb:
+        shrink(root(), limit_gb * 10**9)
+    else:  # the folders too, or an engine would fill them again as it closes
+        shutil.rmtree(root(), ignore_errors=True)
+
+
+def size() -> int:
+    with contextlib.suppress(OSError):
+        return sum(file.stat().st_size for file in root().glob("*/*"))
+    return 0
