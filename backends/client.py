@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import queue
 import signal
 import threading
@@ -13,9 +14,15 @@ import msgspec
 
 from backends.protocol import wire
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Event, Failed, Finished, Listener, Result
+from backends.protocol.events import Event, Failed, Finished, Listener
 from backends.protocol.failure import Cancelled, Failure, HomespunError
-from backends.protocol.requests import Cancel, Count, Embed, Generate, Measure, Request
+from backends.protocol.requests import (
+    Cancel,
+    Probe,
+    R,
+    Request,
+)
+from backends.protocol.results import EngineReport
 from backends.spawn import spawn
 
 CANCEL_GRACE_S = 10.0  # an engine that is silent this long after Stop is stuck, and is killed
@@ -23,7 +30,11 @@ _LOG_LINES = 60
 # numpy's own threads have no work here, and spin on the engine's cores when they start.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 
-_CLOSED = Failure("engine", "The model was unloaded.", "Load it again and retry.")
+# Keeps a driver that crashed from being started at all.
+_NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": "", "GGML_DISABLE_VULKAN": "1"}
+
+_logger = logging.getLogger(__name__)
+_CLOSED = Failure("engine", "The model was unloaded.", "Load it again and retry.", code="unloaded")
 _LESS_MEMORY = "Close other programs, or use a smaller model or context."
 _CAUSES = {
     "SIGKILL": ("it was killed, most often because memory ran out", _LESS_MEMORY),
@@ -63,7 +74,7 @@ class EngineProcess:
     def alive(self) -> bool:
         return not self._closing and self._child.poll() is None
 
-    def run(self, request: Request, listener: Listener, cancel: CancelToken) -> Result:
+    def run(self, request: Request[R], listener: Listener, cancel: CancelToken) -> R:
         """Block until the request ends, calling `listener` on this thread meanwhile."""
         cancel.check()
         inbox: queue.SimpleQueue[Event | Cancel] = queue.SimpleQueue()
@@ -84,10 +95,10 @@ class EngineProcess:
     def _follow(
         self,
         request_id: int,
-        request: Request,
+        request: Request[R],
         inbox: queue.SimpleQueue[Event | Cancel],
         listener: Listener,
-    ) -> Result:
+    ) -> R:
         patience = None
         while True:
             try:
@@ -96,18 +107,15 @@ class EngineProcess:
                 self.close()
                 raise Cancelled from None
             match event:
-                case Cancel() if isinstance(request, Generate):
+                case Cancel() if request.on_cancel in ("stop", "finish_chunk"):
                     self._outbox.put(wire.encode(request_id, event))
-                    # Reading ahead finishes its chunk, which a slow computer takes its time over.
-                    patience = None if request.reads_ahead else CANCEL_GRACE_S
-                case Cancel() if isinstance(request, Count | Measure | Embed):
-                    raise Cancelled
+                    patience = CANCEL_GRACE_S if request.on_cancel == "stop" else None
                 case Cancel():
-                    # A half-loaded model is worth nothing, and ending the process is instant.
-                    self.close()
+                    if request.on_cancel == "kill":
+                        self.close()
                     raise Cancelled
                 case Finished(result):
-                    return result
+                    return cast(R, result)
                 case Failed(failure):
                     raise HomespunError.of(failure)
                 case _:
@@ -161,6 +169,28 @@ class EngineProcess:
                 inbox.put(Failed(self.death))
             self._inboxes.clear()
         self._outbox.put(None)
+
+
+def environment_for(may_use_gpus: bool) -> dict[str, str]:
+    return {} if may_use_gpus else _NO_GPUS
+
+
+def ask_engine(request: Request[R], cancel: CancelToken) -> R:
+    """One request, in a process of its own."""
+    with EngineProcess() as process:
+        return process.run(request, lambda _: None, cancel)
+
+
+def probe(request: Probe, cancel: CancelToken) -> EngineReport:
+    """A driver that crashes costs the GPU, not the engine."""
+    try:
+        return ask_engine(request, cancel)
+    except HomespunError as error:
+        if error.failure.kind != "crash":
+            raise
+        _logger.warning("Looking for GPUs failed. %s\n%s", error, error.failure.details)
+    report = ask_engine(msgspec.structs.replace(request, with_gpus=False), cancel)
+    return msgspec.structs.replace(report, gpu_problems={"gpu": "the graphics driver crashed"})
 
 
 def _crash(status: int, log: str) -> Failure:

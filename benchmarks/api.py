@@ -19,7 +19,8 @@ from msgspec.structs import replace
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import Message
-from backends.protocol.requests import LoadOptions, Priority
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Priority
 from benchmarks.common import SMOLLM, empty_home, median_text, prepared
 from desktop.chat.conversation import make_request
 from desktop.inference.runner import ModelRunner

@@ -14,9 +14,10 @@ import click
 from backends import spawn
 from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion
 from backends.protocol.messages import Message
-from backends.protocol.requests import Generate, LoadOptions
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import ChatPrompt, Generate
+from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SENTENCE, SMOLLM, empty_home, median_text, prepared
 from desktop.common import log
@@ -25,7 +26,9 @@ from installer.target import DIST, Target
 
 
 def _reply(loaded: LoadedModel, prompt: str, tokens: int) -> Completion:
-    request = Generate((Message.of("user", prompt),), Sampling(temperature=0), 0, tokens)
+    request = Generate(
+        ChatPrompt((Message.of("user", prompt),)), Sampling(temperature=0), 0, tokens
+    )
     return loaded.generate(request, lambda _: None, CancelToken())
 
 

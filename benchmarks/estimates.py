@@ -11,9 +11,10 @@ import psutil
 
 from backends.formats.metadata import read_config
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion
 from backends.protocol.messages import Message
-from backends.protocol.requests import Generate, LoadOptions
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import ChatPrompt, Generate
+from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SENTENCE, SMOLLM, empty_home, prepared
 from desktop.cli.home import open_registry
@@ -35,7 +36,9 @@ def _reply(loaded: LoadedModel, depth: int) -> Completion:
     """A reply that ends at about `depth` tokens."""
     text = SENTENCE * max(1, (depth - _REPLY_TOKENS - 40) // 11)
     # An estimate is for prose, and drafts would race through this repeated sentence.
-    request = Generate((Message.of("user", text),), _NEVER_ENDS, 1, _REPLY_TOKENS, speculates=False)
+    request = Generate(
+        ChatPrompt((Message.of("user", text),)), _NEVER_ENDS, 1, _REPLY_TOKENS, speculates=False
+    )
     return loaded.generate(request, lambda _: None, CancelToken())
 
 

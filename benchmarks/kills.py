@@ -57,6 +57,7 @@ def kill_once(folder: Path, after_s: float) -> Outcome:
     script = f"from benchmarks.kills import _chat_for_ever; _chat_for_ever({str(model)!r})"
     settings = os.environ | {
         "QT_QPA_PLATFORM": "offscreen",
+        "HOMESPUN_ENGINE_PLUGINS": "dummy=tests.support.dummy_engine",
         "PYTHONPATH": str(Path(__file__).parents[1]),
     }
     with subprocess.Popen(

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import cast
 
 import click
 from msgspec.structs import replace
@@ -19,10 +18,10 @@ from msgspec.structs import replace
 from backends.client import EngineProcess
 from backends.common.addresses import LOOPBACK
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import ModelInfo
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
-from backends.protocol.requests import Generate, Load, LoadOptions, ServeShard
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import ChatPrompt, Generate, Load, ServeShard
 from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SMOLLM, empty_home, median_text, prepared
 from desktop.cluster import codes, peers, placement, tunnel
@@ -99,13 +98,13 @@ def _bare(stack: contextlib.ExitStack, model: Model, options: LoadOptions) -> Lo
     tunnel.in_background(serve)
     tunnel.call_engine(port, _NEVER).close()
     info = client.run(Load(model.path, "llama.cpp", options, split), _quiet, _NEVER)
-    return LoadedModel(model, options, cast(ModelInfo, info), 0, client)
+    return LoadedModel(model, options, info, 0, client)
 
 
 def _speed(loaded: LoadedModel, tokens: int) -> float:
     endless = Sampling(logit_bias=dict.fromkeys(loaded.info.end_tokens, -1000.0))
     story = (Message.of("user", "Tell me a story."),)
-    asked = Generate(story, endless, 0, tokens, speculates=False)
+    asked = Generate(ChatPrompt(story), endless, 0, tokens, speculates=False)
     return loaded.generate(asked, _quiet, _NEVER).tokens_per_s
 
 

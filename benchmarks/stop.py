@@ -9,7 +9,8 @@ import click
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Delta, Event, Started
 from backends.protocol.messages import Message
-from backends.protocol.requests import Generate, LoadOptions
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import ChatPrompt, Generate
 from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SENTENCE, SMOLLM, prepared
 from desktop.inference.runner import LoadedModel, ModelRunner
@@ -30,7 +31,9 @@ def _stop_after(loaded: LoadedModel, text: str, cue: type[Event], delay_s: float
         if isinstance(event, cue) and timer.ident is None:
             timer.start()
 
-    done = loaded.generate(Generate((Message.of("user", text),), Sampling(), 1), watch, cancel)
+    done = loaded.generate(
+        Generate(ChatPrompt((Message.of("user", text),)), Sampling(), 1), watch, cancel
+    )
     ended_at = time.perf_counter()
     timer.cancel()
     in_phase = done.finish_reason == "cancelled" and bool(done.tokens) == (cue is Delta)

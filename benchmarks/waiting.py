@@ -16,9 +16,10 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion
 from backends.protocol.messages import Role
-from backends.protocol.requests import ChatCache, LoadOptions
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import ChatCache
+from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
 from backends.sampling.sampler import SamplerState, sample
 from benchmarks.peers import works

@@ -15,7 +15,7 @@ def _run() -> int:
 
         return run_command(sys.argv[1:])
     # A double-click has nothing to parse, and should not wait for the parser.
-    from backends.protocol.requests import LoadOptions
+    from backends.protocol.options import LoadOptions
     from desktop.cli.start_window import start_window
 
     return start_window(None, LoadOptions())

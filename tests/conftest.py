@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from backends.protocol.requests import Rates
+from backends.protocol.results import Rates
 from bootstrap import assets
-from desktop.common import edition, paths
+from desktop.common import edition, log, paths
 from desktop.inference.estimator import machine_name
 from desktop.models.reference import use_mirror
 from desktop.models.registry import ModelRegistry
@@ -36,6 +36,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # or each engine's threads spin on the 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every helper process compiles the app again
 os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # a developer's desktop is left alone
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+os.environ["HOMESPUN_ENGINE_PLUGINS"] = _DUMMY = "dummy=tests.support.dummy_engine"
 if sys.platform == "win32":  # where that platform finds no fonts by itself
     os.environ["QT_QPA_FONTDIR"] = os.environ["WINDIR"] + "/Fonts"
 settings.register_profile(
@@ -67,9 +68,11 @@ def home(tmp_path, monkeypatch, closed_address):
     monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "user/.ollama/models"))
     folder = tmp_path / "Prøve 試験"
     monkeypatch.setenv("HOMESPUN_HOME", str(folder))
+    monkeypatch.setenv("HOMESPUN_ENGINE_PLUGINS", _DUMMY)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.setenv("HF_ENDPOINT", closed_address)
     monkeypatch.setenv("HF_TOKEN", "hf_test")  # so that a developer's own login is never sent
+    log.start()
     return folder
 
 

@@ -7,22 +7,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
+import msgspec
+
+from backends.common import plugins
 from backends.engines import calibration
 from backends.engines.base import Engine
-from backends.protocol.events import EngineReport, Listener
+from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import (
-    Calibrate,
-    EngineName,
-    Load,
-    LoadOptions,
-    Probe,
-    Rates,
-    ServeShard,
-)
+from backends.protocol.options import EngineName, LoadOptions
+from backends.protocol.requests import Calibrate, Load, Probe, ServeShard
+from backends.protocol.results import EngineReport, Rates
 from backends.spawn import is_frozen
 
-_MODULES = {"llama.cpp": "llama.", "mlx": "mlx.", "dummy": ""}
+_PACKAGES = {"llama.cpp": "llama", "mlx": "mlx"}
 _REMEDIES = {
     "llama.cpp": "Reinstall Homespun. In a source folder, `python3 launch.py` rebuilds the engine.",
     "mlx": "Use llama.cpp, or install MLX from Homespun's source folder: `pip install '.[mlx]'`.",
@@ -38,11 +35,11 @@ def load(request: Load, emit: Listener) -> Engine:
     try:
         engine: Engine = module.load(request, emit)
     except HomespunError as error:
-        if request.split or options.cache_type or "cache type" not in error.failure.message:
+        if request.split or options.cache_type or error.failure.code != "cache_type_unsupported":
             raise
         # The plan chose a smaller cache, which this model's shape does not allow.
         plain = LoadOptions(cache_type="f16").over(options)
-        engine = module.load(Load(request.path, request.engine, plain), emit)
+        engine = module.load(msgspec.structs.replace(request, options=plain), emit)
     return engine
 
 
@@ -72,12 +69,14 @@ def calibrate(request: Calibrate) -> Rates:
 
 
 def _import(name: EngineName, part: str = "engine") -> ModuleType:
+    if name in plugins.modules():
+        return plugins.module_of(name)
+    if name not in _PACKAGES:
+        raise HomespunError("unsupported", f"There is no engine named {name}.", "Update Homespun.")
     try:
         if name == "mlx":
             importlib.import_module(f"{__name__}.mlx.light_import").import_models_only()
-        return importlib.import_module(
-            f"{__name__}.{_MODULES[name]}{part if _MODULES[name] else name}"
-        )
+        return importlib.import_module(f"{__name__}.{_PACKAGES[name]}.{part}")
     except (ImportError, OSError, RuntimeError) as error:
         message = f"The {name} engine cannot start: {error}."
         remedies = _INSTALLED_REMEDIES if is_frozen() else _REMEDIES

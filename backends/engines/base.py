@@ -13,7 +13,7 @@ from backends.engines.positions import Positions
 from backends.formats.model_config import ModelConfig
 from backends.planning.memory_plan import Plan
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import EngineName, Split
+from backends.protocol.options import EngineName, Split
 from backends.sampling.sampler import SamplerState
 
 Buffer = bytes | memoryview

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backends.engines.base import Engine, Feed
-from backends.protocol.requests import Calibrate, Rates
+from backends.protocol.requests import Calibrate
+from backends.protocol.results import Rates
 from backends.protocol.sampling_params import Sampling
 from backends.sampling.sampler import SamplerState
 

@@ -9,9 +9,10 @@ from backends.formats.model_config import ModelConfig
 from backends.hardware import system
 from backends.hardware.gpus import installed_card_vendors
 from backends.planning.memory_plan import Plan, choose_gpus, plan_load
-from backends.protocol.events import Device, Listener, Notice
+from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Load
+from backends.protocol.results import Device
 
 
 def load_with_fallback(
@@ -25,7 +26,7 @@ def load_with_fallback(
     """Try as many layers on the GPU as should fit, then fewer, then the CPU; and say why."""
     options = request.options
     gpus = choose_gpus(available, options.device)
-    plan = plan_load(config, system.memory(), gpus, options)
+    plan = plan_load(config, system.memory().within(request.free_bytes), gpus, options)
     why_cpu = None
     trouble = _worth_telling(driver_problems or {}, options.device)
     if not gpus and trouble:
@@ -46,7 +47,9 @@ def load_with_fallback(
             if error.failure.kind != "memory":
                 break
     if engine is None:
-        engine = start(plan_load(config, system.memory(), (), options), ())
+        engine = start(
+            plan_load(config, system.memory().within(request.free_bytes), (), options), ()
+        )
     if why_cpu:
         text = f"Running on the CPU, because {why_cpu}. `homespun doctor` says more."
         emit(Notice(text, "gpu_failed"))

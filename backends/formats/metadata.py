@@ -6,16 +6,17 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from backends.common import plugins
 from backends.formats.gguf_header import FETCH_AGAIN, GgufHeader, read_header, shard_names
 from backends.formats.model_config import CACHE_VALUE_BYTES, STATE_VALUE_BYTES, Layer, ModelConfig
 from backends.formats.model_folder import ModelFolder, Tensor
 from backends.protocol.failure import HomespunError
+from backends.protocol.options import ModelKind
 from backends.protocol.sampling_params import usable_values
 
 MAX_LAYERS = 4096
-EMBEDDING = "an embedding model"
 END_TOKENS_KEY = "homespun.end_token_ids"  # GGUF's own keys hold three; a config may name more
 EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch)?exps"
 
@@ -49,6 +50,8 @@ def read_config(path: Path) -> ModelConfig:
         raise HomespunError(
             "not_found", f"There is no model at {path}.", "Check the path, or choose another model."
         )
+    if engine := plugins.engine_for(path):
+        return cast(ModelConfig, plugins.module_of(engine).read_config(path))
     if path.is_dir():
         with _understood(path):
             folder = ModelFolder(path)
@@ -70,29 +73,43 @@ def _understood(source: Path | str) -> Iterator[None]:
         raise HomespunError("bad_model", message, "Choose another model.", repr(error)) from None
 
 
-def other_purpose(values: Mapping[str, Any]) -> str | None:
-    """What a GGUF file is for, if not for chat."""
+def gguf_kind(values: Mapping[str, Any]) -> ModelKind | None:
+    """None for a file that is only a part of a model: a projector, an adapter or an imatrix."""
     architecture = values.get("general.architecture")
-    if architecture == "clip":
-        return "the image part (mmproj) of a model"
-    if values.get("general.type") in ("adapter", "imatrix"):
-        return "a LoRA adapter or other companion of a model"
+    if architecture == "clip" or values.get("general.type") in ("adapter", "imatrix"):
+        return None
     is_pooled = values.get(f"{architecture}.pooling_type") in (1, 2, 3)
-    if is_pooled or values.get(f"{architecture}.attention.causal") is False:
-        return EMBEDDING
-    return None
+    is_causal = values.get(f"{architecture}.attention.causal") is not False
+    return "chat" if is_causal and not is_pooled else "embedding"
 
 
-def embeds(path: Path) -> bool:
-    return path.is_file() and other_purpose(read_header(path).values) == EMBEDDING
+def kind_of(path: Path) -> ModelKind | None:
+    is_gguf = path.is_file() and not plugins.engine_for(path)
+    return gguf_kind(read_header(path).values) if is_gguf else "chat"
+
+
+def _not_for_chat(source: Path | str, values: Mapping[str, Any]) -> HomespunError:
+    if kind := gguf_kind(values):
+        what = "a header with no weights" if kind == "chat" else f"an {kind} model"
+    elif values.get("general.architecture") == "clip":
+        what = "the image part (mmproj) of a model"
+    else:
+        what = "a LoRA adapter or other companion of a model"
+    message, remedy = (
+        f"{source} is {what}, and cannot chat.",
+        "Choose a chat model's main .gguf file.",
+    )
+    kind = None if kind == "chat" else kind
+    return HomespunError(
+        "bad_model", message, remedy, code="not_a_chat_model", model_kind=kind or ""
+    )
 
 
 def gguf_config(headers: Sequence[GgufHeader], source: Path | str) -> ModelConfig:
     values = headers[0].values
     tensors = {name: tensor for header in headers for name, tensor in header.tensors.items()}
-    if what := other_purpose(values) or (None if tensors else "a header with no weights"):
-        remedy = "Choose a chat model's main .gguf file."
-        raise HomespunError("bad_model", f"{source} is {what}, and cannot chat.", remedy)
+    if gguf_kind(values) != "chat" or not tensors:
+        raise _not_for_chat(source, values)
     sizes = {name: tensor.size for name, tensor in tensors.items()}
     formats: Counter[str] = Counter()
     for tensor in tensors.values():

@@ -20,6 +20,9 @@ class Memory:
     total: int
     available: int
 
+    def within(self, free_bytes: int | None) -> "Memory":
+        return self if free_bytes is None else Memory(self.total, min(self.available, free_bytes))
+
 
 def memory(cgroup: Path = CGROUP) -> Memory:
     """`HOMESPUN_MEMORY_LIMIT` has models planned as if the computer had no more than that."""

@@ -7,9 +7,9 @@ from typing import Literal
 from backends.common.units import size_text
 from backends.formats.model_config import Layer, ModelConfig
 from backends.hardware.system import Memory
-from backends.protocol.events import Device
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import CacheType, LoadOptions
+from backends.protocol.options import CacheType, LoadOptions
+from backends.protocol.results import Device
 
 SLOTS = 4
 LONGEST_DRAFT = 15

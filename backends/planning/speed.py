@@ -2,7 +2,7 @@
 
 from backends.formats.model_config import ModelConfig
 from backends.planning.memory_plan import Plan
-from backends.protocol.requests import Rates
+from backends.protocol.results import Rates
 
 _NOTABLE_SHARE = 0.03
 

@@ -8,8 +8,8 @@ from backends.hardware import system
 from backends.hardware.system import Memory
 from backends.planning import memory_plan
 from backends.planning.memory_plan import MemoryUsage, Plan
-from backends.protocol.events import Device
-from backends.protocol.requests import EngineName, LoadOptions, Share, Split, SplitMode
+from backends.protocol.options import EngineName, LoadOptions, Share, Split, SplitMode
+from backends.protocol.results import Device
 
 _HALVINGS = 40
 _WIDENED = 3  # times a share's size, once MLX has made float32 of it

@@ -1,4 +1,4 @@
-"""The one failure type: what kind, a sentence, a remedy and details."""
+"""The one failure type. People read its sentences; code reads only its kind, code and params."""
 
 import errno
 import traceback
@@ -25,6 +25,15 @@ Kind = Literal[
     "storage",
     "bug",  # our fault, as opposed to a fault of the surroundings
 ]
+# The failures that a caller tells apart from others of their kind.
+Code = Literal[
+    "",
+    "cache_type_unsupported",
+    "context_overflow",  # `prompt_tokens`, `context`
+    "no_vision",
+    "not_a_chat_model",  # `model_kind`, which is "" for a file that is no whole model
+    "unloaded",  # the app ended the engine process
+]
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -32,6 +41,8 @@ class Failure(msgspec.Struct, frozen=True):
     message: str
     remedy: str
     details: str = ""
+    code: Code = ""
+    params: dict[str, str | int] = {}
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}"
@@ -40,13 +51,22 @@ class Failure(msgspec.Struct, frozen=True):
 class HomespunError(Exception):
     """Carries a `Failure` up the stack."""
 
-    def __init__(self, kind: Kind, message: str, remedy: str, details: str = "") -> None:
-        self.failure = Failure(kind, message, remedy, details)
+    def __init__(
+        self,
+        kind: Kind,
+        message: str,
+        remedy: str,
+        details: str = "",
+        code: Code = "",
+        **params: str | int,
+    ) -> None:
+        self.failure = Failure(kind, message, remedy, details, code, params)
         super().__init__(str(self.failure))
 
     @classmethod
     def of(cls, failure: Failure) -> Self:
-        return cls(failure.kind, failure.message, failure.remedy, failure.details)
+        kind, message, remedy, details, code, params = msgspec.structs.astuple(failure)
+        return cls(kind, message, remedy, details, code, **params)
 
 
 class Cancelled(Exception):

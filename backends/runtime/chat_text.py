@@ -6,7 +6,7 @@ import msgspec
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import ImagePart, Message, Part, TextPart
-from backends.protocol.requests import Generate
+from backends.protocol.requests import ChatPrompt, Generate
 from backends.runtime.images import ImageTokens
 from backends.runtime.plain_text import PlainText, unused_seam
 from backends.runtime.template import ChatTemplate
@@ -16,7 +16,7 @@ _UNSEEN = "[A picture, which this model cannot see.]\n"
 
 def blind() -> HomespunError:
     remedy = "Use one that can, such as Qwen3.5. A GGUF model needs its mmproj file beside it."
-    return HomespunError("unsupported", "This model cannot see pictures.", remedy)
+    return HomespunError("unsupported", "This model cannot see pictures.", remedy, code="no_vision")
 
 
 class ChatText:
@@ -28,20 +28,21 @@ class ChatText:
         eyes: ImageTokens | None,
     ) -> None:
         self.template, self._request, self._plain_text = template, request, plain_text
-        words = [p for m in request.messages for p in m.parts if not isinstance(p, ImagePart)]
-        given = msgspec.json.encode((words, request.tools, request.start, request.raw)).decode()
+        chat = request.prompt if isinstance(request.prompt, ChatPrompt) else ChatPrompt(())
+        raw = None if chat is request.prompt else request.prompt
+        self._think = chat.think
+        words = [p for m in chat.messages for p in m.parts if not isinstance(p, ImagePart)]
+        given = msgspec.json.encode((words, request.tools, request.prefix, raw)).decode()
         self.seam = unused_seam([given])
         self.mark = unused_seam([given, self.seam])  # on both sides of a picture's number
         self._tools = plain_text.guard_all(request.tools, self.seam)
-        last = request.messages[-1].parts if request.messages else ()
+        last = chat.messages[-1].parts if chat.messages else ()
         if not eyes and any(isinstance(part, ImagePart) for part in last):
             raise blind()
         self._eyes = eyes
         self.images: list[bytes] = []
         self._cells: list[list[int]] = []
-        self.messages = [
-            Message(m.role, tuple(map(self._marked, m.parts))) for m in request.messages
-        ]
+        self.messages = [Message(m.role, tuple(map(self._marked, m.parts))) for m in chat.messages]
 
     def _marked(self, part: Part) -> Part:
         if not isinstance(part, ImagePart):
@@ -66,10 +67,10 @@ class ChatText:
 
     def render(self, messages: Sequence[Message], reply_header: bool = True) -> str:
         request, dialect = self._request, self.template.dialect
-        text = self.template.render(messages, request.think, reply_header, self._tools)
+        text = self.template.render(messages, self._think, reply_header, self._tools)
         # A grammar must know whether reasoning comes first, so the model is not left to open it.
-        is_bound = request.schema or request.must_call
-        if is_bound and request.think and reply_header and not dialect.is_open(text):
+        is_bound = request.constraint.needs_grammar
+        if is_bound and self._think and reply_header and not dialect.is_open(text):
             return text + dialect.opens[0]
         return text
 

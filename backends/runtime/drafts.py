@@ -11,7 +11,8 @@ from backends.engines.base import Checkpoint, Engine, Feed, Vocabulary
 from backends.planning.memory_plan import LONGEST_DRAFT
 from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError, failure_from
-from backends.protocol.requests import Load, LoadOptions
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Load
 from backends.runtime.slots import Slot, Slots, shared_length
 from backends.sampling.sampler import BAD_LOGITS, SamplerState
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from backends.protocol.requests import TemplateName
+from backends.protocol.options import TemplateName
 from backends.runtime.template import ChatTemplate
 
 

@@ -53,11 +53,11 @@ class Grammars:
             raise schemas.refusal("this model has no token that ends a reply")
         rules = _Rules(self._special)
         ways = []
-        if request.schema and not request.must_call:
-            answer = rules.add(schemas.as_rule(msgspec.json.decode(request.schema)))
+        if request.constraint.schema and not request.constraint.must_call:
+            answer = rules.add(schemas.as_rule(msgspec.json.decode(request.constraint.schema)))
             ways.append(f"{rules.literal(prompt.answer_header)} {answer}")
         for tool in request.tools:
-            if prompt.call_syntax and tool.name in (request.must_call or [tool.name]):
+            if prompt.call_syntax and tool.name in (request.constraint.must_call or [tool.name]):
                 ways.append(rules.call(prompt.call_syntax, tool))
         lead = ""
         if prompt.reasoning_open:

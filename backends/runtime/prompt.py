@@ -9,7 +9,8 @@ from itertools import accumulate
 from backends.engines.base import Vocabulary
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import ImagePart, Message, TextPart
-from backends.protocol.requests import Generate, RawPrompt, TemplateName, reply_room
+from backends.protocol.options import TemplateName
+from backends.protocol.requests import ChatPrompt, Generate, RawPrompt, reply_room
 from backends.runtime.chat_text import ChatText, blind
 from backends.runtime.fallback_templates import fallback_template, likeliest_name
 from backends.runtime.images import ImageTokens
@@ -84,9 +85,8 @@ class PromptBuilder:
         return len(self._images.tokens(part.data))
 
     def _chat(self, request: Generate) -> ChatText:
-        template = (
-            fallback_template(request.template, self._eos) if request.template else self.template
-        )
+        name = request.prompt.template if isinstance(request.prompt, ChatPrompt) else None
+        template = fallback_template(name, self._eos) if name else self.template
         return ChatText(request, template, self.plain_text, self._images)
 
     def _encode(self, chat: ChatText, text: str) -> tuple[list[int], int]:
@@ -96,26 +96,26 @@ class PromptBuilder:
         tokens = self._with_bos(chat.encode(text))
         return tokens, len(chat.unfolded(tokens))
 
-    def build(self, request: Generate) -> Prompt:
+    def build(self, request: Generate, prefill_only: bool = False) -> Prompt:
         chat = self._chat(request)
-        if request.raw:
-            return self._build_raw(chat, request.raw)
+        if isinstance(request.prompt, RawPrompt):
+            return self._build_raw(chat, request.prompt)
         messages, dialect, seam = chat.messages, chat.template.dialect, chat.seam
         first = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
         system, history = messages[:first], messages[first:]
         room = min(request.max_tokens or self._context, reply_room(self._context))
 
-        for dropped in self._cuts(chat, history) if request.drops_messages else [0]:
+        for dropped in self._cuts(chat, history) if request.prompt.drops_messages else [0]:
             kept = chat.adapted([*system, *history[dropped:]])
             text = chat.render(kept)
             tokens, length = self._encode(chat, text)
             is_open = dialect.is_open(text)
-            start = self._start_tokens(request.start, dialect, is_open, seam)
+            start = self._start_tokens(request.prefix, dialect, is_open, seam)
             if tokens and length + len(start) + room <= self._context:
                 break
         else:
             if not tokens or length + min(room, _SMALLEST_REPLY_ROOM) > self._context:
-                raise self._too_long(length, bool(tokens), request.drops_messages)
+                raise self._too_long(length, bool(tokens), request.prompt.drops_messages)
             if length + len(start) >= self._context:
                 message = f"This reply fills the context of {self._context:,} tokens."
                 raise HomespunError("too_long", message, "Use a larger context to go on with it.")
@@ -123,7 +123,7 @@ class PromptBuilder:
         shared = self._shared_prefixes(chat, kept, text)
         checkpoints = self._token_offsets(chat, tokens, [text[n:] for n in shared])
         landmarks = checkpoints
-        if request.reads_ahead:
+        if prefill_only:
             settled = self._settled_length(chat, kept, text)
             (end,) = self._token_offsets(chat, tokens, [text[settled:]]) or (0,)
             # What ends like a sentence is likely to be sent as it is, so that is read to the end.
@@ -246,6 +246,9 @@ class PromptBuilder:
             f"{'' if exact else 'about '}{length:,} tokens, and the context holds "
             f"{self._context:,}, reply included.",
             "Shorten it or send it in parts, or use a larger context.",
+            code="context_overflow",
+            prompt_tokens=length,
+            context=self._context,
         )
 
 

@@ -5,9 +5,10 @@ import time
 from typing import TYPE_CHECKING
 
 from backends.engines.base import Vocabulary
-from backends.protocol.events import Completion, Delta, Failed, Finished, FinishReason, Listener
+from backends.protocol.events import Delta, Failed, Finished, Listener
 from backends.protocol.failure import Failure, HomespunError
 from backends.protocol.requests import Generate
+from backends.protocol.results import Completion, FinishReason
 from backends.runtime.calls import CallChecker
 from backends.runtime.logprobs import Logprobs
 from backends.runtime.prompt import Prompt
@@ -33,7 +34,9 @@ class Reply:
         asked_at: float,
         grammar: "Grammar | None",
         send_every_s: float,
+        prefill_only: bool,
     ) -> None:
+        self.prefill_only = prefill_only
         self.request, self.prompt, self.emit, self.stop = request, prompt, emit, stop
         self.tokens = list(prompt.tokens)  # the prompt, then everything drawn
         self.sampler = SamplerState(request.sampling, request.seed, prompt.tokens)
@@ -47,14 +50,14 @@ class Reply:
         )
         self._asked_at, self._send_every_s = asked_at, send_every_s
         self._first_at = self._last_at = self._reasoned_until = self._sent_at = 0.0
-        self._tracer = Tracer(vocabulary, self.sampler) if request.with_odds else None
+        self._tracer = Tracer(vocabulary, self.sampler) if request.outputs.token_probs else None
         self._logprobs = None
-        if request.logprobs is not None:
-            self._logprobs = Logprobs(vocabulary, self.sampler, request.logprobs)
+        if request.outputs.logprobs is not None:
+            self._logprobs = Logprobs(vocabulary, self.sampler, request.outputs.logprobs)
         self.drawn = self.drafted = self.accepted = self._reasoned = self._calls_sent = 0
         for token in prompt.start:
             self._append(token)
-        if not request.repeats_start:
+        if not request.outputs.echo_prefix:
             self._text.take()
         self._constrain()
 
@@ -99,7 +102,7 @@ class Reply:
             return "stop"
         if self._text.is_reasoning:
             self._reasoned_until, self._reasoned = now, self._reasoned + 1
-        if self._text.stopped or (self.request.one_call and self._text.calls):
+        if self._text.stopped or (self.request.constraint.one_call and self._text.calls):
             return "stop"
         if self.drawn == self.request.max_tokens or len(self.tokens) >= self._context:
             return "length"
@@ -113,7 +116,7 @@ class Reply:
 
     def send_text(self) -> None:
         text, reasoning = self._text.take()
-        calls = self._text.calls[self._calls_sent : 1 if self.request.one_call else None]
+        calls = self._text.calls[self._calls_sent : 1 if self.request.constraint.one_call else None]
         self._calls_sent = len(self._text.calls)
         if text or reasoning or calls or self._text.call_length:
             self._sent_at = self._last_at
@@ -132,7 +135,7 @@ class Reply:
             reason = "tool_calls"
         drawn = self.tokens[len(self.prompt.tokens) :]
         decoding_s = self._last_at - self._first_at
-        named = self.tokens if self.request.with_pieces else []
+        named = self.tokens if self.request.outputs.pieces else []
         completion = Completion(
             finish_reason=reason,
             prompt_tokens=[max(token, -1) for token in self.prompt.tokens],

@@ -5,13 +5,16 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from backends import engines
 from backends.hardware import cores
 from backends.planning.memory_plan import LONGEST_DRAFT
-from backends.protocol.events import Finished, Listener, ModelInfo, Notice, Started
+from backends.protocol.events import Finished, Listener, Notice, Started
 from backends.protocol.failure import Failure, HomespunError, failure_from
 from backends.protocol.messages import ImagePart, TextPart
-from backends.protocol.requests import Generate, Load, Priority
+from backends.protocol.requests import Generate, Load, PrefillOnly, Priority
+from backends.protocol.results import ModelInfo
 from backends.runtime.drafts import load_draft_model
 from backends.runtime.images import ImageTokens
 from backends.runtime.kv_cache_files import KvCacheFiles
@@ -77,6 +80,7 @@ class Scheduler:
             can_think=template.can_think,
             thinks_by_default=template.thinks_by_default,
             fallback_template=self._prompts.fallback_name,
+            system_bytes=engine.plan.system_bytes,
             gpu_bytes=engine.plan.usage.on_gpu,
             unplanned_bytes=engine.unplanned_bytes,
             prompt_threads=engine.placement.prompt_threads,
@@ -112,15 +116,20 @@ class Scheduler:
             self._prompt_cache.save(slot)
 
     def save_caches(self) -> None:
-        for reply in [reply for reply in self._running if reply.request.reads_ahead]:
+        for reply in [reply for reply in self._running if reply.prefill_only]:
             self._end(reply, "cancelled")
         for slot in self._prompt_cache.unsaved(share=0):
             self._prompt_cache.save(slot)
         self._prompt_cache.wait()
 
-    def submit(self, request: Generate, emit: Listener, stop: threading.Event) -> None:
+    def submit(
+        self, request: Generate | PrefillOnly, emit: Listener, stop: threading.Event
+    ) -> None:
         """Queue a reply, or raise if its prompt cannot be made."""
-        if request.reads_ahead and stop.is_set():  # more was typed while it was in the queue
+        prefill_only = isinstance(request, PrefillOnly)
+        if isinstance(request, PrefillOnly):
+            request = replace(request.request, priority=Priority.IDLE)
+        if prefill_only and stop.is_set():  # more was typed while it was in the queue
             emit(Finished())
             return
         asked_at = time.perf_counter()
@@ -128,11 +137,11 @@ class Scheduler:
         if not all(0 <= token < vocabulary.size for token in request.sampling.logit_bias):
             remedy = f"Use ids from 0 to {vocabulary.size - 1}."
             raise HomespunError("usage", "The logit bias names an unknown token.", remedy)
-        given = request.start if isinstance(request.start, list) else []
+        given = request.prefix if isinstance(request.prefix, list) else []
         if not all(0 <= token < vocabulary.size for token in given):
             raise HomespunError("usage", "That reply came from another model.", "Regenerate it.")
-        prompt = self._prompts.build(request)
-        is_bound = (request.schema or request.must_call) and not request.reads_ahead
+        prompt = self._prompts.build(request, prefill_only)
+        is_bound = request.constraint.needs_grammar and not prefill_only
         reply = Reply(
             request,
             prompt,
@@ -143,17 +152,18 @@ class Scheduler:
             asked_at,
             self._grammars.for_reply(request, prompt) if is_bound else None,
             self._send_every_s,
+            prefill_only,
         )
-        if request.priority < Priority.IDLE or request.reads_ahead:
+        if request.priority < Priority.IDLE or prefill_only:
             for other in (*self._waiting, *self._running):
-                if other.request.reads_ahead:
+                if other.prefill_only:
                     self._end(other, "cancelled")
         emit(Started(len(prompt.tokens), prompt.dropped_messages))
         reply.send_text()
         longest = len(reply.tokens) + (request.max_tokens or 0)
         if reply.is_whole:
             reply.finish("stop")
-        elif request.reads_ahead:
+        elif prefill_only:
             self._waiting.insert(0, reply)
         elif request.priority == Priority.IDLE and not self._slots.has_spare(longest):
             reply.finish("cancelled")  # idle work is not worth a chat's cache
@@ -185,7 +195,7 @@ class Scheduler:
             needed = sum(len(other.tokens) for other in (reply, *ahead))
             if len(ahead) == self.engine.plan.slots or needed > self._context:
                 return
-            if reply.request.reads_ahead and any(_priority(o) < Priority.IDLE for o in ahead):
+            if reply.prefill_only and any(_priority(o) < Priority.IDLE for o in ahead):
                 return
             if _priority(reply) == Priority.API and self._slots.only_the_chats_is_free():
                 return
@@ -195,7 +205,7 @@ class Scheduler:
 
     def _start(self, reply: Reply) -> None:
         request, priority = reply.request, reply.request.priority
-        if request.reads_ahead:
+        if reply.prefill_only:
             # It is the open chat, and those that were left may now lose their slots.
             priority = Priority.WINDOW
             for left in self._prompt_cache.unsaved(share=0):
@@ -207,7 +217,7 @@ class Scheduler:
         self._running[reply] = slot
         self._prompt_cache.restore(slot, reply.tokens, room)
         # Until the draft is sent, the last reply may yet be regenerated or its question edited.
-        earlier = [at for at in slot.landmarks if request.reads_ahead and at <= len(slot.tokens)]
+        earlier = [at for at in slot.landmarks if reply.prefill_only and at <= len(slot.tokens)]
         slot.landmarks = tuple(sorted({*earlier, *reply.prompt.landmarks}))
         if reply.cached_tokens is None:
             reply.cached_tokens = len(slot.tokens)
@@ -242,7 +252,7 @@ class Scheduler:
                 _priority(reply) == Priority.API and lets_api_in
             ):
                 ready.append(reply)
-        if read := [reply for reply in ready if reply.request.reads_ahead]:
+        if read := [reply for reply in ready if reply.prefill_only]:
             self._end(read[0], "stop")
             return
         began = time.perf_counter()

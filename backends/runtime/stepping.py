@@ -7,7 +7,6 @@ from backends.engines.base import Engine, Feed
 from backends.engines.positions import starts_patch
 from backends.protocol.events import Progress
 from backends.protocol.failure import Failure
-from backends.protocol.requests import Generate
 from backends.runtime.drafts import DraftModel
 from backends.runtime.images import ImageTokens
 from backends.runtime.reply import Outcome, Reply
@@ -31,7 +30,7 @@ class Prefill:
         self._brief = engine.chunk_range[0]  # as many tokens as take `_CHUNK_S`
 
     def read_chunk(self, reply: Reply, slot: Slot, has_company: bool) -> None:
-        start, last, ahead = len(slot.tokens), len(reply.tokens) - 1, reply.request.reads_ahead
+        start, last, ahead = len(slot.tokens), len(reply.tokens) - 1, reply.prefill_only
         if starts_patch(reply.tokens[start]):
             reply.emit(Progress("read", start, last, note="looking at a picture"))
             cells = self._images.read(slot.index, start, reply.tokens[start], reply.prompt.images)
@@ -41,7 +40,7 @@ class Prefill:
         if self._engine.needs_checkpoints:
             regular = start - start % _CHECKPOINT_EVERY + _CHECKPOINT_EVERY
             stops = [at for at in (*reply.prompt.checkpoints, regular) if at > start]
-        end = min(start + self._chunk(reply.request, has_company), last, *stops)
+        end = min(start + self._chunk(reply, has_company), last, *stops)
         end = next((at for at in range(start, end) if reply.tokens[at] < 0), end)
 
         began = time.perf_counter()
@@ -57,9 +56,9 @@ class Prefill:
         if end < last and not ahead:
             reply.emit(Progress("read", end, last))
 
-    def _chunk(self, request: Generate, has_company: bool) -> int:
-        ahead = request.reads_ahead
-        if request.repeatable and self._engine.steady_chunk:
+    def _chunk(self, reply: Reply, has_company: bool) -> int:
+        ahead = reply.prefill_only
+        if reply.request.repeatable and self._engine.steady_chunk:
             return self._engine.steady_chunk
         if has_company or not self._engine.interruptible:
             return self._brief

@@ -3,7 +3,7 @@
 import codecs
 
 from backends.engines.base import Vocabulary
-from backends.protocol.events import Candidates, Trace
+from backends.protocol.results import Candidates, Trace
 from backends.sampling import token_probs
 from backends.sampling.sampler import Logits, SamplerState
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from backends.protocol.events import Candidates
+from backends.protocol.results import Candidates
 from backends.protocol.sampling_params import Sampling
 from backends.sampling.sampler import Logits, SamplerState, penalise, survivors, total_weight
 

@@ -8,7 +8,7 @@ import sys
 import threading
 import traceback
 from functools import partial
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from backends.protocol import wire
 from backends.protocol.events import Event, Failed, Finished, Listener
@@ -17,12 +17,13 @@ from backends.protocol.requests import (
     Calibrate,
     Cancel,
     Convert,
-    Count,
+    CountPart,
+    CountPrompt,
     Embed,
     Generate,
     Load,
     LoadEmbedder,
-    Measure,
+    PrefillOnly,
     Probe,
     Request,
     SaveCaches,
@@ -40,7 +41,7 @@ class Child:
     def __init__(self, requests: IO[bytes], events: IO[bytes]) -> None:
         self._requests = requests
         self._events = events
-        self._inbox: queue.SimpleQueue[tuple[int, Request]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[int, Request[Any]]] = queue.SimpleQueue()
         self._stop_flags: dict[int, threading.Event] = {}
         self._scheduler: Scheduler | None = None
         self._embedder: LlamaEmbedder | None = None
@@ -64,7 +65,7 @@ class Child:
             except Exception as error:
                 emit(Failed(failure_from(error)))
 
-    def _handle(self, request: Request, emit: Listener, stop: threading.Event) -> None:
+    def _handle(self, request: Request[Any], emit: Listener, stop: threading.Event) -> None:
         # Imported here so that a broken installation is reported like any other failure.
         from backends import engines
         from backends.runtime.scheduler import Scheduler
@@ -77,11 +78,11 @@ class Child:
             case ServeShard():
                 engines.lend(request, emit)
                 emit(Finished())
-            case Generate() if self._scheduler:
+            case Generate() | PrefillOnly() if self._scheduler:
                 self._scheduler.submit(request, emit, stop)
-            case Count() if self._scheduler:
+            case CountPrompt() if self._scheduler:
                 emit(Finished(self._scheduler.count(request.request)))
-            case Measure() if self._scheduler:
+            case CountPart() if self._scheduler:
                 emit(Finished(self._scheduler.measure(request.part)))
             case LoadEmbedder():
                 from backends.engines.llama.embedder import LlamaEmbedder

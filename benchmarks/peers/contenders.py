@@ -17,9 +17,10 @@ from typing import IO, Any, NamedTuple, cast
 import msgspec
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion, Delta, Event
+from backends.protocol.events import Delta, Event
 from backends.protocol.messages import Message, Role
 from backends.protocol.requests import ChatCache
+from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
 from benchmarks.peers import programs
 from desktop.chat.conversation import ReplyWriter, make_request

@@ -1,6 +1,5 @@
 """Who may reach the API. Its setting is part of the stored format."""
 
-import ipaddress
 import re
 import secrets
 from collections.abc import Iterable
@@ -38,10 +37,3 @@ def tidied_origins(typed: Iterable[str]) -> tuple[str, ...]:
             raise HomespunError("usage", f"“{text}” is not an origin.", remedy)
         origins.append(found[0])
     return tuple(origins)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
-from backends.protocol.events import Completion, Delta, Logprob
+from backends.protocol.events import Delta, Logprob
 from backends.protocol.messages import CallPart
+from backends.protocol.results import Completion
 from desktop.api.errors import ApiError
 from desktop.api.request import CompletionRequest
 

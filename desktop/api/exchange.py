@@ -15,9 +15,10 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion, Delta, Event, Started, Vectors
+from backends.protocol.events import Delta, Event, Started
 from backends.protocol.failure import Cancelled, HomespunError, failure_from
-from backends.protocol.requests import Count, Embed, Generate
+from backends.protocol.requests import CountPrompt, Embed, Generate
+from backends.protocol.results import Completion, Vectors
 from desktop.api.access_log import AccessLogEntry
 from desktop.api.dialects.embeddings import EmbeddingsBody
 from desktop.api.encoder import Json, ResponseEncoder
@@ -118,7 +119,7 @@ class Exchange(Response, ABC):
             self._post(index, ApiError("The engine stopped answering. Try again.", 503))
         except Exception as error:
             if (failure := failure_from(error)).kind == "bug":
-                log.note_failure(failure)
+                log.failure(failure)
             self._post(index, ApiError.of(failure))
         finally:
             self._on_loop(self._desk.release)
@@ -174,7 +175,7 @@ class Asking(Exchange):
 class Counting(Asking):
     def _work(self, index: int) -> object:
         def count(loaded: LoadedModel, request: Generate) -> object:
-            return loaded.process.run(Count(request), lambda _: None, self._cancel)
+            return loaded.process.run(CountPrompt(request), lambda _: None, self._cancel)
 
         return self._with_model(index, count)
 

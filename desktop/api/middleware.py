@@ -11,8 +11,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from backends.common.addresses import is_loopback
 from backends.common.units import size_text
-from desktop.api.access import Access, is_loopback
+from desktop.api.access import Access
 from desktop.api.access_log import AccessLogEntry
 from desktop.api.errors import ApiError
 from desktop.common.loose_json import DEEPEST, is_too_deep

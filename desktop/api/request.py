@@ -19,7 +19,8 @@ from backends.protocol.messages import (
     TextPart,
     Tool,
 )
-from backends.protocol.requests import MAX_CONTEXT, Generate, Priority, RawPrompt, TemplateName
+from backends.protocol.options import MAX_CONTEXT, TemplateName
+from backends.protocol.requests import Constraint, Generate, Outputs, Priority, RawPrompt
 from backends.protocol.sampling_params import SAMPLING_PARAMS
 from backends.sampling import schemas
 from desktop.api.errors import ApiError
@@ -160,19 +161,16 @@ class CompletionRequest:
 
     def request(self, loaded: LoadedModel, template: TemplateName | None, index: int) -> Generate:
         request = make_request(loaded, self.messages, self.options, template)
+        chat = replace(request.prompt, tools=self.use.tools, drops_messages=False)
         return replace(
             request,
             sampling=replace(request.sampling, logit_bias=self.body.logit_bias or {}),
             seed=request.seed + index % self.each,
             priority=Priority.API,
-            raw=self.prompts[index // self.each] if self.prompts else None,
-            start=self.start,
-            repeats_start=False,
-            drops_messages=False,
-            tools=self.use.tools,
-            must_call=self.use.must_call,
-            one_call=self.use.one_call,
-            logprobs=self.logprobs,
+            prompt=self.prompts[index // self.each] if self.prompts else chat,
+            prefix=self.start,
+            constraint=Constraint(self.options.schema, self.use.must_call, self.use.one_call),
+            outputs=Outputs(logprobs=self.logprobs, echo_prefix=False),
         )
 
 

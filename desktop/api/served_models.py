@@ -11,7 +11,7 @@ from typing import Protocol
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from desktop.documents.settings import STARTERS
 from desktop.inference.embedder import Embedder, embedding_models
 from desktop.inference.runner import LoadedModel, ModelRunner

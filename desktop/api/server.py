@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import logging
 import socket
 import sys
 import threading
@@ -12,8 +11,9 @@ import uvicorn
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
+from backends.common.addresses import is_loopback
 from backends.protocol.failure import HomespunError
-from desktop.api.access import Access, is_loopback
+from desktop.api.access import Access
 from desktop.api.access_log import AccessLogEntry
 from desktop.api.errors import ApiError
 from desktop.api.exchange import ServerState
@@ -40,7 +40,6 @@ class ApiServer:
         app: ASGIApp = AccessMiddleware(make_app(self._desk), access, note)
         if access.origins:
             app = CORSMiddleware(app, access.origins, ["GET", "POST"], ["*"])
-        logging.getLogger("uvicorn").addHandler(logging.NullHandler())  # it would quote requests
         self._uvicorn = uvicorn.Server(
             uvicorn.Config(
                 app,

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import msgspec
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion, Delta, Event, Listener, Started, Trace
+from backends.protocol.events import Delta, Event, Listener, Started
 from backends.protocol.failure import Cancelled, HomespunError, failure_from
 from backends.protocol.messages import CallPart, Message, Part
-from backends.protocol.requests import Generate, TemplateName
+from backends.protocol.options import TemplateName
+from backends.protocol.requests import ChatPrompt, Constraint, Generate
+from backends.protocol.results import Completion, Trace
 from backends.protocol.sampling_params import SAMPLING_PARAMS, Sampling
 from desktop.common.schema_input import read_schema
 from desktop.documents.wording import with_sources
@@ -51,15 +53,13 @@ def make_request(
     sampling = recommended_sampling(loaded, options.think).updated(options.sampling)
     think = thinks(loaded, options.think)
     return Generate(
-        messages=tuple(messages),
+        ChatPrompt(tuple(messages), think if loaded.info.can_think else None, template),
         sampling=msgspec.structs.replace(sampling, temperature_last=options.temperature_last),
         seed=secrets.randbits(32) if options.seed is None else options.seed,
         max_tokens=options.max_tokens,
         stop=options.stop,
-        think=think if loaded.info.can_think else None,
-        template=template,
         repeatable=options.seed is not None or sampling.temperature == 0,
-        schema=options.schema,
+        constraint=Constraint(options.schema),
     )
 
 
@@ -74,7 +74,11 @@ def with_chat_options(request: Generate, stored: Settings, options: ReplyOptions
     """With the tools that are chosen for a chat, and its schema as that was typed."""
     tools = tuple(offer.tool for offer in offers(stored, options.tools).values())
     schema = read_schema(options.schema) if options.schema else None
-    return msgspec.structs.replace(request, tools=tools, schema=schema)
+    return msgspec.structs.replace(
+        request,
+        prompt=msgspec.structs.replace(request.prompt, tools=tools),
+        constraint=Constraint(schema),
+    )
 
 
 def history(chats: Chats, chat_id: str, reply_id: str) -> list[Message]:
@@ -122,7 +126,7 @@ class ReplyWriter:
         self._settled, self._before = begun.settled, begun.rounds[-1]
         self._known = prefix.trace if prefix and prefix.model == loaded.model.name else None
         start = self._known.tokens if self._known else prefix and self._before
-        self._request = msgspec.structs.replace(request, start=start or request.start)
+        self._request = msgspec.structs.replace(request, prefix=start or request.prefix)
         self._saved_at = 0.0
         self.text = self.reasoning = ""
         self.calls: list[CallPart] = []
@@ -134,10 +138,10 @@ class ReplyWriter:
             sampling={name: getattr(request.sampling, name) for name in SAMPLING_PARAMS},
             temperature_last=request.sampling.temperature_last,
             seed=request.seed,
-            think=request.think,
+            think=request.prompt.think if isinstance(request.prompt, ChatPrompt) else None,
             edited=bool(prefix and prefix.edited),
             reasoning_s=prefix.reasoning_s if prefix else 0,
-            is_json=bool(request.schema),
+            is_json=bool(request.constraint.schema),
             sources=sources,
         )
 
@@ -152,7 +156,7 @@ class ReplyWriter:
     def settle(self, *results: Part) -> tuple[Part, ...]:
         """Close a round that ended in calls, or add their results. `run` then writes the next."""
         self._settled = (*self.message.settled, *results)
-        self._request = msgspec.structs.replace(self._request, start=None)
+        self._request = msgspec.structs.replace(self._request, prefix=None)
         self._before, self._known, self.trace = EMPTY_REPLY, None, None
         self.text, self.reasoning, self.calls = "", "", []
         self.save(finish_reason="tool_calls", reasoning_s=0)
@@ -166,9 +170,11 @@ class ReplyWriter:
             listener(event)
 
         request = self._request
-        if self._settled:
-            messages = (*request.messages, Message("assistant", self._settled))
-            request = msgspec.structs.replace(request, messages=messages)
+        if self._settled and isinstance(request.prompt, ChatPrompt):
+            messages = (*request.prompt.messages, Message("assistant", self._settled))
+            request = msgspec.structs.replace(
+                request, prompt=msgspec.structs.replace(request.prompt, messages=messages)
+            )
         try:
             done = self._loaded.generate(request, collect, cancel)
         except (Cancelled, KeyboardInterrupt, BrokenPipeError):

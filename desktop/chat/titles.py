@@ -4,7 +4,8 @@ import re
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import Message
-from backends.protocol.requests import Generate, Priority, TemplateName
+from backends.protocol.options import TemplateName
+from backends.protocol.requests import ChatPrompt, Generate, Priority
 from backends.protocol.sampling_params import Sampling
 from desktop.chat.conversation import ReplyWriter
 from desktop.inference.runner import LoadedModel
@@ -20,15 +21,17 @@ def write_title(
     loaded: LoadedModel, question: str, template: TemplateName | None, cancel: CancelToken
 ) -> str | None:
     request = Generate(
-        messages=(Message.of("user", _ASK.format(question[:_QUOTED])),),
+        ChatPrompt(
+            (Message.of("user", _ASK.format(question[:_QUOTED])),),
+            False if loaded.info.can_think else None,
+            template,
+        ),
         sampling=Sampling(temperature=0),
         seed=0,
         max_tokens=_MOST_TOKENS,
         stop=("\n",),
-        think=False if loaded.info.can_think else None,
-        template=template,
         priority=Priority.IDLE,
-        start=Message.of("assistant", "Title:"),  # or a small model answers the message instead
+        prefix=Message.of("assistant", "Title:"),  # or a small model answers the message instead
     )
     writer = ReplyWriter(loaded, request)
     done = writer.run(lambda _: None, cancel)

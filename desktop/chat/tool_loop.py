@@ -7,9 +7,10 @@ from typing import Literal
 import msgspec
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion, Listener
+from backends.protocol.events import Listener
 from backends.protocol.failure import Cancelled
 from backends.protocol.messages import CallPart, Part, ResultPart
+from backends.protocol.results import Completion
 from desktop.chat.conversation import ReplyWriter
 from desktop.tools.mcp import servers
 from desktop.tools.mcp.servers import BoundTool

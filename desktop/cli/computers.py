@@ -11,7 +11,7 @@ import msgspec
 from backends.common.addresses import EVERY_ADDRESS
 from backends.common.units import parse_size, size_text
 from backends.protocol.cancel import CancelToken
-from backends.protocol.requests import MAX_THREADS
+from backends.protocol.options import MAX_THREADS
 from desktop.cli.options import json_option
 from desktop.cli.output import print_json, print_table, tell, write
 from desktop.cluster import codes, weights, wording

@@ -7,7 +7,7 @@ from typing import Any
 import click
 import msgspec
 
-from backends.formats.metadata import embeds
+from backends.formats.metadata import kind_of
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.cli.home import open_registry
@@ -130,7 +130,7 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
 def _embedding_model(wanted: str, registry: ModelRegistry) -> str:
     with Reporter() as reporter:
         model = resolve(ModelChoice(wanted, "llama.cpp"), registry, reporter, CancelToken())
-    if not embeds(Path(model.path)):
+    if kind_of(Path(model.path)) != "embedding":
         message = f"{wanted} is not an embedding model."
         raise HomespunError("usage", message, f"Try {STARTERS[0].name}.")
     return model.name

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from backends.common.units import size_text, timestamp
-from backends.formats.metadata import embeds, read_config
+from backends.formats.metadata import kind_of, read_config
 from backends.protocol.cancel import CancelToken
 from desktop.cli.home import open_registry
 from desktop.cli.options import engine_option, json_option
@@ -45,7 +45,7 @@ def pull(wanted: tuple[str, ...], resume: bool, engine: EngineChoice, as_json: b
         for choice in choices:
             with Reporter() as reporter:
                 ready = resolve(choice, registry, reporter, CancelToken())
-            if not embeds(Path(ready.path)):
+            if kind_of(Path(ready.path)) != "embedding":
                 read_config(Path(ready.path))
             if as_json:
                 print_json(_described(ready, registry.uses()))

@@ -7,7 +7,7 @@ import click
 
 from backends.formats.metadata import MAX_LAYERS
 from backends.protocol.cancel import CancelToken
-from backends.protocol.requests import (
+from backends.protocol.options import (
     LARGEST_BATCH,
     MAX_CONTEXT,
     MAX_THREADS,

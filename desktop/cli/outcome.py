@@ -16,6 +16,7 @@ def exit_status(work: Callable[[], int]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows would get a legacy code page
             stream.reconfigure(encoding="utf-8", errors="replace")
+    log.start()
     try:
         status = work()
         sys.stdout.flush()
@@ -30,7 +31,7 @@ def exit_status(work: Callable[[], int]) -> int:
         failure = failure_from(error)
         tell(f"Error: {failure}")
         if failure.kind == "bug":
-            log.note_failure(failure)
+            log.failure(failure)
         if failure.details and os.environ.get("HOMESPUN_DEBUG"):
             tell(failure.details)
         elif failure.kind == "peer" and sys.argv[1:2] in (["run"], ["serve"], ["bench"]):

@@ -9,7 +9,7 @@ import click
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
-from backends.protocol.requests import MAX_CONTEXT
+from backends.protocol.options import MAX_CONTEXT
 from backends.protocol.sampling_params import SAMPLING_PARAMS
 from desktop.cli.inputs import read_messages, read_piped, read_schema_file
 from desktop.cli.options import (

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from backends.common.addresses import LOOPBACK
-from backends.formats.metadata import embeds
+from backends.formats.metadata import kind_of
 from backends.protocol.cancel import CancelToken
 from desktop.api.access import DEFAULT_PORT, Access, tidied_origins
 from desktop.api.access_log import AccessLogEntry
@@ -65,7 +65,7 @@ def serve(model: str | None, host: str, port: int, key: str, **flags: Any) -> No
                     found = resolve(
                         ModelChoice(model, flags["engine"]), registry, reporter, CancelToken()
                     )
-                    if found.engine == "llama.cpp" and embeds(Path(found.path)):
+                    if found.engine == "llama.cpp" and kind_of(Path(found.path)) == "embedding":
                         lender.served_embedder = found
                     else:
                         owner.adopt(found, model, reporter)

@@ -2,17 +2,19 @@
 
 import contextlib
 import gc
+import logging
 import os
 import sys
 from collections.abc import Iterator
 
 from backends.protocol.failure import Failure, HomespunError, failure_from
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from backends.spawn import is_frozen
 from desktop import __version__
 from desktop.common import edition, log
 from desktop.models.model import ModelChoice
 
+_logger = logging.getLogger(__name__)
 _USE_THE_TERMINAL = "Run it on a desktop, or chat in this terminal with `homespun run MODEL`."
 _LIBRARIES = (
     "On Debian and Ubuntu, `sudo apt-get install libegl1 libgl1 libxkbcommon-x11-0 libxcb-cursor0` "
@@ -23,7 +25,7 @@ _LIBRARIES = (
 def start_window(choice: ModelChoice | None, options: LoadOptions) -> int:
     require_display()
     gc.disable()  # start-up makes no garbage, and looking for it takes a tenth of the time
-    log.note(f"Homespun {__version__} ({edition.current().name}) is starting.")
+    _logger.info(f"Homespun {__version__} ({edition.current().name}) is starting.")
     log.watch_for_crashes()
     try:
         with qt_libraries():
@@ -71,8 +73,8 @@ def give_up(qt_warnings: list[str]) -> None:
 
 def _explain(failure: Failure, qt_works: bool = True) -> None:
     """After a double-click there is no terminal to read the error in."""
-    log.note(f"Could not start. {failure.message}")
-    log.note_failure(failure)
+    _logger.info(f"Could not start. {failure.message}")
+    log.failure(failure)
     if sys.stderr.isatty() or os.environ.get("QT_QPA_PLATFORM") == "offscreen":
         return
     application = sys.modules.get("desktop.ui.application")

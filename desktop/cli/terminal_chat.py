@@ -10,10 +10,11 @@ import msgspec
 
 from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion, Event, Notice
+from backends.protocol.events import Event, Notice
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message
-from backends.protocol.requests import Generate
+from backends.protocol.requests import Generate, Outputs
+from backends.protocol.results import Completion
 from desktop.chat.conversation import (
     EMPTY_REPLY,
     ReplyWriter,
@@ -154,7 +155,7 @@ class TerminalChat:
         messages = self._documents.brief(messages, loaded, CancelToken(), sources)
         request = make_request(loaded, messages, self._reply_options, self._settings.template)
         request = msgspec.structs.replace(
-            request, with_pieces=self._display.show_tokens, speculates=self._speculates
+            request, outputs=Outputs(pieces=self._display.show_tokens), speculates=self._speculates
         )
         return with_shortcuts(request, self._registry.settings, chat_id), sources
 
@@ -175,7 +176,7 @@ class TerminalChat:
                 f"The reply was cut off: the context of {loaded.info.context:,} tokens is full. "
                 "`--context` sets a larger one."
             )
-        elif request.schema and done.finish_reason == "length":
+        elif request.constraint.schema and done.finish_reason == "length":
             tell("The reply was cut off, so its JSON is not whole. `--max-len` allows more.")
         if self._display.show_tokens:
             for name, tokens in (("Prompt", done.prompt_tokens), ("Reply", done.tokens)):

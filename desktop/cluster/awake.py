@@ -1,11 +1,13 @@
 """Keeps a lender from idle sleep: nobody touches it while it works for another computer."""
 
+import logging
 import threading
 
 from wakepy import keep
 
 from backends.protocol.cancel import CancelToken
-from desktop.common import log
+
+_logger = logging.getLogger(__name__)
 
 
 def stay_awake_until(over: CancelToken) -> None:
@@ -15,4 +17,4 @@ def stay_awake_until(over: CancelToken) -> None:
         with keep.running(on_fail="error"), over.on_cancel(woken.set):
             woken.wait()
     except RuntimeError:  # such as on a server, which has no desktop to ask and does not sleep
-        log.note("The system did not take a request about idle sleep.")
+        _logger.info("The system did not take a request about idle sleep.")

@@ -16,7 +16,7 @@ import msgspec
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import Cancelled, Failure, HomespunError, failure_from
-from backends.protocol.requests import Split
+from backends.protocol.options import Split
 from desktop.cluster import protocol, tunnel
 from desktop.cluster.peers import dial, explained
 from desktop.cluster.placement import Arrangement

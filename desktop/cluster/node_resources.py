@@ -3,19 +3,20 @@
 import threading
 import time
 
+from backends.client import probe
 from backends.common.units import size_text
 from backends.hardware import system
 from backends.hardware.system import Memory
 from backends.planning.memory_plan import choose_gpus
 from backends.planning.split import usable_devices
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Device, EngineReport
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import EngineName, Probe
+from backends.protocol.options import EngineName
+from backends.protocol.requests import Probe
+from backends.protocol.results import Device, EngineReport
 from desktop.cluster.protocol import Borrow, Description, PeerError
 from desktop.cluster.shard_lease import ShardLease
 from desktop.cluster.trust import Borrower
-from desktop.inference.runner import probe
 
 _GPU_REPORT_LIFE_S = 30
 

@@ -12,9 +12,9 @@ from typing import Literal
 import msgspec
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Device
 from backends.protocol.failure import Cancelled, Failure, HomespunError
-from backends.protocol.requests import EngineName
+from backends.protocol.options import EngineName
+from backends.protocol.results import Device
 from desktop.cluster import codes, identity, protocol, trust, tunnel
 from desktop.cluster.protocol import Describe, Description, Done, Pair, PeerError, receive, send
 from desktop.cluster.trust import PEERS, Peer

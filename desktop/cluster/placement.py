@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from backends.client import probe
 from backends.common.units import count_text, size_text
 from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
@@ -14,14 +15,15 @@ from backends.hardware.system import Memory
 from backends.planning.memory_plan import COMFORTABLE_CONTEXT, best_plan, choose_gpus
 from backends.planning.split import Computer, divide, usable_devices
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Device, EngineReport, Listener, Notice, Progress
+from backends.protocol.events import Listener, Notice, Progress
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import EngineName, LoadOptions, Probe, Split, SplitMode
+from backends.protocol.options import EngineName, LoadOptions, Split, SplitMode
+from backends.protocol.requests import Probe
+from backends.protocol.results import Device, EngineReport
 from desktop.cluster import trust
 from desktop.cluster.node_resources import version_problem
 from desktop.cluster.peers import Standing, survey
 from desktop.cluster.trust import PEERS, Peer
-from desktop.inference.runner import probe
 from desktop.models import catalogue
 from desktop.models.model import Model
 
@@ -55,7 +57,7 @@ def place(
     model: Model, options: LoadOptions, listener: Listener, cancel: CancelToken
 ) -> Arrangement | None:
     """None keeps it here: it fits, or it nearly does and nobody can help."""
-    if model.engine == "dummy" or not (peers := wanted_peers(options)):
+    if not (peers := wanted_peers(options)):
         return None
     config, memory = read_config(Path(model.path)), system.memory()
     if not options.peers and best_plan(config, memory, (), options).fit == "fits":

@@ -8,9 +8,9 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
-from backends.protocol.events import Device
 from backends.protocol.failure import Failure, HomespunError
-from backends.protocol.requests import EngineName, Split
+from backends.protocol.options import EngineName, Split
+from backends.protocol.results import Device
 
 VERSION = 1
 BEAT_S = 1.0

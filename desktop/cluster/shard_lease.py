@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from backends.client import EngineProcess
+from backends.client import EngineProcess, environment_for
+from backends.common.files import replacing
 from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
@@ -18,8 +19,6 @@ from backends.protocol.requests import ServeShard
 from desktop.cluster import awake, tunnel, weights
 from desktop.cluster.protocol import Borrow, Door, PeerError
 from desktop.cluster.trust import Borrower
-from desktop.common.files import replacing
-from desktop.inference.runner import environment_for
 
 
 class ShardLease:

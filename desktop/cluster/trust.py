@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from backends.common.files import replacing
 from backends.protocol.failure import HomespunError
 from desktop.common import paths
-from desktop.common.files import replacing
 
 LONGEST_NAME = 40
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from backends.common.units import count_text, size_text
-from backends.protocol.requests import Share
+from backends.protocol.options import Share
 
 if TYPE_CHECKING:
     from desktop.cluster.peers import Standing

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import hmac
+import logging
 import secrets
 import select
 import socket
@@ -34,8 +35,8 @@ from desktop.cluster.protocol import (
 from desktop.cluster.settings import Sharing
 from desktop.cluster.shard_lease import ShardLease
 from desktop.cluster.trust import BORROWERS, Borrower
-from desktop.common import log
 
+_logger = logging.getLogger(__name__)
 MOST_CONNECTIONS = 64
 _WATCH_S = 0.1
 _SHARE_AGAIN = "Share it again, and then try again."
@@ -194,7 +195,7 @@ class WorkerServer:
         return None
 
     def _tell(self, text: str) -> None:
-        log.note(text)
+        _logger.info(text)
         self._report(text)
 
 

@@ -8,16 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
+from backends.client import probe
 from backends.hardware import cores, system
 from backends.hardware.gpus import Gpu, find_gpus, installed_card_vendors
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Device
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import EngineName, Probe
+from backends.protocol.options import EngineName
+from backends.protocol.requests import Probe
+from backends.protocol.results import Device
 from backends.spawn import is_frozen
 from desktop import __version__
 from desktop.common import edition, paths
-from desktop.inference.runner import probe
 from desktop.models.model import default_engine
 
 _REBUILD = "then run `python3 launch.py` in Homespun's folder, which rebuilds the engine."

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, ImagePart, Message, Part, TextPart
-from backends.protocol.requests import Measure, reply_room
+from backends.protocol.requests import CountPart, reply_room
 from desktop.documents import wording
 from desktop.inference.runner import LoadedModel
 from desktop.store.blobs import Blobs
@@ -98,7 +97,7 @@ class ContextBuilder:
         self, part: AttachmentPart, loaded: LoadedModel, cancel: CancelToken
     ) -> tuple[int, list[int]]:
         def measure(piece: TextPart | ImagePart) -> int:
-            return cast(int, loaded.process.run(Measure(piece), lambda _: None, cancel))
+            return loaded.process.run(CountPart(piece), lambda _: None, cancel)
 
         if (
             key := (loaded.model.path, loaded.info.context, part.name, part.contents)

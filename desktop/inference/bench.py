@@ -10,10 +10,12 @@ import msgspec
 
 from backends.planning.memory_plan import SLOTS
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion, Listener, Notice
+from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
-from backends.protocol.requests import LARGEST_BATCH, SMALLEST_BATCH, Generate, LoadOptions
+from backends.protocol.options import LARGEST_BATCH, SMALLEST_BATCH, LoadOptions
+from backends.protocol.requests import ChatPrompt, Generate
+from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
 from desktop.inference.runner import LoadedModel, ModelRunner
 from desktop.models.model import Model
@@ -50,7 +52,7 @@ class _Trials:
         text = f"{number}. " + "".join(map(_SENTENCE.format, range(sentences)))
         never_ends = Sampling(logit_bias=dict.fromkeys(self._loaded.info.end_tokens, -1000))
         request = Generate(
-            (Message.of("user", text),), never_ends, 0, self.length, speculates=False
+            ChatPrompt((Message.of("user", text),)), never_ends, 0, self.length, speculates=False
         )
         return self._loaded.generate(request, lambda _: None, self._cancel)
 

@@ -2,13 +2,13 @@
 
 import threading
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from backends.client import EngineProcess
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Vectors
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Embed, LoadEmbedder
+from backends.protocol.results import Vectors
 from desktop.documents.settings import EMBEDDER
 from desktop.models.model import Model
 from desktop.models.registry import ModelRegistry
@@ -38,7 +38,7 @@ def embedding_models(registry: ModelRegistry) -> list[Model]:
     """The chosen one first."""
     chosen, found = registry.settings.get(EMBEDDER), registry.embedders()
     if chosen and all(model.name != chosen for model in found) and Path(chosen).is_file():
-        found.append(Model(chosen, chosen, "llama.cpp", embeds=True))
+        found.append(Model(chosen, chosen, "llama.cpp", kind="embedding"))
     return sorted(found, key=lambda model: model.name != chosen)
 
 
@@ -58,7 +58,7 @@ class Embedder:
             try:
                 if not (self._process and self._process.alive and self._path == model.path):
                     self._process, self._path = self._start(model, cancel), model.path
-                return cast(Vectors, self._process.run(request, lambda _: None, cancel))
+                return self._process.run(request, lambda _: None, cancel)
             finally:
                 self._idle = threading.Timer(_IDLE_S, self.close)
                 self._idle.daemon = True

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import psutil
 
+from backends.client import ask_engine, probe
 from backends.common.units import speed_text
 from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
@@ -22,11 +23,12 @@ from backends.planning.memory_plan import PROCESS_BYTES, Plan, best_plan, choose
 from backends.planning.speed import formats_to_time, tokens_per_second
 from backends.planning.split import plan_of
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Device, EngineReport
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import Calibrate, EngineName, LoadOptions, Probe, Rates, Share
+from backends.protocol.options import EngineName, LoadOptions, Share
+from backends.protocol.requests import Calibrate, Probe
+from backends.protocol.results import Device, EngineReport, Rates
 from desktop.cluster.trust import PEERS
-from desktop.inference.runner import LoadedModel, ask_engine, probe
+from desktop.inference.runner import LoadedModel
 from desktop.models import catalogue, settings
 from desktop.models.model import default_engine
 from desktop.models.overview import ModelVariant, starter_overview
@@ -236,7 +238,7 @@ class Estimator:
                 self._disturbed |= busy_cores > spare_cores + _BUSY_CORES
                 request = Calibrate(engine, tuple(missing), on_gpu, earlier)
                 try:
-                    known[key] = cast(Rates, ask_engine(request, cancel))
+                    known[key] = ask_engine(request, cancel)
                 except HomespunError:
                     if not on_gpu:
                         raise

@@ -1,28 +1,19 @@
 """Keeps one model loaded in an engine process, and falls back when the GPU takes it down."""
 
 import contextlib
+import logging
 import threading
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Self
 
-import msgspec
-
-from backends.client import EngineProcess
+from backends.client import EngineProcess, environment_for
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import (
-    Completion,
-    EngineReport,
-    Event,
-    Listener,
-    ModelInfo,
-    Notice,
-    Progress,
-    Result,
-    TryingGpu,
-)
+from backends.protocol.events import Event, Listener, Notice, Progress, TryingGpu
 from backends.protocol.failure import Cancelled, HomespunError
-from backends.protocol.requests import Generate, Load, LoadOptions, Probe, Request, SaveCaches
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Generate, Load, SaveCaches
+from backends.protocol.results import Completion, ModelInfo
 from desktop.cluster import wording
 from desktop.cluster.trust import PEERS
 from desktop.common import log
@@ -32,9 +23,8 @@ if TYPE_CHECKING:
     from desktop.cluster.coordinator import Coordinator
     from desktop.cluster.placement import Arrangement
 
+_logger = logging.getLogger(__name__)
 _SAVING_PATIENCE_S = 3
-# Keeps a driver that crashed from being started at all.
-_NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": "", "GGML_DISABLE_VULKAN": "1"}
 
 
 @dataclass(frozen=True)
@@ -48,33 +38,10 @@ class LoadedModel:
 
     def generate(self, request: Generate, listener: Listener, cancel: CancelToken) -> Completion:
         try:
-            return cast(Completion, self.process.run(request, listener, cancel))
+            return self.process.run(request, listener, cancel)
         except HomespunError as error:
-            log.note_failure(error.failure)
+            log.failure(error.failure)
             raise
-
-
-def environment_for(may_use_gpus: bool) -> dict[str, str]:
-    return {} if may_use_gpus else _NO_GPUS
-
-
-def ask_engine(request: Request, cancel: CancelToken) -> Result:
-    """One request, in a process of its own."""
-    with EngineProcess() as process:
-        return process.run(request, lambda _: None, cancel)
-
-
-def probe(request: Probe, cancel: CancelToken) -> EngineReport:
-    """A driver that crashes costs the GPU, not the engine."""
-    try:
-        return cast(EngineReport, ask_engine(request, cancel))
-    except HomespunError as error:
-        if error.failure.kind != "crash":
-            raise
-        log.note(f"Looking for GPUs failed. {error.failure.message}\n{error.failure.details}")
-    on_cpu = msgspec.structs.replace(request, with_gpus=False)
-    report = cast(EngineReport, ask_engine(on_cpu, cancel))
-    return msgspec.structs.replace(report, gpu_problems={"gpu": "the graphics driver crashed"})
 
 
 class ModelRunner:
@@ -103,7 +70,7 @@ class ModelRunner:
                 seconds = time.perf_counter() - began
                 loaded = LoadedModel(model, options, info, seconds, process, sent)
                 self._loaded = loaded
-                log.note(
+                _logger.info(
                     f"Loaded {model.name} in {loaded.load_s:.1f} s: {info.engine} on {info.device} "
                     f"({info.device_name}), {info.gpu_layers} GPU layers, context {info.context}."
                 )
@@ -155,7 +122,7 @@ class ModelRunner:
         listener(
             Notice(f"Split across computers. {'. '.join(wording.shares(info.shares))}.", "split")
         )
-        log.note(f"Split it as {info.shares}, and sent {borrowing.sent_bytes:,} bytes.")
+        _logger.info(f"Split it as {info.shares}, and sent {borrowing.sent_bytes:,} bytes.")
         return process, info, borrowing.sent_bytes
 
     def _load_with_fallback(
@@ -167,7 +134,7 @@ class ModelRunner:
             nonlocal tried_gpu
             tried_gpu |= isinstance(event, TryingGpu)
             if isinstance(event, Notice):
-                log.note(event.text)
+                _logger.info(event.text)
             listener(event)
 
         request = Load(model.path, model.engine, options)
@@ -194,9 +161,11 @@ class ModelRunner:
         if borrowing:
             borrowing.when_lost(process.close)
         try:
-            return process, cast(ModelInfo, process.run(request, listener, cancel))
+            return process, process.run(request, listener, cancel)
         except BaseException as error:
             process.close()
             if isinstance(error, HomespunError):
-                log.note(f"Could not load {request.path}. {error}\n{error.failure.details[-4000:]}")
+                _logger.info(
+                    f"Could not load {request.path}. {error}\n{error.failure.details[-4000:]}"
+                )
             raise

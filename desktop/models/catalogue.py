@@ -8,11 +8,11 @@ from typing import Annotated
 
 import msgspec
 
+from backends.common.files import replacing
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import EngineName
+from backends.protocol.options import EngineName
 from desktop import __version__
 from desktop.common import paths
-from desktop.common.files import replacing
 from desktop.common.versions import VERSION_PATTERN, is_newer
 from desktop.models.model import title_of
 from desktop.models.reference import RepositoryReference

@@ -67,7 +67,10 @@ def convert_into(
     return library.add(
         folder,
         msgspec.structs.replace(
-            model, path=str(target), size=size, embeds=is_embedding(original.config)
+            model,
+            path=str(target),
+            size=size,
+            kind="embedding" if is_embedding(original.config) else "chat",
         ),
     )
 

@@ -5,14 +5,14 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from backends.common.files import replacing
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
-from desktop.common.files import replacing
 from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.reference import REPOSITORY
@@ -28,7 +28,10 @@ LOCAL = "@local"  # stands for the publisher of a folder from this computer; no 
 
 def _recorded(folder: Path) -> Model | None:
     try:
-        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=Model)
+        manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=dict[str, Any])
+        if manifest.get("embeds"):  # how the first release stored the kind
+            manifest["kind"] = "embedding"
+        return msgspec.convert(manifest, Model)
     except (OSError, msgspec.DecodeError):
         return None
 

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from backends.hardware.gpus import is_apple_silicon
-from backends.protocol.requests import EngineName
+from backends.protocol.options import EngineName, ModelKind
 
 EngineChoice = Literal["auto", "llama.cpp", "mlx"]
 
@@ -32,7 +32,7 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True):
     converted_from: str | None = None  # the repository, or a fingerprint of the local folder
     source: str = OURS  # whose folder it lies in
     problem: str | None = None  # why it will not load, if a glance shows that
-    embeds: bool = False  # and so cannot chat
+    kind: ModelKind = "chat"
 
     @property
     def choice(self) -> ModelChoice:

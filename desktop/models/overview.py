@@ -11,7 +11,7 @@ from backends.formats.model_config import Layer, ModelConfig
 from backends.formats.model_folder import ModelFolder
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Failure, HomespunError, failure_from
-from backends.protocol.requests import EngineName
+from backends.protocol.options import EngineName
 from desktop.models import catalogue, quantisations, scan, variants
 from desktop.models.model import EngineChoice, Model, ModelChoice, default_engine, title_of
 from desktop.models.reference import RepositoryReference, parse_local, tidied

@@ -5,16 +5,15 @@ import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import cast
 
-from backends.client import EngineProcess
+from backends.client import ask_engine
 from backends.common.units import size_text
-from backends.formats.metadata import EMBEDDING
 from backends.hardware import system
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import EngineReport, Listener, Notice
+from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import Cancelled, HomespunError
-from backends.protocol.requests import EngineName, Probe
+from backends.protocol.options import EngineName
+from backends.protocol.requests import Probe
 from desktop.models.hub import api, remote
 from desktop.models.hub.partial import bytes_held
 from desktop.models.variants import VariantFiles
@@ -60,13 +59,10 @@ def _check(
     except HomespunError as error:
         if error.failure.kind == "network":
             return  # the transfer itself waits out a poor connection
-        if EMBEDDING in error.failure.message:
+        if error.failure.code == "not_a_chat_model" and error.failure.params["model_kind"]:
             return
         raise
-    with EngineProcess() as process:
-        report = cast(
-            EngineReport, process.run(Probe(engine, config.architecture), listener, cancel)
-        )
+    report = ask_engine(Probe(engine, config.architecture), cancel)
     if not report.knows_architecture:
         raise HomespunError(
             "unsupported",

@@ -2,7 +2,7 @@
 
 import re
 
-from backends.protocol.requests import EngineName
+from backends.protocol.options import EngineName
 
 # The ggml type that most of such a file is in.
 _GGML_TYPES = {

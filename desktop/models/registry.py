@@ -10,9 +10,9 @@ import msgspec
 
 from backends.formats.gguf_header import shard_names
 from backends.formats.metadata import read_config
-from backends.protocol.events import Completion
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
+from backends.protocol.results import Completion
 from desktop.common import paths
 from desktop.inference.runner import LoadedModel
 from desktop.models import other_apps, scan, settings
@@ -44,7 +44,7 @@ class ModelRegistry:
         """Ours, then linked ones, then other apps'. Each file is listed once, with its own name."""
         files: dict[str, Model] = {}
         for model in (*self.library.models(), *self._linked(), *other_apps.found_models()):
-            if not model.embeds:
+            if model.kind == "chat":
                 files.setdefault(os.path.realpath(model.path), model)
         named: dict[str, Model] = {}
         for model in files.values():
@@ -54,7 +54,7 @@ class ModelRegistry:
         return list(named.values())
 
     def embedders(self) -> list[Model]:
-        return [model for model in self.library.models() if model.embeds]
+        return [model for model in self.library.models() if model.kind == "embedding"]
 
     def _linked(self) -> Iterator[Model]:
         for path in self.settings.get(settings.LINKED):

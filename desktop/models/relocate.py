@@ -10,7 +10,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
 from desktop.common import paths
-from desktop.common.files import replacing
+from backends.common.files import replacing
 from desktop.models import settings
 from desktop.models.disk import require_room
 from desktop.models.library import LOCKS, MANIFEST, Library

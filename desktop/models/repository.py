@@ -15,7 +15,7 @@ from backends.formats.convertible import (
     gguf_architecture,
     splitting_rule,
 )
-from backends.formats.metadata import embeds, read_config
+from backends.formats.metadata import kind_of, read_config
 from backends.formats.model_folder import ModelFolder
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Notice, Progress
@@ -259,7 +259,7 @@ class RepositoryInstaller:
             return conversion.convert_into(
                 self._library, folder, source, model, self._listener, self._cancel
             )
-        if embeds(path):
-            return self._library.add(folder, msgspec.structs.replace(model, embeds=True))
+        if kind_of(path) == "embedding":
+            return self._library.add(folder, msgspec.structs.replace(model, kind="embedding"))
         read_config(path)  # what cannot chat is never listed as ready
         return self._library.add(folder, model)

@@ -4,6 +4,7 @@ import importlib.util
 from dataclasses import replace
 from pathlib import Path
 
+from backends.common import plugins
 from backends.formats.convertible import checked_quantisation, gguf_architecture
 from backends.formats.gguf_header import shard_names
 from backends.formats.model_folder import ModelFolder
@@ -116,8 +117,8 @@ def _from_path(
 
 
 def _from_file(path: Path, engine: EngineChoice) -> Model:
-    if path.suffix == ".dummy":
-        return Model(str(path), str(path), "dummy")
+    if plugin := plugins.engine_for(path):
+        return Model(str(path), str(path), plugin)
     if engine == "mlx":
         raise no_gguf_on_mlx(str(path))
     if not path.is_file():

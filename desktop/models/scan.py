@@ -9,7 +9,7 @@ from pathlib import Path
 
 from backends.formats.convertible import gguf_architecture, is_embedding
 from backends.formats.gguf_header import read_header
-from backends.formats.metadata import other_purpose
+from backends.formats.metadata import gguf_kind
 from backends.formats.model_folder import parse_json
 from backends.protocol.failure import HomespunError, failure_from
 from desktop.models import variants
@@ -79,7 +79,7 @@ def gguf_model(path: Path, size: int, source: str) -> Iterator[Model]:
     """Nothing, if the file is not for chat. A damaged one is listed with its problem."""
     problem = None
     try:
-        if other_purpose(read_header(path, peek=True).values):
+        if gguf_kind(read_header(path, peek=True).values) != "chat":
             return
     except (HomespunError, OSError) as error:
         problem = str(failure_from(error))

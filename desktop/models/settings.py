@@ -4,7 +4,8 @@ from typing import Annotated
 
 import msgspec
 
-from backends.protocol.requests import EngineName, LoadOptions, Rates, TemplateName
+from backends.protocol.options import EngineName, LoadOptions, TemplateName
+from backends.protocol.results import Rates
 from desktop.models.model import ModelChoice
 from desktop.store.settings import Setting
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from backends.protocol.events import Trace
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
+from backends.protocol.results import Trace
 from desktop.store import cache_folders
 from desktop.store.database import Database, Statement
 from desktop.store.migrations import INDEX_EVERYTHING

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from backends.protocol.events import FinishReason, Trace
 from backends.protocol.failure import Failure
 from backends.protocol.messages import Message
+from backends.protocol.results import FinishReason, Trace
 
 
 class ReplyOptions(msgspec.Struct, frozen=True):

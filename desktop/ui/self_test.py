@@ -23,11 +23,13 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication
 
 import desktop
+from backends.client import probe
 from backends.common.addresses import LOOPBACK
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Failure, HomespunError, failure_from
 from backends.protocol.messages import CallPart, Message, Tool
-from backends.protocol.requests import LoadOptions, Probe
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Probe
 from backends.spawn import command_for, is_frozen, spawn
 from desktop.api.access import Access
 from desktop.chat.conversation import make_request
@@ -36,7 +38,6 @@ from desktop.cluster.peers import pair
 from desktop.cluster.settings import Sharing
 from desktop.common import edition
 from desktop.documents import samples
-from desktop.inference.runner import probe
 from desktop.models.model import ModelChoice
 from desktop.models.settings import SPECULATIVE_PREFILL
 from desktop.store import cache_folders

@@ -10,7 +10,7 @@ from PySide6.QtCore import QLockFile, QObject, Signal
 from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from desktop.models.model import ModelChoice
 
 _PATIENCE_S = 5  # the first may still be starting

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import logging
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from desktop.ui.settings.page import SettingsPage
     from desktop.ui.tools.page import ToolsPage
 
+_logger = logging.getLogger(__name__)
 _NARROW_WIDTH = 1120
 _FRAME_ROOM = QSize(24, 64)  # for the title bar and borders, whose size is not known yet
 _FIRST_CHORES_MS, _LATER_CHORES_MS = 5000, 3_600_000
@@ -219,7 +221,7 @@ class MainWindow(QMainWindow):
             QTimer.singleShot(0, self, self._finish_starting)
 
     def _finish_starting(self) -> None:
-        log.note(f"The window has painted, on {QGuiApplication.platformName()}.")
+        _logger.info(f"The window has painted, on {QGuiApplication.platformName()}.")
         importlib.import_module("desktop.ui.text.markdown_rows")  # or the first reply would wait
         self.chat.refresh()
         if self.api.is_on:
@@ -234,7 +236,7 @@ class MainWindow(QMainWindow):
 
     def report(self, failure: Failure) -> None:
         """Where a failure goes when it has no better place."""
-        log.note_failure(failure)
+        log.failure(failure)
         self.notices.post("unexpected", failure)
 
     def new_chat(self) -> None:

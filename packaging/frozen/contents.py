@@ -19,7 +19,6 @@ _FOR_MLX_ONLY = ["fsspec", "hf_xet", "requests", "urllib3", "huggingface_hub.inf
 _NEVER_USED = [
     *("setuptools", "pkg_resources", "distutils", "tkinter", "pydoc_data", "lib2to3"),
     *("curses", "numpy.f2py", "numpy.distutils", "PySide6.QtOpenGL", "PySide6.QtDBus"),
-    "backends.engines.dummy",
     # mlx-vlm names these for video, sound and training, and they are most of its 950 MB.
     *("cv2", "scipy", "datasets", "pandas", "pyarrow", "mlx_audio", "miniaudio"),
     *("PIL._avif", "PIL.AvifImagePlugin", "lxml.objectify"),

@@ -12,9 +12,9 @@ from backends.hardware import cores, system
 from backends.hardware.system import Memory
 from backends.planning.memory_plan import CPU_BATCH, SLOTS, cache_bytes, plan_load
 from backends.planning.speed import tokens_per_second
-from backends.protocol.events import Device
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import LoadOptions, Rates
+from backends.protocol.options import LoadOptions
+from backends.protocol.results import Device, Rates
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.rig import Rig
 

@@ -8,8 +8,8 @@ from backends.common.units import parse_size
 from backends.formats.model_config import Layer, ModelConfig
 from backends.hardware.system import Memory
 from backends.planning.split import Computer, divide, usable_devices
-from backends.protocol.events import Device
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
+from backends.protocol.results import Device
 
 GB = 10**9
 

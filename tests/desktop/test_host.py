@@ -2,14 +2,17 @@ import sys
 
 import pytest
 
+from backends.client import probe
 from backends.hardware.gpus import Gpu, installed_card_vendors
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Device, Notice
+from backends.protocol.events import Notice
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import LoadOptions, Probe
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Probe
+from backends.protocol.results import Device
 from desktop.chat.conversation import make_request
 from desktop.diagnostics.doctor import EngineState, advise
-from desktop.inference.runner import ModelRunner, probe
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions
 from tests.support.data import HYBRID_GGUF

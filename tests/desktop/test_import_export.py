@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Trace
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
+from backends.protocol.results import Trace
 from desktop.chat.transfer import entries, importer
 from desktop.chat.transfer.export import as_html, as_json_array
 from desktop.store.chats import Chats

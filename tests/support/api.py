@@ -7,7 +7,7 @@ import anthropic
 import httpx2
 import openai
 
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from desktop.api.access import Access
 from desktop.api.served_models import ServedModels, SoleOwner
 from desktop.api.server import ApiServer

@@ -9,7 +9,7 @@ import psutil
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Delta
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from desktop.cluster.peers import pair
 from desktop.models.model import Model
 from tests.support.cli import COMMAND, homespun

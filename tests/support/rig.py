@@ -6,7 +6,17 @@ import msgspec
 
 from backends.protocol.events import Delta, Failed, Finished
 from backends.protocol.messages import Message, Tool
-from backends.protocol.requests import ChatCache, Generate, Load, LoadOptions, Priority
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import (
+    ChatCache,
+    ChatPrompt,
+    Constraint,
+    Generate,
+    Load,
+    Outputs,
+    PrefillOnly,
+    RawPrompt,
+)
 from backends.protocol.sampling_params import Sampling
 from backends.runtime.scheduler import Scheduler
 
@@ -46,8 +56,15 @@ def cache_in(folder, budget=10**9):
 
 
 def request(messages, sampling=GREEDY, seed=0, max_tokens=40, **options):
+    """Each option goes to the part of the request that has a field of its name."""
+
+    def part(kind, *given):
+        return kind(*given, **{n: options.pop(n) for n in kind.__struct_fields__ if n in options})
+
     messages = chat(messages) if isinstance(messages, str) else messages
-    return Generate(messages, sampling, seed, max_tokens, **options)
+    prompt = messages if isinstance(messages, RawPrompt) else part(ChatPrompt, messages)
+    parts = {"constraint": part(Constraint), "outputs": part(Outputs)}
+    return Generate(prompt, sampling, seed, max_tokens, **parts, **options)
 
 
 class Answer:
@@ -119,8 +136,10 @@ class Rig:
         return answer
 
     def type(self, messages, **options):
-        """Start reading ahead."""
-        return self.submit(messages, reads_ahead=True, priority=Priority.IDLE, **options)
+        """Start a speculative prefill."""
+        answer = Answer()
+        self.scheduler.submit(PrefillOnly(request(messages, **options)), answer, answer.stop)
+        return answer
 
     def count_reads(self):
         """A list that gets the size of each chunk of prompt that the engine really reads."""

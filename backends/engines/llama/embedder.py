@@ -10,9 +10,9 @@ import numpy as np
 from backends.engines.llama import ggml_backends, library
 from backends.engines.llama.vocabulary import LlamaVocabulary
 from backends.hardware import cores
-from backends.protocol.events import Vectors
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Embed, LoadEmbedder
+from backends.protocol.results import Vectors
 
 _LONGEST = 2048  # tokens in one text
 _MOST_AT_ONCE = 32

@@ -29,9 +29,11 @@ from backends.formats.projectors import projector_for
 from backends.hardware import cores, system
 from backends.planning.memory_plan import LONGEST_DRAFT, Plan, choose_gpus
 from backends.planning.split import plan_of
-from backends.protocol.events import Device, EngineReport, Listener, Progress, TryingGpu
+from backends.protocol.events import Listener, Progress, TryingGpu
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import Load, Probe, ServeShard, Split
+from backends.protocol.options import Split
+from backends.protocol.requests import Load, Probe, ServeShard
+from backends.protocol.results import Device, EngineReport
 from backends.sampling.sampler import Logits, SamplerState, sample
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from typing import Any
 
 import llama_cpp
 
-from backends.protocol.events import Device
+from backends.protocol.results import Device
 
 _DISCRETE, _INTEGRATED = 1, 2
 _KINDS = {"CUDA": "cuda", "MTL": "metal", "Metal": "metal", "Vulkan": "vulkan"}

@@ -75,7 +75,13 @@ def load_error(path: Path) -> HomespunError:
         )
     if re.search("cache type|quantized V cache", logged):
         message = f"{path} cannot use that cache type here: {reason}."
-        return HomespunError("unsupported", message, "Set its cache type to automatic.", details)
+        return HomespunError(
+            "unsupported",
+            message,
+            "Set its cache type to automatic.",
+            details,
+            "cache_type_unsupported",
+        )
     if re.search(r"alloc|out ?of ?(device)? ?memory", logged, re.IGNORECASE):
         return HomespunError(
             "memory",

@@ -14,7 +14,8 @@ from backends.engines.llama.ggml_backends import ggml
 from backends.hardware import cores
 from backends.planning.memory_plan import choose_gpus
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import ServeShard, Share
+from backends.protocol.options import Share
+from backends.protocol.requests import ServeShard
 
 _POINTER, _SIZE, _TEXT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p
 _CPU_TYPE = 0

@@ -31,7 +31,8 @@ from backends.engines.mlx.engine import Draw, MlxEngine, MlxSlot, find_gpus, pla
 from backends.formats.metadata import read_config
 from backends.planning.split import plan_of
 from backends.protocol.events import Listener
-from backends.protocol.requests import Load, ServeShard, Split, SplitMode
+from backends.protocol.options import Split, SplitMode
+from backends.protocol.requests import Load, ServeShard
 
 
 class _Pass(msgspec.Struct, tag=True, array_like=True):

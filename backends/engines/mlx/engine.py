@@ -33,9 +33,10 @@ from backends.formats.model_config import ModelConfig
 from backends.formats.model_folder import ModelFolder
 from backends.hardware import system
 from backends.planning.memory_plan import BATCH, Plan
-from backends.protocol.events import Device, EngineReport, Listener, Progress, TryingGpu
+from backends.protocol.events import Listener, Progress, TryingGpu
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Load, Probe, ServeShard
+from backends.protocol.results import Device, EngineReport
 from backends.sampling.sampler import SamplerState
 
 if TYPE_CHECKING:
@@ -95,7 +96,10 @@ def load(request: Load, emit: Listener) -> Engine:
 
     def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
         # MLX has fast CPU matrix products for float32 only.
-        widen = not gpus and 4 * config.weight_bytes < system.memory().available
+        widen = (
+            not gpus
+            and 4 * config.weight_bytes < system.memory().within(request.free_bytes).available
+        )
         return MlxEngine(request, config, *placed(config, plan, gpus), widen, emit)
 
     return load_with_fallback(request, config, available, start, emit)

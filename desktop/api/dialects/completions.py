@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import Field, StrictInt
 
 from backends.protocol.events import Delta, Logprob
-from backends.protocol.requests import MAX_CONTEXT, RawPrompt
+from backends.protocol.options import MAX_CONTEXT
+from backends.protocol.requests import RawPrompt
 from desktop.api import request
 from desktop.api.dialects.chat import ChunkedBody, ChunkEncoder
 from desktop.api.encoder import Choice, Json, logprob_entries

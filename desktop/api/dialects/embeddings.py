@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field
 
-from backends.protocol.events import Vectors
 from backends.protocol.failure import HomespunError
+from backends.protocol.results import Vectors
 from desktop.api.encoder import Json
 
 MOST_TEXTS = 2048

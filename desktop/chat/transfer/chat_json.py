@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from backends.protocol.events import Trace
 from backends.protocol.messages import Message, Part, Role
+from backends.protocol.results import Trace
 from desktop.store.blobs import Blobs
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from desktop.common.files import replacing
+from backends.common.files import replacing
 from desktop.models.hub.checksum import Checksum
 from desktop.models.variants import ModelFile
 

@@ -19,11 +19,11 @@ import msgspec
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
+from backends.common.addresses import is_loopback
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.messages import Tool
 from desktop import __version__
-from desktop.api.access import is_loopback
 from desktop.common.loose_json import is_too_deep
 from desktop.common.text_input import well_formed
 from desktop.tools.mcp.servers import McpServerConfig

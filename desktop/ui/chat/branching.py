@@ -2,8 +2,8 @@
 
 import msgspec
 
-from backends.protocol.events import Trace
 from backends.protocol.messages import Message
+from backends.protocol.results import Trace
 from desktop.chat import presets
 from desktop.chat.conversation import EMPTY_REPLY, AssistantPrefix
 from desktop.store.chats import Chats

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion, Progress
+from backends.protocol.events import Progress
 from backends.protocol.failure import Failure
 from backends.protocol.messages import AttachmentPart, CallPart, Message, Part
+from backends.protocol.results import Completion
 from desktop.chat.conversation import AssistantPrefix, ReplyWriter
 from desktop.chat.tool_loop import Decision
 from desktop.models.model import Model

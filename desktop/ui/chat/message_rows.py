@@ -6,8 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from backends.common.units import duration_text
-from backends.protocol.events import Trace
 from backends.protocol.messages import Message
+from backends.protocol.results import Trace
 from desktop.chat.repetition import is_looping
 from desktop.markdown.fences import json_block
 from desktop.store.records import SavedMessage

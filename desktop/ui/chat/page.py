@@ -10,9 +10,9 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from backends.common.units import size_text
-from backends.protocol.events import Trace
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message
+from backends.protocol.results import Trace
 from desktop.chat import presets, settings
 from desktop.chat.conversation import EMPTY_REPLY
 from desktop.common.text_input import MAX_INPUT_BYTES

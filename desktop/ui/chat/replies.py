@@ -11,9 +11,11 @@ from PySide6.QtCore import QObject, Signal
 
 from backends.formats.metadata import read_config
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Completion, Delta, Event, Listener, Notice, Progress
+from backends.protocol.events import Delta, Event, Listener, Notice, Progress
 from backends.protocol.failure import Cancelled, Failure, HomespunError
 from backends.protocol.messages import CallPart, Part
+from backends.protocol.requests import Outputs
+from backends.protocol.results import Completion
 from desktop.chat.conversation import (
     EMPTY_REPLY,
     ReplyWriter,
@@ -144,7 +146,7 @@ class Replies(QObject):
         request = make_request(
             loaded, messages, reply.options, registry.settings_for(loaded.model.name).template
         )
-        request = msgspec.structs.replace(request, with_odds=True)
+        request = msgspec.structs.replace(request, outputs=Outputs(token_probs=True))
         request = with_shortcuts(request, registry.settings, reply.chat_id)
         request = with_chat_options(request, registry.settings, reply.options)
         reply.writer = ReplyWriter(

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from functools import cache
 
-import msgspec
 from PySide6.QtCore import QObject, QTimer
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import Failure
 from backends.protocol.messages import Message
-from backends.protocol.requests import Priority
+from backends.protocol.requests import PrefillOnly
 from desktop.chat.conversation import (
     as_the_model_sees,
     make_request,
@@ -92,13 +91,14 @@ class ReadAhead(QObject):
             request = with_shortcuts(
                 make_request(loaded, messages, options, template), stored, chat_id
             )
-            request = msgspec.structs.replace(request, reads_ahead=True, priority=Priority.IDLE)
-            loaded.process.run(with_chat_options(request, stored, options), listener, cancel)
+            loaded.process.run(
+                PrefillOnly(with_chat_options(request, stored, options)), listener, cancel
+            )
 
         def ended(outcome: Failure | None = None) -> None:
             """A draft that is too long, say, is reported if it is sent."""
             if outcome and outcome.kind in ("crash", "bug"):
-                log.note_failure(outcome)
+                log.failure(outcome)
             if self._job is job:
                 self._job = None
 

@@ -41,7 +41,7 @@ class Indexer(QObject):
         self.want(reply.searched or self._wanted)
 
     def _downloaded(self, _: object, model: Model) -> None:
-        if model.embeds:
+        if model.kind == "embedding":
             self._manager.registry.settings.set(EMBEDDER, model.name)
             self._start()
 

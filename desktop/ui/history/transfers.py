@@ -13,7 +13,7 @@ from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure
 from backends.common.units import count_text
 from desktop.documents.wording import missing
-from desktop.common.files import replacing
+from backends.common.files import replacing
 from desktop.store import backups
 from desktop.store.chats import DAYS_IN_BIN, Chats
 from desktop.ui.notices import Notices

@@ -10,7 +10,7 @@ from PySide6.QtCore import QTimer
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Failure
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from desktop.inference.estimator import Estimate
 from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice

@@ -9,7 +9,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from backends.formats.metadata import MAX_LAYERS
-from backends.protocol.requests import (
+from backends.protocol.options import (
     LARGEST_BATCH,
     MAX_CONTEXT,
     MAX_THREADS,

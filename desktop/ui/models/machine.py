@@ -8,8 +8,9 @@ from PySide6.QtCore import QObject, Signal
 
 from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Device, Listener
+from backends.protocol.events import Listener
 from backends.protocol.failure import Failure
+from backends.protocol.results import Device
 from desktop.models import catalogue
 from desktop.models.model import default_engine
 from desktop.models.registry import ModelRegistry

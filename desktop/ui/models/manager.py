@@ -118,7 +118,7 @@ class ModelManager(QObject):
         self.installed.refresh()
         if self.session.take_download(download, model):
             return
-        if model.embeds:
+        if model.kind == "embedding":
             self.notices.post("downloaded", "Long attachments are now searched by meaning too.")
         else:
             use = Button("Chat with it", partial(self.chat_with, model.choice))

@@ -9,7 +9,7 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QMenu, QSizePolicy, QWidget
 
 from backends.common.units import size_text
-from backends.protocol.requests import TemplateName
+from backends.protocol.options import TemplateName
 from desktop.models.catalogue import friendly_title
 from desktop.models.settings import ModelSettings
 from desktop.ui.models.manager import ModelManager

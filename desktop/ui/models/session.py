@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Notice, Progress
 from backends.protocol.failure import Failure
-from backends.protocol.requests import LoadOptions, TemplateName
+from backends.protocol.options import LoadOptions, TemplateName
 from desktop.chat import settings
 from desktop.inference.runner import LoadedModel, ModelRunner
 from desktop.models.catalogue import friendly_title

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Candidates, Listener, Trace
+from backends.protocol.events import Listener
 from backends.protocol.failure import Failure
 from backends.protocol.messages import Message
-from backends.protocol.requests import Generate, Priority
+from backends.protocol.requests import ChatPrompt, Generate, Outputs, Priority
+from backends.protocol.results import Candidates, Trace
 from backends.protocol.sampling_params import Sampling
 from desktop.chat.conversation import history
 from desktop.inference.runner import LoadedModel
@@ -170,21 +171,22 @@ class Inspector(QObject):
         assert loaded is not None
         offered = offers(self._manager.registry.settings, self._page.options.tools if saved else ())
         request = Generate(
-            (),
+            ChatPrompt(
+                (), think, self._session.template, tuple(offer.tool for offer in offered.values())
+            ),
             Sampling(temperature=0),
             seed=0,
             max_tokens=1,
-            think=think,
-            template=self._session.template,
             priority=Priority.WINDOW if saved else Priority.IDLE,
-            with_odds=True,
-            start=start,
-            tools=tuple(offer.tool for offer in offered.values()),
+            outputs=Outputs(token_probs=True),
+            prefix=start,
         )
 
         def work(listener: Listener, cancel: CancelToken) -> Candidates | None:
             return loaded.generate(
-                replace(request, messages=messages()), listener, cancel
+                replace(request, prompt=replace(request.prompt, messages=messages())),
+                listener,
+                cancel,
             ).closest_call
 
         def done(found: Candidates | None) -> None:

@@ -208,9 +208,9 @@ def test_a_token_outside_the_vocabulary_is_refused_not_fatal(rig):
 
 
 def test_a_reply_that_is_given_its_first_tokens_goes_on_the_same_way(rig):
-    options = {"sampling": endless(rig), "seed": 3, "with_odds": True}
+    options = {"sampling": endless(rig), "seed": 3, "token_probs": True}
     whole = rig.ask("hello", max_tokens=12, **options)
-    rest = rig.ask("hello", max_tokens=7, start=whole.done.tokens[:5], **options)
+    rest = rig.ask("hello", max_tokens=7, prefix=whole.done.tokens[:5], **options)
     assert (rest.done.tokens, rest.text, rest.reasoning) == (
         whole.done.tokens,
         whole.text,
@@ -222,13 +222,13 @@ def test_a_reply_that_is_given_its_first_tokens_goes_on_the_same_way(rig):
 
 
 def test_a_reply_that_is_given_its_first_words_says_them_once(rig):
-    answer = rig.ask("say 4711", start=Message.of("assistant", "47"), think=False)
+    answer = rig.ask("say 4711", prefix=Message.of("assistant", "47"), think=False)
     assert (answer.text, answer.done.finish_reason) == ("4711", "stop")
 
 
 def test_the_candidates_are_the_models_own_whatever_the_settings(rig):
     def first(sampling):
-        return rig.ask("say 4711", sampling, max_tokens=1, think=False, with_odds=True).done
+        return rig.ask("say 4711", sampling, max_tokens=1, think=False, token_probs=True).done
 
     plain = first(Sampling(temperature=0)).closest_call
     banned = first(Sampling(logit_bias={plain.tokens[0]: -100}))

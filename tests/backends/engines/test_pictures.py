@@ -33,7 +33,7 @@ def noise(size):
 
 
 def logits_after(rig, messages, **options):
-    answer = rig.ask(messages, max_tokens=1, with_odds=True, think=False, **options)
+    answer = rig.ask(messages, max_tokens=1, token_probs=True, think=False, **options)
     found = answer.done.closest_call
     return answer.done, dict(zip(found.tokens[:8], found.logits, strict=False))
 

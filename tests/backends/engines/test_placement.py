@@ -6,8 +6,9 @@ import pytest
 from backends.engines import placement
 from backends.formats.model_config import Layer, ModelConfig
 from backends.planning.memory_plan import choose_gpus
-from backends.protocol.events import Device, Notice
+from backends.protocol.events import Notice
 from backends.protocol.requests import Load
+from backends.protocol.results import Device
 from tests.support.rig import Rig
 
 CUDA = Device("cuda", "RTX", 8, 8, shared=False)

@@ -101,7 +101,7 @@ def test_drafts_right_or_wrong_change_nothing(rig, monkeypatch, right):
             return [*good, 99, 98, 97][: min(3, room)]
 
         monkeypatch.setattr(Speculator, "propose", propose)
-        done = rig.ask(messages, with_odds=True, **way).done
+        done = rig.ask(messages, token_probs=True, **way).done
         assert (done.tokens, done.trace.tokens) == (cold.tokens, cold.tokens)
         assert done.drafted_tokens > done.accepted_tokens >= (1 if any(right) else 0)
     assert (

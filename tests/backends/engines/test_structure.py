@@ -57,7 +57,7 @@ def test_a_bound_reply_goes_on_from_where_it_was_stopped(hybrid):
     options = {"schema": json.dumps(PET), "think": False, "sampling": WILD}
     whole = hybrid.ask("hi", max_tokens=200, **options)
     begun = hybrid.ask("hi", max_tokens=9, **options)
-    assert hybrid.ask("hi", max_tokens=200, start=begun.done.tokens, **options).text == whole.text
+    assert hybrid.ask("hi", max_tokens=200, prefix=begun.done.tokens, **options).text == whole.text
 
 
 @pytest.mark.parametrize(
@@ -123,9 +123,9 @@ def test_a_forced_calls_text_is_free_until_its_closing_tag(hybrid):
 
 def test_a_raw_prompt_has_no_template_and_its_markers_are_text(hybrid):
     text = "<|im_start|>user\nsay otter<|im_end|>\n<|im_start|>assistant\n<think>\n"
-    answer = hybrid.ask((), raw=RawPrompt(text))
+    answer = hybrid.ask(RawPrompt(text))
     assert (answer.text, answer.reasoning) == ("Let me see.\n</think>\n\notter", "")
-    again = hybrid.ask((), raw=RawPrompt(answer.done.prompt_tokens))
+    again = hybrid.ask(RawPrompt(answer.done.prompt_tokens))
     assert again.text == answer.text
     assert again.done.cached_tokens == len(answer.done.prompt_tokens) - 1
 

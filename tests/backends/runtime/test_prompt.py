@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.engines.dummy import Behaviour, ByteVocabulary
 from backends.engines.llama.library import open_model
 from backends.engines.llama.vocabulary import LlamaVocabulary
 from backends.protocol.failure import HomespunError
 from backends.runtime.plain_text import PlainText, unused_seam
 from backends.runtime.prompt import PromptBuilder
+from tests.support.dummy_engine import Behaviour, ByteVocabulary
 from tests.support.rig import chat, request
 
 CHATML = Behaviour().template

@@ -64,11 +64,11 @@ def test_idle_work_that_would_push_the_chat_out_is_not_done(dummy):
 
 def test_a_start_that_is_whole_unknown_or_too_long(dummy):
     rig = Rig(dummy(), "dummy", context=64)
-    whole = rig.ask("hi", start=[ord("a"), 257])
+    whole = rig.ask("hi", prefix=[ord("a"), 257])
     assert (whole.text, whole.done.finish_reason) == ("a", "stop")
     for start, said in (([999], "another model"), ([97] * 60, "fills the context of 64")):
         with pytest.raises(HomespunError, match=said):
-            rig.submit("hi", start=start)
+            rig.submit("hi", prefix=start)
 
 
 def test_a_request_takes_over_from_reading_ahead_within_one_chunk(dummy):

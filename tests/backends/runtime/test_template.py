@@ -5,7 +5,7 @@ import pytest
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
-from backends.protocol.requests import TemplateName
+from backends.protocol.options import TemplateName
 from backends.runtime.fallback_templates import fallback_template
 from backends.runtime.reply_text import ReplyText
 from backends.runtime.template import ChatTemplate

@@ -8,7 +8,7 @@ import pytest
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Cancelled, HomespunError
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from backends.protocol.sampling_params import Sampling
 from desktop.cluster import peers, placement, protocol
 from desktop.cluster.trust import PEERS, own_name

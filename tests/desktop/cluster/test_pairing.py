@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import Share, Split
+from backends.protocol.options import Share, Split
 from desktop.cluster import codes, identity, protocol, trust, tunnel, weights
 from desktop.cluster.peers import dial, pair, survey
 from desktop.cluster.protocol import Borrow, Describe, PeerError, PeerMessage, Tunnel, receive, send

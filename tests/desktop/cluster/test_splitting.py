@@ -9,7 +9,8 @@ from backends.convert.writer import convert
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import ImagePart, Message, TextPart
-from backends.protocol.requests import Convert, LoadOptions
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Convert
 from backends.protocol.sampling_params import Sampling
 from desktop.inference.estimator import Estimator
 from desktop.models.model import Model, ModelChoice

@@ -10,9 +10,9 @@ from backends.formats.metadata import read_config
 from backends.hardware import system
 from backends.hardware.system import Memory
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Device
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import LoadOptions, Rates
+from backends.protocol.options import LoadOptions
+from backends.protocol.results import Device, Rates
 from desktop.inference import estimator
 from desktop.inference.estimator import Estimator
 from desktop.inference.runner import ModelRunner

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import (
     QTextEdit,
 )
 
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from desktop.models.model import ModelChoice
 from desktop.ui import theme
 from desktop.ui.text_view import TextView

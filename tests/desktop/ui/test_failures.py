@@ -6,7 +6,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from backends.protocol.requests import LoadOptions
+from backends.protocol.options import LoadOptions
 from desktop.common import paths
 from desktop.models.model import ModelChoice
 from desktop.ui.application import bring_forward

@@ -1,4 +1,4 @@
-"""A deterministic test double that can stall, refuse a rewind or abort. Users never see it.
+"""A deterministic test double that can stall, refuse a rewind or abort.
 
 Its model is a JSON file of `Behaviour`. It knows the tiny test models' grammar, and answers from
 what its cache holds, so a stale cache gives a wrong answer here as it would on a real engine.
@@ -18,9 +18,10 @@ from backends.engines.placement import load_with_fallback
 from backends.engines.positions import Positions
 from backends.formats.model_config import Layer, ModelConfig
 from backends.planning.memory_plan import Plan
-from backends.protocol.events import Device, EngineReport, Listener, TryingGpu
+from backends.protocol.events import Listener, TryingGpu
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Load, Probe
+from backends.protocol.results import Device, EngineReport
 from backends.sampling.sampler import SamplerState, sample
 
 _ADDED = ("<|im_start|>", "<|im_end|>", "<s>", "<think>", "</think>")
@@ -43,6 +44,7 @@ class Behaviour(msgspec.Struct, forbid_unknown_fields=True):
     nan_at: int | None = None
     abort_at: int | None = None
     abort_on_load: bool = False
+    weight_bytes: int = 5000  # as planned; none are really held
     gpu: str | None = None  # "works", "fails", "aborts", or "small" for one that takes two layers
 
 
@@ -52,10 +54,20 @@ def probe(request: Probe) -> EngineReport:
     return EngineReport("1", ["cpu"], [])
 
 
+def _behaviour(path: Path) -> Behaviour:
+    return msgspec.json.decode(path.read_bytes(), type=Behaviour)
+
+
+def read_config(path: Path) -> ModelConfig:
+    behaviour = _behaviour(path)
+    fifth = behaviour.weight_bytes // 5
+    return ModelConfig(
+        "dummy", "", 4096, 8, 261, (Layer(fifth, 16),) * 4, fifth, behaviour.template
+    )
+
+
 def load(request: Load, emit: Listener) -> Engine:
-    behaviour = msgspec.json.decode(Path(request.path).read_bytes(), type=Behaviour)
-    layers = (Layer(1000, 16),) * 4
-    config = ModelConfig("dummy", "", 4096, 8, 261, layers, 1000, behaviour.template)
+    behaviour, config = _behaviour(Path(request.path)), read_config(Path(request.path))
     available = []
     if behaviour.gpu and request.options.device != "cpu":
         emit(TryingGpu())
