@@ -25,7 +25,8 @@ from desktop.store import cache_folders
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails, ReplyOptions, SavedMessage, Sources
 from desktop.store.settings import Settings
-from desktop.tools.mcp.servers import offers
+from desktop.tools.mcp.provider import McpProvider
+from desktop.tools.registry import ToolRegistry
 
 _SAVE_INTERVAL_S = 0.5
 EMPTY_REPLY = Message.of("assistant", "")
@@ -72,7 +73,9 @@ def with_shortcuts(request: Generate, stored: Settings, chat_id: str | None) -> 
 
 def with_chat_options(request: Generate, stored: Settings, options: ReplyOptions) -> Generate:
     """With the tools that are chosen for a chat, and its schema as that was typed."""
-    tools = tuple(offer.tool for offer in offers(stored, options.tools).values())
+    tools = tuple(
+        offer.tool for offer in ToolRegistry(McpProvider(stored)).bind(options.tools).values()
+    )
     schema = read_schema(options.schema) if options.schema else None
     return msgspec.structs.replace(
         request,

@@ -88,8 +88,8 @@ def search_chats(text: str, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 def export(chat: str | None, form: str | None, everything: bool, as_json: bool) -> None:
     """Write a chat to standard output. The default format is Markdown."""
-    from desktop.documents.wording import missing
     from desktop.chat.transfer.export import FORMATS, as_json_array, noting_missing
+    from desktop.documents.wording import missing
 
     if everything == (chat is not None) or (everything and form not in (None, "json")):
         raise click.UsageError("Name one CHAT, or use --all, which writes JSON.")

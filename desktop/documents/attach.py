@@ -7,16 +7,17 @@ from typing import Literal
 
 import msgspec
 
+from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError, failure_from
 from backends.protocol.messages import AttachmentPart
-from backends.common.units import size_text
-from desktop.store.blobs import Blobs
+from desktop.common.text_input import well_formed
 from desktop.documents.folders import FolderListing
 from desktop.documents.private_keys import holds_key
 from desktop.documents.reader import FileReader
-from desktop.store.attachments import LARGEST_FILE, Contents, File, StoredImage, Reading
+from desktop.store.attachments import LARGEST_FILE, Contents, File, Reading, StoredImage
+from desktop.store.blobs import Blobs
 from desktop.store.passages import PassageIndex
 
 _MOST_NOTES = 1000

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
-from backends.common.units import size_text
+from desktop.common.text_input import well_formed
 from desktop.documents.ignoring import Ignoring
 from desktop.documents.private_keys import is_named_as_key
-from desktop.common.text_input import well_formed
 
 MOST_FILES, MOST_BYTES, DEEPEST = 20_000, 2_000_000_000, 32
 _MADE_BY_TOOLS = {

@@ -24,6 +24,7 @@ from desktop.inference.runner import LoadedModel
 from desktop.models.model import Model
 from desktop.models.registry import ModelRegistry
 from desktop.store import attached
+from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.passages import PassageIndex

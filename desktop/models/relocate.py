@@ -6,11 +6,11 @@ import shutil
 import sys
 from pathlib import Path
 
+from backends.common.files import replacing
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
 from desktop.common import paths
-from backends.common.files import replacing
 from desktop.models import settings
 from desktop.models.disk import require_room
 from desktop.models.library import LOCKS, MANIFEST, Library

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Callable, Iterable
 
 from desktop.store import backups
-from desktop.store.blobs import DIGEST
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.migrations import REFERENCES_FROM_ROWS

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from backends.common.files import replacing
 from backends.protocol.failure import HomespunError
-from backends.common.files import replacing
 from desktop.store.migrations import ADOPT_REFERENCED, DERIVED_TABLES, INDEX_EVERYTHING, MIGRATIONS
 from desktop.store.words import folded, searchable_parts
 

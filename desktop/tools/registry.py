@@ -1,66 +1,75 @@
-"""The servers' tools, for any thread. The MCP library is slow to import, and waits until needed."""
+"""The tools of every provider, under names that a model can call."""
 
-import threading
-from typing import TYPE_CHECKING
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
-from backends.protocol.messages import CallPart, ResultPart
-from desktop.store.settings import Settings
-from desktop.tools.mcp import servers
-from desktop.tools.mcp.servers import SERVERS, BoundTool
-
-if TYPE_CHECKING:
-    from desktop.tools.mcp.connections import Connections
+from backends.protocol.messages import CallPart, ResultPart, Tool
+from desktop.tools.provider import ToolProvider
 
 LONGEST_RESULT = 20_000  # characters
 
 
-class ToolRegistry:
-    def __init__(self, stored: Settings) -> None:
-        self.stored = stored
-        self._lock = threading.Lock()
-        self._connections: Connections | None = None
+@dataclass(frozen=True)
+class BoundTool:
+    provider: ToolProvider
+    group: str
+    own_name: str
+    tool: Tool  # by the name that the model sees
 
-    def _connected(self) -> "Connections":
-        from desktop.tools.mcp.connections import Connections
+    @property
+    def needs_approval(self) -> bool:
+        return self.provider.needs_approval(self.group, self.own_name)
 
-        with self._lock:
-            self._connections = self._connections or Connections()
-            return self._connections
+    def allow_always(self) -> None:
+        self.provider.allow_always(self.group, self.own_name)
 
-    def refresh(self, name: str, cancel: CancelToken) -> None:
-        """Start the server if need be, and note its tools."""
-        if not (server := self.stored.get(SERVERS).get(name)):
-            raise HomespunError("not_found", f"The server {name} was removed.", "Add it again.")
-        tools = tuple(self._connected().tools(name, server.launch, cancel))
-        with self._lock:
-            now = self.stored.get(SERVERS).get(name)
-            if now and now.launch == server.launch and now.tools != tools:
-                servers.change(self.stored, name, tools=tools)
-
-    def is_always_allowed(self, offer: BoundTool) -> bool:
-        server = self.stored.get(SERVERS).get(offer.server)
-        return server is not None and offer.own_name in server.always
-
-    def run(
-        self, offer: BoundTool, call: CallPart, longest: int, cancel: CancelToken
-    ) -> ResultPart:
+    def run(self, call: CallPart, longest: int, cancel: CancelToken) -> ResultPart:
         try:
-            self.refresh(offer.server, cancel)
-            text, failed = self._connected().call(
-                offer.server, offer.own_name, call.arguments, cancel
-            )
+            text, failed = self.provider.call(self.group, self.own_name, call.arguments, cancel)
         except HomespunError as error:
             text, failed = str(error), True
         if (extra := len(text) - min(longest, LONGEST_RESULT)) > 0:
             text = f"{text[:-extra]}\n[Cut here: {extra:,} more characters were left out.]"
         return ResultPart(call.id, text, "failed" if failed else "done")
 
-    def disconnect(self, name: str) -> None:
-        if self._connections:
-            self._connections.disconnect(name)
+
+class ToolRegistry:
+    def __init__(self, *providers: ToolProvider) -> None:
+        self._providers = providers
+
+    def groups(self) -> dict[str, list[Tool]]:
+        return {
+            group: list(tools)
+            for provider in self._providers
+            for group, tools in provider.tools().items()
+        }
+
+    def bind(self, chosen: Iterable[tuple[str, str]]) -> dict[str, BoundTool]:
+        """A chat's tools, by the name that the model sees. One that is gone is left out."""
+        if not (wanted := set(chosen)):
+            return {}
+        found = [
+            (provider, group, tool)
+            for provider in self._providers
+            for group, tools in provider.tools().items()
+            for tool in tools
+            if (group, tool.name) in wanted
+        ]
+        counts, bound = Counter(tool.name for *_, tool in found), dict[str, BoundTool]()
+        for provider, group, tool in found:
+            name = tool.name if counts[tool.name] == 1 else f"{group}_{tool.name}"
+            name = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
+            while name in bound:
+                name += "_"
+            bound[name] = BoundTool(provider, group, tool.name, replace(tool, name=name))
+        return bound
 
     def close(self) -> None:
-        if self._connections:
-            self._connections.close()
+        for provider in self._providers:
+            provider.close()

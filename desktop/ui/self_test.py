@@ -44,7 +44,7 @@ from desktop.store import cache_folders
 from desktop.store.records import ReplyDetails, ReplyOptions
 from desktop.store.search import search
 from desktop.tools.mcp import config, servers
-from desktop.tools.mcp.servers import BoundTool
+from desktop.tools.registry import BoundTool
 from desktop.ui.application import GiveUp, start_qt
 from desktop.ui.history.pdf import as_pdf
 from desktop.ui.text.formulas import typesetter
@@ -292,8 +292,9 @@ class _Trial:
         program, *arguments = command_for("desktop.tools.mcp.example_server")
         launch = config.from_json(f"{{a: {json.dumps({'command': program, 'args': arguments})}}}")
         servers.add(self._window.settings, "a", launch["a"])
-        offer, call = BoundTool("a", "add", Tool("add")), CallPart("1", "add", {"a": 17, "b": 25})
-        result = self._in_background(partial(self._window.tool_registry.run, offer, call, 1000))
+        tool = BoundTool(self._window.mcp, "a", "add", Tool("add"))
+        call = CallPart("1", "add", {"a": 17, "b": 25})
+        result = self._in_background(partial(tool.run, call, 1000))
         _expect(result.text == "42", result.text)
         return "an MCP server was started and called"
 

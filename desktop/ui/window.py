@@ -29,6 +29,7 @@ from desktop.models.registry import ModelRegistry
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.settings import ForgivingSettings, Setting
+from desktop.tools.mcp.provider import McpProvider
 from desktop.tools.registry import ToolRegistry
 from desktop.ui import theme
 from desktop.ui.api.service import ApiService
@@ -81,7 +82,8 @@ class MainWindow(QMainWindow):
         self.manager = ModelManager(self, ModelRegistry(self.settings), self.worker, self.notices)
         self.models = self.manager.session
         self.documents = Documents(self.manager.registry, owner=self.chats.database)
-        self.tool_registry = ToolRegistry(self.settings)
+        self.mcp = McpProvider(self.settings)
+        self.tool_registry = ToolRegistry(self.mcp)
         self.replies = Replies(self, self.chats, self.manager, self.tool_registry, self.documents)
         self._indexer = Indexer(self, self.replies, self.manager)
         self.api = ApiService(self, self.manager, self.replies)
@@ -134,7 +136,7 @@ class MainWindow(QMainWindow):
     def tools_page(self) -> "ToolsPage":
         from desktop.ui.tools.page import ToolsPage
 
-        page = ToolsPage(self.manager, self.tool_registry)
+        page = ToolsPage(self.manager, self.mcp)
         page.changed.connect(self.chat.tools.refresh)
         return page
 

@@ -13,8 +13,9 @@ from backends.protocol.messages import CallPart, Tool
 from desktop.common.schema_input import read_schema
 from desktop.tools import wording
 from desktop.tools.mcp import config, connections, servers
-from desktop.tools.mcp.servers import SERVERS, BoundTool, McpServerConfig
-from desktop.tools.registry import LONGEST_RESULT, ToolRegistry
+from desktop.tools.mcp.provider import McpProvider
+from desktop.tools.mcp.servers import SERVERS, McpServerConfig
+from desktop.tools.registry import LONGEST_RESULT, BoundTool, ToolRegistry
 from tests.support.cli import wait_until
 from tests.support.data import MCP_SERVER
 
@@ -83,8 +84,11 @@ def test_tools_of_the_same_name_are_told_apart_and_leave_is_not_inherited(regist
     for name in ("a b", "c"):
         servers.add(stored, name, FILES)
         servers.change(stored, name, tools=(Tool("add"),), always=("add",))
-    assert list(servers.offers(stored, [("c", "add"), ("gone", "add")])) == ["add"]
-    assert list(servers.offers(stored, [("c", "add"), ("a b", "add")])) == ["a_b_add", "c_add"]
+    assert list(ToolRegistry(McpProvider(stored)).bind([("c", "add"), ("gone", "add")])) == ["add"]
+    assert list(ToolRegistry(McpProvider(stored)).bind([("c", "add"), ("a b", "add")])) == [
+        "a_b_add",
+        "c_add",
+    ]
     servers.add(stored, "c", McpServerConfig(("other",)))
     assert [server.always for server in stored.get(SERVERS).values()] == [("add",), ()]
 
@@ -97,14 +101,11 @@ def test_characters_that_hide_are_shown():
 def add(registry):
     def call(a, launch=None):
         servers.add(registry.settings, "calculator", launch or McpServerConfig(MCP_SERVER))
-        offer, asked = (
-            BoundTool("calculator", "add", Tool("add")),
-            CallPart("1", "add", {"a": a, "b": 1}),
-        )
-        result = tool_registry.run(offer, asked, 10**9, CancelToken())
+        tool = BoundTool(provider, "calculator", "add", Tool("add"))
+        result = tool.run(CallPart("1", "add", {"a": a, "b": 1}), 10**9, CancelToken())
         return result.outcome, result.text
 
-    with contextlib.closing(ToolRegistry(registry.settings)) as tool_registry:
+    with contextlib.closing(McpProvider(registry.settings)) as provider:
         yield call
 
 

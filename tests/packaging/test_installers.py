@@ -18,7 +18,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtGui import QImageReader
 
-from backends import spawn
 from bootstrap import assets, llama_build
 from bootstrap.shell import ROOT, SetupError
 from desktop import APP_ID
@@ -197,7 +196,7 @@ def test_the_installed_app_runs_its_own_helpers_and_no_other_module(monkeypatch)
     script = (ROOT / "packaging/frozen/start_helper.py").read_text("utf-8")
 
     def start(module):
-        monkeypatch.setattr(sys, "argv", [*helpers.command_for(module), "an argument"])
+        monkeypatch.setattr(sys, "argv", [*spawn.command_for(module), "an argument"])
         exec(script, {"__name__": "__main__"})
 
     wanted = set(helpers_that_the_app_starts())

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from desktop.chat.transfer.chat_json import as_json
-from desktop.store.blobs import Blobs
 from desktop.documents.wording import source_line
 from desktop.markdown.fences import fenced, json_block
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import to_html
 from desktop.markdown.typeset import typeset
+from desktop.store.blobs import Blobs
 from desktop.store.records import SavedMessage, WholeChat
 from desktop.store.tree import Tree
 from desktop.tools import wording

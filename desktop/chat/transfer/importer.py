@@ -21,6 +21,7 @@ from desktop.chat.transfer.chat_json import FORMAT, from_document
 from desktop.chat.transfer.entries import LARGEST_ENTRY, Damage, entries
 from desktop.models.scan import walk
 from desktop.store.attached import claim
+from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.merge import merge
 from desktop.store.records import WholeChat

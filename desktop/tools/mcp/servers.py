@@ -1,10 +1,5 @@
 """The MCP servers that the person has added. Their setting is part of the stored format."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
-
 import msgspec
 from msgspec.structs import replace
 
@@ -29,31 +24,6 @@ class McpServer(msgspec.Struct, frozen=True):
 
 
 SERVERS = Setting[dict[str, McpServer]]("tools.servers", dict[str, McpServer], {})
-
-
-class BoundTool(NamedTuple):
-    server: str
-    own_name: str
-    tool: Tool  # by the name that the model sees
-
-
-def offers(stored: Settings, chosen: Iterable[tuple[str, str]]) -> dict[str, BoundTool]:
-    if not (wanted := set(chosen)):
-        return {}
-    found = [
-        (name, tool)
-        for name, server in stored.get(SERVERS).items()
-        for tool in server.tools
-        if (name, tool.name) in wanted
-    ]
-    counts, offered = Counter(tool.name for _, tool in found), dict[str, BoundTool]()
-    for server, tool in found:
-        name = tool.name if counts[tool.name] == 1 else f"{server}_{tool.name}"
-        name = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
-        while name in offered:
-            name += "_"
-        offered[name] = BoundTool(server, tool.name, replace(tool, name=name))
-    return offered
 
 
 def add(stored: Settings, name: str, launch: McpServerConfig) -> None:

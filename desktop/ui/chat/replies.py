@@ -33,7 +33,6 @@ from desktop.models.model import Model
 from desktop.models.resolve import resolve
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails
-from desktop.tools.mcp.servers import offers
 from desktop.tools.registry import ToolRegistry
 from desktop.ui.chat.live_reply import LiveReply, Question
 from desktop.ui.models.manager import ModelManager
@@ -153,8 +152,7 @@ class Replies(QObject):
             loaded, request, (self._chats, reply.id), reply.prefix, reply.sources
         )
         rounds = ToolLoop(
-            self._tool_registry,
-            offers(registry.settings, reply.options.tools),
+            self._tool_registry.bind(reply.options.tools),
             loaded.info.context,  # as characters, which is about a quarter of it
             partial(self._ask, reply),
             lambda parts: self._worker.post(partial(self._settle, reply, parts)),

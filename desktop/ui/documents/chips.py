@@ -5,9 +5,9 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 
+from backends.common.units import count_text
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart
-from backends.common.units import count_text
 from desktop.documents import wording
 from desktop.store.blobs import Blobs
 from desktop.store.records import Sources

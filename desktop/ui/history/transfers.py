@@ -8,12 +8,12 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QStandardPaths, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
+from backends.common.files import replacing
+from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure
-from backends.common.units import count_text
 from desktop.documents.wording import missing
-from backends.common.files import replacing
 from desktop.store import backups
 from desktop.store.chats import DAYS_IN_BIN, Chats
 from desktop.ui.notices import Notices

@@ -19,7 +19,8 @@ from desktop.inference.runner import LoadedModel
 from desktop.models.catalogue import friendly_title
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails, SavedMessage
-from desktop.tools.mcp.servers import offers
+from desktop.tools.mcp.provider import McpProvider
+from desktop.tools.registry import ToolRegistry
 from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.chat.replies import Replies
@@ -169,7 +170,9 @@ class Inspector(QObject):
     ) -> None:
         loaded = self._session.loaded
         assert loaded is not None
-        offered = offers(self._manager.registry.settings, self._page.options.tools if saved else ())
+        offered = ToolRegistry(McpProvider(self._manager.registry.settings)).bind(
+            self._page.options.tools if saved else ()
+        )
         request = Generate(
             ChatPrompt(
                 (), think, self._session.template, tuple(offer.tool for offer in offered.values())

@@ -10,7 +10,9 @@ from PySide6.QtWidgets import QMenu
 from backends.common.units import count_text
 from desktop.store.records import ReplyOptions
 from desktop.store.settings import Settings
-from desktop.tools.mcp.servers import SERVERS, offers
+from desktop.tools.mcp.provider import McpProvider
+from desktop.tools.mcp.servers import SERVERS
+from desktop.tools.registry import ToolRegistry
 from desktop.ui.widgets import MenuButton, add_action, set_tip
 
 
@@ -29,7 +31,7 @@ class ToolChooser(MenuButton):
         set_tip(self, "Let the model use tools in this chat.")
 
     def refresh(self) -> None:
-        count = len(offers(self._stored, self._options().tools))
+        count = len(ToolRegistry(McpProvider(self._stored)).bind(self._options().tools))
         self.set_label(f"Tools: {count}" if count else "Tools")
         self.counted.emit(count)
 

@@ -11,8 +11,8 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Failure
 from backends.protocol.messages import Tool
 from desktop.tools.mcp import config, servers
+from desktop.tools.mcp.provider import McpProvider
 from desktop.tools.mcp.servers import SERVERS, McpServer, McpServerConfig
-from desktop.tools.registry import ToolRegistry
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.notices import NoticeCard
 from desktop.ui.tools.form import ServerForm
@@ -37,13 +37,9 @@ _ABOUT = (
 class ToolsPage(QWidget):
     changed = Signal()
 
-    def __init__(self, manager: ModelManager, tool_registry: ToolRegistry) -> None:
+    def __init__(self, manager: ModelManager, mcp: McpProvider) -> None:
         super().__init__()
-        self._manager, self._tool_registry, self._stored = (
-            manager,
-            tool_registry,
-            tool_registry.stored,
-        )
+        self._manager, self._mcp, self._stored = manager, mcp, manager.registry.settings
         self._starting: dict[str, CancelToken] = {}
         self._failures: dict[str, Failure] = {}
         self._list = column(spacing=10)
@@ -75,7 +71,7 @@ class ToolsPage(QWidget):
 
         self._stop(name)
         job = self._starting[name] = self._manager.worker.start(
-            lambda _, cancel: self._tool_registry.refresh(name, cancel), ended, on_failure=ended
+            lambda _, cancel: self._mcp.refresh(name, cancel), ended, on_failure=ended
         )
         self._refresh()
 
@@ -83,7 +79,7 @@ class ToolsPage(QWidget):
         if job := self._starting.pop(name, None):
             job.cancel()
         self._failures.pop(name, None)
-        self._tool_registry.disconnect(name)
+        self._mcp.disconnect(name)
 
     def _forget(self, name: str) -> None:
         self._stop(name)

@@ -10,12 +10,12 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Trace
 from backends.protocol.messages import Message
 from desktop.common import paths
-from desktop.store.blobs import Blobs
 from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS
 from desktop.models.registry import ModelRegistry
 from desktop.store import backups
 from desktop.store import database as database_module
+from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.migrations import MIGRATIONS
