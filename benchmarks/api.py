@@ -21,9 +21,8 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import Message
 from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Priority
-from benchmarks.common import SMOLLM, empty_home, median_text, prepared
-from desktop.chat.conversation import make_request
-from desktop.inference.runner import ModelRunner
+from benchmarks.common import SMOLLM, empty_home, median_text, prepared, running
+from desktop.chat.request import make_request
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions
 
@@ -110,9 +109,8 @@ def _rate(one: Callable[[int], int]) -> float:
 
 
 def throughput(path: Path) -> None:
-    with ModelRunner() as host, _serving(path) as (port, _):
-        model = Model(str(path), str(path), "llama.cpp")
-        loaded = host.load(model, LoadOptions(), lambda _: None, CancelToken())
+    model = Model(str(path), str(path), "llama.cpp")
+    with running(model, LoadOptions()) as loaded, _serving(path) as (port, _):
 
         def direct(index: int) -> int:
             messages = [Message.of("user", f"Tell story number {index}.")]

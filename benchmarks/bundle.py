@@ -3,6 +3,7 @@
 Run `python packaging/build.py` first, and this on a desktop or under `xvfb-run`.
 """
 
+import contextlib
 import subprocess
 import sys
 import time
@@ -19,13 +20,13 @@ from backends.protocol.options import LoadOptions
 from backends.protocol.requests import ChatPrompt, Generate
 from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
-from benchmarks.common import SENTENCE, SMOLLM, empty_home, median_text, prepared
+from benchmarks.common import SENTENCE, SMOLLM, empty_home, median_text, prepared, running
 from desktop.common import log
-from desktop.inference.runner import LoadedModel, ModelRunner
+from desktop.inference.chat_runner import ChatRunner
 from installer.target import DIST, Target
 
 
-def _reply(loaded: LoadedModel, prompt: str, tokens: int) -> Completion:
+def _reply(loaded: ChatRunner, prompt: str, tokens: int) -> Completion:
     request = Generate(
         ChatPrompt((Message.of("user", prompt),)), Sampling(temperature=0), 0, tokens
     )
@@ -57,10 +58,13 @@ def _report(name: str, pairs: list[tuple[float, float]], digits: int) -> None:
 @click.option("--rounds", default=80)
 def main(app: Path, rounds: int) -> None:
     model, options, app = prepared(SMOLLM), LoadOptions(device="cpu"), app.absolute()
-    with empty_home(), ModelRunner() as one, ModelRunner() as other:
-        source = one.load(model, options, lambda _: None, CancelToken())
-        with mock.patch.object(spawn, "_command", lambda: [str(app), spawn.HELPER_FLAG]):
-            built = other.load(model, options, lambda _: None, CancelToken())
+    with empty_home(), running(model, options) as source, contextlib.ExitStack() as stack:
+
+        def command_for(module: str) -> list[str]:
+            return [str(app), spawn.HELPER_FLAG, module]
+
+        with mock.patch.object(spawn, "command_for", command_for):
+            built = stack.enter_context(running(model, options))
         story = "Write a long story about a lighthouse keeper."
         decode, read = [], []
         for turn in range(rounds):

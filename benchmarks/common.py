@@ -9,8 +9,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from backends.protocol.cancel import CancelToken
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Priority
 from bootstrap import assets
 from desktop.cli.home import open_registry
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.pool import ModelPool
 from desktop.models.model import EngineChoice, Model, ModelChoice
 from desktop.models.resolve import resolve
 
@@ -26,6 +30,16 @@ def prepared(name: str, engine: EngineChoice = "llama.cpp") -> Model:
         return resolve(
             ModelChoice(name, engine), registry, lambda _: None, CancelToken(), offline=True
         )
+
+
+@contextlib.contextmanager
+def running(model: Model, options: LoadOptions) -> Iterator[ChatRunner]:
+    """In a pool of its own, so that one model can run twice with different options."""
+    with (
+        contextlib.closing(ModelPool(lambda: 0)) as pool,
+        pool.request(ChatRunner, model, options, Priority.WINDOW) as lease,
+    ):
+        yield lease.wait(lambda _: None, CancelToken())
 
 
 def median_text(values: Sequence[float], digits: int) -> str:

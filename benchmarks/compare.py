@@ -14,13 +14,11 @@ from pathlib import Path
 
 import click
 
-from backends.protocol.cancel import CancelToken
 from benchmarks import chart, waiting
-from benchmarks.common import SMOLLM, empty_home, median_text, prepared
+from benchmarks.common import SMOLLM, empty_home, median_text, prepared, running
 from benchmarks.peers import contenders, works
 from benchmarks.peers.contenders import Contender, Homespun, Timing, Work
 from bootstrap.shell import ROOT
-from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
 
 Results = dict[str, list[Timing]]
@@ -31,8 +29,7 @@ _TINY_HYBRID = ROOT / "tests/data/models/tiny-hybrid-gguf/tiny-hybrid-F16.gguf"
 
 
 def _ours(stack: ExitStack, model: Model) -> Homespun:
-    host = stack.enter_context(ModelRunner())
-    return Homespun(host.load(model, waiting.ON_CPU, lambda _: None, CancelToken()))
+    return Homespun(stack.enter_context(running(model, waiting.ON_CPU)))
 
 
 def _peers(stack: ExitStack, path: str, threads: int) -> dict[str, Contender]:

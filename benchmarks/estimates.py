@@ -16,10 +16,10 @@ from backends.protocol.options import LoadOptions
 from backends.protocol.requests import ChatPrompt, Generate
 from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
-from benchmarks.common import SENTENCE, SMOLLM, empty_home, prepared
-from desktop.cli.home import open_registry
-from desktop.inference.estimator import NEW_CHAT_DEPTH, Estimate, Estimator
-from desktop.inference.runner import LoadedModel, ModelRunner
+from benchmarks.common import SENTENCE, SMOLLM, empty_home, prepared, running
+from desktop.cli.home import open_app
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.estimator import NEW_CHAT_DEPTH, Estimate
 from desktop.models.model import Model
 
 _REPLY_TOKENS = 32
@@ -27,12 +27,12 @@ _NEVER_ENDS = Sampling(logit_bias={0: -100, 2: -100})  # SmolLM2's end tokens
 
 
 def _estimate(model: Model, options: LoadOptions) -> Estimate:
-    with empty_home(), open_registry() as registry:
+    with empty_home(), open_app() as app:
         config = read_config(Path(model.path))
-        return Estimator(registry).estimate(config, model.engine, options, CancelToken())
+        return app.estimator.estimate(config, model.engine, options, CancelToken())
 
 
-def _reply(loaded: LoadedModel, depth: int) -> Completion:
+def _reply(loaded: ChatRunner, depth: int) -> Completion:
     """A reply that ends at about `depth` tokens."""
     text = SENTENCE * max(1, (depth - _REPLY_TOKENS - 40) // 11)
     # An estimate is for prose, and drafts would race through this repeated sentence.
@@ -43,8 +43,12 @@ def _reply(loaded: LoadedModel, depth: int) -> Completion:
 
 
 def _compare(model: Model, context: int, rounds: int) -> str:
-    host, options = ModelRunner(), LoadOptions(device="cpu", context=context)
-    loaded = host.load(model, options, lambda _: None, CancelToken())
+    with running(model, LoadOptions(device="cpu", context=context)) as loaded:
+        return _compare_running(loaded, context, rounds)
+
+
+def _compare_running(loaded: ChatRunner, context: int, rounds: int) -> str:
+    model, options = loaded.model, loaded.options
     # A prompt may take three quarters of the context.
     depths = {"new": NEW_CHAT_DEPTH, "long": context * 3 // 4}
     promised: dict[str, list[float]] = {name: [] for name in depths}
@@ -58,7 +62,6 @@ def _compare(model: Model, context: int, rounds: int) -> str:
                 _at_depth(estimate, len(replies[0].prompt_tokens) + _REPLY_TOKENS // 2)
             )
     used, planned = psutil.Process(loaded.process.pid).memory_info().rss, estimate.plan.usage.total
-    host.unload()
     cells = [f"{planned / 1e6:.0f} / {used / 1e6:.0f} MB ({planned / used - 1:+.0%})"]
     for name in depths:
         guess, real = statistics.median(promised[name]), statistics.median(measured[name])

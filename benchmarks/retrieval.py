@@ -13,12 +13,13 @@ import psutil
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event
+from backends.protocol.requests import Priority
 from benchmarks.common import empty_home, prepared
 from bootstrap import assets
-from desktop.cli.home import open_registry
+from desktop.cli.home import open_app
 from desktop.documents import retrieval
 from desktop.documents.library import Documents
-from desktop.models.model import Model
+from desktop.inference.embedder import Embedder
 from desktop.store.attachments import File
 from desktop.store.blobs import Blobs
 from desktop.store.passages import PassageIndex
@@ -40,9 +41,9 @@ def is_right(file: str, text: str, pages: str, pattern: str) -> bool:
     return Path(file).stem in pages.split("|") and bool(re.search(pattern, " ".join(text.split())))
 
 
-def _accuracy(documents: Documents, scope: retrieval.Scope, model: Model, which: str) -> None:
+def _accuracy(scope: retrieval.Scope, embedder: Embedder, which: str) -> None:
     asked = questions(which)
-    for name, meaning in (("keyword only", None), ("fused", (documents.embedder, model))):
+    for name, meaning in (("keyword only", None), ("fused", embedder)):
         passages = pages_hit = 0
         for question, pages, pattern in asked:
             found = scope.search(question, TOP, meaning, _NEVER)
@@ -54,7 +55,7 @@ def _accuracy(documents: Documents, scope: retrieval.Scope, model: Model, which:
         )
 
 
-def _copies(documents: Documents, files: tuple[File, ...], times: int, model: Model) -> None:
+def _copies(documents: Documents, files: tuple[File, ...], times: int, embedder: Embedder) -> None:
     """The manual under several names. Its vectors are random, which a search takes as long over."""
     copies = [File(f"{n}/{f.name}", f.sections, f.characters) for n in range(times) for f in files]
     me, peak = psutil.Process(), 0
@@ -75,12 +76,12 @@ def _copies(documents: Documents, files: tuple[File, ...], times: int, model: Mo
             for first in range(0, total, retrieval.PER_RUN):
                 rows = noise[: total - first]
                 packed = retrieval.packed(rows.tobytes(), len(rows))
-                index.add_vectors(retrieval.key_of(model), file, first, len(rows), packed)
+                index.add_vectors(retrieval.key_of(embedder.model), file, first, len(rows), packed)
         waits = []
         for question, *_ in questions("tuning"):
             began = time.perf_counter()
             assert scope.still_covers(list(copies))  # as the app asks before each question
-            scope.search(question, TOP, (documents.embedder, model), _NEVER)
+            scope.search(question, TOP, embedder, _NEVER)
             waits.append(1000 * (time.perf_counter() - began))
             peak = max(peak, me.memory_info().rss)
     print(
@@ -91,12 +92,16 @@ def _copies(documents: Documents, files: tuple[File, ...], times: int, model: Mo
 
 @click.command()
 @click.argument("manual", type=click.Path(exists=True, path_type=Path))
-@click.option("--embedder", default=f"{assets.EMBEDDER}:F16", help="A model's path.")
+@click.option("--embedder", "name", default=f"{assets.EMBEDDER}:F16", help="A model's path.")
 @click.option("--sizes/--no-sizes", default=True)
-def main(manual: Path, embedder: str, sizes: bool) -> None:
+def main(manual: Path, name: str, sizes: bool) -> None:
     """MANUAL is the html folder of Debian's postgresql-doc-15. Its vectors are kept."""
-    model, home = prepared(embedder), assets.ASSETS / "benchmarks"
-    with open_registry() as registry, contextlib.closing(Documents(registry, home)) as documents:
+    model, home = prepared(name), assets.ASSETS / "benchmarks"
+    with (
+        open_app() as app,
+        contextlib.closing(Documents(app.registry, app.pool, home)) as documents,
+    ):
+        embedder = Embedder(app.pool, model, Priority.WINDOW)
         began = time.perf_counter()
         part = documents.attach(manual, _quiet, _NEVER)
         scope = documents.scope([part], _quiet, _NEVER)
@@ -105,12 +110,12 @@ def main(manual: Path, embedder: str, sizes: bool) -> None:
             f"{len(files):,} files, {sum(scope.counts.values()):,} passages: {read - began:.1f} s."
         )
         if count := scope.unembedded(model):
-            scope.embed(documents.embedder, model, _quiet, _NEVER)
+            scope.embed(embedder, _quiet, _NEVER)
             print(f"Embedded {count / (time.perf_counter() - read):.1f} passages a second.")
         for which in ("tuning", "held-out"):
-            _accuracy(documents, scope, model, which)
+            _accuracy(scope, embedder, which)
         for times in (1, 4, 10) if sizes else ():
-            _copies(documents, files, times, model)
+            _copies(documents, files, times, embedder)
 
 
 if __name__ == "__main__":

@@ -23,9 +23,9 @@ from backends.protocol.messages import Message
 from backends.protocol.options import LoadOptions
 from backends.protocol.requests import ChatPrompt, Generate, Load, ServeShard
 from backends.protocol.sampling_params import Sampling
-from benchmarks.common import SMOLLM, empty_home, median_text, prepared
+from benchmarks.common import SMOLLM, empty_home, median_text, prepared, running
 from desktop.cluster import codes, peers, placement, tunnel
-from desktop.inference.runner import LoadedModel, ModelRunner
+from desktop.inference.chat_runner import ChatRunner
 from desktop.models.model import Model
 
 _NEVER = CancelToken()
@@ -83,7 +83,7 @@ def _lender(stack: contextlib.ExitStack, home: Path, threads: int, round_trip_ms
     return peers.pair(code.text, f"after-{round_trip_ms}-ms", _NEVER).name
 
 
-def _bare(stack: contextlib.ExitStack, model: Model, options: LoadOptions) -> LoadedModel:
+def _bare(stack: contextlib.ExitStack, model: Model, options: LoadOptions) -> ChatRunner:
     """The same two engines and the same layers, with nothing between them."""
     arrangement = placement.place(model, options, _quiet, _NEVER)
     assert arrangement
@@ -98,10 +98,12 @@ def _bare(stack: contextlib.ExitStack, model: Model, options: LoadOptions) -> Lo
     tunnel.in_background(serve)
     tunnel.call_engine(port, _NEVER).close()
     info = client.run(Load(model.path, "llama.cpp", options, split), _quiet, _NEVER)
-    return LoadedModel(model, options, info, 0, client)
+    runner = ChatRunner(model, options)
+    runner.process, runner.info = client, info
+    return runner
 
 
-def _speed(loaded: LoadedModel, tokens: int) -> float:
+def _speed(loaded: ChatRunner, tokens: int) -> float:
     endless = Sampling(logit_bias=dict.fromkeys(loaded.info.end_tokens, -1000.0))
     story = (Message.of("user", "Tell me a story."),)
     asked = Generate(ChatPrompt(story), endless, 0, tokens, speculates=False)
@@ -124,9 +126,7 @@ def main(name: str, rounds: int, tokens: int, threads: int) -> None:
         local = LoadOptions(peers=()).over(options)
         loaded = {"Bare RPC": _bare(stack, model, split[0])}
         for label, each in [("Whole", local), *((f"Tunnel, {d} ms", o) for d, o in split.items())]:
-            loaded[label] = stack.enter_context(host := ModelRunner()).load(
-                model, each, _quiet, _NEVER
-            )
+            loaded[label] = stack.enter_context(running(model, each))
         print("Layers:", [share.layers for share in loaded["Bare RPC"].info.shares])
         speeds: dict[str, list[float]] = {label: [] for label in loaded}
         for turn in range(rounds):
@@ -139,8 +139,8 @@ def main(name: str, rounds: int, tokens: int, threads: int) -> None:
                 f"{label}: {statistics.median(values):.1f} tokens/s; {added:+.1f} ms a token; "
                 f"{median_text([own / bare for bare, own in pairs], 2)} of bare RPC"
             )
-        host.unload()
-        first, again = loaded["Tunnel, 10 ms"], host.load(model, split[10], _quiet, _NEVER)
+        (first := loaded["Tunnel, 10 ms"]).process.close()
+        again = stack.enter_context(running(model, split[10]))
         for label, load in (("First", first), ("Second", again)):
             print(f"{label} load at 10 ms: {load.sent_bytes / 1e6:.1f} MB in {load.load_s:.1f} s")
 

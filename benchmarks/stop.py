@@ -12,12 +12,12 @@ from backends.protocol.messages import Message
 from backends.protocol.options import LoadOptions
 from backends.protocol.requests import ChatPrompt, Generate
 from backends.protocol.sampling_params import Sampling
-from benchmarks.common import SENTENCE, SMOLLM, prepared
-from desktop.inference.runner import LoadedModel, ModelRunner
+from benchmarks.common import SENTENCE, SMOLLM, prepared, running
+from desktop.inference.chat_runner import ChatRunner
 from desktop.models.model import EngineChoice
 
 
-def _stop_after(loaded: LoadedModel, text: str, cue: type[Event], delay_s: float) -> float | None:
+def _stop_after(loaded: ChatRunner, text: str, cue: type[Event], delay_s: float) -> float | None:
     """None if the work was not in the phase that `cue` starts when Stop came."""
     cancel, stopped_at = CancelToken(), []
 
@@ -45,9 +45,11 @@ def _stop_after(loaded: LoadedModel, text: str, cue: type[Event], delay_s: float
 @click.option("--engine", default="llama.cpp", type=click.Choice(["llama.cpp", "mlx"]))
 @click.option("--rounds", default=20)
 def main(model: str, engine: EngineChoice, rounds: int) -> None:
-    host, quiet = ModelRunner(), CancelToken()
-    ready = prepared(model, engine)
-    loaded = host.load(ready, LoadOptions(context=24576), lambda _: None, quiet)
+    with running(prepared(model, engine), LoadOptions(context=24576)) as loaded:
+        _measure(loaded, rounds)
+
+
+def _measure(loaded: ChatRunner, rounds: int) -> None:
     # The long prompt is the same each time, so each Stop lands deeper in it than the last.
     phases: list[tuple[str, str, type[Event], float]] = [
         ("while replying", "Write a long story about a lighthouse keeper.", Delta, 0.3),
@@ -58,7 +60,6 @@ def main(model: str, engine: EngineChoice, rounds: int) -> None:
         waits = [1000 * wait for wait in trials if wait is not None]
         median, longest = statistics.median(waits), max(waits)
         print(f"Stop {name}: median {median:.0f} ms, longest {longest:.0f} ms, of {len(waits)}")
-    host.unload()
 
 
 if __name__ == "__main__":

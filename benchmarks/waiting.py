@@ -15,20 +15,19 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import Role
 from backends.protocol.options import LoadOptions
 from backends.protocol.requests import ChatCache
 from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
 from backends.sampling.sampler import SamplerState, sample
+from benchmarks.common import running
 from benchmarks.peers import works
 from benchmarks.peers.contenders import Homespun, Timing, Work
 from desktop.chat import settings
-from desktop.inference.runner import ModelRunner
+from desktop.chat.live_reply import LiveReply
 from desktop.models.model import Model, ModelChoice
 from desktop.store import cache_folders
-from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.window import MainWindow
 
 ON_CPU = LoadOptions(device="cpu")
@@ -87,7 +86,7 @@ class Window:
         return Timing(first - asked, self.last.tokens_per_s, len(self.last.tokens))
 
     def _settle(self) -> None:
-        while self._window.read_ahead.busy or not self._window.worker.idle:
+        while self._window.prefill.busy or not self._window.worker.idle:
             _pause(50)
 
 
@@ -120,8 +119,8 @@ def reopened(model: Model) -> Callable[[Work], Timing]:
     def ask(work: Work) -> Timing:
         cache = cache_folders.cache_for(str(work.seed), 8)
         for _ in range(2):
-            with ModelRunner() as host:
-                ours = Homespun(host.load(model, ON_CPU, lambda _: None, CancelToken()))
+            with running(model, ON_CPU) as runner:
+                ours = Homespun(runner)
                 ours.cache = cache
                 timing = ours(work)
             more: tuple[tuple[Role, str], ...] = (
@@ -162,9 +161,8 @@ def memory_over_turns(model: Model, folder: Path, budget: int, turns: int = 500)
     """Eight chats take turns, ten messages at a time, in a context that they outgrow."""
     chats: list[tuple[tuple[Role, str], ...]] = [(("system", f"Chat {n}."),) for n in range(8)]
     lines = []
-    with ModelRunner() as host:
-        options = LoadOptions(context=1024).over(ON_CPU)
-        ours = Homespun(host.load(model, options, lambda _: None, CancelToken()))
+    with running(model, LoadOptions(context=1024).over(ON_CPU)) as runner:
+        ours = Homespun(runner)
         for turn in range(1, turns + 1):
             now = turn // 10 % len(chats)
             (folder / str(now)).mkdir(parents=True, exist_ok=True)

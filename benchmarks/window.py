@@ -24,9 +24,10 @@ from backends.protocol.events import Delta
 from backends.protocol.messages import Message
 from benchmarks import samples
 from benchmarks.common import SMOLLM, empty_home, prepared
-from desktop.chat.conversation import EMPTY_REPLY
+from desktop.chat.live_reply import LiveReply
+from desktop.chat.reply_writer import EMPTY_REPLY
+from desktop.chat.service import Turn
 from desktop.store.search import search
-from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.window import MainWindow
 
 _UPDATES, _STEP = 400, 12  # characters in each, which is about 90 tokens a second
@@ -96,7 +97,7 @@ def _stream(window: MainWindow, chat_id: str, text: str) -> str:
     (saved,) = window.chats.add(chat_id, window.chat.transcript.branch[-1], EMPTY_REPLY)
     start = max(0, len(text) - _UPDATES * _STEP)
     reply = LiveReply(
-        chat_id, saved.id, window.chat.options, text=text[:start], cancel=CancelToken()
+        Turn(chat_id, saved.id, window.chat.options), text=text[:start], cancel=CancelToken()
     )
     window.replies.live[reply.id] = reply
     window.chat.refresh()

@@ -15,8 +15,8 @@ from PySide6.QtWidgets import QApplication
 
 from backends.protocol.messages import Message
 from bootstrap import assets
-from desktop.chat import settings
 from desktop.models.model import ModelChoice
+from desktop.ui import preferences
 from desktop.ui.text.formulas import typesetter
 from desktop.ui.window import MainWindow
 
@@ -77,7 +77,7 @@ def main() -> None:
     window.sidebar.refresh()
     _save(window, "chat")
 
-    window.settings.set(settings.APPEARANCE, "dark")
+    window.settings.set(preferences.APPEARANCE, "dark")
     window.zoom(0)
     window.new_chat()
     window.sampling.change(seed=4)

@@ -11,13 +11,11 @@ from hypothesis import HealthCheck, settings
 
 from backends.protocol.results import Rates
 from bootstrap import assets
-from desktop.common import edition, log, paths
+from desktop.app import App
+from desktop.common import edition, log
 from desktop.inference.estimator import machine_name
 from desktop.models.reference import use_mirror
-from desktop.models.registry import ModelRegistry
 from desktop.models.settings import CALIBRATION, Calibration
-from desktop.store.database import Database
-from desktop.store.settings import Settings
 from tests.support.hub import Hub
 from tests.support.needs import fetched
 from tests.support.releases import Releases
@@ -91,10 +89,15 @@ def releases(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def registry(home):
-    with closing(Database(paths.database(), pytest.fail)) as database:
-        yield ModelRegistry(Settings(database))
+def app(home):
+    with App(report=pytest.fail) as made:
+        yield made
     use_mirror("")
+
+
+@pytest.fixture
+def registry(app):
+    return app.registry
 
 
 @pytest.fixture

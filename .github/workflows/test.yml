@@ -28,7 +28,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: build/cache
-          key: test-${{ matrix.system }}-${{ hashFiles('packaging/bootstrap/*.py') }}
+          key: test-${{ matrix.system }}-${{ hashFiles('packaging/bootstrap/*.py', 'packaging/patches/*.patch') }}
       - name: Test, with the system packages that the launcher installs as root
         if: runner.os == 'Linux'
         run: sudo -E "${{ steps.python.outputs.python-path }}" launch.py --test

@@ -23,8 +23,9 @@ from backends.protocol.requests import ChatCache
 from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
 from benchmarks.peers import programs
-from desktop.chat.conversation import ReplyWriter, make_request
-from desktop.inference.runner import LoadedModel
+from desktop.chat.reply_writer import ReplyWriter
+from desktop.chat.request import make_request
+from desktop.inference.chat_runner import ChatRunner
 from desktop.store.records import ReplyOptions
 
 _CONTEXT = 8192
@@ -59,7 +60,7 @@ Contender = Callable[[Work], Timing]
 
 
 class Homespun:
-    def __init__(self, loaded: LoadedModel, speculates: bool = True) -> None:
+    def __init__(self, loaded: ChatRunner, speculates: bool = True) -> None:
         self.loaded, self._speculates = loaded, speculates
         self.cache: ChatCache | None = None
         self.last: Completion | None = None
@@ -103,7 +104,7 @@ def _piped(module: str, *arguments: str) -> Iterator[Callable[..., Timing]]:
 
 
 @contextlib.contextmanager
-def bare_loop(loaded: LoadedModel, last: Callable[[], Completion | None]) -> Iterator[Contender]:
+def bare_loop(loaded: ChatRunner, last: Callable[[], Completion | None]) -> Iterator[Contender]:
     """It feeds the tokens of the reply that `last` gives, so it takes its turn after that one."""
     with _piped("bare_loop", loaded.model.path, str(loaded.info.threads)) as ask:
 

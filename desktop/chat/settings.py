@@ -1,8 +1,4 @@
-"""The window's settings. A key is part of the stored format, and is never renamed."""
-
-from typing import Annotated, Literal
-
-import msgspec
+"""The settings that concern chats. A key is part of the stored format, and is never renamed."""
 
 from desktop.models.model import ModelChoice
 from desktop.store.records import ReplyOptions
@@ -20,11 +16,3 @@ OPEN_CHAT = Setting[str | None]("chat.open", str | None, None)
 MODEL = Setting[ModelChoice | None]("model.last", ModelChoice | None, None)
 # Set while a model loads and after its engine dies, so that the next start does not repeat a crash.
 SUSPECT_MODEL = Setting[str | None]("model.suspect", str | None, None)
-
-Appearance = Literal["system", "light", "dark"]
-APPEARANCE = Setting[Appearance]("window.appearance", Appearance, "system")
-GEOMETRY = Setting("window.geometry", bytes, b"")
-SHOW_CHATS = Setting("window.show_chats", bool, True)
-SHOW_SAMPLING = Setting("window.show_sampling", bool, True)
-ZOOM_STEPS = (80, 90, 100, 110, 125, 150, 175, 200)
-ZOOM = Setting("window.zoom", Annotated[int, msgspec.Meta(ge=50, le=300)], 100)  # per cent

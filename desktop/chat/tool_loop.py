@@ -11,7 +11,7 @@ from backends.protocol.events import Listener
 from backends.protocol.failure import Cancelled
 from backends.protocol.messages import CallPart, Part, ResultPart
 from backends.protocol.results import Completion
-from desktop.chat.conversation import ReplyWriter
+from desktop.chat.reply_writer import ReplyWriter
 from desktop.tools.registry import BoundTool
 
 Decision = Literal["once", "always", "deny"]

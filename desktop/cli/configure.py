@@ -13,8 +13,8 @@ from backends.protocol.failure import HomespunError
 from desktop.cli.home import open_registry
 from desktop.cli.options import json_option, load_options, load_options_in, template_option
 from desktop.cli.output import Reporter, print_json, print_table, write
-from desktop.documents.library import Documents
-from desktop.documents.settings import EMBEDDER, STARTERS
+from desktop.documents.settings import STARTERS
+from desktop.inference.embedder import chosen_embedding_model
 from desktop.models import settings
 from desktop.models.hub import login
 from desktop.models.model import ModelChoice
@@ -22,7 +22,7 @@ from desktop.models.registry import ModelRegistry
 from desktop.models.relocate import move_library
 from desktop.models.repository import NotHere
 from desktop.models.resolve import resolve
-from desktop.models.settings import LONGEST_IDLE_MINUTES, ModelSettings
+from desktop.models.settings import EMBEDDER, LONGEST_IDLE_MINUTES, ModelSettings
 from desktop.store import cache_folders
 from desktop.store.settings import Setting
 
@@ -122,7 +122,7 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
             "models_folder": str(registry.library.root),
             **{name: registry.settings.get(setting) for name, setting in _PLAIN_SETTINGS.items()},
             "mirror": registry.settings.get(settings.MIRROR) or None,
-            "embedding_model": (model := Documents(registry).embedding_model) and model.name,
+            "embedding_model": (model := chosen_embedding_model(registry)) and model.name,
         }
     _report(values, "none", as_json)
 

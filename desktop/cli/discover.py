@@ -7,11 +7,11 @@ import click
 from backends.common.units import size_text, tokens_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
-from desktop.cli.home import open_registry
+from desktop.cli.home import open_app, open_registry
 from desktop.cli.models import starter_json
 from desktop.cli.options import engine_option, json_option, load_options, load_options_in
 from desktop.cli.output import print_json, print_table, tell, write
-from desktop.inference.estimator import Estimate, Estimator
+from desktop.inference.estimator import Estimate
 from desktop.models import catalogue, quantisations
 from desktop.models.hub.search import Sort, next_page, search
 from desktop.models.model import EngineChoice, ModelChoice
@@ -49,8 +49,10 @@ def _estimate_json(estimate: Estimate) -> dict[str, object]:
 @json_option
 def recommend(recalibrate: bool, as_json: bool) -> None:
     """Show how each starter model would run here, and which to take."""
-    with open_registry() as registry:
-        best, estimates = Estimator(registry, recalibrate).starters(CancelToken())
+    with open_app() as app:
+        if recalibrate:
+            app.estimator.forget()
+        best, estimates = app.estimator.starters(CancelToken())
     rated = [(entry, estimates[entry.name]) for entry in catalogue.entries()]
     if as_json:
         print_json(
@@ -93,8 +95,10 @@ def search_hub(text: str, sort: Sort, number: int, as_json: bool) -> None:
 @json_option
 def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: Any) -> None:
     """Say whether a model will run here and how fast, without downloading it."""
-    with open_registry() as registry:
-        estimator, cancel = Estimator(registry, flags["recalibrate"]), CancelToken()
+    with open_app() as app:
+        registry, estimator, cancel = app.registry, app.estimator, CancelToken()
+        if flags["recalibrate"]:
+            estimator.forget()
         overview = overview_of(ModelChoice(model, engine), registry, cancel)
         if overview.problem and not overview.offers:
             raise HomespunError.of(overview.problem)

@@ -3,21 +3,23 @@
 import contextlib
 from collections.abc import Iterator
 
+from desktop.app import App
 from desktop.cli.output import tell
-from desktop.common import paths
 from desktop.models.registry import ModelRegistry
 from desktop.store.chats import Chats
-from desktop.store.database import Database
-from desktop.store.settings import Settings
+
+
+def open_app() -> App:
+    return App(report=tell)
 
 
 @contextlib.contextmanager
 def open_registry() -> Iterator[ModelRegistry]:
-    with contextlib.closing(Database(paths.database(), tell)) as database:
-        yield ModelRegistry(Settings(database))
+    with open_app() as app:
+        yield app.registry
 
 
 @contextlib.contextmanager
 def open_chats() -> Iterator[Chats]:
-    with contextlib.closing(Database(paths.database(), tell)) as database:
-        yield Chats(database)
+    with open_app() as app:
+        yield app.chats

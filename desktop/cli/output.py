@@ -124,7 +124,11 @@ class ReplyPrinter(Reporter):
             self._reasoning_open = False
 
     def __exit__(self, *details: object) -> None:
-        super().__exit__(*details)
+        self.end_line()
+
+    def end_line(self) -> None:
+        self.clear()
         self._end_reasoning()
         if self._answer_open:
             write("\n")
+        self._answer_open = False

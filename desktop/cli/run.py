@@ -11,6 +11,7 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.options import MAX_CONTEXT
 from backends.protocol.sampling_params import SAMPLING_PARAMS
+from desktop.cli.home import open_app
 from desktop.cli.inputs import read_messages, read_piped, read_schema_file
 from desktop.cli.options import (
     engine_option,
@@ -63,18 +64,24 @@ from desktop.store.records import ReplyOptions
 )
 @click.option("--encoding", default="", help="Of attached text, if the guess is wrong.")
 @click.option("--chat", metavar="TITLE", help="Continue or create this saved chat.")
+@click.option("--regenerate", is_flag=True, help="Answer the chat's last message again.")
+@click.option("--continue", "continues", is_flag=True, help="Go on with the chat's last reply.")
 @template_option
 @engine_option
 @load_options
-@click.option("--no-speculation", is_flag=True, help="Draw one token at a time, with no drafts.")
+@click.option("--no-speculation", is_flag=True, help="Turn speculative decoding off.")
 @click.option("--show-tokens", is_flag=True, help="List the tokens on standard error.")
 @json_option
 def run(model: str, prompt: str | None, **flags: Any) -> None:
     """Stream one reply. Reads piped input; with neither, chats in the terminal."""
+    redoes = flags["regenerate"] + flags["continues"]
+    has_input = prompt is not None or flags["messages"] or flags["attach"]
+    if redoes > 1 or (redoes and (has_input or flags["chat"] is None)):
+        raise click.UsageError("Give --regenerate or --continue with --chat, and with no message.")
     messages = read_messages(flags["messages"]) if flags["messages"] else []
     schema = read_schema_file(flags["schema"]) if flags["schema"] else None
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
-    piped = "" if messages else read_piped()
+    piped = "" if messages or redoes else read_piped()
     if (question := "\n\n".join(filter(None, [piped, prompt]))).strip():
         messages.append(Message.of("user", question))
     if (
@@ -83,30 +90,36 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
         and (messages or not at_terminal)
     ):
         messages.append(Message.of("user", ""))
-    if not messages and (prompt is not None or not at_terminal):
+    if not (messages or redoes) and (prompt is not None or not at_terminal):
         raise click.UsageError("There is nothing to answer. Give a PROMPT, or pipe some text in.")
 
-    chat = TerminalChat(
-        ModelChoice(model, flags["engine"]),
-        ModelSettings(load_options_in(flags), flags["template"]),
-        ReplyOptions(
-            sampling={name: flags[name] for name in SAMPLING_PARAMS if flags[name] is not None},
-            temperature_last=flags["temperature_last"],
-            seed=flags["seed"],
-            max_tokens=flags["max_tokens"],
-            stop=flags["stop"],
-            think=flags["think"],
-            schema=schema,
-        ),
-        flags["system"],
-        flags["chat"],
-        Display(flags["as_json"], flags["show_tokens"]),
-        speculates=not flags["no_speculation"],
-    )
-    with contextlib.closing(chat):
+    with open_app() as app:
+        chat = TerminalChat(
+            app,
+            ModelChoice(model, flags["engine"]),
+            ModelSettings(load_options_in(flags), flags["template"]),
+            ReplyOptions(
+                sampling={name: flags[name] for name in SAMPLING_PARAMS if flags[name] is not None},
+                temperature_last=flags["temperature_last"],
+                seed=flags["seed"],
+                max_tokens=flags["max_tokens"],
+                stop=flags["stop"],
+                think=flags["think"],
+                schema=schema,
+            ),
+            flags["system"],
+            flags["chat"],
+            Display(flags["as_json"], flags["show_tokens"]),
+            speculates=not flags["no_speculation"],
+            has_attachments=bool(flags["attach"]),
+        )
         chat.attach(flags["attach"], flags["encoding"])
-        if messages:
-            chat.answer(messages)
+        if flags["regenerate"]:
+            chat.regenerate()
+        elif flags["continues"]:
+            chat.continue_()
+        elif messages:
+            chat.send(messages)
         else:
             _converse(chat)
 
@@ -115,10 +128,10 @@ def _converse(chat: TerminalChat) -> None:
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (importing it gives `input` editing and history)
 
-    loaded = chat.load()
+    runner, commands = chat.load(), {"/regenerate": chat.regenerate, "/continue": chat.continue_}
     tell(
-        f"{loaded.model.title} on {loaded.info.engine}, {loaded.info.device.upper()}. "
-        "Ctrl-C stops a reply; /bye or Ctrl-D leaves."
+        f"{runner.model.title} on {runner.info.engine}, {runner.info.device.upper()}. "
+        "Ctrl-C stops a reply, /regenerate and /continue redo it, and /bye or Ctrl-D leaves."
     )
     while True:
         try:
@@ -129,8 +142,10 @@ def _converse(chat: TerminalChat) -> None:
         if line.strip() in ("/bye", "/exit", "/quit"):
             return
         try:
-            if line.strip():
-                chat.answer([Message.of("user", line)])
+            if command := commands.get(line.strip()):
+                command()
+            elif line.strip():
+                chat.send([Message.of("user", line)])
         except KeyboardInterrupt:
             tell("Stopped.")
         except HomespunError as error:

@@ -12,14 +12,13 @@ import click
 from backends.common.addresses import LOOPBACK
 from backends.formats.metadata import kind_of
 from backends.protocol.cancel import CancelToken
+from backends.protocol.options import LoadOptions
 from desktop.api.access import DEFAULT_PORT, Access, tidied_origins
 from desktop.api.access_log import AccessLogEntry
-from desktop.cli.home import open_registry
+from desktop.cli.home import open_app
 from desktop.cli.options import engine_option, json_option, load_options, load_options_in
 from desktop.cli.output import Reporter, print_json, tell
-from desktop.inference.embedder import Embedder
-from desktop.inference.runner import ModelRunner
-from desktop.models.model import ModelChoice
+from desktop.models.model import Model, ModelChoice
 from desktop.models.resolve import resolve
 
 
@@ -47,28 +46,27 @@ from desktop.models.resolve import resolve
 @json_option
 def serve(model: str | None, host: str, port: int, key: str, **flags: Any) -> None:
     """Serve the OpenAI and Anthropic APIs, until Ctrl-C."""
-    from desktop.api.served_models import ServedModels, SoleOwner
     from desktop.api.server import ApiServer
 
     access = Access(host, port, key.strip(), tidied_origins(flags["allow_origin"]))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with (
-        open_registry() as registry,
-        ModelRunner() as engine_host,
-        contextlib.closing(Embedder()) as embedder,
-    ):
-        owner = SoleOwner(engine_host, registry, load_options_in(flags))
-        lender = ServedModels(registry, owner, embedder)
-        with contextlib.closing(ApiServer(access, lender, _report)) as server:
+    overrides, usual = load_options_in(flags), dict[str, Model]()
+    with open_app() as app:
+
+        def options_for(model: Model) -> LoadOptions:
+            return overrides.over(app.registry.settings_for(model.name).load)
+
+        served = app.served_models(lambda: usual, options_for)
+        with contextlib.closing(ApiServer(access, served, _report)) as server:
             if model:
                 with Reporter() as reporter:
-                    found = resolve(
-                        ModelChoice(model, flags["engine"]), registry, reporter, CancelToken()
-                    )
+                    choice, cancel = ModelChoice(model, flags["engine"]), CancelToken()
+                    found = resolve(choice, app.registry, reporter, cancel)
                     if found.engine == "llama.cpp" and kind_of(Path(found.path)) == "embedding":
-                        lender.served_embedder = found
+                        served.served_embedder = found
                     else:
-                        owner.adopt(found, model, reporter)
+                        with served.acquire(found, cancel, reporter):
+                            usual |= {found.name: found, model: found}
             server.start()
             if flags["as_json"]:
                 print_json({"address": server.address, "port": server.port})
@@ -77,7 +75,7 @@ def serve(model: str | None, host: str, port: int, key: str, **flags: Any) -> No
                 time.sleep(3600)
 
 
-def _report(visit: AccessLogEntry) -> None:
-    at = time.strftime("%H:%M:%S", time.localtime(visit.at))
+def _report(entry: AccessLogEntry) -> None:
+    at = time.strftime("%H:%M:%S", time.localtime(entry.at))
     with contextlib.suppress(OSError):  # nobody reads any more, which is no reason to fail
-        tell(f"{at} {visit.status} {visit.route} {visit.summary}")
+        tell(f"{at} {entry.status} {entry.route} {entry.summary}")

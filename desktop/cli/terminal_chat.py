@@ -1,9 +1,8 @@
-"""One chat in the terminal: its model, its history, and how its replies are printed."""
+"""One chat in the terminal: a view of the chat service, which prints its replies."""
 
-import contextlib
-import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -12,32 +11,27 @@ from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Notice
 from backends.protocol.failure import HomespunError
-from backends.protocol.messages import AttachmentPart, Message
-from backends.protocol.requests import Generate, Outputs
+from backends.protocol.messages import AttachmentPart, CallPart, Message, Part, ResultPart
+from backends.protocol.requests import Outputs, Priority
 from backends.protocol.results import Completion
-from desktop.chat.conversation import (
-    EMPTY_REPLY,
-    ReplyWriter,
-    history,
-    make_request,
-    with_shortcuts,
-)
-from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell
-from desktop.common import paths
+from desktop.app import App
+from desktop.chat.reply_writer import ReplyWriter
+from desktop.chat.service import RunOptions, Turn, can_continue
+from desktop.chat.tool_loop import MOST_ROUNDS, Decision
+from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell, write
 from desktop.documents import wording
-from desktop.documents.library import Documents
 from desktop.documents.settings import STARTERS
-from desktop.inference.runner import LoadedModel, ModelRunner
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.embedder import chosen_embedding_model
+from desktop.inference.lease import Lease
 from desktop.models.model import Model, ModelChoice
-from desktop.models.registry import ModelRegistry
 from desktop.models.resolve import resolve
 from desktop.models.settings import ModelSettings
-from desktop.store.chats import Chats
-from desktop.store.database import Database
-from desktop.store.records import ReplyOptions, Sources
-from desktop.store.settings import Settings
+from desktop.store.records import Chat, ReplyOptions, SavedMessage
+from desktop.tools import wording as tool_wording
 
 _MOST_NOTES = 20
+_ANSWERS: dict[str, Decision] = {"y": "once", "yes": "once", "a": "always", "always": "always"}
 
 
 @dataclass(frozen=True)
@@ -49,36 +43,39 @@ class Display:
 class TerminalChat:
     def __init__(
         self,
+        app: App,
         choice: ModelChoice,
         flags: ModelSettings,
-        reply_options: ReplyOptions,
+        reply_flags: ReplyOptions,
         system_prompt: str | None,
         saved_title: str | None,
         display: Display,
         speculates: bool,
+        has_attachments: bool,
     ) -> None:
-        self._choice, self._settings = choice, flags
-        self._reply_options, self._display = reply_options, display
-        self._system_prompt, self._saved_title = system_prompt, saved_title
-        self._speculates = speculates
+        self._app, self._choice, self._settings = app, choice, flags
+        self._reply_flags, self._display = reply_flags, display
+        self._system_prompt, self._is_saved = system_prompt, saved_title is not None
+        self._title = saved_title or ""
+        self._service = (
+            app.chat_service if self._is_saved else app.temporary_chat_service(has_attachments)
+        )
+        self._how = RunOptions(
+            Outputs(pieces=display.show_tokens),
+            speculates=speculates,
+            waits_for_index=True,
+            keeps_cache=self._is_saved,
+        )
         self._model: Model | None = None
-        self._host = ModelRunner()
-        self._database = Database(paths.database(), tell)
-        self._registry = ModelRegistry(Settings(self._database))
-        self._unsaved = [Message.of("system", system_prompt)] if system_prompt else []
         self._attached: list[AttachmentPart] = []
-        self._documents = Documents(self._registry, owner=self._database)
-        self._scratch = contextlib.ExitStack()
 
     def attach(self, paths: Sequence[Path], encoding: str) -> None:
-        if paths and self._saved_title is None:  # nothing of an unsaved chat is left behind
-            folder = self._scratch.enter_context(tempfile.TemporaryDirectory(prefix="homespun-"))
-            self._documents = Documents(self._registry, Path(folder))
+        documents = self._service.documents
         for path in paths:
             with Reporter() as reporter:
-                part = self._documents.attach(path, reporter, CancelToken(), encoding)
+                part = documents.attach(path, reporter, CancelToken(), encoding)
             self._attached.append(part)
-            contents = self._documents.blobs.contents(part)
+            contents = documents.blobs.contents(part)
             if contents.encoding and not encoding:
                 tell(f"{part.name} was read as {contents.encoding}. `--encoding` chooses another.")
             for note in contents.left_out[:_MOST_NOTES]:
@@ -86,13 +83,58 @@ class TerminalChat:
             if (more := len(contents.left_out) - _MOST_NOTES) > 0:
                 tell(f"And {more:,} more.")
 
-    def close(self) -> None:
-        self._documents.close()
-        self._scratch.close()
-        self._host.unload()
-        self._database.close()
+    def load(self) -> ChatRunner:
+        with self._lease() as lease:
+            return self._wait_for(lease)
 
-    def load(self) -> LoadedModel:
+    def send(self, messages: list[Message]) -> None:
+        last = Message(messages[-1].role, (*self._attached, *messages[-1].parts))
+        messages, self._attached = [*messages[:-1], last], []
+        if not self._is_saved and self._system_prompt is not None and messages[0].role == "system":
+            messages = messages[1:] or messages  # --system replaces the file's
+
+        def begin() -> Turn:
+            chats = self._service.chats
+            chat = chats.find(self._title) or chats.create(self._title)
+            return self._service.send(chat, messages, self._options_for(chat))
+
+        self._run(begin)
+
+    def regenerate(self) -> None:
+        chat, reply = self._last_reply()
+        self._run(lambda: self._service.regenerate(chat.id, reply, self._options_for(chat)))
+
+    def continue_(self) -> None:
+        chat, reply = self._last_reply()
+        if not can_continue(reply):
+            raise HomespunError("usage", "The last reply cannot be continued.", "Regenerate it.")
+        self._run(lambda: self._service.continue_(chat.id, reply, self._options_for(chat)))
+
+    def _last_reply(self) -> tuple[Chat, SavedMessage]:
+        chats = self._service.chats
+        chat = chats.require(self._title) if self._is_saved else chats.find(self._title)
+        last = chats.messages(chats.tree(chat.id).branch(chat.leaf_id)[-1:]) if chat else []
+        if not (chat and last and last[0].message.role == "assistant"):
+            raise HomespunError("usage", "This chat does not end in a reply.", "Send a message.")
+        return chat, last[0]
+
+    def _options_for(self, chat: Chat) -> ReplyOptions:
+        """The chat's own, with whatever the flags set in their place."""
+        saved, flags, unset = chat.options or ReplyOptions(), self._reply_flags, ReplyOptions()
+        given = {k: v for k, v in msgspec.structs.asdict(flags).items() if v != getattr(unset, k)}
+        return msgspec.structs.replace(
+            saved, **given | {"sampling": saved.sampling | flags.sampling}
+        )
+
+    def _lease(self) -> Lease[ChatRunner]:
+        registry = self._app.registry
+        if self._model is None:
+            with Reporter() as reporter:
+                self._model = resolve(self._choice, registry, reporter, CancelToken())
+            self._settings = self._settings.over(registry.settings_for(self._model.name))
+        return self._app.pool.request(ChatRunner, self._model, self._settings.load, Priority.WINDOW)
+
+    def _wait_for(self, lease: Lease[ChatRunner]) -> ChatRunner:
         with Reporter() as reporter:
 
             def report(event: Event) -> None:
@@ -101,83 +143,50 @@ class TerminalChat:
                 elif not self._settings.template:
                     reporter(Notice(f"{event.text} `--template` chooses another."))
 
-            cancel = CancelToken()
-            if self._model is None:
-                self._model = resolve(self._choice, self._registry, report, cancel)
-                self._settings = self._settings.over(self._registry.settings_for(self._model.name))
-            return self._host.load(self._model, self._settings.load, report, cancel)
+            return lease.wait(report, CancelToken())
 
-    def answer(self, messages: list[Message]) -> None:
-        last = Message(messages[-1].role, (*self._attached, *messages[-1].parts))
-        messages, self._attached = [*messages[:-1], last], []
-        if self._saved_title is None:
-            self._answer_unsaved(messages)
-        else:
-            self._answer_saved(self._saved_title, messages)
+    def _run(self, begin: Callable[[], Turn]) -> None:
+        with self._lease() as lease:
+            runner, chats = self._wait_for(lease), self._service.chats  # first, as it may fail
+            turn, how = begin(), replace(self._how, template=self._settings.template)
+            if self._system_prompt is not None:
+                chats.set_system_prompt(turn.chat_id, self._system_prompt)
+            approve = _ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
+            try:
+                with ReplyPrinter(streams=not self._display.as_json) as printer:
 
-    def _answer_unsaved(self, messages: list[Message]) -> None:
-        if self._system_prompt is not None and messages[0].role == "system":
-            messages = messages[1:]  # --system replaces the file's
-        loaded = self.load()
-        request, sources = self._request(loaded, self._unsaved + messages)
-        writer = ReplyWriter(loaded, request, sources=sources)
-        try:
-            self._stream(loaded, request, writer)
-        finally:
-            if writer.details.prompt_tokens:  # else it was refused, and is no part of the chat
-                question = wording.with_sources(messages[-1], sources)
-                self._unsaved += [*messages[:-1], question, writer.message]
+                    def show_calls(parts: tuple[Part, ...]) -> None:
+                        printer.end_line()
+                        _show_result(parts, was_asked=approve is not None)
 
-    def _answer_saved(self, title: str, messages: list[Message]) -> None:
-        loaded = self.load()
-        chats = Chats(self._database)
-        chat = chats.find(title) or chats.create(title)
-        if self._system_prompt is not None:
-            chats.set_system_prompt(chat.id, self._system_prompt)
-        branch = chats.tree(chat.id).branch(chat.leaf_id)
-        *asked, reply = chats.add(chat.id, branch[-1] if branch else None, *messages, EMPTY_REPLY)
-        try:
-            request, sources = self._request(loaded, history(chats, chat.id, reply.id), chat.id)
-            writer = ReplyWriter(loaded, request, (chats, reply.id), sources=sources)
-            self._stream(loaded, request, writer)
-        except HomespunError as error:
-            if error.failure.kind in ("too_long", "unsupported"):
-                chats.withdraw(chat.id, asked[-1])
-            raise
+                    done = self._service.run_turn(
+                        turn, lease, printer, CancelToken(), approve, show_calls, how
+                    )
+            except HomespunError as error:
+                if turn.question and turn.was_refused(error.failure):
+                    chats.withdraw(turn.chat_id, turn.question)
+                raise
+        assert turn.writer is not None
+        self._report(runner, turn.writer, done)
 
-    def _request(
-        self, loaded: LoadedModel, messages: list[Message], chat_id: str | None = None
-    ) -> tuple[Generate, Sources | None]:
-        with Reporter() as reporter:
-            sources = self._documents.retrieve(
-                messages, loaded, reporter, CancelToken(), waits=True
-            )
-        messages = self._documents.brief(messages, loaded, CancelToken(), sources)
-        request = make_request(loaded, messages, self._reply_options, self._settings.template)
-        request = msgspec.structs.replace(
-            request, outputs=Outputs(pieces=self._display.show_tokens), speculates=self._speculates
-        )
-        return with_shortcuts(request, self._registry.settings, chat_id), sources
-
-    def _stream(self, loaded: LoadedModel, request: Generate, writer: ReplyWriter) -> None:
-        with ReplyPrinter(streams=not self._display.as_json) as printer:
-            done = writer.run(printer, CancelToken())
-        self._registry.note_use(loaded, done)
+    def _report(self, runner: ChatRunner, writer: ReplyWriter, done: Completion) -> None:
         if sources := writer.details.sources:
             tell(
                 "\n  ".join(
                     [wording.how_searched(sources), *map(wording.source_line, sources.passages)]
                 )
             )
-            if not self._documents.embedding_model:
+            if not chosen_embedding_model(self._app.registry):
                 tell(f"To search by meaning too: `homespun pull {STARTERS[0].name}`.")
         if done.context_full:
             tell(
-                f"The reply was cut off: the context of {loaded.info.context:,} tokens is full. "
+                f"The reply was cut off: the context of {runner.info.context:,} tokens is full. "
                 "`--context` sets a larger one."
             )
-        elif request.constraint.schema and done.finish_reason == "length":
+        elif writer.details.is_json and done.finish_reason == "length":
             tell("The reply was cut off, so its JSON is not whole. `--max-len` allows more.")
+        elif done.finish_reason == "tool_calls":
+            tell(f"Paused after {MOST_ROUNDS} rounds of tool calls. `--continue` goes on.")
         if self._display.show_tokens:
             for name, tokens in (("Prompt", done.prompt_tokens), ("Reply", done.tokens)):
                 listed = " ".join(
@@ -185,26 +194,38 @@ class TerminalChat:
                 )
                 tell(f"{name}, {count_text(len(tokens), 'token')}: {listed}")
         if self._display.as_json:
-            print_json(_result(loaded, request, writer, done))
+            print_json(_result(runner, writer, done))
 
 
-def _result(
-    loaded: LoadedModel, request: Generate, writer: ReplyWriter, done: Completion
-) -> dict[str, object]:
+def _ask(call: CallPart, _: CancelToken) -> Decision:
+    tell(f"The model asks to use {tool_wording.title(call)} with {tool_wording.arguments(call)}")
+    write("Allow it? [y]es, [a]lways or [N]o: ", sys.stderr)
+    return _ANSWERS.get(sys.stdin.readline().strip().lower(), "deny")
+
+
+def _show_result(parts: tuple[Part, ...], was_asked: bool) -> None:
+    if isinstance(result := parts[-1], ResultPart):
+        call = next(each for each in Message("assistant", parts).calls if each.id == result.call_id)
+        tell(f"{tool_wording.title(call)}: {tool_wording.state(call, result)}.")
+        if result.outcome == "denied" and not was_asked:
+            tell("There was nobody to ask. The window's Tools page can always allow it.")
+
+
+def _result(runner: ChatRunner, writer: ReplyWriter, done: Completion) -> dict[str, object]:
     return {
-        "text": writer.text,
-        "reasoning": writer.reasoning,
+        "text": writer.message.text,
+        "reasoning": writer.message.reasoning,
         "prompt_tokens": done.prompt_tokens,
         "tokens": done.tokens,
         "finish_reason": done.finish_reason,
-        "seed": request.seed,
-        "engine": loaded.info.engine,
-        "device": loaded.info.device,
+        "seed": writer.details.seed,
+        "engine": runner.info.engine,
+        "device": runner.info.device,
         "computers": [
             {"name": share.name, "layers": share.layers, "bytes": share.size}
-            for share in loaded.info.shares
+            for share in runner.info.shares
         ],
-        "context": loaded.info.context,
+        "context": runner.info.context,
         "sampling": writer.details.sampling,
         "cached_tokens": done.cached_tokens,
         "dropped_messages": done.dropped_messages,
@@ -212,7 +233,7 @@ def _result(
         "accepted_tokens": done.accepted_tokens,
         "sources": writer.details.sources,
         "timings": {
-            "load_s": loaded.load_s,
+            "load_s": runner.load_s,
             "first_token_s": done.first_token_s,
             "tokens_per_s": done.tokens_per_s,
         },

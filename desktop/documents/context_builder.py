@@ -8,7 +8,7 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, ImagePart, Message, Part, TextPart
 from backends.protocol.requests import CountPart, reply_room
 from desktop.documents import wording
-from desktop.inference.runner import LoadedModel
+from desktop.inference.chat_runner import ChatRunner
 from desktop.store.blobs import Blobs
 
 _CHARACTERS_PER_TOKEN_AT_MOST = 8  # past this many for each of the context's, a sample is counted
@@ -53,36 +53,36 @@ class ContextBuilder:
         self._costs: dict[tuple[str, int, str, str], tuple[int, list[int]]] = {}
 
     def plan(
-        self, messages: Sequence[Message], loaded: LoadedModel, cancel: CancelToken
+        self, messages: Sequence[Message], runner: ChatRunner, cancel: CancelToken
     ) -> Inclusions:
         """An attachment stays whole for as long as it fits with everything said after it."""
         if not any(message.attachments for message in messages):
             return {}
-        context = loaded.info.context
+        context = runner.info.context
         room = int(context * (1 - _TEMPLATE_SHARE)) - reply_room(context)
         room -= sum(rough_tokens(each.text) for each in messages if each.role == "system")
-        uses = self._plan(messages, room, loaded, cancel)
+        uses = self._plan(messages, room, runner, cancel)
         if searched_in(uses):
-            return self._plan(messages, room - passage_room(context), loaded, cancel)
+            return self._plan(messages, room - passage_room(context), runner, cancel)
         return uses
 
     def _plan(
-        self, messages: Sequence[Message], room: int, loaded: LoadedModel, cancel: CancelToken
+        self, messages: Sequence[Message], room: int, runner: ChatRunner, cancel: CancelToken
     ) -> Inclusions:
         uses: Inclusions = {}
         for at, message in reversed(list(enumerate(messages))):
             room -= rough_tokens(message.text) * (message.role != "system")
             for part in sorted(message.attachments, key=lambda part: part.kind != "picture"):
-                use = uses[at, part] = self._use(part, room, loaded, cancel)
+                use = uses[at, part] = self._use(part, room, runner, cancel)
                 room -= use.image_tokens + use.text_tokens * (not use.is_searched)
         return uses
 
     def _use(
-        self, part: AttachmentPart, room: int, loaded: LoadedModel, cancel: CancelToken
+        self, part: AttachmentPart, room: int, runner: ChatRunner, cancel: CancelToken
     ) -> Inclusion:
         try:
             self._blobs.require(part)  # its cost may be remembered from before it was lost
-            text, images = self._cost(part, loaded, cancel)
+            text, images = self._cost(part, runner, cancel)
         except HomespunError as error:
             if error.failure.kind != "input":
                 raise
@@ -94,16 +94,16 @@ class ContextBuilder:
         return Inclusion(text, sum(images), is_searched, len(images))
 
     def _cost(
-        self, part: AttachmentPart, loaded: LoadedModel, cancel: CancelToken
+        self, part: AttachmentPart, runner: ChatRunner, cancel: CancelToken
     ) -> tuple[int, list[int]]:
         def measure(piece: TextPart | ImagePart) -> int:
-            return loaded.process.run(CountPart(piece), lambda _: None, cancel)
+            return runner.process.run(CountPart(piece), lambda _: None, cancel)
 
         if (
-            key := (loaded.model.path, loaded.info.context, part.name, part.contents)
+            key := (runner.model.path, runner.info.context, part.name, part.contents)
         ) not in self._costs:
             contents, text = self._blobs.contents(part), ""
-            is_vast = contents.characters > loaded.info.context * _CHARACTERS_PER_TOKEN_AT_MOST
+            is_vast = contents.characters > runner.info.context * _CHARACTERS_PER_TOKEN_AT_MOST
             for piece in wording.whole(part, self._blobs):
                 text += piece
                 if is_vast and len(text) > _SAMPLE:
@@ -111,7 +111,7 @@ class ContextBuilder:
                     break
             tokens = measure(TextPart(text)) if text else 0
             tokens = tokens * contents.characters // len(text) if is_vast and text else tokens
-            shown = contents.images if loaded.info.supports_vision else ()
+            shown = contents.images if runner.info.supports_vision else ()
             self._costs[key] = (
                 tokens,
                 [measure(ImagePart(self._blobs.get(p.digest))) for p in shown],

@@ -10,7 +10,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message, TextPart
-from desktop.common import paths
+from backends.protocol.requests import Priority
 from desktop.documents import wording
 from desktop.documents.context_builder import (
     ContextBuilder,
@@ -18,10 +18,10 @@ from desktop.documents.context_builder import (
     rough_tokens,
     searched_in,
 )
-from desktop.documents.settings import COLLECTIONS, DRAFTS, EMBEDDER, Collection
-from desktop.inference.embedder import Embedder, embedding_models
-from desktop.inference.runner import LoadedModel
-from desktop.models.model import Model
+from desktop.documents.settings import COLLECTIONS, DRAFTS, Collection
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.embedder import Embedder, chosen_embedding_model
+from desktop.inference.pool import ModelPool
 from desktop.models.registry import ModelRegistry
 from desktop.store import attached
 from desktop.store.blobs import Blobs
@@ -42,17 +42,16 @@ class Documents:
     """Every method blocks, and may be called from any thread."""
 
     def __init__(
-        self, registry: ModelRegistry, home: Path | None = None, owner: Database | None = None
+        self, registry: ModelRegistry, pool: ModelPool, home: Path, owner: Database | None = None
     ) -> None:
         """`owner` records the files that are stored, and so may remove them later."""
-        self._registry, self._stored, home = registry, registry.settings, home or paths.home()
+        self._registry, self._stored, self._pool = registry, registry.settings, pool
         self.blobs = Blobs(home / "attachments", partial(attached.claim, owner) if owner else None)
         self._index = PassageIndex(home / "index")
-        self.context_builder, self.embedder = ContextBuilder(self.blobs), Embedder()
+        self.context_builder = ContextBuilder(self.blobs)
         self._scope: Scope | None = None
 
     def close(self) -> None:
-        self.embedder.close()
         self._index.close()
 
     def attach(
@@ -90,10 +89,22 @@ class Documents:
             return self.collect(part.name, Path(kept.folder), listener, cancel)
         return kept.latest
 
-    @property
-    def embedding_model(self) -> Model | None:
-        is_off = self._stored.get(EMBEDDER) == ""
-        return None if is_off else next(iter(embedding_models(self._registry)), None)
+    def embedder(self, priority: Priority) -> Embedder | None:
+        model = chosen_embedding_model(self._registry)
+        return Embedder(self._pool, model, priority) if model else None
+
+    def index_when_idle(
+        self, parts: Sequence[AttachmentPart], listener: Listener, cancel: CancelToken
+    ) -> bool:
+        """Whether they can now be searched by meaning too."""
+
+        def index(token: CancelToken) -> bool:
+            scope = self.scope(parts, listener, token)
+            if embedder := self.embedder(Priority.IDLE):
+                scope.embed(embedder, listener, token)
+            return embedder is not None
+
+        return self._pool.idle.run(index, cancel)
 
     def scope(
         self, parts: Iterable[AttachmentPart], listener: Listener, cancel: CancelToken
@@ -106,48 +117,48 @@ class Documents:
             scope = self._scope = Scope(files, self.blobs, self._index, listener, cancel)
         return scope
 
-    def brief(
+    def expand(
         self,
         messages: Sequence[Message],
-        loaded: LoadedModel,
+        runner: ChatRunner,
         cancel: CancelToken,
         sources: Sources | None = None,
     ) -> list[Message]:
         """The chat as the engine takes it. `sources` are those of its last message."""
-        uses = self.context_builder.plan(messages, loaded, cancel)
+        uses = self.context_builder.plan(messages, runner, cancel)
         quoted = [*messages[:-1], *(wording.with_sources(each, sources) for each in messages[-1:])]
         return self.context_builder.expand(quoted, uses)
 
     def retrieve(
         self,
         messages: Sequence[Message],
-        loaded: LoadedModel,
+        runner: ChatRunner,
         listener: Listener,
         cancel: CancelToken,
         waits: bool = False,
     ) -> Sources | None:
         """Passages for the last message. Only if it `waits` are many of them embedded first."""
-        uses = self.context_builder.plan(messages, loaded, cancel)
+        uses = self.context_builder.plan(messages, runner, cancel)
         for (at, part), use in uses.items():
             if at == len(messages) - 1 and (problem := use.problem):
                 raise HomespunError("input", f"{part.name} cannot be sent.", problem)
             if at == len(messages) - 1 and not (use.text_tokens or use.images):
-                raise unseen(part, loaded)
+                raise unseen(part, runner)
         if lost := [part.name for (_, part), use in uses.items() if use.problem]:
             listener(Notice(f"{wording.missing(lost)} The model answers without that."))
         if not (parts := searched_in(uses)):
             return None
         scope, question = self.scope(parts, listener, cancel), _question(messages)
-        found, model = None, self.embedding_model
+        found, embedder = None, self.embedder(Priority.WINDOW)
         try:
-            if model and (waits or scope.unembedded(model) <= _WORTH_WAITING_FOR):
-                scope.embed(self.embedder, model, listener, cancel)
-                found = scope.search(question, MOST_PASSAGES, (self.embedder, model), cancel)
+            if embedder and (waits or scope.unembedded(embedder.model) <= _WORTH_WAITING_FOR):
+                scope.embed(embedder, listener, cancel)
+                found = scope.search(question, MOST_PASSAGES, embedder, cancel)
         except HomespunError as error:
             listener(Notice(f"Searching by keyword alone. {error}"))
         by_meaning = found is not None
         found = found or scope.search(question, MOST_PASSAGES, None, cancel)
-        room = passage_room(loaded.info.context)
+        room = passage_room(runner.info.context)
         while found[1:] and sum(rough_tokens(wording.passage(each)) for each in found) > room:
             found.pop()
         return Sources(tuple(part.name for part in parts), by_meaning, tuple(found))
@@ -167,12 +178,12 @@ class Documents:
                 self._index.remove(gone)
 
 
-def unseen(part: AttachmentPart, loaded: LoadedModel) -> HomespunError:
-    if loaded.info.supports_vision:
+def unseen(part: AttachmentPart, runner: ChatRunner) -> HomespunError:
+    if runner.info.supports_vision:
         message = f"Not one scanned page of {part.name} fits the context."
         return HomespunError("too_long", message, "Use a larger context.")
     what = "is a picture" if part.kind == "picture" else "has only scanned pages"
-    message = f"{part.name} {what}, and {loaded.model.title} cannot see."
+    message = f"{part.name} {what}, and {runner.model.title} cannot see."
     return HomespunError("unsupported", message, "Use a model that can, such as qwen3.5-4b.")
 
 

@@ -83,10 +83,9 @@ class Scope:
             self._index.embedded(key_of(model), self._ids).values()
         )
 
-    def embed(
-        self, embedder: Embedder, model: Model, listener: Listener, cancel: CancelToken
-    ) -> None:
+    def embed(self, embedder: Embedder, listener: Listener, cancel: CancelToken) -> None:
         """What has been done is kept, however it ends."""
+        model = embedder.model
         key, total = key_of(model), sum(self.counts.values())
         held = self._index.embedded(key, self._ids)
         done, prefix = sum(held.values()), prefixes_of(model).passage
@@ -96,12 +95,12 @@ class Scope:
                 numbers = range(first, min(count, first + PER_RUN))
                 found = self._index.passages([(file << SHIFT) + n for n in numbers]).values()
                 texts = [f"{prefix}{each.heading or name}\n{each.text}" for name, each in found]
-                data = embedder.embed(model, Embed(texts, truncates=True), cancel).data
+                data = embedder.embed(Embed(texts, truncates=True), cancel).data
                 self._index.add_vectors(key, file, first, len(texts), packed(data, len(texts)))
                 done += len(texts)
 
     def search(
-        self, question: str, most: int, meaning: tuple[Embedder, Model] | None, cancel: CancelToken
+        self, question: str, most: int, embedder: Embedder | None, cancel: CancelToken
     ) -> list[Passage]:
         """With no match, as for "sum this up", the files' openings are given."""
         question = question[-_LONGEST_QUESTION:]
@@ -109,10 +108,10 @@ class Scope:
             by_words = beside.submit(
                 self._index.matching, _phrases(question), self._ids, _CANDIDATES
             )
-            if meaning and question.strip():
-                embedder, model = meaning
+            if embedder and question.strip():
+                model = embedder.model
                 asked = Embed([prefixes_of(model).query + question], truncates=True)
-                vector = np.frombuffer(embedder.embed(model, asked, cancel).data, np.float32)
+                vector = np.frombuffer(embedder.embed(asked, cancel).data, np.float32)
                 scores = _fused(by_words.result(), self._nearest(key_of(model), vector))
             else:
                 scores = by_words.result()
@@ -124,7 +123,7 @@ class Scope:
         )
         ids = sorted(scores, key=lambda each: (-scores[each], each))[: _RESCORED * most]
         found = self._index.passages(ids or list(openings)[:most])
-        if meaning and ids:
+        if embedder and ids:
             worth = {
                 n: _SCRAP_WORTH if len(p.text) < _SCRAP_LENGTH else 1 for n, (_, p) in found.items()
             }

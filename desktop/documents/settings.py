@@ -29,5 +29,3 @@ COLLECTIONS = Setting[dict[str, Collection]]("documents.collections", dict[str, 
 DRAFTS = Setting[dict[str, list[AttachmentPart]]](
     "documents.drafts", dict[str, list[AttachmentPart]], {}
 )
-# A name or a path. None is whichever is installed, and "" is off.
-EMBEDDER = Setting[str | None]("documents.embedder", str | None, None)

@@ -14,93 +14,101 @@ from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.options import LARGEST_BATCH, SMALLEST_BATCH, LoadOptions
-from backends.protocol.requests import ChatPrompt, Generate
+from backends.protocol.requests import ChatPrompt, Generate, Priority
 from backends.protocol.results import Completion
 from backends.protocol.sampling_params import Sampling
-from desktop.inference.runner import LoadedModel, ModelRunner
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.pool import ModelPool
 from desktop.models.model import Model
 
 _SENTENCE = "On day {} the keeper climbed the stairs and trimmed the lamp. "
 _SENTENCE_TOKENS = 17
 _PROMPT_TOKENS, _REPLY_TOKENS = 512, 32
-_TYPICAL_TURN = (300, 300)  # tokens read and written
+_TYPICAL_TURN = (300, 300)  # prompt and reply tokens
 _CLEAR_GAIN = 1.05  # less is within the noise
 
 
 class Speed(msgspec.Struct):
     """In tokens a second."""
 
-    read: float
-    write: float
-    write_long: float  # after the prompt that was read
-    write_together: float  # in all, for several replies at once
+    prefill: float
+    decode: float
+    decode_long: float  # after that prompt
+    decode_together: float  # in all, for several replies at once
     prompt_tokens: int
 
     @property
     def turn_s(self) -> float:
-        read, written = _TYPICAL_TURN
-        return read / self.read + written / self.write_long
+        prompt, reply = _TYPICAL_TURN
+        return prompt / self.prefill + reply / self.decode_long
 
 
 class _Trials:
-    def __init__(self, loaded: LoadedModel, cancel: CancelToken) -> None:
-        self._loaded, self._cancel = loaded, cancel
-        self.length = min(_REPLY_TOKENS, loaded.info.context // (4 * SLOTS))
+    def __init__(self, runner: ChatRunner, cancel: CancelToken) -> None:
+        self._runner, self._cancel = runner, cancel
+        self.length = min(_REPLY_TOKENS, runner.info.context // (4 * SLOTS))
 
     def reply(self, number: int, sentences: int) -> Completion:
         """It starts with its number, so that none is in the cache, and has no drafts."""
         text = f"{number}. " + "".join(map(_SENTENCE.format, range(sentences)))
-        never_ends = Sampling(logit_bias=dict.fromkeys(self._loaded.info.end_tokens, -1000))
+        never_ends = Sampling(logit_bias=dict.fromkeys(self._runner.info.end_tokens, -1000))
         request = Generate(
             ChatPrompt((Message.of("user", text),)), never_ends, 0, self.length, speculates=False
         )
-        return self._loaded.generate(request, lambda _: None, self._cancel)
+        return self._runner.generate(request, lambda _: None, self._cancel)
 
 
-def measure(loaded: LoadedModel, rounds: int, cancel: CancelToken) -> Speed:
-    trials, samples = _Trials(loaded, cancel), []
-    sentences = max(1, min(_PROMPT_TOKENS, loaded.info.context // 6) // _SENTENCE_TOKENS)
+def measure(runner: ChatRunner, rounds: int, cancel: CancelToken) -> Speed:
+    trials, samples = _Trials(runner, cancel), []
+    sentences = max(1, min(_PROMPT_TOKENS, runner.info.context // 6) // _SENTENCE_TOKENS)
     for turn in range(rounds):
         short, long = trials.reply(turn, 0), trials.reply(100 + turn, sentences)
         began = perf_counter()
         with ThreadPoolExecutor(SLOTS) as pool:
             together = list(pool.map(trials.reply, range(SLOTS), [0] * SLOTS))
         in_all = sum(len(each.tokens) for each in together) / (perf_counter() - began)
-        read = (len(long.prompt_tokens) - long.cached_tokens) / long.first_token_s
-        samples.append((read, short.tokens_per_s, long.tokens_per_s, in_all))
-    read, write, write_long, in_all = map(statistics.median, zip(*samples, strict=True))
-    return Speed(read, write, write_long, in_all, len(long.prompt_tokens))
+        prefill = (len(long.prompt_tokens) - long.cached_tokens) / long.first_token_s
+        samples.append((prefill, short.tokens_per_s, long.tokens_per_s, in_all))
+    prefill, decode, decode_long, in_all = map(statistics.median, zip(*samples, strict=True))
+    return Speed(prefill, decode, decode_long, in_all, len(long.prompt_tokens))
 
 
 def tune(
-    model: Model, options: LoadOptions, rounds: int, listener: Listener, cancel: CancelToken
+    pool: ModelPool,
+    model: Model,
+    options: LoadOptions,
+    rounds: int,
+    listener: Listener,
+    cancel: CancelToken,
 ) -> LoadOptions:
     """Change one setting at a time, and keep a change that wins twice against the best so far."""
-    with ModelRunner() as host:
 
-        def turn_s(tried: LoadOptions) -> float:
-            return measure(host.load(model, tried, lambda _: None, cancel), rounds, cancel).turn_s
+    def turn_s(tried: LoadOptions) -> float:
+        with pool.request(ChatRunner, model, tried, Priority.WINDOW) as lease:
+            return measure(lease.wait(lambda _: None, cancel), rounds, cancel).turn_s
 
-        best_s = turn_s(options)
-        for name, value in _alternatives(host.load(model, options, listener, cancel)):
-            tried = msgspec.structs.replace(options, **{name: value})
-            try:
-                gain = best_s / turn_s(tried)
-                if gain > _CLEAR_GAIN:  # the computer may only have become less busy
-                    gain = min(gain, (best_s := turn_s(options)) / turn_s(tried))
-            except HomespunError as error:
-                listener(Notice(f"{name} {value}: {error.failure.message}"))
-                continue
-            listener(Notice(f"{name} {value}: {gain:.2f} times as fast"))
-            if gain > _CLEAR_GAIN:
-                options, best_s = tried, best_s / gain
+    with pool.acquire(ChatRunner, model, options, Priority.WINDOW, listener, cancel) as runner:
+        alternatives = list(_alternatives(runner))
+    best_s = turn_s(options)
+    for name, value in alternatives:
+        tried = msgspec.structs.replace(options, **{name: value})
+        try:
+            gain = best_s / turn_s(tried)
+            if gain > _CLEAR_GAIN:  # the computer may only have become less busy
+                gain = min(gain, (best_s := turn_s(options)) / turn_s(tried))
+        except HomespunError as error:
+            listener(Notice(f"{name} {value}: {error.failure.message}"))
+            continue
+        listener(Notice(f"{name} {value}: {gain:.2f} times as fast"))
+        if gain > _CLEAR_GAIN:
+            options, best_s = tried, best_s / gain
     return options
 
 
-def _alternatives(loaded: LoadedModel) -> Iterator[tuple[str, Any]]:
-    info = loaded.info
+def _alternatives(runner: ChatRunner) -> Iterator[tuple[str, Any]]:
+    info = runner.info
     if info.engine == "llama.cpp":
-        yield "flash_attention", loaded.options.flash_attention is False
+        yield "flash_attention", runner.options.flash_attention is False
         if info.gpu_layers < info.layers:
             for name, now in (("threads", info.threads), ("prompt_threads", info.prompt_threads)):
                 counts = {now // 2, now * 3 // 4, info.prompt_threads} - {0, now}

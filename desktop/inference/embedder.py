@@ -1,19 +1,25 @@
-"""An embedding model, in an engine process that ends when it has been idle for a while."""
+"""Embedding models: how they are run, and what each family expects before a text."""
 
-import threading
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from backends.client import EngineProcess
 from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import Embed, LoadEmbedder
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Embed, LoadEmbedder, Priority
 from backends.protocol.results import Vectors
-from desktop.documents.settings import EMBEDDER
+from desktop.inference.pool import ModelPool
+from desktop.inference.runner import ModelRunner, Room, RoomTest
 from desktop.models.model import Model
 from desktop.models.registry import ModelRegistry
+from desktop.models.settings import EMBEDDER
 
-_IDLE_S = 300
+if TYPE_CHECKING:
+    from desktop.inference.account import MemoryAccount
+
+_WORKING_BYTES = 150_000_000  # the process, and a batch's activations
 
 
 class Prefixes(NamedTuple):
@@ -42,40 +48,45 @@ def embedding_models(registry: ModelRegistry) -> list[Model]:
     return sorted(found, key=lambda model: model.name != chosen)
 
 
-class Embedder:
-    """Any thread may call it. Calls take turns."""
+def chosen_embedding_model(registry: ModelRegistry) -> Model | None:
+    is_off = registry.settings.get(EMBEDDER) == ""
+    return None if is_off else next(iter(embedding_models(registry)), None)
 
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._process: EngineProcess | None = None
-        self._path = ""
-        self._idle: threading.Timer | None = None
 
-    def embed(self, model: Model, request: Embed, cancel: CancelToken) -> Vectors:
-        with self._lock:
-            if self._idle:
-                self._idle.cancel()
-            try:
-                if not (self._process and self._process.alive and self._path == model.path):
-                    self._process, self._path = self._start(model, cancel), model.path
-                return self._process.run(request, lambda _: None, cancel)
-            finally:
-                self._idle = threading.Timer(_IDLE_S, self.close)
-                self._idle.daemon = True
-                self._idle.start()
+class EmbeddingRunner(ModelRunner):
+    is_auxiliary = True
+    keep_alive_s = 300
 
-    def _start(self, model: Model, cancel: CancelToken, on_gpu: bool = True) -> EngineProcess:
-        self.close()
-        process = self._process = EngineProcess()
+    def room_test(self, account: "MemoryAccount", cancel: CancelToken) -> RoomTest:
+        needed = self._planned_bytes()
+        return lambda beside: Room.FULL if account.free_bytes(beside) >= needed else Room.NONE
+
+    def _planned_bytes(self) -> int:
+        return Path(self.model.path).stat().st_size + _WORKING_BYTES
+
+    def _start(self, free_bytes: int | None, listener: Listener, cancel: CancelToken) -> None:
         try:
-            process.run(LoadEmbedder(model.path, on_gpu), lambda _: None, cancel)
+            self._start_process(True, cancel)
         except HomespunError:
-            process.close()
-            if not on_gpu:
-                raise
-            return self._start(model, cancel, on_gpu=False)
-        return process
+            self._start_process(False, cancel)
+        self.system_bytes = self._planned_bytes()
 
-    def close(self) -> None:
-        if process := self._process:
-            process.close()
+    def _start_process(self, on_gpu: bool, cancel: CancelToken) -> None:
+        self.process = EngineProcess()
+        try:
+            self.process.run(LoadEmbedder(self.model.path, on_gpu), lambda _: None, cancel)
+        except BaseException:
+            self.process.close()
+            raise
+
+
+class Embedder(NamedTuple):
+    """An embedding model, which is leased from the pool for each call."""
+
+    pool: ModelPool
+    model: Model
+    priority: Priority
+
+    def embed(self, request: Embed, cancel: CancelToken) -> Vectors:
+        with self.pool.request(EmbeddingRunner, self.model, LoadOptions(), self.priority) as lease:
+            return lease.wait(lambda _: None, cancel).process.run(request, lambda _: None, cancel)

@@ -3,22 +3,19 @@
 import contextlib
 import statistics
 import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-import msgspec
 import psutil
 
-from backends.client import ask_engine, probe
+from backends.client import ask_engine
 from backends.common.units import speed_text
 from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
 from backends.hardware import cores, system
-from backends.hardware.system import Memory
 from backends.planning.memory_plan import PROCESS_BYTES, Plan, best_plan, choose_gpus
 from backends.planning.speed import formats_to_time, tokens_per_second
 from backends.planning.split import plan_of
@@ -26,9 +23,9 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import EngineName, LoadOptions, Share
 from backends.protocol.requests import Calibrate, Probe
-from backends.protocol.results import Device, EngineReport, Rates
+from backends.protocol.results import Device, Rates
 from desktop.cluster.trust import PEERS
-from desktop.inference.runner import LoadedModel
+from desktop.inference.account import MemoryAccount
 from desktop.models import catalogue, settings
 from desktop.models.model import default_engine
 from desktop.models.overview import ModelVariant, starter_overview
@@ -42,7 +39,6 @@ Level = Literal["good", "caution", "bad"]
 
 NEW_CHAT_DEPTH = 128
 READABLE_SPEED, BEARABLE_SPEED = 10, 3  # tokens a second
-_GPU_REPORT_LIFE_S = 30
 _USES_CONSULTED = 5
 _SMALLEST_TELLING_MODEL = 50e6  # bytes; a toy's speed says nothing about a real model's
 _BUSY_CORES = 0.5
@@ -72,22 +68,11 @@ class Estimate:
 class Estimator:
     """Its methods block, the first time for a few seconds. They are safe on any thread."""
 
-    def __init__(self, registry: ModelRegistry, recalibrate: bool = False) -> None:
-        self._registry = registry
+    def __init__(self, registry: ModelRegistry, account: MemoryAccount) -> None:
+        self._registry, self.account = registry, account
         self._lock = threading.RLock()
-        self._gpus: dict[EngineName, tuple[float, list[Device]]] = {}
         self._known: Calibration | None = None
         self._disturbed = False
-        self.loaded: LoadedModel | None = None  # whose memory the next model would get
-        if recalibrate:
-            self.forget()
-
-    def gpus(self, engine: EngineName, cancel: CancelToken) -> list[Device]:
-        with self._lock:
-            asked_at, devices = self._gpus.get(engine, (None, []))
-            if asked_at is None or (devices and time.monotonic() - asked_at > _GPU_REPORT_LIFE_S):
-                devices = self._probe(Probe(engine), cancel).devices
-            return devices
 
     def estimate(
         self,
@@ -99,13 +84,8 @@ class Estimator:
     ) -> Estimate:
         """`name` is an installed model's, whose own last load then counts before any other's."""
         supported = self._supports(engine, config.architecture, cancel)
-        own, _, on_gpu = self._held_by_loaded()
-        gpus = [
-            msgspec.structs.replace(gpu, free=min(gpu.total, gpu.free + on_gpu))
-            for gpu in choose_gpus(self.gpus(engine, cancel), options.device)
-        ]
-        now = system.memory()
-        memory = Memory(now.total, min(now.total, now.available + own))
+        gpus = choose_gpus(self.account.gpus(engine, cancel), options.device)
+        memory = self.account.memory()  # the pool makes room for a model, if it must
         uses = self._uses(engine, bool(gpus), name)
         unplanned = [use.unplanned_bytes for use in uses if use.unplanned_bytes is not None]
         process_bytes = max(0, PROCESS_BYTES + round(statistics.median(unplanned or [0])))
@@ -146,22 +126,12 @@ class Estimator:
         return Outlook()
 
     def estimate_variant(
-        self, offer: ModelVariant, wanted: LoadOptions, cancel: CancelToken
+        self, variant: ModelVariant, wanted: LoadOptions, cancel: CancelToken
     ) -> Estimate:
         """With the model's own settings, where `wanted` leaves a choice."""
-        name = offer.choice.text
+        name = variant.choice.text
         options = wanted.over(self._registry.settings_for(name).load)
-        return self.estimate(offer.config, offer.engine, options, cancel, name)
-
-    def fits_beside(
-        self, config: ModelConfig, engine: EngineName, options: LoadOptions, cancel: CancelToken
-    ) -> bool:
-        """Whether it would run at full speed with the loaded model still there."""
-        gpus = choose_gpus(self._probe(Probe(engine), cancel).devices, options.device)
-        _, held, _ = self._held_by_loaded()
-        memory = system.memory()
-        plan = best_plan(config, Memory(memory.total, memory.available - held), gpus, options)
-        return plan.fit == "fits" and (not gpus or plan.gpu_layers > len(config.layers))
+        return self.estimate(variant.config, variant.engine, options, cancel, name)
 
     def starters(self, cancel: CancelToken) -> tuple[catalogue.CatalogueEntry, dict[str, Estimate]]:
         """The recommendation for this computer, and an estimate for each starter model."""
@@ -178,15 +148,6 @@ class Estimator:
         with self._lock:
             self._known, self._disturbed = None, False
             self._registry.settings.set(settings.CALIBRATION, Calibration())
-
-    def _held_by_loaded(self) -> tuple[int, int, int]:
-        """Its own memory; what it maps from its file, which counts as free; and its GPU's."""
-        if (loaded := self.loaded) and loaded.process.alive:
-            with contextlib.suppress(psutil.Error):
-                held = psutil.Process(loaded.process.pid).memory_info()
-                mapped = getattr(held, "shared", 0)
-                return held.rss - mapped, mapped, loaded.info.gpu_bytes
-        return 0, 0, 0
 
     def _uses(self, engine: EngineName, on_gpu: bool, name: str) -> list[LastUse]:
         alike = {
@@ -252,15 +213,10 @@ class Estimator:
             known, key = self._calibration().architectures, f"{engine} {architecture}"
             if architecture and key not in known:
                 known[key] = bool(
-                    self._probe(Probe(engine, architecture), cancel).knows_architecture
+                    self.account.probe(Probe(engine, architecture), cancel).knows_architecture
                 )
                 self._save()
             return known.get(key, True)
-
-    def _probe(self, request: Probe, cancel: CancelToken) -> EngineReport:
-        report = probe(request, cancel)
-        self._gpus[request.engine] = time.monotonic(), report.devices
-        return report
 
     def _calibration(self) -> Calibration:
         if self._known is None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,10 +10,7 @@ import msgspec
 from backends.formats.gguf_header import shard_names
 from backends.formats.metadata import read_config
 from backends.protocol.failure import HomespunError
-from backends.protocol.options import LoadOptions
-from backends.protocol.results import Completion
 from desktop.common import paths
-from desktop.inference.runner import LoadedModel
 from desktop.models import other_apps, scan, settings
 from desktop.models.library import Library
 from desktop.models.model import Model
@@ -23,7 +19,6 @@ from desktop.models.settings import LastUse, ModelSettings
 from desktop.store.settings import Settings
 
 LINKED = "Linked"
-_FEWEST_TIMED_TOKENS = 16
 
 
 class ModelRegistry:
@@ -108,28 +103,6 @@ class ModelRegistry:
 
     def uses(self) -> dict[str, LastUse]:
         return self.settings.get(settings.USES)
-
-    def note_use(self, loaded: LoadedModel, reply: Completion | None = None) -> None:
-        info, uses = loaded.info, self.uses()
-        options = msgspec.structs.replace(
-            loaded.options, context=info.context, gpu_layers=info.gpu_layers
-        )
-        if info.shares:
-            options = LoadOptions(peers=tuple(each.name for each in info.shares[1:])).over(options)
-        if info.device == "cpu":
-            options = LoadOptions(device="cpu").over(options)
-        use = LastUse(time.time(), loaded.model.path, info.engine, options, info.unplanned_bytes)
-        earlier = uses.get(loaded.model.name)
-        # Drafts speed up one kind of reply, and say little about the next.
-        if reply and len(reply.tokens) >= max(_FEWEST_TIMED_TOKENS, 10 * reply.accepted_tokens):
-            depth = len(reply.prompt_tokens) + len(reply.tokens) // 2
-            use = msgspec.structs.replace(use, tokens_per_s=reply.tokens_per_s, depth=depth)
-        elif earlier and earlier.options == options:
-            use = msgspec.structs.replace(
-                use, tokens_per_s=earlier.tokens_per_s, depth=earlier.depth
-            )
-        with contextlib.suppress(HomespunError, OSError):  # a full disk must not fail a good reply
-            self.settings.set(settings.USES, uses | {loaded.model.name: use})
 
 
 def _linked_models(path: Path) -> Iterator[Model]:

@@ -56,4 +56,6 @@ CACHE_LIMIT_GB = Setting("speed.cache_limit_gb", Annotated[int, msgspec.Meta(ge=
 PER_MODEL = Setting[dict[str, ModelSettings]]("models.settings", dict[str, ModelSettings], {})
 USES = Setting[dict[str, LastUse]]("models.uses", dict[str, LastUse], {})
 CALIBRATION = Setting("models.calibration", Calibration, Calibration())
+# A name or a path. None is whichever is installed, and "" is off.
+EMBEDDER = Setting[str | None]("documents.embedder", str | None, None)
 QUEUE = Setting[list[QueuedDownload]]("models.queue", list[QueuedDownload], [])

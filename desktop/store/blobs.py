@@ -81,7 +81,7 @@ class Blobs:
 
     def _inner(self, part: AttachmentPart) -> list[str]:
         contents = self.contents(part)
-        return [each.sections for each in contents.files] + [p.digest for p in contents.pictures]
+        return [each.sections for each in contents.files] + [p.digest for p in contents.images]
 
     def require(self, part: AttachmentPart, most: int | None = None) -> None:
         """Raises if a file that the model needs has gone. It looks for at `most` inner ones."""

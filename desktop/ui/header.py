@@ -4,9 +4,9 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy
 
 from backends.common.units import tokens_text
+from desktop.chat.session import ModelSession
 from desktop.cluster import wording
 from desktop.store.records import ReplyDetails
-from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.picker import ModelPicker
 from desktop.ui.widgets import STRETCH, Bar, Button, Frame, Label, row, set_tip
 
@@ -15,13 +15,13 @@ _ROOMY_WIDTH = 720
 
 
 class Header(Frame):
-    def __init__(self, manager: ModelManager) -> None:
+    def __init__(self, session: ModelSession, picker: ModelPicker) -> None:
         super().__init__("top")
-        self._session = session = manager.session
+        self._session = session
         self._used = 0
         self.chats_toggle = Button("", None, "quiet", "chats", "Show or hide chats")
         self.sampling_toggle = Button("", None, "quiet", "sliders", "Show or hide sampling")
-        self.picker = ModelPicker(manager)
+        self.picker = picker
         self.quantisation, self.engine = Label("", "pill"), Label("", "pill")
         for pill in (self.quantisation, self.engine):
             pill.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
@@ -45,23 +45,16 @@ class Header(Frame):
         self._refresh()
 
     def _refresh(self) -> None:
-        loaded = self._session.loaded if self._session.ready else None
-        roomy = loaded is not None and self.width() >= _ROOMY_WIDTH
-        asleep = (
-            self._session.asleep and self._session.choice is not None and not self._session.busy
-        )
-        self.engine.setVisible(loaded is not None or asleep)
+        runner = self._session.runner if self._session.ready else None
+        roomy = runner is not None and self.width() >= _ROOMY_WIDTH
+        self.engine.setVisible(runner is not None or self._session.asleep)
         for widget in (self.quantisation, self.context, self._meter):
             widget.setVisible(roomy)
-        if loaded is None and (guest := self._session.guest):
-            self.engine.setText("Lent to the API")
-            set_tip(self.engine, f"A program is using {guest.title}. Your chat goes first.")
-            return
-        if loaded is None:
+        if runner is None:
             self.engine.setText("Unloaded")
             set_tip(self.engine, "Its memory is free. It loads again when you type.")
             return
-        info = loaded.info
+        info = runner.info
         device = _DEVICE_NAMES.get(info.device, info.device.upper())
         where = info.device_name
         if info.shares:
@@ -71,7 +64,7 @@ class Header(Frame):
             where += f", {info.gpu_layers} of {info.layers} layers"
         self.engine.setText(f"{'MLX' if info.engine == 'mlx' else info.engine} · {device}")
         set_tip(self.engine, where)
-        quantisation = loaded.model.quantisation or info.quantisation
+        quantisation = runner.model.quantisation or info.quantisation
         self.quantisation.show_text(quantisation[:14] if roomy else "")
         self.context.setText(f"Context {tokens_text(self._used)} of {tokens_text(info.context)}")
         self._meter.show_share(self._used, info.context)

@@ -11,10 +11,12 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from desktop import __version__
 from desktop.common import edition, log
-from desktop.ui.models.manager import ModelManager
+from desktop.ui.models.machine import Machine
+from desktop.ui.notices import Notices
 from desktop.ui.reveal import show_in_folder
 from desktop.ui.text_view import open_link
 from desktop.ui.widgets import Button
+from desktop.ui.worker import Worker
 
 if TYPE_CHECKING:
     from desktop.diagnostics.updates import Updates
@@ -25,21 +27,21 @@ do shell script "mkdir -p /usr/local/bin && " & link with administrator privileg
 end run"""
 
 
-def show_about(manager: ModelManager) -> None:
+def show_about(notices: Notices) -> None:
     text = (
         f"Homespun {__version__} ({edition.current().name}). Free software under the MIT licence. "
         "It uses Qt and PySide, copyright The Qt Company and others, under the LGPL version 3."
     )
     address = QUrl.fromLocalFile(edition.LICENCES)
     licences = [Button("Licences", lambda: QDesktopServices.openUrl(address))]
-    manager.notices.post("about", text, licences if edition.LICENCES.exists() else [])
+    notices.post("about", text, licences if edition.LICENCES.exists() else [])
 
 
 def show_log() -> None:
     show_in_folder(log.folder() / "homespun.log")
 
 
-def copy_diagnostics(manager: ModelManager) -> None:
+def copy_diagnostics(worker: Worker, notices: Notices) -> None:
     def gather(*_: object) -> str:
         from desktop.diagnostics.report import report
 
@@ -47,13 +49,13 @@ def copy_diagnostics(manager: ModelManager) -> None:
 
     def copy(text: str) -> None:
         QGuiApplication.clipboard().setText(text)
-        manager.notices.post("diagnostics", "Diagnostics copied. They hold no chat text.")
+        notices.post("diagnostics", "Diagnostics copied. They hold no chat text.")
 
-    manager.notices.post("diagnostics", "Gathering diagnostics…")
-    manager.worker.start(gather, copy)
+    notices.post("diagnostics", "Gathering diagnostics…")
+    worker.start(gather, copy)
 
 
-def check_for_updates(manager: ModelManager) -> None:
+def check_for_updates(worker: Worker, notices: Notices, machine: Machine) -> None:
     def check(_: Listener, cancel: CancelToken) -> "Updates":
         from desktop.diagnostics import updates
 
@@ -62,15 +64,15 @@ def check_for_updates(manager: ModelManager) -> None:
     def show(found: "Updates") -> None:
         link = QUrl(found.download or "")
         actions = [Button("Download", lambda: open_link(link))] if found.download else []
-        manager.notices.post("updates", found.summary, actions)
+        notices.post("updates", found.summary, actions)
         if found.catalogue_changed:
-            manager.machine.assess()
+            machine.assess()
 
-    manager.notices.post("updates", "Checking for updates…")
-    manager.worker.start(check, show, on_failure=lambda why: manager.notices.post("updates", why))
+    notices.post("updates", "Checking for updates…")
+    worker.start(check, show, on_failure=lambda why: notices.post("updates", why))
 
 
-def install_command(manager: ModelManager) -> None:
+def install_command(worker: Worker, notices: Notices) -> None:
     """For macOS, where dragging an app to Applications puts nothing on the PATH."""
 
     def link(*_: object) -> str:
@@ -81,4 +83,4 @@ def install_command(manager: ModelManager) -> None:
             return f"Nothing was changed. The command is {sys.executable}."
         return "`homespun` now works in Terminal."
 
-    manager.worker.start(link, lambda text: manager.notices.post("command", text))
+    worker.start(link, lambda text: notices.post("command", text))

@@ -66,14 +66,22 @@ def build_menus(window: "MainWindow") -> None:
 
 
 def _help_menu(window: "MainWindow", menu: QMenu) -> None:
-    manager = window.manager
+    worker, notices = window.worker, window.notices
     if edition.current().updates:
-        _add(menu, "Check for updates", partial(help_actions.check_for_updates, manager))
+        _add(
+            menu,
+            "Check for updates",
+            partial(help_actions.check_for_updates, worker, notices, window.machine),
+        )
     if sys.platform == "darwin" and is_frozen():
-        _add(menu, "Install the homespun command", partial(help_actions.install_command, manager))
-    _add(menu, "Copy diagnostics", partial(help_actions.copy_diagnostics, manager))
+        _add(
+            menu,
+            "Install the homespun command",
+            partial(help_actions.install_command, worker, notices),
+        )
+    _add(menu, "Copy diagnostics", partial(help_actions.copy_diagnostics, worker, notices))
     _add(menu, "Show the log", help_actions.show_log)
-    about = _add(menu, "About Homespun", partial(help_actions.show_about, manager))
+    about = _add(menu, "About Homespun", partial(help_actions.show_about, notices))
     about.setMenuRole(QAction.MenuRole.AboutRole)
 
 

@@ -32,7 +32,6 @@ from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Probe
 from backends.spawn import command_for, is_frozen, spawn
 from desktop.api.access import Access
-from desktop.chat.conversation import make_request
 from desktop.chat.transfer.export import as_html
 from desktop.cluster.peers import pair
 from desktop.cluster.settings import Sharing
@@ -242,7 +241,7 @@ class _Trial:
         return "a tool call, held to its schema"
 
     def attachments(self) -> str:
-        documents, loaded = self._window.documents, self._window.models.loaded
+        documents, runner = self._window.app.documents, self._window.models.runner
 
         def read(cancel: CancelToken) -> str:
             files = samples.documents() | samples.images()
@@ -254,13 +253,12 @@ class _Trial:
                 else:
                     scope = documents.scope([part], lambda _: None, cancel)
                     _expect("otter" in scope.search("otter", 1, None, cancel)[0].text, name)
-            if not (loaded and loaded.info.supports_vision):
+            if not (runner and runner.info.supports_vision):
                 return f"{len(files)} kinds of file"
-            messages = documents.brief(
-                [Message.of("user", "colour?", after=(part,))], loaded, cancel
-            )
-            request = make_request(loaded, messages, ReplyOptions(max_tokens=1))
-            done = loaded.generate(request, lambda _: None, cancel)
+            question = [Message.of("user", "colour?", after=(part,))]
+            service, options = self._window.app.chat_service, ReplyOptions(max_tokens=1)
+            request = service.build_request(runner, question, options, cancel)
+            done = runner.generate(request, lambda _: None, cancel)
             cells = done.prompt_tokens.count(-1)
             return f"{len(files)} kinds of file, and a picture as {cells} tokens"
 
@@ -269,7 +267,7 @@ class _Trial:
     def split(self) -> str:
         """This computer lends to itself, over loopback."""
         window = self._window
-        if not (window.models.ready and (loaded := window.models.loaded)):
+        if not (window.models.ready and (runner := window.models.runner)):
             raise _Wrong("There is no model.")
         window.sharing.set_sharing(Sharing(LOOPBACK, port=0))
         window.sharing.switch(True)
@@ -281,7 +279,7 @@ class _Trial:
         try:
             self._until(lambda: window.models.ready)
         except HomespunError as error:
-            _expect(loaded.info.engine == "mlx" and error.failure.kind == "unsupported", str(error))
+            _expect(runner.info.engine == "mlx" and error.failure.kind == "unsupported", str(error))
             return "paired, but MLX cannot split this model"
         window.chat.act_on_last("regenerate")
         details = self._wait_for_reply()
@@ -292,7 +290,7 @@ class _Trial:
         program, *arguments = command_for("desktop.tools.mcp.example_server")
         launch = config.from_json(f"{{a: {json.dumps({'command': program, 'args': arguments})}}}")
         servers.add(self._window.settings, "a", launch["a"])
-        tool = BoundTool(self._window.mcp, "a", "add", Tool("add"))
+        tool = BoundTool(self._window.app.mcp, "a", "add", Tool("add"))
         call = CallPart("1", "add", {"a": 17, "b": 25})
         result = self._in_background(partial(tool.run, call, 1000))
         _expect(result.text == "42", result.text)

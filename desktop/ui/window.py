@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import logging
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,31 +20,30 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from backends.protocol.failure import Failure, HomespunError
+from desktop.app import App
 from desktop.chat import settings
-from desktop.chat.conversation import thinks
-from desktop.common import log, paths
-from desktop.documents.library import Documents
+from desktop.chat.generation import GenerationController
+from desktop.chat.request import thinks
+from desktop.chat.titles import Titler
+from desktop.common import log
 from desktop.models.model import ModelChoice
-from desktop.models.registry import ModelRegistry
-from desktop.store.chats import Chats
-from desktop.store.database import Database
-from desktop.store.settings import ForgivingSettings, Setting
-from desktop.tools.mcp.provider import McpProvider
-from desktop.tools.registry import ToolRegistry
-from desktop.ui import theme
+from desktop.store.settings import Setting
+from desktop.ui import preferences, theme
 from desktop.ui.api.service import ApiService
+from desktop.ui.chat.compare import ComparisonChooser
 from desktop.ui.chat.page import ChatPage
-from desktop.ui.chat.replies import Replies
-from desktop.ui.chat.speculative_prefill import ReadAhead
-from desktop.ui.chat.titler import Titler
+from desktop.ui.chat.speculative_prefill import SpeculativePrefill
 from desktop.ui.computers.service import ShareService
 from desktop.ui.documents.dropping import meaning_of
 from desktop.ui.documents.indexer import Indexer
+from desktop.ui.documents.vision import offer_a_vision_model
 from desktop.ui.header import Header
 from desktop.ui.history.organiser import Organiser
 from desktop.ui.history.sidebar import Sidebar
 from desktop.ui.menus import build_menus
+from desktop.ui.models.machine import Machine
 from desktop.ui.models.manager import ModelManager
+from desktop.ui.models.picker import ModelPicker
 from desktop.ui.models.progress_strip import ProgressStrip
 from desktop.ui.models.reports import report_model_problems
 from desktop.ui.models.welcome import Welcome
@@ -74,31 +73,35 @@ class MainWindow(QMainWindow):
         self.setWindowTitle("Homespun")
         self.has_painted = False
         self.worker = Worker(self)
-        self._database = Database(paths.database(), self._report_damage)
-        self.chats = Chats(self._database)
-        self.settings = ForgivingSettings(self._database, self._report_later)
+        self.app = app = App(self._report_damage, self._report_later)
+        self.chats, self.settings = app.chats, app.settings
         self._apply_theme()
         self.notices = Notices()
-        self.manager = ModelManager(self, ModelRegistry(self.settings), self.worker, self.notices)
-        self.models = self.manager.session
-        self.documents = Documents(self.manager.registry, owner=self.chats.database)
-        self.mcp = McpProvider(self.settings)
-        self.tool_registry = ToolRegistry(self.mcp)
-        self.replies = Replies(self, self.chats, self.manager, self.tool_registry, self.documents)
-        self._indexer = Indexer(self, self.replies, self.manager)
-        self.api = ApiService(self, self.manager, self.replies)
-        self.sharing = ShareService(self, self.settings, self.worker)
-        self.organiser = Organiser(self, self.chats, self.settings, self.worker, self.notices)
-        self._titler = Titler(self, self.chats, self.replies, self.manager)
+        stored, worker, notices, service = app.settings, self.worker, self.notices, app.chat_service
+        self.machine = Machine(self, app.registry, lambda: app.estimator, worker)
+        self.manager = manager = ModelManager(
+            self, app.registry, app.pool, self.machine, worker, notices
+        )
+        self.models = session = manager.session
+        self.replies = replies = GenerationController(service, session, worker)
+        self._indexer = Indexer(app.documents, replies, manager.downloads, stored, worker, notices)
+        self._titler = Titler(service, session, replies, stored)
+        served = partial(app.served_models, session.default_models, session.options_for)
+        self.api = ApiService(self, served, stored, worker)
+        self.sharing = ShareService(self, stored, worker)
+        self.organiser = Organiser(self, app.chats, stored, worker, notices)
 
         self.sidebar = Sidebar(self.organiser)
-        self.header = Header(self.manager)
-        self.welcome = Welcome(self.manager)
-        self.chat = ChatPage(self.chats, self.replies, self.manager, self.welcome)
-        self.read_ahead = ReadAhead(self.chat, self.chats, self.replies, self.manager)
-        self.inspector = Inspector(self.chat, self.chats, self.replies, self.manager)
-        self.sampling = SamplingPanel(self.chat, self.manager, self.inspector)
-        self.progress = ProgressStrip(self.manager)
+        self.header = Header(session, ModelPicker(manager))
+        self.welcome = Welcome(manager)
+        compare = ComparisonChooser(session, manager.installed, stored)
+        self.chat = ChatPage(
+            service, replies, session, app.tools, stored, worker, notices, compare, self.welcome
+        )
+        self.prefill = SpeculativePrefill(self.chat, service, replies, session, stored)
+        self.inspector = Inspector(self.chat, service, replies, session, worker)
+        self.sampling = SamplingPanel(self.chat, session, self.inspector, stored, notices)
+        self.progress = ProgressStrip(session, manager.downloads)
         self._lay_out()
         self._connect()
         build_menus(self)
@@ -136,7 +139,7 @@ class MainWindow(QMainWindow):
     def tools_page(self) -> "ToolsPage":
         from desktop.ui.tools.page import ToolsPage
 
-        page = ToolsPage(self.manager, self.mcp)
+        page = ToolsPage(self.app.mcp, self.settings, self.worker, self.notices, self.show_chat)
         page.changed.connect(self.chat.tools.refresh)
         return page
 
@@ -144,13 +147,15 @@ class MainWindow(QMainWindow):
     def api_page(self) -> "ApiPage":
         from desktop.ui.api.page import ApiPage
 
-        return ApiPage(self.manager, self.api)
+        return ApiPage(self.api, self.models, self.show_chat)
 
     @cached_property
     def computers_page(self) -> "ComputersPage":
+        from desktop.ui.computers.borrowing import BorrowingView
         from desktop.ui.computers.page import ComputersPage
 
-        return ComputersPage(self.manager, self.sharing)
+        others = BorrowingView(self.app.pool, self.machine, self.worker, self.notices)
+        return ComputersPage(others, self.sharing, self.worker, self.show_chat)
 
     def _connect(self) -> None:
         self.worker.failed.connect(self.report)
@@ -160,7 +165,7 @@ class MainWindow(QMainWindow):
         self.manager.downloads.changed.connect(self._count_downloads)
         self.models.changed.connect(self._show_thinking)
         self.models.became_ready.connect(
-            lambda loaded: self.chat.composer.show_split(bool(loaded.info.shares))
+            lambda runner: self.chat.composer.show_split(bool(runner.info.shares))
         )
         self.models.preparing.connect(self._invite_first_message)
         self.organiser.deleted.connect(self._leave_chat)
@@ -188,6 +193,8 @@ class MainWindow(QMainWindow):
             button.clicked.connect(lambda on, show=show: show() if on else self.show_chat())
         self.chat.tools.manage_requested.connect(self.show_tools)
         self.chat.tray.needs_search.connect(self._indexer.want)
+        self.chat.tray.needs_vision.connect(partial(offer_a_vision_model, self.manager))
+        self.replies.noticed.connect(lambda notice: self.notices.post("reply", notice.text))
         self.api.changed.connect(self._show_serving)
         self.sharing.changed.connect(self._show_sharing)
         self.header.picker.browse_requested.connect(self.show_models)
@@ -196,10 +203,10 @@ class MainWindow(QMainWindow):
         )
         self.welcome.browse_requested.connect(self.show_models)
         self.header.chats_toggle.clicked.connect(
-            lambda: self._toggle(self.sidebar, settings.SHOW_CHATS)
+            lambda: self._toggle(self.sidebar, preferences.SHOW_CHATS)
         )
         self.header.sampling_toggle.clicked.connect(
-            lambda: self._toggle(self.sampling, settings.SHOW_SAMPLING)
+            lambda: self._toggle(self.sampling, preferences.SHOW_SAMPLING)
         )
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._restyle)
         self._chores = QTimer(self, interval=_FIRST_CHORES_MS)
@@ -207,11 +214,11 @@ class MainWindow(QMainWindow):
         self._chores.start()
 
     def _restore(self) -> None:
-        if not self.restoreGeometry(self.settings.get(settings.GEOMETRY)):
+        if not self.restoreGeometry(self.settings.get(preferences.GEOMETRY)):
             room = self.screen().availableSize() - _FRAME_ROOM
             self.resize(min(1360, room.width()), min(860, room.height()))
-        self.sidebar.setHidden(not self.settings.get(settings.SHOW_CHATS))
-        self.sampling.setHidden(not self.settings.get(settings.SHOW_SAMPLING))
+        self.sidebar.setHidden(not self.settings.get(preferences.SHOW_CHATS))
+        self.sampling.setHidden(not self.settings.get(preferences.SHOW_SAMPLING))
         self.sidebar.refresh()
         self.chat.enter(self.settings.get(settings.OPEN_CHAT))
         self.chat.composer.setFocus()
@@ -234,7 +241,7 @@ class MainWindow(QMainWindow):
     def _do_chores(self) -> None:
         self._chores.setInterval(_LATER_CHORES_MS)
         self.organiser.transfers.tidy()
-        self.worker.start(lambda *_: self.documents.tidy(self.chats), lambda _: None)
+        self.worker.start(lambda *_: self.app.documents.tidy(self.chats), lambda _: None)
 
     def report(self, failure: Failure) -> None:
         """Where a failure goes when it has no better place."""
@@ -311,9 +318,9 @@ class MainWindow(QMainWindow):
         self.settings.set(settings.OPEN_CHAT, self.chat.chat_id)
 
     def _show_thinking(self) -> None:
-        loaded, wanted = self.models.loaded, self.chat.options.think
+        runner, wanted = self.models.runner, self.chat.options.think
         self.chat.composer.show_thinking(
-            thinks(loaded, wanted) if loaded and loaded.info.can_think else None
+            thinks(runner, wanted) if runner and runner.info.can_think else None
         )
 
     def focus_search(self) -> None:
@@ -341,10 +348,10 @@ class MainWindow(QMainWindow):
 
     def zoom(self, direction: int) -> None:
         """0 goes back to the usual size."""
-        now = self.settings.get(settings.ZOOM)
-        further = [step for step in settings.ZOOM_STEPS if (step - now) * direction > 0]
+        now = self.settings.get(preferences.ZOOM)
+        further = [step for step in preferences.ZOOM_STEPS if (step - now) * direction > 0]
         self.settings.set(
-            settings.ZOOM,
+            preferences.ZOOM,
             min(further, key=lambda step: abs(step - now), default=now) if direction else 100,
         )
         self._restyle()
@@ -354,7 +361,9 @@ class MainWindow(QMainWindow):
         self.settings.set(shown, not panel.isHidden())
 
     def _apply_theme(self) -> None:
-        theme.apply(self, self.settings.get(settings.APPEARANCE), self.settings.get(settings.ZOOM))
+        theme.apply(
+            self, self.settings.get(preferences.APPEARANCE), self.settings.get(preferences.ZOOM)
+        )
 
     def _restyle(self) -> None:
         self._apply_theme()
@@ -409,11 +418,9 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         with contextlib.suppress(HomespunError):  # a full disk must not keep the window open
             self.chat.flush()
-            self.settings.set(settings.GEOMETRY, bytes(self.saveGeometry().data()))
+            self.settings.set(preferences.GEOMETRY, bytes(self.saveGeometry().data()))
         self.worker.shut_down()
         self.api.close()
         self.sharing.close()
-        self.tool_registry.close()
-        self.documents.close()
         self.manager.close()
-        self._database.close()
+        self.app.close()

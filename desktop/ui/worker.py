@@ -1,86 +1,23 @@
-"""The one way for the window to do slow work.
-
-`work` runs on a thread of its own and must not touch a widget. Every callback runs on the UI
-thread. A failure with no `on_failure` goes to `failed`, so none is ever lost.
-"""
-
-import threading
-import time
-from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
+"""The job runner on Qt's event loop. A job's `work` must not touch a widget."""
 
 from PySide6.QtCore import QObject, Qt, Signal, Slot
 
-from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Event, Listener
-from backends.protocol.failure import Cancelled, Failure, failure_from
-
-T = TypeVar("T")
-_SHUTDOWN_PATIENCE_S = 2
+from desktop.common.jobs import Call, JobRunner
 
 
-class Worker(QObject):
-    failed = Signal(object)
-    _posted = Signal(object)
+class _Relay(QObject):
+    posted = Signal(object)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._jobs: dict[threading.Thread, CancelToken] = {}
-        self._closed = False
-        self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
-
-    @property
-    def idle(self) -> bool:
-        return not self._jobs
-
-    def start(
-        self,
-        work: Callable[[Listener, CancelToken], T],
-        on_done: Callable[[T], object],
-        on_event: Callable[[Event], object] = lambda _: None,
-        on_failure: Callable[[Failure], object] | None = None,
-        on_cancelled: Callable[[], object] = lambda: None,
-    ) -> CancelToken:
-        """Exactly one of `on_done`, `on_failure` and `on_cancelled` is called."""
-        cancel = CancelToken()
-
-        def run() -> None:
-            outcome: Callable[[], object]
-            try:
-                result = work(lambda event: self.post(partial(on_event, event)), cancel)
-                outcome = partial(on_done, result)
-            except Cancelled:
-                outcome = on_cancelled
-            except Exception as error:
-                outcome = partial(on_failure or self.failed.emit, failure_from(error))
-            self.post(partial(self._finish, thread, outcome))
-
-        # A daemon, unlike a QThread, lets the app quit while a name lookup hangs.
-        thread = threading.Thread(target=run, daemon=True)
-        self._jobs[thread] = cancel
-        thread.start()
-        return cancel
-
-    def post(self, call: Callable[[], object]) -> None:
-        """Run `call` on the UI thread. May be called from any thread."""
-        if not self._closed:
-            self._posted.emit(call)
-
-    def shut_down(self) -> None:
-        """Cancel everything, and give replies a moment to save their last words."""
-        self._closed = True
-        for cancel in self._jobs.values():
-            cancel.cancel()
-        deadline = time.monotonic() + _SHUTDOWN_PATIENCE_S
-        for thread in self._jobs:
-            thread.join(max(0, deadline - time.monotonic()))
-
-    def _finish(self, thread: threading.Thread, outcome: Callable[[], object]) -> None:
-        del self._jobs[thread]
-        outcome()
+        self.posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
 
     @Slot(object)
-    def _call(self, call: Callable[[], object]) -> None:
-        if not self._closed:
-            call()
+    def _call(self, call: Call) -> None:
+        call()
+
+
+class Worker(JobRunner):
+    def __init__(self, parent: QObject) -> None:
+        self._relay = _Relay(parent)
+        super().__init__(self._relay.posted.emit)

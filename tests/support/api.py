@@ -9,12 +9,10 @@ import openai
 
 from backends.protocol.options import LoadOptions
 from desktop.api.access import Access
-from desktop.api.served_models import ServedModels, SoleOwner
 from desktop.api.server import ApiServer
-from desktop.inference.embedder import Embedder
-from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
 from tests.support import cli
+from tests.support.pool import load
 
 
 def said(text):
@@ -64,15 +62,12 @@ def serving(*arguments, **options):
 
 
 @contextlib.contextmanager
-def serving_here(registry, dummy_model, **access):
-    visits = []
-    with ModelRunner() as host:
-        owner = SoleOwner(host, registry, LoadOptions())
-        owner.adopt(Model("dummy", str(dummy_model), "dummy"), "dummy", lambda _: None)
-        server = ApiServer(
-            Access(port=0, **access), ServedModels(registry, owner, Embedder()), visits.append
-        )
-        server.start()
-        with contextlib.closing(server), Clients(server.address) as clients:
-            clients.visits, clients.host, clients.server = visits, host, server
-            yield clients
+def serving_here(app, dummy_model, **access):
+    visits, model = [], Model("dummy", str(dummy_model), "dummy")
+    served = app.served_models(lambda: {"dummy": model}, lambda _: LoadOptions())
+    runner = load(app.pool, model)
+    server = ApiServer(Access(port=0, **access), served, visits.append)
+    server.start()
+    with contextlib.closing(server), Clients(server.address) as clients:
+        clients.visits, clients.runner, clients.server = visits, runner, server
+        yield clients

@@ -3,6 +3,7 @@
 import re
 import socket
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 from PySide6.QtCore import QTimer
@@ -13,11 +14,11 @@ from backends.common.addresses import EVERY_ADDRESS, LOOPBACK
 from backends.protocol.failure import HomespunError
 from desktop.api.access import DEFAULT_PORT, new_key, tidied_origins
 from desktop.api.access_log import AccessLogEntry
+from desktop.chat.session import ModelSession
 from desktop.models.model import title_of
 from desktop.ui.api import snippets
 from desktop.ui.api.service import ApiService
 from desktop.ui.fields import ChoiceButton, OptionalNumber, line_field, setting_row
-from desktop.ui.models.manager import ModelManager
 from desktop.ui.notices import NoticeCard
 from desktop.ui.text_view import TextView
 from desktop.ui.theme import code_font
@@ -37,16 +38,18 @@ from desktop.ui.widgets import (
 
 _ABOUT = (
     "Editors, scripts and agents that speak OpenAI's or Anthropic's API can use your models. "
-    "They share the loaded one, and your own chat goes first."
+    "They share what is loaded, and your own chat goes first."
 )
 _REACHES = {LOOPBACK: "This computer only", EVERY_ADDRESS: "My network too"}
 _REDRAW_MS = 300
 
 
 class ApiPage(QWidget):
-    def __init__(self, manager: ModelManager, service: ApiService) -> None:
+    def __init__(
+        self, service: ApiService, session: ModelSession, go_back: Callable[[], None]
+    ) -> None:
         super().__init__()
-        self._session, self._service = manager.session, service
+        self._session, self._service = session, service
         self._switch = Button(
             "", lambda: service.switch(not service.is_on), "primary", name="Serve"
         )
@@ -56,7 +59,7 @@ class ApiPage(QWidget):
         self._kind = ChoiceButton("Example", snippets.KINDS, lambda _: self._show_snippet())
         self._snippet = TextView("Example request", "listing")
         self._snippet.setFont(code_font())
-        self._visits = column(spacing=0)
+        self._access_log = column(spacing=0)
         status = row(self._state, self._copy, STRETCH, self._switch)
         example = row(
             Label("Try it", "heading"),
@@ -68,7 +71,7 @@ class ApiPage(QWidget):
         self.setLayout(
             page_layout(
                 "Local API",
-                manager.chat_requested.emit,
+                go_back,
                 Label(_ABOUT, "muted", wraps=True),
                 Frame(
                     "card", column(status, self._reached, self._failure, margins=(16, 12, 12, 12))
@@ -76,12 +79,12 @@ class ApiPage(QWidget):
                 column(example, Frame("code", column(self._snippet, margins=(14, 12, 14, 10)))),
                 Fold("Port, key and who may connect", access),
                 access,
-                column(Label("Recent requests", "heading"), self._visits),
+                column(Label("Recent requests", "heading"), self._access_log),
             )
         )
         self._redraw = QTimer(self, singleShot=True, interval=_REDRAW_MS)
-        self._redraw.timeout.connect(self._show_visits)
-        service.visited.connect(self._note_visit)
+        self._redraw.timeout.connect(self._show_access_log)
+        service.logged.connect(self._note_visit)
         service.changed.connect(self._refresh)
         self._session.changed.connect(self._show_snippet)
 
@@ -113,7 +116,7 @@ class ApiPage(QWidget):
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
-        self._show_visits()
+        self._show_access_log()
 
     @property
     def _address(self) -> str:
@@ -168,19 +171,19 @@ class ApiPage(QWidget):
         if self.isVisible() and not self._redraw.isActive():
             self._redraw.start()
 
-    def _show_visits(self) -> None:
-        clear(self._visits)
-        for visit in self._service.visits:
-            self._visits.addWidget(_visit_row(visit))
-        if not self._service.visits:
-            self._visits.addWidget(Label("None yet. Their text is never kept.", "small"))
+    def _show_access_log(self) -> None:
+        clear(self._access_log)
+        for entry in self._service.access_log:
+            self._access_log.addWidget(_visit_row(entry))
+        if not self._service.access_log:
+            self._access_log.addWidget(Label("None yet. Their text is never kept.", "small"))
 
 
-def _visit_row(visit: AccessLogEntry) -> Frame:
-    what = " · ".join(filter(None, [visit.route[:80], visit.model and title_of(visit.model)]))
-    at = time.strftime("%H:%M:%S", time.localtime(visit.at))
-    status = Label(str(visit.status), "bad" if visit.problem else "good")
+def _visit_row(entry: AccessLogEntry) -> Frame:
+    what = " · ".join(filter(None, [entry.route[:80], entry.model and title_of(entry.model)]))
+    at = time.strftime("%H:%M:%S", time.localtime(entry.at))
+    status = Label(str(entry.status), "bad" if entry.problem else "good")
     heading = row(ElidedLabel(what), status, Label(at, "small"))
     heading.setStretch(0, 1)
-    summary = Label(visit.summary, "small", wraps=True)
+    summary = Label(entry.summary, "small", wraps=True)
     return Frame("row", column(heading, summary, spacing=2, margins=(0, 8, 0, 8)))

@@ -1,6 +1,6 @@
 """One message answered twice, side by side. Both replies are saved, as alternatives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,14 +8,16 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from desktop.chat import presets, settings
+from desktop.chat.live_reply import LiveReply
+from desktop.chat.session import ModelSession
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import Model
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyOptions
+from desktop.store.settings import Settings
 from desktop.store.tree import Tree
-from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.transcript import Transcript
-from desktop.ui.models.manager import ModelManager
+from desktop.ui.models.installed import Installed
 from desktop.ui.widgets import (
     STRETCH,
     Button,
@@ -39,29 +41,30 @@ class ComparisonTarget:
 
 
 class ComparisonChooser(MenuButton):
-    def __init__(self, manager: ModelManager, options: Callable[[], ReplyOptions]) -> None:
+    def __init__(self, session: ModelSession, installed: Installed, stored: Settings) -> None:
         super().__init__("Compare", self._fill_menu)
-        self._manager, self._options = manager, options
-        self._rival: ComparisonTarget | None = None
+        self._session, self._installed, self._stored = session, installed, stored
+        self.options = ReplyOptions()  # the open chat's
+        self._target: ComparisonTarget | None = None
         set_tip(self, "Answer the next message twice, side by side.")
 
     def take(self) -> ComparisonTarget | None:
         """A choice holds for one message."""
-        rival = self._rival
+        target = self._target
         self._choose(None)
-        return rival
+        return target
 
-    def own_name(self, rival: ComparisonTarget) -> str:
-        if rival.model:
-            return self._manager.session.title
-        return presets.name_of(self._options(), self._own_presets) or "Your settings"
+    def own_name(self, target: ComparisonTarget) -> str:
+        if target.model:
+            return self._session.title
+        return presets.name_of(self.options, self._own_presets) or "Your settings"
 
     @property
     def _own_presets(self) -> dict[str, ReplyOptions]:
-        return self._manager.registry.settings.get(settings.PRESETS)
+        return self._stored.get(settings.PRESETS)
 
     def _fill_menu(self, menu: QMenu) -> None:
-        current = presets.name_of(self._options(), self._own_presets)
+        current = presets.name_of(self.options, self._own_presets)
         every = presets.BUILT_IN | self._own_presets
         by_preset = [
             ComparisonTarget(name, preset) for name, preset in every.items() if name != current
@@ -70,20 +73,23 @@ class ComparisonChooser(MenuButton):
             ComparisonTarget(
                 f"{friendly_title(model.name)} {model.quantisation or ''}".strip(), model=model
             )
-            for model in self._manager.installed.models
-            if not model.problem and not self._manager.session.is_current(model)
+            for model in self._installed.models
+            if not model.problem and not self._session.is_current(model)
         ]
-        add_action(menu, "Off", partial(self._choose, None), self._rival is None)
-        for rivals in (by_preset, by_model):
+        add_action(menu, "Off", partial(self._choose, None), self._target is None)
+        for targets in (by_preset, by_model):
             menu.addSeparator()
-            for rival in rivals:
+            for target in targets:
                 add_action(
-                    menu, f"With {rival.name}", partial(self._choose, rival), rival == self._rival
+                    menu,
+                    f"With {target.name}",
+                    partial(self._choose, target),
+                    target == self._target,
                 )
 
-    def _choose(self, rival: ComparisonTarget | None) -> None:
-        self._rival = rival
-        self.set_label(f"Compare with {rival.name[:18]}" if rival else "Compare")
+    def _choose(self, target: ComparisonTarget | None) -> None:
+        self._target = target
+        self.set_label(f"Compare with {target.name[:18]}" if target else "Compare")
 
 
 class CompareView(QWidget):

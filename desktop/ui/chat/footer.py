@@ -12,10 +12,11 @@ from PySide6.QtWidgets import QMenu, QWidget
 from backends.common.units import count_text, speed_text
 from backends.protocol.failure import Failure
 from backends.protocol.sampling_params import SAMPLING_PARAMS
+from desktop.chat.live_reply import LiveReply
+from desktop.chat.service import can_continue
 from desktop.chat.tool_loop import MOST_ROUNDS
 from desktop.common.progress_text import STAGE_NAMES, progress_figures
 from desktop.store.records import ReplyDetails, SavedMessage
-from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.flow import Flow
 from desktop.ui.notices import NoticeCard
 from desktop.ui.text.rows import RowView
@@ -166,16 +167,6 @@ class Footer(RowView):
             add_action(menu, "Use these settings and this seed", partial(self._act, "reuse"))
 
 
-def can_continue(saved: SavedMessage) -> bool:
-    unfinished = not saved.details or saved.details.finish_reason != "stop" or saved.details.edited
-    return bool(
-        unfinished
-        and saved.details
-        and not saved.damaged
-        and (saved.message.text or saved.message.reasoning or saved.message.calls)
-    )
-
-
 def speed_summary(details: ReplyDetails, brief: bool = False) -> str:
     if not details.tokens:
         return details.model.rpartition("/")[2][:24]
@@ -203,8 +194,6 @@ def about_lines(details: ReplyDetails) -> list[str]:
 def live_status(reply: LiveReply) -> str:
     if reply.stopped:
         return "Stopped."
-    if not reply.cancel and reply.rival:
-        return "Waiting for its turn."
     if not reply.cancel:
         return "Waiting for the model. This message goes as soon as one is ready."
     if reply.calling:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Protocol
 from backends.common.units import duration_text
 from backends.protocol.messages import Message
 from backends.protocol.results import Trace
+from desktop.chat.live_reply import LiveReply
 from desktop.chat.repetition import is_looping
 from desktop.markdown.fences import json_block
 from desktop.store.records import SavedMessage
 from desktop.ui.chat.footer import Act, Foot, Footer, ending, live_status
-from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.message_views import (
     BubbleView,
     EditorView,
@@ -175,7 +175,7 @@ class MessageRows:
         body = self._reply_rows() if self.is_reply else self._question_rows()
         if self.is_reply:
             details = self.saved.details
-            self._chips.set_data(live.sources if live else details and details.sources)
+            self._chips.set_data(live.turn.sources if live else details and details.sources)
         else:
             self._chips.set_data(self.saved.message.attachments)
         if self._chips.data:
@@ -204,7 +204,7 @@ class MessageRows:
         rounds = (live.shown if live else self.saved.message).rounds
         while len(self._rounds) < len(rounds):
             self._rounds.append(_RoundRows(self._new_fold("Show reasoning")))
-        is_json = bool(live.options.schema if live else details and details.is_json)
+        is_json = bool(live.turn.options.schema if live else details and details.is_json)
         rows: list[Row] = []
         for turn, held in zip(rounds, self._rounds, strict=False):
             text, is_last, label = turn.text, turn is rounds[-1], "Thoughts"

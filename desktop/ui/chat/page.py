@@ -14,25 +14,27 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message
 from backends.protocol.results import Trace
 from desktop.chat import presets, settings
-from desktop.chat.conversation import EMPTY_REPLY
+from desktop.chat.generation import GenerationController
+from desktop.chat.live_reply import LiveReply
+from desktop.chat.service import ChatService, Turn, can_continue
+from desktop.chat.session import ModelSession
 from desktop.common.text_input import MAX_INPUT_BYTES
-from desktop.store.chats import Chats, title_from
+from desktop.store.chats import title_from
 from desktop.store.records import Chat, Passage, ReplyOptions, SavedMessage
+from desktop.store.settings import Settings
 from desktop.store.tree import Tree
-from desktop.ui.chat import branching
+from desktop.tools.registry import ToolRegistry
 from desktop.ui.chat.compare import CompareView, ComparisonChooser
 from desktop.ui.chat.composer import Composer
 from desktop.ui.chat.find_bar import FindBar
-from desktop.ui.chat.footer import Act, can_continue
-from desktop.ui.chat.live_reply import LiveReply
-from desktop.ui.chat.replies import Replies
+from desktop.ui.chat.footer import Act
 from desktop.ui.chat.transcript import Transcript
 from desktop.ui.documents.attach_button import AttachButton
 from desktop.ui.documents.tray import Tray
-from desktop.ui.models.manager import ModelManager
-from desktop.ui.notices import announce
+from desktop.ui.notices import Notices, announce
 from desktop.ui.tools.chooser import ToolChooser
 from desktop.ui.widgets import Button, Frame, centred, column
+from desktop.ui.worker import Worker
 
 _DRAFT_DELAY_MS = 400
 
@@ -45,24 +47,34 @@ class ChatPage(QWidget):
     tokens_shown = Signal(object)
 
     def __init__(
-        self, chats: Chats, replies: Replies, manager: ModelManager, welcome: QWidget
+        self,
+        service: ChatService,
+        replies: GenerationController,
+        session: ModelSession,
+        tools: ToolRegistry,
+        stored: Settings,
+        worker: Worker,
+        notices: Notices,
+        compare: ComparisonChooser,
+        welcome: QWidget,
     ) -> None:
         super().__init__()
-        self._chats, self._replies, self._manager = chats, replies, manager
-        self._settings, self.notices = manager.registry.settings, manager.notices
+        self._service, self._replies, self._session = service, replies, session
+        self._chats, self._settings = service.chats, stored
+        self._worker, self.notices = worker, notices
         self.chat_id: str | None = None  # a new chat is saved with its first message
         self.options = ReplyOptions()
         self._tree = Tree([])
-        self._rivals = ComparisonChooser(manager, lambda: self.options)
+        self._compare = compare
         self._compared: dict[str, dict[str, str]] = {}  # for each chat, its two replies' names
-        self.tools = ToolChooser(self._settings, lambda: self.options, self.set_options)
-        self.options_changed.connect(self.tools.refresh)
-        self.tray = Tray(manager, replies.documents)
-        self.attach = AttachButton(manager, replies.documents, self.tray)
+        self.tools = ToolChooser(tools, lambda: self.options, self.set_options)
+        self.options_changed.connect(self._show_options)
+        self.tray = Tray(service.documents, session, stored, worker, notices)
+        self.attach = AttachButton(service.documents, self.tray, stored, notices)
         self._sends_when_read = False
-        self.transcript = Transcript(chats)
-        self.composer = Composer(self.tray, self.attach, self.tools, self._rivals)
-        self.find_bar = FindBar(chats, self.transcript, manager.worker)
+        self.transcript = Transcript(self._chats)
+        self.composer = Composer(self.tray, self.attach, self.tools, compare)
+        self.find_bar = FindBar(self._chats, self.transcript, worker)
         self._welcome, self._pages = welcome, QStackedWidget()
         self._pages.addWidget(welcome)
         self._pages.addWidget(self.transcript)
@@ -75,7 +87,7 @@ class ChatPage(QWidget):
         self._draft_timer = QTimer(self, singleShot=True, interval=_DRAFT_DELAY_MS)
         self._draft_timer.timeout.connect(self._save_draft)
         self.composer.edit.textChanged.connect(self._note_typing)
-        self.composer.edit.typed.connect(replies.wake_model)
+        self.composer.edit.typed.connect(lambda: session.wake())
         self.composer.send_requested.connect(self.send)
         self.composer.stop_requested.connect(self.stop)
         self.tools.counted.connect(self.composer.show_tool_count)
@@ -124,6 +136,10 @@ class ChatPage(QWidget):
             with self._saving():
                 self._chats.set_options(self.chat_id, options)
         self.options_changed.emit()
+
+    def _show_options(self) -> None:
+        self.tools.refresh()
+        self._compare.options = self.options
 
     def open(self, chat_id: str | None, message_id: str | None = None, sought: str = "") -> None:
         self.enter(chat_id)
@@ -175,12 +191,8 @@ class ChatPage(QWidget):
             chat = self._chat or self._chats.create(
                 title_from(text.strip() or attached[0].name), self.system_prompt, self.options
             )
-            branch = self._chats.tree(chat.id).branch(chat.leaf_id)
-            question, reply = self._chats.add(
-                chat.id,
-                branch[-1] if branch else None,
-                Message.of("user", text, after=attached),
-                EMPTY_REPLY,
+            turn = self._service.send(
+                chat, [Message.of("user", text, after=attached)], self.options
             )
             self.notices.withdraw("message")
             self.composer.set_text("")
@@ -190,8 +202,7 @@ class ChatPage(QWidget):
             self.tray.enter(chat.id)
             self._compared.pop(chat.id, None)
             self.opened.emit()
-            first = LiveReply(chat.id, reply.id, self.options, question)
-            self._begin(first, *self._rival_to(first, question))
+            self._begin(LiveReply(turn), *self._compared_with(turn))
 
     def _send_if_waiting(self, has_failed: bool) -> None:
         if self._sends_when_read and has_failed:  # it would not be the message that was meant
@@ -207,20 +218,17 @@ class ChatPage(QWidget):
             viewer.show_passage(self, thing)
         else:
             about = "The model gets exactly this while it fits, and passages from it otherwise."
-            blobs = self._replies.documents.blobs
-            viewer.show_attachment(self, self._manager.worker, blobs, thing, about)
+            blobs = self._service.documents.blobs
+            viewer.show_attachment(self, self._worker, blobs, thing, about)
 
-    def _rival_to(self, first: LiveReply, question: SavedMessage) -> list[LiveReply]:
-        if not (rival := self._rivals.take()):
+    def _compared_with(self, first: Turn) -> list[LiveReply]:
+        if not (target := self._compare.take()):
             return []
-        options = presets.applied(rival.preset, self.options) if rival.preset else self.options
-        (reply,) = self._chats.add(first.chat_id, question.id, EMPTY_REPLY)
-        self._chats.show_branch(first.chat_id, first.id)
-        self._compared[first.chat_id] = {
-            first.id: self._rivals.own_name(rival),
-            reply.id: rival.name,
-        }
-        return [LiveReply(first.chat_id, reply.id, options, rival=rival.model)]
+        options = presets.applied(target.preset, self.options) if target.preset else self.options
+        second = self._service.answer_too(first, options)
+        names = {first.id: self._compare.own_name(target), second.id: target.name}
+        self._compared[first.chat_id] = names
+        return [LiveReply(second, target.model)]
 
     def stop(self) -> None:
         self._replies.stop(self.chat_id)
@@ -235,9 +243,9 @@ class ChatPage(QWidget):
                 return
 
     def act(self, act: Act, saved: SavedMessage) -> None:
-        chats, chat_id, options = self._chats, self.chat_id or "", self.options
+        service, chat_id, options = self._service, self.chat_id or "", self.options
         if act == "here":
-            self._manager.session.run_here()
+            self._session.run_here()
             act = "continue" if can_continue(saved) else "regenerate"
         with self._saving():
             if act in ("previous", "next"):
@@ -248,34 +256,30 @@ class ChatPage(QWidget):
                 self.transcript.show_tokens(saved.id)
                 self.tokens_shown.emit(saved)
             elif act == "reuse" and saved.details:
-                self.set_options(branching.settings_of(saved.details, self.options))
+                self.set_options(presets.settings_of(saved.details, self.options))
             elif act == "save":
                 self._replies.save_again(saved.id)
             elif act == "continue":
                 self.stop()
-                self._begin(branching.continued(chats, chat_id, saved, options))
+                self._begin(LiveReply(service.continue_(chat_id, saved, options)))
             else:
                 if act == "unloop":
-                    options = branching.against_loops(options, saved.details)
-                self._branch_off(branching.regenerated(chats, chat_id, saved, options))
+                    options = presets.against_loops(options, saved.details)
+                self._branch_off(service.regenerate(chat_id, saved, options))
 
     def fork(self, saved: SavedMessage, start: Trace) -> None:
         with self._saving():
-            self._branch_off(
-                branching.forked(self._chats, self.chat_id or "", saved, start, self.options)
-            )
+            self._branch_off(self._service.fork(self.chat_id or "", saved, start, self.options))
 
     def _save_edit(self, saved: SavedMessage, text: str) -> None:
         with self._saving():
-            self._branch_off(
-                branching.edited(self._chats, self.chat_id or "", saved, text, self.options)
-            )
+            self._branch_off(self._service.edit(self.chat_id or "", saved, text, self.options))
             self.composer.setFocus()
 
-    def _branch_off(self, reply: LiveReply | None) -> None:
+    def _branch_off(self, turn: Turn | None) -> None:
         self._compared.pop(self.chat_id or "", None)
         self.stop()
-        self._begin(*([reply] if reply else []))
+        self._begin(*([LiveReply(turn)] if turn else []))
 
     def _begin(self, *replies: LiveReply) -> None:
         if replies:
@@ -326,9 +330,8 @@ class ChatPage(QWidget):
     def _reply_ended(self, reply: LiveReply) -> None:
         failure, is_open = reply.failure, reply.chat_id == self.chat_id
         self.notices.withdraw(f"asking {reply.id}")
-        is_refused = failure and failure.kind in ("too_long", "unsupported") and not reply.settled
-        if failure and is_refused and reply.question and is_open:
-            self._take_back(reply.question)
+        if failure and reply.turn.was_refused(failure) and reply.turn.question and is_open:
+            self._take_back(reply.turn.question)
             self.notices.post("message", failure)
         elif is_open:
             self.refresh()

@@ -1,4 +1,4 @@
-"""Has the engine read the open chat and its draft while the person is still typing."""
+"""Starts speculative prefill whenever the open chat or its draft changes."""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,48 +6,42 @@ from functools import cache
 from PySide6.QtCore import QObject, QTimer
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Listener
-from backends.protocol.failure import Failure
-from backends.protocol.messages import Message
-from backends.protocol.requests import PrefillOnly
-from desktop.chat.conversation import (
-    as_the_model_sees,
-    make_request,
-    with_chat_options,
-    with_shortcuts,
-)
-from desktop.common import log, power
+from desktop.chat.generation import GenerationController
+from desktop.chat.prefill import prefill_draft
+from desktop.chat.service import ChatService, as_history
+from desktop.chat.session import ModelSession
+from desktop.common import power
 from desktop.common.text_input import MAX_INPUT_BYTES
+from desktop.inference.chat_runner import ChatRunner
 from desktop.models.settings import SPECULATIVE_PREFILL
-from desktop.store.chats import Chats
 from desktop.store.records import SavedMessage
+from desktop.store.settings import Settings
 from desktop.ui.chat.page import ChatPage
-from desktop.ui.chat.replies import Replies
-from desktop.ui.models.manager import ModelManager
 
 _INTERVAL_MS = 100
 
 
-class ReadAhead(QObject):
+class SpeculativePrefill(QObject):
     def __init__(
-        self, page: ChatPage, chats: Chats, replies: Replies, manager: ModelManager
+        self,
+        page: ChatPage,
+        service: ChatService,
+        replies: GenerationController,
+        session: ModelSession,
+        stored: Settings,
     ) -> None:
         super().__init__(page)
-        self._page, self._chats, self._replies, self._manager = page, chats, replies, manager
+        self._page, self._service, self._replies = page, service, replies
+        self._session, self._stored = session, stored
         self._job: CancelToken | None = None
         self._saved: Callable[[], list[SavedMessage]] = list
         self._timer = QTimer(self, singleShot=True, interval=_INTERVAL_MS)
-        self._timer.timeout.connect(self._read)
+        self._timer.timeout.connect(self._prefill)
         page.refreshed.connect(self._chat_changed)
-        for changed in (
-            page.composer.edit.textChanged,
-            page.options_changed,
-            page.tray.changed,
-            manager.session.changed,
-        ):
+        for changed in (page.composer.edit.textChanged, page.options_changed, page.tray.changed):
             changed.connect(self._soon)
-        replies.ended.connect(self._soon)
-        replies.starting.connect(self._give_way)
+        session.changed.connect(self._soon)
+        replies.ended.connect(lambda _: self._soon())
 
     @property
     def busy(self) -> bool:
@@ -55,53 +49,41 @@ class ReadAhead(QObject):
 
     def _chat_changed(self) -> None:
         branch = list(self._page.transcript.branch)
-        # Read once, and on a worker's thread.
-        self._saved = cache(lambda: self._chats.messages(branch))
+        # Read once, and on a job's thread.
+        self._saved = cache(lambda: self._service.chats.messages(branch))
         self._soon()
 
     def _soon(self) -> None:
-        if not self._timer.isActive():  # not restarted, or steady typing would never be read
+        if not self._timer.isActive():  # not restarted, or steady typing would never be prefilled
             self._timer.start()
 
-    def _give_way(self) -> None:
+    def _prefill(self) -> None:
         if self._job:
             self._job.cancel()
-        self._job = None
-
-    def _read(self) -> None:
-        self._give_way()
-        page, session, stored = self._page, self._manager.session, self._manager.registry.settings
-        loaded, draft = session.loaded, page.composer.text
-        if not (loaded and session.ready and stored.get(SPECULATIVE_PREFILL)) or self._replies.live:
-            return
-        is_blank = not (draft.strip() or page.tray.parts or page.chat_id or page.system_prompt)
-        if is_blank or len(draft) > MAX_INPUT_BYTES:
+        self._job, page, draft = None, self._page, self._page.composer.text
+        if self._replies.live or not (
+            self._session.ready and self._stored.get(SPECULATIVE_PREFILL)
+        ):
             return
         saved, chat_id, options = self._saved, page.chat_id, page.options
-        attached, documents = page.tray.parts, self._replies.documents
-        system_prompt, template = page.system_prompt, session.template
+        attached, system_prompt = page.tray.parts, page.system_prompt
+        if (
+            not (draft.strip() or attached or chat_id or system_prompt)
+            or len(draft) > MAX_INPUT_BYTES
+        ):
+            return
 
-        def work(listener: Listener, cancel: CancelToken) -> None:
-            if power.battery_is_low():
-                return
-            # A template may leave out an empty message, and with it the header to be read.
-            question = Message.of("user", draft if draft.strip() else "…", after=attached)
-            messages = [*as_the_model_sees(system_prompt, saved()), question]
-            messages = documents.brief(messages, loaded, cancel)
-            request = with_shortcuts(
-                make_request(loaded, messages, options, template), stored, chat_id
-            )
-            loaded.process.run(
-                PrefillOnly(with_chat_options(request, stored, options)), listener, cancel
-            )
+        def work(runner: ChatRunner, cancel: CancelToken) -> None:
+            if not power.battery_is_low():
+                history = as_history(system_prompt, saved())
+                prefill_draft(
+                    self._service, runner, chat_id, history, draft, attached, options, cancel
+                )
 
-        def ended(outcome: Failure | None = None) -> None:
+        def ended(_: None) -> None:
             """A draft that is too long, say, is reported if it is sent."""
-            if outcome and outcome.kind in ("crash", "bug"):
-                log.failure(outcome)
             if self._job is job:
                 self._job = None
 
-        job = self._job = self._manager.worker.start(
-            work, ended, on_failure=ended, on_cancelled=ended
-        )
+        # After an interruption the draft may have been sent, and would rewind the KV cache.
+        job = self._job = self._session.run_when_idle(work, ended, retries=False)

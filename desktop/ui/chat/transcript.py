@@ -6,11 +6,11 @@ from itertools import chain, islice
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent
 
+from desktop.chat.live_reply import LiveReply
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails
 from desktop.store.tree import Tree
 from desktop.ui.chat.footer import Act, Foot
-from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.chat.message_rows import MessageRows
 from desktop.ui.text.rows import Row
 from desktop.ui.text.text_list import Place, TextList

@@ -14,10 +14,13 @@ from backends.protocol.failure import Failure
 from desktop.cluster import wording
 from desktop.cluster.peers import Standing, pair, survey
 from desktop.cluster.trust import PEERS, Peer
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.pool import ModelPool
 from desktop.ui.fields import line_field
-from desktop.ui.models.manager import ModelManager
-from desktop.ui.notices import NoticeCard
+from desktop.ui.models.machine import Machine
+from desktop.ui.notices import NoticeCard, Notices
 from desktop.ui.widgets import Button, ElidedLabel, Frame, Label, clear, column, discard, row
+from desktop.ui.worker import Worker
 
 _ASK_EVERY_MS = 3000
 _LEVELS = {"ready": "good", "busy": "caution", "offline": "small", "refused": "bad"}
@@ -40,9 +43,9 @@ class _PeerCard(Frame):
 
 
 class BorrowingView(QWidget):
-    def __init__(self, manager: ModelManager) -> None:
+    def __init__(self, pool: ModelPool, machine: Machine, worker: Worker, notices: Notices) -> None:
         super().__init__()
-        self._manager, self._worker = manager, manager.worker
+        self._pool, self._machine, self._worker, self._notices = pool, machine, worker, notices
         self._cards: dict[str, _PeerCard] = {}
         self._asking: CancelToken | None = None
         self._list, self._problem = column(spacing=10), column()
@@ -79,22 +82,22 @@ class BorrowingView(QWidget):
 
     def _remove(self, name: str) -> None:
         def removed(peer: Peer) -> None:
-            session = self._manager.session
-            if session.loaded and name in (share.name for share in session.loaded.info.shares[1:]):
-                session.unload()
+            for runner in self._pool.loaded(ChatRunner):
+                if name in (share.name for share in runner.info.shares[1:]):
+                    self._pool.unload(runner.model.path)
             undo = Button(
                 "Undo",
                 lambda: self._worker.start(lambda *_: PEERS.add(peer), lambda _: self._changed()),
             )
-            self._manager.notices.post(f"peer {name}", f"Removed {name}.", [undo])
+            self._notices.post(f"peer {name}", f"Removed {name}.", [undo])
             self._changed()
 
         self._worker.start(lambda *_: PEERS.remove(name), removed)
 
     def _changed(self) -> None:
         self._ask()
-        if self._manager.machine.estimates:  # more, or fewer, of them may now fit
-            self._manager.machine.assess()
+        if self._machine.estimates:  # more, or fewer, of them may now fit
+            self._machine.assess()
 
     def _ask(self) -> None:
         def work(_: Listener, cancel: CancelToken) -> list[Standing]:
@@ -116,9 +119,8 @@ class BorrowingView(QWidget):
             self._list.addWidget(self._cards[name])
 
     def _show_standings(self, standings: Sequence[Standing]) -> None:
-        session = self._manager.session
-        shares = session.loaded.info.shares[1:] if session.loaded and session.ready else ()
-        held = {share.name: share for share in shares}
+        runners = self._pool.loaded(ChatRunner)
+        held = {share.name: share for runner in runners for share in runner.info.shares[1:]}
         for standing in standings:
             state = wording.state(standing)
             if (share := held.get(standing.peer.name)) and standing.state == "ready":

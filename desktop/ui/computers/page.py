@@ -1,13 +1,14 @@
 """The Computers page: those that this one can use, and sharing this one."""
 
+from collections.abc import Callable
+
 from PySide6.QtWidgets import QWidget
 
 from desktop.cluster import wording
-from desktop.ui.computers.borrowing import BorrowingView
 from desktop.ui.computers.lending import LendingView
 from desktop.ui.computers.service import ShareService
-from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import Label, column, page_layout
+from desktop.ui.worker import Worker
 
 _ABOUT = (
     "A model that is too large for this computer can run across several. Share the other computer, "
@@ -16,12 +17,12 @@ _ABOUT = (
 
 
 class ComputersPage(QWidget):
-    def __init__(self, manager: ModelManager, service: ShareService) -> None:
+    def __init__(
+        self, others: QWidget, service: ShareService, worker: Worker, go_back: Callable[[], None]
+    ) -> None:
         super().__init__()
-        borrowing = column(Label("Other computers", "heading"), BorrowingView(manager))
+        borrowing = column(Label("Other computers", "heading"), others)
         trust = Label(wording.TRUST, "small", wraps=True)
-        lending = column(
-            Label("This computer", "heading"), trust, LendingView(service, manager.worker)
-        )
+        lending = column(Label("This computer", "heading"), trust, LendingView(service, worker))
         content = (Label(_ABOUT, "muted", wraps=True), borrowing, 4, lending)
-        self.setLayout(page_layout("Computers", manager.chat_requested.emit, *content))
+        self.setLayout(page_layout("Computers", go_back, *content))

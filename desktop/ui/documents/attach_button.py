@@ -8,18 +8,21 @@ from PySide6.QtWidgets import QFileDialog, QMenu
 from desktop.common.text_input import well_formed
 from desktop.documents.library import Documents
 from desktop.documents.settings import COLLECTIONS
+from desktop.store.settings import Settings
 from desktop.ui.documents.tray import Tray
-from desktop.ui.models.manager import ModelManager
+from desktop.ui.notices import Notices
 from desktop.ui.widgets import Button, MenuButton, add_action, set_tip
 
 
 class AttachButton(MenuButton):
-    def __init__(self, manager: ModelManager, documents: Documents, tray: Tray) -> None:
+    def __init__(
+        self, documents: Documents, tray: Tray, stored: Settings, notices: Notices
+    ) -> None:
         super().__init__("Attach", self._fill_menu, "", "attach")
         self.set_label("")
         set_tip(self, "Attach documents, pictures or a folder. You can also drop or paste them.")
-        self._manager, self._documents, self._tray = manager, documents, tray
-        self._stored = manager.registry.settings
+        self._notices, self._documents, self._tray = notices, documents, tray
+        self._stored = stored
 
     def _fill_menu(self, menu: QMenu) -> None:
         add_action(menu, "Files…", self.ask_for_files)
@@ -62,4 +65,4 @@ class AttachButton(MenuButton):
             self._stored.set(COLLECTIONS, self._stored.get(COLLECTIONS) | {name: kept})
 
         text = f"Forgot {name}. Its folder is untouched, and chats keep the text that they had."
-        self._manager.notices.post("collection", text, [Button("Undo", undo)])
+        self._notices.post("collection", text, [Button("Undo", undo)])

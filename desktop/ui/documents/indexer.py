@@ -1,35 +1,45 @@
-"""Indexes long attachments in the background, and gives way to any reply."""
+"""Has long attachments indexed in idle time, and shows how far that is."""
 
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtCore import QObject
-
 from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Event, Listener, Progress
+from backends.protocol.events import Event, Progress
 from backends.protocol.failure import Failure
 from backends.protocol.messages import AttachmentPart
+from desktop.chat.generation import GenerationController
+from desktop.chat.live_reply import LiveReply
 from desktop.common.progress_text import progress_figures
-from desktop.documents.settings import EMBEDDER, STARTERS
+from desktop.documents.library import Documents
+from desktop.documents.settings import STARTERS
 from desktop.models.model import Model, ModelChoice
-from desktop.ui.chat.live_reply import LiveReply
-from desktop.ui.chat.replies import Replies
-from desktop.ui.models.manager import ModelManager
+from desktop.models.settings import EMBEDDER
+from desktop.store.settings import Settings
+from desktop.ui.models.downloads import Downloads
+from desktop.ui.notices import Notices
 from desktop.ui.widgets import Button
+from desktop.ui.worker import Worker
 
 
-class Indexer(QObject):
-    def __init__(self, parent: QObject, replies: Replies, manager: ModelManager) -> None:
-        super().__init__(parent)
-        self._replies, self._manager, self._documents = replies, manager, replies.documents
+class Indexer:
+    def __init__(
+        self,
+        documents: Documents,
+        replies: GenerationController,
+        downloads: Downloads,
+        stored: Settings,
+        worker: Worker,
+        notices: Notices,
+    ) -> None:
+        self._documents, self._downloads, self._stored = documents, downloads, stored
+        self._worker, self._notices = worker, notices
         self._wanted: list[AttachmentPart] = []
         self._declined: set[str] = set()
         self._job: CancelToken | None = None
         self._has_offered = False
-        replies.starting.connect(self._give_way)
         replies.ended.connect(self._reply_ended)
-        manager.downloads.finished.connect(self._downloaded)
+        downloads.finished.connect(self._downloaded)
 
     def want(self, parts: Sequence[AttachmentPart]) -> None:
         wanted = [part for part in parts if part.contents not in self._declined]
@@ -38,37 +48,31 @@ class Indexer(QObject):
             self._start()
 
     def _reply_ended(self, reply: LiveReply) -> None:
-        self.want(reply.searched or self._wanted)
+        self.want(reply.turn.searched or self._wanted)
 
     def _downloaded(self, _: object, model: Model) -> None:
         if model.kind == "embedding":
-            self._manager.registry.settings.set(EMBEDDER, model.name)
+            self._stored.set(EMBEDDER, model.name)
             self._start()
 
-    def _give_way(self) -> None:
+    def _stop(self) -> None:
         if self._job:
             self._job.cancel()
         self._job = None
-        self._manager.notices.withdraw("indexing")
+        self._notices.withdraw("indexing")
 
     def _decline(self) -> None:
         self._declined |= {part.contents for part in self._wanted}
         self._wanted = []
-        self._give_way()
+        self._stop()
 
     def _start(self) -> None:
-        self._give_way()
-        documents, parts, notices = self._documents, self._wanted, self._manager.notices
-        if not parts or self._replies.live:
+        self._stop()
+        parts, notices = self._wanted, self._notices
+        if not parts:
             return
         names = ", ".join(part.name for part in parts)
         is_shown = False
-
-        def work(listener: Listener, cancel: CancelToken) -> bool:
-            scope = documents.scope(parts, listener, cancel)
-            if model := documents.embedding_model:
-                scope.embed(documents.embedder, model, listener, cancel)
-            return model is not None
 
         def follow(event: Event) -> None:
             nonlocal is_shown
@@ -85,7 +89,7 @@ class Indexer(QObject):
         def ended(outcome: bool | Failure) -> None:
             if self._job is not job:
                 return
-            self._give_way()
+            self._stop()
             if isinstance(outcome, Failure):
                 self._decline()
                 notices.post("index", outcome)
@@ -94,15 +98,16 @@ class Indexer(QObject):
             else:
                 self._offer()
 
-        job = self._job = self._manager.worker.start(work, ended, follow, ended)
+        work = partial(self._documents.index_when_idle, parts)
+        job = self._job = self._worker.start(work, ended, follow, ended)
 
     def _offer(self) -> None:
-        stored, starter = self._manager.registry.settings, STARTERS[0]
+        stored, starter = self._stored, STARTERS[0]
         if self._has_offered or stored.get(EMBEDDER) == "":
             return
         self._has_offered = True
-        fetch = partial(self._manager.downloads.add, ModelChoice(starter.name, "llama.cpp"))
-        self._manager.notices.post(
+        fetch = partial(self._downloads.add, ModelChoice(starter.name, "llama.cpp"))
+        self._notices.post(
             "embedder",
             "Long files are searched by keyword. A small extra model also finds passages that say "
             "it in other words.",

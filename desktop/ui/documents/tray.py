@@ -15,17 +15,19 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure, HomespunError
 from backends.protocol.messages import AttachmentPart, Message
+from desktop.chat.session import ModelSession
 from desktop.common.progress_text import progress_figures
 from desktop.common.text_input import well_formed
 from desktop.documents.context_builder import Inclusion, Inclusions, searched_in
 from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS
 from desktop.store.attachments import Contents
-from desktop.ui.documents import vision
+from desktop.store.settings import Settings
 from desktop.ui.documents.chips import Chip
 from desktop.ui.flow import Flow
-from desktop.ui.models.manager import ModelManager
+from desktop.ui.notices import Notices
 from desktop.ui.widgets import Scroller, clear
+from desktop.ui.worker import Worker
 
 MOST_ATTACHMENTS = 32
 _AT_ONCE = 2
@@ -49,16 +51,25 @@ class Tray(Scroller):
     changed = Signal()
     read_ended = Signal(bool)  # whether it failed, or was taken off
     needs_search = Signal(object)
+    needs_vision = Signal(object, object)  # the attachment, and the runner that cannot see it
 
-    def __init__(self, manager: ModelManager, documents: Documents) -> None:
+    def __init__(
+        self,
+        documents: Documents,
+        session: ModelSession,
+        stored: Settings,
+        worker: Worker,
+        notices: Notices,
+    ) -> None:
         self._flow = Flow()
         super().__init__("Attachments", self._flow)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._manager, self._documents, self._stored = manager, documents, manager.registry.settings
+        self._documents, self._session, self._stored = documents, session, stored
+        self._worker, self._notices = worker, notices
         self._drafts: dict[str, list[_Item]] = {"": []}
         self._key, self._measuring = "", CancelToken()
         self.hide()
-        manager.session.changed.connect(self._measure)
+        session.changed.connect(self._measure)
 
     @property
     def _items(self) -> list[_Item]:
@@ -103,7 +114,7 @@ class Tray(Scroller):
     def add(self, name: str, read: Read) -> None:
         if len(self._items) == MOST_ATTACHMENTS:
             message = f"{name} was not attached: a message takes {MOST_ATTACHMENTS} at most."
-            self._manager.notices.post("attachments", Failure("input", message, "Attach a folder."))
+            self._notices.post("attachments", Failure("input", message, "Attach a folder."))
             return
         self._items.append(_Item(name, read=read))
         self._start_reading()
@@ -114,17 +125,15 @@ class Tray(Scroller):
         for key, item in unread[:_AT_ONCE]:
             if item.read and not item.job:
                 ended = partial(self._read_ended, key, item)
-                item.job = self._manager.worker.start(
-                    item.read, ended, partial(_follow, item), ended
-                )
+                item.job = self._worker.start(item.read, ended, partial(_follow, item), ended)
 
     def _read_ended(self, key: str, item: _Item, outcome: AttachmentPart | Failure) -> None:
         item.read = item.job = None
         items = self._drafts[key]
         if isinstance(outcome, Failure):
-            self._manager.notices.post(f"attachment {item.name}", outcome)
+            self._notices.post(f"attachment {item.name}", outcome)
         elif all(other.part != outcome for other in items):
-            self._manager.notices.withdraw(f"attachment {item.name}")
+            self._notices.withdraw(f"attachment {item.name}")
             item.name, item.part, item.use = outcome.name, outcome, None
         if not item.part and item in items:
             items.remove(item)
@@ -191,9 +200,9 @@ class Tray(Scroller):
 
     def _measure(self) -> None:
         self._measuring.cancel()
-        session, items = self._manager.session, [item for item in self._items if item.part]
+        session, items = self._session, [item for item in self._items if item.part]
         self.warn_if_unseen()
-        if not (items and (loaded := session.loaded) and session.ready):
+        if not (items and (runner := session.runner) and session.ready):
             return
         draft = [Message("user", self.parts)]
 
@@ -205,20 +214,20 @@ class Tray(Scroller):
                 if searched := searched_in(uses):
                     self.needs_search.emit(searched)
 
-        job = self._measuring = self._manager.worker.start(
-            lambda _, cancel: self._documents.context_builder.plan(draft, loaded, cancel),
+        job = self._measuring = self._worker.start(
+            lambda _, cancel: self._documents.context_builder.plan(draft, runner, cancel),
             done,
             on_failure=lambda _: None,  # sending it says what is wrong
         )
 
     def warn_if_unseen(self) -> bool:
         """Whether something attached is only pictures, and the model cannot see."""
-        session, loaded = self._manager.session, self._manager.session.loaded
-        self._manager.notices.withdraw("unseen")
-        if loaded and not loaded.info.supports_vision and not session.busy:
+        session, runner = self._session, self._session.runner
+        self._notices.withdraw("unseen")
+        if runner and not runner.info.supports_vision and not session.busy:
             for item in self._items:
                 if item.part and (contents := self._contents(item)).images and not contents.files:
-                    vision.offer_a_vision_model(self._manager, item.part, loaded)
+                    self.needs_vision.emit(item.part, runner)
                     return True
         return False
 
@@ -228,7 +237,7 @@ class Tray(Scroller):
         if part := item.part:
             read_as = partial(self._read_as, item, part)
             about = describe(item.use) if item.use else "What a model gets."
-            show_attachment(self, self._manager.worker, self._documents.blobs, part, about, read_as)
+            show_attachment(self, self._worker, self._documents.blobs, part, about, read_as)
 
     def _read_as(self, item: _Item, part: AttachmentPart, encoding: str) -> None:
         def read(_: Listener, cancel: CancelToken) -> AttachmentPart:

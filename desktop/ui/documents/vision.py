@@ -7,7 +7,7 @@ from pathlib import Path
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart
 from desktop.documents.library import unseen
-from desktop.inference.runner import LoadedModel
+from desktop.inference.chat_runner import ChatRunner
 from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice
 from desktop.ui.models.manager import ModelManager
@@ -16,8 +16,8 @@ from desktop.ui.widgets import Button
 _STARTERS_THAT_SEE = ("qwen3.5-4b", "qwen3.5-2b")
 
 
-def offer_a_vision_model(manager: ModelManager, part: AttachmentPart, loaded: LoadedModel) -> None:
-    text = unseen(part, loaded).failure.message
+def offer_a_vision_model(manager: ModelManager, part: AttachmentPart, runner: ChatRunner) -> None:
+    text = unseen(part, runner).failure.message
 
     def post(installed: Model | None) -> None:
         if manager.notices.cards.get("unseen") is not card:

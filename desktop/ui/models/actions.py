@@ -21,7 +21,7 @@ class ModelActions(QWidget):
         self._model = Model("", "", "llama.cpp")
         self._chat = Button("Chat", lambda: manager.chat_with(self._model.choice), "primary")
         self._load = Button("Load", lambda: session.select(self._model.choice))
-        self._unload = Button("Unload", session.unload)
+        self._unload = Button("Unload", lambda: manager.pool.unload(self._model.path))
         reveal = Button("Show in folder", lambda: show_in_folder(Path(self._model.path)))
         self._delete = Button("Delete", lambda: manager.remove(self._model))
         self._unlist = Button("Remove from list", lambda: manager.remove(self._model))
@@ -36,7 +36,7 @@ class ModelActions(QWidget):
 
     def _refresh(self) -> None:
         model, registry, session = self._model, self._manager.registry, self._manager.session
-        is_loaded = session.ready and session.is_current(model)
+        is_loaded = session.is_loaded(model)
         is_ours = model.source == OURS and registry.library.owns(model)
         self._chat.setVisible(not model.problem)
         self._load.setVisible(not model.problem and not is_loaded)

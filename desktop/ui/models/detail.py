@@ -182,7 +182,7 @@ class ModelDetail(Scroller):
             self._estimate()
 
     def _estimate(self) -> None:
-        estimator, offers = self._manager.machine.estimator, self.overview.offers
+        estimator, offers = self._manager.machine.estimator(), self.overview.offers
         wanted = LoadOptions(context=self._context)
 
         def work(cancel: CancelToken) -> dict[ModelChoice, Estimate]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from backends.protocol.failure import Failure
 from desktop.models.model import Model, ModelChoice
 from desktop.models.registry import ModelRegistry
 from desktop.ui.worker import Worker
@@ -66,6 +67,6 @@ class Installed(QObject):
             self._all = models
             self.changed.emit()
 
-    def _fail(self, failure: object) -> None:
+    def _fail(self, failure: Failure) -> None:
         self._reading = False
         self._worker.failed.emit(failure)

@@ -67,9 +67,7 @@ class LocalModels(QWidget):
         detail = " · ".join(
             filter(None, [model.quantisation, size_text(model.size), last_use_text(use)])
         )
-        badge = (
-            "Damaged" if model.problem else "Loaded" * (session.ready and session.is_current(model))
-        )
+        badge = "Damaged" if model.problem else "Loaded" * session.is_loaded(model)
         return ModelRow(
             friendly_title(model.name),
             model.choice,

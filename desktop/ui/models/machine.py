@@ -1,7 +1,7 @@
 """What this computer has, and how each starter model would run on it."""
 
 import shutil
-from functools import cached_property
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
@@ -27,26 +27,27 @@ class Machine(QObject):
 
     changed = Signal()
 
-    def __init__(self, parent: QObject, registry: ModelRegistry, worker: Worker) -> None:
+    def __init__(
+        self,
+        parent: QObject,
+        registry: ModelRegistry,
+        estimator: Callable[[], "Estimator"],  # which is slow to import
+        worker: Worker,
+    ) -> None:
         super().__init__(parent)
-        self._registry, self._worker = registry, worker
+        self._registry, self.estimator, self._worker = registry, estimator, worker
         self.assessing = False
         self.gpus: list[Device] = []
         self.recommended: catalogue.CatalogueEntry | None = None
         self.estimates: dict[str, Estimate] = {}
         self.failure: Failure | None = None
 
-    @cached_property
-    def estimator(self) -> "Estimator":
-        from desktop.inference.estimator import Estimator
-
-        return Estimator(self._registry)
-
     def assess(self, recalibrate: bool = False) -> None:
         def work(_: Listener, cancel: CancelToken) -> _Findings:
+            estimator = self.estimator()
             if recalibrate:
-                self.estimator.forget()
-            return self.estimator.gpus(default_engine(), cancel), *self.estimator.starters(cancel)
+                estimator.forget()
+            return estimator.account.gpus(default_engine(), cancel), *estimator.starters(cancel)
 
         if not self.assessing:
             self.assessing = True

@@ -1,4 +1,4 @@
-"""The parts of the model manager, and the actions that need several of them."""
+"""What the Models page shows, and its actions that need several parts."""
 
 import contextlib
 from collections.abc import Callable
@@ -7,16 +7,18 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from backends.protocol.events import Notice
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import Failure, HomespunError
-from desktop.inference.runner import LoadedModel
+from desktop.chat.session import ModelSession
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.pool import ModelPool
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import Model, ModelChoice
 from desktop.models.registry import ModelRegistry
 from desktop.ui.models.downloads import Download, Downloads
 from desktop.ui.models.installed import Installed
 from desktop.ui.models.machine import Machine
-from desktop.ui.models.session import ModelSession
 from desktop.ui.notices import UNDO_MS, Notices
 from desktop.ui.widgets import Button
 from desktop.ui.worker import Worker
@@ -27,14 +29,20 @@ class ModelManager(QObject):
     list_requested = Signal()
 
     def __init__(
-        self, parent: QObject, registry: ModelRegistry, worker: Worker, notices: Notices
+        self,
+        parent: QObject,
+        registry: ModelRegistry,
+        pool: ModelPool,
+        machine: Machine,
+        worker: Worker,
+        notices: Notices,
     ) -> None:
         super().__init__(parent)
         self.registry, self.worker, self.notices = registry, worker, notices
+        self.pool, self.machine = pool, machine
         self.downloads = Downloads(self, registry, worker)
         self.installed = Installed(self, registry, worker)
-        self.machine = Machine(self, registry, worker)
-        self.session = ModelSession(self, registry, self.downloads, worker)
+        self.session = ModelSession(registry, pool, self.downloads, worker)
         self._removals: dict[str, Callable[[], object]] = {}
         self.downloads.finished.connect(self._downloaded)
         self.downloads.dropped.connect(self._dropped)
@@ -88,18 +96,24 @@ class ModelManager(QObject):
             del self._removals[path]
             self.installed.hide(path, False)
 
-        def failed(failure: Failure) -> None:
-            self.installed.hide(path, False)
-            self.notices.post(topic, failure)
+        def delete(_: Listener, cancel: CancelToken) -> None:
+            self.pool.drain(model.path, cancel)  # Windows cannot remove a file that is open
+            removal()
+
+        def ended(failure: Failure | None) -> None:
+            self._removals.pop(path, None)
+            if failure:
+                self.installed.hide(path, False)
+                self.notices.post(topic, failure)
+            else:
+                self.installed.forget(path)
 
         def carry_out() -> None:
             if self._removals.get(path) is removal:
-                del self._removals[path]
                 self.notices.withdraw(topic)
-                self.worker.start(
-                    lambda *_: removal(), lambda _: self.installed.forget(path), on_failure=failed
-                )
+                self.worker.start(delete, ended, on_failure=ended)
 
+        self.pool.unload(model.path)
         if self.session.is_current(model):
             self.session.forget()
         self.installed.hide(path, True)
@@ -110,7 +124,12 @@ class ModelManager(QObject):
 
     def close(self) -> None:
         """Call once the worker has stopped."""
-        for step in (self.session.close, self.downloads.close, *self._removals.values()):
+        for step in (
+            self.session.close,
+            self.pool.close,
+            self.downloads.close,
+            *self._removals.values(),
+        ):
             with contextlib.suppress(HomespunError, OSError):  # nothing may keep the window open
                 step()
 
@@ -141,15 +160,15 @@ class ModelManager(QObject):
     def _tell(self, notice: Notice) -> None:
         self.notices.post("download notice", notice.text)
 
-    def _list_loaded(self, loaded: LoadedModel) -> None:
+    def _list_loaded(self, runner: ChatRunner) -> None:
         """A file that was opened by its path stays within reach."""
-        path, self.machine.estimator.loaded = loaded.model.path, loaded
+        path = runner.model.path
 
         def link(*_: object) -> None:
             with contextlib.suppress(HomespunError):
                 self.registry.link(Path(path))
 
-        if loaded.model.name == path and not self.installed.has_file(path):
+        if runner.model.name == path and not self.installed.has_file(path):
             self.worker.start(link, lambda _: self.installed.refresh())
         else:
             self.installed.refresh()

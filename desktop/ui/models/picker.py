@@ -8,12 +8,13 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QMenu, QSizePolicy, QWidget
 
-from backends.common.units import size_text
+from backends.common.units import count_text, size_text
 from backends.protocol.options import TemplateName
+from desktop.chat.session import ModelSession
+from desktop.inference.chat_runner import ChatRunner
 from desktop.models.catalogue import friendly_title
 from desktop.models.settings import ModelSettings
 from desktop.ui.models.manager import ModelManager
-from desktop.ui.models.session import ModelSession
 from desktop.ui.widgets import MenuButton, add_action, set_tip
 
 _CHROME_WIDTH = 56  # padding and the arrow
@@ -31,11 +32,11 @@ def ask_for_file(parent: QWidget, manager: ModelManager) -> None:
 
 def fill_template_menu(session: ModelSession, menu: QMenu) -> None:
     def choose(name: TemplateName | None) -> None:
-        if session.loaded:
+        if session.runner:
             chosen = ModelSettings(session.model_settings.load, name)
-            session.change_settings(session.loaded.model.name, chosen)
+            session.change_settings(session.runner.model.name, chosen)
 
-    fallback_template = session.loaded.info.fallback_template if session.loaded else None
+    fallback_template = session.runner.info.fallback_template if session.runner else None
     own = f"Best guess ({fallback_template})" if fallback_template else "The model's own"
     for name in (None, *get_args(TemplateName)):
         add_action(menu, name or own, partial(choose, name), session.template == name)
@@ -95,8 +96,12 @@ class ModelPicker(MenuButton):
         menu.addSeparator()
         add_action(menu, "More models…", self.browse_requested.emit)
         add_action(menu, "Open a model file…", lambda: ask_for_file(self, manager))
-        if session.loaded:
+        if session.runner:
             menu.addSeparator()
             add_action(menu, "Context and load settings…", self.settings_requested.emit)
         if session.ready:
             add_action(menu, "Unload", session.unload)
+        if (count := len(manager.pool.loaded(ChatRunner))) > session.ready:
+            add_action(
+                menu, f"Unload everything ({count_text(count, 'model')})", manager.pool.unload
+            )

@@ -3,11 +3,11 @@
 from PySide6.QtWidgets import QWidget
 
 from backends.protocol.events import Progress
+from desktop.chat.session import ModelSession
 from desktop.common.progress_text import STAGE_NAMES, progress_figures
 from desktop.models.catalogue import friendly_title
 from desktop.models.variants import quantisation_in
 from desktop.ui.models.downloads import Download, Downloads
-from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import (
     Bar,
     Button,
@@ -73,9 +73,9 @@ class DownloadRow(ProgressRow):
 
 
 class ProgressStrip(Frame):
-    def __init__(self, manager: ModelManager) -> None:
+    def __init__(self, session: ModelSession, downloads: Downloads) -> None:
         super().__init__("bottom")
-        self._session, self._downloads = session, downloads = manager.session, manager.downloads
+        self._session, self._downloads = session, downloads
         self.loading = ProgressRow(
             "Model progress", Button("Cancel", session.cancel, name="Cancel loading")
         )

@@ -132,11 +132,11 @@ class Chart(Frame):
         found = spot.candidates
         result = outcome(found, self._sampling, len(found.tokens))
         outcomes = result.outcomes[:_ROWS]
-        if drawn := [f for f in result.outcomes[_ROWS:] if found.tokens[f.place] == spot.drawn]:
+        if drawn := [f for f in result.outcomes[_ROWS:] if found.tokens[f.place] == spot.sampled]:
             outcomes[-1] = drawn[0]
         for bar, fate in zip(self.bars, outcomes, strict=False):
             bar.place, bar.word = fate.place, _visible(found.pieces[fate.place])
-            bar.survives, bar.was_drawn = not fate.cut_by, found.tokens[fate.place] == spot.drawn
+            bar.survives, bar.was_drawn = not fate.cut_by, found.tokens[fate.place] == spot.sampled
             bar.share = (fate.after or fate.before) / max(_SHORTEST_SCALE, outcomes[0].after)
             cut_by = ", ".join(SAMPLING_PARAMS[name].label.lower() for name in fate.cut_by)
             bar.figure = cut_by or percent_text(fate.after)

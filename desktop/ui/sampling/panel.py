@@ -8,12 +8,14 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy
 
 from backends.protocol.sampling_params import SAMPLING_PARAMS, Sampling
 from desktop.chat import presets, settings
-from desktop.chat.conversation import recommended_sampling
+from desktop.chat.request import recommended_sampling
+from desktop.chat.session import ModelSession
 from desktop.common.text_input import well_formed
 from desktop.store.records import ReplyOptions
+from desktop.store.settings import Settings
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.fields import OptionalNumber, text_box
-from desktop.ui.models.manager import ModelManager
+from desktop.ui.notices import Notices
 from desktop.ui.sampling.answer_format import AnswerFormat
 from desktop.ui.sampling.chart import Chart
 from desktop.ui.sampling.fields import ParamControl
@@ -38,10 +40,16 @@ _ALWAYS_SHOWN = ("temperature", "top_p", "min_p", "top_k")
 class SamplingPanel(Frame):
     """A slider that has not been moved follows the model. The settings are the open chat's."""
 
-    def __init__(self, page: ChatPage, manager: ModelManager, inspector: Inspector) -> None:
+    def __init__(
+        self,
+        page: ChatPage,
+        session: ModelSession,
+        inspector: Inspector,
+        stored: Settings,
+        notices: Notices,
+    ) -> None:
         super().__init__("right")
-        self._page, self._session = page, manager.session
-        stored, notices = manager.registry.settings, manager.notices
+        self._page, self._session = page, session
         self._presets = SavedByName(
             "preset", settings.PRESETS, stored, notices, self._show_options, presets.BUILT_IN
         )
@@ -152,8 +160,8 @@ class SamplingPanel(Frame):
         self.change(stop=tuple(line.replace(r"\n", "\n") for line in lines if line))
 
     def _show_options(self) -> None:
-        options, loaded = self.options, self._session.loaded
-        recommended = recommended_sampling(loaded, options.think) if loaded else Sampling()
+        options, runner = self.options, self._session.runner
+        recommended = recommended_sampling(runner, options.think) if runner else Sampling()
         sampling = recommended.updated(options.sampling)
         for param, control in self.params.items():
             control.show_value(getattr(sampling, param))

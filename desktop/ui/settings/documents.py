@@ -4,30 +4,34 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from backends.common.units import size_text
-from desktop.documents.settings import EMBEDDER, STARTERS
+from desktop.documents.settings import STARTERS
 from desktop.inference.embedder import embedding_models
 from desktop.models.model import Model, ModelChoice
+from desktop.models.registry import ModelRegistry
+from desktop.models.settings import EMBEDDER
 from desktop.ui.fields import ChoiceButton, setting_row
-from desktop.ui.models.manager import ModelManager
+from desktop.ui.models.downloads import Downloads
+from desktop.ui.worker import Worker
 
 _OFF = {"": "Off"}
 
 
 class SearchOption(QWidget):
-    def __init__(self, manager: ModelManager) -> None:
+    def __init__(self, registry: ModelRegistry, downloads: Downloads, worker: Worker) -> None:
         super().__init__()
-        self._manager, self._stored = manager, manager.registry.settings
+        self._registry, self._stored = registry, registry.settings
+        self._downloads, self._worker = downloads, worker
         self._installed: dict[str, str] = {}
         self._button = ChoiceButton("Search by meaning", _OFF, self._choose)
         meaning = "For attachments that are too long to go in whole. Off searches by keyword alone."
         self.setLayout(setting_row("Search by meaning", meaning, self._button))
-        manager.downloads.finished.connect(self._list)
+        downloads.finished.connect(self._list)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._list()
 
     def _list(self, *_: object) -> None:
-        self._manager.worker.start(lambda *_: embedding_models(self._manager.registry), self._show)
+        self._worker.start(lambda *_: embedding_models(self._registry), self._show)
 
     def _show(self, models: list[Model]) -> None:
         self._installed = {model.name: model.title for model in models}
@@ -40,4 +44,4 @@ class SearchOption(QWidget):
         if name in (*self._installed, ""):
             self._stored.set(EMBEDDER, name)
         else:
-            self._manager.downloads.add(ModelChoice(name, "llama.cpp"))
+            self._downloads.add(ModelChoice(name, "llama.cpp"))

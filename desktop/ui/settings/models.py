@@ -6,7 +6,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Event, Progress
+from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure, HomespunError
 from desktop.models import settings
 from desktop.models.hub import login
@@ -99,6 +99,10 @@ class ModelOptions(QWidget):
     def move_to(self, folder: Path) -> None:
         manager = self._manager
 
+        def move(listener: Listener, cancel: CancelToken) -> Path:
+            manager.pool.drain(None, cancel)  # Windows cannot remove a file that is open
+            return move_library(self._registry, folder, listener, cancel)
+
         def follow(event: Event) -> None:
             if isinstance(event, Progress):
                 self._moving.show_progress("the models", event)
@@ -112,22 +116,14 @@ class ModelOptions(QWidget):
             if isinstance(outcome, Failure):
                 manager.notices.post("settings", outcome)
 
-        manager.session.unload()  # Windows cannot remove a file that is open
         manager.downloads.hold(True)
         self._move.setEnabled(False)
         self._moving.show()
         follow(Progress("move"))
-        self._move_job = manager.worker.start(
-            lambda listener, cancel: move_library(self._registry, folder, listener, cancel),
-            end,
-            follow,
-            end,
-            end,
-        )
+        self._move_job = manager.worker.start(move, end, follow, end, end)
 
     def _set_idle_time(self, minutes: int) -> None:
         self._registry.settings.set(settings.UNLOAD_AFTER_MINUTES, minutes)
-        self._manager.session.restart_idle_timer()
 
     def _sign_in(self) -> None:
         def signed_in(name: str) -> None:

@@ -12,6 +12,7 @@ from desktop.chat import settings
 from desktop.common import paths
 from desktop.store import backups
 from desktop.store.settings import Setting
+from desktop.ui import preferences
 from desktop.ui.fields import ChoiceButton, setting_row
 from desktop.ui.history.organiser import Organiser
 from desktop.ui.models.manager import ModelManager
@@ -35,19 +36,19 @@ class SettingsPage(QWidget):
     def __init__(self, manager: ModelManager, organiser: Organiser) -> None:
         super().__init__()
         self._organiser, self._stored = organiser, organiser.settings
-        looks = {name: name.capitalize() for name in get_args(settings.Appearance)}
-        sizes = {percent: f"{percent}%" for percent in settings.ZOOM_STEPS}
+        looks = {name: name.capitalize() for name in get_args(preferences.Appearance)}
+        sizes = {percent: f"{percent}%" for percent in preferences.ZOOM_STEPS}
         self._choices: dict[Setting[Any], ChoiceButton] = {}
         self.models = ModelOptions(manager)
         content = column(
             Label("Window", "heading"),
             self._choice(
-                settings.APPEARANCE,
+                preferences.APPEARANCE,
                 "Appearance",
                 "System follows this computer's light or dark mode.",
                 looks,
             ),
-            self._choice(settings.ZOOM, "Text size", "For messages and the composer.", sizes),
+            self._choice(preferences.ZOOM, "Text size", "For messages and the composer.", sizes),
             8,
             Label("Chats", "heading"),
             self._choice(
@@ -56,10 +57,10 @@ class SettingsPage(QWidget):
                 "The model writes them while it is idle.",
                 {True: "On", False: "Off"},
             ),
-            SearchOption(manager),
+            SearchOption(manager.registry, manager.downloads, manager.worker),
             *self._data_rows(),
             8,
-            SpeedOptions(manager),
+            SpeedOptions(manager.registry.settings, manager.worker),
             8,
             self.models,
             spacing=16,

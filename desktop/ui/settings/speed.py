@@ -8,18 +8,19 @@ from PySide6.QtWidgets import QWidget
 from backends.common.units import size_text
 from desktop.models.settings import CACHE_LIMIT_GB, SPECULATE, SPECULATIVE_PREFILL
 from desktop.store import cache_folders
+from desktop.store.settings import Settings
 from desktop.ui.fields import ChoiceButton, setting_row
-from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import Label, column
+from desktop.ui.worker import Worker
 
 _ON_OFF = {True: "On", False: "Off"}
 _LIMITS = {0: "Off", 2: "2 GB", 8: "8 GB", 32: "32 GB"}
 
 
 class SpeedOptions(QWidget):
-    def __init__(self, manager: ModelManager) -> None:
+    def __init__(self, stored: Settings, worker: Worker) -> None:
         super().__init__()
-        self._worker, self._stored = manager.worker, manager.registry.settings
+        self._worker, self._stored = worker, stored
         self._ahead = ChoiceButton(
             "Read while I type", _ON_OFF, partial(self._stored.set, SPECULATIVE_PREFILL)
         )

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QPalette
 from PySide6.QtWidgets import QWidget
 
-from desktop.chat.settings import Appearance
+from desktop.ui.preferences import Appearance
 
 
 @dataclass(frozen=True)

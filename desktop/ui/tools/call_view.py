@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from backends.protocol.messages import CallPart, Message, ResultPart
+from desktop.chat.live_reply import LiveReply
 from desktop.chat.tool_loop import Decision
 from desktop.tools import wording
-from desktop.ui.chat.live_reply import LiveReply
 from desktop.ui.text.rows import RowView
 from desktop.ui.text_view import TextView
 from desktop.ui.theme import code_font

@@ -9,9 +9,6 @@ from PySide6.QtWidgets import QMenu
 
 from backends.common.units import count_text
 from desktop.store.records import ReplyOptions
-from desktop.store.settings import Settings
-from desktop.tools.mcp.provider import McpProvider
-from desktop.tools.mcp.servers import SERVERS
 from desktop.tools.registry import ToolRegistry
 from desktop.ui.widgets import MenuButton, add_action, set_tip
 
@@ -22,23 +19,23 @@ class ToolChooser(MenuButton):
 
     def __init__(
         self,
-        stored: Settings,
+        tools: ToolRegistry,
         options: Callable[[], ReplyOptions],
         set_options: Callable[[ReplyOptions], None],
     ) -> None:
         super().__init__("Tools for this chat", self._fill_menu)
-        self._stored, self._options, self._set_options = stored, options, set_options
+        self._tools, self._options, self._set_options = tools, options, set_options
         set_tip(self, "Let the model use tools in this chat.")
 
     def refresh(self) -> None:
-        count = len(ToolRegistry(McpProvider(self._stored)).bind(self._options().tools))
+        count = len(self._tools.bind(self._options().tools))
         self.set_label(f"Tools: {count}" if count else "Tools")
         self.counted.emit(count)
 
     def _fill_menu(self, menu: QMenu) -> None:
-        chosen, servers = set(self._options().tools), self._stored.get(SERVERS)
-        for name, server in servers.items():
-            if not (every := {(name, tool.name) for tool in server.tools}):
+        chosen, groups = set(self._options().tools), self._tools.groups()
+        for name, tools in groups.items():
+            if not (every := {(name, tool.name) for tool in tools}):
                 continue
             title = f"Use {name} ({count_text(len(every), 'tool')})"
             add_action(menu, title, partial(self._toggle, every), every <= chosen)
@@ -46,7 +43,7 @@ class ToolChooser(MenuButton):
             for each in sorted(every):
                 add_action(some, each[1], partial(self._toggle, {each}), each in chosen)
         menu.addSeparator()
-        add_action(menu, "Manage tools…" if servers else "Add tools…", self.manage_requested.emit)
+        add_action(menu, "Manage tools…" if groups else "Add tools…", self.manage_requested.emit)
 
     def _toggle(self, tools: set[tuple[str, str]]) -> None:
         chosen = set(self._options().tools)

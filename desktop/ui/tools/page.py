@@ -1,5 +1,6 @@
 """The Tools page: the MCP servers, their tools, and which of those run without asking."""
 
+from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Signal
@@ -10,11 +11,11 @@ from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Failure
 from backends.protocol.messages import Tool
+from desktop.store.settings import Settings
 from desktop.tools.mcp import config, servers
 from desktop.tools.mcp.provider import McpProvider
 from desktop.tools.mcp.servers import SERVERS, McpServer, McpServerConfig
-from desktop.ui.models.manager import ModelManager
-from desktop.ui.notices import NoticeCard
+from desktop.ui.notices import NoticeCard, Notices
 from desktop.ui.tools.form import ServerForm
 from desktop.ui.widgets import (
     Button,
@@ -27,6 +28,7 @@ from desktop.ui.widgets import (
     page_layout,
     row,
 )
+from desktop.ui.worker import Worker
 
 _ABOUT = (
     "MCP servers give the model tools, such as reading files or searching. Add one here, then "
@@ -37,15 +39,22 @@ _ABOUT = (
 class ToolsPage(QWidget):
     changed = Signal()
 
-    def __init__(self, manager: ModelManager, mcp: McpProvider) -> None:
+    def __init__(
+        self,
+        mcp: McpProvider,
+        stored: Settings,
+        worker: Worker,
+        notices: Notices,
+        go_back: Callable[[], None],
+    ) -> None:
         super().__init__()
-        self._manager, self._mcp, self._stored = manager, mcp, manager.registry.settings
+        self._mcp, self._stored, self._worker, self._notices = mcp, stored, worker, notices
         self._starting: dict[str, CancelToken] = {}
         self._failures: dict[str, Failure] = {}
         self._list = column(spacing=10)
         self._form = ServerForm(lambda: self._stored.get(SERVERS), self._save)
         content = (Label(_ABOUT, "muted", wraps=True), self._list, self._form)
-        self.setLayout(page_layout("Tools", manager.chat_requested.emit, *content))
+        self.setLayout(page_layout("Tools", go_back, *content))
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -70,7 +79,7 @@ class ToolsPage(QWidget):
                 self._refresh()
 
         self._stop(name)
-        job = self._starting[name] = self._manager.worker.start(
+        job = self._starting[name] = self._worker.start(
             lambda _, cancel: self._mcp.refresh(name, cancel), ended, on_failure=ended
         )
         self._refresh()
@@ -96,7 +105,7 @@ class ToolsPage(QWidget):
             self._stored.set(SERVERS, self._stored.get(SERVERS) | {name: server})
             self._refresh()
 
-        self._manager.notices.post(f"server {name}", text, [Button("Undo", undo)])
+        self._notices.post(f"server {name}", text, [Button("Undo", undo)])
 
     def _refresh(self) -> None:
         clear(self._list)

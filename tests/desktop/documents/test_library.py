@@ -10,10 +10,11 @@ import pytest
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.messages import AttachmentPart, Message
+from backends.protocol.requests import Priority
 from desktop.common import paths
 from desktop.documents import folders, reader, retrieval, wording
-from desktop.documents.library import Documents
-from desktop.documents.settings import DRAFTS, EMBEDDER
+from desktop.documents.settings import DRAFTS
+from desktop.models.settings import EMBEDDER
 from desktop.store import backups
 from desktop.store.chats import Chats
 from desktop.store.database import Database
@@ -30,12 +31,8 @@ def quiet(_):
 
 
 @pytest.fixture
-def documents(registry):
-    with (
-        contextlib.closing(Database(paths.database(), pytest.fail)) as database,
-        contextlib.closing(Documents(registry, owner=database)) as made,
-    ):
-        yield made
+def documents(app):
+    return app.documents
 
 
 @pytest.fixture
@@ -98,19 +95,19 @@ def test_meaning_finds_what_keywords_miss_and_goes_on_after_a_cancel(
     documents, folder, minilm_gguf, registry
 ):
     registry.settings.set(EMBEDDER, str(minilm_gguf))
-    part, model, stop = (
+    part, embedder, stop = (
         documents.attach(folder, quiet, NEVER),
-        documents.embedding_model,
+        documents.embedder(Priority.WINDOW),
         CancelToken(),
     )
     scope = documents.scope([part], quiet, NEVER)
     with pytest.raises(Cancelled):
-        scope.embed(documents.embedder, model, lambda step: step.done and stop.cancel(), stop)
-    assert scope.unembedded(model) == 2
-    scope.embed(documents.embedder, model, quiet, NEVER)
+        scope.embed(embedder, lambda step: step.done and stop.cancel(), stop)
+    assert scope.unembedded(embedder.model) == 2
+    scope.embed(embedder, quiet, NEVER)
     question = "When does my puppy eat?"
     assert best(documents, part, question).file == "boiler.txt"
-    assert best(documents, part, question, (documents.embedder, model)).file == "sub/pets.md"
+    assert best(documents, part, question, embedder).file == "sub/pets.md"
 
 
 def test_a_rare_word_is_not_outvoted_by_meaning():

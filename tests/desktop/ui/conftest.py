@@ -42,6 +42,10 @@ class Person:
     def pause(self, milliseconds=1):
         """On a busy machine a short wait is one turn of the event loop; layouts take several."""
         self.qtbot.wait(milliseconds)
+        self.look()
+
+    def look(self):
+        """A new widget is shown some turns of the event loop after it was made."""
         for _ in range(5):
             QApplication.processEvents()
 
@@ -167,6 +171,7 @@ class Person:
         return self.window.chats.branch(self.window.chats.get(self.window.chat.chat_id))
 
     def sees(self, text):
+        self.look()
         labels = self.window.findChildren(QLabel)
         return any(text in label.text() and label.isVisible() for label in labels)
 
@@ -175,6 +180,7 @@ class Person:
         return self.window.progress.rows[self.window.manager.downloads.queue[index]]
 
     def cards(self):
+        self.look()
         return [
             card.text
             for card in self.window.findChildren(NoticeCard)

@@ -4,7 +4,7 @@ import pytest
 from PySide6.QtCore import QMimeData, QUrl
 from PySide6.QtGui import QGuiApplication, QImage
 
-from desktop.documents.settings import EMBEDDER
+from desktop.models.settings import EMBEDDER
 from tests.support.data import ENGINES, HYBRID, HYBRID_GGUF, WINDOW_GGUF
 from tests.support.files import COLOURS, locked_pdf, manual, pdf, picture
 
@@ -50,7 +50,7 @@ def test_a_pasted_screenshot_and_a_model_that_cannot_see(person, registry):
     assert (window.chat.chat_id, window.chat.composer.text) == (None, "colour?")
     assert "Pasted picture is a picture, and tiny-window-F16 cannot see." in person.cards()
     person.click("Use a model that sees")
-    person.wait(lambda: window.models.ready and window.models.loaded.info.supports_vision)
+    person.wait(lambda: window.models.ready and window.models.runner.info.supports_vision)
     person.click("Send")
     assert (person.reply(), person.cards()) == ("It is green.", [])
 
@@ -81,7 +81,7 @@ def test_the_text_shown_is_the_text_sent_and_its_encoding_can_be_changed(person,
     person.click("Close")
     assert text == '<file name="note.txt">\nUn café à emporter\n</file>\n\n'
     person.wait(lambda: person.sees(f"{len(text.encode())} tokens"))
-    person.wait(lambda: window.worker.idle and not window.read_ahead.busy)
+    person.wait(lambda: window.worker.idle and not window.prefill.busy)
     person.ask("hi")
     assert person.saved()[-1].details.cached_tokens > len(text)
     window.chat.act_on_last("edit", "user")

@@ -34,7 +34,7 @@ def test_a_computer_is_added_used_lost_and_done_without(person, tmp_path, smollm
     person.click("Run on this computer")
     person.wait(lambda: len(person.shown()[-1]) > len(so_far) + 10)
     window.chat.stop()
-    assert person.reply().startswith(so_far) and not window.models.loaded.info.shares
+    assert person.reply().startswith(so_far) and not window.models.runner.info.shares
 
     person.click("Computers")
     person.wait(lambda: person.sees("Offline"))

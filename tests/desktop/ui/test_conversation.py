@@ -2,7 +2,6 @@
 
 import pytest
 
-from desktop.inference.estimator import Estimator
 from desktop.models.model import ModelChoice
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 
@@ -128,12 +127,14 @@ def test_two_presets_answer_side_by_side_and_either_is_kept(person, smollm_gguf)
 @pytest.mark.parametrize("both_fit", [True, False])
 def test_two_models_answer_together_or_in_turn(person, dummy, registry, monkeypatch, both_fit):
     if not both_fit:
-        monkeypatch.setattr(Estimator, "fits_beside", lambda *_: False)
+        monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "2GB")
     registry.link(WINDOW_GGUF)
-    window = person.launch(dummy(reply="x" * (2000 if both_fit else 100), step_s=0.01))
+    window = person.launch(
+        dummy(reply="x" * (2000 if both_fit else 100), step_s=0.01, weight_bytes=1_700_000_000)
+    )
     window.sampling.change(sampling={"temperature": 0})
     person.settle()
-    first_engine = window.models.loaded.process
+    first_engine = window.models.runner.process
     person.choose("Compare", "With tiny-window")
     person.send("say otter")
     person.wait(lambda: sides(person)[1] == "otter")

@@ -42,7 +42,7 @@ def test_a_killed_engine_keeps_the_text_and_can_be_retried(person, dummy):
     window = person.launch(dummy(step_s=0.01))
     person.send("say " + "x" * 100)
     person.wait(lambda: person.shown()[-1])
-    psutil.Process(window.models.loaded.process.pid).kill()
+    psutil.Process(window.models.runner.process.pid).kill()
     assert person.reply().startswith("x")
     assert ["The engine stopped" in card for card in person.cards()] == [True]
     person.click("Try again")
@@ -52,7 +52,7 @@ def test_a_killed_engine_keeps_the_text_and_can_be_retried(person, dummy):
 def test_an_engine_that_died_while_idle_is_restarted(person, dummy):
     window = person.launch(dummy())
     person.ask("say a")
-    psutil.Process(window.models.loaded.process.pid).kill()
+    psutil.Process(window.models.runner.process.pid).kill()
     person.wait(lambda: not window.models.ready)
     assert person.ask("say b") == "b"
 
@@ -122,7 +122,7 @@ def test_closing_mid_reply_keeps_it_and_leaves_no_process(person, dummy):
     window = person.launch(dummy(step_s=0.01))
     person.send("say " + "x" * 900)
     person.wait(lambda: len(person.shown()[-1]) > 5)
-    engine = window.models.loaded.process
+    engine = window.models.runner.process
     person.launch()
     assert (person.shown()[-1][:6], person.status()) == ("xxxxxx", "Stopped.")
     assert not psutil.pid_exists(engine.pid)
@@ -138,4 +138,4 @@ def test_a_second_launch_raises_the_first_window_and_hands_over_its_file(person)
         person.wait(lambda: second.poll() is not None and window.models.ready)
     instance.release()
     assert (second.returncode, window.isMinimized()) == (0, False)
-    assert window.models.loaded.model.path == str(WINDOW_GGUF)
+    assert window.models.runner.model.path == str(WINDOW_GGUF)

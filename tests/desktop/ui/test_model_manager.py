@@ -4,10 +4,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from desktop import app as app_module
+from desktop.inference import pool
 from desktop.models import disk
 from desktop.models.hub import transfer
 from desktop.models.model import ModelChoice
-from desktop.ui.models import downloads, manager, session
+from desktop.ui.models import downloads, manager
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.other_apps import ollama_model, put
 
@@ -153,7 +155,7 @@ def test_delete_can_be_undone_and_is_not_offered_for_another_apps_model(
     person.click("Delete")
     person.wait(lambda: names(registry) == ["ollama/tiny:1b"])
     person.click("Chat")
-    assert (person.ask("say otter"), window.models.loaded.model.path) == ("otter", str(blob))
+    assert (person.ask("say otter"), window.models.runner.model.path) == ("otter", str(blob))
 
 
 def test_load_settings_are_kept_for_their_model_and_used(person):
@@ -167,13 +169,13 @@ def test_load_settings_are_kept_for_their_model_and_used(person):
     person.choose("Cache type", "8 bits")
     person.click("Back to the chat")
     assert person.ask("say otter") == "otter"
-    assert window.models.loaded.options.cache_type == "q8_0"
+    assert window.models.runner.options.cache_type == "q8_0"
     window = person.launch(HYBRID_GGUF)
     person.settle()
-    assert window.models.loaded.info.context != 300
+    assert window.models.runner.info.context != 300
     person.choose("Model", "tiny-window")
     person.settle()
-    assert (window.models.loaded.info.context, window.models.loaded.info.threads) == (300, 1)
+    assert (window.models.runner.info.context, window.models.runner.info.threads) == (300, 1)
 
 
 def test_a_model_that_is_not_yet_listed_is_shown_once_it_is(person):
@@ -187,11 +189,12 @@ def test_a_model_that_is_not_yet_listed_is_shown_once_it_is(person):
 
 
 def test_an_idle_model_is_unloaded_and_comes_back_as_one_types(person, dummy, monkeypatch):
-    monkeypatch.setattr(session, "MINUTE_MS", 5)
+    monkeypatch.setattr(app_module, "MINUTE_S", 0.005)
+    monkeypatch.setattr(pool, "SWEEP_INTERVAL_S", 0.02)
     window = person.launch(dummy(step_s=0.005))
     assert person.ask("say " + "x" * 100) == "x" * 100  # longer than the idle time
     person.wait(lambda: person.sees("Unloaded"))
-    assert not psutil.pid_exists(window.models.loaded.process.pid)
+    person.wait(lambda: not psutil.pid_exists(window.models.runner.process.pid))
     person.click("Settings")
     person.settle()  # until the page has been laid out
     person.choose("Unload an idle model after", "Never")
@@ -225,4 +228,4 @@ def test_the_folder_is_moved_under_a_loaded_model(person, hub, tmp_path):
     person.click("Back to the chat")
     hub.repositories.clear()
     assert person.ask("say otter") == "otter"
-    assert Path(window.models.loaded.model.path).is_relative_to(tmp_path / "big disk")
+    assert Path(window.models.runner.model.path).is_relative_to(tmp_path / "big disk")

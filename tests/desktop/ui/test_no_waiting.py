@@ -8,7 +8,7 @@ from tests.support.rig import FILLER
 
 
 def rest(person):
-    person.wait(lambda: person.window.models.ready and not person.window.read_ahead.busy)
+    person.wait(lambda: person.window.models.ready and not person.window.prefill.busy)
 
 
 def unread_at_send(person, text):

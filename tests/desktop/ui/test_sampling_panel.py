@@ -16,7 +16,7 @@ def test_the_chart_follows_each_slider_at_once_and_names_the_filter(person, smol
     window = person.launch(smollm_gguf("Q8_0"))
     person.wait(lambda: charted(window))
     assert "there was a" in window.sampling.chart.lead.text()
-    window.models.loaded.process.close()  # moving a slider asks the model nothing
+    window.models.runner.process.close()  # moving a slider asks the model nothing
     for name, position in (("Temperature", 100), ("Top-p", 100), ("Min-p", 0)):
         person.find(name).setValue(position)
     free = list(charted(window).values())

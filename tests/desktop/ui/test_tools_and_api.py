@@ -1,3 +1,4 @@
+import itertools
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -5,14 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from backends.client import EngineProcess
 from backends.protocol.messages import Tool
+from backends.protocol.requests import Generate, PrefillOnly
 from desktop.api.access import Access
 from desktop.chat import tool_loop
 from desktop.chat.transfer.chat_json import as_json, from_document
 from desktop.chat.transfer.export import as_html, as_markdown
+from desktop.inference.chat_runner import ChatRunner
+from desktop.models.model import ModelChoice
 from desktop.tools.mcp import servers
 from desktop.tools.mcp.servers import McpServerConfig
 from tests.support.api import Clients
+from tests.support.cli import homespun
 from tests.support.data import HYBRID_GGUF, MCP_SERVER, WINDOW_GGUF
 from tests.support.rig import ADD
 
@@ -169,9 +175,9 @@ def served(person):
 
 def test_the_api_shares_the_windows_model_and_shows_its_requests(person, served):
     window, api = served(HYBRID_GGUF)
-    process = window.models.loaded.process
+    process = window.models.runner.process
     assert served.call(api.ask, "say otter") == "otter"
-    assert (window.models.loaded.process, process.alive) == (process, True)
+    assert (window.models.runner.process, process.alive) == (process, True)
     person.wait(lambda: person.sees("tok/s") and person.sees("/v1/chat/completions"))
     for kind in ("OpenAI", "Anthropic"):
         person.choose("Example", kind)
@@ -189,17 +195,84 @@ def test_the_api_shares_the_windows_model_and_shows_its_requests(person, served)
         assert link.connect_ex(("127.0.0.1", port)) != 0
 
 
-def test_another_model_borrows_the_memory_and_the_chat_takes_it_back(person, served, registry):
-    window, api = served(HYBRID_GGUF)
-    first, other = window.models.loaded.process, registry.link(WINDOW_GGUF)[0].name
-    assert served.call(api.ask, "say stone", model=other) == "stone"
+def test_a_program_and_the_window_answer_at_once_with_two_models(person, served, dummy):
+    window, api = served(dummy(reply="word " * 700, step_s=0.02))
+    with api.stream("go on") as stream:
+        lines = stream.iter_lines()
+        served.call(next, lines)
+        window.models.select(ModelChoice(str(WINDOW_GGUF)))
+        window.sampling.change(sampling={"temperature": 0})
+        assert person.ask("say otter") == "otter"
+        loaded = window.app.pool.loaded(ChatRunner)
+        assert len(loaded) == 2 and window.app.pool.idle.is_busy
+        later = served.call(lambda: list(itertools.islice(lines, 40)))
+        assert len(later) == 40 and "error" not in "".join(later)
+    person.choose("Model", "Unload everything (2 models)")
+    person.wait(lambda: not any(runner.alive for runner in loaded))
+
+
+def test_where_one_model_fits_the_idle_one_is_evicted_and_no_reply_fails(
+    person, served, registry, dummy, monkeypatch
+):
+    monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "2GB")
+    window, api = served(dummy(weight_bytes=1_700_000_000, step_s=0.01))
+    first, other = window.models.runner, registry.link(WINDOW_GGUF)[0].name
     person.click("Back to the chat")
-    assert (first.alive, person.sees("Lent to the API")) == (False, True)
-    window.sampling.change(sampling={"temperature": 0})
-    asked = [served.pool.submit(api.chat, "say 123", model=other) for _ in range(3)]
-    assert person.ask("say otter") == "otter"
-    person.wait(lambda: all(each.done() for each in asked))
-    assert {each.result().status_code for each in asked} <= {200, 503}
+    person.send("say " + "x" * 150)
+    person.wait(lambda: person.shown()[-1])
+    asked = served.pool.submit(api.ask, "say stone", model=other)
+    assert person.reply() == "x" * 150
+    person.wait(asked.done)
+    assert (asked.result(), first.alive) == ("stone", False)
+    person.wait(lambda: person.sees("Unloaded"))
+    (second,) = window.app.pool.loaded(ChatRunner)
+    assert (person.ask("say otter"), second.alive) == ("otter", False)
+
+
+def test_a_model_that_a_program_loaded_is_unloaded_when_it_is_removed(person, served, registry):
+    other = registry.link(WINDOW_GGUF)[0]
+    window, api = served(HYBRID_GGUF)
+    assert served.call(api.ask, "say stone", model=other.name) == "stone"
+    window.show_installed(other.choice)
+    person.wait(lambda: person.all("Unload"))
+    person.click("Remove from list")
+    assert window.app.pool.loaded(ChatRunner) == [window.models.runner]
+
+
+def test_window_terminal_prefill_and_chart_build_one_prompt(person, record, tmp_path, monkeypatch):
+    finished, run = [], EngineProcess.run
+
+    def noting(process, request, listener, cancel):
+        finished.append((request, result := run(process, request, listener, cancel)))
+        return result
+
+    def last(is_wanted):
+        return next(pair for pair in reversed(finished) if is_wanted(pair[0]))
+
+    monkeypatch.setattr(EngineProcess, "run", noting)
+    window = with_tools(person, record)
+    window.chat.set_system_prompt("Be brief.")
+    (note := tmp_path / "note.txt").write_text("The lamp is in the attic.")
+    person.drop(note)
+    person.wait(lambda: window.chat.tray.parts)
+    person.find("Message").insertPlainText("say otter")
+    person.wait(lambda: window.models.ready and not window.prefill.busy)
+    prefill, prefilled = last(lambda request: isinstance(request, PrefillOnly))
+    window.sampling.change(max_tokens=2)
+    person.click("Send")
+    person.reply()
+    sent, reply = last(lambda request: isinstance(request, Generate) and request.max_tokens == 2)
+    window.inspector.inspect(person.saved()[-1], 0)
+    person.settle()
+    _, chart = last(lambda request: isinstance(request, Generate) and request.prefix == [])
+    arguments = "--chat", window.chat.chat_id, "--regenerate", "--json"
+    terminal = homespun("run", HYBRID_GGUF, *arguments)
+
+    assert [message.role for message in sent.prompt.messages] == ["system", "user"]
+    assert "attic" in sent.prompt.messages[1].text and sent.prompt.tools == (ADD,)
+    assert prefill.request.prompt == sent.prompt
+    assert prefilled.prompt_tokens == reply.prompt_tokens == chart.prompt_tokens
+    assert json.loads(terminal.stdout)["prompt_tokens"] == reply.prompt_tokens
 
 
 def test_a_port_that_is_taken_is_reported_at_the_next_start(person):

@@ -8,7 +8,8 @@ from PySide6.QtGui import QDesktopServices, QGuiApplication, QImage
 from PySide6.QtTest import QTest
 
 from benchmarks.samples import code_reply, mixed_reply
-from desktop.ui.chat.live_reply import LiveReply
+from desktop.chat.live_reply import LiveReply
+from desktop.chat.service import Turn
 from desktop.ui.text.documents import plain_pieces, text_of
 from desktop.ui.text.formulas import typesetter
 from tests.support.markdown import MARKDOWN
@@ -177,9 +178,8 @@ def test_plain_pieces_cover_the_text(unit, times):
 def test_a_code_block_is_as_tall_as_its_text_as_soon_as_a_line_arrives(person):
     window = person.launch()
     transcript = window.chat.transcript
-    live = LiveReply(
-        person.open_chat("?", "```py\n" + "x\n" * 9), transcript.branch[-1], window.chat.options
-    )
+    chat_id = person.open_chat("?", "```py\n" + "x\n" * 9)
+    live = LiveReply(Turn(chat_id, transcript.branch[-1], window.chat.options))
     window.replies.live[live.id] = live
     window.chat.rebuild()
     around_text = []
@@ -209,7 +209,7 @@ def test_however_a_reply_is_chunked_it_ends_up_as_when_given_whole(person):
     def check(text, sizes):
         chat_id = person.open_chat("?", text)
         whole = rendering()
-        live = LiveReply(chat_id, transcript.branch[-1], window.chat.options)
+        live = LiveReply(Turn(chat_id, transcript.branch[-1], window.chat.options))
         window.replies.live[live.id] = live
         window.chat.rebuild()
         for step in range(len(text)):

@@ -5,69 +5,15 @@ import pytest
 from backends.client import probe
 from backends.hardware.gpus import Gpu, installed_card_vendors
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Notice
-from backends.protocol.failure import HomespunError
-from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Probe
 from backends.protocol.results import Device
-from desktop.chat.conversation import make_request
 from desktop.diagnostics.doctor import EngineState, advise
-from desktop.inference.runner import ModelRunner
-from desktop.models.model import Model
-from desktop.store.records import ReplyOptions
-from tests.support.data import HYBRID_GGUF
-
-
-@pytest.fixture
-def load():
-    host = ModelRunner()
-
-    def loaded(path, events=None, engine="dummy", **details):
-        listener = (lambda _: None) if events is None else events.append
-        return host.load(
-            Model("m", str(path), engine, **details), LoadOptions(), listener, CancelToken()
-        )
-
-    yield loaded
-    host.unload()
-
-
-def test_a_gpu_driver_that_aborts_falls_back_to_the_cpu(load, dummy):
-    events = []
-    assert load(dummy(gpu="aborts"), events).info.device == "cpu"
-    assert [event.topic for event in events if isinstance(event, Notice)] == ["gpu_failed"]
 
 
 def test_a_driver_that_aborts_when_asked_leaves_the_engine_usable():
     report = probe(Probe("dummy", "aborts"), CancelToken())
     (advice,) = advise(EngineState("llama.cpp", True, gpu_problems=report.gpu_problems), [], [])
     assert report.backends == ["cpu"] and "the graphics driver crashed" in advice
-
-
-def test_a_crash_on_the_cpu_is_reported(load, dummy):
-    with pytest.raises(HomespunError, match="it crashed"):
-        load(dummy(abort_on_load=True))
-
-
-def test_one_model_is_loaded_at_a_time_and_a_dead_one_is_replaced(load, dummy):
-    first = load(dummy("a"))
-    assert load(dummy("a")) is first
-    second = load(dummy("b"))
-    assert not first.process.alive
-    second.process.close()
-    assert load(dummy("b")).process.alive
-
-
-def test_the_person_beats_the_maker_who_beats_the_default(load):
-    loaded = load(HYBRID_GGUF, engine="llama.cpp", repository="unsloth/Qwen3.5-2B-GGUF")
-    direct = make_request(loaded, [], ReplyOptions({"temperature": 0}))
-    thinking = make_request(loaded, [], ReplyOptions(think=True))
-    assert (direct.think, direct.sampling.temperature, direct.sampling.presence_penalty) == (
-        False,
-        0,
-        2,
-    )
-    assert (thinking.sampling.temperature, thinking.sampling.presence_penalty) == (1, 1.5)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,124 @@
+"""The composition root: makes each part once, and gives it what it uses.
+
+Parts are made, and their modules imported, on first use, so a command pays only for what it needs.
+"""
+
+import contextlib
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from backends.protocol.failure import Failure
+from backends.protocol.options import LoadOptions
+from desktop.common import paths
+from desktop.models.model import Model
+from desktop.models.registry import ModelRegistry
+from desktop.models.settings import UNLOAD_AFTER_MINUTES
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+from desktop.store.memory import MemoryDatabase
+from desktop.store.settings import ForgivingSettings, Settings
+
+if TYPE_CHECKING:
+    from desktop.api.served_models import ServedModels
+    from desktop.chat.service import ChatService
+    from desktop.documents.library import Documents
+    from desktop.inference.estimator import Estimator
+    from desktop.inference.pool import ModelPool
+    from desktop.tools.mcp.provider import McpProvider
+    from desktop.tools.registry import ToolRegistry
+
+MINUTE_S: float = 60
+
+
+class App:
+    def __init__(
+        self, report: Callable[[str], None], report_unsaved: Callable[[Failure], None] | None = None
+    ) -> None:
+        """`report` is told of damaged data. With `report_unsaved`, settings work on a full disk."""
+        self._parts = contextlib.ExitStack()
+        self.database = database = Database(paths.database(), report)
+        self._parts.callback(database.close)
+        self.settings = (
+            ForgivingSettings(database, report_unsaved) if report_unsaved else Settings(database)
+        )
+        self.chats = Chats(database)
+
+    @cached_property
+    def registry(self) -> ModelRegistry:
+        return ModelRegistry(self.settings)
+
+    @cached_property
+    def pool(self) -> "ModelPool":
+        from desktop.inference.pool import ModelPool
+
+        pool = ModelPool(lambda: max(0, self.settings.get(UNLOAD_AFTER_MINUTES)) * MINUTE_S)
+        sweeper = threading.Thread(target=pool.sweep_until_closed, daemon=True)
+        sweeper.start()
+        self._parts.callback(sweeper.join, 1)
+        self._parts.callback(pool.close)
+        return pool
+
+    @cached_property
+    def estimator(self) -> "Estimator":
+        from desktop.inference.estimator import Estimator
+
+        return Estimator(self.registry, self.pool.account)
+
+    @cached_property
+    def documents(self) -> "Documents":
+        return self._documents_in(paths.home(), self.database)
+
+    @cached_property
+    def mcp(self) -> "McpProvider":
+        from desktop.tools.mcp.provider import McpProvider
+
+        return McpProvider(self.settings)
+
+    @cached_property
+    def tools(self) -> "ToolRegistry":
+        from desktop.tools.registry import ToolRegistry
+
+        return self._parts.enter_context(contextlib.closing(ToolRegistry(self.mcp)))
+
+    @cached_property
+    def chat_service(self) -> "ChatService":
+        from desktop.chat.service import ChatService
+
+        return ChatService(self.chats, self.registry, self.documents, self.tools)
+
+    def temporary_chat_service(self, with_files: bool) -> "ChatService":
+        """Its messages stay in memory, and its files in a folder that goes with the app."""
+        from desktop.chat.service import ChatService
+
+        chats = Chats(self._parts.enter_context(contextlib.closing(MemoryDatabase())))
+        documents = self.documents
+        if with_files:
+            folder = self._parts.enter_context(tempfile.TemporaryDirectory(prefix="homespun-"))
+            documents = self._documents_in(Path(folder), None)
+        return ChatService(chats, self.registry, documents, self.tools)
+
+    def served_models(
+        self, usual: Callable[[], Mapping[str, Model]], options_for: Callable[[Model], LoadOptions]
+    ) -> "ServedModels":
+        from desktop.api.served_models import ServedModels
+
+        return ServedModels(self.registry, self.pool, usual, options_for)
+
+    def close(self) -> None:
+        self._parts.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _documents_in(self, home: Path, owner: Database | None) -> "Documents":
+        from desktop.documents.library import Documents
+
+        documents = Documents(self.registry, self.pool, home, owner)
+        return self._parts.enter_context(contextlib.closing(documents))

@@ -1,0 +1,141 @@
+"""Runs the window's turns as jobs, whichever chat is open. It lives on the event loop's thread."""
+
+import queue
+from functools import partial
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Delta, Event, Listener, Notice, Progress
+from backends.protocol.failure import Cancelled, Failure, HomespunError
+from backends.protocol.messages import CallPart, Part
+from backends.protocol.results import Completion
+from desktop.chat.live_reply import ApprovalRequest, LiveReply
+from desktop.chat.repetition import is_looping
+from desktop.chat.service import ChatService
+from desktop.chat.session import ModelSession
+from desktop.chat.tool_loop import Decision
+from desktop.common.hooks import Hook
+from desktop.common.jobs import JobRunner
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.lease import Lease
+
+
+class GenerationController:
+    def __init__(self, service: ChatService, session: ModelSession, jobs: JobRunner) -> None:
+        self._service, self._session, self._jobs = service, session, jobs
+        self.live: dict[str, LiveReply] = {}
+        self.unsaved: dict[str, LiveReply] = {}  # ended on a full disk, and now only in memory
+        self.starting = Hook[[]]()
+        self.changed, self.asked = Hook[LiveReply](), Hook[LiveReply]()
+        self.ended, self.noticed = Hook[LiveReply](), Hook[Notice]()
+        session.changed.connect(self._start_ready)
+
+    def active_in(self, chat_id: str | None) -> list[LiveReply]:
+        return [r for r in self.live.values() if r.chat_id == chat_id and not r.stopped]
+
+    def add(self, *replies: LiveReply) -> None:
+        self.starting.emit()
+        self.live |= {reply.id: reply for reply in replies}
+        self._session.ensure_loaded()
+        self._start_ready()
+
+    def stop(self, chat_id: str | None) -> None:
+        for reply in reversed(self.active_in(chat_id)):
+            if reply.cancel:
+                reply.cancel.cancel()
+                self.changed.emit(reply)
+            else:
+                self._service.leave_unanswered(reply.turn)
+                self._end(reply)
+
+    def save_again(self, reply_id: str) -> None:
+        if writer := self.unsaved[reply_id].turn.writer:
+            writer.save()
+        self.ended.emit(self.unsaved.pop(reply_id))
+
+    def follow(self, reply: LiveReply, event: Event) -> None:
+        if isinstance(event, Delta):
+            reply.text += event.text
+            reply.reasoning += event.reasoning
+            reply.calling = event.calling
+            reply.looping = reply.looping or is_looping(reply.text or reply.reasoning)
+        elif isinstance(event, Notice):
+            self.noticed.emit(event)
+        reply.progress = event if isinstance(event, Progress) else None
+        self.changed.emit(reply)
+
+    def _start_ready(self) -> None:
+        # A stopped reply saves its last words before the next one in its chat reads the history.
+        stopping = {reply.chat_id for reply in self.live.values() if reply.stopped}
+        for reply in list(self.live.values()):
+            if not reply.cancel and reply.id in self.live:
+                if self._session.ready and reply.chat_id not in stopping:
+                    self._start(reply)
+                self.changed.emit(reply)
+
+    def _start(self, reply: LiveReply) -> None:
+        # Asked for here, so that replies keep their order when their models must take turns.
+        lease = None if reply.other_model else self._session.lease()
+
+        def write(listener: Listener, cancel: CancelToken) -> Completion:
+            with lease or self._lease_other(reply, listener, cancel) as held:
+                return self._service.run_turn(
+                    reply.turn,
+                    held,
+                    listener,
+                    cancel,
+                    partial(self._ask, reply),
+                    lambda parts: self._jobs.post(partial(self._settle, reply, parts)),
+                )
+
+        end = partial(self._end, reply)
+        reply.cancel = self._jobs.start(write, end, partial(self.follow, reply), end, end)
+
+    def _lease_other(
+        self, reply: LiveReply, listener: Listener, cancel: CancelToken
+    ) -> Lease[ChatRunner]:
+        assert reply.other_model is not None
+        try:
+            return self._session.lease_other(reply.other_model, listener, cancel)
+        except (Cancelled, HomespunError) as error:
+            failure = error.failure if isinstance(error, HomespunError) else None
+            self._service.leave_unanswered(reply.turn, failure)
+            raise
+
+    def _ask(self, reply: LiveReply, call: CallPart, cancel: CancelToken) -> Decision:
+        """Runs on the job's thread."""
+        answers: queue.SimpleQueue[Decision | None] = queue.SimpleQueue()
+
+        def decide(decision: Decision) -> None:
+            reply.asking = None
+            self.changed.emit(reply)
+            self.asked.emit(reply)
+            answers.put(decision)
+
+        def show() -> None:
+            reply.asking = ApprovalRequest(call, decide)
+            self.changed.emit(reply)
+            self.asked.emit(reply)
+
+        self._jobs.post(show)
+        with cancel.on_cancel(lambda: answers.put(None)):
+            if (decision := answers.get()) is None:
+                raise Cancelled
+        return decision
+
+    def _settle(self, reply: LiveReply, parts: tuple[Part, ...]) -> None:
+        reply.settled, reply.text, reply.reasoning, reply.calling = parts, "", "", 0
+        self.changed.emit(reply)
+
+    def _end(self, reply: LiveReply, outcome: Completion | Failure | None = None) -> None:
+        reply.failure = failure = outcome if isinstance(outcome, Failure) else None
+        reply.done = outcome if isinstance(outcome, Completion) else None
+        reply.asking = None
+        del self.live[reply.id]
+        if failure and not reply.other_model:
+            self._session.note_failure(failure)
+        if failure and failure.kind == "storage" and reply.turn.writer:
+            self.unsaved[reply.id] = reply
+        self.ended.emit(reply)
+        if reply.cancel and any(not each.cancel for each in self.live.values()):
+            self._session.ensure_loaded()
+        self._start_ready()

@@ -1,0 +1,329 @@
+"""The window's model: which is wanted, how far along it is, and whether it is ready."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Listener, Notice, Progress
+from backends.protocol.failure import Failure
+from backends.protocol.options import LoadOptions, TemplateName
+from backends.protocol.requests import Priority
+from desktop.chat import settings
+from desktop.common import log
+from desktop.common.hooks import Hook
+from desktop.common.jobs import JobRunner
+from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.lease import Lease
+from desktop.inference.pool import ModelPool
+from desktop.inference.usage import note_use
+from desktop.models.catalogue import friendly_title
+from desktop.models.download_queue import Download
+from desktop.models.model import Model, ModelChoice
+from desktop.models.registry import ModelRegistry
+from desktop.models.repository import NotHere
+from desktop.models.resolve import resolve
+from desktop.models.settings import ModelSettings
+
+T = TypeVar("T")
+
+
+class DownloadSource(Protocol):
+    def find(self, choice: ModelChoice) -> Download | None: ...
+    def add(self, choice: ModelChoice, first: bool = False) -> Download: ...
+    def resume(self, download: Download) -> None: ...
+
+
+class ModelSession:
+    """It lives on the event loop's thread.
+
+    `runner` outlives its process, so an unloaded model keeps its sliders and its name.
+    """
+
+    def __init__(
+        self, registry: ModelRegistry, pool: ModelPool, downloads: DownloadSource, jobs: JobRunner
+    ) -> None:
+        self._registry, self._settings, self._pool = registry, registry.settings, pool
+        self._downloads, self._jobs = downloads, jobs
+        self.flags = LoadOptions()  # from the command line, over each model's own settings
+        self.choice: ModelChoice | None = None
+        self.model: Model | None = None  # loaded or on its way. Any thread may read it.
+        self.runner: ChatRunner | None = None
+        self.awaited: Download | None = None
+        self._loaded_as: ModelChoice | None = None
+        self._stays_here = self._has_failed = False
+        self._job: CancelToken | None = None
+        self._loading: Lease[ChatRunner] | None = None
+        self.changed, self.preparing, self.needs_choice = Hook[[]](), Hook[[]](), Hook[[]]()
+        self.progressed, self.noticed = Hook[Progress](), Hook[Notice]()
+        self.failed, self.became_ready = Hook[Failure, ModelChoice](), Hook[ChatRunner]()
+        pool.changed.connect(lambda: jobs.post(self._follow_pool))
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._job or self.awaited)
+
+    @property
+    def ready(self) -> bool:
+        return not self.busy and self.runner in self._pool.loaded(ChatRunner)
+
+    @property
+    def asleep(self) -> bool:
+        """Unloaded on purpose or evicted, as opposed to crashed."""
+        return bool(self.runner and self.runner.is_retired and not (self.busy or self._has_failed))
+
+    @property
+    def title(self) -> str:
+        return friendly_title(self.choice.text) if self.choice else ""
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        return (
+            self._registry.settings_for(self.runner.model.name) if self.runner else ModelSettings()
+        )
+
+    @property
+    def template(self) -> TemplateName | None:
+        return self.model_settings.template
+
+    def default_models(self) -> dict[str, Model]:
+        """What a program gets if it names none. Any thread may call it."""
+        return {model.name: model} if (model := self.model) else {}
+
+    def is_current(self, model: Model) -> bool:
+        return self.runner is not None and self.runner.model.path == model.path
+
+    def is_loaded(self, model: Model) -> bool:
+        """Whoever loaded it."""
+        return any(each.model.path == model.path for each in self._pool.loaded(ChatRunner))
+
+    def change_settings(self, name: str, chosen: ModelSettings) -> None:
+        """If they are the loaded model's, it loads with them before the next reply."""
+        before = self._registry.settings_for(name)
+        self._registry.save_settings(name, chosen)
+        if self.runner and self.runner.model.name == name and chosen.load != before.load:
+            self.flags, self._stays_here = LoadOptions(), False
+            self.unload()
+
+    def resume(self) -> None:
+        """Carry on with the last model, unless it was running when something crashed."""
+        if (last := self._settings.get(settings.MODEL)) is None:
+            return
+        if download := self._downloads.find(last):  # which stays paused, if it was
+            self.choice, self.awaited = last, download
+            self.changed.emit()
+        elif self._settings.get(settings.SUSPECT_MODEL) != last.text:
+            self.select(last)
+        else:
+            message = (
+                f"{friendly_title(last.text)} stopped unexpectedly last time, so it was not loaded."
+            )
+            remedy = "Try it again, or choose another model."
+            self.failed.emit(Failure("crash", message, remedy), last)
+
+    def select(self, choice: ModelChoice, flags: LoadOptions | None = None) -> None:
+        def find(listener: Listener, cancel: CancelToken) -> Model | None:
+            try:
+                return resolve(choice, self._registry, listener, cancel, offline=True)
+            except NotHere:
+                return None
+
+        self._abandon()
+        self._stays_here &= choice == self.choice
+        self.choice, self.flags = choice, flags or self.flags
+        self._settings.set(settings.MODEL, choice)  # now, so a download resumes after a restart
+        self.preparing.emit()
+        self._run(find, lambda model: self._load(model) if model else self._await(choice))
+        self.progressed.emit(Progress("find"))
+
+    def run_here(self, choice: ModelChoice | None = None) -> None:
+        """Without the other computers, until another model or other settings are chosen."""
+        self.choice, self._stays_here = choice or self.choice, True
+        self.reload()
+
+    def options_for(self, model: Model) -> LoadOptions:
+        """Any thread may call it."""
+        options = self._registry.settings_for(model.name).load
+        if self.model and self.model.path == model.path:
+            options = self.flags.over(options)
+            return LoadOptions(peers=()).over(options) if self._stays_here else options
+        return options
+
+    def take_download(self, download: Download, outcome: Model | Failure | None) -> bool:
+        """Whether this was the download that was awaited. None is one that was cancelled."""
+        if download is not self.awaited:
+            return False
+        self.awaited = None
+        if isinstance(outcome, Model):
+            self._load(outcome)
+        elif outcome:
+            self._fail(outcome)
+        else:
+            self._fall_back()
+        return True
+
+    def reload(self, flags: LoadOptions | None = None) -> None:
+        if choice := self.choice:
+            self.unload()
+            self.select(choice, flags)
+
+    def ensure_loaded(self) -> None:
+        if self.choice is None:
+            self.needs_choice.emit()
+        elif self.awaited:
+            self._downloads.resume(self.awaited)
+        elif not self.busy and not self.ready:
+            self.select(self.choice)
+
+    def wake(self) -> None:
+        """The person has started to type, so an unloaded model should be back by Send."""
+        if self.asleep and self.choice and not self._pool.idle.is_busy:  # typing preempts nobody
+            self.select(self.choice)
+
+    def unload(self) -> None:
+        """Free the model's memory, once no reply needs it."""
+        if self.runner and not self._job:
+            self._pool.unload(self.runner.model.path)
+            self.changed.emit()
+
+    def forget(self) -> None:
+        """The loaded model is being removed."""
+        self._abandon()
+        self.unload()
+        self.runner = None
+        self._fall_back()
+
+    def cancel(self) -> None:
+        self._abandon()
+        self._fall_back()
+
+    def lease(self) -> Lease[ChatRunner]:
+        assert self.runner is not None
+        model, options = self.runner.model, self.runner.options
+        return self._pool.request(ChatRunner, model, options, Priority.WINDOW)
+
+    def lease_other(
+        self, other: Model, listener: Listener, cancel: CancelToken
+    ) -> Lease[ChatRunner]:
+        """For a job's thread, because a model in the hub's cache may need converting."""
+        model = resolve(other.choice, self._registry, listener, cancel, offline=True)
+        return self._pool.request(ChatRunner, model, self.options_for(model), Priority.WINDOW)
+
+    def run_when_idle(
+        self,
+        work: Callable[[ChatRunner, CancelToken], T],
+        then: Callable[[T | None], object],
+        retries: bool = True,
+    ) -> CancelToken:
+        """Background work on the loaded model. `then` gets None if it did not finish."""
+        runner = self.runner
+        assert runner is not None
+
+        def attempt(cancel: CancelToken) -> T:
+            with self._pool.request(
+                ChatRunner, runner.model, runner.options, Priority.IDLE
+            ) as lease:
+                return work(lease.wait(lambda _: None, cancel), cancel)
+
+        def failed(failure: Failure) -> None:
+            if failure.kind == "bug":
+                log.failure(failure)
+            then(None)
+
+        return self._jobs.start(
+            lambda _, cancel: self._pool.idle.run(attempt, cancel, retries),
+            then,
+            on_failure=failed,
+            on_cancelled=lambda: then(None),
+        )
+
+    def note_failure(self, failure: Failure) -> None:
+        """Of a reply."""
+        if failure.kind == "crash" and self.runner:
+            self._settings.set(settings.SUSPECT_MODEL, self.runner.model.name)
+
+    def close(self) -> None:
+        self._abandon()
+
+    def _follow_pool(self) -> None:
+        """A program's request may have loaded this model again."""
+        if self.runner and not self.busy and not self.ready:
+            wanted = self.runner.model.path, self.options_for(self.runner.model)
+            for runner in self._pool.loaded(ChatRunner):
+                if (runner.model.path, runner.options) == wanted:
+                    self.runner, self._has_failed = runner, False
+                    self.became_ready.emit(runner)
+        self.changed.emit()
+
+    def _await(self, choice: ModelChoice) -> None:
+        self.awaited = self._downloads.add(choice, first=True)
+        self.changed.emit()
+
+    def _load(self, model: Model) -> None:
+        self.choice = ModelChoice(model.name, self.choice.engine if self.choice else "auto")
+        self._settings.set(settings.MODEL, self.choice)
+        self._settings.set(settings.SUSPECT_MODEL, model.name)
+        self.model = model
+        options = self.options_for(model)
+        lease = self._loading = self._pool.request(ChatRunner, model, options, Priority.WINDOW)
+
+        def load(listener: Listener, cancel: CancelToken) -> ChatRunner:
+            note_use(self._registry, runner := lease.wait(listener, cancel))
+            return runner
+
+        def become_ready(runner: ChatRunner) -> None:
+            # Held until the replies that waited have leases of their own, or it could be evicted.
+            with lease:
+                self.runner, self._loaded_as, self._has_failed = runner, self.choice, False
+                self._settings.set(settings.SUSPECT_MODEL, None)
+                self.became_ready.emit(runner)
+                self.changed.emit()
+
+        self._run(load, become_ready)
+
+    def _run(self, work: Callable[[Listener, CancelToken], T], then: Callable[[T], None]) -> None:
+        """What a job reports after it has been abandoned is ignored."""
+
+        def done(result: T) -> None:
+            if self._job is job:
+                self._job = None
+                then(result)
+
+        job = self._job = self._jobs.start(
+            work,
+            done,
+            on_event=lambda event: self._report(event) if self._job is job else None,
+            on_failure=lambda failure: self._fail(failure) if self._job is job else None,
+        )
+        self.changed.emit()
+
+    def _report(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self.progressed.emit(event)
+        elif isinstance(event, Notice):
+            self.noticed.emit(event)
+
+    def _fail(self, failure: Failure) -> None:
+        choice, self._job, self._has_failed = self.choice, None, True
+        self._abandon()
+        if failure.kind != "crash":
+            self._settings.set(settings.SUSPECT_MODEL, None)
+        self._fall_back(remember=failure.kind not in ("crash", "network", "disk", "memory", "peer"))
+        if choice:
+            self.failed.emit(failure, choice)
+
+    def _abandon(self) -> None:
+        """A download that was awaited goes on in the queue."""
+        if self._job:
+            self._job.cancel()
+            self._settings.set(settings.SUSPECT_MODEL, None)
+        if self._loading:
+            self._loading.release()
+        self._job = self._loading = self.awaited = None
+
+    def _fall_back(self, remember: bool = True) -> None:
+        """Go back to the model before, if there was one. A passing fault is retried next start."""
+        self.choice = self._loaded_as if self.runner else None
+        self.model = self.runner.model if self.runner else None
+        if remember or self.runner:
+            self._settings.set(settings.MODEL, self.choice)
+        self.changed.emit()

@@ -1,0 +1,106 @@
+"""The one account of memory: what this computer has for models, and what the loaded ones take."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from backends.client import probe
+from backends.formats.metadata import read_config
+from backends.hardware import system
+from backends.hardware.system import Memory
+from backends.planning.memory_plan import COMFORTABLE_CONTEXT, best_plan, choose_gpus, plan_load
+from backends.protocol.cancel import CancelToken
+from backends.protocol.options import EngineName, LoadOptions
+from backends.protocol.requests import Probe
+from backends.protocol.results import Device, EngineReport
+from desktop.inference.runner import ModelRunner, Room, RoomTest
+from desktop.models.model import Model
+
+_GPU_REPORT_LIFE_S = 30
+
+
+class MemoryAccount:
+    """`memory` and `gpus` answer as if no model were loaded. Any thread may call it.
+
+    A loaded model is charged what was planned for it, and not what it holds now: its KV cache is
+    touched only as a chat grows, and the system counts mapped weights as free.
+    """
+
+    def __init__(self, runners: Callable[[], Sequence[ModelRunner]]) -> None:
+        self._runners = runners
+        self._lock = threading.Lock()
+        self._gpus: dict[EngineName, tuple[float, list[Device]]] = {}
+
+    def memory(self) -> Memory:
+        now, held = system.memory(), sum(map(_private_bytes, self._runners()))
+        return Memory(now.total, min(now.total, now.available + held))
+
+    def free_bytes(self, beside: Sequence[ModelRunner]) -> int:
+        return self.memory().available - sum(each.system_bytes for each in beside)
+
+    def gpus(self, engine: EngineName, cancel: CancelToken) -> list[Device]:
+        with self._lock:
+            asked_at, devices = self._gpus.get(engine, (None, []))
+            can_change = any(not gpu.shared for gpu in devices)
+            if asked_at is None or (
+                can_change and time.monotonic() - asked_at > _GPU_REPORT_LIFE_S
+            ):
+                self.probe(Probe(engine), cancel)
+            return self._gpus[engine][1]
+
+    def probe(self, request: Probe, cancel: CancelToken) -> EngineReport:
+        report = probe(request, cancel)
+        held = sum(each.gpu_bytes for each in self._runners() if each.pid)
+        self._gpus[request.engine] = time.monotonic(), _adjusted(report.devices, held)
+        return report
+
+    def room_test(
+        self, model: Model, options: LoadOptions, may_split: bool, cancel: CancelToken
+    ) -> RoomTest:
+        """Raises for a model that cannot load even alone, so that none is evicted in vain."""
+        config = read_config(Path(model.path))
+        found = [] if options.device == "cpu" else self.gpus(model.engine, cancel)
+        gpus = choose_gpus(found, options.device)
+        if not may_split:
+            plan_load(config, self.memory(), gpus, options)
+
+        def room(beside: Sequence[ModelRunner]) -> Room:
+            memory = self.memory()
+            alone = best_plan(config, memory, gpus, options)
+            left = memory.within(memory.available - sum(each.system_bytes for each in beside))
+            gpus_left = _adjusted(gpus, -sum(each.gpu_bytes for each in beside))
+            plan = best_plan(config, left, gpus_left, options)
+            is_as_fast = (
+                plan.fit == "fits"
+                and plan.gpu_layers >= alone.gpu_layers
+                and plan.experts_on_cpu <= alone.experts_on_cpu
+            )
+            if not is_as_fast or plan.context < min(alone.context, COMFORTABLE_CONTEXT):
+                return Room.NONE
+            is_same = (plan.context, plan.slots) == (alone.context, alone.slots)
+            return Room.FULL if is_same and plan.cache_type == alone.cache_type else Room.REDUCED
+
+        return room
+
+
+def _adjusted(gpus: Sequence[Device], by: int) -> list[Device]:
+    """Engines divide a model among cards by their size."""
+    totals = {gpu.kind: sum(each.total for each in gpus if each.kind == gpu.kind) for gpu in gpus}
+    shares = [by * gpu.total // max(1, totals[gpu.kind]) for gpu in gpus]
+    return [
+        replace(gpu, free=max(0, min(gpu.total, gpu.free + share)))
+        for gpu, share in zip(gpus, shares, strict=True)
+    ]
+
+
+def _private_bytes(runner: ModelRunner) -> int:
+    if pid := runner.pid:
+        with contextlib.suppress(psutil.Error):
+            held = psutil.Process(pid).memory_info()
+            return int(held.rss - getattr(held, "shared", 0))
+    return 0

@@ -1,0 +1,134 @@
+"""A chat model: on the GPU, on the CPU if the GPU takes the engine down, or across computers."""
+
+import contextlib
+import logging
+import threading
+from typing import TYPE_CHECKING
+
+from backends.client import EngineProcess, environment_for
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Listener, Notice, TryingGpu
+from backends.protocol.failure import Cancelled, Failure, HomespunError
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Generate, Load, SaveCaches
+from backends.protocol.results import Completion, ModelInfo
+from desktop.cluster import wording
+from desktop.cluster.trust import PEERS
+from desktop.common import log
+from desktop.inference.runner import ModelRunner, Room, RoomTest
+
+if TYPE_CHECKING:
+    from desktop.cluster.coordinator import Coordinator
+    from desktop.cluster.placement import Arrangement
+    from desktop.inference.account import MemoryAccount
+
+_logger = logging.getLogger(__name__)
+_SAVING_PATIENCE_S = 3
+
+
+class ChatRunner(ModelRunner):
+    info: ModelInfo  # once it has loaded
+    sent_bytes = 0  # to other computers, to load it
+
+    def generate(self, request: Generate, listener: Listener, cancel: CancelToken) -> Completion:
+        try:
+            return self.process.run(request, listener, cancel)
+        except HomespunError as error:
+            log.failure(error.failure)
+            raise
+
+    def room_test(self, account: "MemoryAccount", cancel: CancelToken) -> RoomTest:
+        if self.options.peers:  # a split is planned on the whole of each computer
+            return lambda _: Room.NONE
+        return account.room_test(self.model, self.options, self._may_split, cancel)
+
+    def close(self, reason: Failure) -> None:
+        """Gives the chats' KV caches a moment to reach the disk."""
+        patience = CancelToken()
+        timer = threading.Timer(_SAVING_PATIENCE_S, patience.cancel)
+        timer.daemon = True
+        timer.start()
+        with contextlib.suppress(HomespunError, Cancelled):
+            self.process.run(SaveCaches(), lambda _: None, patience)
+        timer.cancel()
+        super().close(reason)
+
+    @property
+    def _may_split(self) -> bool:
+        return bool(self.options.peers or (self.options.peers is None and PEERS.any()))
+
+    def _start(self, free_bytes: int | None, listener: Listener, cancel: CancelToken) -> None:
+        arrangement = None
+        if self._may_split:
+            from desktop.cluster.placement import place
+
+            arrangement = place(self.model, self.options, listener, cancel)
+        if arrangement:
+            self._start_split(arrangement, listener, cancel)
+        else:
+            self._start_with_fallback(free_bytes, listener, cancel)
+        info = self.info
+        self.system_bytes = info.shares[0].size if info.shares else info.system_bytes
+        self.gpu_bytes = info.gpu_bytes
+        _logger.info(
+            f"Loaded {self.model.name}: {info.engine} on {info.device} ({info.device_name}), "
+            f"{info.gpu_layers} GPU layers, context {info.context}."
+        )
+
+    def _start_split(
+        self, arrangement: "Arrangement", listener: Listener, cancel: CancelToken
+    ) -> None:
+        from desktop.cluster.coordinator import Coordinator
+
+        coordinator = Coordinator(self.model, arrangement)
+        split = coordinator.start(listener, cancel)
+        request = Load(self.model.path, self.model.engine, self.options, split)
+        self._start_process(request, listener, cancel, coordinator)
+        self.sent_bytes, shares = coordinator.sent_bytes, self.info.shares
+        listener(Notice(f"Split across computers. {'. '.join(wording.shares(shares))}.", "split"))
+        _logger.info(f"Split it as {shares}, and sent {self.sent_bytes:,} bytes.")
+
+    def _start_with_fallback(
+        self, free_bytes: int | None, listener: Listener, cancel: CancelToken
+    ) -> None:
+        tried_gpu = False
+
+        def watch(event: Event) -> None:
+            nonlocal tried_gpu
+            tried_gpu |= isinstance(event, TryingGpu)
+            if isinstance(event, Notice):
+                _logger.info(event.text)
+            listener(event)
+
+        def request(options: LoadOptions) -> Load:
+            return Load(self.model.path, self.model.engine, options, free_bytes=free_bytes)
+
+        try:
+            self._start_process(request(self.options), watch, cancel)
+        except HomespunError as error:
+            if error.failure.kind != "crash" or not tried_gpu:
+                raise
+            on_cpu = LoadOptions(device="cpu").over(self.options)
+            self._start_process(request(on_cpu), listener, cancel)
+            text = "Running on the CPU, because the GPU could not be set up. "
+            listener(Notice(text + error.failure.message, "gpu_failed"))
+
+    def _start_process(
+        self,
+        request: Load,
+        listener: Listener,
+        cancel: CancelToken,
+        coordinator: "Coordinator | None" = None,
+    ) -> None:
+        environment = environment_for(request.options.device != "cpu")
+        self.process = EngineProcess(environment, coordinator.close if coordinator else None)
+        if coordinator:
+            coordinator.when_lost(self.process.close)
+        try:
+            self.info = self.process.run(request, listener, cancel)
+        except BaseException as error:
+            self.process.close()
+            if isinstance(error, HomespunError):
+                details = error.failure.details[-4000:]
+                _logger.warning(f"Could not load {request.path}. {error}\n{details}")
+            raise

@@ -1,0 +1,328 @@
+"""Owns every loaded model: leases by priority, one load at a time, eviction and keep-alive.
+
+All decisions are made in `_dispatch`, under one lock, and nothing there blocks. Planning, loading
+and unloading are background tasks, which change a slot's state and dispatch again.
+"""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Event, Listener, Progress
+from backends.protocol.failure import Cancelled, Failure, HomespunError, failure_from
+from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Priority
+from desktop.common import log
+from desktop.common.hooks import Hook
+from desktop.inference.eviction import Resident, choose_staying
+from desktop.inference.idle import IdleGate
+from desktop.inference.lease import Lease, R
+from desktop.inference.runner import ModelRunner, RoomTest
+from desktop.models.model import Model
+
+if TYPE_CHECKING:
+    from desktop.inference.account import MemoryAccount
+
+SWEEP_INTERVAL_S = 2.0
+_CLOSING_PATIENCE_S = 5
+_UNLOADED = Failure("engine", "The model was unloaded.", "Try again.", code="unloaded")
+_PREEMPTED = Failure(
+    "engine",
+    "The model was unloaded, because the window needed its memory for another.",
+    "Try again.",
+    code="unloaded",
+)
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Slot:
+    runner: ModelRunner
+    priority: Priority  # of the lease that first asked for it
+    state: Literal["queued", "planning", "loading", "ready", "closing"] = "queued"
+    room: RoomTest | None = None
+    is_blocked: bool = False  # by a model that is in use, which its leases have been told
+    last_used: float = 0
+    cancel: CancelToken = field(default_factory=CancelToken)  # ends its planning or its load
+    gone: threading.Event = field(default_factory=threading.Event)
+
+
+def _in_thread(task: Callable[[], None]) -> None:
+    threading.Thread(target=task, daemon=True).start()
+
+
+class ModelPool:
+    """Any thread may call it. Only `acquire`, `drain` and `close` block."""
+
+    def __init__(
+        self,
+        keep_alive_s: Callable[[], float],  # 0 is for ever
+        in_background: Callable[[Callable[[], None]], object] = _in_thread,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.changed = Hook[[]]()  # what is loaded; emitted on any thread
+        self.idle = IdleGate()
+        self._keep_alive_s, self._in_background, self._clock = keep_alive_s, in_background, clock
+        self._lock = threading.RLock()
+        self._slots: list[_Slot] = []
+        self._leases: list[Lease[Any]] = []  # in the order of their arrival
+        self._closed = threading.Event()
+
+    @cached_property
+    def account(self) -> "MemoryAccount":
+        from desktop.inference.account import MemoryAccount
+
+        return MemoryAccount(lambda: [slot.runner for slot in list(self._slots)])
+
+    def loaded(self, kind: type[R]) -> list[R]:
+        """The runners that a lease would get at once."""
+        ready = [slot.runner for slot in list(self._slots) if slot.state == "ready"]
+        return [r for r in ready if isinstance(r, kind) and r.alive and not r.is_retired]
+
+    def request(
+        self, kind: type[R], model: Model, options: LoadOptions, priority: Priority
+    ) -> Lease[R]:
+        """Takes a place in the queue. An idle lease never loads a chat model: it is withdrawn."""
+        lease = Lease(kind, model, options, priority, self._release)
+        with self._changing():
+            self._leases.append(lease)
+        return lease
+
+    @contextlib.contextmanager
+    def acquire(
+        self,
+        kind: type[R],
+        model: Model,
+        options: LoadOptions,
+        priority: Priority,
+        listener: Listener,
+        cancel: CancelToken,
+    ) -> Iterator[R]:
+        cancel.check()
+        with self.request(kind, model, options, priority) as lease:
+            yield lease.wait(listener, cancel)
+
+    def unload(self, path: str | None = None) -> None:
+        """The model at `path`, or all. Replies that are running finish first."""
+        self._retire(path)
+
+    def drain(self, path: str | None, cancel: CancelToken) -> None:
+        """`unload`, returning once the files are no longer open."""
+        for slot in self._retire(path):
+            cancel.wait_for(slot.gone.wait)
+
+    def sweep(self) -> None:
+        """Unloads what has been idle for too long, or was deleted, and notices dead engines."""
+        if not (ready := [slot for slot in list(self._slots) if slot.state == "ready"]):
+            return
+        usual_s, deleted = self._keep_alive_s(), [slot for slot in ready if slot.runner.is_deleted]
+        with self._changing():
+            for slot in ready:
+                limit_s = slot.runner.keep_alive_s or usual_s
+                has_expired = limit_s and self._clock() - slot.last_used >= limit_s
+                if slot in deleted or (has_expired and not self._leases_of(slot)):
+                    slot.runner.is_retired = True
+
+    def sweep_until_closed(self) -> None:
+        while not self._closed.wait(SWEEP_INTERVAL_S):
+            try:
+                self.sweep()
+            except HomespunError as error:  # the setting could not be read
+                log.failure(error.failure)
+
+    def close(self) -> None:
+        with self._changing():
+            self._closed.set()
+            slots = list(self._slots)
+            for slot in slots:
+                self._close(slot, _UNLOADED)
+        deadline = time.monotonic() + _CLOSING_PATIENCE_S
+        for slot in slots:
+            slot.gone.wait(max(0, deadline - time.monotonic()))
+
+    def _retire(self, path: str | None) -> list[_Slot]:
+        with self._changing():
+            started = [slot for slot in self._slots if slot.state not in ("queued", "planning")]
+            chosen = [slot for slot in started if path in (None, slot.runner.model.path)]
+            for slot in chosen:
+                slot.runner.is_retired = True
+        return chosen
+
+    def _release(self, lease: Lease[Any]) -> None:
+        with self._changing():
+            if lease in self._leases:
+                self._leases.remove(lease)
+                if not lease.runner:
+                    lease.settle()
+                for slot in self._slots:
+                    if slot.runner is lease.runner:
+                        slot.last_used = self._clock()
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            before = self._summary()
+            yield
+            self._dispatch()
+            has_changed = self._summary() != before
+        if has_changed:
+            self.changed.emit()
+
+    def _summary(self) -> list[tuple[_Slot, bool]]:
+        return [(slot, slot.runner.is_retired) for slot in self._slots if slot.state == "ready"]
+
+    def _leases_of(self, slot: _Slot) -> list[Lease[Any]]:
+        return [lease for lease in self._leases if lease.runner is slot.runner]
+
+    def _waiting_for(self, slot: _Slot) -> list[Lease[Any]]:
+        if slot.runner.is_retired or slot.state == "closing":
+            return []
+        return [each for each in self._leases if not each.runner and each.is_for(slot.runner)]
+
+    def _dispatch(self) -> None:
+        for each in list(self._slots):
+            self._close_if_unwanted(each)
+        urgent = [lease for lease in self._leases if lease.priority < Priority.IDLE]
+        self.idle.set_busy(bool(urgent))
+        draining: list[_Slot] | None = None  # what the first load in the queue waits for
+        waiting = [lease for lease in self._leases if not lease.runner]
+        for lease in sorted(waiting, key=lambda each: each.priority):
+            slot = next((each for each in self._slots if lease in self._waiting_for(each)), None)
+            may_load = lease.priority < Priority.IDLE or lease.kind.is_auxiliary
+            if slot and slot.state == "ready":
+                if slot not in (draining or []):
+                    lease.settle(slot.runner)
+            elif self._closed.is_set() or not may_load:
+                self._leases.remove(lease)
+                lease.settle()
+            elif lease.kind.is_auxiliary:
+                self._advance(slot or self._new_slot(lease), lease)
+            elif draining is None:
+                draining = self._advance(slot or self._new_slot(lease), lease)
+        running = [lease for lease in urgent if lease.runner and not lease.kind.is_auxiliary]
+        for lease in running:
+            lease.had_company |= len(running) > 1
+
+    def _close_if_unwanted(self, slot: _Slot) -> None:
+        if slot.state == "ready":
+            if not slot.runner.alive or (slot.runner.is_retired and not self._leases_of(slot)):
+                self._close(slot, _UNLOADED)
+        # A program's load goes on, because an editor drops its request at each key.
+        elif not self._waiting_for(slot) and (
+            slot.state != "loading" or slot.priority is Priority.WINDOW or slot.runner.is_retired
+        ):
+            self._close(slot, _UNLOADED)
+
+    def _new_slot(self, lease: Lease[Any]) -> _Slot:
+        self._slots.append(slot := _Slot(lease.kind(lease.model, lease.options), lease.priority))
+        return slot
+
+    def _advance(self, slot: _Slot, lease: Lease[Any]) -> list[_Slot]:
+        """Takes the next step towards loading. Returns the busy slots that it must wait for."""
+        new = slot.runner
+        if slot.state != "queued":
+            return []
+        for other in self._slots:
+            if other.state == "loading" and not (new.is_auxiliary or other.runner.is_auxiliary):
+                if lease.priority < other.priority:
+                    self._close(other, _PREEMPTED)  # its leases wait on, and load it again
+                return []
+        if any(each.state == "closing" for each in self._slots):
+            return []  # its memory must be free, and its KV caches on disk
+        others = {
+            each: self._resident(each) for each in self._slots if each.state in ("loading", "ready")
+        }
+        if others and not slot.room:
+            slot.state = "planning"
+            self._in_background(partial(self._plan, slot))
+            return []
+        staying = choose_staying(new, slot.room, list(others.values())) if slot.room else []
+        leaving = [each for each in others if each.runner not in staying]
+        busy = [each for each in leaving if others[each].priority < Priority.IDLE]
+        if any(others[each].priority <= lease.priority for each in busy):
+            if not slot.is_blocked:
+                self._tell(slot, Progress("load", note="waiting for a reply to finish"))
+            slot.is_blocked = True
+            return busy
+        for other in leaving:
+            _logger.info(f"Unloading {other.runner.model.name} for {new.model.name}.")
+            self._close(other, _PREEMPTED)
+        if not leaving:
+            for other in others:
+                other.runner.is_retired |= other.runner.model.path == new.model.path
+            slot.state, slot.priority = "loading", lease.priority
+            self._tell(slot, Progress("load"))
+            self._in_background(partial(self._load, slot, staying))
+        return []
+
+    def _resident(self, slot: _Slot) -> Resident:
+        priorities = [lease.priority for lease in self._leases_of(slot)]
+        if slot.state == "loading":  # nothing is gained by ending a load for an auxiliary model
+            priorities = [Priority.API]
+        return Resident(slot.runner, min(priorities, default=Priority.IDLE), slot.last_used)
+
+    def _close(self, slot: _Slot, reason: Failure) -> None:
+        state, slot.state = slot.state, "closing"
+        if state == "closing":
+            return
+        if state != "ready" or slot.runner.alive:  # one that died was not unloaded on purpose
+            slot.runner.is_retired = True
+        if state == "ready":
+            self._in_background(partial(self._unload, slot, reason))
+        elif state == "queued":
+            self._remove(slot)
+        else:
+            slot.cancel.cancel()  # its task then removes it
+
+    def _remove(self, slot: _Slot, error: Exception | None = None) -> None:
+        if error:
+            for lease in self._waiting_for(slot):
+                self._leases.remove(lease)
+                lease.settle(failure=None if isinstance(error, Cancelled) else failure_from(error))
+        self._slots.remove(slot)
+        slot.gone.set()
+
+    def _tell(self, slot: _Slot, event: Event) -> None:
+        with self._lock:
+            for lease in self._waiting_for(slot):
+                lease.tell(event)
+
+    def _plan(self, slot: _Slot) -> None:
+        try:
+            room = slot.runner.room_test(self.account, slot.cancel)
+        except Exception as error:
+            with self._changing():
+                self._remove(slot, error)
+            return
+        with self._changing():
+            if slot.state == "closing":
+                self._remove(slot)
+            else:
+                slot.state, slot.room = "queued", room
+
+    def _load(self, slot: _Slot, beside: list[ModelRunner]) -> None:
+        try:
+            free_bytes = self.account.free_bytes(beside) if beside else None
+            slot.runner.load(free_bytes, partial(self._tell, slot), slot.cancel)
+        except Exception as error:
+            with self._changing():
+                self._remove(slot, error)
+            return
+        with self._changing():
+            if slot.state == "closing":
+                self._in_background(partial(self._unload, slot, _UNLOADED))
+            else:
+                slot.state, slot.last_used = "ready", self._clock()
+
+    def _unload(self, slot: _Slot, reason: Failure) -> None:
+        try:
+            slot.runner.close(reason)
+        finally:
+            with self._changing():
+                self._remove(slot)
