@@ -1,4 +1,4 @@
-"""`homespun share` and `homespun peers`: lending this computer, and borrowing others."""
+"""`homespun share` and `homespun peers`: running a worker, and managing the peer stores."""
 
 import contextlib
 import signal
@@ -59,19 +59,19 @@ def share(
             tell(f"{time.strftime('%H:%M:%S')} {text}")
 
     def show_new_code() -> None:
-        code = lender.new_code().text
+        code = worker.new_code().text
         if as_json:
             print_json(
-                {"code": code, "name": lender.name, "port": lender.port, "valid_s": codes.LIFE_S}
+                {"code": code, "name": worker.name, "port": worker.port, "valid_s": codes.LIFE_S}
             )
         else:
             write(f"{code}\n")
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     sharing = Sharing(host, port, limit, name, threads)
-    with contextlib.closing(WorkerServer(sharing, report)) as lender:
+    with contextlib.closing(WorkerServer(sharing, report)) as worker:
         show_new_code()
-        tell(f"Sharing {lender.name} on port {lender.port}. On the other computer, paste this code")
+        tell(f"Sharing {worker.name} on port {worker.port}. On the other computer, paste this code")
         tell("into Homespun's Computers page, or run `homespun peers add CODE`.")
         tell(f"{wording.CODE_LIFE} {wording.TRUST}")
         tell("Enter makes another code. Ctrl-C stops.")
@@ -140,12 +140,12 @@ def remove(name: str, as_json: bool) -> None:
     _report(f"Removed {name}.", {"name": name}, as_json)
 
 
-@peers.command()
+@peers.command("borrowers")
 @json_option
-def borrowers(as_json: bool) -> None:
+def list_coordinators(as_json: bool) -> None:
     """The computers that may use this one while it is shared."""
     if as_json:
-        print_json([{"name": b.name, "fingerprint": b.fingerprint} for b in BORROWERS.all()])
+        print_json([{"name": c.name, "fingerprint": c.fingerprint} for c in BORROWERS.all()])
     else:
         print_table([(each.name, each.fingerprint[:16]) for each in BORROWERS.all()])
 

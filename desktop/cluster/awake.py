@@ -1,4 +1,4 @@
-"""Keeps a lender from idle sleep: nobody touches it while it works for another computer."""
+"""Keeps a worker from idle sleep: nobody touches it while it serves a shard."""
 
 import logging
 import threading

@@ -17,11 +17,11 @@ LIFE_S = 600
 SECRET_BYTES = 16
 _PREFIX = "homespun1"
 _LONGEST, _MOST_HOSTS = 2000, 6
-_VIRTUAL_CARDS = "docker|br-|veth|virbr|vmnet|vEthernet"
+_VIRTUAL_INTERFACES = "docker|br-|veth|virbr|vmnet|vEthernet"
 _Host = Annotated[str, msgspec.Meta(pattern=r"^[\w.:%-]{1,253}$")]
 
 
-class Code(msgspec.Struct, frozen=True, array_like=True):
+class PairingCode(msgspec.Struct, frozen=True, array_like=True):
     fingerprint: bytes
     secret: bytes
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
@@ -35,7 +35,7 @@ class Code(msgspec.Struct, frozen=True, array_like=True):
         return _PREFIX + base64.b32encode(checked).decode().rstrip("=").lower()
 
 
-def parse(text: str) -> Code:
+def parse(text: str) -> PairingCode:
     """Forgives case, line breaks, quotation marks and words before it."""
     found = re.search(f"{_PREFIX}([a-z2-7]*)", re.sub(r"[\s\u200b-]", "", text[:_LONGEST]).lower())
     if not found:
@@ -46,7 +46,7 @@ def parse(text: str) -> Code:
         try:
             checked = base64.b32decode(found[1][:end].upper() + "=" * (-end % 8))
             if zlib.crc32(checked[:-4]).to_bytes(4, "big") == checked[-4:]:
-                return msgspec.msgpack.decode(checked[:-4], type=Code)
+                return msgspec.msgpack.decode(checked[:-4], type=PairingCode)
         except ValueError:
             continue
     remedy = "Copy all of it again from the other computer."
@@ -57,10 +57,10 @@ def hosts_for(listening_at: str) -> tuple[str, ...]:
     """Likeliest first. The names come last, and still work after an address has changed."""
     if listening_at not in (EVERY_ADDRESS, "::"):
         return (listening_at,)
-    down = {card for card, state in psutil.net_if_stats().items() if not state.isup}
+    down = {interface for interface, state in psutil.net_if_stats().items() if not state.isup}
     addresses = [
-        (card in down or bool(re.match(_VIRTUAL_CARDS, card)), address.address)
-        for card, found in psutil.net_if_addrs().items()
+        (interface in down or bool(re.match(_VIRTUAL_INTERFACES, interface)), address.address)
+        for interface, found in psutil.net_if_addrs().items()
         for address in found
         if address.family == socket.AF_INET
         if not ipaddress.ip_address(address.address).is_loopback

@@ -1,4 +1,4 @@
-"""The borrower's side of a split model: its loans, their tunnels, and noticing a lost computer."""
+"""The coordinator of a split model: its shard leases, their tunnels, and noticing a lost worker."""
 
 import contextlib
 import hashlib
@@ -20,26 +20,35 @@ from backends.protocol.options import Split
 from desktop.cluster import protocol, tunnel
 from desktop.cluster.peers import dial, explained
 from desktop.cluster.placement import Arrangement
-from desktop.cluster.protocol import Beat, Borrow, Done, Door, Granted, PeerError, receive, send
+from desktop.cluster.protocol import (
+    Done,
+    Endpoint,
+    Heartbeat,
+    LeaseGrant,
+    LeaseRequest,
+    PeerError,
+    receive,
+    send,
+)
 from desktop.cluster.trust import Peer
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import Model
 
 _RETRY = "Try again when it is back, or run the model on this computer alone."
-_GRANT_S = 30.0  # a lender may first have to start its engine, or end a loan that was cut off
+_GRANT_S = 30.0  # a worker may first have to start its engine, or end a lease that was cut off
 _REASON_S = 1.5  # how long a tunnel that has closed waits to hear why
 _PROGRESS_S = 0.1
 _RANK_FILES = ("config.json", "tokenizer.json", "model.safetensors.index.json")
 
 
 @dataclass(frozen=True)
-class _Loan:
+class _RemoteLease:
     peer: Peer
     token: str
 
 
 class Coordinator:
-    """Any thread may call `close`. Losing one computer ends every loan, as no rank can go on."""
+    """Any thread may call `close`. Losing one worker ends every lease, as no rank can go on."""
 
     def __init__(self, model: Model, arrangement: Arrangement) -> None:
         self._model, self._arrangement = model, arrangement
@@ -49,13 +58,15 @@ class Coordinator:
         self.sent_bytes = 0
 
     def start(self, listener: Listener, cancel: CancelToken) -> Split:
-        """The split, with the ports at which the engine finds the other computers."""
+        """The split, with the ports at which the engine finds the workers."""
         files = _files_for(self._model)
         try:
             with cancel.on_cancel(self.close):
-                granted = [self._borrow(rank, files) for rank in self._ranks()]
-                self._upload([(loan, n) for loan, names in granted for n in names], files, listener)
-                return self._with_tunnels([loan for loan, _ in granted])
+                granted = [self._acquire(rank, files) for rank in self._ranks()]
+                self._upload(
+                    [(lease, n) for lease, names in granted for n in names], files, listener
+                )
+                return self._with_tunnels([lease for lease, _ in granted])
         except BaseException as error:
             self.close()
             cancel.check()
@@ -87,7 +98,7 @@ class Coordinator:
                 self.close()
 
     @contextlib.contextmanager
-    def _calling(self, peer: Peer) -> Iterator[ssl.SSLSocket]:
+    def _connection_to(self, peer: Peer) -> Iterator[ssl.SSLSocket]:
         try:
             with tunnel.held(dial(peer, self._over).link, self._over) as link:
                 yield link
@@ -99,11 +110,11 @@ class Coordinator:
         self._lose(peer, error)
         raise Cancelled
 
-    def _borrow(self, rank: int, files: dict[str, Path]) -> tuple[_Loan, list[str]]:
+    def _acquire(self, rank: int, files: dict[str, Path]) -> tuple[_RemoteLease, list[str]]:
         model, arrangement = self._model, self._arrangement
         peer, sizes = arrangement.peers[rank - 1], {n: f.stat().st_size for n, f in files.items()}
         key = _key_of(files or {"": Path(model.path)})
-        asked = Borrow(
+        request = LeaseRequest(
             model.engine,
             arrangement.version,
             friendly_title(model.name),
@@ -118,33 +129,39 @@ class Coordinator:
                     tunnel.held(dial(peer, self._over).link, self._over)
                 )
                 link.settimeout(_GRANT_S)
-                send(link, asked)
-                granted = receive(link, Granted)
-                tunnel.in_background(self._beat, peer, link, on_failure.pop_all())
+                send(link, request)
+                granted = receive(link, LeaseGrant)
+                tunnel.in_background(self._send_heartbeats, peer, link, on_failure.pop_all())
         except (OSError, PeerError) as error:
             self._over.check()
             raise explained(peer.name, error) from None
-        return _Loan(peer, granted.token), [name for name in granted.missing if name in files]
+        return _RemoteLease(peer, granted.token), [
+            name for name in granted.missing if name in files
+        ]
 
-    def _beat(self, peer: Peer, link: ssl.SSLSocket, holding: contextlib.ExitStack) -> None:
+    def _send_heartbeats(
+        self, peer: Peer, link: ssl.SSLSocket, holding: contextlib.ExitStack
+    ) -> None:
         with holding:
             try:
                 link.settimeout(protocol.SILENCE_S)
                 while True:
-                    send(link, Beat())
-                    receive(link, Beat)
+                    send(link, Heartbeat())
+                    receive(link, Heartbeat)
             except (OSError, PeerError) as error:
                 self._lose(peer, error)
 
     def _upload(
-        self, wanted: list[tuple[_Loan, str]], files: dict[str, Path], listener: Listener
+        self, wanted: list[tuple[_RemoteLease, str]], files: dict[str, Path], listener: Listener
     ) -> None:
         total = sum(files[name].stat().st_size for _, name in wanted)
         began = told = time.monotonic()
-        for loan, name in wanted:
-            with self._calling(loan.peer) as link:
-                link.settimeout(None)  # its disk may be slow, and the beats tell if it has gone
-                send(link, protocol.Upload(loan.token, name))
+        for lease, name in wanted:
+            with self._connection_to(lease.peer) as link:
+                link.settimeout(
+                    None
+                )  # its disk may be slow, and the heartbeats tell if it has gone
+                send(link, protocol.Upload(lease.token, name))
                 for data in _pieces(files[name]):
                     link.sendall(data)
                     self._count(len(data))
@@ -156,49 +173,50 @@ class Coordinator:
     def _count(self, size: int) -> None:
         self.sent_bytes += size
 
-    def _with_tunnels(self, loans: list[_Loan]) -> Split:
+    def _with_tunnels(self, leases: list[_RemoteLease]) -> Split:
         split, replace = self._arrangement.split, msgspec.structs.replace
         own, *others = split.shares
-        ports = [self._door_to(loan, "engine") for loan in loans]
+        ports = [self._forward(lease, "engine") for lease in leases]
         shares = [replace(share, port=port) for share, port in zip(others, ports, strict=True)]
         split = replace(split, shares=(own, *shares))
         if self._model.engine != "mlx":
             return split
-        # Peers are not paired with each other, so every link of the ring passes through here.
+        # Workers are not paired with each other, so every link of the ring passes through here.
         (ring_port,) = tunnel.free_ports(1)
-        for loan, following in zip(loans, [*loans[1:], ring_port], strict=True):
-            tunnel.in_background(self._link_ring, loan, following)
-        return replace(split, ring=(ring_port, self._door_to(loans[0], "ring_in")))
+        for lease, following in zip(leases, [*leases[1:], ring_port], strict=True):
+            tunnel.in_background(self._link_ring, lease, following)
+        return replace(split, ring=(ring_port, self._forward(leases[0], "ring_in")))
 
-    def _door_to(self, loan: _Loan, name: Door) -> int:
-        door = tunnel.local_door()
-        port = tunnel.port_of(door)
+    def _forward(self, lease: _RemoteLease, endpoint: Endpoint) -> int:
+        """A loopback port whose connections are tunnelled to the worker's endpoint."""
+        local = tunnel.local_door()
+        port = tunnel.port_of(local)
 
         def carry(connection: socket.socket) -> None:
-            with tunnel.held(connection, self._over), self._tunnel(loan, name) as link:
-                self._relay(connection, link, {link: loan.peer})
+            with tunnel.held(connection, self._over), self._tunnel(lease, endpoint) as link:
+                self._relay(connection, link, {link: lease.peer})
 
-        def attend() -> None:
-            with tunnel.held(door, self._over):
+        def accept_all() -> None:
+            with tunnel.held(local, self._over):
                 while True:
-                    tunnel.in_background(carry, tunnel.accept(door, self._over))
+                    tunnel.in_background(carry, tunnel.accept(local, self._over))
 
-        tunnel.in_background(attend)
+        tunnel.in_background(accept_all)
         return port
 
-    def _link_ring(self, loan: _Loan, following: _Loan | int) -> None:
-        with self._tunnel(loan, "ring_out") as link:
+    def _link_ring(self, lease: _RemoteLease, following: _RemoteLease | int) -> None:
+        with self._tunnel(lease, "ring_out") as link:
             if isinstance(following, int):
                 with tunnel.held(tunnel.call_engine(following, self._over), self._over) as own:
-                    self._relay(own, link, {link: loan.peer})
+                    self._relay(own, link, {link: lease.peer})
             else:
                 with self._tunnel(following, "ring_in") as onward:
-                    self._relay(link, onward, {link: loan.peer, onward: following.peer})
+                    self._relay(link, onward, {link: lease.peer, onward: following.peer})
 
     @contextlib.contextmanager
-    def _tunnel(self, loan: _Loan, door: Door) -> Iterator[ssl.SSLSocket]:
-        with self._calling(loan.peer) as link:
-            send(link, protocol.Tunnel(loan.token, door))
+    def _tunnel(self, lease: _RemoteLease, endpoint: Endpoint) -> Iterator[ssl.SSLSocket]:
+        with self._connection_to(lease.peer) as link:
+            send(link, protocol.Tunnel(lease.token, endpoint))
             yield link
 
     def _relay(

@@ -1,4 +1,4 @@
-"""What a lender has to offer: its engines' versions, and the memory within its limit."""
+"""What a worker has to offer: its engines' versions, and the memory within its limit."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.options import EngineName
 from backends.protocol.requests import Probe
 from backends.protocol.results import Device, EngineReport
-from desktop.cluster.protocol import Borrow, Description, PeerError
+from desktop.cluster.protocol import Description, LeaseRequest, PeerError
 from desktop.cluster.shard_lease import ShardLease
 from desktop.cluster.trust import Borrower
 
@@ -22,7 +22,7 @@ _GPU_REPORT_LIFE_S = 30
 
 
 def version_problem(engine: EngineName, theirs: str, ours: str) -> PeerError | None:
-    """As the borrower would say it of the lender."""
+    """Worded from the coordinator's side: `theirs` is the worker's version."""
     if not theirs:
         remedy = "Use a GGUF version of the model." if engine == "mlx" else "Reinstall it there."
         return PeerError(f"has no {engine} that can take part.", remedy)
@@ -54,27 +54,27 @@ class NodeResources:
         self._reports = {name: (float("-inf"), each) for name, (_, each) in self._reports.items()}
 
     def describe(
-        self, engine: EngineName, limit: int | None, asker: Borrower, loan: ShardLease | None
+        self, engine: EngineName, limit: int | None, coordinator: Borrower, lease: ShardLease | None
     ) -> Description:
-        """What the asker's own loan holds counts as free, since its next would replace that."""
+        """The coordinator's own lease counts as free memory, since its next would replace it."""
         report, memory = self.report(engine, CancelToken()), system.memory()
-        is_own = loan is not None and loan.borrower == asker
-        held = loan.share.size if loan and is_own else 0
-        on_gpus = held if loan and any(loan.share.gpu_layers) else 0
+        is_own = lease is not None and lease.borrower == coordinator
+        held = lease.share.size if lease and is_own else 0
+        on_gpus = held if lease and any(lease.share.gpu_layers) else 0
         gpus = [
             Device(gpu.kind, gpu.name, min(gpu.total, gpu.free + on_gpus), gpu.total, gpu.shared)
             for gpu in choose_gpus(report.devices, "auto")
         ]
         in_ram = held if not on_gpus or any(gpu.shared for gpu in gpus) else 0
         memory = Memory(memory.total, min(memory.total, memory.available + in_ram))
-        lent_to = loan.borrower.name if loan and not is_own else ""
-        return Description(report.split_version, usable_devices(gpus, memory, limit), lent_to)
+        leased_to = lease.borrower.name if lease and not is_own else ""
+        return Description(report.split_version, usable_devices(gpus, memory, limit), leased_to)
 
-    def check(self, asked: Borrow, limit: int | None) -> None:
-        own = self.report(asked.engine, CancelToken()).split_version
-        if problem := version_problem(asked.engine, own, asked.version):
+    def check(self, request: LeaseRequest, limit: int | None) -> None:
+        own = self.report(request.engine, CancelToken()).split_version
+        if problem := version_problem(request.engine, own, request.version):
             raise problem
-        if not 0 < asked.rank < len(asked.split.shares):
+        if not 0 < request.rank < len(request.split.shares):
             raise PeerError("was given no share.", "Update Homespun on both computers.")
-        if limit is not None and asked.split.shares[asked.rank].size > limit:
+        if limit is not None and request.split.shares[request.rank].size > limit:
             raise PeerError(f"lends only {size_text(limit)}.", "Raise its limit, and try again.")

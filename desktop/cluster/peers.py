@@ -1,4 +1,4 @@
-"""The computers that lend to this one: pairing, reaching them, and asking how they are."""
+"""The coordinator's workers: pairing, connecting, and asking for their status."""
 
 import contextlib
 import queue
@@ -19,11 +19,11 @@ from desktop.cluster import codes, identity, protocol, trust, tunnel
 from desktop.cluster.protocol import Describe, Description, Done, Pair, PeerError, receive, send
 from desktop.cluster.trust import PEERS, Peer
 
-State = Literal["ready", "busy", "offline", "refused"]
+PeerState = Literal["ready", "busy", "offline", "refused"]
 
 _CONNECT_S = 3.0
 _HEAD_START_S = 0.25  # for each address over the next
-_ANSWER_S = 20.0  # a lender's first answer waits for its engine to start
+_ANSWER_S = 20.0  # a worker's first answer waits for its engine to start
 _PAIR_AGAIN = "Get a new code there, and pair again."
 CHECK_IT = "Check that it is awake, shared and on the same network, and that its firewall is open."
 
@@ -31,7 +31,7 @@ CHECK_IT = "Check that it is awake, shared and on the same network, and that its
 @dataclass(frozen=True)
 class Standing:
     peer: Peer  # with the address that answered first
-    state: State
+    state: PeerState
     problem: Failure | None = None
     version: str = ""
     devices: Sequence[Device] = ()
@@ -43,7 +43,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Call:
+class PeerConnection:
     link: ssl.SSLSocket
     host: str
     name: str  # as it calls itself
@@ -54,20 +54,20 @@ def pair(text: str, name: str, cancel: CancelToken) -> Peer:
     code = codes.parse(text)
     peer = Peer("That computer", code.fingerprint.hex(), code.hosts, code.port)
     try:
-        call = dial(peer, cancel, identity.anonymous_context())
-    except PeerError:  # with no code on show, it takes only those whom it knows
+        reached = dial(peer, cancel, identity.anonymous_context())
+    except PeerError:  # with no valid code, it accepts only paired certificates
         raise HomespunError("peer", "That code is used or too old.", _PAIR_AGAIN) from None
     except OSError:
         message = f"Could not reach {', '.join(code.hosts)} on port {code.port}."
         raise HomespunError("network", message, CHECK_IT) from None
     try:
-        with tunnel.held(call.link, cancel) as link:
+        with tunnel.held(reached.link, cancel) as link:
             send(link, Pair(code.secret, trust.own_name(), identity.certificate()))
             receive(link, Done)
     except (PeerError, OSError) as error:
         cancel.check()
-        raise explained(trust.tidy_name(call.name), error) from None
-    named = msgspec.structs.replace(_preferring(peer, call.host), name=name or call.name)
+        raise explained(trust.tidy_name(reached.name), error) from None
+    named = msgspec.structs.replace(_preferring(peer, reached.host), name=name or reached.name)
     return PEERS.add(named, renames=bool(name))
 
 
@@ -94,36 +94,36 @@ def survey(peers: Sequence[Peer], engine: EngineName, cancel: CancelToken) -> li
 
 def _ask(peer: Peer, engine: EngineName, cancel: CancelToken) -> Standing:
     try:
-        call = dial(peer, cancel)
-        with tunnel.held(call.link, cancel) as link:
+        reached = dial(peer, cancel)
+        with tunnel.held(reached.link, cancel) as link:
             link.settimeout(_ANSWER_S)
             send(link, Describe(engine))
-            told = receive(link, Description)
+            description = receive(link, Description)
     except (HomespunError, OSError) as error:
-        state: State = "refused" if isinstance(error, PeerError) else "offline"
+        state: PeerState = "refused" if isinstance(error, PeerError) else "offline"
         return Standing(peer, state, explained(peer.name, error).failure)
-    peer, busy = _preferring(peer, call.host), None
-    if told.lent_to:
-        message = f"{peer.name} is in use by {trust.tidy_name(told.lent_to)}."
+    peer, busy = _preferring(peer, reached.host), None
+    if description.leased_to:
+        message = f"{peer.name} is in use by {trust.tidy_name(description.leased_to)}."
         busy = Failure("peer", message, "Try again when that model is unloaded.")
     state = "busy" if busy else "ready"
-    return Standing(peer, state, busy, told.version, told.devices, call.latency_s)
+    return Standing(peer, state, busy, description.version, description.devices, reached.latency_s)
 
 
-def dial(peer: Peer, cancel: CancelToken, context: ssl.SSLContext | None = None) -> Call:
+def dial(peer: Peer, cancel: CancelToken, context: ssl.SSLContext | None = None) -> PeerConnection:
     """The first of its addresses to answer as that computer. Raises `OSError` or `PeerError`."""
     secure = context or identity.client_context()
-    outcomes: queue.SimpleQueue[Call | Exception] = queue.SimpleQueue()
+    outcomes: queue.SimpleQueue[PeerConnection | Exception] = queue.SimpleQueue()
     settled = CancelToken()
 
     def attempt(place: int, host: str) -> None:
         settled.sleep(place * _HEAD_START_S)
         try:
-            outcomes.put(_call(peer, host, secure))
+            outcomes.put(_connect(peer, host, secure))
         except (OSError, UnicodeError, PeerError) as error:
             outcomes.put(error)
         if settled.cancelled:
-            _hang_up(outcomes)
+            _close_unused(outcomes)
 
     for place, host in enumerate(peer.hosts):
         tunnel.in_background(attempt, place, host)
@@ -134,18 +134,18 @@ def dial(peer: Peer, cancel: CancelToken, context: ssl.SSLContext | None = None)
             while len(errors) < len(peer.hosts):
                 outcome = outcomes.get(timeout=max(0, deadline - time.monotonic()))
                 cancel.check()
-                if isinstance(outcome, Call):
+                if isinstance(outcome, PeerConnection):
                     return outcome
                 if isinstance(outcome, PeerError):
                     raise outcome
                 errors.append(outcome)
     finally:
         settled.cancel()
-        _hang_up(outcomes)
+        _close_unused(outcomes)
     raise ConnectionError("; ".join(map(str, errors)) or "no answer")
 
 
-def _call(peer: Peer, host: str, context: ssl.SSLContext) -> Call:
+def _connect(peer: Peer, host: str, context: ssl.SSLContext) -> PeerConnection:
     address = socket.getaddrinfo(host, peer.port, type=socket.SOCK_STREAM)
     number = str(min(address, key=lambda each: each[0] != socket.AF_INET)[4][0])
     began = time.perf_counter()
@@ -158,19 +158,19 @@ def _call(peer: Peer, host: str, context: ssl.SSLContext) -> Call:
         if trust.fingerprint_of(link.getpeercert(binary_form=True) or b"") != peer.fingerprint:
             raise ConnectionError(f"another computer answers at {host}")
         try:
-            welcome = receive(link, protocol.Greeting)
+            greeting = receive(link, protocol.Greeting)
         except (ssl.SSLError, ConnectionError):  # TLS 1.3 refuses a client only at this point
             raise PeerError("is no longer paired with this computer.", _PAIR_AGAIN) from None
-        if welcome.version != protocol.VERSION:
+        if greeting.version != protocol.VERSION:
             raise PeerError("has another version of Homespun.", "Install the same one on both.")
         on_failure.pop_all()
-    return Call(link, number, welcome.name, latency_s)
+    return PeerConnection(link, number, greeting.name, latency_s)
 
 
-def _hang_up(outcomes: queue.SimpleQueue[Call | Exception]) -> None:
+def _close_unused(outcomes: queue.SimpleQueue[PeerConnection | Exception]) -> None:
     with contextlib.suppress(queue.Empty):
         while True:
-            if isinstance(late := outcomes.get_nowait(), Call):
+            if isinstance(late := outcomes.get_nowait(), PeerConnection):
                 late.link.close()
 
 

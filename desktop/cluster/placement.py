@@ -35,7 +35,7 @@ _reports: dict[Probe, EngineReport] = {}
 @dataclass(frozen=True)
 class Arrangement:
     split: Split
-    peers: Sequence[Peer]  # in the order of their shares
+    peers: Sequence[Peer]  # in the order of their shards
     version: str
     free: int  # on all of the computers
 
@@ -79,7 +79,7 @@ def place(
 
 
 class Outlook:
-    """`arrange` for estimates, which ask the same things many times. Safe on any thread."""
+    """`arrange` with cached surveys, since estimates repeat them. Safe on any thread."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,6 +1,7 @@
-"""What two computers say to each other, inside TLS. The lender greets, and the borrower asks once.
+"""The messages inside TLS. The worker sends a greeting, and the coordinator one request.
 
-Each message is its length in four bytes, and then JSON.
+Each message is its length in four bytes, and then JSON. Tags and field names are the wire format,
+which released versions must still understand.
 """
 
 import ssl
@@ -13,11 +14,11 @@ from backends.protocol.options import EngineName, Split
 from backends.protocol.results import Device
 
 VERSION = 1
-BEAT_S = 1.0
+HEARTBEAT_S = 1.0
 SILENCE_S = 6.0  # after which the other computer counts as gone
 LONGEST_MESSAGE = 1 << 18
 
-Door = Literal["engine", "ring_in", "ring_out"]
+Endpoint = Literal["engine", "ring_in", "ring_out"]
 # Never a path, nor anything that could be run.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+-]{0,200}\.(safetensors|json)\Z")]
 
@@ -46,11 +47,11 @@ class Describe(PeerMessage, frozen=True):
 class Description(PeerMessage, frozen=True):
     version: str  # of the engine; empty if it cannot split a model there
     devices: Annotated[list[Device], msgspec.Meta(min_length=1)]
-    lent_to: str = ""  # another computer, if one is using it
+    leased_to: str = msgspec.field(default="", name="lent_to")  # another coordinator, if any
 
 
-class Borrow(PeerMessage, frozen=True):
-    """Answered by a `Granted`. The loan then lasts for as long as both sides `Beat`."""
+class LeaseRequest(PeerMessage, frozen=True, tag="Borrow"):
+    """Answered by a `LeaseGrant`. The lease lasts for as long as both sides send heartbeats."""
 
     engine: EngineName
     version: str
@@ -61,7 +62,7 @@ class Borrow(PeerMessage, frozen=True):
     files: dict[FileName, int] = {}
 
 
-class Granted(PeerMessage, frozen=True):
+class LeaseGrant(PeerMessage, frozen=True, tag="Granted"):
     token: str
     missing: list[FileName]
 
@@ -77,10 +78,10 @@ class Tunnel(PeerMessage, frozen=True):
     """The rest of the connection is the engine's own."""
 
     token: str
-    door: Door
+    endpoint: Endpoint = msgspec.field(name="door")
 
 
-class Beat(PeerMessage, frozen=True):
+class Heartbeat(PeerMessage, frozen=True, tag="Beat"):
     pass
 
 
@@ -89,13 +90,14 @@ class Done(PeerMessage, frozen=True):
 
 
 class Refused(PeerMessage, frozen=True):
-    """Its sentence goes on from the lender's name, which only the borrower knows."""
+    """Its message lacks a subject: the coordinator puts its own name for the worker in front."""
 
     failure: Failure
 
 
-Asked = Pair | Describe | Borrow | Upload | Tunnel | Beat
-_decode = msgspec.json.Decoder(Asked | Greeting | Description | Granted | Done | Refused).decode
+_Request = Pair | Describe | LeaseRequest | Upload | Tunnel | Heartbeat
+_Response = Greeting | Description | LeaseGrant | Done | Refused
+_decode = msgspec.json.Decoder(_Request | _Response).decode
 M = TypeVar("M", bound=PeerMessage)
 
 

@@ -1,4 +1,4 @@
-"""How this computer is lent. A key is part of the stored format, and is never renamed."""
+"""The worker's settings. A key is part of the stored format, and is never renamed."""
 
 import msgspec
 

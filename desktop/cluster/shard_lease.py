@@ -1,4 +1,4 @@
-"""One loan, on the lender: an engine process that holds a share, and the ways in to it."""
+"""The worker's side of a lease: an engine process that holds a shard, and its endpoints."""
 
 import contextlib
 import os
@@ -17,25 +17,25 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import ServeShard
 from desktop.cluster import awake, tunnel, weights
-from desktop.cluster.protocol import Borrow, Door, PeerError
+from desktop.cluster.protocol import Endpoint, LeaseRequest, PeerError
 from desktop.cluster.trust import Borrower
 
 
 class ShardLease:
     """Any thread may call it. `over` is cancelled when it ends, and `reason` then says why."""
 
-    def __init__(self, borrower: Borrower, asked: Borrow, threads: int | None) -> None:
-        self.borrower, self.model = borrower, " ".join(asked.model.split())[:80]
-        self.share = asked.split.shares[asked.rank]
+    def __init__(self, coordinator: Borrower, request: LeaseRequest, threads: int | None) -> None:
+        self.borrower, self.model = coordinator, " ".join(request.model.split())[:80]
+        self.share = request.split.shares[request.rank]
         self.token, self.over = secrets.token_hex(16), CancelToken()
         self.reason: PeerError | None = None
-        self._asked, self._threads = asked, threads
-        size = sum(asked.files.values()) or self.share.size
-        self._folder = weights.folder_for(asked.key, size)
-        if asked.files and not self._folder:  # llama.cpp can do without its cache
+        self._request, self._threads = request, threads
+        size = sum(request.files.values()) or self.share.size
+        self._folder = weights.folder_for(request.key, size)
+        if request.files and not self._folder:  # llama.cpp can do without its cache
             what = f"lacks the {size_text(size)} of disk that this model's files need."
             raise PeerError(what, "Free some space there, and try again.")
-        self.missing = [name for name, size in asked.files.items() if not self._has(name, size)]
+        self.missing = [name for name, size in request.files.items() if not self._has(name, size)]
         self._lock = threading.Lock()
         self._process: EngineProcess | None = None
         self._ring_out = tunnel.local_door()
@@ -47,10 +47,10 @@ class ShardLease:
         path = Path(self._folder or "", name)
         return path.is_file() and path.stat().st_size == size
 
-    def take_file(self, name: str, link: ssl.SSLSocket) -> None:
+    def receive_file(self, name: str, link: ssl.SSLSocket) -> None:
         if not self._folder or name not in self.missing:
             raise PeerError("did not ask for that file.", "Try again.")
-        left = self._asked.files[name]
+        left = self._request.files[name]
         with replacing(self._folder / name) as draft, draft.open("wb") as file:
             while left > 0:
                 if not (data := link.recv(min(left, tunnel.PIECE))):
@@ -61,11 +61,11 @@ class ShardLease:
         self.missing.remove(name)
         self._start_if_ready()
 
-    def open(self, door: Door) -> socket.socket:
+    def open(self, endpoint: Endpoint) -> socket.socket:
         """Waits for the engine."""
-        if door == "ring_out":
+        if endpoint == "ring_out":
             return tunnel.accept(self._ring_out, self.over)
-        port = self._engine_port if door == "engine" else self._ring_port
+        port = self._engine_port if endpoint == "engine" else self._ring_port
         return tunnel.call_engine(port, self.over)
 
     def end(self, reason: PeerError | None = None) -> None:
@@ -85,14 +85,14 @@ class ShardLease:
                 tunnel.in_background(self._run, self._process)
 
     def _run(self, process: EngineProcess) -> None:
-        asked, ring = self._asked, (self._ring_port, tunnel.port_of(self._ring_out))
-        split, folder = msgspec.structs.replace(asked.split, ring=ring), str(self._folder or "")
-        request = ServeShard(
-            asked.engine, split, asked.rank, self._engine_port, folder, self._threads
+        request, ring = self._request, (self._ring_port, tunnel.port_of(self._ring_out))
+        split, folder = msgspec.structs.replace(request.split, ring=ring), str(self._folder or "")
+        serve = ServeShard(
+            request.engine, split, request.rank, self._engine_port, folder, self._threads
         )
         reason = None
         try:
-            process.run(request, lambda _: None, CancelToken())
+            process.run(serve, lambda _: None, CancelToken())
         except HomespunError as error:
             what = f"could not run its share. {error.failure.message}"
             reason = PeerError(what, error.failure.remedy, error.failure.details[-8000:])

@@ -1,4 +1,4 @@
-"""Who is paired with this computer. It is kept in files, so that no backup or export carries it."""
+"""The peer stores. They are files outside the database, so no backup or export carries them."""
 
 import contextlib
 import hashlib
@@ -23,13 +23,15 @@ class Paired(msgspec.Struct, frozen=True):
 
 
 class Peer(Paired, frozen=True):
-    """A computer that lends to this one."""
+    """A worker that this computer may use."""
 
     hosts: tuple[str, ...]
     port: int
 
 
 class Borrower(Paired, frozen=True):
+    """A coordinator that may use this computer as its worker."""
+
     certificate: bytes
 
 

@@ -1,4 +1,4 @@
-"""Sockets: carrying an engine's bytes between two of them, and ending them from another thread."""
+"""Sockets: relaying an engine's bytes between two of them, and closing them from another thread."""
 
 import contextlib
 import selectors
@@ -16,9 +16,9 @@ from backends.protocol.failure import Cancelled
 S = TypeVar("S", bound=socket.socket)
 PIECE = 1 << 18  # more than a TLS record, so none is left where `select` cannot see it
 _IDLE_S = 30
-_LOOK_AGAIN_S = 0.05
+_RETRY_S = 0.05
 _WAKE_S = 0.5  # only Linux wakes `accept` when its socket is shut
-_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 def in_background(work: Callable[..., object], *arguments: object) -> None:
@@ -63,8 +63,8 @@ def local_door() -> socket.socket:
     return socket.create_server((LOOPBACK, 0))
 
 
-def port_of(door: socket.socket) -> int:
-    return int(door.getsockname()[1])
+def port_of(listener: socket.socket) -> int:
+    return int(listener.getsockname()[1])
 
 
 def free_ports(count: int) -> list[int]:
@@ -73,16 +73,16 @@ def free_ports(count: int) -> list[int]:
         return [port_of(stack.enter_context(local_door())) for _ in range(count)]
 
 
-def accept(door: socket.socket, over: CancelToken) -> socket.socket:
+def accept(listener: socket.socket, over: CancelToken) -> socket.socket:
     while True:
         over.check()
         try:
-            door.settimeout(_WAKE_S)
-            return without_delay(door.accept()[0])
+            listener.settimeout(_WAKE_S)
+            return without_delay(listener.accept()[0])
         except TimeoutError:
             continue
         except OSError:  # such as a caller that gave up, or too many open files
-            over.sleep(_LOOK_AGAIN_S)
+            over.sleep(_RETRY_S)
 
 
 def call_engine(port: int, over: CancelToken) -> socket.socket:
@@ -91,7 +91,7 @@ def call_engine(port: int, over: CancelToken) -> socket.socket:
         try:
             return without_delay(socket.create_connection((LOOPBACK, port), timeout=5))
         except OSError:
-            over.sleep(_LOOK_AGAIN_S)
+            over.sleep(_RETRY_S)
 
 
 def relay(
@@ -103,15 +103,15 @@ def relay(
     in a ring both ends write at once. `count` hears of the bytes that come from `one`.
     """
     across = {one: other, other: one}
-    owed = dict.fromkeys(across, memoryview(b""))  # to be written to each end
+    pending = dict.fromkeys(across, memoryview(b""))  # to be written to each end
     watched = dict.fromkeys(across, 0)
     for end in across:
         end.setblocking(False)
     with selectors.DefaultSelector() as selector:
         while True:
             for end, far in across.items():
-                wanted = selectors.EVENT_READ * (not owed[far])
-                wanted |= selectors.EVENT_WRITE * bool(owed[end])
+                wanted = selectors.EVENT_READ * (not pending[far])
+                wanted |= selectors.EVENT_WRITE * bool(pending[end])
                 if wanted != watched[end]:
                     if watched[end]:
                         selector.unregister(end)
@@ -121,21 +121,21 @@ def relay(
             for key, ready in selector.select():
                 end = one if key.data is one else other
                 far = across[end]
-                if ready & selectors.EVENT_READ and not owed[far]:
+                if ready & selectors.EVENT_READ and not pending[far]:
                     if (data := _read(end)) is None:
                         return end
-                    owed[far] = memoryview(data)
+                    pending[far] = memoryview(data)
                     count(len(data) * (end is one))
                 for target in (end, far):
-                    if (rest := _write(target, owed[target])) is None:
+                    if (rest := _write(target, pending[target])) is None:
                         return target
-                    owed[target] = rest
+                    pending[target] = rest
 
 
 def _read(end: socket.socket) -> bytes | None:
     try:
         return end.recv(PIECE) or None
-    except _NOT_NOW:
+    except _WOULD_BLOCK:
         return b""
     except OSError:
         return None
@@ -145,7 +145,7 @@ def _write(end: socket.socket, data: memoryview) -> memoryview | None:
     try:
         while data:
             data = data[end.send(data) :]
-    except _NOT_NOW:
+    except _WOULD_BLOCK:
         pass
     except OSError:
         return None

@@ -1,4 +1,4 @@
-"""The weights that a lender keeps, so that a model is sent once. A folder holds one model's."""
+"""A worker's cache of weights, so that a model is sent once. A folder holds one model's."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Lends this computer to those that are paired with it, through one TLS port."""
+"""The worker: it serves shards to paired coordinators, through one TLS listener."""
 
 import contextlib
 import errno
@@ -17,12 +17,12 @@ from backends.protocol.failure import HomespunError, failure_from
 from desktop.cluster import codes, identity, protocol, trust, tunnel
 from desktop.cluster.node_resources import NodeResources
 from desktop.cluster.protocol import (
-    Beat,
-    Borrow,
     Describe,
     Done,
-    Granted,
     Greeting,
+    Heartbeat,
+    LeaseGrant,
+    LeaseRequest,
     Pair,
     PeerError,
     PeerMessage,
@@ -51,61 +51,62 @@ class WorkerServer:
         self.name = trust.tidy_name(sharing.name or trust.own_name())
         self.loan: ShardLease | None = None
         self._fingerprint = bytes.fromhex(trust.fingerprint_of(identity.certificate()))
-        self._stock, self._closed = NodeResources(), CancelToken()
-        self._lock, self._lending = threading.Lock(), threading.Lock()
-        self._code: codes.Code | None = None
+        self._resources, self._closed = NodeResources(), CancelToken()
+        self._lock, self._lease_lock = threading.Lock(), threading.Lock()
+        self._code: codes.PairingCode | None = None
         self._code_ends = 0.0
-        self._door = _listen(sharing)
-        self.port = tunnel.port_of(self._door)
+        self._listener = _listen(sharing)
+        self.port = tunnel.port_of(self._listener)
         self._server = threading.Thread(target=self._serve, daemon=True)
         self._server.start()
-        tunnel.in_background(self._stock.report, "llama.cpp", self._closed)
+        tunnel.in_background(self._resources.report, "llama.cpp", self._closed)
 
     @property
-    def code(self) -> codes.Code | None:
+    def code(self) -> codes.PairingCode | None:
         # The wall clock, because the other kind stands still while a computer sleeps.
         return self._code if 0 < self._code_ends - time.time() <= codes.LIFE_S else None
 
-    def new_code(self) -> codes.Code:
+    def new_code(self) -> codes.PairingCode:
         """The one before stops working."""
         secret, hosts = secrets.token_bytes(codes.SECRET_BYTES), codes.hosts_for(self.sharing.host)
         with self._lock:
-            self._code = code = codes.Code(self._fingerprint, secret, self.port, hosts)
+            self._code = code = codes.PairingCode(self._fingerprint, secret, self.port, hosts)
             self._code_ends = time.time() + codes.LIFE_S
         return code
 
     def end_loan(self) -> None:
-        if loan := self.loan:
-            loan.end(PeerError("was taken back by its owner.", "Try again when it is free."))
+        if lease := self.loan:
+            lease.end(PeerError("was taken back by its owner.", "Try again when it is free."))
 
     def close(self) -> None:
         self._code = None
-        if loan := self.loan:
-            loan.end(PeerError("is no longer shared.", _SHARE_AGAIN))
-            if self._lending.acquire(timeout=protocol.BEAT_S):  # so that the borrower hears why
-                self._lending.release()
+        if lease := self.loan:
+            lease.end(PeerError("is no longer shared.", _SHARE_AGAIN))
+            # Its thread holds the lock until it has told the coordinator why.
+            if self._lease_lock.acquire(timeout=protocol.HEARTBEAT_S):
+                self._lease_lock.release()
         self._closed.cancel()
         self._server.join()
 
     def _serve(self) -> None:
-        places = threading.Semaphore(MOST_CONNECTIONS)
+        slots = threading.Semaphore(MOST_CONNECTIONS)
 
-        def attend(connection: socket.socket) -> None:
+        def handle(connection: socket.socket) -> None:
             try:
-                self._attend(connection)
+                self._handle(connection)
             finally:
-                places.release()
+                slots.release()
 
-        with tunnel.held(self._door, self._closed):
+        with tunnel.held(self._listener, self._closed):
             while not self._closed.cancelled:
                 with contextlib.suppress(Exception):  # which is `Cancelled`, or a lack of threads
-                    connection = tunnel.accept(self._door, self._closed)
-                    if places.acquire(blocking=False):
-                        tunnel.in_background(attend, connection)
+                    connection = tunnel.accept(self._listener, self._closed)
+                    if slots.acquire(blocking=False):
+                        tunnel.in_background(handle, connection)
                     else:
                         connection.close()
 
-    def _attend(self, connection: socket.socket) -> None:
+    def _handle(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError, HomespunError):
             connection.settimeout(protocol.SILENCE_S)
             trusted = [each.certificate for each in BORROWERS.all()]
@@ -123,75 +124,81 @@ class WorkerServer:
                     said = PeerError(f"had a problem. {failure.message}", failure.remedy)
                     send(link, Refused(said.failure))
 
-    def _answer(self, link: ssl.SSLSocket, asked: PeerMessage) -> None:
-        if isinstance(asked, Pair):
-            self._pair(asked)
+    def _answer(self, link: ssl.SSLSocket, request: PeerMessage) -> None:
+        if isinstance(request, Pair):
+            self._pair(request)
             return send(link, Done())
         shown = link.getpeercert(binary_form=True) or b""
-        if not (borrower := BORROWERS.with_fingerprint(trust.fingerprint_of(shown))):
+        if not (coordinator := BORROWERS.with_fingerprint(trust.fingerprint_of(shown))):
             raise PeerError("is not paired with this computer.", _PAIR_AGAIN)
-        loan = self.loan
-        if isinstance(asked, Describe):
-            send(link, self._stock.describe(asked.engine, self.sharing.limit, borrower, loan))
-        elif isinstance(asked, Borrow):
-            self._lend(link, borrower, asked)
-        elif not (isinstance(asked, Upload | Tunnel) and loan and loan.borrower == borrower):
+        lease = self.loan
+        if isinstance(request, Describe):
+            limit = self.sharing.limit
+            send(link, self._resources.describe(request.engine, limit, coordinator, lease))
+        elif isinstance(request, LeaseRequest):
+            self._hold_lease(link, coordinator, request)
+        elif not (isinstance(request, Upload | Tunnel) and lease and lease.borrower == coordinator):
             raise PeerError("has no such loan.", "Try again.")
-        elif asked.token != loan.token:
+        elif request.token != lease.token:
             raise PeerError("has ended that loan.", "Try again.")
-        elif isinstance(asked, Upload):
-            with loan.over.on_cancel(lambda: tunnel.sever(link)):
-                loan.take_file(asked.name, link)
+        elif isinstance(request, Upload):
+            with lease.over.on_cancel(lambda: tunnel.sever(link)):
+                lease.receive_file(request.name, link)
             send(link, Done())
         else:
-            with tunnel.held(link, loan.over), tunnel.held(loan.open(asked.door), loan.over) as own:
+            with (
+                tunnel.held(link, lease.over),
+                tunnel.held(lease.open(request.endpoint), lease.over) as own,
+            ):
                 tunnel.relay(link, own)
         return None
 
-    def _pair(self, asked: Pair) -> None:
+    def _pair(self, request: Pair) -> None:
         with self._lock:
-            if not ((code := self.code) and hmac.compare_digest(code.secret, asked.secret)):
+            if not ((code := self.code) and hmac.compare_digest(code.secret, request.secret)):
                 raise PeerError("no longer takes that code: it is used or too old.", _PAIR_AGAIN)
-            identity.server_context([asked.certificate], False)  # a bad one would lock all out
+            identity.server_context([request.certificate], False)  # a bad one would lock all out
             self._code = None
-        fingerprint = trust.fingerprint_of(asked.certificate)
-        added = BORROWERS.add(Borrower(asked.name, fingerprint, asked.certificate))
+        fingerprint = trust.fingerprint_of(request.certificate)
+        added = BORROWERS.add(Borrower(request.name, fingerprint, request.certificate))
         self._tell(f"Paired with {added.name}.")
 
-    def _lend(self, link: ssl.SSLSocket, borrower: Borrower, asked: Borrow) -> None:
-        self._stock.check(asked, self.sharing.limit)
+    def _hold_lease(
+        self, link: ssl.SSLSocket, coordinator: Borrower, request: LeaseRequest
+    ) -> None:
+        self._resources.check(request, self.sharing.limit)
         before = self.loan
-        # Its own last loan may have been cut off, and not yet have run out.
-        patience = protocol.SILENCE_S + 2 if before and before.borrower == borrower else 1
-        if not self._lending.acquire(timeout=patience):
+        # Its own last lease may have been cut off, and not yet have run out.
+        patience = protocol.SILENCE_S + 2 if before and before.borrower == coordinator else 1
+        if not self._lease_lock.acquire(timeout=patience):
             user = before.borrower.name if before else "another computer"
             raise PeerError(f"is in use by {user}.", "Try again when that model is unloaded.")
         try:
-            self.loan = loan = ShardLease(borrower, asked, self.sharing.threads)
+            self.loan = lease = ShardLease(coordinator, request, self.sharing.threads)
             try:
-                self._tell(f"{borrower.name} is running {loan.model} here.")
-                send(link, Granted(loan.token, loan.missing))
-                self._keep(link, loan)
+                self._tell(f"{coordinator.name} is running {lease.model} here.")
+                send(link, LeaseGrant(lease.token, lease.missing))
+                self._answer_heartbeats(link, lease)
             finally:
-                loan.end()
+                lease.end()
                 self.loan = None
-                self._stock.forget_gpus()
-                self._tell(f"{borrower.name} has stopped using this computer.")
+                self._resources.forget_gpus()
+                self._tell(f"{coordinator.name} has stopped using this computer.")
         finally:
-            self._lending.release()
+            self._lease_lock.release()
 
-    def _keep(self, link: ssl.SSLSocket, loan: ShardLease) -> None:
-        """Answers each beat after a pause, or sooner with why the loan has ended."""
-        while receive(link, Beat):
-            if not BORROWERS.with_fingerprint(loan.borrower.fingerprint):
-                loan.end(PeerError("has revoked this computer.", _PAIR_AGAIN))
-            for _ in range(round(protocol.BEAT_S / _WATCH_S)):
-                if loan.over.cancelled or select.select([link], [], [], _WATCH_S)[0]:
+    def _answer_heartbeats(self, link: ssl.SSLSocket, lease: ShardLease) -> None:
+        """Answers each heartbeat after a pause, or sooner with why the lease has ended."""
+        while receive(link, Heartbeat):
+            if not BORROWERS.with_fingerprint(lease.borrower.fingerprint):
+                lease.end(PeerError("has revoked this computer.", _PAIR_AGAIN))
+            for _ in range(round(protocol.HEARTBEAT_S / _WATCH_S)):
+                if lease.over.cancelled or select.select([link], [], [], _WATCH_S)[0]:
                     break
-            if loan.over.cancelled:
-                ended = loan.reason or PeerError("has ended the loan.", "Try again.")
+            if lease.over.cancelled:
+                ended = lease.reason or PeerError("has ended the loan.", "Try again.")
                 return send(link, Refused(ended.failure))
-            send(link, Beat())
+            send(link, Heartbeat())
         return None
 
     def _tell(self, text: str) -> None:

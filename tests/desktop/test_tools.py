@@ -66,8 +66,8 @@ def test_what_cannot_be_read_is_refused_with_the_reason(text, reason):
 @pytest.mark.skipif(sys.platform == "win32", reason="its quoting is another")
 @given(st.lists(st.text("a \\\"'#$é"), max_size=4))
 def test_the_form_gives_back_the_command_that_it_shows(arguments):
-    launch = McpServerConfig(("run", *arguments), {"KEY": "a=b: c"})
-    assert config.from_form("x", *config.as_form(launch)) == launch
+    server_config = McpServerConfig(("run", *arguments), {"KEY": "a=b: c"})
+    assert config.from_form("x", *config.as_form(server_config)) == server_config
 
 
 def test_schemas_as_people_give_them():
@@ -79,7 +79,7 @@ def test_schemas_as_people_give_them():
             read_schema(wrong)
 
 
-def test_tools_of_the_same_name_are_told_apart_and_leave_is_not_inherited(registry):
+def test_tools_of_the_same_name_are_told_apart_and_approval_is_not_inherited(registry):
     stored = registry.settings
     for name in ("a b", "c"):
         servers.add(stored, name, FILES)
@@ -99,8 +99,8 @@ def test_characters_that_hide_are_shown():
 
 @pytest.fixture
 def add(registry):
-    def call(a, launch=None):
-        servers.add(registry.settings, "calculator", launch or McpServerConfig(MCP_SERVER))
+    def call(a, server_config=None):
+        servers.add(registry.settings, "calculator", server_config or McpServerConfig(MCP_SERVER))
         tool = BoundTool(provider, "calculator", "add", Tool("add"))
         result = tool.run(CallPart("1", "add", {"a": a, "b": 1}), 10**9, CancelToken())
         return result.outcome, result.text
@@ -143,7 +143,7 @@ def test_streamable_http_also_after_the_server_restarts(add):
         with subprocess.Popen([*MCP_SERVER, str(port)]) as server:
             try:
                 wait_until(is_up)
-                launch = McpServerConfig(url=f"http://127.0.0.1:{port}/mcp")
-                assert add(number, launch) == ("done", str(number + 1))
+                server_config = McpServerConfig(url=f"http://127.0.0.1:{port}/mcp")
+                assert add(number, server_config) == ("done", str(number + 1))
             finally:
                 server.kill()

@@ -1,4 +1,4 @@
-"""Other computers: real `homespun share` processes, each with a home of its own."""
+"""Workers: real `homespun share` processes, each with a home of its own."""
 
 import contextlib
 import json

@@ -15,23 +15,23 @@ def host(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def _two_lenders(tmp_path_factory):
+def _two_workers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("computers")
     with Lending(folder / "Prøve a", "attic") as attic, Lending(folder / "b", "barn") as barn:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("HOMESPUN_HOME", str(folder))
-            lenders = attic.paired(), barn.paired()
-        yield lenders, folder / "computers"
+            workers = attic.paired(), barn.paired()
+        yield workers, folder / "computers"
 
 
 @pytest.fixture
-def lenders(_two_lenders):
+def workers(_two_workers):
     """Two that are paired already, for tests that do them no harm."""
-    shutil.copytree(_two_lenders[1], trust.folder())
-    return _two_lenders[0]
+    shutil.copytree(_two_workers[1], trust.folder())
+    return _two_workers[0]
 
 
 @pytest.fixture
 def attic(tmp_path):
-    with Lending(tmp_path / "attic", "attic") as lending:
-        yield lending
+    with Lending(tmp_path / "attic", "attic") as worker:
+        yield worker

@@ -1,4 +1,4 @@
-"""A lender asks its desktop not to sleep, for as long as it holds a share."""
+"""A worker asks its desktop not to sleep, for as long as it holds a shard."""
 
 import contextlib
 import subprocess
@@ -42,7 +42,7 @@ def requests_to_gnome(monkeypatch):
         bus.terminate()
 
 
-def test_a_lender_stays_awake_only_while_it_holds_a_model(requests_to_gnome, host, tmp_path):
+def test_a_worker_stays_awake_only_while_it_holds_a_model(requests_to_gnome, host, tmp_path):
     with Lending(tmp_path / "attic", "attic") as attic:
         attic.paired()
         assert requests_to_gnome == []

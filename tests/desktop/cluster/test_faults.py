@@ -56,14 +56,14 @@ def test_a_killed_computer_is_named_and_can_rejoin(host, attic, path):
 def test_a_computer_that_sleeps_is_given_up(host, attic, monkeypatch):
     loaded = load(host, WINDOW_GGUF, (attic.paired().name,))
     engines = attic.engines
-    assert protocol.SILENCE_S + protocol.BEAT_S < 10
+    assert protocol.SILENCE_S + protocol.HEARTBEAT_S < 10
     assert "Lost attic" in interrupted(loaded, attic.process.suspend)
     attic.process.resume()
     wait_until(lambda: gone(engines))
     assert ask(load(host, WINDOW_GGUF, ATTIC), "say otter")[1] == "otter"
 
 
-def test_each_ending_at_the_lender_gives_its_reason(host, attic):
+def test_each_ending_at_the_worker_gives_its_reason(host, attic):
     attic.paired()
     crash = interrupted(load(host, WINDOW_GGUF, ATTIC), lambda: attic.engines[0].kill())
     assert "attic could not run its share. The engine stopped" in crash
@@ -81,17 +81,17 @@ def test_each_ending_at_the_lender_gives_its_reason(host, attic):
 
 
 @needs_mlx
-def test_with_three_the_one_that_went_is_named(host, lenders):
+def test_with_three_the_one_that_went_is_named(host, workers):
     loaded = load(host, HYBRID, ("attic", "barn"))
-    others = lenders[0].engines
-    assert interrupted(loaded, lambda: lenders[1].engines[0].kill()).startswith("barn ")
+    others = workers[0].engines
+    assert interrupted(loaded, lambda: workers[1].engines[0].kill()).startswith("barn ")
     wait_until(lambda: gone(others))
 
 
-def test_our_own_crash_or_a_cancelled_load_frees_the_lender(host, lenders):
+def test_our_own_crash_or_a_cancelled_load_frees_the_worker(host, workers):
     loaded = load(host, WINDOW_GGUF, ATTIC)
     psutil.Process(loaded.process.pid).kill()
-    wait_until(lambda: not lenders[0].engines)
+    wait_until(lambda: not workers[0].engines)
     assert wait_until(lambda: loaded.process.death).kind == "crash"
 
     cancel, model = CancelToken(), Model("m", str(WINDOW_GGUF), "llama.cpp")
@@ -102,10 +102,10 @@ def test_our_own_crash_or_a_cancelled_load_frees_the_lender(host, lenders):
             lambda event: getattr(event, "done", 0) and cancel.cancel(),
             cancel,
         )
-    wait_until(lambda: not lenders[0].engines)
+    wait_until(lambda: not workers[0].engines)
 
 
-def test_another_engine_version_is_refused_before_loading(host, lenders, monkeypatch):
+def test_another_engine_version_is_refused_before_loading(host, workers, monkeypatch):
     real = placement._report
     monkeypatch.setattr(
         placement,
@@ -118,7 +118,7 @@ def test_another_engine_version_is_refused_before_loading(host, lenders, monkeyp
         load(host, WINDOW_GGUF, ATTIC)
 
 
-def test_a_computer_serves_one_borrower_at_a_time(host, attic, tmp_path):
+def test_a_computer_serves_one_coordinator_at_a_time(host, attic, tmp_path):
     attic.paired().stop()
     attic.start()  # for a second code
     other = attic.environment | {"HOMESPUN_HOME": str(tmp_path / "other")}

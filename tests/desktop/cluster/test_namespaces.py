@@ -98,6 +98,6 @@ def test_pairing_a_reply_a_cut_cable_and_recovery(machines, tmp_path):
                 os.close(terminal)
                 os.close(keyboard)
 
-        (borrower,) = json.loads(attic.command("peers", "borrowers", "--json").stdout)
-        attic.command("peers", "revoke", borrower["name"])
+        (coordinator,) = json.loads(attic.command("peers", "borrowers", "--json").stdout)
+        attic.command("peers", "revoke", coordinator["name"])
         assert "no longer paired" in here.run(*split, "say a").stderr

@@ -1,4 +1,4 @@
-"""Codes, and who gets past the lender's one port."""
+"""Codes, and who gets past the worker's one port."""
 
 import contextlib
 import socket
@@ -14,17 +14,25 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.options import Share, Split
 from desktop.cluster import codes, identity, protocol, trust, tunnel, weights
 from desktop.cluster.peers import dial, pair, survey
-from desktop.cluster.protocol import Borrow, Describe, PeerError, PeerMessage, Tunnel, receive, send
+from desktop.cluster.protocol import (
+    Describe,
+    LeaseRequest,
+    PeerError,
+    PeerMessage,
+    Tunnel,
+    receive,
+    send,
+)
 from desktop.cluster.settings import Sharing
 from desktop.cluster.trust import BORROWERS, PEERS, Peer
 from desktop.cluster.worker_server import WorkerServer
 from tests.support.computers import NEVER
 
-CODE = codes.Code(bytes(range(32)), bytes(16), 7433, ("127.0.0.1", "::1"))
+CODE = codes.PairingCode(bytes(range(32)), bytes(16), 7433, ("127.0.0.1", "::1"))
 
 
 @pytest.fixture
-def lender():
+def worker():
     with contextlib.closing(
         WorkerServer(Sharing("127.0.0.1", 0, 10**9, "attic"), print)
     ) as running:
@@ -55,8 +63,8 @@ def test_a_damaged_code_is_never_read_as_another(at, typed):
         assert error.failure.kind == "input"
 
 
-def test_a_code_works_once_and_not_for_long(lender, monkeypatch):
-    replaced, code = lender.new_code().text, lender.new_code().text
+def test_a_code_works_once_and_not_for_long(worker, monkeypatch):
+    replaced, code = worker.new_code().text, worker.new_code().text
     with pytest.raises(HomespunError, match="attic no longer takes that code"):
         pair(replaced, "", NEVER)
     assert pair(code, "", NEVER).name == "attic"
@@ -64,19 +72,19 @@ def test_a_code_works_once_and_not_for_long(lender, monkeypatch):
         pair(code, "", NEVER)
     monkeypatch.setattr(codes, "LIFE_S", 0)
     with pytest.raises(HomespunError, match="used or too old"):
-        pair(lender.new_code().text, "", NEVER)
+        pair(worker.new_code().text, "", NEVER)
     assert len(BORROWERS.all()) == len(PEERS.all()) == 1
 
 
-def test_the_secret_goes_only_to_the_computer_that_made_the_code(lender):
-    code = lender.new_code()
+def test_the_secret_goes_only_to_the_computer_that_made_the_code(worker):
+    code = worker.new_code()
     with pytest.raises(HomespunError, match="Could not reach"):
         pair(msgspec.structs.replace(code, fingerprint=bytes(32)).text, "", NEVER)
-    assert lender.code == code
+    assert worker.code == code
 
 
-def test_a_stranger_gets_nothing_even_while_a_code_is_shown(lender):
-    code = lender.new_code()
+def test_a_stranger_gets_nothing_even_while_a_code_is_shown(worker):
+    code = worker.new_code()
     stranger = Peer("attic", code.fingerprint.hex(), code.hosts, code.port)
     for message in (Describe("llama.cpp"), Tunnel("", "engine")):
         with pytest.raises(PeerError, match="is not paired"):
@@ -92,11 +100,11 @@ def test_a_stranger_gets_nothing_even_while_a_code_is_shown(lender):
     assert survey([peer], "llama.cpp", NEVER)[0].state == "refused"
 
 
-def test_a_borrower_cannot_name_a_path_or_pass_the_limit(lender):
-    peer = pair(lender.new_code().text, "", NEVER)
+def test_a_coordinator_cannot_name_a_path_or_pass_the_limit(worker):
+    peer = pair(worker.new_code().text, "", NEVER)
     version = answer(peer, Describe("llama.cpp")).version
     split = Split((Share("", (), 1, 2 * 10**9),) * 2, "pipeline", 512, 1, 128, None, 0, False)
-    asked = Borrow("llama.cpp", version, "m", "0123abcd", split, 1)
+    asked = LeaseRequest("llama.cpp", version, "m", "0123abcd", split, 1)
     with pytest.raises(PeerError, match=r"lends only 1.0 GB"):
         answer(peer, asked)
     for change in ({"key": "../0123abcd"}, *({"files": {n: 1}} for n in ("../a.json", "a.py"))):
@@ -108,8 +116,26 @@ def test_a_borrower_cannot_name_a_path_or_pass_the_limit(lender):
     assert not weights.root().exists()
 
 
-def test_an_address_that_has_gone_costs_nothing(lender):
-    peer = pair(lender.new_code().text, "", NEVER)
+@pytest.mark.parametrize(
+    ("kind", "released"),
+    [
+        (protocol.Heartbeat, b'{"type":"Beat"}'),
+        (protocol.Greeting, b'{"type":"Welcome","version":1,"name":"attic"}'),
+        (protocol.LeaseGrant, b'{"type":"Granted","token":"t","missing":[]}'),
+        (Tunnel, b'{"type":"Tunnel","token":"t","door":"ring_in"}'),
+    ],
+)
+def test_messages_keep_their_released_spelling(kind, released):
+    assert msgspec.json.encode(msgspec.json.decode(released, type=kind)) == released
+
+
+def test_leases_keep_their_released_spelling():
+    assert msgspec.inspect.type_info(LeaseRequest).tag == "Borrow"
+    assert msgspec.to_builtins(protocol.Description("1", [], "barn"))["lent_to"] == "barn"
+
+
+def test_an_address_that_has_gone_costs_nothing(worker):
+    peer = pair(worker.new_code().text, "", NEVER)
     moved = msgspec.structs.replace(peer, hosts=("::1", "127.0.0.1"))
     assert survey([moved], "llama.cpp", NEVER)[0].peer.hosts[0] == "127.0.0.1"
 
@@ -138,9 +164,9 @@ def test_keys_are_private_and_damage_is_explained():
     assert not PEERS.any()
 
 
-def test_a_taken_port_is_explained(lender):
-    with pytest.raises(HomespunError, match=f"Port {lender.port} is in use"):
-        WorkerServer(Sharing("127.0.0.1", lender.port), print)
+def test_a_taken_port_is_explained(worker):
+    with pytest.raises(HomespunError, match=f"Port {worker.port} is in use"):
+        WorkerServer(Sharing("127.0.0.1", worker.port), print)
 
 
 def test_only_the_latest_models_weights_are_kept():

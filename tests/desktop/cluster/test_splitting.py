@@ -41,7 +41,7 @@ SIX_HEADS = {
 
 
 def conversation(loaded):
-    """Each turn's tokens, and whether it read only what was new."""
+    """Each turn's tokens, and whether its prompt was mostly cached."""
     texts, turns = [], []
     for question in (f"say {FILLER * 4}", "the code is 263", "code?"):
         done, text = ask(loaded, chat(*texts, question), max_tokens=8, think=False)
@@ -65,20 +65,20 @@ def assert_stop_and_seeds_hold(loaded):
     )
     assert (stopped.finish_reason, loaded.process.alive) == ("cancelled", True)
     assert ask(loaded, "say otter", max_tokens=4)[0].tokens == before
-    drawn = [ask(loaded, "hello", WILD, seed, 6, repeatable=True)[0].tokens for seed in (7, 8, 7)]
-    assert drawn[0] == drawn[2] != drawn[1]
+    sampled = [ask(loaded, "hello", WILD, seed, 6, repeatable=True)[0].tokens for seed in (7, 8, 7)]
+    assert sampled[0] == sampled[2] != sampled[1]
 
 
-def assert_split_equals_whole(host, lenders, path, **options):
+def assert_split_equals_whole(host, workers, path, **options):
     whole = conversation(load(host, path, context=1024))
     assert [reused for _, reused in whole] == [False, True, True, True]
     for count in (1, 2):
         loaded = load(host, path, NAMES[:count], context=1024, **options)
         assert [share.name for share in loaded.info.shares[1:]] == list(NAMES[:count])
         assert conversation(loaded) == whole
-        assert all(lender.engines for lender in lenders[:count])
+        assert all(worker.engines for worker in workers[:count])
     assert_stop_and_seeds_hold(loaded)
-    engines = [each for lender in lenders for each in lender.engines]
+    engines = [each for worker in workers for each in worker.engines]
     host.unload()
     wait_until(lambda: gone(engines))
     return loaded.info
@@ -87,43 +87,43 @@ def assert_split_equals_whole(host, lenders, path, **options):
 @pytest.mark.parametrize(
     "model", ["smollm", HYBRID_GGUF, WINDOW_GGUF], ids=["smollm", "hybrid", "window"]
 )
-def test_llama_cpp_splits_over_two_and_three(host, lenders, model, request):
+def test_llama_cpp_splits_over_two_and_three(host, workers, model, request):
     path = request.getfixturevalue("smollm_gguf")("Q8_0") if model == "smollm" else model
-    info = assert_split_equals_whole(host, lenders, path)
+    info = assert_split_equals_whole(host, workers, path)
     assert sum(share.layers for share in info.shares) == info.layers
 
 
 @needs_mlx
 @pytest.mark.parametrize(("mode", "layers_held"), [("pipeline", 4), ("tensor", 12)])
-def test_mlx_splits_over_two_and_three(host, lenders, tmp_path, mode, layers_held):
+def test_mlx_splits_over_two_and_three(host, workers, tmp_path, mode, layers_held):
     path = random_model(tmp_path / "model", "qwen2", shards=2, **SIX_HEADS)
-    info = assert_split_equals_whole(host, lenders, path, split_mode=mode)
+    info = assert_split_equals_whole(host, workers, path, split_mode=mode)
     assert sum(share.layers for share in info.shares) == layers_held
 
 
 @needs_mlx
-def test_ranks_with_different_kinds_of_cache_go_back_together(host, lenders, tmp_path):
+def test_ranks_with_different_kinds_of_cache_rewind_together(host, workers, tmp_path):
     path = shutil.copytree(HYBRID, tmp_path / "model")
     (path / "modeling.py").write_text("raise SystemExit")
     loaded = load(host, path, NAMES)
     for code in (263, 517):
         assert ask(loaded, code_chat(code))[1] == f"It is {code}."
     assert ask(loaded, code_chat(517))[0].cached_tokens > 0
-    assert not list(lenders[0].home.rglob("*.py"))
+    assert not list(workers[0].home.rglob("*.py"))
     host.unload()
     assert load(host, path, NAMES).sent_bytes < loaded.sent_bytes / 20
 
 
 @needs_mlx
-def test_what_mlx_cannot_split_is_refused_with_the_reason(host, lenders, tmp_path):
+def test_what_mlx_cannot_split_is_refused_with_the_reason(host, workers, tmp_path):
     two_heads = random_model(tmp_path / "model", num_hidden_layers=3)
     for path, reason in ((WINDOW, "its architecture"), (two_heads, "do not divide among 3")):
         with pytest.raises(HomespunError, match=f"MLX cannot split.*{reason}.*GGUF"):
             load(host, path, NAMES)
-    wait_until(lambda: not any(lender.engines for lender in lenders))
+    wait_until(lambda: not any(worker.engines for worker in workers))
 
 
-def test_llama_cpp_sees_pictures_and_takes_an_adapter_when_split(host, lenders, tmp_path):
+def test_llama_cpp_takes_images_and_an_adapter_when_split(host, workers, tmp_path):
     shown = Message("user", (ImagePart(picture("green")), TextPart("colour?")))
     assert "green" in ask(load(host, HYBRID_GGUF, NAMES[:1]), (shown,), think=False)[1].lower()
     model = tmp_path / "m.gguf"
@@ -136,7 +136,7 @@ def test_llama_cpp_sees_pictures_and_takes_an_adapter_when_split(host, lenders, 
     assert plain != whole == split
 
 
-def test_a_model_that_fits_here_stays_here(host, lenders):
+def test_a_model_that_fits_here_stays_here(host, workers):
     assert load(host, WINDOW_GGUF).info.shares == ()
 
 
