@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import socket
 import ssl
 import threading
@@ -34,6 +35,7 @@ from desktop.cluster.trust import Peer
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import Model
 
+_logger = logging.getLogger(__name__)
 _RETRY = "Try again when it is back, or run the model on this computer alone."
 _GRANT_S = 30.0  # a worker may first have to start its engine, or end a lease that was cut off
 _REASON_S = 1.5  # how long a tunnel that has closed waits to hear why
@@ -63,9 +65,8 @@ class Coordinator:
         try:
             with cancel.on_cancel(self.close):
                 granted = [self._acquire(rank, files) for rank in self._ranks()]
-                self._upload(
-                    [(lease, n) for lease, names in granted for n in names], files, listener
-                )
+                missing = [(lease, name) for lease, names in granted for name in names]
+                self._upload(missing, files, listener)
                 return self._with_tunnels([lease for lease, _ in granted])
         except BaseException as error:
             self.close()
@@ -90,6 +91,7 @@ class Coordinator:
         failure = Failure("peer", f"Lost {peer.name}: it stopped answering.", _RETRY, repr(error))
         with self._lock:
             if not self._over.cancelled:
+                _logger.warning("Lost the worker %s (%s).", peer.name, tunnel.error_name(error))
                 self._failure = (
                     error.by(peer.name).failure if isinstance(error, PeerError) else failure
                 )
@@ -158,9 +160,7 @@ class Coordinator:
         began = told = time.monotonic()
         for lease, name in wanted:
             with self._connection_to(lease.peer) as link:
-                link.settimeout(
-                    None
-                )  # its disk may be slow, and the heartbeats tell if it has gone
+                link.settimeout(None)  # its disk may be slow, and heartbeats tell if it has gone
                 send(link, protocol.Upload(lease.token, name))
                 for data in _pieces(files[name]):
                     link.sendall(data)

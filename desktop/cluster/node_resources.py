@@ -17,6 +17,7 @@ from backends.protocol.results import Device, EngineReport
 from desktop.cluster.protocol import Description, LeaseRequest, PeerError
 from desktop.cluster.shard_lease import ShardLease
 from desktop.cluster.trust import Borrower
+from desktop.common import log
 
 _GPU_REPORT_LIFE_S = 30
 
@@ -45,7 +46,8 @@ class NodeResources:
             if not report or (report.devices and time.monotonic() - at > _GPU_REPORT_LIFE_S):
                 try:
                     report = probe(Probe(engine), cancel)
-                except HomespunError:
+                except HomespunError as error:
+                    log.failure(error.failure)
                     report = EngineReport("", [], [])
                 self._reports[engine] = time.monotonic(), report
             return report

@@ -1,6 +1,7 @@
 """The coordinator's workers: pairing, connecting, and asking for their status."""
 
 import contextlib
+import logging
 import queue
 import socket
 import ssl
@@ -12,7 +13,7 @@ from typing import Literal
 import msgspec
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.failure import Cancelled, Failure, HomespunError
+from backends.protocol.failure import Cancelled, Failure, HomespunError, failure_from
 from backends.protocol.options import EngineName
 from backends.protocol.results import Device
 from desktop.cluster import codes, identity, protocol, trust, tunnel
@@ -21,6 +22,7 @@ from desktop.cluster.trust import PEERS, Peer
 
 PeerState = Literal["ready", "busy", "offline", "refused"]
 
+_logger = logging.getLogger(__name__)
 _CONNECT_S = 3.0
 _HEAD_START_S = 0.25  # for each address over the next
 _ANSWER_S = 20.0  # a worker's first answer waits for its engine to start
@@ -68,7 +70,9 @@ def pair(text: str, name: str, cancel: CancelToken) -> Peer:
         cancel.check()
         raise explained(trust.tidy_name(reached.name), error) from None
     named = msgspec.structs.replace(_preferring(peer, reached.host), name=name or reached.name)
-    return PEERS.add(named, renames=bool(name))
+    added = PEERS.add(named, renames=bool(name))
+    _logger.info("Paired with the worker %s.", added.name)
+    return added
 
 
 def explained(name: str, error: Exception) -> HomespunError:
@@ -102,6 +106,10 @@ def _ask(peer: Peer, engine: EngineName, cancel: CancelToken) -> Standing:
     except (HomespunError, OSError) as error:
         state: PeerState = "refused" if isinstance(error, PeerError) else "offline"
         return Standing(peer, state, explained(peer.name, error).failure)
+    except Exception as error:  # or `survey` would wait for this answer for ever
+        cancel.check()
+        _logger.exception("Could not ask %s for its status.", peer.name)
+        return Standing(peer, "offline", failure_from(error))
     peer, busy = _preferring(peer, reached.host), None
     if description.leased_to:
         message = f"{peer.name} is in use by {trust.tidy_name(description.leased_to)}."

@@ -110,6 +110,10 @@ class PeerError(HomespunError):
         return HomespunError("peer", f"{name} {failure.message}", failure.remedy, failure.details)
 
 
+class RemoteError(PeerError):
+    """A `Refused` that arrived. The other computer chose its text, so it is never logged."""
+
+
 def send(link: ssl.SSLSocket, message: PeerMessage) -> None:
     data = msgspec.json.encode(message)
     link.sendall(len(data).to_bytes(4, "big") + data)
@@ -123,7 +127,7 @@ def receive(link: ssl.SSLSocket, kind: type[M]) -> M:
     except (ValueError, RecursionError):
         message = None
     if isinstance(message, Refused):
-        raise PeerError(message.failure.message, message.failure.remedy, message.failure.details)
+        raise RemoteError(message.failure.message, message.failure.remedy, message.failure.details)
     if not isinstance(message, kind):
         raise PeerError("did not follow the conversation.", "Update Homespun on both computers.")
     return message

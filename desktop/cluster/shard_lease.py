@@ -1,6 +1,5 @@
 """The worker's side of a lease: an engine process that holds a shard, and its endpoints."""
 
-import contextlib
 import os
 import secrets
 import socket
@@ -14,11 +13,12 @@ from backends.client import EngineProcess, environment_for
 from backends.common.files import replacing
 from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
-from backends.protocol.failure import HomespunError
+from backends.protocol.failure import failure_from
 from backends.protocol.requests import ServeShard
 from desktop.cluster import awake, tunnel, weights
 from desktop.cluster.protocol import Endpoint, LeaseRequest, PeerError
 from desktop.cluster.trust import Borrower
+from desktop.common import log
 
 
 class ShardLease:
@@ -93,8 +93,10 @@ class ShardLease:
         reason = None
         try:
             process.run(serve, lambda _: None, CancelToken())
-        except HomespunError as error:
-            what = f"could not run its share. {error.failure.message}"
-            reason = PeerError(what, error.failure.remedy, error.failure.details[-8000:])
-        with contextlib.suppress(OSError):
-            self.end(reason)
+        except Exception as error:
+            failure = failure_from(error)
+            if not self.over.cancelled:  # or `end` killed the engine, which is no fault
+                log.failure(failure)
+            what = f"could not run its share. {failure.message}"
+            reason = PeerError(what, failure.remedy, failure.details[-8000:])
+        self.end(reason)

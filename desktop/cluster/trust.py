@@ -12,8 +12,10 @@ import msgspec
 
 from backends.common.files import replacing
 from backends.protocol.failure import HomespunError
+from desktop.cluster.throttled_log import ThrottledLog
 from desktop.common import paths
 
+_log = ThrottledLog(__name__)
 LONGEST_NAME = 40
 
 
@@ -95,9 +97,11 @@ class PeerStore(Generic[P]):
 
     def any(self) -> bool:
         """A damaged file must not keep a model from running here."""
-        with contextlib.suppress(HomespunError, OSError):
+        try:
             return bool(self.all())
-        return False
+        except (HomespunError, OSError):
+            _log.warning(f"{self._file} cannot be read, so no model is split.")
+            return False
 
     def with_fingerprint(self, fingerprint: str) -> P | None:
         return next((each for each in self.all() if each.fingerprint == fingerprint), None)

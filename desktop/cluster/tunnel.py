@@ -1,6 +1,7 @@
 """Sockets: relaying an engine's bytes between two of them, and closing them from another thread."""
 
 import contextlib
+import errno
 import selectors
 import socket
 import ssl
@@ -12,7 +13,9 @@ from typing import TypeVar
 from backends.common.addresses import LOOPBACK
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Cancelled
+from desktop.cluster.throttled_log import ThrottledLog
 
+_log = ThrottledLog(__name__)
 S = TypeVar("S", bound=socket.socket)
 PIECE = 1 << 18  # more than a TLS record, so none is left where `select` cannot see it
 _IDLE_S = 30
@@ -23,10 +26,22 @@ _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 def in_background(work: Callable[..., object], *arguments: object) -> None:
     def run() -> None:
-        with contextlib.suppress(Cancelled):
+        try:
             work(*arguments)
+        except Cancelled:
+            pass
+        except Exception:
+            _log.exception("A background task failed")
+            raise
 
     threading.Thread(target=run, daemon=True).start()
+
+
+def error_name(error: Exception) -> str:
+    """For the log: from a fixed set of names, unlike the error's own text."""
+    if isinstance(error, ssl.SSLError):
+        return getattr(error, "reason", None) or type(error).__name__
+    return errno.errorcode.get(getattr(error, "errno", 0), type(error).__name__)
 
 
 def sever(connection: socket.socket) -> None:
@@ -81,8 +96,9 @@ def accept(listener: socket.socket, over: CancelToken) -> socket.socket:
             return without_delay(listener.accept()[0])
         except TimeoutError:
             continue
-        except OSError:  # such as a caller that gave up, or too many open files
-            over.sleep(_RETRY_S)
+        except OSError as error:  # such as a caller that gave up, or too many open files
+            over.sleep(_RETRY_S)  # first, since a listener that is being closed is no fault
+            _log.warning(f"Could not accept a connection ({error_name(error)}).")
 
 
 def call_engine(port: int, over: CancelToken) -> socket.socket:

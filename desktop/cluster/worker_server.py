@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.failure import HomespunError, failure_from
+from backends.protocol.failure import Cancelled, HomespunError, failure_from
 from desktop.cluster import codes, identity, protocol, trust, tunnel
 from desktop.cluster.node_resources import NodeResources
 from desktop.cluster.protocol import (
@@ -27,6 +27,7 @@ from desktop.cluster.protocol import (
     PeerError,
     PeerMessage,
     Refused,
+    RemoteError,
     Tunnel,
     Upload,
     receive,
@@ -34,6 +35,7 @@ from desktop.cluster.protocol import (
 )
 from desktop.cluster.settings import Sharing
 from desktop.cluster.shard_lease import ShardLease
+from desktop.cluster.throttled_log import ThrottledLog
 from desktop.cluster.trust import BORROWERS, Borrower
 
 _logger = logging.getLogger(__name__)
@@ -53,10 +55,12 @@ class WorkerServer:
         self._fingerprint = bytes.fromhex(trust.fingerprint_of(identity.certificate()))
         self._resources, self._closed = NodeResources(), CancelToken()
         self._lock, self._lease_lock = threading.Lock(), threading.Lock()
+        self._slots, self._log = threading.Semaphore(MOST_CONNECTIONS), ThrottledLog(__name__)
         self._code: codes.PairingCode | None = None
         self._code_ends = 0.0
         self._listener = _listen(sharing)
         self.port = tunnel.port_of(self._listener)
+        _logger.info("Listening for coordinators on port %d.", self.port)
         self._server = threading.Thread(target=self._serve, daemon=True)
         self._server.start()
         tunnel.in_background(self._resources.report, "llama.cpp", self._closed)
@@ -76,6 +80,7 @@ class WorkerServer:
 
     def end_loan(self) -> None:
         if lease := self.loan:
+            _logger.info("Ending the lease of %s, as the user asked.", lease.borrower.name)
             lease.end(PeerError("was taken back by its owner.", "Try again when it is free."))
 
     def close(self) -> None:
@@ -87,42 +92,68 @@ class WorkerServer:
                 self._lease_lock.release()
         self._closed.cancel()
         self._server.join()
+        _logger.info("Stopped listening for coordinators.")
 
     def _serve(self) -> None:
-        slots = threading.Semaphore(MOST_CONNECTIONS)
+        with tunnel.held(self._listener, self._closed), contextlib.suppress(Cancelled):
+            while True:
+                self._dispatch(tunnel.accept(self._listener, self._closed))
 
-        def handle(connection: socket.socket) -> None:
-            try:
-                self._handle(connection)
-            finally:
-                slots.release()
-
-        with tunnel.held(self._listener, self._closed):
-            while not self._closed.cancelled:
-                with contextlib.suppress(Exception):  # which is `Cancelled`, or a lack of threads
-                    connection = tunnel.accept(self._listener, self._closed)
-                    if slots.acquire(blocking=False):
-                        tunnel.in_background(handle, connection)
-                    else:
-                        connection.close()
+    def _dispatch(self, connection: socket.socket) -> None:
+        if not self._slots.acquire(blocking=False):
+            self._log.warning(f"Refused a connection: {MOST_CONNECTIONS} are open already.")
+            connection.close()
+            return
+        try:
+            tunnel.in_background(self._handle, connection)
+        except RuntimeError:
+            self._log.exception("Could not start a thread for a connection")
+            self._slots.release()
+            connection.close()
 
     def _handle(self, connection: socket.socket) -> None:
-        with connection, contextlib.suppress(OSError, HomespunError):
-            connection.settimeout(protocol.SILENCE_S)
-            trusted = [each.certificate for each in BORROWERS.all()]
-            context = identity.server_context(trusted, self.code is not None)
-            with tunnel.held(
-                context.wrap_socket(connection, server_side=True), self._closed
-            ) as link:
-                send(link, Greeting(protocol.VERSION, self.name))
-                try:
-                    self._answer(link, receive(link, PeerMessage))
-                except PeerError as refusal:
-                    send(link, Refused(refusal.failure))
-                except (HomespunError, OSError) as error:
-                    failure = failure_from(error)
-                    said = PeerError(f"had a problem. {failure.message}", failure.remedy)
-                    send(link, Refused(said.failure))
+        address = ""
+        try:
+            address = connection.getpeername()[0]
+            with tunnel.held(self._handshake(connection), self._closed) as link:
+                self._converse(link, address)
+        except Cancelled:
+            pass
+        except OSError as error:
+            if not self._closed.cancelled:
+                self._log.warning(f"Refused a connection ({tunnel.error_name(error)}).", address)
+        except Exception:
+            self._log.exception("Could not serve a connection", address)
+        finally:
+            connection.close()
+            self._slots.release()
+
+    def _handshake(self, connection: socket.socket) -> ssl.SSLSocket:
+        connection.settimeout(protocol.SILENCE_S)
+        trusted = [each.certificate for each in BORROWERS.all()]
+        context = identity.server_context(trusted, self.code is not None)
+        return context.wrap_socket(connection, server_side=True)
+
+    def _converse(self, link: ssl.SSLSocket, address: str) -> None:
+        try:
+            send(link, Greeting(protocol.VERSION, self.name))
+            self._answer(link, receive(link, PeerMessage))
+            return
+        except (ConnectionError, ssl.SSLEOFError):
+            return  # hanging up is how a coordinator ends a lease, or drops a spare address
+        except RemoteError:
+            self._log.warning("Got a refusal in place of a request.", address)
+            return
+        except PeerError as error:
+            self._log.warning(f"Refused a request: this computer {error.failure.message}", address)
+            refusal = error
+        except (HomespunError, OSError) as error:
+            failure = failure_from(error)
+            name = tunnel.error_name(error) if isinstance(error, OSError) else failure.kind
+            self._log.warning(f"A request failed ({name}).", address)
+            refusal = PeerError(f"had a problem. {failure.message}", failure.remedy)
+        with contextlib.suppress(OSError):  # the fault may be the connection itself
+            send(link, Refused(refusal.failure))
 
     def _answer(self, link: ssl.SSLSocket, request: PeerMessage) -> None:
         if isinstance(request, Pair):
@@ -191,6 +222,7 @@ class WorkerServer:
         """Answers each heartbeat after a pause, or sooner with why the lease has ended."""
         while receive(link, Heartbeat):
             if not BORROWERS.with_fingerprint(lease.borrower.fingerprint):
+                _logger.info("Ending the lease of %s, which was revoked.", lease.borrower.name)
                 lease.end(PeerError("has revoked this computer.", _PAIR_AGAIN))
             for _ in range(round(protocol.HEARTBEAT_S / _WATCH_S)):
                 if lease.over.cancelled or select.select([link], [], [], _WATCH_S)[0]:

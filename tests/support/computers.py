@@ -10,7 +10,8 @@ import psutil
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Delta
 from backends.protocol.options import LoadOptions
-from desktop.cluster.peers import pair
+from desktop.cluster.peers import dial, pair
+from desktop.cluster.protocol import PeerMessage, receive, send
 from desktop.models.model import Model
 from tests.support.cli import COMMAND, homespun
 from tests.support.rig import request
@@ -57,11 +58,20 @@ class Lending:
         self.stop()
 
     def stop(self):
-        with contextlib.suppress(psutil.Error):
-            for process in (*self.engines, self.process):
+        engines = []
+        with contextlib.suppress(psutil.Error):  # a test may have stopped it already
+            engines = self.engines
+        for process in (*engines, self.process):
+            with contextlib.suppress(psutil.Error):  # such as a probe that has just ended
                 process.kill()
         self.process.wait()
         self.process.stdout.close()
+
+
+def answer(peer, message, context=None):
+    with dial(peer, NEVER, context).link as link:
+        send(link, message)
+        return receive(link, PeerMessage)
 
 
 def load(host, path, peers=None, **options):

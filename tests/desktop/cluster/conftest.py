@@ -1,8 +1,11 @@
+import contextlib
 import shutil
 
 import pytest
 
 from desktop.cluster import trust
+from desktop.cluster.settings import Sharing
+from desktop.cluster.worker_server import WorkerServer
 from desktop.inference.runner import ModelRunner
 from tests.support.computers import Lending
 
@@ -12,6 +15,13 @@ def host(monkeypatch):
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # every engine here shares the same cores
     with ModelRunner() as engine_host:
         yield engine_host
+
+
+@pytest.fixture
+def worker():
+    """In this process, and with the test's own home."""
+    with contextlib.closing(WorkerServer(Sharing("127.0.0.1", 0, 10**9, "attic"), print)) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -33,5 +43,5 @@ def workers(_two_workers):
 
 @pytest.fixture
 def attic(tmp_path):
-    with Lending(tmp_path / "attic", "attic") as worker:
-        yield worker
+    with Lending(tmp_path / "attic", "attic") as process:
+        yield process

@@ -21,28 +21,13 @@ from desktop.cluster.protocol import (
     PeerMessage,
     Tunnel,
     receive,
-    send,
 )
 from desktop.cluster.settings import Sharing
 from desktop.cluster.trust import BORROWERS, PEERS, Peer
 from desktop.cluster.worker_server import WorkerServer
-from tests.support.computers import NEVER
+from tests.support.computers import NEVER, answer
 
 CODE = codes.PairingCode(bytes(range(32)), bytes(16), 7433, ("127.0.0.1", "::1"))
-
-
-@pytest.fixture
-def worker():
-    with contextlib.closing(
-        WorkerServer(Sharing("127.0.0.1", 0, 10**9, "attic"), print)
-    ) as running:
-        yield running
-
-
-def answer(peer, message, context=None):
-    with dial(peer, NEVER, context).link as link:
-        send(link, message)
-        return receive(link, PeerMessage)
 
 
 @pytest.mark.parametrize(
@@ -55,6 +40,7 @@ def test_a_code_is_read_as_people_paste_it(form):
         assert codes.parse(form.format(text)) == CODE
 
 
+@pytest.mark.slow
 @given(st.integers(0, len(CODE.text) - 2), st.text(max_size=3))
 def test_a_damaged_code_is_never_read_as_another(at, typed):
     try:
