@@ -2,13 +2,15 @@ import contextlib
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.failure import HomespunError
+from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.messages import CallPart, Tool
 from desktop.common.schema_input import read_schema
 from desktop.tools import wording
@@ -109,6 +111,7 @@ def add(registry):
         yield call
 
 
+@pytest.mark.slow
 def test_a_server_that_errs_floods_dies_or_hangs_gives_a_message_and_comes_back(add, monkeypatch):
     assert add(88)[0] == "failed"
     _, flood = add(99)
@@ -131,6 +134,7 @@ def test_servers_that_never_start(add, monkeypatch, closed_address):
     )
 
 
+@pytest.mark.slow
 def test_streamable_http_also_after_the_server_restarts(add):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -147,3 +151,50 @@ def test_streamable_http_also_after_the_server_restarts(add):
                 assert add(number, server_config) == ("done", str(number + 1))
             finally:
                 server.kill()
+
+
+@pytest.fixture
+def hanging_call(tmp_path):
+    """A call that the server has begun and never ends, and that server's process."""
+    record, cancel = tmp_path / "record", CancelToken()
+    with ThreadPoolExecutor() as pool, contextlib.closing(connections.Connections()) as mcp:
+        mcp.tools("calculator", McpServerConfig(MCP_SERVER, {"RECORD": str(record)}), cancel)
+        call = pool.submit(mcp.call, "calculator", "add", {"a": 77, "b": 1}, cancel)
+        wait_until(lambda: record.exists() and record.read_text().endswith("\n"))
+        yield mcp, call, cancel, psutil.Process(int(record.read_text().split()[2]))
+
+
+@pytest.mark.slow
+def test_a_cancelled_call_leaves_its_server_running(hanging_call):
+    mcp, call, cancel, server = hanging_call
+    cancel.cancel()
+    assert isinstance(call.exception(), Cancelled)
+    assert mcp.call("calculator", "add", {"a": 1, "b": 1}, CancelToken()) == ("2", False)
+    assert server.is_running()
+
+
+@pytest.mark.slow
+def test_disconnecting_ends_a_call_and_its_server(hanging_call):
+    mcp, call, _, server = hanging_call
+    mcp.disconnect("calculator")
+    assert "calculator was closed" in str(call.exception())
+    wait_until(lambda: not server.is_running())
+
+
+@pytest.mark.slow
+def test_closing_ends_a_call_and_its_server(hanging_call):
+    mcp, call, _, server = hanging_call
+    mcp.close()
+    assert isinstance(call.exception(), Cancelled)
+    wait_until(lambda: not server.is_running())
+
+
+@pytest.mark.slow
+def test_connections_that_are_never_closed_do_not_block_the_exit():
+    script = f"""
+from backends.protocol.cancel import CancelToken
+from desktop.tools.mcp.connections import Connections, McpServerConfig
+mcp = Connections()
+print(len(mcp.tools("calculator", McpServerConfig({MCP_SERVER!r}), CancelToken())))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2\n"

@@ -1,21 +1,22 @@
-"""Talks to MCP servers through the official SDK, on an event loop of its own."""
+"""Talks to MCP servers through the official SDK, whose event loop is behind a blocking portal."""
 
-import asyncio
-import concurrent.futures
-import contextlib
-import logging
 import os
 import re
 import sys
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO, TypeVar, cast
 from urllib.parse import urlsplit
 
+import anyio
 import httpx2
 import msgspec
+from anyio.from_thread import BlockingPortal
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
@@ -34,106 +35,36 @@ CALL_S = 60
 MOST_TOOLS = 500
 _CHECK_S = _CLOSING_S = 5
 _LOG_TAIL = 2000
+_ABOUT = types.Implementation(name="Homespun", version=__version__)
 # An app that was double-clicked does not get the PATH of the person's shell.
 _USUAL_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin", "~/.local/bin", "~/.volta/bin")
 
 
 class _Connection:
-    """The SDK's contexts must be left by the task that entered them, so one task holds each."""
+    """The SDK's contexts must be left by the task that entered them, so `hold` keeps them open."""
 
-    def __init__(self, launch: McpServerConfig) -> None:
-        self.launch = launch
-        self._client: asyncio.Future[Client] = asyncio.Future()
+    def __init__(self, name: str, config: McpServerConfig) -> None:
+        self._name, self.config = name, config
+        self._failure: HomespunError | None = None
+        self._settled, self._scope = anyio.Event(), anyio.CancelScope()
         self._log: Any = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        self.task = asyncio.create_task(self._hold())
 
-    async def client(self) -> Client:
-        return await asyncio.shield(self._client)
-
-    async def _hold(self) -> None:
-        about = types.Implementation(name="Homespun", version=__version__)
+    async def hold(self) -> None:
         try:
-            async with Client(_transport(self.launch, self._log), client_info=about) as client:
-                self._client.set_result(client)
-                await asyncio.Future()
-        except (Exception, asyncio.CancelledError) as error:
-            if not self._client.done():
-                is_closed = isinstance(error, asyncio.CancelledError)
-                self._client.set_exception(ConnectionError("it was closed") if is_closed else error)
-                self._client.exception()  # nobody may be waiting any more
+            with self._scope:
+                transport = _transport(self.config, self._log)
+                async with Client(transport, client_info=_ABOUT) as self._client:
+                    self._settled.set()
+                    # From here `close` cancels only this wait, so the SDK can end its session.
+                    with anyio.CancelScope() as self._scope:
+                        await anyio.sleep_forever()
+        except Exception as error:
+            self.close(error, START_S)
 
-    def last_words(self) -> str:
-        with contextlib.suppress(OSError, ValueError):
-            file = self._log.fileno()
-            os.lseek(file, max(0, os.fstat(file).st_size - _LOG_TAIL), os.SEEK_SET)
-            return os.read(file, _LOG_TAIL).decode(errors="replace").strip()
-        return ""
-
-    def close(self) -> None:
-        self.task.cancel()
-        self.task.add_done_callback(lambda _: self._log.close())
-
-
-class Connections:
-    """Each method blocks, and may be called from any thread. A server starts when first needed."""
-
-    def __init__(self) -> None:
-        logging.getLogger("mcp").addHandler(logging.NullHandler())  # it would quote results
-        self._open: dict[str, _Connection] = {}
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
-
-    def tools(self, name: str, launch: McpServerConfig, cancel: CancelToken) -> list[Tool]:
-        """Also starts the server afresh if it has died, which is safe only before a call."""
-        return self._wait(self._tools(name, launch), cancel)
-
-    def call(
-        self, name: str, tool: str, arguments: dict[str, Any], cancel: CancelToken
-    ) -> tuple[str, bool]:
-        """The result, and whether the tool calls it an error. `tools` must have come first."""
-        return self._wait(self._call(name, tool, arguments), cancel)
-
-    def disconnect(self, name: str) -> None:
-        self._loop.call_soon_threadsafe(self._drop, name)
-
-    def close(self) -> None:
-        async def end_all() -> None:
-            for name in list(self._open):
-                self._drop(name)
-            if others := asyncio.all_tasks() - {asyncio.current_task()}:
-                await asyncio.wait(others, timeout=_CLOSING_S)
-
-        self._wait(end_all(), CancelToken())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-
-    def _wait(self, work: Coroutine[Any, Any, T], cancel: CancelToken) -> T:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-
-        def give_up() -> None:
-            future.cancel()
-
-        try:
-            with cancel.on_cancel(give_up):
-                return future.result()
-        except concurrent.futures.CancelledError:
-            raise Cancelled from None
-
-    def _drop(self, name: str, only: _Connection | None = None) -> None:
-        if name in self._open and only in (None, self._open[name]):
-            self._open.pop(name).close()
-
-    async def _tools(self, name: str, launch: McpServerConfig) -> list[Tool]:
-        if (known := self._open.get(name)) and known.launch == launch:
-            with contextlib.suppress(HomespunError):
-                return await self._list(name, known, _CHECK_S)
-        self._drop(name)
-        connection = self._open[name] = _Connection(launch)
-        return await self._list(name, connection, START_S)
-
-    async def _list(self, name: str, connection: _Connection, seconds: float) -> list[Tool]:
+    async def tools(self, seconds: float) -> list[Tool]:
         tools: list[Tool] = []
-        async with self._watched(name, connection, seconds):
-            client, cursor = await connection.client(), None
+        cursor = None
+        async with self._ready(seconds) as client:
             while len(tools) < MOST_TOOLS:
                 page = await client.list_tools(cursor=cursor, cache_mode="bypass")
                 tools += [Tool(t.name, t.description or "", t.input_schema) for t in page.tools]
@@ -141,61 +72,127 @@ class Connections:
                     break
         return [tool for tool in tools[:MOST_TOOLS] if not is_too_deep(tool.parameters)]
 
-    async def _call(self, name: str, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
-        if not (connection := self._open.get(name)):
-            raise HomespunError("network", f"{name} was closed.", "Try again.")
-        async with self._watched(name, connection, CALL_S):
+    async def call(self, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+        async with self._ready(CALL_S) as client:
             try:
-                result = await (await connection.client()).call_tool(tool, arguments)
+                result = await client.call_tool(tool, arguments)
             except MCPError as error:
                 if error.code == types.CONNECTION_CLOSED:
                     raise
                 return well_formed(str(error)), True
         return well_formed(_text_of(result)), result.is_error
 
-    @contextlib.asynccontextmanager
-    async def _watched(
-        self, name: str, connection: _Connection, seconds: float
-    ) -> AsyncIterator[None]:
+    def close(self, cause: Exception | None = None, seconds: float = 0) -> HomespunError:
+        """Returns what every caller is told from now on: the first cause stands."""
+        if cause and not self._failure:
+            file = self._log.fileno()
+            os.lseek(file, max(0, os.fstat(file).st_size - _LOG_TAIL), os.SEEK_SET)
+            stderr = os.read(file, _LOG_TAIL).decode(errors="replace").strip()
+            self._failure = _explained(self._name, self.config, cause, seconds, stderr)
+        if not self._failure:
+            self._failure = HomespunError("network", f"{self._name} was closed.", "Try again.")
+        self._settled.set()
+        self._scope.cancel()
+        self._log.close()
+        return self._failure
+
+    @asynccontextmanager
+    async def _ready(self, seconds: float) -> AsyncIterator[Client]:
         try:
-            async with asyncio.timeout(seconds):
-                yield
+            with anyio.fail_after(seconds):
+                await self._settled.wait()
+                if self._failure:
+                    raise self._failure
+                yield self._client
         except Exception as error:
-            said = connection.last_words()
-            self._drop(name, connection)
-            raise _explained(name, connection.launch, error, seconds, said) from None
+            raise self.close(error, seconds) from None
 
 
-@contextlib.asynccontextmanager
-async def _transport(launch: McpServerConfig, log: TextIO) -> AsyncIterator[Any]:
-    if launch.url:
+class Connections:
+    """Each method blocks, and may be called from any thread. A server starts when first needed."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, _Connection] = {}
+        portal: Future[BlockingPortal] = Future()
+        # Not `start_blocking_portal`, whose exit waits without limit for a server that hangs.
+        self._thread = threading.Thread(target=anyio.run, args=[self._serve, portal], daemon=True)
+        self._thread.start()
+        self._portal = portal.result()
+
+    def tools(self, name: str, config: McpServerConfig, cancel: CancelToken) -> list[Tool]:
+        """Also starts the server afresh if it has died, which is safe only before a call."""
+        return self._run(partial(self._tools, name, config), cancel)
+
+    def call(
+        self, name: str, tool: str, arguments: dict[str, Any], cancel: CancelToken
+    ) -> tuple[str, bool]:
+        """The result, and whether the tool calls it an error. `tools` must have come first."""
+        return self._run(partial(self._known[name].call, tool, arguments), cancel)
+
+    def disconnect(self, name: str) -> None:
+        if connection := self._known.get(name):
+            self._portal.call(connection.close)
+
+    def close(self) -> None:
+        with suppress(RuntimeError):  # closed already
+            self._portal.start_task_soon(self._portal.stop, True)
+        self._thread.join(_CLOSING_S)
+
+    async def _serve(self, ready: Future[BlockingPortal]) -> None:
+        async with anyio.create_task_group() as self._holders:
+            async with BlockingPortal() as portal:
+                ready.set_result(portal)
+                await portal.sleep_until_stopped()
+            for connection in self._known.values():
+                connection.close()
+
+    async def _tools(self, name: str, config: McpServerConfig) -> list[Tool]:
+        if known := self._known.get(name):
+            if known.config == config:
+                with suppress(HomespunError):
+                    return await known.tools(_CHECK_S)
+            self._known[name].close()  # which another caller may have replaced meanwhile
+        connection = self._known[name] = _Connection(name, config)
+        self._holders.start_soon(connection.hold)
+        return await connection.tools(START_S)
+
+    def _run(self, work: Callable[[], Awaitable[T]], cancel: CancelToken) -> T:
+        future = self._portal.start_task_soon(work)
+        with cancel.on_cancel(cast(Callable[[], None], future.cancel)), suppress(CancelledError):
+            return future.result()
+        raise Cancelled
+
+
+@asynccontextmanager
+async def _transport(config: McpServerConfig, log: TextIO) -> AsyncIterator[Any]:
+    if config.url:
         async with (
             httpx2.AsyncClient(
-                headers={key: _expanded(value) for key, value in launch.headers.items()},
+                headers={key: _expanded(value) for key, value in config.headers.items()},
                 timeout=httpx2.Timeout(None, connect=15),
-                trust_env=not is_loopback(urlsplit(launch.url).hostname or ""),
-                event_hooks={"response": [_refuse_strangers]},
+                trust_env=not is_loopback(urlsplit(config.url).hostname or ""),
+                event_hooks={"response": [_raise_if_unauthorised]},
             ) as http,
-            streamable_http_client(launch.url, http_client=http) as streams,
+            streamable_http_client(config.url, http_client=http) as streams,
         ):
             yield streams
         return
     folders = [os.environ.get("PATH", "")]
     if sys.platform != "win32":
         folders += map(_expanded, _USUAL_FOLDERS)
-    program, *arguments = map(_expanded, launch.command)
+    program, *arguments = map(_expanded, config.command)
     home = Path.home()
     parameters = StdioServerParameters(
         command=program,
         args=arguments,
-        env={"PATH": os.pathsep.join(folders)} | {k: _expanded(v) for k, v in launch.env.items()},
-        cwd=_expanded(launch.cwd) or (home if home.is_dir() else None),
+        env={"PATH": os.pathsep.join(folders)} | {k: _expanded(v) for k, v in config.env.items()},
+        cwd=_expanded(config.cwd) or (home if home.is_dir() else None),
     )
     async with stdio_client(parameters, log) as streams:
         yield streams
 
 
-async def _refuse_strangers(response: httpx2.Response) -> None:
+async def _raise_if_unauthorised(response: httpx2.Response) -> None:
     if response.status_code in (401, 403):  # the SDK would hide the status
         response.raise_for_status()
 
@@ -217,7 +214,7 @@ def _text_of(result: types.CallToolResult) -> str:
 
 
 def _explained(
-    name: str, launch: McpServerConfig, error: BaseException, seconds: float, said: str
+    name: str, config: McpServerConfig, error: BaseException, seconds: float, stderr: str
 ) -> HomespunError:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
@@ -228,7 +225,7 @@ def _explained(
             "It starts afresh at the next call.",
         )
     elif isinstance(error, FileNotFoundError):
-        problem = f"cannot start: {error.filename or launch.command[0]} was not found"
+        problem = f"cannot start: {error.filename or config.command[0]} was not found"
         remedy = "Install it, or give its whole path."
     elif isinstance(error, httpx2.HTTPStatusError):
         problem = f"refused us ({error.response.status_code})"
@@ -236,5 +233,5 @@ def _explained(
     elif isinstance(error, httpx2.TransportError):
         problem, remedy = "cannot be reached", "Check that it is running, and its address."
     elif isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED:
-        problem = f"stopped ({said.splitlines()[-1][:200]})" if said else "stopped"
-    return HomespunError("network", f"The server {name} {problem}.", remedy, said or repr(error))
+        problem = f"stopped ({stderr.splitlines()[-1][:200]})" if stderr else "stopped"
+    return HomespunError("network", f"The server {name} {problem}.", remedy, stderr or repr(error))
