@@ -12,7 +12,10 @@ from tests.support.computers import Lending, ask, load
 from tests.support.data import WINDOW_GGUF
 from tests.support.needs import program
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it asks over D-Bus only there")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="it asks over D-Bus only there"),
+]
 SUSPEND_ONLY, COOKIE = 4, 7
 
 

@@ -17,6 +17,7 @@ from tests.support.cli import homespun, wait_until
 from tests.support.computers import NEVER, ask, gone, load
 from tests.support.data import HYBRID, HYBRID_GGUF, WINDOW_GGUF, needs_mlx
 
+pytestmark = pytest.mark.slow
 ATTIC = ("attic",)
 
 

@@ -13,7 +13,10 @@ from tests.support.computers import Lending, gone
 from tests.support.data import WINDOW_GGUF
 from tests.support.needs import program
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has them")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux has them"),
+]
 
 
 class Machine:

@@ -29,6 +29,7 @@ from tests.support.data import (
 from tests.support.files import picture
 from tests.support.rig import FILLER, WILD, chat, code_chat
 
+pytestmark = pytest.mark.slow
 NAMES = ("attic", "barn")
 SIX_HEADS = {
     "num_hidden_layers": 4,
