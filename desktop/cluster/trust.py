@@ -1,4 +1,4 @@
-"""Who is paired with this computer. It is kept in files, so that no backup or export carries it."""
+"""The peer stores. They are files outside the database, so no backup or export carries them."""
 
 import contextlib
 import hashlib
@@ -12,8 +12,10 @@ import msgspec
 
 from backends.common.files import replacing
 from backends.protocol.failure import HomespunError
+from desktop.cluster.throttled_log import ThrottledLog
 from desktop.common import paths
 
+_log = ThrottledLog(__name__)
 LONGEST_NAME = 40
 
 
@@ -23,13 +25,15 @@ class Paired(msgspec.Struct, frozen=True):
 
 
 class Peer(Paired, frozen=True):
-    """A computer that lends to this one."""
+    """A worker that this computer may use."""
 
     hosts: tuple[str, ...]
     port: int
 
 
 class Borrower(Paired, frozen=True):
+    """A coordinator that may use this computer as its worker."""
+
     certificate: bytes
 
 
@@ -93,9 +97,11 @@ class PeerStore(Generic[P]):
 
     def any(self) -> bool:
         """A damaged file must not keep a model from running here."""
-        with contextlib.suppress(HomespunError, OSError):
+        try:
             return bool(self.all())
-        return False
+        except (HomespunError, OSError):
+            _log.warning(f"{self._file} cannot be read, so no model is split.")
+            return False
 
     def with_fingerprint(self, fingerprint: str) -> P | None:
         return next((each for each in self.all() if each.fingerprint == fingerprint), None)

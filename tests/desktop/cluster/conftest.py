@@ -1,8 +1,11 @@
+import contextlib
 import shutil
 
 import pytest
 
 from desktop.cluster import trust
+from desktop.cluster.settings import Sharing
+from desktop.cluster.worker_server import WorkerServer
 from desktop.inference.runner import ModelRunner
 from tests.support.computers import Lending
 
@@ -14,24 +17,31 @@ def host(monkeypatch):
         yield engine_host
 
 
+@pytest.fixture
+def worker():
+    """In this process, and with the test's own home."""
+    with contextlib.closing(WorkerServer(Sharing("127.0.0.1", 0, 10**9, "attic"), print)) as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
-def _two_lenders(tmp_path_factory):
+def _two_workers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("computers")
     with Lending(folder / "Prøve a", "attic") as attic, Lending(folder / "b", "barn") as barn:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("HOMESPUN_HOME", str(folder))
-            lenders = attic.paired(), barn.paired()
-        yield lenders, folder / "computers"
+            workers = attic.paired(), barn.paired()
+        yield workers, folder / "computers"
 
 
 @pytest.fixture
-def lenders(_two_lenders):
+def workers(_two_workers):
     """Two that are paired already, for tests that do them no harm."""
-    shutil.copytree(_two_lenders[1], trust.folder())
-    return _two_lenders[0]
+    shutil.copytree(_two_workers[1], trust.folder())
+    return _two_workers[0]
 
 
 @pytest.fixture
 def attic(tmp_path):
-    with Lending(tmp_path / "attic", "attic") as lending:
-        yield lending
+    with Lending(tmp_path / "attic", "attic") as process:
+        yield process
