@@ -1,1 +1,1 @@
-"""The local HTTP API. Only `access` and `activity` are light enough to import at start-up."""
+"""The local HTTP API. Only `access` and `access_log` are light enough to import at start-up."""

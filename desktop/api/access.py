@@ -17,7 +17,7 @@ class Access(msgspec.Struct, frozen=True):
     host: str = LOOPBACK
     port: int = DEFAULT_PORT
     key: str = ""
-    origins: tuple[str, ...] = ()  # web pages and editor plug-ins that are let in
+    origins: tuple[str, ...] = ()  # web pages and editor plug-ins that are allowed
 
 
 ACCESS = Setting("api.access", Access, Access())

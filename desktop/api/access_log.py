@@ -1,4 +1,4 @@
-"""What is noted about a request. It holds none of the request's text, and stays in memory."""
+"""The access log's record of one request. It holds none of the text, and stays in memory."""
 
 from dataclasses import dataclass
 
@@ -22,9 +22,9 @@ class AccessLogEntry:
     def summary(self) -> str:
         if self.problem:
             return self.problem
-        read = count_text(self.prompt_tokens, "prompt token")
-        read += f" ({self.cached_tokens:,} cached)" * bool(self.cached_tokens)
+        prompt = count_text(self.prompt_tokens, "prompt token")
+        prompt += f" ({self.cached_tokens:,} cached)" * bool(self.cached_tokens)
         if not self.tokens:
-            return read
-        figures = [read, f"{self.tokens:,} written", f"first token {self.first_token_s:.2f} s"]
+            return prompt
+        figures = [prompt, f"{self.tokens:,} written", f"first token {self.first_token_s:.2f} s"]
         return " · ".join(figures + [speed_text(self.tokens_per_s)] * bool(self.tokens_per_s))

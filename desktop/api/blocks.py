@@ -1,4 +1,4 @@
-"""For dialects in which a reply is a row of blocks, each of which opens, grows and closes."""
+"""For dialects in which a response is a list of blocks, each streamed as start, deltas, stop."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -10,12 +10,12 @@ from backends.protocol.messages import CallPart
 from desktop.api.encoder import Choice, ResponseEncoder, arguments_text
 from desktop.api.request import CompletionRequest
 
-Kind = Literal["reasoning", "text", "call"]
+BlockKind = Literal["reasoning", "text", "call"]
 
 
 @dataclass
 class OutputBlock:
-    kind: Kind
+    kind: BlockKind
     index: int
     call: CallPart | None = None
     text: str = ""
@@ -23,12 +23,12 @@ class OutputBlock:
 
 
 class BlockEncoder(ResponseEncoder):
-    def __init__(self, ask: CompletionRequest) -> None:
-        super().__init__(ask)
+    def __init__(self, request: CompletionRequest) -> None:
+        super().__init__(request)
         self.choice = self.choices[0]
         self.blocks: list[OutputBlock] = []
 
-    def piece(self, choice: Choice, delta: Delta) -> Iterator[bytes]:
+    def delta_events(self, choice: Choice, delta: Delta) -> Iterator[bytes]:
         if delta.reasoning:
             yield from self._add("reasoning", delta.reasoning)
         if delta.text:
@@ -37,27 +37,31 @@ class BlockEncoder(ResponseEncoder):
             yield from self._add("call", arguments_text(call), call)
 
     def _add(
-        self, kind: Kind, text: str, call: CallPart | None = None, logprobs: Iterable[Logprob] = ()
+        self,
+        kind: BlockKind,
+        text: str,
+        call: CallPart | None = None,
+        logprobs: Iterable[Logprob] = (),
     ) -> Iterator[bytes]:
         if call or not self.blocks or self.blocks[-1].kind != kind:
-            yield from self.close_last()
+            yield from self.stop_last_block()
             self.blocks.append(OutputBlock(kind, len(self.blocks), call))
-            yield from self.opened(self.blocks[-1])
+            yield from self.block_start(self.blocks[-1])
         block = self.blocks[-1]
         block.text += text
         block.logprobs += logprobs
-        yield from self.grown(block, text, logprobs)
+        yield from self.block_delta(block, text, logprobs)
 
-    def close_last(self) -> Iterable[bytes]:
-        return self.closed(self.blocks[-1]) if self.blocks else ()
-
-    @abstractmethod
-    def opened(self, block: OutputBlock) -> Iterable[bytes]: ...
+    def stop_last_block(self) -> Iterable[bytes]:
+        return self.block_stop(self.blocks[-1]) if self.blocks else ()
 
     @abstractmethod
-    def grown(
+    def block_start(self, block: OutputBlock) -> Iterable[bytes]: ...
+
+    @abstractmethod
+    def block_delta(
         self, block: OutputBlock, text: str, logprobs: Iterable[Logprob]
     ) -> Iterable[bytes]: ...
 
     @abstractmethod
-    def closed(self, block: OutputBlock) -> Iterable[bytes]: ...
+    def block_stop(self, block: OutputBlock) -> Iterable[bytes]: ...

@@ -1,18 +1,18 @@
-"""Carries one request from the event loop to the host and back, on a thread for each reply."""
+"""Carries one request from the event loop to the engine and back, on a thread for each choice."""
 
 import asyncio
 import contextlib
 import threading
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
 
+import anyio
 import msgspec
+from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Delta, Event, Started
@@ -20,8 +20,8 @@ from backends.protocol.failure import Cancelled, HomespunError, failure_from
 from backends.protocol.requests import CountPrompt, Embed, Generate
 from backends.protocol.results import Completion, Vectors
 from desktop.api.access_log import AccessLogEntry
-from desktop.api.dialects.embeddings import EmbeddingsBody
-from desktop.api.encoder import Json, ResponseEncoder
+from desktop.api.dialect import Json
+from desktop.api.encoder import ResponseEncoder
 from desktop.api.errors import ApiError
 from desktop.api.images import ImageCache
 from desktop.api.request import CompletionRequest
@@ -31,14 +31,12 @@ from desktop.common import log
 from desktop.inference.runner import LoadedModel
 
 T = TypeVar("T")
-MOST_WAITING = 64  # replies, running or queued
-CLIENT_LEFT = 499
-_KEEP_ALIVE_S = 10
-_TEXTS_A_TURN = 32
-_STREAM_HEADERS = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache"),
-]
+_Output = tuple[int, object]  # a worker's index, and its event, result or `ApiError`
+
+MAX_PENDING = 64  # choices, running or queued
+CLIENT_CLOSED = 499  # as in nginx; only the access log shows it
+_CLIENT_LEFT = "The client left."
+_EMBEDDING_BATCH = 32  # small, so that a search in the window need not wait for a whole request
 
 
 class ServerState:
@@ -47,74 +45,167 @@ class ServerState:
     def __init__(self, lender: ServedModels, note: Callable[[AccessLogEntry], object]) -> None:
         self.lender, self.note, self.image_cache = lender, note, ImageCache()
         self.open: set[Exchange] = set()
-        self._waiting = 0
+        self.pending = 0
 
     def admit(self, count: int) -> None:
-        if self._waiting + count > MOST_WAITING:
-            raise ApiError(f"{MOST_WAITING} replies are waiting already. Try again shortly.", 429)
-        self._waiting += count
+        if self.pending + count > MAX_PENDING:
+            raise ApiError(f"{MAX_PENDING} replies are waiting already. Try again shortly.", 429)
+        self.pending += count
 
     def release(self) -> None:
-        self._waiting -= 1
+        self.pending -= 1
 
-
-class Exchange(Response, ABC):
-    """Nothing is sent until the prompt is known to fit, so a refusal gets its own status."""
-
-    def __init__(self, desk: ServerState, threads: int = 1) -> None:
-        super().__init__()
-        self._desk, self._threads = desk, threads
-        self._cancel = CancelToken()
-        self._inbox: asyncio.Queue[tuple[int, object]] = asyncio.Queue()
-        self._loop = asyncio.get_running_loop()
-        self._model = ""
-
-    def abort(self, refusal: ApiError) -> None:
-        self._cancel.cancel()
-        self._inbox.put_nowait((0, refusal))
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        visit = AccessLogEntry(time.time(), scope["path"], 200)
-        watcher = asyncio.create_task(self._watch(receive))
-        self._desk.open.add(self)
+    async def open_exchange(self, http: Request) -> AsyncIterator["Exchange"]:
+        """A FastAPI dependency, which resumes once the response has ended, in whatever way."""
+        exchange = Exchange(self, http)
+        self.open.add(exchange)
         try:
-            self._desk.admit(self._threads)
-            for index in range(self._threads):
-                threading.Thread(target=self._run, args=[index], daemon=True).start()
-            visit = await self._respond(visit, send)
-        except ApiError as refusal:
-            visit = replace(visit, status=refusal.status, problem=refusal.message)
-            await self._refuse(refusal, scope, receive, send)
+            yield exchange
         finally:
-            watcher.cancel()
-            self._cancel.cancel()
-            self._desk.open.remove(self)
-        self._desk.note(replace(visit, model=self._model))
+            exchange.cancel.cancel()
+            self.open.remove(exchange)
+            http.state.log_entry = exchange.log_entry  # `ErrorHandler` logs it, after an error
+        self.note(exchange.log_entry)
 
-    async def _watch(self, receive: Receive) -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        self.abort(ApiError("The client left.", CLIENT_LEFT))
 
-    async def _next(self) -> tuple[int, object]:
-        index, item = await self._inbox.get()
+class Exchange:
+    """Nothing is sent until the prompt is known to fit, so that an error gets its own status."""
+
+    def __init__(self, state: ServerState, http: Request) -> None:
+        self._state, self._http = state, http
+        self.cancel = CancelToken()
+        self._outputs: asyncio.Queue[_Output] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+        self._entry = AccessLogEntry(time.time(), http.scope["path"], 200)
+        self._model = ""  # set by the workers
+
+    @property
+    def log_entry(self) -> AccessLogEntry:
+        return replace(self._entry, model=self._model)
+
+    def abort(self, error: ApiError) -> None:
+        self.cancel.cancel()
+        self._outputs.put_nowait((0, error))
+
+    async def embed(
+        self, name: str | None, texts: list[str], encode: Callable[[str, Vectors], Json]
+    ) -> Response:
+        def work() -> tuple[Response, int]:
+            lender = self._state.lender
+            model = lender.embedding_model(name)
+            self._model = model.name
+            runs = []
+            for at in range(0, len(texts), _EMBEDDING_BATCH):
+                batch = Embed(texts[at : at + _EMBEDDING_BATCH], False)
+                runs.append(lender.embedder.embed(model, batch, self.cancel))
+            vectors = Vectors(b"".join(run.data for run in runs), sum(run.tokens for run in runs))
+            return _json_response(encode(model.name, vectors)), vectors.tokens
+
+        response, tokens = await self._run_in_worker(work)
+        self._entry = replace(self._entry, prompt_tokens=tokens)
+        return response
+
+    async def count_tokens(self, request: CompletionRequest) -> int:
+        def count(loaded: LoadedModel, generate: Generate) -> int:
+            return loaded.process.run(CountPrompt(generate), lambda _: None, self.cancel)
+
+        tokens = await self._run_in_worker(lambda: self._with_model(request, 0, count))
+        self._entry = replace(self._entry, prompt_tokens=tokens)
+        return tokens
+
+    async def generate(self, encoder: ResponseEncoder) -> Response:
+        request = encoder.request
+        self._start_workers(
+            [partial(self._generate_choice, request, choice.index) for choice in encoder.choices]
+        )
+        async with self._watching_for_disconnect():
+            early = []  # one choice may have output before another has started
+            while any(choice.prompt_tokens is None for choice in encoder.choices):
+                index, item = await self._next_output()
+                if isinstance(item, Started):
+                    encoder.choices[index].prompt_tokens = item.prompt_length
+                else:
+                    early.append((index, item))
+            encoder.model = self._model
+            if not request.body.stream:
+                async for _ in self._chunks(encoder, early):
+                    pass
+                return _json_response(encoder.body())
+        # Unless the stream reaches its end or an error, a disconnect has cut it short.
+        self._entry = replace(self._entry, status=CLIENT_CLOSED, problem=_CLIENT_LEFT)
+        return encoder.dialect.stream(self._stream(encoder, early))
+
+    async def _chunks(self, encoder: ResponseEncoder, early: list[_Output]) -> AsyncIterator[bytes]:
+        yield b"".join(encoder.start_events())
+        while not all(choice.result for choice in encoder.choices):
+            index, item = early.pop(0) if early else await self._next_output()
+            choice = encoder.choices[index]
+            if isinstance(item, Completion):
+                choice.result = item
+            elif isinstance(item, Delta):
+                yield b"".join(encoder.delta_events(choice, choice.append(item)))
+        usage, first = encoder.usage, cast(Completion, encoder.choices[0].result)
+        self._entry = replace(
+            self._entry,
+            status=200,
+            problem="",
+            prompt_tokens=usage.prompt,
+            cached_tokens=usage.cached,
+            tokens=usage.completion,
+            first_token_s=first.first_token_s,
+            tokens_per_s=first.tokens_per_s,
+        )
+        yield b"".join(encoder.end_events())
+
+    async def _stream(self, encoder: ResponseEncoder, early: list[_Output]) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._chunks(encoder, early):
+                if chunk:
+                    yield chunk
+        except ApiError as error:
+            self._entry = replace(self._entry, status=error.status, problem=error.message)
+            yield b"".join(encoder.error_events(error))
+
+    @contextlib.asynccontextmanager
+    async def _watching_for_disconnect(self) -> AsyncIterator[None]:
+        """Starlette watches for a disconnect only while it streams a response."""
+
+        async def watch() -> None:
+            await self._http.receive()  # the body has been read, so only a disconnect can follow
+            self.abort(ApiError(_CLIENT_LEFT, CLIENT_CLOSED))
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(watch)
+                yield
+                tasks.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def _next_output(self) -> _Output:
+        index, item = await self._outputs.get()
         if isinstance(item, ApiError):
             raise item
         return index, item
 
-    @abstractmethod
-    async def _respond(self, visit: AccessLogEntry, send: Send) -> AccessLogEntry: ...
+    async def _run_in_worker(self, work: Callable[[], T]) -> T:
+        self._start_workers([work])
+        async with self._watching_for_disconnect():
+            _, result = await self._next_output()
+        return cast(T, result)
 
-    async def _refuse(self, refusal: ApiError, scope: Scope, receive: Receive, send: Send) -> None:
-        await refusal.response(scope)(scope, receive, send)
+    def _start_workers(self, jobs: list[Callable[[], object]]) -> None:
+        # Not anyio's thread pool: these block for minutes, and one that is loading a model
+        # outlives its request, yet must count as pending until it ends.
+        self._state.admit(len(jobs))
+        for index, job in enumerate(jobs):
+            threading.Thread(target=self._worker, args=(index, job), daemon=True).start()
 
-    @abstractmethod
-    def _work(self, index: int) -> object:
-        """Runs on a thread of its own."""
+    # The methods below run on worker threads.
 
-    def _run(self, index: int) -> None:
+    def _worker(self, index: int, job: Callable[[], object]) -> None:
         try:
-            self._post(index, self._work(index))
+            self._post(index, job())
         except Cancelled:
             self._post(index, ApiError("The engine stopped answering. Try again.", 503))
         except Exception as error:
@@ -122,148 +213,51 @@ class Exchange(Response, ABC):
                 log.failure(failure)
             self._post(index, ApiError.of(failure))
         finally:
-            self._on_loop(self._desk.release)
+            self._on_loop(self._state.release)
+
+    def _generate_choice(self, request: CompletionRequest, index: int) -> Completion:
+        has_output = False
+        used: list[LoadedModel] = []
+
+        def listen(event: Event) -> None:
+            nonlocal has_output
+            has_output |= isinstance(event, Delta)
+            if isinstance(event, Started | Delta):
+                self._post(index, event)
+
+        def run(loaded: LoadedModel, generate: Generate) -> Completion:
+            used.append(loaded)
+            return loaded.generate(generate, listen, self.cancel)
+
+        try:
+            return self._with_model(request, index, run)
+        except (HomespunError, Cancelled):
+            if has_output or self.cancel.cancelled or not used or used[0].process.alive:
+                raise
+        # The engine died before this choice had any output, so the client cannot see a retry.
+        return self._with_model(request, index, run)
+
+    def _with_model(
+        self, request: CompletionRequest, index: int, use: Callable[[LoadedModel, Generate], T]
+    ) -> T:
+        request.check()
+        messages = self._state.image_cache.prepared(request.messages, self.cancel)
+        lender = self._state.lender
+        model = lender.find(request.body.model, self.cancel)
+        self._model = model.name
+        with lender.lend(model, self.cancel) as loaded:
+            template = lender.registry.settings_for(model.name).template
+            generate = replace(request, messages=messages).to_generate(loaded, template, index)
+            return use(loaded, with_shortcuts(generate, lender.registry.settings, None))
 
     def _post(self, index: int, item: object) -> None:
-        self._on_loop(partial(self._inbox.put_nowait, (index, item)))
+        self._on_loop(partial(self._outputs.put_nowait, (index, item)))
 
     def _on_loop(self, call: Callable[[], object]) -> None:
+        # Unlike `anyio.from_thread`, this does not make each token wait for the loop.
         with contextlib.suppress(RuntimeError):  # the server has stopped
             self._loop.call_soon_threadsafe(call)
 
 
-class Embedding(Exchange):
-    def __init__(self, desk: ServerState, body: EmbeddingsBody) -> None:
-        super().__init__(desk)
-        self._body = body
-
-    def _work(self, index: int) -> object:
-        lender, texts = self._desk.lender, self._body.input
-        model = lender.embedding_model(self._body.model)
-        self._model = model.name
-        runs = [  # a few at a time, so that a search in the window need not wait for them all
-            lender.embedder.embed(model, Embed(texts[at : at + _TEXTS_A_TURN], False), self._cancel)
-            for at in range(0, len(texts), _TEXTS_A_TURN)
-        ]
-        vectors = Vectors(b"".join(run.data for run in runs), sum(run.tokens for run in runs))
-        return self._body.answer(model.name, vectors)
-
-    async def _respond(self, visit: AccessLogEntry, send: Send) -> AccessLogEntry:
-        await _send_json(send, answer := cast(Json, (await self._next())[1]))
-        return replace(visit, prompt_tokens=answer["usage"]["prompt_tokens"])
-
-
-class Asking(Exchange):
-    def __init__(self, desk: ServerState, ask: CompletionRequest) -> None:
-        super().__init__(desk, ask.choices)
-        self._ask = ask
-
-    def _with_model(self, index: int, use: Callable[[LoadedModel, Generate], T]) -> T:
-        self._ask.check()
-        lender = self._desk.lender
-        ask = replace(
-            self._ask, messages=self._desk.image_cache.prepared(self._ask.messages, self._cancel)
-        )
-        model = lender.find(self._ask.body.model, self._cancel)
-        self._model = model.name
-        with lender.lend(model, self._cancel) as loaded:
-            template = lender.registry.settings_for(model.name).template
-            request = ask.request(loaded, template, index)
-            return use(loaded, with_shortcuts(request, lender.registry.settings, None))
-
-
-class Counting(Asking):
-    def _work(self, index: int) -> object:
-        def count(loaded: LoadedModel, request: Generate) -> object:
-            return loaded.process.run(CountPrompt(request), lambda _: None, self._cancel)
-
-        return self._with_model(index, count)
-
-    async def _respond(self, visit: AccessLogEntry, send: Send) -> AccessLogEntry:
-        count = cast(int, (await self._next())[1])
-        await _send_json(send, {"input_tokens": count})
-        return replace(visit, prompt_tokens=count)
-
-
-class Replying(Asking):
-    def __init__(self, desk: ServerState, answer: ResponseEncoder) -> None:
-        super().__init__(desk, answer.ask)
-        self._answer = answer
-        self._is_streaming = False
-
-    def _work(self, index: int) -> Completion:
-        has_said = False
-
-        def listen(event: Event) -> None:
-            nonlocal has_said
-            has_said |= isinstance(event, Delta)
-            if isinstance(event, Started | Delta):
-                self._post(index, event)
-
-        used: list[LoadedModel] = []
-
-        def generate(loaded: LoadedModel, request: Generate) -> Completion:
-            used.append(loaded)
-            return loaded.generate(request, listen, self._cancel)
-
-        try:
-            return self._with_model(index, generate)
-        except (HomespunError, Cancelled):
-            if has_said or self._cancel.cancelled or not used or used[0].process.alive:
-                raise
-        # It was only waiting when the engine went, so the client need never know.
-        return self._with_model(index, generate)
-
-    async def _respond(self, visit: AccessLogEntry, send: Send) -> AccessLogEntry:
-        answer, choices = self._answer, self._answer.choices
-        early = []
-        while any(choice.prompt_tokens is None for choice in choices):
-            early.append(await self._next())
-            if isinstance(started := early[-1][1], Started):
-                choices[early[-1][0]].prompt_tokens = started.prompt_length
-        answer.model = self._model
-        if self._ask.body.stream:
-            self._is_streaming = True
-            await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        await self._write(send, answer.opening())
-        while not all(choice.done for choice in choices):
-            try:
-                async with asyncio.timeout(_KEEP_ALIVE_S):
-                    index, item = early.pop(0) if early else await self._next()
-            except TimeoutError:
-                await self._write(send, [b": still working\n\n"])
-                continue
-            if isinstance(item, Completion):
-                choices[index].done = item
-            elif isinstance(item, Delta):
-                await self._write(send, answer.piece(choices[index], choices[index].take(item)))
-        await self._write(send, answer.ending(), is_last=True)
-        if not self._is_streaming:
-            await _send_json(send, answer.whole())
-        usage, first = answer.usage, cast(Completion, choices[0].done)
-        return replace(
-            visit,
-            prompt_tokens=usage.prompt,
-            cached_tokens=usage.cached,
-            tokens=usage.written,
-            first_token_s=first.first_token_s,
-            tokens_per_s=first.tokens_per_s,
-        )
-
-    async def _refuse(self, refusal: ApiError, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._is_streaming:
-            await self._write(send, self._answer.broken(refusal), is_last=True)
-        else:
-            await super()._refuse(refusal, scope, receive, send)
-
-    async def _write(self, send: Send, events: Iterable[bytes], is_last: bool = False) -> None:
-        body = b"".join(events)
-        if self._is_streaming and (body or is_last):
-            await send({"type": "http.response.body", "body": body, "more_body": not is_last})
-
-
-async def _send_json(send: Send, value: object) -> None:
-    body = msgspec.json.encode(value)
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+def _json_response(body: Json) -> Response:
+    return Response(msgspec.json.encode(body), media_type="application/json")

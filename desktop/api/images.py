@@ -1,4 +1,4 @@
-"""Pictures in a request. They come inline, and are prepared just as attached ones are."""
+"""Images in a request. They come inline, and are preprocessed as attachments are."""
 
 import base64
 import hashlib
@@ -13,16 +13,16 @@ from desktop.api.errors import ApiError
 from desktop.documents.formats.images import is_image
 from desktop.documents.reader import FileReader
 
-MOST_IMAGES = 64
-_MOST_KEPT_BYTES = 64_000_000
+MAX_IMAGES = 64
+_MAX_CACHED_BYTES = 64_000_000
 
 
-def from_address(address: str | None) -> ImagePart:
-    if not (found := re.match(r"data:[^,]{0,200};base64,", address or "")):
+def from_url(url: str | None) -> ImagePart:
+    if not (found := re.match(r"data:[^,]{0,200};base64,", url or "")):
         raise ApiError(
             "A picture must be inline, as data:image/png;base64,… No address is fetched."
         )
-    return from_base64((address or "")[found.end() :])
+    return from_base64((url or "")[found.end() :])
 
 
 def from_base64(text: str | None) -> ImagePart:
@@ -38,30 +38,31 @@ def from_base64(text: str | None) -> ImagePart:
 
 
 class ImageCache:
-    """It remembers the latest, since a client sends every picture again with each turn."""
+    """An LRU cache of preprocessed images, since a client resends every image with each turn."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._kept: dict[bytes, bytes] = {}
+        self._images: dict[bytes, bytes] = {}
 
     def prepared(self, messages: Sequence[Message], cancel: CancelToken) -> tuple[Message, ...]:
         count = sum(isinstance(part, ImagePart) for each in messages for part in each.parts)
-        if count > MOST_IMAGES:
-            raise HomespunError("input", f"That is over {MOST_IMAGES} pictures.", "Send fewer.")
+        if count > MAX_IMAGES:
+            raise HomespunError("input", f"That is over {MAX_IMAGES} pictures.", "Send fewer.")
         if not count:
             return tuple(messages)
         with self._lock, FileReader() as reader:
             return tuple(
-                Message(each.role, tuple(self._one(part, reader, cancel) for part in each.parts))
+                Message(each.role, tuple(self._part(part, reader, cancel) for part in each.parts))
                 for each in messages
             )
 
-    def _one(self, part: Part, reader: FileReader, cancel: CancelToken) -> Part:
+    def _part(self, part: Part, reader: FileReader, cancel: CancelToken) -> Part:
         if not isinstance(part, ImagePart):
             return part
         key = hashlib.sha256(part.data).digest()
-        data = self._kept.pop(key, None) or reader.read("A picture", part.data, cancel).images[0][1]
-        self._kept[key] = data
-        while sum(map(len, self._kept.values())) > _MOST_KEPT_BYTES:
-            del self._kept[next(iter(self._kept))]
+        cached = self._images.pop(key, None)
+        data = cached or reader.read("A picture", part.data, cancel).images[0][1]
+        self._images[key] = data
+        while sum(map(len, self._images.values())) > _MAX_CACHED_BYTES:
+            del self._images[next(iter(self._images))]
         return ImagePart(data)

@@ -1,49 +1,44 @@
-"""What a request must pass before any route sees it: who sent it, its size and its shape."""
+"""Checks before routing: the Host, the Origin, the key, and the body's size and syntax."""
 
 import codecs
 import hmac
 import re
-import time
-from collections.abc import Callable
 
 import msgspec
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from backends.common.addresses import is_loopback
 from backends.common.units import size_text
 from desktop.api.access import Access
-from desktop.api.access_log import AccessLogEntry
+from desktop.api.dialect import ErrorHandler
 from desktop.api.errors import ApiError
 from desktop.common.loose_json import DEEPEST, is_too_deep
 
-LARGEST_BODY = 32_000_000
+MAX_BODY_BYTES = 32_000_000
 _TOO_DEEP = f"The request is nested over {DEEPEST} deep. Flatten it."
 _FROM_CONTAINERS = ("host.docker.internal", "host.containers.internal")  # no web site's names
 
 
 class AccessMiddleware:
-    def __init__(
-        self, app: ASGIApp, access: Access, note: Callable[[AccessLogEntry], object]
-    ) -> None:
-        self._app, self._access, self._note = app, access, note
+    def __init__(self, app: ASGIApp, access: Access, errors: ErrorHandler) -> None:
+        self._app, self._access, self._errors = app, access, errors
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
         try:
-            self._check_sender(scope)
-            body = await _body(Request(scope, receive))
-            if scope["method"] == "POST":
+            self._check_sender(request)
+            body = await _read_body(request)
+            if request.method == "POST":
                 _check_json(body)
         except ClientDisconnect:
             return
-        except ApiError as refusal:
-            self._note(
-                AccessLogEntry(time.time(), scope["path"], refusal.status, problem=refusal.message)
-            )
-            await refusal.response(scope)(scope, receive, send)
+        except ApiError as error:
+            response = await self._errors.respond(request, error)
+            await response(scope, receive, send)
             return
-        # `curl -d` calls it a form. Web pages are kept out by their origin, not by this.
+        # `curl -d` labels JSON as a form. Web pages are kept out by their origin, not by this.
         MutableHeaders(scope=scope)["content-type"] = "application/json"
         unread = [{"type": "http.request", "body": body}]
 
@@ -52,9 +47,9 @@ class AccessMiddleware:
 
         await self._app(scope, replay, send)
 
-    def _check_sender(self, scope: Scope) -> None:
-        headers, access = Headers(scope=scope), self._access
-        # A site can point its own name at this computer. It cannot know the key.
+    def _check_sender(self, request: Request) -> None:
+        headers, access = request.headers, self._access
+        # Against DNS rebinding. Beyond loopback the key does that, since a site cannot know it.
         host = re.sub(r":\d*$", "", headers.get("host", "")).strip("[]").lower()
         if is_loopback(access.host) and not (is_loopback(host) or host in _FROM_CONTAINERS):
             raise ApiError(f"The Host “{host[:80]}” is not this computer. Use localhost.", 403)
@@ -69,25 +64,25 @@ class AccessMiddleware:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         offered = (bearer.strip() * (scheme.lower() == "bearer"), headers.get("x-api-key", ""))
         has_key = any(hmac.compare_digest(each.encode(), access.key.encode()) for each in offered)
-        if access.key and not has_key and scope["path"] != "/health":
+        if access.key and not has_key and request.scope["path"] != "/health":
             message = "The key is missing or wrong. Send it as `Authorization: Bearer KEY`."
             raise ApiError(message, 401, "invalid_api_key")
 
 
-async def _body(request: Request) -> bytes:
-    too_large = ApiError(f"The request is over {size_text(LARGEST_BODY)}. Send less.", 413)
-    if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
+async def _read_body(request: Request) -> bytes:
+    too_large = ApiError(f"The request is over {size_text(MAX_BODY_BYTES)}. Send less.", 413)
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > LARGEST_BODY:
+        if len(body) > MAX_BODY_BYTES:
             raise too_large
     return bytes(body)
 
 
 def _check_json(body: bytes) -> None:
-    """Stricter than Python's reader, which lets NaN and half a character through."""
+    """Stricter than Python's reader, which lets NaN and lone surrogates through."""
     try:
         check_depth(msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8)))
     except RecursionError:

@@ -1,4 +1,4 @@
-"""What every dialect's request comes down to, and the fields that they share."""
+"""The dialect-neutral request, and the fields and helpers that dialects share to build it."""
 
 import secrets
 from collections.abc import Iterable, Sequence
@@ -29,10 +29,10 @@ from desktop.chat.conversation import make_request
 from desktop.inference.runner import LoadedModel
 from desktop.store.records import ReplyOptions
 
-MOST_CHOICES = 16
-MOST_TOOLS = 256
-MOST_STOPS = 32
-MOST_LOGPROBS = 20
+MAX_CHOICES = 16
+MAX_TOOLS = 256
+MAX_STOPS = 32
+MAX_LOGPROBS = 20
 
 
 def _listed(value: object) -> object:
@@ -55,20 +55,20 @@ def _param(name: str, *aliases: str, lowest: float | None = None) -> Any:
 
 Stops = Annotated[
     list[Annotated[str, Field(max_length=1000)]],
-    Field(max_length=MOST_STOPS),
+    Field(max_length=MAX_STOPS),
     BeforeValidator(_listed),
 ]
 TokenLimit = Annotated[int, Field(ge=-1)] | None  # -1 is none, as in other local servers
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")]
-Alternatives = Annotated[int, Field(ge=0, le=MOST_LOGPROBS)] | None
+TopLogprobs = Annotated[int, Field(ge=0, le=MAX_LOGPROBS)] | None
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
-class TemplateSwitches(BaseModel):
+class ChatTemplateKwargs(BaseModel):
     enable_thinking: bool | None = None
 
 
-class Body(BaseModel):
+class RequestBody(BaseModel):
     """Fields that we do not know are ignored, as clients send many that concern only a cloud."""
 
     model: str | None = None
@@ -85,7 +85,7 @@ class Body(BaseModel):
         dict[Annotated[int, Field(ge=0, le=MAX_CONTEXT)], Annotated[float, Field(ge=-100, le=100)]]
         | None
     ) = None
-    chat_template_kwargs: TemplateSwitches | None = None
+    chat_template_kwargs: ChatTemplateKwargs | None = None
 
     def options(
         self,
@@ -114,68 +114,72 @@ class Body(BaseModel):
 
 
 @dataclass(frozen=True)
-class ToolUse:
+class ToolConfig:
     tools: tuple[Tool, ...] = ()
     must_call: tuple[str, ...] = ()
     one_call: bool = False
 
 
-def tool_use(tools: Sequence[Tool], mode: str, named: str | None, one_call: bool) -> ToolUse:
-    """A `mode` other than none or required leaves the choice to the model."""
+def tool_config(tools: Sequence[Tool], mode: str, named: str | None, one_call: bool) -> ToolConfig:
+    """Unless a tool is `named`, a `mode` other than none or required lets the model choose."""
+    is_required = named is not None or mode == "required"
     names = tuple(tool.name for tool in tools)
     if len(set(names)) < len(names):
         raise ApiError("Two tools have the same name. Rename one.", param="tools")
-    if mode == "required" and (not tools or named not in (None, *names)):
+    if is_required and (not tools or named not in (None, *names)):
         raise ApiError("tool_choice asks for a tool that is not in tools.", param="tool_choice")
     if mode == "none":
-        return ToolUse()
-    must_call = ((named,) if named else names) if mode == "required" else ()
-    return ToolUse(tuple(tools), must_call, one_call)
+        return ToolConfig()
+    must_call = ((named,) if named else names) if is_required else ()
+    return ToolConfig(tuple(tools), must_call, one_call)
 
 
 @dataclass(frozen=True)
 class CompletionRequest:
-    body: Body
+    body: RequestBody
     options: ReplyOptions
     messages: tuple[Message, ...] = ()
-    use: ToolUse = field(default_factory=ToolUse)
-    prompts: tuple[RawPrompt, ...] = ()  # in place of the messages, each answered apart
-    start: Message | None = None
-    each: int = 1  # replies to each prompt
+    tool_config: ToolConfig = field(default_factory=ToolConfig)
+    prompts: tuple[RawPrompt, ...] = ()  # in place of the messages, each completed separately
+    prefix: Message | None = None  # an assistant message to continue
+    n: int = 1  # choices for each prompt
     logprobs: int | None = None
 
     def __post_init__(self) -> None:
         if not self.messages and not self.prompts:
             raise ApiError("There is nothing to answer. Send at least one message.")
-        if self.choices > MOST_CHOICES:
-            raise ApiError(f"That is over {MOST_CHOICES} replies. Ask for fewer.", param="n")
+        if self.choice_count > MAX_CHOICES:
+            raise ApiError(f"That is over {MAX_CHOICES} replies. Ask for fewer.", param="n")
 
     @property
-    def choices(self) -> int:
-        return self.each * max(1, len(self.prompts))
+    def choice_count(self) -> int:
+        return self.n * max(1, len(self.prompts))
 
     def check(self) -> None:
-        """What needs no model, so that none is loaded in vain. It may take a moment."""
+        """Validation that needs no model, so that none is loaded in vain. It may block."""
         if self.options.schema:
             schemas.check(self.options.schema)
 
-    def request(self, loaded: LoadedModel, template: TemplateName | None, index: int) -> Generate:
+    def to_generate(
+        self, loaded: LoadedModel, template: TemplateName | None, index: int
+    ) -> Generate:
         request = make_request(loaded, self.messages, self.options, template)
-        chat = replace(request.prompt, tools=self.use.tools, drops_messages=False)
+        config = self.tool_config
+        chat = replace(request.prompt, tools=config.tools, drops_messages=False)
         return replace(
             request,
             sampling=replace(request.sampling, logit_bias=self.body.logit_bias or {}),
-            seed=request.seed + index % self.each,
+            seed=request.seed + index % self.n,
             priority=Priority.API,
-            prompt=self.prompts[index // self.each] if self.prompts else chat,
-            prefix=self.start,
-            constraint=Constraint(self.options.schema, self.use.must_call, self.use.one_call),
+            prompt=self.prompts[index // self.n] if self.prompts else chat,
+            prefix=self.prefix,
+            constraint=Constraint(self.options.schema, config.must_call, config.one_call),
             outputs=Outputs(logprobs=self.logprobs, echo_prefix=False),
         )
 
 
 def content_of(pieces: Iterable[str | ImagePart]) -> list[Part]:
-    """Neighbouring texts get a line each."""
+    """Adjacent texts are joined with a newline."""
     parts: list[Part] = []
     for piece in pieces:
         if isinstance(piece, ImagePart):
@@ -187,8 +191,8 @@ def content_of(pieces: Iterable[str | ImagePart]) -> list[Part]:
     return parts or [TextPart("")]
 
 
-class History:
-    """Gathers a chat. Calls, their results and the words after them become one message."""
+class HistoryBuilder:
+    """Tool calls, their results and the text after them become one assistant message."""
 
     def __init__(self, earlier: Iterable[Message] = ()) -> None:
         self._messages = list(earlier)
@@ -198,7 +202,7 @@ class History:
         return tuple(self._messages)
 
     def add(self, role: Role, parts: Iterable[Part], joins: bool = False) -> None:
-        """`joins` is for a dialect in which one turn of the model's comes as several items."""
+        """`joins` is for a dialect in which one assistant turn comes as several items."""
         last = self._messages[-1] if self._messages else None
         if last and last.role == role == "assistant" and (joins or last.calls):
             self._messages[-1] = Message(role, (*last.parts, *parts))
@@ -210,13 +214,13 @@ class History:
         text = Message("user", tuple(parts)).text
         for at in reversed(range(len(self._messages))):
             if calls := (message := self._messages[at]).calls:
-                answered = message.results
-                waiting = [call.id for call in calls if call.id not in answered]
-                fitting = [each for each in waiting if each.partition(" ")[2] == call_id]
-                if found := fitting or (waiting if not call_id else []):
+                results = message.results
+                pending = [call.id for call in calls if call.id not in results]
+                matching = [each for each in pending if each.partition(" ")[2] == call_id]
+                if found := matching or (pending if not call_id else []):
                     result = ResultPart(found[0], text)
                     self._messages[at] = Message(message.role, (*message.parts, result))
-                    # Templates take only text as a result, so its pictures follow from the user.
+                    # Templates take only text as a result, so images go in a user message.
                     if images := [part for part in parts if isinstance(part, ImagePart)]:
                         self.add("user", images)
                     return
@@ -224,7 +228,9 @@ class History:
         raise ApiError(f"No call with the id “{(call_id or '')[:80]}” is waiting for a result.")
 
 
-def past_call(call_id: str | None, name: str, arguments: str | dict[str, Any] | None) -> CallPart:
+def history_call(
+    call_id: str | None, name: str, arguments: str | dict[str, Any] | None
+) -> CallPart:
     if isinstance(arguments, str):
         try:
             arguments = msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])

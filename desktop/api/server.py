@@ -1,4 +1,4 @@
-"""Listens, on a thread of its own."""
+"""Runs the HTTP server on a thread of its own."""
 
 import asyncio
 import errno
@@ -15,17 +15,18 @@ from backends.common.addresses import is_loopback
 from backends.protocol.failure import HomespunError
 from desktop.api.access import Access
 from desktop.api.access_log import AccessLogEntry
+from desktop.api.dialect import ErrorHandler
 from desktop.api.errors import ApiError
 from desktop.api.exchange import ServerState
 from desktop.api.middleware import AccessMiddleware
-from desktop.api.routes import make_app
+from desktop.api.routes import DIALECTS, make_app
 from desktop.api.served_models import ServedModels
 
-_CLOSING_PATIENCE_S = 2
+_SHUTDOWN_TIMEOUT_S = 2
 
 
 class ApiServer:
-    """Takes its port at once, and answers from `start`. `note` is called on the server's thread."""
+    """Binds its port at once, and serves from `start`. `note` is called on the server's thread."""
 
     def __init__(
         self, access: Access, lender: ServedModels, note: Callable[[AccessLogEntry], object]
@@ -33,11 +34,12 @@ class ApiServer:
         if not (access.key or is_loopback(access.host)):
             message = f"Other computers can reach {access.host}, so it needs a key."
             raise HomespunError("usage", message, "Give `--key`, or set HOMESPUN_API_KEY.")
-        self._socket = _bound(access.host, access.port)
+        self._socket = _bind(access.host, access.port)
         self.port: int = self._socket.getsockname()[1]
         self.address = _address(access.host, self.port)
-        self._desk = ServerState(lender, note)
-        app: ASGIApp = AccessMiddleware(make_app(self._desk), access, note)
+        self._state = ServerState(lender, note)
+        errors = ErrorHandler(DIALECTS, note)
+        app: ASGIApp = AccessMiddleware(make_app(self._state, errors), access, errors)
         if access.origins:
             app = CORSMiddleware(app, access.origins, ["GET", "POST"], ["*"])
         self._uvicorn = uvicorn.Server(
@@ -51,7 +53,7 @@ class ApiServer:
                 proxy_headers=False,
                 server_header=False,
                 timeout_keep_alive=75,  # longer than clients', so that they close first
-                timeout_graceful_shutdown=_CLOSING_PATIENCE_S - 1,
+                timeout_graceful_shutdown=_SHUTDOWN_TIMEOUT_S - 1,
             )
         )
         self._loop = asyncio.new_event_loop()
@@ -68,20 +70,20 @@ class ApiServer:
     def close(self) -> None:
         def end_all() -> None:
             self._uvicorn.should_exit = True
-            for exchange in self._desk.open:
+            for exchange in self._state.open:
                 exchange.abort(ApiError("Homespun's API was switched off.", 503))
 
         if self._thread.is_alive():
             self._loop.call_soon_threadsafe(end_all)
-            self._thread.join(_CLOSING_PATIENCE_S)
+            self._thread.join(_SHUTDOWN_TIMEOUT_S)
         else:
             self._loop.close()
         self._socket.close()
 
 
-def _bound(host: str, port: int) -> socket.socket:
+def _bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    # Unless TCP is named, asyncio leaves Nagle's delay on, which costs each answer 40 ms.
+    # Unless TCP is named, asyncio leaves Nagle's delay on, which costs each response 40 ms.
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     if sys.platform == "win32":
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)

@@ -1,1 +1,1 @@
-"""One translator for each route: from its body to an `Ask`, and from replies to its shapes."""
+"""Translators between each wire format and `CompletionRequest`, `Choice` and `ApiError`."""

@@ -1,4 +1,4 @@
-"""OpenAI's /v1/completions: text to go on from, with no template."""
+"""OpenAI's /v1/completions: a raw prompt, with no chat template."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -10,21 +10,23 @@ from backends.protocol.events import Delta, Logprob
 from backends.protocol.options import MAX_CONTEXT
 from backends.protocol.requests import RawPrompt
 from desktop.api import request
-from desktop.api.dialects.chat import ChunkedBody, ChunkEncoder
-from desktop.api.encoder import Choice, Json, logprob_entries
+from desktop.api.dialect import Json
+from desktop.api.dialects.chat import ChunkedRequest, ChunkEncoder
+from desktop.api.dialects.openai import logprob_entries
+from desktop.api.encoder import Choice
 from desktop.api.errors import ApiError
 from desktop.api.request import CompletionRequest
 
-Tokens = list[Annotated[StrictInt, Field(ge=0, le=MAX_CONTEXT)]]
+TokenIds = list[Annotated[StrictInt, Field(ge=0, le=MAX_CONTEXT)]]
 
 
-class CompletionBody(ChunkedBody):
-    prompt: str | list[str] | Tokens | list[Tokens]
+class TextCompletionRequest(ChunkedRequest):
+    prompt: str | list[str] | TokenIds | list[TokenIds]
     suffix: str | None = None
     echo: bool | None = None
-    logprobs: request.Alternatives = None
+    logprobs: request.TopLogprobs = None
 
-    def ask(self) -> CompletionRequest:
+    def to_request(self) -> CompletionRequest:
         given = self.prompt
         starts: list[str | list[int]] = [given] if isinstance(given, str) else []
         if isinstance(given, list):
@@ -36,32 +38,33 @@ class CompletionBody(ChunkedBody):
             raise ApiError("A prompt's own logprobs are not kept. Leave echo out.", param="echo")
         return CompletionRequest(
             self,
-            self.options(self.limit, self.stop, False, self.answer_schema),
+            self.options(self.limit, self.stop, False, self.output_schema),
             prompts=tuple(RawPrompt(start, self.suffix or "") for start in starts),
-            each=self.n or 1,
+            n=self.n or 1,
             logprobs=self.logprobs,
         )
 
 
-class CompletionEncoder(ChunkEncoder):
-    id_prefix, whole_object, chunk_object = "cmpl-", "text_completion", "text_completion"
+class TextCompletionEncoder(ChunkEncoder):
+    id_prefix, body_object, chunk_object = "cmpl-", "text_completion", "text_completion"
 
-    def __init__(self, body: CompletionBody, ask: CompletionRequest) -> None:
-        super().__init__(body, ask)
+    def __init__(self, body: TextCompletionRequest) -> None:
+        super().__init__(body)
         self._echoes = body.echo
 
     def _echo(self, choice: Choice) -> str:
-        return str(self.ask.prompts[choice.index // self.ask.each].start) if self._echoes else ""
+        prompt = self.request.prompts[choice.index // self.request.n]
+        return str(prompt.start) if self._echoes else ""
 
-    def opening(self) -> Iterator[bytes]:
+    def start_events(self) -> Iterator[bytes]:
         for choice in self.choices if self._echoes else ():
             yield self.chunk(choice, {"text": self._echo(choice)})
 
-    def piece(self, choice: Choice, delta: Delta) -> Iterator[bytes]:
+    def delta_events(self, choice: Choice, delta: Delta) -> Iterator[bytes]:
         logprobs = self._logprobs(delta.logprobs, len(choice.text) - len(delta.text))
         yield self.chunk(choice, {"text": delta.text, "logprobs": logprobs})
 
-    def nothing(self) -> Json:
+    def empty_content(self) -> Json:
         return {"text": ""}
 
     def content(self, choice: Choice) -> Json:
@@ -69,7 +72,7 @@ class CompletionEncoder(ChunkEncoder):
         return {"text": self._echo(choice) + choice.text, "logprobs": logprobs}
 
     def _logprobs(self, entries: Sequence[Logprob], offset: int) -> Json | None:
-        if self.ask.logprobs is None:
+        if self.request.logprobs is None:
             return None
         listed = logprob_entries(entries)
         lengths = (sum(byte & 0xC0 != 0x80 for byte in entry.piece) for entry in entries)

@@ -8,9 +8,9 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.results import Vectors
-from desktop.api.encoder import Json
+from desktop.api.dialect import Json
 
-MOST_TEXTS = 2048
+MAX_TEXTS = 2048
 
 
 def _texts(value: object) -> object:
@@ -19,17 +19,17 @@ def _texts(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-class EmbeddingsBody(BaseModel):
+class EmbeddingsRequest(BaseModel):
     model: str | None = None
     input: Annotated[
         list[Annotated[str, Field(min_length=1)]],
-        Field(min_length=1, max_length=MOST_TEXTS),
+        Field(min_length=1, max_length=MAX_TEXTS),
         BeforeValidator(_texts),
     ]
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = Field(None, ge=1)
 
-    def answer(self, model: str, vectors: Vectors) -> Json:
+    def response_body(self, model: str, vectors: Vectors) -> Json:
         rows = np.frombuffer(vectors.data, np.float32).reshape(len(self.input), -1)
         if self.dimensions:
             if self.dimensions > rows.shape[1]:

@@ -11,12 +11,14 @@ from backends.protocol.events import Logprob
 from backends.protocol.messages import Message, Part, ReasoningPart, Tool
 from desktop.api import request
 from desktop.api.blocks import BlockEncoder, OutputBlock
-from desktop.api.dialects.chat import ROLES, Content, Format, parts_of
-from desktop.api.encoder import Json, event, logprob_entries
+from desktop.api.dialect import Json
+from desktop.api.dialects import sse
+from desktop.api.dialects.chat import ROLES, ChatContent, ResponseFormat, parts_of
+from desktop.api.dialects.openai import OPENAI, logprob_entries
 from desktop.api.errors import ApiError
-from desktop.api.request import CompletionRequest, History
+from desktop.api.request import CompletionRequest, HistoryBuilder
 
-MOST_KEPT, MOST_KEPT_BYTES = 100, 32_000_000
+MAX_STORED, MAX_STORED_BYTES = 100, 32_000_000
 _EVENTS = {
     "reasoning": "reasoning_text",
     "text": "output_text",
@@ -25,33 +27,33 @@ _EVENTS = {
 
 
 class ResponseStore:
-    """The latest chats, for `previous_response_id`. They are never written to the disk."""
+    """The latest histories, for `previous_response_id`. They are never written to the disk."""
 
     def __init__(self) -> None:
-        self._chats: dict[str, tuple[tuple[Message, ...], int]] = {}
+        self._histories: dict[str, tuple[tuple[Message, ...], int]] = {}
 
     def get(self, response_id: str) -> tuple[Message, ...]:
-        if response_id not in self._chats:
+        if response_id not in self._histories:
             message = "That response is no longer kept. Send the whole chat as input."
             raise ApiError(message, 400, "previous_response_not_found", "previous_response_id")
-        return self._chats[response_id][0]
+        return self._histories[response_id][0]
 
     def add(self, response_id: str, messages: tuple[Message, ...]) -> None:
-        chats = self._chats
-        chats[response_id] = messages, len(msgspec.json.encode(messages))
-        while len(chats) > MOST_KEPT or sum(size for _, size in chats.values()) > MOST_KEPT_BYTES:
-            del chats[next(iter(chats))]
+        items = self._histories
+        items[response_id] = messages, len(msgspec.json.encode(messages))
+        while len(items) > MAX_STORED or sum(size for _, size in items.values()) > MAX_STORED_BYTES:
+            del items[next(iter(items))]
 
 
-class Item(BaseModel):
+class InputItem(BaseModel):
     type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
     role: Literal["system", "developer", "user", "assistant"] = "user"
-    content: Content = []
-    summary: Content = []
+    content: ChatContent = []
+    summary: ChatContent = []
     call_id: str | None = None
     name: str = ""
     arguments: str | None = None
-    output: Content = []
+    output: ChatContent = []
 
 
 class ResponsesTool(BaseModel):
@@ -67,11 +69,11 @@ class NamedFunction(BaseModel):
     name: request.ToolName
 
 
-class TextOptions(BaseModel):
-    format: Format | None = None
+class TextConfig(BaseModel):
+    format: ResponseFormat | None = None
 
 
-class Reasoning(BaseModel):
+class ReasoningConfig(BaseModel):
     effort: request.Effort | None = None
 
 
@@ -79,8 +81,8 @@ def _as_items(value: object) -> object:
     return [{"content": value}] if isinstance(value, str) else value
 
 
-class ResponsesBody(request.Body):
-    input: Annotated[list[Item], BeforeValidator(_as_items)]
+class ResponsesRequest(request.RequestBody):
+    input: Annotated[list[InputItem], BeforeValidator(_as_items)]
     instructions: str | None = None
     previous_response_id: str | None = None
     store: bool | None = None
@@ -88,11 +90,11 @@ class ResponsesBody(request.Body):
     conversation: None = None
     max_output_tokens: request.TokenLimit = None
     stop: request.Stops = []
-    text: TextOptions | None = None
-    reasoning: Reasoning | None = None
+    text: TextConfig | None = None
+    reasoning: ReasoningConfig | None = None
     include: list[str] | None = None
-    top_logprobs: request.Alternatives = None
-    tools: list[ResponsesTool] | None = Field(None, max_length=request.MOST_TOOLS)
+    top_logprobs: request.TopLogprobs = None
+    tools: list[ResponsesTool] | None = Field(None, max_length=request.MAX_TOOLS)
     tool_choice: Literal["auto", "none", "required"] | NamedFunction | None = None
     parallel_tool_calls: bool | None = None
     metadata: dict[str, str] | None = None
@@ -102,8 +104,9 @@ class ResponsesBody(request.Body):
         """The other kinds run in OpenAI's cloud."""
         return [tool for tool in self.tools or () if tool.type == "function" and tool.name]
 
-    def ask(self, kept: ResponseStore) -> CompletionRequest:
-        history = History(kept.get(self.previous_response_id) if self.previous_response_id else ())
+    def to_request(self, store: ResponseStore) -> CompletionRequest:
+        previous = self.previous_response_id
+        history = HistoryBuilder(store.get(previous) if previous else ())
         for item in self.input:
             if item.type == "function_call_output":
                 history.add_result(item.call_id, parts_of(item.output))
@@ -117,7 +120,7 @@ class ResponsesBody(request.Body):
         choice = self.tool_choice
         named = choice.name if isinstance(choice, NamedFunction) else None
         effort = self.reasoning and self.reasoning.effort
-        schema = self.text.format.wanted if self.text and self.text.format else None
+        schema = self.text.format.output_schema if self.text and self.text.format else None
         wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in (self.include or ())
         return CompletionRequest(
             self,
@@ -125,37 +128,33 @@ class ResponsesBody(request.Body):
                 self.max_output_tokens, self.stop, effort != "none" if effort else None, schema
             ),
             system + history.messages,
-            request.tool_use(
-                tools,
-                "required" if named else str(choice),
-                named,
-                self.parallel_tool_calls is False,
-            ),
+            request.tool_config(tools, str(choice), named, self.parallel_tool_calls is False),
             logprobs=(self.top_logprobs or 0) if wants_logprobs else None,
         )
 
 
-def _parts(item: Item) -> list[Part]:
+def _parts(item: InputItem) -> list[Part]:
     if item.type == "function_call":
-        return [request.past_call(item.call_id, item.name, item.arguments)]
+        return [request.history_call(item.call_id, item.name, item.arguments)]
     if item.type == "reasoning":
         return [ReasoningPart("\n".join(each.text or "" for each in item.content or item.summary))]
     return parts_of(item.content)
 
 
 class ResponsesEncoder(BlockEncoder):
+    dialect = OPENAI
     id_prefix = "resp_"
 
-    def __init__(self, body: ResponsesBody, kept: ResponseStore) -> None:
-        super().__init__(body.ask(kept))
-        self._body, self._kept = body, kept
+    def __init__(self, body: ResponsesRequest, store: ResponseStore) -> None:
+        super().__init__(body.to_request(store))
+        self._body, self._store = body, store
         self._numbers = itertools.count()
 
     def _event(self, kind: str, **fields: object) -> bytes:
         head = {"type": f"response.{kind}", "sequence_number": next(self._numbers)}
-        return event(head | fields, is_named=True)
+        return sse.named_event(head | fields)
 
-    def _about(self, block: OutputBlock, kind: str, **fields: object) -> bytes:
+    def _block_event(self, block: OutputBlock, kind: str, **fields: object) -> bytes:
         place = {"item_id": self._id_of(block), "output_index": block.index}
         return self._event(kind, **place, **({} if block.call else {"content_index": 0}), **fields)
 
@@ -163,53 +162,56 @@ class ResponsesEncoder(BlockEncoder):
         prefix = {"reasoning": "rs", "text": "msg", "call": "fc"}[block.kind]
         return f"{prefix}_{self.id.removeprefix(self.id_prefix)}{block.index}"
 
-    def opening(self) -> Iterator[bytes]:
-        yield self._event("created", response=self.whole())
-        yield self._event("in_progress", response=self.whole())
+    def start_events(self) -> Iterator[bytes]:
+        yield self._event("created", response=self.body())
+        yield self._event("in_progress", response=self.body())
 
-    def opened(self, block: OutputBlock) -> Iterator[bytes]:
+    def block_start(self, block: OutputBlock) -> Iterator[bytes]:
         item: Json = (
             self._item(block) | {"status": "in_progress"} | ({} if block.call else {"content": []})
         )
         yield self._event("output_item.added", output_index=block.index, item=item)
         if not block.call:
-            yield self._about(block, "content_part.added", part=_content(block))
+            yield self._block_event(block, "content_part.added", part=_content(block))
 
-    def grown(self, block: OutputBlock, text: str, logprobs: Iterable[Logprob]) -> Iterator[bytes]:
+    def block_delta(
+        self, block: OutputBlock, text: str, logprobs: Iterable[Logprob]
+    ) -> Iterator[bytes]:
         probs = {"logprobs": logprob_entries(logprobs)} if block.kind == "text" else {}
-        yield self._about(block, f"{_EVENTS[block.kind]}.delta", delta=text, **probs)
+        yield self._block_event(block, f"{_EVENTS[block.kind]}.delta", delta=text, **probs)
 
-    def closed(self, block: OutputBlock) -> Iterator[bytes]:
+    def block_stop(self, block: OutputBlock) -> Iterator[bytes]:
         done = f"{_EVENTS[block.kind]}.done"
         if block.call:
-            yield self._about(block, done, name=block.call.name, arguments=block.text)
+            yield self._block_event(block, done, name=block.call.name, arguments=block.text)
         else:
-            yield self._about(
+            yield self._block_event(
                 block, done, text=block.text, logprobs=logprob_entries(block.logprobs)
             )
-            yield self._about(block, "content_part.done", part=_content(block))
+            yield self._block_event(block, "content_part.done", part=_content(block))
         yield self._event("output_item.done", output_index=block.index, item=self._item(block))
 
-    def ending(self) -> Iterator[bytes]:
+    def end_events(self) -> Iterator[bytes]:
         if self._body.store is not False:
-            self._keep()
-        yield from self.close_last()
-        response = self.whole()
+            self._save()
+        yield from self.stop_last_block()
+        response = self.body()
         yield self._event(response["status"], response=response)
 
-    def _keep(self) -> None:
-        history, choice = History(self.ask.messages[bool(self._body.instructions) :]), self.choice
-        calls = [request.past_call(call.id, call.name, call.arguments) for call in choice.calls]
+    def _save(self) -> None:
+        history = HistoryBuilder(self.request.messages[bool(self._body.instructions) :])
+        choice = self.choice
+        calls = [request.history_call(call.id, call.name, call.arguments) for call in choice.calls]
         history.add(
             "assistant", [*Message.of("assistant", choice.text, choice.reasoning).parts, *calls]
         )
-        self._kept.add(self.id, history.messages)
+        self._store.add(self.id, history.messages)
 
-    def broken(self, refusal: ApiError) -> Iterator[bytes]:
-        error = {"code": "server_error", "message": refusal.message}
-        yield self._event("failed", response=self.whole() | {"status": "failed", "error": error})
+    def error_events(self, error: ApiError) -> Iterator[bytes]:
+        details = {"code": "server_error", "message": error.message}
+        yield self._event("failed", response=self.body() | {"status": "failed", "error": details})
 
-    def whole(self) -> Json:
+    def body(self) -> Json:
         body, reason, usage = self._body, self.choice.finish_reason, self.usage
         statuses = {None: "in_progress", "length": "incomplete"}
         echoed = {"instructions", "previous_response_id", "max_output_tokens", "metadata"}
@@ -217,9 +219,9 @@ class ResponsesEncoder(BlockEncoder):
         totals = {
             "input_tokens": usage.prompt,
             "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": 0},
-            "output_tokens": usage.written,
+            "output_tokens": usage.completion,
             "output_tokens_details": {"reasoning_tokens": usage.reasoning},
-            "total_tokens": usage.prompt + usage.written,
+            "total_tokens": usage.prompt + usage.completion,
         }
         return {
             "id": self.id,
@@ -235,7 +237,7 @@ class ResponsesEncoder(BlockEncoder):
             "tool_choice": choice if isinstance(choice, str) else choice.model_dump(),
             "parallel_tool_calls": body.parallel_tool_calls is not False,
             **body.model_dump(include={*echoed, "temperature", "top_p"}),
-            **self.choice.complaints,
+            **self.choice.malformed_fields,
         }
 
     def _item(self, block: OutputBlock) -> Json:
