@@ -17,7 +17,8 @@ FUNCTION = {"name": ADD.name, "description": ADD.description, "parameters": ADD.
 CHAT_TOOLS = [{"type": "function", "function": FUNCTION}]
 ANTHROPIC_TOOLS = [{"name": ADD.name, "input_schema": ADD.parameters}]
 GREEDY = {"model": "default", "extra_body": {"temperature": 0}}
-either_way = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
+streamed_or_not = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
+pytestmark = pytest.mark.slow
 
 
 class Pet(BaseModel):
@@ -68,7 +69,7 @@ def test_health_and_models(api):
     assert api.openai.models.retrieve(api.model).id == api.model
 
 
-@either_way
+@streamed_or_not
 def test_chat_with_reasoning_usage_and_the_cache(api, streamed):
     first, again = (chat(api, streamed, said("say Grüße 🦦"), model=api.model) for _ in range(2))
     (choice,) = first.choices
@@ -79,7 +80,7 @@ def test_chat_with_reasoning_usage_and_the_cache(api, streamed):
     assert 0 < usage.completion_tokens_details.reasoning_tokens < usage.completion_tokens
 
 
-@either_way
+@streamed_or_not
 def test_chat_stops_limits_and_logprobs(api, streamed):
     options = {"reasoning_effort": "none", "logprobs": True, "top_logprobs": 2}
     (choice,) = chat(api, streamed, said("say otter lamp"), stop=" la", **options).choices
@@ -90,7 +91,7 @@ def test_chat_stops_limits_and_logprobs(api, streamed):
     assert (cut.choices[0].finish_reason, cut.usage.completion_tokens) == ("length", 1)
 
 
-@either_way
+@streamed_or_not
 def test_seeds_n_and_every_filter(api, streamed):
     def texts(**fields):
         extra = {"temperature": 5, "top_p": 1, "min_p": 0, "top_k": -1} | fields
@@ -106,7 +107,7 @@ def test_seeds_n_and_every_filter(api, streamed):
     assert texts(logit_bias={letter: 100}, temperature=0) == ["zzzzzz"] * 3
 
 
-@either_way
+@streamed_or_not
 def test_chat_tools(api, streamed):
     messages = said("add 17 and 25")
     (choice,) = chat(api, streamed, messages, tools=CHAT_TOOLS).choices
@@ -141,19 +142,19 @@ def test_a_call_that_does_not_fit_its_tool_is_reported_and_not_offered(api):
 
 
 def test_structured_output_in_each_dialect(api):
-    asked = said("say otter")
-    parsed = api.openai.chat.completions.parse(messages=asked, response_format=Pet, **GREEDY)
+    messages = said("say otter")
+    parsed = api.openai.chat.completions.parse(messages=messages, response_format=Pet, **GREEDY)
     assert isinstance(parsed.choices[0].message.parsed, Pet)
     assert parsed.choices[0].message.reasoning_content == "Let me see."
-    assert api.openai.responses.parse(input=asked, text_format=Pet, **GREEDY).output_parsed
+    assert api.openai.responses.parse(input=messages, text_format=Pet, **GREEDY).output_parsed
     config = {"format": {"type": "json_schema", "schema": Pet.model_json_schema()}}
-    text = message(api, True, asked, output_config=config, max_tokens=9).content[0].text
+    text = message(api, True, messages, output_config=config, max_tokens=9).content[0].text
     assert text.startswith('{"is_')
-    loose = chat(api, False, asked, response_format={"type": "json_object"}, max_tokens=30)
+    loose = chat(api, False, messages, response_format={"type": "json_object"}, max_tokens=30)
     assert loose.choices[0].message.content.startswith("{")
     schema = {"name": "x", "schema": {"type": "array", "uniqueItems": True}}
     with pytest.raises(openai.BadRequestError, match="uniqueItems"):
-        chat(api, True, asked, response_format={"type": "json_schema", "json_schema": schema})
+        chat(api, True, messages, response_format={"type": "json_schema", "json_schema": schema})
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -175,7 +176,7 @@ def test_plain_completions(api):
     assert end == "[DONE]\n\n"
 
 
-@either_way
+@streamed_or_not
 def test_responses_remember_reason_and_call(api, streamed):
     first = response(api, streamed, "the code is 263")
     assert [item.type for item in first.output] == ["reasoning", "message"]
@@ -186,15 +187,15 @@ def test_responses_remember_reason_and_call(api, streamed):
     assert response(api, streamed, "code?", max_output_tokens=1).status == "incomplete"
 
     tools = [{"type": "function", **FUNCTION}, {"type": "web_search"}]
-    asked = response(api, streamed, "add 17 and 25", tools=tools)
-    result = {"type": "function_call_output", "call_id": asked.output[-1].call_id, "output": "42"}
-    whole = [*said("add 17 and 25"), *(item.model_dump() for item in asked.output), result]
+    calling = response(api, streamed, "add 17 and 25", tools=tools)
+    result = {"type": "function_call_output", "call_id": calling.output[-1].call_id, "output": "42"}
+    whole = [*said("add 17 and 25"), *(item.model_dump() for item in calling.output), result]
     assert response(api, streamed, whole, tools=tools).output_text == "It is 42."
-    carried = response(api, streamed, [result], tools=tools, previous_response_id=asked.id)
+    carried = response(api, streamed, [result], tools=tools, previous_response_id=calling.id)
     assert carried.output_text == "It is 42."
 
 
-@either_way
+@streamed_or_not
 def test_messages(api, streamed):
     plain = message(api, streamed, said([{"type": "text", "text": "say otter lamp"}]))
     assert ([block.text for block in plain.content], plain.stop_reason) == (
@@ -211,23 +212,27 @@ def test_messages(api, streamed):
     assert message(api, streamed, said("hi"), max_tokens=1).stop_reason == "max_tokens"
 
 
-@either_way
+@streamed_or_not
 def test_messages_think_and_call(api, streamed):
     options = {"tools": ANTHROPIC_TOOLS, "thinking": {"type": "enabled", "budget_tokens": 1024}}
-    asked = message(api, streamed, said("add 17 and 25"), **options)
-    thought, call = asked.content
+    calling = message(api, streamed, said("add 17 and 25"), **options)
+    thought, call = calling.content
     assert (thought.thinking, call.input) == ("Let me see.", {"a": 17, "b": 25})
-    assert asked.stop_reason == "tool_use"
+    assert calling.stop_reason == "tool_use"
     result = [{"type": "tool_result", "tool_use_id": call.id, "content": "42"}]
-    turns = [*said("add 17 and 25"), {"role": "assistant", "content": asked.content}, *said(result)]
+    turns = [
+        *said("add 17 and 25"),
+        {"role": "assistant", "content": calling.content},
+        *said(result),
+    ]
     assert message(api, streamed, turns, **options).content[-1].text == "It is 42."
 
 
-@either_way
-def test_a_chat_that_outgrows_the_context_is_refused_and_not_cut(api, streamed):
+@streamed_or_not
+def test_a_chat_that_outgrows_the_context_is_rejected_and_not_truncated(api, streamed):
     turns = [*said("otter " * 300), {"role": "assistant", "content": "No."}] * 30 + said("hi")
-    with pytest.raises(openai.BadRequestError, match="context holds") as refusal:
+    with pytest.raises(openai.BadRequestError, match="context holds") as raised:
         chat(api, streamed, turns)
-    assert refusal.value.code == "context_length_exceeded"
+    assert raised.value.code == "context_length_exceeded"
     with pytest.raises(anthropic.BadRequestError, match="too long"):
         message(api, streamed, turns)
