@@ -33,7 +33,7 @@ def _chat_for_ever(model: str) -> None:
     from PySide6.QtWidgets import QApplication
 
     from desktop.models.model import ModelChoice
-    from desktop.ui.window import MainWindow
+    from desktop.ui.application import make_window
 
     def tell(*news: object) -> None:
         os.write(1, json.dumps([time.time(), *news]).encode() + b"\n")
@@ -43,7 +43,7 @@ def _chat_for_ever(model: str) -> None:
         window.chat.send()
         tell("sent", text)
 
-    application, window = QApplication([]), MainWindow()
+    application, window = QApplication([]), make_window()
     window.show()
     window.manager.start(ModelChoice(model))
     window.replies.changed.connect(lambda reply: tell(reply.id, len(reply.text)))

@@ -76,7 +76,7 @@ def _lender(stack: contextlib.ExitStack, home: Path, threads: int, round_trip_ms
     stack.callback(process.terminate)
     code = codes.parse(json.loads(next(iter(process.stdout or ())))["code"])
     if round_trip_ms:
-        door = stack.enter_context(tunnel.local_door())
+        door = stack.enter_context(tunnel.local_listener())
         given = (door, code.port, round_trip_ms / 1000)
         multiprocessing.get_context("spawn").Process(target=_delay, args=given, daemon=True).start()
         code = replace(code, port=tunnel.port_of(door))

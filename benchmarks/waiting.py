@@ -28,6 +28,7 @@ from desktop.chat import settings
 from desktop.chat.live_reply import LiveReply
 from desktop.models.model import Model, ModelChoice
 from desktop.store import cache_folders
+from desktop.ui.application import make_window
 from desktop.ui.window import MainWindow
 
 ON_CPU = LoadOptions(device="cpu")
@@ -100,7 +101,7 @@ def _pause(milliseconds: int) -> None:
 def open_window(model: Model) -> Iterator[Window]:
     application = QApplication.instance() or QApplication([])
     QApplication.setStyle("Fusion")
-    with contextlib.closing(MainWindow()) as window:
+    with contextlib.closing(make_window()) as window:
         window.settings.set(settings.WRITE_TITLES, False)  # one would run in a peer's turn
         window.resize(1360, 860)
         window.models.flags = ON_CPU

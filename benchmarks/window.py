@@ -28,6 +28,7 @@ from desktop.chat.live_reply import LiveReply
 from desktop.chat.reply_writer import EMPTY_REPLY
 from desktop.chat.service import Turn
 from desktop.store.search import search
+from desktop.ui.application import make_window
 from desktop.ui.window import MainWindow
 
 _UPDATES, _STEP = 400, 12  # characters in each, which is about 90 tokens a second
@@ -53,7 +54,7 @@ _USED = """
 from PySide6.QtTest import QTest
 from desktop.ui.application import *
 from desktop.ui.application import _run_until_closed
-app, window = QApplication([]), MainWindow()
+app, window = QApplication([]), make_window()
 window.show()
 window.manager.start(ModelChoice(sys.argv[1]))
 window.sampling.change(max_tokens=60)
@@ -71,7 +72,7 @@ _run_until_closed(app, window)
 
 @contextlib.contextmanager
 def _window() -> Iterator[MainWindow]:
-    window = MainWindow()
+    window = make_window()
     window.resize(1360, 860)
     window.show()
     QTest.qWaitForWindowExposed(window)

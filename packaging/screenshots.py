@@ -17,6 +17,7 @@ from backends.protocol.messages import Message
 from bootstrap import assets
 from desktop.models.model import ModelChoice
 from desktop.ui import preferences
+from desktop.ui.application import make_window
 from desktop.ui.text.formulas import typesetter
 from desktop.ui.window import MainWindow
 
@@ -62,7 +63,7 @@ def _ask(window: MainWindow, question: str) -> None:
 def main() -> None:
     application = QApplication(sys.argv)
     application.setStyle("Fusion")
-    window = MainWindow()
+    window = make_window()
     window.resize(1360, 860)
     window.show()
     window.manager.start(ModelChoice(str(assets.MODEL), "llama.cpp"))

@@ -26,9 +26,9 @@ from desktop.api.errors import ApiError
 from desktop.api.images import ImageCache
 from desktop.api.request import CompletionRequest
 from desktop.api.served_models import ServedModels
-from desktop.chat.conversation import with_shortcuts
 from desktop.common import log
-from desktop.inference.runner import LoadedModel
+from desktop.inference.chat_runner import ChatRunner
+from desktop.models.settings import SPECULATE
 
 T = TypeVar("T")
 _Output = tuple[int, object]  # a worker's index, and its event, result or `ApiError`
@@ -40,10 +40,10 @@ _EMBEDDING_BATCH = 32  # small, so that a search in the window need not wait for
 
 
 class ServerState:
-    """What all requests share. Only `lender` and `image_cache` may be used off the event loop."""
+    """What all requests share. Only `served` and `image_cache` may be used off the event loop."""
 
-    def __init__(self, lender: ServedModels, note: Callable[[AccessLogEntry], object]) -> None:
-        self.lender, self.note, self.image_cache = lender, note, ImageCache()
+    def __init__(self, served: ServedModels, note: Callable[[AccessLogEntry], object]) -> None:
+        self.served, self.note, self.image_cache = served, note, ImageCache()
         self.open: set[Exchange] = set()
         self.pending = 0
 
@@ -91,23 +91,22 @@ class Exchange:
         self, name: str | None, texts: list[str], encode: Callable[[str, Vectors], Json]
     ) -> Response:
         def work() -> tuple[Response, int]:
-            lender = self._state.lender
-            model = lender.embedding_model(name)
-            self._model = model.name
+            embedder = self._state.served.embedder(name)
+            self._model = embedder.model.name
             runs = []
             for at in range(0, len(texts), _EMBEDDING_BATCH):
                 batch = Embed(texts[at : at + _EMBEDDING_BATCH], False)
-                runs.append(lender.embedder.embed(model, batch, self.cancel))
+                runs.append(embedder.embed(batch, self.cancel))
             vectors = Vectors(b"".join(run.data for run in runs), sum(run.tokens for run in runs))
-            return _json_response(encode(model.name, vectors)), vectors.tokens
+            return _json_response(encode(self._model, vectors)), vectors.tokens
 
         response, tokens = await self._run_in_worker(work)
         self._entry = replace(self._entry, prompt_tokens=tokens)
         return response
 
     async def count_tokens(self, request: CompletionRequest) -> int:
-        def count(loaded: LoadedModel, generate: Generate) -> int:
-            return loaded.process.run(CountPrompt(generate), lambda _: None, self.cancel)
+        def count(runner: ChatRunner, generate: Generate) -> int:
+            return runner.process.run(CountPrompt(generate), lambda _: None, self.cancel)
 
         tokens = await self._run_in_worker(lambda: self._with_model(request, 0, count))
         self._entry = replace(self._entry, prompt_tokens=tokens)
@@ -195,8 +194,7 @@ class Exchange:
         return cast(T, result)
 
     def _start_workers(self, jobs: list[Callable[[], object]]) -> None:
-        # Not anyio's thread pool: these block for minutes, and one that is loading a model
-        # outlives its request, yet must count as pending until it ends.
+        # Not anyio's thread pool: these block for minutes, and would exhaust it.
         self._state.admit(len(jobs))
         for index, job in enumerate(jobs):
             threading.Thread(target=self._worker, args=(index, job), daemon=True).start()
@@ -217,7 +215,7 @@ class Exchange:
 
     def _generate_choice(self, request: CompletionRequest, index: int) -> Completion:
         has_output = False
-        used: list[LoadedModel] = []
+        used: list[ChatRunner] = []
 
         def listen(event: Event) -> None:
             nonlocal has_output
@@ -225,9 +223,9 @@ class Exchange:
             if isinstance(event, Started | Delta):
                 self._post(index, event)
 
-        def run(loaded: LoadedModel, generate: Generate) -> Completion:
-            used.append(loaded)
-            return loaded.generate(generate, listen, self.cancel)
+        def run(runner: ChatRunner, generate: Generate) -> Completion:
+            used.append(runner)
+            return runner.generate(generate, listen, self.cancel)
 
         try:
             return self._with_model(request, index, run)
@@ -238,17 +236,18 @@ class Exchange:
         return self._with_model(request, index, run)
 
     def _with_model(
-        self, request: CompletionRequest, index: int, use: Callable[[LoadedModel, Generate], T]
+        self, request: CompletionRequest, index: int, use: Callable[[ChatRunner, Generate], T]
     ) -> T:
         request.check()
         messages = self._state.image_cache.prepared(request.messages, self.cancel)
-        lender = self._state.lender
-        model = lender.find(request.body.model, self.cancel)
+        served = self._state.served
+        model = served.find(request.body.model, self.cancel)
         self._model = model.name
-        with lender.lend(model, self.cancel) as loaded:
-            template = lender.registry.settings_for(model.name).template
-            generate = replace(request, messages=messages).to_generate(loaded, template, index)
-            return use(loaded, with_shortcuts(generate, lender.registry.settings, None))
+        with served.acquire(model, self.cancel) as runner:
+            template = served.registry.settings_for(model.name).template
+            generate = replace(request, messages=messages).to_generate(runner, template, index)
+            speculates = served.registry.settings.get(SPECULATE)
+            return use(runner, msgspec.structs.replace(generate, speculates=speculates))
 
     def _post(self, index: int, item: object) -> None:
         self._on_loop(partial(self._outputs.put_nowait, (index, item)))

@@ -25,8 +25,8 @@ from backends.protocol.sampling_params import SAMPLING_PARAMS
 from backends.sampling import schemas
 from desktop.api.errors import ApiError
 from desktop.api.middleware import check_depth
-from desktop.chat.conversation import make_request
-from desktop.inference.runner import LoadedModel
+from desktop.chat.request import make_request
+from desktop.inference.chat_runner import ChatRunner
 from desktop.store.records import ReplyOptions
 
 MAX_CHOICES = 16
@@ -161,9 +161,9 @@ class CompletionRequest:
             schemas.check(self.options.schema)
 
     def to_generate(
-        self, loaded: LoadedModel, template: TemplateName | None, index: int
+        self, runner: ChatRunner, template: TemplateName | None, index: int
     ) -> Generate:
-        request = make_request(loaded, self.messages, self.options, template)
+        request = make_request(runner, self.messages, self.options, template)
         config = self.tool_config
         chat = replace(request.prompt, tools=config.tools, drops_messages=False)
         return replace(

@@ -44,7 +44,7 @@ def make_app(state: ServerState, errors: ErrorHandler) -> FastAPI:
 
     @app.get("/v1/models")
     def models() -> Json:
-        listed = [*map(_model_entry, state.lender.models() + state.lender.embedders())]
+        listed = [*map(_model_entry, state.served.models() + state.served.embedders())]
         first, last = (listed[at]["id"] if listed else None for at in (0, -1))
         paging = {"has_more": False, "first_id": first, "last_id": last}
         return {"object": "list", "data": listed, **paging}
@@ -52,8 +52,8 @@ def make_app(state: ServerState, errors: ErrorHandler) -> FastAPI:
     @app.get("/v1/models/{name:path}")
     def model(name: str) -> Json:
         return _model_entry(
-            next((m for m in state.lender.embedders() if m.name == name), None)
-            or state.lender.listed(name)
+            next((m for m in state.served.embedders() if m.name == name), None)
+            or state.served.listed(name)
         )
 
     @app.post("/v1/chat/completions")

@@ -29,7 +29,7 @@ class ApiServer:
     """Binds its port at once, and serves from `start`. `note` is called on the server's thread."""
 
     def __init__(
-        self, access: Access, lender: ServedModels, note: Callable[[AccessLogEntry], object]
+        self, access: Access, served: ServedModels, note: Callable[[AccessLogEntry], object]
     ) -> None:
         if not (access.key or is_loopback(access.host)):
             message = f"Other computers can reach {access.host}, so it needs a key."
@@ -37,7 +37,7 @@ class ApiServer:
         self._socket = _bind(access.host, access.port)
         self.port: int = self._socket.getsockname()[1]
         self.address = _address(access.host, self.port)
-        self._state = ServerState(lender, note)
+        self._state = ServerState(served, note)
         errors = ErrorHandler(DIALECTS, note)
         app: ASGIApp = AccessMiddleware(make_app(self._state, errors), access, errors)
         if access.origins:

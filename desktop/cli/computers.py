@@ -15,9 +15,9 @@ from backends.protocol.options import MAX_THREADS
 from desktop.cli.options import json_option
 from desktop.cli.output import print_json, print_table, tell, write
 from desktop.cluster import codes, weights, wording
-from desktop.cluster.peers import Standing, pair, survey
+from desktop.cluster.peers import PeerStatus, pair, survey
 from desktop.cluster.settings import DEFAULT_PORT, Sharing
-from desktop.cluster.trust import BORROWERS, PEERS
+from desktop.cluster.trust import COORDINATORS, PEERS
 from desktop.cluster.worker_server import WorkerServer
 
 
@@ -108,26 +108,26 @@ def add(code: tuple[str, ...], name: str, as_json: bool) -> None:
 def list_peers(as_json: bool) -> None:
     """The computers that lend to this one, and how each is now."""
     known = PEERS.all()
-    standings = survey(known, "llama.cpp", CancelToken()) if known else []
+    statuses = survey(known, "llama.cpp", CancelToken()) if known else []
     if as_json:
-        print_json([_as_json(each) for each in standings])
-    elif not standings:
+        print_json([_as_json(each) for each in statuses])
+    elif not statuses:
         tell("None yet. Run `homespun share` on another computer, then `homespun peers add CODE`.")
     else:
-        print_table([(s.peer.name, wording.state(s), wording.details(s)) for s in standings])
+        print_table([(s.peer.name, wording.state(s), wording.details(s)) for s in statuses])
 
 
-def _as_json(standing: Standing) -> dict[str, object]:
-    latency = standing.latency_s
+def _as_json(status: PeerStatus) -> dict[str, object]:
+    latency = status.latency_s
     return {
-        "name": standing.peer.name,
-        "host": standing.peer.hosts[0],
-        "port": standing.peer.port,
-        "state": standing.state,
-        "problem": standing.problem and str(standing.problem),
-        "free": standing.free,
+        "name": status.peer.name,
+        "host": status.peer.hosts[0],
+        "port": status.peer.port,
+        "state": status.state,
+        "problem": status.problem and str(status.problem),
+        "free": status.free,
         "latency_ms": None if latency is None else round(1000 * latency, 2),
-        "devices": msgspec.to_builtins(standing.devices),
+        "devices": msgspec.to_builtins(status.devices),
     }
 
 
@@ -145,9 +145,9 @@ def remove(name: str, as_json: bool) -> None:
 def list_coordinators(as_json: bool) -> None:
     """The computers that may use this one while it is shared."""
     if as_json:
-        print_json([{"name": c.name, "fingerprint": c.fingerprint} for c in BORROWERS.all()])
+        print_json([{"name": c.name, "fingerprint": c.fingerprint} for c in COORDINATORS.all()])
     else:
-        print_table([(each.name, each.fingerprint[:16]) for each in BORROWERS.all()])
+        print_table([(each.name, each.fingerprint[:16]) for each in COORDINATORS.all()])
 
 
 @peers.command()
@@ -155,7 +155,7 @@ def list_coordinators(as_json: bool) -> None:
 @json_option
 def revoke(name: str, as_json: bool) -> None:
     """Shut a borrower out, even in the middle of a reply."""
-    name = BORROWERS.remove(name).name
+    name = COORDINATORS.remove(name).name
     _report(f"Revoked {name}.", {"name": name}, as_json)
 
 

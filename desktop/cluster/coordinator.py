@@ -20,7 +20,7 @@ from backends.protocol.failure import Cancelled, Failure, HomespunError, failure
 from backends.protocol.options import Split
 from desktop.cluster import protocol, tunnel
 from desktop.cluster.peers import dial, explained
-from desktop.cluster.placement import Arrangement
+from desktop.cluster.placement import SplitPlan
 from desktop.cluster.protocol import (
     Done,
     Endpoint,
@@ -52,7 +52,7 @@ class _RemoteLease:
 class Coordinator:
     """Any thread may call `close`. Losing one worker ends every lease, as no rank can go on."""
 
-    def __init__(self, model: Model, arrangement: Arrangement) -> None:
+    def __init__(self, model: Model, arrangement: SplitPlan) -> None:
         self._model, self._arrangement = model, arrangement
         self._over, self._lock = CancelToken(), threading.Lock()
         self._failure: Failure | None = None
@@ -189,7 +189,7 @@ class Coordinator:
 
     def _forward(self, lease: _RemoteLease, endpoint: Endpoint) -> int:
         """A loopback port whose connections are tunnelled to the worker's endpoint."""
-        local = tunnel.local_door()
+        local = tunnel.local_listener()
         port = tunnel.port_of(local)
 
         def carry(connection: socket.socket) -> None:

@@ -16,7 +16,7 @@ from backends.protocol.requests import Probe
 from backends.protocol.results import Device, EngineReport
 from desktop.cluster.protocol import Description, LeaseRequest, PeerError
 from desktop.cluster.shard_lease import ShardLease
-from desktop.cluster.trust import Borrower
+from desktop.cluster.trust import PairedCoordinator
 from desktop.common import log
 
 _GPU_REPORT_LIFE_S = 30
@@ -56,11 +56,15 @@ class NodeResources:
         self._reports = {name: (float("-inf"), each) for name, (_, each) in self._reports.items()}
 
     def describe(
-        self, engine: EngineName, limit: int | None, coordinator: Borrower, lease: ShardLease | None
+        self,
+        engine: EngineName,
+        limit: int | None,
+        coordinator: PairedCoordinator,
+        lease: ShardLease | None,
     ) -> Description:
         """The coordinator's own lease counts as free memory, since its next would replace it."""
         report, memory = self.report(engine, CancelToken()), system.memory()
-        is_own = lease is not None and lease.borrower == coordinator
+        is_own = lease is not None and lease.coordinator == coordinator
         held = lease.share.size if lease and is_own else 0
         on_gpus = held if lease and any(lease.share.gpu_layers) else 0
         gpus = [
@@ -69,7 +73,7 @@ class NodeResources:
         ]
         in_ram = held if not on_gpus or any(gpu.shared for gpu in gpus) else 0
         memory = Memory(memory.total, min(memory.total, memory.available + in_ram))
-        leased_to = lease.borrower.name if lease and not is_own else ""
+        leased_to = lease.coordinator.name if lease and not is_own else ""
         return Description(report.split_version, usable_devices(gpus, memory, limit), leased_to)
 
     def check(self, request: LeaseRequest, limit: int | None) -> None:

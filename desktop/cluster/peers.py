@@ -31,7 +31,7 @@ CHECK_IT = "Check that it is awake, shared and on the same network, and that its
 
 
 @dataclass(frozen=True)
-class Standing:
+class PeerStatus:
     peer: Peer  # with the address that answered first
     state: PeerState
     problem: Failure | None = None
@@ -81,22 +81,22 @@ def explained(name: str, error: Exception) -> HomespunError:
     return HomespunError("peer", f"{name} cannot be reached.", CHECK_IT, repr(error))
 
 
-def survey(peers: Sequence[Peer], engine: EngineName, cancel: CancelToken) -> list[Standing]:
+def survey(peers: Sequence[Peer], engine: EngineName, cancel: CancelToken) -> list[PeerStatus]:
     """Asks them all at once."""
     identity.certificate()  # so that a fault here is not put down to them
-    found: dict[str, Standing] = {}
-    answers: queue.SimpleQueue[Standing | None] = queue.SimpleQueue()
+    found: dict[str, PeerStatus] = {}
+    answers: queue.SimpleQueue[PeerStatus | None] = queue.SimpleQueue()
     for peer in peers:
         tunnel.in_background(lambda each: answers.put(_ask(each, engine, cancel)), peer)
     with cancel.on_cancel(lambda: answers.put(None)):
         for _ in peers:
-            if not (standing := answers.get()):
+            if not (status := answers.get()):
                 raise Cancelled
-            found[standing.peer.name] = standing
+            found[status.peer.name] = status
     return [found[peer.name] for peer in peers]
 
 
-def _ask(peer: Peer, engine: EngineName, cancel: CancelToken) -> Standing:
+def _ask(peer: Peer, engine: EngineName, cancel: CancelToken) -> PeerStatus:
     try:
         reached = dial(peer, cancel)
         with tunnel.held(reached.link, cancel) as link:
@@ -105,17 +105,19 @@ def _ask(peer: Peer, engine: EngineName, cancel: CancelToken) -> Standing:
             description = receive(link, Description)
     except (HomespunError, OSError) as error:
         state: PeerState = "refused" if isinstance(error, PeerError) else "offline"
-        return Standing(peer, state, explained(peer.name, error).failure)
+        return PeerStatus(peer, state, explained(peer.name, error).failure)
     except Exception as error:  # or `survey` would wait for this answer for ever
         cancel.check()
         _logger.exception("Could not ask %s for its status.", peer.name)
-        return Standing(peer, "offline", failure_from(error))
+        return PeerStatus(peer, "offline", failure_from(error))
     peer, busy = _preferring(peer, reached.host), None
     if description.leased_to:
         message = f"{peer.name} is in use by {trust.tidy_name(description.leased_to)}."
         busy = Failure("peer", message, "Try again when that model is unloaded.")
     state = "busy" if busy else "ready"
-    return Standing(peer, state, busy, description.version, description.devices, reached.latency_s)
+    return PeerStatus(
+        peer, state, busy, description.version, description.devices, reached.latency_s
+    )
 
 
 def dial(peer: Peer, cancel: CancelToken, context: ssl.SSLContext | None = None) -> PeerConnection:

@@ -22,7 +22,7 @@ from backends.protocol.requests import Probe
 from backends.protocol.results import Device, EngineReport
 from desktop.cluster import trust
 from desktop.cluster.node_resources import version_problem
-from desktop.cluster.peers import Standing, survey
+from desktop.cluster.peers import PeerStatus, survey
 from desktop.cluster.trust import PEERS, Peer
 from desktop.models import catalogue
 from desktop.models.model import Model
@@ -33,7 +33,7 @@ _reports: dict[Probe, EngineReport] = {}
 
 
 @dataclass(frozen=True)
-class Arrangement:
+class SplitPlan:
     split: Split
     peers: Sequence[Peer]  # in the order of their shards
     version: str
@@ -55,7 +55,7 @@ def wanted_peers(options: LoadOptions) -> list[Peer]:
 
 def place(
     model: Model, options: LoadOptions, listener: Listener, cancel: CancelToken
-) -> Arrangement | None:
+) -> SplitPlan | None:
     """None keeps it here: it fits, or it nearly does and nobody can help."""
     if not (peers := wanted_peers(options)):
         return None
@@ -68,9 +68,9 @@ def place(
     if not options.peers and alone.fit == "fits":
         return None
     listener(Progress("load", note="asking the other computers"))
-    standings = survey(peers, model.engine, cancel)
+    statuses = survey(peers, model.engine, cancel)
     try:
-        return arrange(config, model.engine, options, report, memory, gpus, standings, model.name)
+        return arrange(config, model.engine, options, report, memory, gpus, statuses, model.name)
     except HomespunError as error:
         if options.peers or alone.fit == "too_large":
             raise
@@ -78,12 +78,12 @@ def place(
         return None
 
 
-class Outlook:
+class SplitPlanner:
     """`arrange` with cached surveys, since estimates repeat them. Safe on any thread."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._surveys: dict[tuple[object, ...], tuple[float, list[Standing]]] = {}
+        self._surveys: dict[tuple[object, ...], tuple[float, list[PeerStatus]]] = {}
 
     def arrange(
         self,
@@ -94,16 +94,16 @@ class Outlook:
         gpus: Sequence[Device],
         name: str,
         cancel: CancelToken,
-    ) -> Arrangement:
+    ) -> SplitPlan:
         peers = wanted_peers(options)
         asked = Probe(engine, config.architecture if engine == "mlx" else None, with_gpus=False)
         with self._lock:
-            until, standings = self._surveys.get((engine, *peers), (0, []))
+            until, statuses = self._surveys.get((engine, *peers), (0, []))
             if time.monotonic() > until:
-                standings = survey(peers, engine, cancel)
-                self._surveys[engine, *peers] = time.monotonic() + _SURVEY_LIFE_S, standings
+                statuses = survey(peers, engine, cancel)
+                self._surveys[engine, *peers] = time.monotonic() + _SURVEY_LIFE_S, statuses
         return arrange(
-            config, engine, options, _report(asked, cancel), memory, gpus, standings, name
+            config, engine, options, _report(asked, cancel), memory, gpus, statuses, name
         )
 
 
@@ -114,17 +114,17 @@ def arrange(
     report: EngineReport,
     memory: Memory,
     gpus: Sequence[Device],
-    standings: Sequence[Standing],
+    statuses: Sequence[PeerStatus],
     name: str,
-) -> Arrangement:
+) -> SplitPlan:
     """Over all of the peers that are named, else over as few as will do. Raises if it cannot."""
     if not report.split_version:
         message = f"This computer's {engine} was built without what a split needs."
         raise HomespunError("unsupported", message, "Reinstall Homespun.")
     if engine == "mlx" and (reason := _why_mlx_cannot(options, report)):
         raise _not_on_mlx(name, reason)
-    problems = {each.peer: _problem(each, engine, report) for each in standings}
-    ready = [each for each in standings if not problems[each.peer]]
+    problems = {each.peer: _problem(each, engine, report) for each in statuses}
+    ready = [each for each in statuses if not problems[each.peer]]
     if options.peers and (problem := next(filter(None, problems.values()), None)):
         raise problem
     if len(ready) > MOST_PEERS and options.peers:
@@ -141,7 +141,7 @@ def arrange(
         )
         if split and (not best or split.context > best.split.context):
             free = sum(device.free for computer in computers for device in computer.devices)
-            best = Arrangement(split, [s.peer for s in ready[:count]], report.split_version, free)
+            best = SplitPlan(split, [s.peer for s in ready[:count]], report.split_version, free)
         if split and split.context >= min(COMFORTABLE_CONTEXT, config.trained_context):
             break
     if best:
@@ -151,11 +151,11 @@ def arrange(
     raise _too_large(config, here, ready, [each for each in problems.values() if each])
 
 
-def _problem(standing: Standing, engine: EngineName, report: EngineReport) -> HomespunError | None:
-    if standing.problem:
-        return HomespunError.of(standing.problem)
-    differs = version_problem(engine, standing.version, report.split_version)
-    return differs.by(standing.peer.name) if differs else None
+def _problem(status: PeerStatus, engine: EngineName, report: EngineReport) -> HomespunError | None:
+    if status.problem:
+        return HomespunError.of(status.problem)
+    differs = version_problem(engine, status.version, report.split_version)
+    return differs.by(status.peer.name) if differs else None
 
 
 def _allowed(options: LoadOptions, report: EngineReport) -> list[SplitMode]:
@@ -210,7 +210,7 @@ def _not_on_mlx(name: str, reason: str) -> HomespunError:
 def _too_large(
     config: ModelConfig,
     here: Computer,
-    ready: Sequence[Standing],
+    ready: Sequence[PeerStatus],
     problems: Sequence[HomespunError],
 ) -> HomespunError:
     free = [f"{size_text(sum(device.free for device in here.devices))} here"]

@@ -17,15 +17,17 @@ from backends.protocol.failure import failure_from
 from backends.protocol.requests import ServeShard
 from desktop.cluster import awake, tunnel, weights
 from desktop.cluster.protocol import Endpoint, LeaseRequest, PeerError
-from desktop.cluster.trust import Borrower
+from desktop.cluster.trust import PairedCoordinator
 from desktop.common import log
 
 
 class ShardLease:
     """Any thread may call it. `over` is cancelled when it ends, and `reason` then says why."""
 
-    def __init__(self, coordinator: Borrower, request: LeaseRequest, threads: int | None) -> None:
-        self.borrower, self.model = coordinator, " ".join(request.model.split())[:80]
+    def __init__(
+        self, coordinator: PairedCoordinator, request: LeaseRequest, threads: int | None
+    ) -> None:
+        self.coordinator, self.model = coordinator, " ".join(request.model.split())[:80]
         self.share = request.split.shares[request.rank]
         self.token, self.over = secrets.token_hex(16), CancelToken()
         self.reason: PeerError | None = None
@@ -38,7 +40,7 @@ class ShardLease:
         self.missing = [name for name, size in request.files.items() if not self._has(name, size)]
         self._lock = threading.Lock()
         self._process: EngineProcess | None = None
-        self._ring_out = tunnel.local_door()
+        self._ring_out = tunnel.local_listener()
         self._engine_port, self._ring_port = tunnel.free_ports(2)
         self._start_if_ready()
         tunnel.in_background(awake.stay_awake_until, self.over)

@@ -31,7 +31,7 @@ class Peer(Paired, frozen=True):
     port: int
 
 
-class Borrower(Paired, frozen=True):
+class PairedCoordinator(Paired, frozen=True):
     """A coordinator that may use this computer as its worker."""
 
     certificate: bytes
@@ -138,4 +138,4 @@ class PeerStore(Generic[P]):
 
 
 PEERS = PeerStore("peers.json", Peer, "homespun peers add CODE")
-BORROWERS = PeerStore("borrowers.json", Borrower, "homespun share")
+COORDINATORS = PeerStore("borrowers.json", PairedCoordinator, "homespun share")

@@ -74,7 +74,7 @@ def kept_alive(connection: S) -> S:
     return connection
 
 
-def local_door() -> socket.socket:
+def local_listener() -> socket.socket:
     return socket.create_server((LOOPBACK, 0))
 
 
@@ -85,7 +85,7 @@ def port_of(listener: socket.socket) -> int:
 def free_ports(count: int) -> list[int]:
     """For an engine to listen on, since neither says which port the system gave it."""
     with contextlib.ExitStack() as stack:
-        return [port_of(stack.enter_context(local_door())) for _ in range(count)]
+        return [port_of(stack.enter_context(local_listener())) for _ in range(count)]
 
 
 def accept(listener: socket.socket, over: CancelToken) -> socket.socket:

@@ -36,7 +36,7 @@ from desktop.cluster.protocol import (
 from desktop.cluster.settings import Sharing
 from desktop.cluster.shard_lease import ShardLease
 from desktop.cluster.throttled_log import ThrottledLog
-from desktop.cluster.trust import BORROWERS, Borrower
+from desktop.cluster.trust import COORDINATORS, PairedCoordinator
 
 _logger = logging.getLogger(__name__)
 MOST_CONNECTIONS = 64
@@ -51,7 +51,7 @@ class WorkerServer:
     def __init__(self, sharing: Sharing, report: Callable[[str], object]) -> None:
         self.sharing, self._report = sharing, report
         self.name = trust.tidy_name(sharing.name or trust.own_name())
-        self.loan: ShardLease | None = None
+        self.lease: ShardLease | None = None
         self._fingerprint = bytes.fromhex(trust.fingerprint_of(identity.certificate()))
         self._resources, self._closed = NodeResources(), CancelToken()
         self._lock, self._lease_lock = threading.Lock(), threading.Lock()
@@ -78,14 +78,14 @@ class WorkerServer:
             self._code_ends = time.time() + codes.LIFE_S
         return code
 
-    def end_loan(self) -> None:
-        if lease := self.loan:
-            _logger.info("Ending the lease of %s, as the user asked.", lease.borrower.name)
+    def end_lease(self) -> None:
+        if lease := self.lease:
+            _logger.info("Ending the lease of %s, as the user asked.", lease.coordinator.name)
             lease.end(PeerError("was taken back by its owner.", "Try again when it is free."))
 
     def close(self) -> None:
         self._code = None
-        if lease := self.loan:
+        if lease := self.lease:
             lease.end(PeerError("is no longer shared.", _SHARE_AGAIN))
             # Its thread holds the lock until it has told the coordinator why.
             if self._lease_lock.acquire(timeout=protocol.HEARTBEAT_S):
@@ -130,7 +130,7 @@ class WorkerServer:
 
     def _handshake(self, connection: socket.socket) -> ssl.SSLSocket:
         connection.settimeout(protocol.SILENCE_S)
-        trusted = [each.certificate for each in BORROWERS.all()]
+        trusted = [each.certificate for each in COORDINATORS.all()]
         context = identity.server_context(trusted, self.code is not None)
         return context.wrap_socket(connection, server_side=True)
 
@@ -160,15 +160,17 @@ class WorkerServer:
             self._pair(request)
             return send(link, Done())
         shown = link.getpeercert(binary_form=True) or b""
-        if not (coordinator := BORROWERS.with_fingerprint(trust.fingerprint_of(shown))):
+        if not (coordinator := COORDINATORS.with_fingerprint(trust.fingerprint_of(shown))):
             raise PeerError("is not paired with this computer.", _PAIR_AGAIN)
-        lease = self.loan
+        lease = self.lease
         if isinstance(request, Describe):
             limit = self.sharing.limit
             send(link, self._resources.describe(request.engine, limit, coordinator, lease))
         elif isinstance(request, LeaseRequest):
             self._hold_lease(link, coordinator, request)
-        elif not (isinstance(request, Upload | Tunnel) and lease and lease.borrower == coordinator):
+        elif not (
+            isinstance(request, Upload | Tunnel) and lease and lease.coordinator == coordinator
+        ):
             raise PeerError("has no such loan.", "Try again.")
         elif request.token != lease.token:
             raise PeerError("has ended that loan.", "Try again.")
@@ -191,28 +193,28 @@ class WorkerServer:
             identity.server_context([request.certificate], False)  # a bad one would lock all out
             self._code = None
         fingerprint = trust.fingerprint_of(request.certificate)
-        added = BORROWERS.add(Borrower(request.name, fingerprint, request.certificate))
+        added = COORDINATORS.add(PairedCoordinator(request.name, fingerprint, request.certificate))
         self._tell(f"Paired with {added.name}.")
 
     def _hold_lease(
-        self, link: ssl.SSLSocket, coordinator: Borrower, request: LeaseRequest
+        self, link: ssl.SSLSocket, coordinator: PairedCoordinator, request: LeaseRequest
     ) -> None:
         self._resources.check(request, self.sharing.limit)
-        before = self.loan
+        before = self.lease
         # Its own last lease may have been cut off, and not yet have run out.
-        patience = protocol.SILENCE_S + 2 if before and before.borrower == coordinator else 1
+        patience = protocol.SILENCE_S + 2 if before and before.coordinator == coordinator else 1
         if not self._lease_lock.acquire(timeout=patience):
-            user = before.borrower.name if before else "another computer"
+            user = before.coordinator.name if before else "another computer"
             raise PeerError(f"is in use by {user}.", "Try again when that model is unloaded.")
         try:
-            self.loan = lease = ShardLease(coordinator, request, self.sharing.threads)
+            self.lease = lease = ShardLease(coordinator, request, self.sharing.threads)
             try:
                 self._tell(f"{coordinator.name} is running {lease.model} here.")
                 send(link, LeaseGrant(lease.token, lease.missing))
                 self._answer_heartbeats(link, lease)
             finally:
                 lease.end()
-                self.loan = None
+                self.lease = None
                 self._resources.forget_gpus()
                 self._tell(f"{coordinator.name} has stopped using this computer.")
         finally:
@@ -221,8 +223,8 @@ class WorkerServer:
     def _answer_heartbeats(self, link: ssl.SSLSocket, lease: ShardLease) -> None:
         """Answers each heartbeat after a pause, or sooner with why the lease has ended."""
         while receive(link, Heartbeat):
-            if not BORROWERS.with_fingerprint(lease.borrower.fingerprint):
-                _logger.info("Ending the lease of %s, which was revoked.", lease.borrower.name)
+            if not COORDINATORS.with_fingerprint(lease.coordinator.fingerprint):
+                _logger.info("Ending the lease of %s, which was revoked.", lease.coordinator.name)
                 lease.end(PeerError("has revoked this computer.", _PAIR_AGAIN))
             for _ in range(round(protocol.HEARTBEAT_S / _WATCH_S)):
                 if lease.over.cancelled or select.select([link], [], [], _WATCH_S)[0]:

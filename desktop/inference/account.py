@@ -18,7 +18,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.options import EngineName, LoadOptions
 from backends.protocol.requests import Probe
 from backends.protocol.results import Device, EngineReport
-from desktop.inference.runner import ModelRunner, Room, RoomTest
+from desktop.inference.room import Footprint, Room, RoomTest
 from desktop.models.model import Model
 
 _GPU_REPORT_LIFE_S = 30
@@ -31,7 +31,7 @@ class MemoryAccount:
     touched only as a chat grows, and the system counts mapped weights as free.
     """
 
-    def __init__(self, runners: Callable[[], Sequence[ModelRunner]]) -> None:
+    def __init__(self, runners: Callable[[], Sequence[Footprint]]) -> None:
         self._runners = runners
         self._lock = threading.Lock()
         self._gpus: dict[EngineName, tuple[float, list[Device]]] = {}
@@ -40,7 +40,7 @@ class MemoryAccount:
         now, held = system.memory(), sum(map(_private_bytes, self._runners()))
         return Memory(now.total, min(now.total, now.available + held))
 
-    def free_bytes(self, beside: Sequence[ModelRunner]) -> int:
+    def free_bytes(self, beside: Sequence[Footprint]) -> int:
         return self.memory().available - sum(each.system_bytes for each in beside)
 
     def gpus(self, engine: EngineName, cancel: CancelToken) -> list[Device]:
@@ -69,7 +69,7 @@ class MemoryAccount:
         if not may_split:
             plan_load(config, self.memory(), gpus, options)
 
-        def room(beside: Sequence[ModelRunner]) -> Room:
+        def room(beside: Sequence[Footprint]) -> Room:
             memory = self.memory()
             alone = best_plan(config, memory, gpus, options)
             left = memory.within(memory.available - sum(each.system_bytes for each in beside))
@@ -98,7 +98,7 @@ def _adjusted(gpus: Sequence[Device], by: int) -> list[Device]:
     ]
 
 
-def _private_bytes(runner: ModelRunner) -> int:
+def _private_bytes(runner: Footprint) -> int:
     if pid := runner.pid:
         with contextlib.suppress(psutil.Error):
             held = psutil.Process(pid).memory_info()

@@ -15,11 +15,12 @@ from backends.protocol.results import Completion, ModelInfo
 from desktop.cluster import wording
 from desktop.cluster.trust import PEERS
 from desktop.common import log
-from desktop.inference.runner import ModelRunner, Room, RoomTest
+from desktop.inference.room import Room, RoomTest
+from desktop.inference.runner import ModelRunner
 
 if TYPE_CHECKING:
     from desktop.cluster.coordinator import Coordinator
-    from desktop.cluster.placement import Arrangement
+    from desktop.cluster.placement import SplitPlan
     from desktop.inference.account import MemoryAccount
 
 _logger = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ class ChatRunner(ModelRunner):
         )
 
     def _start_split(
-        self, arrangement: "Arrangement", listener: Listener, cancel: CancelToken
+        self, arrangement: "SplitPlan", listener: Listener, cancel: CancelToken
     ) -> None:
         from desktop.cluster.coordinator import Coordinator
 

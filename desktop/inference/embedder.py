@@ -11,7 +11,8 @@ from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Embed, LoadEmbedder, Priority
 from backends.protocol.results import Vectors
 from desktop.inference.pool import ModelPool
-from desktop.inference.runner import ModelRunner, Room, RoomTest
+from desktop.inference.room import Room, RoomTest
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
 from desktop.models.registry import ModelRegistry
 from desktop.models.settings import EMBEDDER

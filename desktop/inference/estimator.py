@@ -33,7 +33,7 @@ from desktop.models.registry import ModelRegistry
 from desktop.models.settings import Calibration, LastUse
 
 if TYPE_CHECKING:
-    from desktop.cluster.placement import Outlook
+    from desktop.cluster.placement import SplitPlanner
 
 Level = Literal["good", "caution", "bad"]
 
@@ -96,7 +96,9 @@ class Estimator:
         unsplit = ""
         if options.peers or (options.peers is None and plan.fit != "fits" and PEERS.any()):
             try:
-                found = self._outlook.arrange(config, engine, options, memory, gpus, name, cancel)
+                found = self._split_planner.arrange(
+                    config, engine, options, memory, gpus, name, cancel
+                )
                 shares = found.split.shares
                 across = replace(plan_of(found.split, config), fit=plan.fit)
                 verdict = f"Fits across {len(shares)} computers"
@@ -120,10 +122,10 @@ class Estimator:
         )
 
     @cached_property
-    def _outlook(self) -> "Outlook":
-        from desktop.cluster.placement import Outlook
+    def _split_planner(self) -> "SplitPlanner":
+        from desktop.cluster.placement import SplitPlanner
 
-        return Outlook()
+        return SplitPlanner()
 
     def estimate_variant(
         self, variant: ModelVariant, wanted: LoadOptions, cancel: CancelToken

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backends.protocol.requests import Priority
-from desktop.inference.runner import ModelRunner, Room, RoomTest
+from desktop.inference.room import Room, RoomTest
+from desktop.inference.runner import ModelRunner
 
 MOST_CHAT_MODELS = 3  # that stay loaded unused; other programs want memory too
 

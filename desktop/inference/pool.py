@@ -23,12 +23,14 @@ from desktop.common.hooks import Hook
 from desktop.inference.eviction import Resident, choose_staying
 from desktop.inference.idle import IdleGate
 from desktop.inference.lease import Lease, R
-from desktop.inference.runner import ModelRunner, RoomTest
+from desktop.inference.room import RoomTest
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
 
 if TYPE_CHECKING:
     from desktop.inference.account import MemoryAccount
 
+_State = Literal["queued", "planning", "loading", "ready", "closing"]
 SWEEP_INTERVAL_S = 2.0
 _CLOSING_PATIENCE_S = 5
 _UNLOADED = Failure("engine", "The model was unloaded.", "Try again.", code="unloaded")
@@ -45,7 +47,7 @@ _logger = logging.getLogger(__name__)
 class _Slot:
     runner: ModelRunner
     priority: Priority  # of the lease that first asked for it
-    state: Literal["queued", "planning", "loading", "ready", "closing"] = "queued"
+    state: _State = "queued"
     room: RoomTest | None = None
     is_blocked: bool = False  # by a model that is in use, which its leases have been told
     last_used: float = 0
@@ -240,7 +242,7 @@ class ModelPool:
         }
         if others and not slot.room:
             slot.state = "planning"
-            self._in_background(partial(self._plan, slot))
+            self._in_background(partial(self._run_task, slot, partial(self._plan, slot), "queued"))
             return []
         staying = choose_staying(new, slot.room, list(others.values())) if slot.room else []
         leaving = [each for each in others if each.runner not in staying]
@@ -258,7 +260,9 @@ class ModelPool:
                 other.runner.is_retired |= other.runner.model.path == new.model.path
             slot.state, slot.priority = "loading", lease.priority
             self._tell(slot, Progress("load"))
-            self._in_background(partial(self._load, slot, staying))
+            self._in_background(
+                partial(self._run_task, slot, partial(self._load, slot, staying), "ready")
+            )
         return []
 
     def _resident(self, slot: _Slot) -> Resident:
@@ -293,32 +297,26 @@ class ModelPool:
             for lease in self._waiting_for(slot):
                 lease.tell(event)
 
-    def _plan(self, slot: _Slot) -> None:
+    def _run_task(self, slot: _Slot, task: Callable[[], None], then: _State) -> None:
+        error = None
         try:
-            room = slot.runner.room_test(self.account, slot.cancel)
-        except Exception as error:
-            with self._changing():
-                self._remove(slot, error)
-            return
+            task()
+        except Exception as raised:
+            error = raised
         with self._changing():
-            if slot.state == "closing":
-                self._remove(slot)
-            else:
-                slot.state, slot.room = "queued", room
-
-    def _load(self, slot: _Slot, beside: list[ModelRunner]) -> None:
-        try:
-            free_bytes = self.account.free_bytes(beside) if beside else None
-            slot.runner.load(free_bytes, partial(self._tell, slot), slot.cancel)
-        except Exception as error:
-            with self._changing():
-                self._remove(slot, error)
-            return
-        with self._changing():
-            if slot.state == "closing":
+            if not error and slot.state != "closing":
+                slot.state, slot.last_used = then, self._clock()
+            elif not error and then == "ready":
                 self._in_background(partial(self._unload, slot, _UNLOADED))
             else:
-                slot.state, slot.last_used = "ready", self._clock()
+                self._remove(slot, error)
+
+    def _plan(self, slot: _Slot) -> None:
+        slot.room = slot.runner.room_test(self.account, slot.cancel)
+
+    def _load(self, slot: _Slot, beside: list[ModelRunner]) -> None:
+        free_bytes = self.account.free_bytes(beside) if beside else None
+        slot.runner.load(free_bytes, partial(self._tell, slot), slot.cancel)
 
     def _unload(self, slot: _Slot, reason: Failure) -> None:
         try:

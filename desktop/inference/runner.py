@@ -2,8 +2,6 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -12,21 +10,11 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import Failure
 from backends.protocol.options import LoadOptions
+from desktop.inference.room import RoomTest
 from desktop.models.model import Model
 
 if TYPE_CHECKING:
     from desktop.inference.account import MemoryAccount
-
-
-class Room(IntEnum):
-    """How well a model would run beside others, compared with having the computer to itself."""
-
-    NONE = 0
-    REDUCED = 1  # as fast, with a smaller context
-    FULL = 2
-
-
-RoomTest = Callable[[Sequence["ModelRunner"]], Room]
 
 
 class ModelRunner(ABC):

@@ -24,6 +24,7 @@ from backends.protocol.failure import Failure, failure_from
 from desktop import APP_ID
 from desktop.common import paths
 from desktop.models.model import ModelChoice
+from desktop.ui.menus import build_menus
 from desktop.ui.single_instance import Launch, SingleInstance
 from desktop.ui.theme.icons import app_icon
 from desktop.ui.window import MainWindow
@@ -45,13 +46,18 @@ class _Application(QApplication):
         return super().event(event)
 
 
+def make_window() -> MainWindow:
+    build_menus(window := MainWindow())
+    return window
+
+
 def open_window(launch: Launch, give_up: GiveUp) -> int:
     application = start_qt(give_up)
     instance = SingleInstance(paths.home())
     if not instance.claim(launch):
         return 0
     try:
-        window = application.window = MainWindow()
+        window = application.window = make_window()
 
         def report(_: type, error: BaseException, __: TracebackType | None) -> None:
             traceback.print_exception(error)

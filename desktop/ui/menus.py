@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu
@@ -13,9 +12,7 @@ from desktop.common import edition
 from desktop.ui import help_actions
 from desktop.ui.models.picker import ask_for_file
 from desktop.ui.widgets import add_action
-
-if TYPE_CHECKING:
-    from desktop.ui.window import MainWindow
+from desktop.ui.window import MainWindow
 
 Standard = QKeySequence.StandardKey
 _EDITS = {
@@ -49,7 +46,7 @@ def _edit_focused(method: str) -> None:
         call()
 
 
-def build_menus(window: "MainWindow") -> None:
+def build_menus(window: MainWindow) -> None:
     bar = window.menuBar()
     _file_menu(window, bar.addMenu("&File"))
     edit = bar.addMenu("&Edit")
@@ -65,7 +62,7 @@ def build_menus(window: "MainWindow") -> None:
     _help_menu(window, bar.addMenu("&Help"))
 
 
-def _help_menu(window: "MainWindow", menu: QMenu) -> None:
+def _help_menu(window: MainWindow, menu: QMenu) -> None:
     worker, notices = window.worker, window.notices
     if edition.current().updates:
         _add(
@@ -85,7 +82,7 @@ def _help_menu(window: "MainWindow", menu: QMenu) -> None:
     about.setMenuRole(QAction.MenuRole.AboutRole)
 
 
-def _file_menu(window: "MainWindow", menu: QMenu) -> None:
+def _file_menu(window: MainWindow, menu: QMenu) -> None:
     transfers = window.organiser.transfers
     _add(menu, "New chat", window.new_chat, Standard.New)
     _add(menu, "Attach files…", window.chat.attach.ask_for_files, "Ctrl+U")
@@ -103,7 +100,7 @@ def _file_menu(window: "MainWindow", menu: QMenu) -> None:
     _add(menu, "Quit", window.close, "Ctrl+Q").setMenuRole(QAction.MenuRole.QuitRole)
 
 
-def _view_menu(window: "MainWindow", menu: QMenu) -> None:
+def _view_menu(window: MainWindow, menu: QMenu) -> None:
     _add(menu, "Show or hide chats", window.header.chats_toggle.click, "Ctrl+B")
     _add(menu, "Show or hide sampling", window.header.sampling_toggle.click, "Ctrl+Shift+B")
     _add(menu, "Models", window.show_models, "Ctrl+Shift+M")
@@ -118,7 +115,7 @@ def _view_menu(window: "MainWindow", menu: QMenu) -> None:
     _add(menu, "Full screen", window.toggle_full_screen, Standard.FullScreen, "F11")
 
 
-def _chat_menu(window: "MainWindow", menu: QMenu) -> None:
+def _chat_menu(window: MainWindow, menu: QMenu) -> None:
     page, organiser = window.chat, window.organiser
 
     def on_open_chat(call: Callable[[str], None]) -> Callable[[], None]:
@@ -139,7 +136,7 @@ def _chat_menu(window: "MainWindow", menu: QMenu) -> None:
     _add(menu, "Move to the bin", on_open_chat(organiser.delete))
 
 
-def _about_open_chat(window: "MainWindow", menu: QMenu, fill: Callable[[QMenu, str], None]) -> None:
+def _about_open_chat(window: MainWindow, menu: QMenu, fill: Callable[[QMenu, str], None]) -> None:
     def refill() -> None:
         menu.clear()
         if window.chat.chat_id:

@@ -44,7 +44,7 @@ from desktop.store.records import ReplyDetails, ReplyOptions
 from desktop.store.search import search
 from desktop.tools.mcp import config, servers
 from desktop.tools.registry import BoundTool
-from desktop.ui.application import GiveUp, start_qt
+from desktop.ui.application import GiveUp, make_window, start_qt
 from desktop.ui.history.pdf import as_pdf
 from desktop.ui.text.formulas import typesetter
 from desktop.ui.text.highlight import coloured_lines
@@ -74,7 +74,7 @@ class _Wrong(Exception):
 
 def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
     application = QApplication.instance() or start_qt(give_up)
-    with _scratch_home(), contextlib.closing(MainWindow()) as window:
+    with _scratch_home(), contextlib.closing(make_window()) as window:
         trial = _Trial(window, model)
         checks = [
             trial.check("Window", trial.window),
@@ -271,10 +271,10 @@ class _Trial:
             raise _Wrong("There is no model.")
         window.sharing.set_sharing(Sharing(LOOPBACK, port=0))
         window.sharing.switch(True)
-        self._until(lambda: window.sharing.lender or window.sharing.failure)
-        if not (lender := window.sharing.lender):
+        self._until(lambda: window.sharing.server or window.sharing.failure)
+        if not (server := window.sharing.server):
             raise _Wrong(str(window.sharing.failure))
-        peer = self._in_background(partial(pair, lender.new_code().text, ""))
+        peer = self._in_background(partial(pair, server.new_code().text, ""))
         window.models.reload(LoadOptions(context=512, peers=(peer.name,)))
         try:
             self._until(lambda: window.models.ready)
@@ -283,7 +283,7 @@ class _Trial:
             return "paired, but MLX cannot split this model"
         window.chat.act_on_last("regenerate")
         details = self._wait_for_reply()
-        _expect(lender.loan, "The model was not split.")
+        _expect(server.lease, "The model was not split.")
         return f"{details.tokens} tokens from two processes, through TLS"
 
     def tools(self) -> str:

@@ -40,7 +40,6 @@ from desktop.ui.documents.vision import offer_a_vision_model
 from desktop.ui.header import Header
 from desktop.ui.history.organiser import Organiser
 from desktop.ui.history.sidebar import Sidebar
-from desktop.ui.menus import build_menus
 from desktop.ui.models.machine import Machine
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.picker import ModelPicker
@@ -104,7 +103,6 @@ class MainWindow(QMainWindow):
         self.progress = ProgressStrip(session, manager.downloads)
         self._lay_out()
         self._connect()
-        build_menus(self)
         self._restore()
 
     def _lay_out(self) -> None:
@@ -151,10 +149,10 @@ class MainWindow(QMainWindow):
 
     @cached_property
     def computers_page(self) -> "ComputersPage":
-        from desktop.ui.computers.borrowing import BorrowingView
         from desktop.ui.computers.page import ComputersPage
+        from desktop.ui.computers.peers import PeersView
 
-        others = BorrowingView(self.app.pool, self.machine, self.worker, self.notices)
+        others = PeersView(self.app.pool, self.machine, self.worker, self.notices)
         return ComputersPage(others, self.sharing, self.worker, self.show_chat)
 
     def _connect(self) -> None:
@@ -288,8 +286,8 @@ class MainWindow(QMainWindow):
         self._show_page(self.computers_page, self.sidebar.computers)
 
     def _show_sharing(self) -> None:
-        lender = self.sharing.lender if self.sharing.is_on else None
-        self.sidebar.sharing.setText(("in use" if lender.loan else "shared") if lender else "")
+        server = self.sharing.server if self.sharing.is_on else None
+        self.sidebar.sharing.setText(("in use" if server.lease else "shared") if server else "")
         self.notices.withdraw("sharing")
         if (failure := self.sharing.failure) and not self.sidebar.computers.isChecked():
             self.notices.post("sharing", failure, [Button("Open Computers", self.show_computers)])

@@ -63,8 +63,9 @@ def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
         wheel.extractall(site := tmp_path / "site")
     script = (
         "import sys, desktop; from desktop.cli.main import run_command\n"
-        "from PySide6.QtWidgets import QApplication; from desktop.ui.window import MainWindow\n"
-        "application = QApplication(); window = MainWindow(); window.show(); window.close()\n"
+        "from PySide6.QtWidgets import QApplication\n"
+        "from desktop.ui.application import make_window\n"
+        "application = QApplication(); window = make_window(); window.show(); window.close()\n"
         "print(desktop.__file__); run_command(['run', sys.argv[1], 'say otter', '--temp=0'])"
     )
     output = subprocess.check_output(

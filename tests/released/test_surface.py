@@ -21,7 +21,7 @@ from tests.desktop.ui.conftest import person  # noqa: F401 (a fixture)
 from tests.released.stored import RELEASED, declared_settings, recorded, settings_in
 from tests.support.api import serving
 from tests.support.cli import start
-from tests.support.computers import Lending
+from tests.support.computers import WorkerProcess
 from tests.support.data import WINDOW_GGUF
 from tests.support.hub import TOKEN
 
@@ -160,7 +160,7 @@ def test_json_of_doctor_and_updates(terminal, releases):
 
 
 def test_json_of_the_commands_for_other_computers(terminal, tmp_path, monkeypatch):
-    with Lending(tmp_path / "lender", "study", "--threads", 1) as lender:
+    with WorkerProcess(tmp_path / "lender", "study", "--threads", 1) as lender:
         terminal.json("peers add", lender.code)
         terminal.json("peers list")
         split = terminal.call("run", WINDOW_GGUF, "hi", "--peer=study", "--max-len=1", "--json")

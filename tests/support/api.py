@@ -63,11 +63,11 @@ def serving(*arguments, **options):
 
 @contextlib.contextmanager
 def serving_here(app, dummy_model, **access):
-    visits, model = [], Model("dummy", str(dummy_model), "dummy")
+    access_log, model = [], Model("dummy", str(dummy_model), "dummy")
     served = app.served_models(lambda: {"dummy": model}, lambda _: LoadOptions())
     runner = load(app.pool, model)
-    server = ApiServer(Access(port=0, **access), served, visits.append)
+    server = ApiServer(Access(port=0, **access), served, access_log.append)
     server.start()
     with contextlib.closing(server), Clients(server.address) as clients:
-        clients.visits, clients.runner, clients.server = visits, runner, server
+        clients.access_log, clients.runner, clients.server = access_log, runner, server
         yield clients

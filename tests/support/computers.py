@@ -14,12 +14,13 @@ from desktop.cluster.peers import dial, pair
 from desktop.cluster.protocol import PeerMessage, receive, send
 from desktop.models.model import Model
 from tests.support.cli import COMMAND, homespun
+from tests.support.pool import load as load_model
 from tests.support.rig import request
 
 NEVER = CancelToken()
 
 
-class Lending:
+class WorkerProcess:
     def __init__(self, home, name, *flags, host="127.0.0.1", inside=()):
         self.home, self.name, self.port = home, name, 0
         self._command = [*inside, *COMMAND, "share", "--json", "--name", name, "--host", host]
@@ -74,9 +75,9 @@ def answer(peer, message, context=None):
         return receive(link, PeerMessage)
 
 
-def load(host, path, peers=None, **options):
+def load(pool, path, peers=None, **options):
     model = Model(str(path), str(path), "mlx" if path.is_dir() else "llama.cpp")
-    return host.load(model, LoadOptions(peers=peers, **options), lambda _: None, NEVER)
+    return load_model(pool, model, LoadOptions(peers=peers, **options))
 
 
 def ask(loaded, *arguments, on_text=lambda _: None, cancel=NEVER, **options):

@@ -18,8 +18,8 @@ from desktop.ui.chat.message_views import (
     EditorView,
     FoldView,
     QuotedView,
+    ShadedTokens,
     TokenRow,
-    Tokens,
     TokensView,
 )
 from desktop.ui.documents.chips import AttachmentsView, SourcesView
@@ -228,7 +228,7 @@ class MessageRows:
             ends_line = text.endswith("\n") and end - first >= _FEWEST_ROW_TOKENS
             if ends_line or end - first == _MOST_ROW_TOKENS or end == len(trace.texts):
                 chosen = self.chosen_token if self.chosen_token in range(first, end) else None
-                data = Tokens(first, trace.texts[first:end], trace.probs[first:end], chosen)
+                data = ShadedTokens(first, trace.texts[first:end], trace.probs[first:end], chosen)
                 if len(rows) == len(self._tokens):
                     view = partial(TokensView, partial(self._owner.choose_token, self))
                     self._tokens.append(TokenRow(view, data, 0 if rows else 10))

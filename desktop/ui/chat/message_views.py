@@ -102,7 +102,7 @@ class EditorView(RowView):
         self.edit.setFocus()
 
 
-class Tokens(NamedTuple):
+class ShadedTokens(NamedTuple):
     first: int  # its place in the reply
     texts: list[str]
     probs: list[float | None]
@@ -116,7 +116,7 @@ class TokenRow(Row):
         document.setPlainText(_shown(self.data))
 
 
-def _shown(tokens: Tokens) -> str:
+def _shown(tokens: ShadedTokens) -> str:
     return "".join(tokens.texts).replace("\r", " ").removesuffix("\n")
 
 
@@ -131,7 +131,7 @@ class TokensView(RowView):
         self.text = passive_text("Tokens of the reply", "prose")
         self.setLayout(row(self.text))
 
-    def show_data(self, data: Tokens) -> None:
+    def show_data(self, data: ShadedTokens) -> None:
         self._tokens, theme = data, colours()
         self._starts = [0, *accumulate(len(text.encode("utf-16-le")) // 2 for text in data.texts)]
         self.text.show_plain(_shown(data))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QWidget
 
 from desktop.cluster import wording
-from desktop.ui.computers.lending import LendingView
 from desktop.ui.computers.service import ShareService
+from desktop.ui.computers.sharing import SharingView
 from desktop.ui.widgets import Label, column, page_layout
 from desktop.ui.worker import Worker
 
@@ -21,8 +21,8 @@ class ComputersPage(QWidget):
         self, others: QWidget, service: ShareService, worker: Worker, go_back: Callable[[], None]
     ) -> None:
         super().__init__()
-        borrowing = column(Label("Other computers", "heading"), others)
+        peers = column(Label("Other computers", "heading"), others)
         trust = Label(wording.TRUST, "small", wraps=True)
-        lending = column(Label("This computer", "heading"), trust, LendingView(service, worker))
-        content = (Label(_ABOUT, "muted", wraps=True), borrowing, 4, lending)
+        sharing = column(Label("This computer", "heading"), trust, SharingView(service, worker))
+        content = (Label(_ABOUT, "muted", wraps=True), peers, 4, sharing)
         self.setLayout(page_layout("Computers", go_back, *content))

@@ -18,7 +18,7 @@ class ShareService(SwitchedService):
     def __init__(self, parent: QObject, stored: Settings, worker: Worker) -> None:
         super().__init__(parent, worker)
         self._stored = stored
-        self.lender: WorkerServer | None = None
+        self.server: WorkerServer | None = None
 
     @property
     def sharing(self) -> Sharing:
@@ -36,8 +36,8 @@ class ShareService(SwitchedService):
         """A new limit is for the next model, and does not end the one that is running."""
         before = self.sharing
         self._stored.set(SHARING, sharing)
-        if self.lender and (sharing.host, sharing.port) == (before.host, before.port):
-            self.lender.sharing = sharing
+        if self.server and (sharing.host, sharing.port) == (before.host, before.port):
+            self.server.sharing = sharing
             self.changed.emit()
         elif sharing != before:
             self.apply(with_code=True)
@@ -47,14 +47,14 @@ class ShareService(SwitchedService):
         self._restart(partial(self._start, self.sharing, with_code) if self.is_on else None)
 
     def _stop(self) -> None:
-        lender, self.lender = self.lender, None
-        if lender:
-            lender.close()
+        server, self.server = self.server, None
+        if server:
+            server.close()
 
     def _start(self, sharing: Sharing, with_code: bool) -> None:
         from desktop.cluster.worker_server import WorkerServer
 
-        lender = WorkerServer(sharing, lambda _: self._worker.post(self.changed.emit))
+        server = WorkerServer(sharing, lambda _: self._worker.post(self.changed.emit))
         if with_code:
-            lender.new_code()
-        self.lender = lender
+            server.new_code()
+        self.server = server

@@ -20,9 +20,9 @@ from desktop.cluster.trust import PEERS
 from desktop.models.model import title_of
 from desktop.models.overview import ModelVariant
 from desktop.models.settings import ModelSettings
-from desktop.ui.computers.chooser import PeerChooser
 from desktop.ui.fields import ChoiceButton, OptionalNumber, setting_row
 from desktop.ui.models.manager import ModelManager
+from desktop.ui.models.peer_chooser import PeerChooser
 from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
 
 _AUTO = "Automatic"

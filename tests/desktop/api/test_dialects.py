@@ -39,7 +39,7 @@ class LineEncoder(ResponseEncoder):
         return {"text": self.choices[0].text}
 
 
-def test_a_dialect_with_other_framing_needs_only_its_route(registry, dummy, monkeypatch):
+def test_a_dialect_with_other_framing_needs_only_its_route(app, dummy, monkeypatch):
     def make_app(state, errors):
         app, opened = routes.make_app(state, errors), Depends(state.open_exchange)
 
@@ -52,7 +52,7 @@ def test_a_dialect_with_other_framing_needs_only_its_route(registry, dummy, monk
     monkeypatch.setattr(server, "make_app", make_app)
     monkeypatch.setattr(server, "DIALECTS", (NDJSON, *routes.DIALECTS))
     body = {"messages": said("say otter"), "temperature": 0, "stream": True}
-    with serving_here(registry, dummy()) as api:
+    with serving_here(app, dummy()) as api:
         post = api.http.post
         response = post("/lines/chat", json=body)
         *deltas, last = map(json.loads, response.text.splitlines())
@@ -65,9 +65,9 @@ def test_a_dialect_with_other_framing_needs_only_its_route(registry, dummy, monk
         assert post("/lines/absent", json=body).json() == {"failed": 404}
 
 
-def test_an_error_before_routing_has_the_shape_of_the_clients_dialect(registry, dummy):
+def test_an_error_before_routing_has_the_shape_of_the_clients_dialect(app, dummy):
     key, version = {"x-api-key": "sesame"}, {"anthropic-version": "2023-06-01"}
-    with serving_here(registry, dummy(), key="sesame") as api:
+    with serving_here(app, dummy(), key="sesame") as api:
         for path, headers, status, error_type in (
             ("/v1/models", {}, 401, "authentication_error"),
             ("/v1/absent", key, 404, "not_found_error"),
@@ -84,11 +84,11 @@ def test_an_error_before_routing_has_the_shape_of_the_clients_dialect(registry, 
 
 
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/messages"])
-def test_a_stream_sends_comments_during_a_long_prefill(registry, dummy, monkeypatch, path):
+def test_a_stream_sends_comments_during_a_long_prefill(app, dummy, monkeypatch, path):
     monkeypatch.setattr(sse, "KEEP_ALIVE_S", 0.01)
     body = {"messages": said("otter " * 600), "stream": True}
     with (
-        serving_here(registry, dummy(read_s=0.01)) as api,
+        serving_here(app, dummy(read_s=0.01)) as api,
         api.http.stream("POST", path, json=body) as stream,
     ):
         assert stream.headers["content-type"] == "text/event-stream; charset=utf-8"

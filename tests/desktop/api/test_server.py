@@ -23,14 +23,14 @@ ENDLESS = {"reply": "word " * 700, "step_s": 0.02}
 
 
 @pytest.fixture
-def api(registry, dummy):
-    with serving_here(registry, dummy()) as clients:
+def api(app, dummy):
+    with serving_here(app, dummy()) as clients:
         yield clients
 
 
 @pytest.fixture
-def endless(registry, dummy):
-    with serving_here(registry, dummy(**ENDLESS)) as clients:
+def endless(app, dummy):
+    with serving_here(app, dummy(**ENDLESS)) as clients:
         yield clients
 
 
@@ -103,9 +103,9 @@ def test_a_large_body_is_rejected_before_it_is_read(api):
     assert api.http.post("/v1/messages", content=unannounced).status_code == 413
 
 
-def test_a_web_page_cannot_reach_it_unless_it_is_allowed(registry, dummy):
+def test_a_web_page_cannot_reach_it_unless_it_is_allowed(app, dummy):
     allowed = "http://localhost:3000"
-    with serving_here(registry, dummy(), origins=(allowed,)) as api:
+    with serving_here(app, dummy(), origins=(allowed,)) as api:
         for headers in (
             {"Host": "rebound.example"},
             {"Host": "127.0.0.1.example:80"},
@@ -125,8 +125,8 @@ def test_a_web_page_cannot_reach_it_unless_it_is_allowed(registry, dummy):
         assert api.http.options("/v1/messages", headers=preflight).status_code == 200
 
 
-def test_a_key_is_checked(registry, dummy):
-    with serving_here(registry, dummy(), key="sesame") as api:
+def test_a_key_is_checked(app, dummy):
+    with serving_here(app, dummy(), key="sesame") as api:
         wrong = ({}, {"Authorization": "Bearer sesam"}, {"x-api-key": "sésame".encode()})
         assert [api.chat("hi", headers).status_code for headers in wrong] == [401] * 3
         right = ({"Authorization": "bearer sesame"}, {"x-api-key": "sesame"})
@@ -148,7 +148,9 @@ def test_a_request_never_downloads_or_names_a_path(api, hub):
 
 
 @pytest.mark.slow
-def test_installed_models_load_on_demand_and_take_turns(registry):
+@pytest.mark.parametrize(("limit", "count"), [("4GB", 2), ("300MB", 1)])
+def test_installed_models_stay_loaded_together_or_take_turns(registry, monkeypatch, limit, count):
+    monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", limit)
     names = [registry.link(path)[0].name for path in (HYBRID_GGUF, WINDOW_GGUF)]
     with serving() as api, ThreadPoolExecutor(6) as pool:
         assert sorted(model.id for model in api.openai.models.list()) == sorted(names)
@@ -160,8 +162,9 @@ def test_installed_models_load_on_demand_and_take_turns(registry):
                 names[n % 2],
                 f"{n}23",
             )
-        (engine,) = server.children()
-    wait_until(lambda: has_exited(engine))
+        engines = server.children()
+        assert len(engines) == count
+    wait_until(lambda: all(map(has_exited, engines)))
 
 
 def test_a_full_queue_gets_429_and_clients_that_disconnect_are_cancelled(endless):
@@ -174,8 +177,8 @@ def test_a_full_queue_gets_429_and_clients_that_disconnect_are_cancelled(endless
     with send_without_reading(endless, "/v1/messages"):
         wait_until(lambda: endless.server._state.pending == 1)
     wait_until(lambda: endless.server._state.pending == 0)
-    wait_until(lambda: len(endless.visits) == 6)
-    assert [entry.status for entry in endless.visits] == [429] + [exchange.CLIENT_CLOSED] * 5
+    wait_until(lambda: len(endless.access_log) == 6)
+    assert [entry.status for entry in endless.access_log] == [429] + [exchange.CLIENT_CLOSED] * 5
     assert endless.ask("hi", max_tokens=4) == "word"
 
 
@@ -189,7 +192,7 @@ def test_a_killed_engine_fails_running_requests_and_retries_queued_ones(endless)
     while len(decoding) < 4:  # every slot is taken, so the next request is queued
         decoding |= {choice.index for choice in next(running).choices if choice.delta.content}
     waiting = begin(max_tokens=4)
-    psutil.Process(endless.host._process.pid).kill()
+    psutil.Process(endless.runner.process.pid).kill()
     with pytest.raises(openai.APIError, match="The engine stopped"):
         list(running)
     assert "".join(chunk.choices[0].delta.content or "" for chunk in waiting) == "word"
@@ -218,17 +221,17 @@ def test_a_disconnect_before_the_response_starts_cancels_the_request(api, monkey
     monkeypatch.setattr(ServedModels, "find", lambda _, name, cancel: cancel.sleep(600))
     with send_without_reading(api, "/v1/chat/completions", stream=stream):
         wait_until(lambda: api.server._state.pending == 1)
-    wait_until(lambda: api.server._state.pending == 0 and api.visits)
-    assert [entry.status for entry in api.visits] == [exchange.CLIENT_CLOSED]
+    wait_until(lambda: api.server._state.pending == 0 and api.access_log)
+    assert [entry.status for entry in api.access_log] == [exchange.CLIENT_CLOSED]
 
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_access_log_has_one_entry_for_each_request(api, stream):
     api.chat("say otter", stream=stream, max_tokens=3)
-    wait_until(lambda: api.visits)
+    wait_until(lambda: api.access_log)
     api.chat("otter " * 5000, stream=stream)
-    wait_until(lambda: len(api.visits) == 2)
-    served, failed = api.visits
+    wait_until(lambda: len(api.access_log) == 2)
+    served, failed = api.access_log
     assert (served.status, served.model, served.tokens, served.problem) == (200, "dummy", 3, "")
     assert (failed.status, failed.model, failed.route) == (400, "dummy", "/v1/chat/completions")
 

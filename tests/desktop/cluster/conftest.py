@@ -6,15 +6,13 @@ import pytest
 from desktop.cluster import trust
 from desktop.cluster.settings import Sharing
 from desktop.cluster.worker_server import WorkerServer
-from desktop.inference.runner import ModelRunner
-from tests.support.computers import Lending
+from tests.support.computers import WorkerProcess
 
 
 @pytest.fixture
-def host(monkeypatch):
+def pool(app, monkeypatch):
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # every engine here shares the same cores
-    with ModelRunner() as engine_host:
-        yield engine_host
+    return app.pool
 
 
 @pytest.fixture
@@ -27,7 +25,10 @@ def worker():
 @pytest.fixture(scope="session")
 def _two_workers(tmp_path_factory):
     folder = tmp_path_factory.mktemp("computers")
-    with Lending(folder / "Prøve a", "attic") as attic, Lending(folder / "b", "barn") as barn:
+    with (
+        WorkerProcess(folder / "Prøve a", "attic") as attic,
+        WorkerProcess(folder / "b", "barn") as barn,
+    ):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("HOMESPUN_HOME", str(folder))
             workers = attic.paired(), barn.paired()
@@ -43,5 +44,5 @@ def workers(_two_workers):
 
 @pytest.fixture
 def attic(tmp_path):
-    with Lending(tmp_path / "attic", "attic") as process:
+    with WorkerProcess(tmp_path / "attic", "attic") as process:
         yield process

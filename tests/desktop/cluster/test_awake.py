@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from tests.support.cli import wait_until
-from tests.support.computers import Lending, ask, load
+from tests.support.computers import NEVER, WorkerProcess, ask, load
 from tests.support.data import WINDOW_GGUF
 from tests.support.needs import program
 
@@ -45,13 +45,13 @@ def requests_to_gnome(monkeypatch):
         bus.terminate()
 
 
-def test_a_worker_stays_awake_only_while_it_holds_a_model(requests_to_gnome, host, tmp_path):
-    with Lending(tmp_path / "attic", "attic") as attic:
+def test_a_worker_stays_awake_only_while_it_holds_a_model(requests_to_gnome, pool, tmp_path):
+    with WorkerProcess(tmp_path / "attic", "attic") as attic:
         attic.paired()
         assert requests_to_gnome == []
-        loaded = load(host, WINDOW_GGUF, ("attic",))
+        loaded = load(pool, WINDOW_GGUF, ("attic",))
         wait_until(lambda: requests_to_gnome)
         assert ask(loaded, "say otter")[1] == "otter"
         assert requests_to_gnome == [SUSPEND_ONLY]
-        host.unload()
+        pool.drain(None, NEVER)
         wait_until(lambda: requests_to_gnome == [SUSPEND_ONLY, COOKIE])

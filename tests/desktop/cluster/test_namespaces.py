@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.support.cli import COMMAND, wait_until
-from tests.support.computers import Lending, gone
+from tests.support.computers import WorkerProcess, gone
 from tests.support.data import WINDOW_GGUF
 from tests.support.needs import program
 
@@ -61,7 +61,7 @@ def machines():
 def test_pairing_a_reply_a_cut_cable_and_recovery(machines, tmp_path):
     here, there = machines
     split = [*COMMAND, "run", str(WINDOW_GGUF), "--peer", "attic", "--temp", "0"]
-    with Lending(tmp_path / "attic", "attic", host="0.0.0.0", inside=there.inside) as attic:
+    with WorkerProcess(tmp_path / "attic", "attic", host="0.0.0.0", inside=there.inside) as attic:
         paired = here.run(*COMMAND, "peers", "add", attic.code)
         assert paired.stdout == "Paired with attic.\n", paired.stderr
         stranger = os.environ | {"HOMESPUN_HOME": str(tmp_path / "stranger")}

@@ -23,7 +23,7 @@ from desktop.cluster.protocol import (
     receive,
 )
 from desktop.cluster.settings import Sharing
-from desktop.cluster.trust import BORROWERS, PEERS, Peer
+from desktop.cluster.trust import COORDINATORS, PEERS, Peer
 from desktop.cluster.worker_server import WorkerServer
 from tests.support.computers import NEVER, answer
 
@@ -59,7 +59,7 @@ def test_a_code_works_once_and_not_for_long(worker, monkeypatch):
     monkeypatch.setattr(codes, "LIFE_S", 0)
     with pytest.raises(HomespunError, match="used or too old"):
         pair(worker.new_code().text, "", NEVER)
-    assert len(BORROWERS.all()) == len(PEERS.all()) == 1
+    assert len(COORDINATORS.all()) == len(PEERS.all()) == 1
 
 
 def test_the_secret_goes_only_to_the_computer_that_made_the_code(worker):
@@ -82,7 +82,7 @@ def test_a_stranger_gets_nothing_even_while_a_code_is_shown(worker):
             assert b"attic" not in plain.recv(4096)
     peer = pair(code.text, "", NEVER)
     assert 0 < survey([peer], "llama.cpp", NEVER)[0].free <= 10**9
-    BORROWERS.remove(trust.own_name())
+    COORDINATORS.remove(trust.own_name())
     assert survey([peer], "llama.cpp", NEVER)[0].state == "refused"
 
 

@@ -10,7 +10,8 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Priority
 from desktop.inference.pool import ModelPool
-from desktop.inference.runner import ModelRunner, Room
+from desktop.inference.room import Room
+from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
 
 MEMORY, KEEP_ALIVE_S = 10, 60

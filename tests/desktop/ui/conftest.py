@@ -7,9 +7,9 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel, QMenu, QScrollArea, QWidget
 
 from desktop.models.model import ModelChoice
+from desktop.ui.application import make_window
 from desktop.ui.notices import NoticeCard
 from desktop.ui.text.documents import span_of, text_of
-from desktop.ui.window import MainWindow
 from tests.support.rig import chat as turns
 
 
@@ -20,7 +20,7 @@ class Person:
 
     def launch(self, model=None, engine="auto"):
         self.quit()
-        self.window = MainWindow()
+        self.window = make_window()
         self.window.resize(1280, 800)
         self.window.show()
         self.window.activateWindow()

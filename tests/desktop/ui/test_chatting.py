@@ -14,8 +14,8 @@ from PySide6.QtWidgets import (
 from backends.protocol.options import LoadOptions
 from desktop.models.model import ModelChoice
 from desktop.ui import theme
+from desktop.ui.application import make_window
 from desktop.ui.text_view import TextView
-from desktop.ui.window import MainWindow
 from tests.support.data import WINDOW_GGUF
 from tests.support.rig import chat as turns
 
@@ -228,7 +228,7 @@ def test_geometry_and_text_size_are_remembered(person):
         person.press("Ctrl+=")
     window.setGeometry(0, 30, 800, 600)
     person.quit()
-    person.window = MainWindow()
+    person.window = make_window()
     person.window.show()
     assert (person.window.height(), person.find("Reply").height() > 1.4 * usual) == (600, True)
     person.press("Ctrl+0")

@@ -1,11 +1,11 @@
-"""Lending and borrowing in the real window."""
+"""Sharing this computer and using others, in the real window."""
 
 import os
 
 from desktop.cluster.settings import SHARING, Sharing
 from desktop.cluster.trust import PEERS, own_name
 from tests.support.cli import homespun, start
-from tests.support.computers import Lending
+from tests.support.computers import WorkerProcess
 from tests.support.data import WINDOW_GGUF
 
 
@@ -15,7 +15,7 @@ def test_a_computer_is_added_used_lost_and_done_without(person, tmp_path, smollm
     person.click("Computers")
     person.fill("Code from another computer", "hello")
     person.wait(lambda: "not a pairing code" in " ".join(person.cards()))
-    with Lending(tmp_path / "attic", "attic", "--memory", "2GB") as attic:
+    with WorkerProcess(tmp_path / "attic", "attic", "--memory", "2GB") as attic:
         person.fill("Code from another computer", attic.code)
         person.wait(
             lambda: person.sees("Ready") and person.sees("2.0 GB free") and person.sees(" ms")
@@ -48,14 +48,14 @@ def test_sharing_is_off_until_asked_and_shows_who_is_here(person, tmp_path):
     window = person.launch()
     window.settings.set(SHARING, Sharing("127.0.0.1", 0, name="attic"))
     person.click("Computers")
-    assert window.sharing.lender is None and not person.all("Pairing code")
+    assert window.sharing.server is None and not person.all("Pairing code")
     person.fill("Memory limit", "lots")
     assert person.sees("“lots” will not do")
     person.fill("Memory limit", "1,5 gb")
     person.click("Share this computer")
     homespun("peers", "add", person.find("Pairing code").plain_source, env=other)
     person.wait(lambda: person.sees("Paired, and not connected") and not person.all("Pairing code"))
-    assert window.sharing.lender.sharing.limit == 1.5e9
+    assert window.sharing.server.sharing.limit == 1.5e9
 
     with start(
         "serve", "--port", 0, "--model", WINDOW_GGUF, "--peer", "attic", env=other
@@ -63,13 +63,13 @@ def test_sharing_is_off_until_asked_and_shows_who_is_here(person, tmp_path):
         try:
             person.wait(lambda: person.sees("Running tiny-window") and person.sees("in use"))
             person.click(f"Revoke {own_name()}")
-            person.wait(lambda: window.sharing.lender.loan is None and person.sees("shared"))
+            person.wait(lambda: window.sharing.server.lease is None and person.sees("shared"))
         finally:
             server.kill()
 
     window = person.launch()
-    person.wait(lambda: window.sharing.lender)
-    assert window.sharing.lender.code is None
+    person.wait(lambda: window.sharing.server)
+    assert window.sharing.server.code is None
     person.click("Computers")
     person.click("Share this computer")
-    person.wait(lambda: window.sharing.lender is None and person.sees("Not shared"))
+    person.wait(lambda: window.sharing.server is None and person.sees("Not shared"))

@@ -12,7 +12,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import Failure
 from desktop.cluster import wording
-from desktop.cluster.peers import Standing, pair, survey
+from desktop.cluster.peers import PeerStatus, pair, survey
 from desktop.cluster.trust import PEERS, Peer
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.pool import ModelPool
@@ -42,7 +42,7 @@ class _PeerCard(Frame):
         self._details.show_text(details)
 
 
-class BorrowingView(QWidget):
+class PeersView(QWidget):
     def __init__(self, pool: ModelPool, machine: Machine, worker: Worker, notices: Notices) -> None:
         super().__init__()
         self._pool, self._machine, self._worker, self._notices = pool, machine, worker, notices
@@ -100,7 +100,7 @@ class BorrowingView(QWidget):
             self._machine.assess()
 
     def _ask(self) -> None:
-        def work(_: Listener, cancel: CancelToken) -> list[Standing]:
+        def work(_: Listener, cancel: CancelToken) -> list[PeerStatus]:
             known = PEERS.all()
             self._worker.post(lambda: None if cancel.cancelled else self._list_peers(known))
             return survey(known, "llama.cpp", cancel) if known else []
@@ -108,7 +108,7 @@ class BorrowingView(QWidget):
         self._timer.stop()
         if self._asking:
             self._asking.cancel()
-        self._asking = self._worker.start(work, self._show_standings, on_failure=self._show_problem)
+        self._asking = self._worker.start(work, self._show_statuses, on_failure=self._show_problem)
 
     def _list_peers(self, peers: Sequence[Peer]) -> None:
         for name in self._cards.keys() - {peer.name for peer in peers}:
@@ -118,14 +118,14 @@ class BorrowingView(QWidget):
             self._cards[name] = _PeerCard(name, remove)
             self._list.addWidget(self._cards[name])
 
-    def _show_standings(self, standings: Sequence[Standing]) -> None:
+    def _show_statuses(self, statuses: Sequence[PeerStatus]) -> None:
         runners = self._pool.loaded(ChatRunner)
         held = {share.name: share for runner in runners for share in runner.info.shares[1:]}
-        for standing in standings:
-            state = wording.state(standing)
-            if (share := held.get(standing.peer.name)) and standing.state == "ready":
+        for status in statuses:
+            state = wording.state(status)
+            if (share := held.get(status.peer.name)) and status.state == "ready":
                 state = f"Running {count_text(share.layers, 'layer')}, {size_text(share.size)}"
-            if card := self._cards.get(standing.peer.name):
-                card.show_state(state, _LEVELS[standing.state], wording.details(standing))
-        if standings:
+            if card := self._cards.get(status.peer.name):
+                card.show_state(state, _LEVELS[status.state], wording.details(status))
+        if statuses:
             self._timer.start()

@@ -11,7 +11,7 @@ from backends.common.units import count_text, parse_size, size_text
 from backends.protocol.failure import HomespunError
 from desktop.cluster import codes, weights, wording
 from desktop.cluster.settings import DEFAULT_PORT
-from desktop.cluster.trust import BORROWERS, Borrower
+from desktop.cluster.trust import COORDINATORS, PairedCoordinator
 from desktop.ui.computers.service import ShareService
 from desktop.ui.fields import OptionalNumber, number_field, setting_row
 from desktop.ui.notices import NoticeCard
@@ -35,14 +35,14 @@ _SHARE = "Share this computer"
 _PASTE = "On the other computer, open Computers and paste this."
 
 
-class LendingView(QWidget):
+class SharingView(QWidget):
     def __init__(self, service: ShareService, worker: Worker) -> None:
         super().__init__()
         self._service, self._worker = service, worker
         self._state = ElidedLabel("", "heading")
         self._switch = Button("", lambda: service.switch(not service.is_on), "primary", name=_SHARE)
         self._new_code = Button("Pair another computer", self._make_code)
-        self._failure, self._borrowers = column(), column(spacing=0)
+        self._failure, self._coordinators = column(), column(spacing=0)
         self._code = TextView("Pairing code", "source")
         self._code.setFont(code_font())
         copy = CopyButton(lambda: self._code.plain_source, name="Copy the code")
@@ -63,7 +63,7 @@ class LendingView(QWidget):
         limit = setting_row(
             "Memory limit", "The most that a model may take here, such as 8 GB.", self._limit
         )
-        parts = (top, self._failure, self._code_box, limit, self._limit_problem, self._borrowers)
+        parts = (top, self._failure, self._code_box, limit, self._limit_problem, self._coordinators)
         more = self._more_rows()
         card = Frame("card", column(*parts, spacing=10, margins=(16, 12, 12, 12)))
         self.setLayout(column(card, Fold("Port and cached weights", more), more))
@@ -103,26 +103,28 @@ class LendingView(QWidget):
         self._refresh()
 
     def _make_code(self) -> None:
-        if lender := self._service.lender:
-            lender.new_code()
+        if server := self._service.server:
+            server.new_code()
         self._refresh()
 
     def _clear_cache(self) -> None:
         self._worker.start(lambda *_: weights.clear(), lambda _: self._refresh())
 
-    def _revoke(self, borrower: Borrower) -> None:
-        self._worker.start(lambda *_: BORROWERS.remove(borrower.name), lambda _: self._refresh())
+    def _revoke(self, coordinator: PairedCoordinator) -> None:
+        self._worker.start(
+            lambda *_: COORDINATORS.remove(coordinator.name), lambda _: self._refresh()
+        )
 
     def _refresh(self) -> None:
         service, sharing = self._service, self._service.sharing
-        lender = service.lender if service.is_on else None
+        server = service.server if service.is_on else None
         waiting = "Starting…" if service.is_on and not service.failure else "Not shared"
-        self._state.setText(f"Shared as {lender.name}" if lender else waiting)
+        self._state.setText(f"Shared as {server.name}" if server else waiting)
         self._switch.set_label("Stop sharing" if service.is_on else _SHARE)
         self._switch.setAccessibleDescription(self._switch.text())
-        code = lender.code if lender else None
+        code = server.code if server else None
         self._code_box.setVisible(code is not None)
-        self._new_code.setVisible(lender is not None and code is None)
+        self._new_code.setVisible(server is not None and code is None)
         if (text := code.text if code else "") != self._code.plain_source:
             self._code.show_plain(text)
             self._expiry.start(1000 * (codes.LIFE_S + 1))
@@ -130,13 +132,13 @@ class LendingView(QWidget):
             self._limit.setText(size_text(sharing.limit) if sharing.limit else "")
         self._port.show_value(sharing.port)
         clear(self._failure)
-        clear(self._borrowers)
+        clear(self._coordinators)
         if service.failure:
             retry = Button("Try again", partial(service.apply, with_code=True))
             self._failure.addWidget(NoticeCard(service.failure, [retry]))
         try:
-            for borrower in BORROWERS.all():
-                self._borrowers.addWidget(self._borrower_row(borrower))
+            for coordinator in COORDINATORS.all():
+                self._coordinators.addWidget(self._coordinator_row(coordinator))
         except HomespunError as error:
             self._failure.addWidget(NoticeCard(error.failure))
         self._worker.start(lambda *_: weights.size_of(weights.root()), self._show_cached)
@@ -145,15 +147,17 @@ class LendingView(QWidget):
         kept = f"The last {weights.MOST_MODELS} models are kept, so that each is sent once."
         self._cached.setText(f"{size_text(size) if size else 'None'} now. {kept}")
 
-    def _borrower_row(self, borrower: Borrower) -> Frame:
-        lender, name = self._service.lender, borrower.name
-        loan = lender.loan if lender else None
+    def _coordinator_row(self, coordinator: PairedCoordinator) -> Frame:
+        server, name = self._service.server, coordinator.name
+        lease = server.lease if server else None
         state, buttons = Label("Paired, and not connected", "small"), []
-        if lender and loan and loan.borrower == borrower:
-            share = f"{count_text(loan.share.layers, 'layer')}, {size_text(loan.share.size)}"
-            state = ElidedLabel(f"● Running {loan.model} here: {share}", "good")
-            stop = partial(self._worker.start, lambda *_: lender.end_loan(), lambda _: None)
+        if server and lease and lease.coordinator == coordinator:
+            share = f"{count_text(lease.share.layers, 'layer')}, {size_text(lease.share.size)}"
+            state = ElidedLabel(f"● Running {lease.model} here: {share}", "good")
+            stop = partial(self._worker.start, lambda *_: server.end_lease(), lambda _: None)
             buttons = [Button("Stop", stop, "quiet", name=f"Stop {name}")]
-        revoke = Button("Revoke", partial(self._revoke, borrower), "quiet", name=f"Revoke {name}")
+        revoke = Button(
+            "Revoke", partial(self._revoke, coordinator), "quiet", name=f"Revoke {name}"
+        )
         about = column(ElidedLabel(name), state, spacing=2)
         return Frame("row", row(about, STRETCH, *buttons, revoke, spacing=2, margins=(0, 8, 0, 4)))
