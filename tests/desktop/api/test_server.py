@@ -15,6 +15,7 @@ import pytest
 from desktop.api import exchange
 from desktop.api.middleware import MAX_BODY_BYTES
 from desktop.api.served_models import ServedModels
+from tests.support import cli
 from tests.support.api import said, serving, serving_here
 from tests.support.cli import homespun, wait_until
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
@@ -165,6 +166,16 @@ def test_installed_models_stay_loaded_together_or_take_turns(registry, monkeypat
         engines = server.children()
         assert len(engines) == count
     wait_until(lambda: all(map(has_exited, engines)))
+
+
+@pytest.mark.slow
+def test_serve_unloads_an_idle_model_and_loads_it_again(dummy, monkeypatch):
+    hasty = "import desktop.app as a, desktop.__main__ as m; a.MINUTE_S = 0.001; m.main()"
+    monkeypatch.setattr(cli, "COMMAND", [sys.executable, "-P", "-c", hasty])
+    with serving("--model", dummy()) as api:
+        server = psutil.Process(api.process.pid)
+        wait_until(lambda: not server.children())
+        assert api.ask("say otter") == "otter"
 
 
 def test_a_full_queue_gets_429_and_clients_that_disconnect_are_cancelled(endless):

@@ -1,5 +1,8 @@
 """Turns with no window: a real engine, a real database and a real MCP server."""
 
+import os
+import sys
+
 import pytest
 from msgspec.structs import replace
 
@@ -12,7 +15,7 @@ from desktop.chat.service import can_continue
 from desktop.store.records import ReplyOptions
 from desktop.tools.mcp import servers
 from desktop.tools.mcp.servers import McpServerConfig
-from tests.support.cli import homespun, homespun_json
+from tests.support.cli import homespun, homespun_json, start
 from tests.support.data import HYBRID_GGUF, MCP_SERVER
 from tests.support.pool import lease, load, model_at
 from tests.support.rig import ADD
@@ -135,3 +138,23 @@ def test_the_terminal_continues_a_reply_or_says_why_not(app, dummy):
     assert "with --chat" in run("--regenerate", status=2).stderr
     saved = app.chats.branch(app.chats.require("a"))
     assert [each.message.text for each in saved] == ["say otter", "otter"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pty")
+def test_a_terminal_is_asked_before_a_call_and_can_regenerate(app, calculator):
+    import pty
+
+    chat = app.chats.create("sums", options=WITH_ADD)
+    ours, theirs = pty.openpty()
+    with start("run", HYBRID_GGUF, "--chat", "sums", stdin=theirs, stderr=theirs) as run:
+        for cue, typed in ((b"/bye", "add 17 and 25"), (b"[N]o", "y"), (b"Done", "/regenerate")):
+            shown = b""
+            while cue not in shown:
+                shown += os.read(ours, 1000)
+            assert calculator() == (cue == b"Done")
+            os.write(ours, typed.encode() + b"\n")
+        os.write(ours, b"always\n/bye\n")
+        assert run.communicate()[0].count(b"It is 42.") == 2
+    assert (calculator(), len(app.chats.tree(chat.id).parents)) == (2, 3)
+    assert not app.mcp.needs_approval("calculator", "add")

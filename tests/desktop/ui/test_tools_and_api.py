@@ -197,6 +197,7 @@ def test_the_api_shares_the_windows_model_and_shows_its_requests(person, served)
 
 def test_a_program_and_the_window_answer_at_once_with_two_models(person, served, dummy):
     window, api = served(dummy(reply="word " * 700, step_s=0.02))
+    person.click("Back to the chat")
     with api.stream("go on") as stream:
         lines = stream.iter_lines()
         served.call(next, lines)
@@ -255,7 +256,7 @@ def test_window_terminal_prefill_and_chart_build_one_prompt(person, record, tmp_
     (note := tmp_path / "note.txt").write_text("The lamp is in the attic.")
     person.drop(note)
     person.wait(lambda: window.chat.tray.parts)
-    person.find("Message").insertPlainText("say otter")
+    person.find("Message").insertPlainText("say otter.")
     person.wait(lambda: window.models.ready and not window.prefill.busy)
     prefill, prefilled = last(lambda request: isinstance(request, PrefillOnly))
     window.sampling.change(max_tokens=2)
