@@ -1,0 +1,187 @@
+"""The queue with no window, against the loopback hub."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from desktop.models import disk, download_queue
+from desktop.models.download_queue import DownloadQueue
+from desktop.models.hub import transfer
+from desktop.models.model import ModelChoice
+from tests.support.cli import wait_until
+from tests.support.data import WINDOW_GGUF
+
+DATA, STALL, NEVER_S = WINDOW_GGUF.read_bytes(), 600_000, 3600
+A, B, C = (ModelChoice(f"org/{name}") for name in "abc")
+
+
+@pytest.fixture(autouse=True)
+def hub(hub):
+    for name in "abc":
+        hub.repositories[f"org/{name}"] = {f"{name}-F16.gguf": DATA}
+    return hub
+
+
+@pytest.fixture
+def new_queue(registry, events):
+    queues = []
+
+    def make(retry_s=NEVER_S):
+        queues.append(DownloadQueue(registry, events.append, retry_s))
+        return queues[-1]
+
+    yield make
+    for each in queues:
+        each.close()
+
+
+@pytest.fixture
+def queue(new_queue):
+    return new_queue()
+
+
+@pytest.fixture
+def stalled(hub, queue):
+    """A's download, stuck half way. Every other one sticks there too, until `hub.resume`."""
+    hub.stall_at = STALL
+    download = queue.add(A)
+    wait_until(lambda: download.done == STALL)
+    return download
+
+
+def states(queue):
+    return [each.state for each in queue.downloads]
+
+
+def details(events, kind):
+    return [event.detail for event in events if event.kind == kind]
+
+
+def finished(queue, events):
+    wait_until(lambda: not queue.downloads)
+    return [model.repository for model in details(events, "finished")]
+
+
+def test_one_runs_at_a_time_in_the_order_added(hub, queue, stalled, events, library):
+    queue.add(C)
+    queue.add(B)
+    assert queue.add(ModelChoice("org/a:F16")) is queue.add(A) is stalled
+    assert states(queue) == ["running", "queued", "queued"]
+    hub.resume.set()
+    assert finished(queue, events) == ["org/a", "org/c", "org/b"]
+    assert len(library.models()) == 3
+
+
+def test_first_interrupts_the_running_download_which_resumes_afterwards(
+    hub, queue, stalled, events
+):
+    queue.add(B)
+    urgent = queue.add(C, first=True)
+    wait_until(lambda: urgent.done == STALL)
+    assert (states(queue), queue.downloads[0]) == (["running", "queued", "queued"], urgent)
+    hub.stall_at = None
+    hub.resume.set()
+    assert finished(queue, events) == ["org/c", "org/a", "org/b"]
+
+
+def test_pause_lets_the_next_run_and_resume_fetches_only_the_rest(hub, queue, stalled, events):
+    hub.stall_at = None
+    queue.add(B)
+    queue.pause(stalled)
+    wait_until(lambda: states(queue) == ["paused"])
+    queue.resume(stalled)
+    assert finished(queue, events) == ["org/b", "org/a"]
+    assert hub.sent["a-F16.gguf"] == len(DATA)
+
+
+def test_hold_stops_everything_until_it_is_lifted(hub, queue, stalled, events):
+    hub.stall_at = None
+    queue.hold(True)
+    queue.add(B)
+    assert states(queue) == ["queued", "queued"]
+    queue.hold(False)
+    assert finished(queue, events) == ["org/a", "org/b"]
+
+
+def test_cancel_can_be_undone(hub, queue, stalled, events):
+    hub.stall_at = None
+    queue.cancel(stalled, NEVER_S)
+    assert (states(queue), details(events, "dropped")) == (["cancelled"], [None])
+    queue.resume(stalled)
+    assert (finished(queue, events), hub.sent) == (["org/a"], {"a-F16.gguf": len(DATA)})
+
+
+def test_cancel_then_deletes_what_had_arrived(queue, stalled, events, library):
+    queue.cancel(stalled, 0)
+    assert (finished(queue, events), library.folders()) == ([], [])
+
+
+def test_closing_deletes_a_cancelled_download_at_once(new_queue, queue, stalled, library):
+    queue.cancel(stalled, NEVER_S)
+    queue.close()
+    (restarted := new_queue()).restore()
+    assert (restarted.downloads, library.folders()) == ([], [])
+
+
+def test_a_restart_keeps_the_order_the_pauses_and_the_bytes(hub, new_queue, queue, stalled, events):
+    second = queue.add(B)
+    queue.add(C)
+    queue.pause(stalled)
+    wait_until(lambda: second.done == STALL)
+    queue.close()
+
+    hub.stall_at, hub.sent = None, {}
+    (restarted := new_queue()).restore()
+    wait_until(lambda: states(restarted) == ["paused"])
+    paused = restarted.find(A)
+    assert (paused.name, paused.done, paused.total) == ("org/a:F16", STALL, len(DATA))
+    restarted.resume(paused)
+    assert finished(restarted, events) == ["org/b", "org/c", "org/a"]
+    rest = len(DATA) - STALL
+    assert hub.sent == {"a-F16.gguf": rest, "b-F16.gguf": rest, "c-F16.gguf": len(DATA)}
+
+
+def test_a_failure_drops_only_its_own_download(queue, events):
+    queue.add(ModelChoice("org/absent"))
+    queue.add(B)
+    assert finished(queue, events) == ["org/b"]
+    assert [failure.kind for failure in details(events, "dropped")] == ["not_found"]
+
+
+def test_a_bug_is_reported_as_one(queue, events, monkeypatch):
+    monkeypatch.setattr(download_queue, "resolve", lambda *_: {}["slip"])
+    queue.add(A)
+    assert finished(queue, events) == []
+    assert [failure.kind for failure in details(events, "dropped")] == ["bug"]
+
+
+def test_a_full_disk_pauses_until_it_is_resumed(queue, events, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(disk, "_RESERVE", 10**15)
+        download = queue.add(A)
+        wait_until(lambda: details(events, "halted"))
+    assert (download.state, download.failure.kind) == ("paused", "disk")
+    queue.resume(download)
+    assert (finished(queue, events), download.failure) == (["org/a"], None)
+
+
+def test_a_lost_network_is_retried_unasked(hub, new_queue, events, monkeypatch):
+    monkeypatch.setattr(transfer, "RETRY_WAITS_S", ())
+    hub.drop_after = 500_000
+    (queue := new_queue(retry_s=0)).add(A)
+    assert (finished(queue, events), hub.sent) == (["org/a"], {"a-F16.gguf": len(DATA)})
+    assert len(details(events, "resumed")) == 3  # the start, and two retries
+
+
+def test_many_threads_may_drive_it(hub, queue, events):
+    def drive(choice):
+        download = queue.add(choice, first=True)
+        queue.pause(download)
+        queue.resume(download)
+        return states(queue).count("running")
+
+    hub.stall_at = STALL
+    with ThreadPoolExecutor(4) as pool:
+        assert max(pool.map(drive, [A, B, C] * 8)) <= 1
+    hub.resume.set()
+    assert sorted(finished(queue, events)) == ["org/a", "org/b", "org/c"]
