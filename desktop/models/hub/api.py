@@ -1,23 +1,22 @@
 """Talking to the Hugging Face hub. Slow to import, so it is imported on first use."""
 
 import contextlib
-import functools
 import os
 import re
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
-from urllib.parse import urlsplit
+from typing import Annotated, NamedTuple, TypeVar
+from urllib.parse import quote, urlsplit
 
-# Before the import, or the client reports on itself.
+# Before the import, or huggingface_hub reports on its use.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 import httpcore2
 import httpx2
 import huggingface_hub
+import msgspec
 from huggingface_hub.errors import OfflineModeIsEnabled
-from huggingface_hub.hf_api import RepoFile
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
@@ -28,11 +27,37 @@ from desktop.models.variants import ModelFile
 # At the usual 64 KiB, a mirror on a fast network is limited by Python.
 httpcore2.HTTP11Connection.READ_NUM_BYTES = 1 << 20
 
+T = TypeVar("T")
 _TIMEOUT = httpx2.Timeout(30, connect=10)
-_PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "SSL_CERT_FILE")
 _LOOPBACK = ("all://localhost", "all://127.0.0.1", "all://[::1]")
 _LONGEST_WAIT_S = 300
 _SIGN_IN = "Sign in on the Models page or with `homespun login`, or set HF_TOKEN."
+
+
+class _ModelInfo(msgspec.Struct):
+    sha: str | None = None
+    tags: list[str] | None = None
+    gated: bool | str | None = False  # if so, "auto" or "manual"
+
+
+class _LargeFile(msgspec.Struct):
+    oid: str  # its sha256
+
+
+class _FileEntry(msgspec.Struct, tag="file"):
+    path: str
+    size: Annotated[int, msgspec.Meta(ge=0)]
+    oid: str  # git's blob id
+    lfs: _LargeFile | None = None
+
+    def model_file(self) -> ModelFile:
+        if self.lfs:
+            return ModelFile(self.path, self.size, sha256=self.lfs.oid)
+        return ModelFile(self.path, self.size, git_sha1=self.oid)
+
+
+class _FolderEntry(msgspec.Struct, tag="directory"):
+    pass
 
 
 @dataclass(frozen=True)
@@ -55,6 +80,10 @@ class Sent(NamedTuple):
     is_range: bool
 
 
+class _MalformedAnswer(httpx2.HTTPError):
+    pass
+
+
 class Busy(httpx2.HTTPError):
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code}")
@@ -65,59 +94,65 @@ class Busy(httpx2.HTTPError):
 
 def new_client() -> httpx2.Client:
     """Uses the proxy variables and the system's certificates, and drops the token on a redirect."""
-    return httpx2.Client(
-        follow_redirects=True,
-        timeout=_TIMEOUT,
-        mounts=dict.fromkeys(_LOOPBACK),
-        event_hooks={"request": [_prepare]},
-    )
+    try:
+        return httpx2.Client(
+            follow_redirects=True,
+            timeout=_TIMEOUT,
+            mounts=dict.fromkeys(_LOOPBACK),
+            event_hooks={"request": [_refuse_if_offline]},
+        )
+    except (ValueError, httpx2.InvalidURL) as error:
+        message, remedy = "The proxy's address cannot be used.", "Check HTTPS_PROXY and HTTP_PROXY."
+        raise HomespunError("network", message, remedy) from error
 
 
-def _prepare(request: httpx2.Request) -> None:
+def _refuse_if_offline(_: httpx2.Request) -> None:
     if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
         raise OfflineModeIsEnabled("HF_HUB_OFFLINE is set")
-    request.extensions["timeout"] = _TIMEOUT.as_dict()  # the hub client asks to wait for ever
 
 
 def _headers(token: str | None = None) -> dict[str, str]:
     token = token or current_token()
+    if token and not (token.isascii() and token.isprintable()):
+        raise HomespunError("access", "The Hugging Face token is damaged.", _SIGN_IN)
     return {"User-Agent": "homespun"} | ({"Authorization": f"Bearer {token}"} if token else {})
 
 
-def get(
-    client: httpx2.Client, address: str, cancel: CancelToken, token: str | None = None
-) -> httpx2.Response:
-    return cancel.wait_for(lambda: client.get(address, headers=_headers(token))).raise_for_status()
+def get_json(
+    client: httpx2.Client,
+    address: str,
+    kind: type[T],
+    cancel: CancelToken,
+    token: str | None = None,
+) -> tuple[T, str | None]:
+    """The answer, checked against `kind`, and the address of its next page."""
+    response = cancel.wait_for(lambda: client.get(address, headers=_headers(token)))
+    response.raise_for_status()
+    try:
+        answer = msgspec.json.decode(response.content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise _MalformedAnswer(str(error)) from error
+    # Only the query is taken, so that the token never goes where a header points.
+    query = response.links.get("next", {}).get("url", "").partition("?")[2]
+    return answer, f"{address.partition('?')[0]}?{query}" if query else None
 
 
 def list_files(repository: str, revision: str | None, cancel: CancelToken) -> RepositoryListing:
-    def fetch() -> RepositoryListing:
-        api = huggingface_hub.HfApi(
-            endpoint=hub_address(), library_name="homespun", token=current_token() or False
-        )
-        info = api.model_info(repository, revision=revision)
+    """Not through `HfApi`, which meets a malformed answer with a KeyError or a TypeError."""
+    base = f"{hub_address()}/api/models/{repository}"
+    files: list[ModelFile] = []
+    with explained(repository), new_client() as client:
+        address = f"{base}/revision/{quote(revision, safe='')}" if revision else base
+        info, _ = get_json(client, address, _ModelInfo, cancel)
         commit = info.sha or revision or "main"
-        files = tuple(
-            ModelFile(entry.path, entry.size, sha256=entry.lfs.sha256)
-            if entry.lfs
-            else ModelFile(entry.path, entry.size, git_sha1=entry.blob_id)
-            for entry in api.list_repo_tree(repository, recursive=True, revision=commit)
-            if isinstance(entry, RepoFile)
-        )
-        licences = [tag.partition(":")[2] for tag in info.tags or () if tag.startswith("license:")]
-        return RepositoryListing(
-            repository, commit, files, ", ".join(licences) or None, bool(info.gated)
-        )
-
-    _follow_proxy_settings(tuple(os.environ.get(name) for name in _PROXY_VARIABLES))
-    with explained(repository):
-        return cancel.wait_for(fetch)
-
-
-@functools.lru_cache(maxsize=1)
-def _follow_proxy_settings(_: tuple[str | None, ...]) -> None:
-    """Only when they change, since this closes a client that another thread may be using."""
-    huggingface_hub.set_client_factory(new_client)
+        page: str | None = f"{base}/tree/{quote(commit, safe='')}?recursive=true"
+        while page:
+            entries, page = get_json(client, page, list[_FileEntry | _FolderEntry], cancel)
+            files += [each.model_file() for each in entries if isinstance(each, _FileEntry)]
+    licences = [tag.partition(":")[2] for tag in info.tags or () if tag.startswith("license:")]
+    return RepositoryListing(
+        repository, commit, tuple(files), ", ".join(licences) or None, bool(info.gated)
+    )
 
 
 @contextlib.contextmanager
@@ -162,14 +197,15 @@ def corrupt(listing: RepositoryListing, file: ModelFile, reason: str) -> Homespu
 
 @contextlib.contextmanager
 def explained(subject: str) -> Iterator[None]:
+    """Puts the network's faults into words. Anything else is our bug, and passes through."""
     try:
         yield
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, KeyError, TypeError) as error:
+    # A UnicodeError is how a name lookup refuses a malformed host name.
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
         raise explain(error, subject) from error
 
 
 def explain(error: Exception, repository: str) -> HomespunError:
-    """Say what went wrong. The hub client calls most refusals a connection problem."""
     host = urlsplit(hub_address()).netloc or hub_address()
     if isinstance(response := getattr(error, "response", None), httpx2.Response):
         return refusal(response, repository)
@@ -177,16 +213,16 @@ def explain(error: Exception, repository: str) -> HomespunError:
     if isinstance(error, OfflineModeIsEnabled):
         message = f"{repository} is not on this computer, and HF_HUB_OFFLINE forbids fetching it."
         remedy = "Unset HF_HUB_OFFLINE, or choose an installed model."
-    elif "certificate" in str(error).lower():
-        message = f"The connection to {host} is not trusted, so {repository} was not fetched."
-        remedy = "If a proxy inspects it, install the proxy's certificate or set SSL_CERT_FILE."
-    elif isinstance(error, httpx2.HTTPError | OSError):
-        message = f"Could not reach {host} to fetch {repository}."
-    else:
+    elif isinstance(error, _MalformedAnswer):
         message = f"{host} gave an answer about {repository} that makes no sense."
         remedy = (
             "If this network has a sign-in page, open it first. Check HF_ENDPOINT if it is set."
         )
+    elif "certificate" in str(error).lower():
+        message = f"The connection to {host} is not trusted, so {repository} was not fetched."
+        remedy = "If a proxy inspects it, install the proxy's certificate or set SSL_CERT_FILE."
+    else:
+        message = f"Could not reach {host} to fetch {repository}."
     return HomespunError("network", message, remedy, repr(error))
 
 

@@ -4,9 +4,15 @@ import contextlib
 import os
 from pathlib import Path
 
+import msgspec
+
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.models.reference import hub_address
+
+
+class _Account(msgspec.Struct):
+    name: str
 
 
 def token_file() -> Path:
@@ -38,7 +44,8 @@ def sign_in(token: str, cancel: CancelToken) -> str:
         raise refusal
     try:
         with api.explained("your account"), api.new_client() as client:
-            name = api.get(client, f"{hub_address()}/api/whoami-v2", cancel, token).json()["name"]
+            address = f"{hub_address()}/api/whoami-v2"
+            account, _ = api.get_json(client, address, _Account, cancel, token)
     except HomespunError as error:
         raise refusal if error.failure.kind == "access" else error from None
     file = token_file()
@@ -46,4 +53,4 @@ def sign_in(token: str, cancel: CancelToken) -> str:
     file.touch(mode=0o600)
     file.chmod(0o600)
     file.write_text(token)
-    return str(name)
+    return account.name

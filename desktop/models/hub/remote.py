@@ -1,4 +1,4 @@
-"""Reads a model's facts and card from the hub, taking only the first bytes of its weights."""
+"""Reads a model's config and card from the hub, taking only the first bytes of its weights."""
 
 import contextlib
 import re
@@ -63,7 +63,7 @@ class RemoteReader:
         return gguf_config(headers, self._name(variant.files[0]))
 
     def safetensors(self, variant: VariantFiles) -> tuple[ModelConfig, Failure | None]:
-        """The facts, and why llama.cpp cannot have this model, if it cannot."""
+        """The config, and why llama.cpp cannot have this model, if it cannot."""
         repository = self.listing.repository
         tensors: dict[str, Tensor] = {}
         with tempfile.TemporaryDirectory() as scratch:

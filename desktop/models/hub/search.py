@@ -53,8 +53,7 @@ def next_page(page: SearchPage, cancel: CancelToken) -> SearchPage:
     for address in page.following:
         try:
             with api.explained("search results"), api.new_client() as client:
-                response = api.get(client, address, cancel)
-                hits = msgspec.json.decode(response.content, type=list[Hit])
+                hits, next_address = api.get_json(client, address, list[Hit], cancel)
         except HomespunError as error:
             raise HomespunError(
                 "network",
@@ -63,9 +62,8 @@ def next_page(page: SearchPage, cancel: CancelToken) -> SearchPage:
                 f"{error}\n{error.failure.details}",
             ) from error
         ranked += list(enumerate(hits))
-        # Only the query is taken, so that the token never goes where a header points.
-        if query := response.links.get("next", {}).get("url", "").partition("?")[2]:
-            following.append(f"{hub_address()}/api/models?{query}")
+        if next_address:
+            following.append(next_address)
     wanted = {
         hit.id: hit
         for _, hit in sorted(ranked, key=lambda entry: entry[0])
