@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from backends.client import EngineProcess
+from backends.common.files import replacing
 from backends.formats.convertible import gguf_architecture, is_embedding, splitting_rule
 from backends.formats.model_folder import ModelFolder
 from backends.protocol.cancel import CancelToken
@@ -53,16 +54,15 @@ def convert_into(
     size = sum(tensor.size for tensor in original.tensors.values())
 
     target = folder / f"{model.title}-{quantisation}.gguf"
-    unfinished = folder / "converting.tmp"
     listener(Progress("convert"))
-    try:
-        _remove_leftovers(unfinished)
-        require_room(folder, room_needed(size, quantisation))
-        with EngineProcess() as process:
-            process.run(Convert(str(source), str(unfinished), quantisation), listener, cancel)
-        unfinished.replace(target)
-    finally:
-        _remove_leftovers(unfinished)
+    with replacing(target) as draft:
+        try:
+            _remove_leftovers(draft)
+            require_room(folder, room_needed(size, quantisation))
+            with EngineProcess() as process:
+                process.run(Convert(str(source), str(draft), quantisation), listener, cancel)
+        finally:
+            _remove_leftovers(draft)
     size = target.stat().st_size
     return library.add(
         folder,
@@ -75,6 +75,8 @@ def convert_into(
     )
 
 
-def _remove_leftovers(unfinished: Path) -> None:
-    for leftover in unfinished.parent.glob(f"{unfinished.name}*"):
-        leftover.unlink()
+def _remove_leftovers(draft: Path) -> None:
+    """The F16 file that the engine quantises from, and the first release's draft."""
+    for leftover in draft.parent.iterdir():
+        if leftover.name.startswith((f"{draft.name}.", "converting.tmp")):
+            leftover.unlink(missing_ok=True)

@@ -1,7 +1,10 @@
 """Where things lie in the Hugging Face cache. Nothing there is ever changed."""
 
+import contextlib
 import os
 from pathlib import Path
+
+from desktop.store.listing import paths_in
 
 _PREFIX = "models--"
 
@@ -21,7 +24,7 @@ def _cache_folders() -> list[Path]:
 
 
 def repositories() -> list[str]:
-    names = {path.name for cache in _cache_folders() for path in cache.glob(f"{_PREFIX}*--*")}
+    names = {path.name for cache in _cache_folders() for path in paths_in(cache, f"{_PREFIX}*--*")}
     return sorted(name.removeprefix(_PREFIX).replace("--", "/", 1) for name in names)
 
 
@@ -32,11 +35,14 @@ def snapshots(repository: str, revision: str | None) -> list[Path]:
 
 
 def _snapshots(folder: Path, revision: str | None) -> list[Path]:
-    try:
-        found = sorted((folder / "snapshots").iterdir(), key=lambda path: -path.lstat().st_mtime)
-        refs = {ref.name: ref.read_text().strip() for ref in folder.glob("refs/*") if ref.is_file()}
-    except (OSError, ValueError):
-        return []
+    ages, refs = {}, {}
+    for path in paths_in(folder, "snapshots/*"):
+        with contextlib.suppress(OSError):  # the cache may be being pruned
+            ages[path] = -path.lstat().st_mtime
+    for path in paths_in(folder, "refs/*"):
+        with contextlib.suppress(OSError, ValueError):
+            if path.is_file():
+                refs[path.name] = path.read_text().strip()
     if revision:
-        return [path for path in found if path.name == refs.get(revision, revision)]
-    return sorted(found, key=lambda path: path.name != refs.get("main"))
+        return [path for path in ages if path.name == refs.get(revision, revision)]
+    return sorted(ages, key=lambda path: (path.name != refs.get("main"), ages[path]))

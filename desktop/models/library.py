@@ -16,6 +16,7 @@ from backends.protocol.failure import HomespunError
 from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.reference import REPOSITORY
+from desktop.store.listing import file_size, paths_in
 
 if TYPE_CHECKING:
     import filelock
@@ -40,11 +41,8 @@ def _is_cut(folder: Path, model: Model | None) -> bool:
     """Whether its files are smaller than recorded, as after a copy that was broken off."""
     if not model or Path(model.path).is_absolute():  # its files lie elsewhere
         return False
-    size = 0
-    for path in folder.glob("[!.]*"):  # programs that copy keep their drafts in hidden files
-        with contextlib.suppress(OSError):
-            size += path.stat().st_size if path.name != MANIFEST and path.is_file() else 0
-    return size < model.size
+    files = paths_in(folder, "[!.]*")  # programs that copy keep their drafts in hidden files
+    return sum(file_size(path) for path in files if path.name != MANIFEST) < model.size
 
 
 class Library:
@@ -59,7 +57,7 @@ class Library:
         return [model for model in map(self.read, self.folders()) if model]
 
     def folders(self) -> list[Path]:
-        return sorted(self.root.glob("*/*/*/"))
+        return paths_in(self.root, "*/*/*/")
 
     def unfinished(self) -> dict[ModelChoice, Path]:
         """Downloads that were broken off, by what to ask for to finish each."""

@@ -16,6 +16,7 @@ from desktop.models import hf_cache, scan
 from desktop.models.model import Model
 from desktop.models.reference import REPOSITORY
 from desktop.store.foreign import ollama_models_folder
+from desktop.store.listing import file_size
 
 HF_CACHE = "Hugging Face cache"
 _LARGEST_SETTINGS_FILE = 4 << 20
@@ -113,7 +114,7 @@ def _ollama_model(root: Path, manifest: dict[str, Any], name: str) -> Iterator[M
         if isinstance(layer, dict) and layer.get("mediaType") == _OLLAMA_WEIGHTS:
             digest = re.fullmatch("sha256:([0-9a-f]{64})", str(layer.get("digest")))
             if digest and (blob := root / "blobs" / f"sha256-{digest[1]}").is_file():
-                for model in scan.gguf_model(blob, blob.stat().st_size, "Ollama"):
+                for model in scan.gguf_model(blob, file_size(blob), "Ollama"):
                     yield msgspec.structs.replace(model, name=name)
 
 
@@ -126,7 +127,7 @@ def _jan() -> Iterator[Model]:
                 name = f"jan/{folder.relative_to(root).as_posix()}"
                 # A file that was imported stays where it was.
                 if (path := _jan_model_path(folder / "model.yml")) and (data / path).is_file():
-                    for model in scan.gguf_model(data / path, (data / path).stat().st_size, "Jan"):
+                    for model in scan.gguf_model(data / path, file_size(data / path), "Jan"):
                         yield _named(model, name)
 
 

@@ -18,6 +18,7 @@ from desktop.models.reference import RepositoryReference, parse_local, tidied
 from desktop.models.registry import ModelRegistry
 from desktop.models.resolve import find_installed, reference_for
 from desktop.models.variants import ModelFile, VariantFiles
+from desktop.store.listing import paths_in
 
 _REASONING = re.compile(r"think|<\|channel|reasoning_content", re.IGNORECASE)
 _CONVERSIONS = ("Q8_0", "Q4_K_M", "F16")
@@ -129,7 +130,7 @@ def local_overview(model: Model, engine: EngineChoice = "auto") -> Overview:
     overview.offers = [ModelVariant(label, model.choice, model.engine, 0, config, is_default=True)]
     if path.is_file():
         overview.companions = [
-            f.name for f in path.parent.glob("*.gguf") if variants.is_companion(f.name)
+            f.name for f in paths_in(path.parent, "*.gguf") if variants.is_companion(f.name)
         ]
     elif (default_engine() if engine == "auto" else engine) != "mlx" and _converts(path):
         overview.offers = _conversions(model.name, config, 0)[:1]

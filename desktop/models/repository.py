@@ -149,9 +149,9 @@ class RepositoryInstaller:
                 choice = self._choose(scan.files_in(source))
                 if choice.convert_to:  # if it cannot be, the hub may have a GGUF beside it
                     gguf_architecture(ModelFolder(source).config, self._repository)
-            except (HomespunError, OSError):
-                continue
-            if choice.variant.missing or not self._is_sound(source, choice.variant):
+                if choice.variant.missing or not self._is_sound(source, choice.variant):
+                    continue
+            except (HomespunError, OSError):  # unsuitable, damaged, or being deleted
                 continue
             folder = self._library.folder(self._repository, choice.label)
             with self._library.working_in(folder, self._listener, self._cancel):
@@ -166,10 +166,7 @@ class RepositoryInstaller:
             ):
                 self._listener(Notice(f"{source / file.path} is damaged, so it is not used."))
                 return False
-        try:
-            config = read_config(source / variant.files[0].path if variant.label else source)
-        except HomespunError:
-            return False
+        config = read_config(source / variant.files[0].path if variant.label else source)
         return bool(variant.label or config.template)  # a partial snapshot may lack the template
 
     def _from_hub(self, any_quantisation: bool) -> Model:

@@ -25,6 +25,7 @@ from desktop.models.reference import (
 from desktop.models.registry import ModelRegistry
 from desktop.models.repository import RepositoryInstaller, no_gguf_on_mlx, no_such_quantisation
 from desktop.models.scan import files_in
+from desktop.store.listing import file_size
 
 
 def resolve(
@@ -124,6 +125,6 @@ def _from_file(path: Path, engine: EngineChoice) -> Model:
     if not path.is_file():
         raise HomespunError("bad_model", f"{path} is not a regular file.", "Choose a .gguf file.")
     shards = [path.with_name(name) for name in shard_names(path.name)]
-    size = sum(shard.stat().st_size for shard in shards if shard.is_file())
+    size = sum(map(file_size, shards))
     quantisation = variants.quantisation_in(path.name)
     return Model(str(shards[0]), str(shards[0]), "llama.cpp", size, quantisation=quantisation)

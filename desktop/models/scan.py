@@ -81,6 +81,8 @@ def gguf_model(path: Path, size: int, source: str) -> Iterator[Model]:
     try:
         if gguf_kind(read_header(path, peek=True).values) != "chat":
             return
+    except FileNotFoundError:  # deleted since its folder was listed
+        return
     except (HomespunError, OSError) as error:
         problem = str(failure_from(error))
     label = variants.quantisation_in(path.name)

@@ -12,6 +12,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.store.chats import Chats
 from desktop.store.database import Database
+from desktop.store.listing import paths_in
 from desktop.store.merge import merge
 from desktop.store.migrations import ADOPT_REFERENCED
 from desktop.store.rows import encoded
@@ -42,7 +43,7 @@ def folder_of(chats: Chats) -> Path:
 def backups(chats: Chats) -> dict[Path, datetime]:
     """The newest first."""
     found = {}
-    for path in sorted(folder_of(chats).glob("*.db"), reverse=True):
+    for path in reversed(paths_in(folder_of(chats), "*.db")):
         with contextlib.suppress(ValueError):
             found[path] = datetime.strptime(path.name, _NAME)
     return found
@@ -54,7 +55,7 @@ def back_up(chats: Chats, now: datetime | None = None) -> Path:
     target.parent.mkdir(mode=0o700, exist_ok=True)
     chats.database.copy_to(target)
     for old in [path for path in backups(chats) if path != target][KEPT - 1 :]:
-        old.unlink()
+        old.unlink(missing_ok=True)
     return target
 
 

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import re
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -13,13 +12,16 @@ from typing import TypeVar
 
 import msgspec
 
+from backends.common.files import replacing
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart
 from desktop.common import paths
 from desktop.store.attachments import Contents, File, Section
+from desktop.store.listing import paths_in
 
 T = TypeVar("T")
 _DIGEST = re.compile("[0-9a-f]{64}")
+_DRAFTS = (".", "tmp")  # how their names start: now, and in the first release
 _GRACE_S = 86_400  # a file that is being attached belongs to no message yet
 
 
@@ -41,24 +43,24 @@ class Blobs:
 
     def put(self, data: bytes, durable: bool = True) -> str:
         path = self._path(digest := hashlib.sha256(data).hexdigest())
-        with contextlib.suppress(HomespunError):
+        with contextlib.suppress(HomespunError, FileNotFoundError):
             self.get(digest)
-            path.touch()
+            os.utime(path)  # `touch` would leave an empty file, if it has just been removed
             return digest
         if self._claim and not path.exists():
             self._claim(digest)
         for folder in (self.root.parent, self.root, path.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle, draft = tempfile.mkstemp(dir=path.parent)
-        try:
-            with os.fdopen(handle, "wb") as file:
+        import filelock  # slow to import
+
+        # Two writers of the same bytes would share one draft.
+        with filelock.FileLock(self.root / ".lock"), replacing(path) as draft:
+            draft.touch(mode=0o600)
+            with draft.open("wb") as file:
                 file.write(data)
                 file.flush()
                 if durable:
-                    os.fsync(handle)
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+                    os.fsync(file.fileno())
         return digest
 
     def get(self, digest: str) -> bytes:
@@ -81,7 +83,7 @@ class Blobs:
 
     def _inner(self, part: AttachmentPart) -> list[str]:
         contents = self.contents(part)
-        return [each.sections for each in contents.files] + [p.digest for p in contents.pictures]
+        return [each.sections for each in contents.files] + [p.digest for p in contents.images]
 
     def require(self, part: AttachmentPart, most: int | None = None) -> None:
         """Raises if a file that the model needs has gone. It looks for at `most` inner ones."""
@@ -121,9 +123,9 @@ class Blobs:
     def remove(self, digests: set[str]) -> list[str]:
         """With any draft that a crash left. Recent files stay. Returns the names that went."""
         removed = []
-        for path in self.root.glob("*/*"):
+        for path in paths_in(self.root, "*/*"):
             with contextlib.suppress(OSError):
-                is_doomed = path.name in digests or path.name.startswith(tempfile.gettempprefix())
+                is_doomed = path.name in digests or path.name.startswith(_DRAFTS)
                 if is_doomed and time.time() - path.stat().st_mtime > _GRACE_S:
                     path.unlink()
                     removed.append(path.name)

@@ -8,6 +8,7 @@ from pathlib import Path
 from backends.common.cache_folders import shrink
 from backends.protocol.requests import ChatCache
 from desktop.common import paths
+from desktop.store.listing import file_size, paths_in
 
 LARGEST_LIMIT_GB = 1000
 
@@ -42,6 +43,4 @@ def keep_within(limit_gb: int) -> None:
 
 
 def size() -> int:
-    with contextlib.suppress(OSError):
-        return sum(file.stat().st_size for file in root().glob("*/*"))
-    return 0
+    return sum(map(file_size, paths_in(root(), "*/*")))

@@ -1,6 +1,5 @@
 """A file that is arriving in pieces, with a record beside it of how much of each is held."""
 
-import contextlib
 import os
 import re
 import threading
@@ -11,6 +10,7 @@ import msgspec
 from backends.common.files import replacing
 from desktop.models.hub.checksum import Checksum
 from desktop.models.variants import ModelFile
+from desktop.store.listing import file_size, paths_in
 
 SMALLEST_PIECE = 8 << 20
 # Each piece is a request. The hub limits their number, and refuses any over 50 GB.
@@ -35,12 +35,11 @@ def _read_record(partial: Path) -> _Record | None:
 def bytes_held(folder: Path) -> int:
     """How much of an unfinished download is in its folder."""
     held = 0
-    for path in folder.rglob("*"):
+    for path in paths_in(folder, "**/*"):
         if path.suffix == ".part":
             held += sum(record.held) if (record := _read_record(path)) else 0
         elif ".part" not in path.suffixes:
-            with contextlib.suppress(OSError):  # the download may be going on
-                held += path.stat().st_size if path.is_file() else 0
+            held += file_size(path)
     return held
 
 
