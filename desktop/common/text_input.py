@@ -1,24 +1,43 @@
 """Text as people really save, pipe and type it."""
 
-import codecs
 import re
 
 from backends.common.units import size_text
 from backends.protocol.failure import HomespunError
-from desktop.common.text_encodings import guess_encoding
 
 MAX_INPUT_BYTES = 16_000_000
-
-_SAMPLE = 50_000
-_CONTROLS = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+ENCODINGS = {
+    "utf-8": "UTF-8",
+    "windows-1252": "Western (Windows-1252)",
+    "cp1250": "Central European (Windows-1250)",
+    "cp1251": "Cyrillic (Windows-1251)",
+    "cp1253": "Greek (Windows-1253)",
+    "cp1254": "Turkish (Windows-1254)",
+    "cp1255": "Hebrew (Windows-1255)",
+    "cp1256": "Arabic (Windows-1256)",
+    "cp1257": "Baltic (Windows-1257)",
+    "cp874": "Thai (Windows-874)",
+    "cp932": "Japanese (Shift-JIS)",
+    "euc_jp": "Japanese (EUC-JP)",
+    "gb18030": "Chinese, simplified (GB18030)",
+    "cp950": "Chinese, traditional (Big5)",
+    "cp949": "Korean (EUC-KR)",
+    "koi8_r": "Cyrillic (KOI8-R)",
+    "iso8859_2": "Central European (ISO 8859-2)",
+    "mac_roman": "Western (Mac Roman)",
+    "cp850": "Western (DOS)",
+}
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# chardet's names for those that are stored under another.
+_STORED_NAMES = {
+    "cp1252": "windows-1252",
+    "euc_jis_2004": "euc_jp",
+    "big5hkscs": "cp950",
+    "koi8-r": "koi8_r",
+    "iso8859-2": "iso8859_2",
+    "mac-roman": "mac_roman",
+}
+_PADDING = "\0\x1a"  # old programs pad a file, or mark its end
 
 
 def decode_text(data: bytes, source: str, encoding: str = "") -> tuple[str, str | None]:
@@ -26,30 +45,39 @@ def decode_text(data: bytes, source: str, encoding: str = "") -> tuple[str, str 
     if len(data) > MAX_INPUT_BYTES:
         message = f"{source} is larger than the limit of {size_text(MAX_INPUT_BYTES)}."
         raise HomespunError("input", message, "Send a part of it.")
-    marked = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    guess = None
+    if not (name := encoding or _detect(data)):
+        raise _not_text(source)
+    guess = None if encoding or name in _UNICODE else _STORED_NAMES.get(name, name)
     try:
-        text = data.decode(encoding or marked or _unmarked_utf16(data) or "utf-8")
+        text = data.decode(name)
     except (UnicodeDecodeError, LookupError):
-        if encoding:
+        if encoding and encoding.lower() != "utf-8":  # in UTF-8, a bad byte spoils only itself
             message = f"{source} cannot be read as {encoding}."
             raise HomespunError("input", message, "Choose another encoding.") from None
-        guess = marked or guess_encoding(data)
-        text = data.decode(guess, "replace") if guess else "\0\1"
-    text = text.rstrip("\0\x1a").lstrip("\ufeff")  # old programs pad a file, or mark its end
-    if "\0" in text or len(_CONTROLS.findall(text[:_SAMPLE])) > min(len(text), _SAMPLE) / 20:
-        raise HomespunError(
-            "input", f"{source} is not text.", "Save it as UTF-8 text and try again."
-        )
+        text, guess = data.decode(name, "replace"), guess or name
+    text = text.rstrip(_PADDING).lstrip("\ufeff")
+    if "\0" in text:
+        raise _not_text(source)
     return re.sub(r"\r\n?", "\n", text), guess
 
 
-def _unmarked_utf16(data: bytes) -> str | None:
-    sample = data[:2000]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) // 4 and min(even, odd) <= len(sample) // 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+def _detect(data: bytes) -> str | None:
+    """None for binary data, which to chardet includes padding and a log's colour codes."""
+    import chardet  # slow to import
+
+    bare = data.rstrip(_PADDING.encode())
+    sample = data if b"\0" in bare else bare.replace(b"\x1b", b" ")
+    return chardet.detect(
+        sample,
+        max_bytes=MAX_INPUT_BYTES,
+        include_encodings=[*_UNICODE, *ENCODINGS],
+        prefer_superset=False,
+        compat_names=False,
+    )["encoding"]
+
+
+def _not_text(source: str) -> HomespunError:
+    return HomespunError("input", f"{source} is not text.", "Save it as UTF-8 text and try again.")
 
 
 def well_formed(text: str) -> str:
