@@ -1,4 +1,7 @@
-"""Git's ignore rules, matched as git matches them: on bytes, one line at a time."""
+"""Git's ignore rules, matched as git matches them: on bytes, one line at a time.
+
+Not pathspec, which differs from git on `[[:alpha:]]` and the like, and hangs on many stars.
+"""
 
 import os
 import re
