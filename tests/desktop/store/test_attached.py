@@ -2,13 +2,15 @@ import json
 import os
 import shutil
 import sqlite3
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Trace
 from backends.protocol.messages import Message
+from backends.protocol.results import Trace
 from desktop.common import paths
 from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS
@@ -172,3 +174,12 @@ def test_the_terminal_and_exports_name_a_missing_attachment(dummy, tmp_path, los
     done = homespun("chats", "export", "--all")
     assert json.loads(done.stdout)[0]["missing_attachments"] == ["note.txt"]
     assert said in done.stderr
+
+
+def test_writers_of_the_same_file_at_once_all_get_it_whole_and_private():
+    blobs, files = Blobs(), [bytes([number]) * 500_000 for number in range(8)]
+    at_once = [data for data in files for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda data: blobs.get(blobs.put(data, False)) == data, at_once))
+    modes = [path.stat().st_mode & 0o077 for path in blobs.root.glob("*/*")]
+    assert modes == [0] * len(files) or sys.platform == "win32"

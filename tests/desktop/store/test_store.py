@@ -182,7 +182,7 @@ def test_chats_open_on_a_disk_with_no_room_at_all(database, chats):
     chats.create("kept")
     database.close()
     script = (
-        "import resource; from desktop import paths; from desktop.store.chats import *\n"
+        "import resource; from desktop.common import paths; from desktop.store.chats import *\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
         "print(Chats(Database(paths.database(), print)).recent()[0].title)"
     )
@@ -246,7 +246,7 @@ def test_a_migration_keeps_the_data_and_a_backup_and_cannot_be_undone(database, 
 
 def test_first_launches_at_once_all_save(chats):
     script = (
-        "from desktop import paths; from desktop.store.chats import *\n"
+        "from desktop.common import paths; from desktop.store.chats import *\n"
         "Chats(Database(paths.database(), print)).create('t')"
     )
     writers = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]
