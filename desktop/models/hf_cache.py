@@ -4,6 +4,8 @@ import contextlib
 import os
 from pathlib import Path
 
+from huggingface_hub import constants
+
 from desktop.store.listing import paths_in
 
 _PREFIX = "models--"
@@ -11,16 +13,8 @@ _PREFIX = "models--"
 
 def _cache_folders() -> list[Path]:
     """llama.cpp lays its own downloads out the same way."""
-    folder = Path.home() / ".cache/huggingface/hub"
-    for variable, below in (
-        ("XDG_CACHE_HOME", "huggingface/hub"),
-        ("HF_HOME", "hub"),
-        ("HUGGINGFACE_HUB_CACHE", ""),
-        ("HF_HUB_CACHE", ""),  # the last one that is set wins
-    ):
-        if value := os.environ.get(variable):
-            folder = Path(value).expanduser().absolute() / below
-    return [folder, *(Path(value) for value in [os.environ.get("LLAMA_CACHE")] if value)]
+    folders = (constants.HF_HUB_CACHE, os.environ.get("LLAMA_CACHE"))
+    return [Path(folder).absolute() for folder in folders if folder]
 
 
 def repositories() -> list[str]:

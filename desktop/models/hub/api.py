@@ -9,9 +9,6 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple, TypeVar
 from urllib.parse import quote, urlsplit
 
-# Before the import, or huggingface_hub reports on its use.
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-
 import httpcore2
 import httpx2
 import huggingface_hub
@@ -165,7 +162,8 @@ def open_range(
     cancel: CancelToken,
 ) -> Iterator[Sent]:
     wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-    request = client.build_request("GET", listing.url(file), headers=_headers() | wanted)
+    headers = cancel.wait_for(_headers) | wanted  # renewing a token uses the network
+    request = client.build_request("GET", listing.url(file), headers=headers)
     response = cancel.wait_for(lambda: client.send(request, stream=True))
     with contextlib.closing(response), cancel.on_cancel(lambda: _hang_up(response)):
         if response.status_code in (408, 429) or response.is_server_error:

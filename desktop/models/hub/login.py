@@ -1,10 +1,10 @@
 """Signing in for gated models. The token is kept where every Hugging Face tool looks for it."""
 
 import contextlib
-import os
 from pathlib import Path
 
 import msgspec
+from huggingface_hub import constants
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
@@ -16,18 +16,17 @@ class _Account(msgspec.Struct):
 
 
 def token_file() -> Path:
-    if chosen := os.environ.get("HF_TOKEN_PATH"):
-        return Path(chosen).expanduser()
-    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get("HF_HOME") or f"{cache}/huggingface", "token").expanduser()
+    return Path(constants.HF_TOKEN_PATH)
 
 
 def current_token() -> str | None:
-    """HF_TOKEN, else the saved one."""
-    token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN")
-    with contextlib.suppress(OSError, ValueError):
-        token = token or token_file().read_text(encoding="utf-8-sig")
-    return (token or "").strip() or None
+    """HF_TOKEN, else the saved one. One from `hf auth login` is renewed as it expires."""
+    from huggingface_hub import get_token  # slow to import
+    from huggingface_hub.errors import OIDCError
+
+    with contextlib.suppress(OSError, ValueError, OIDCError):  # public models need none
+        return (get_token() or "").removeprefix("\ufeff") or None
+    return None
 
 
 def sign_in(token: str, cancel: CancelToken) -> str:
