@@ -55,7 +55,7 @@ def from_bytes(
     with FileReader() as reader:
         reading = reader.read(name, data, cancel, encoding)
     files = (_stored(name, reading, blobs),) if reading.sections else ()
-    images = tuple(StoredImage(blobs.put(picture), place) for place, picture in reading.images)
+    images = tuple(StoredImage(blobs.put(image), place) for place, image in reading.images)
     contents = Contents(files, images, tuple(reading.left_out), reading.encoding)
     kind: Literal["picture", "document"] = (
         "picture" if images and not images[0].place else "document"

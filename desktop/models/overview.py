@@ -1,4 +1,4 @@
-"""What is known about a model before it is fetched or loaded: its abilities and its versions."""
+"""What is known about a model before it is fetched or loaded: its abilities and its variants."""
 
 import re
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ _CONVERSIONS = ("Q8_0", "Q4_K_M", "F16")
 
 @dataclass(frozen=True)
 class ModelVariant:
-    """One version of a model."""
+    """One quantisation of a model, for one engine."""
 
     label: str
     choice: ModelChoice
@@ -55,11 +55,11 @@ class Overview:
     @property
     def abilities(self) -> list[str]:
         template = (self.config and self.config.template) or ""
-        has_eyes = any("mmproj" in name.lower() for name in self.companions)
+        has_projector = any("mmproj" in name.lower() for name in self.companions)
         found = {
             "reasoning": _REASONING.search(template),
             "tools": re.search(r"\btools\b", template),
-            "images": has_eyes or (self.config and self.config.has_vision),
+            "images": has_projector or (self.config and self.config.has_vision),
         }
         return [name for name, has in found.items() if has]
 
@@ -112,10 +112,10 @@ def starter_overview(entry: catalogue.CatalogueEntry) -> Overview:
     elif label is None:  # it is converted from 16 bits
         label, scale = "Q8_0", 1e9 * 8.5 / 16
     config = rough_config(entry.gb * scale, (entry.active_gb or entry.gb) * scale, label, engine)
-    offer = ModelVariant(
+    variant = ModelVariant(
         label, ModelChoice(entry.name), engine, round(entry.gb * 1e9), config, 1, True
     )
-    return Overview(entry.reference(engine).repository, [offer])
+    return Overview(entry.reference(engine).repository, [variant])
 
 
 def local_overview(model: Model, engine: EngineChoice = "auto") -> Overview:
@@ -169,7 +169,7 @@ def repository_overview(
                 overview.config, unconvertible = reader.safetensors(weights)
                 overview.problem = None if on_mlx else unconvertible
                 if not overview.problem:
-                    overview.offers = _safetensors_offers(name, overview.config, weights, on_mlx)
+                    overview.offers = _safetensors_variants(name, overview.config, weights, on_mlx)
                 return overview
             if not default:
                 raise variants.nothing_to_run(name)
@@ -180,12 +180,12 @@ def repository_overview(
         projector = variants.projector_in(listing.files)
         ggufs.sort(key=lambda variant: variant.size)
         overview.offers = [
-            _gguf_offer(name, each, each is default, overview.config, projector) for each in ggufs
+            _gguf_variant(name, each, each is default, overview.config, projector) for each in ggufs
         ]
     return overview
 
 
-def _gguf_offer(
+def _gguf_variant(
     name: str,
     variant: VariantFiles,
     is_default: bool,
@@ -205,7 +205,7 @@ def _gguf_offer(
     )
 
 
-def _safetensors_offers(
+def _safetensors_variants(
     name: str, config: ModelConfig, weights: VariantFiles, on_mlx: bool
 ) -> list[ModelVariant]:
     if not on_mlx:
@@ -223,12 +223,12 @@ def _count_weights(files: tuple[ModelFile, ...]) -> int:
 
 
 def _conversions(name: str, config: ModelConfig, download_size: int) -> list[ModelVariant]:
-    offers: list[ModelVariant] = []
+    found: list[ModelVariant] = []
     for label in _CONVERSIONS:
         bits, number_format = quantisations.converted(label, config.width)
         converted = config.requantised(round(config.parameters * bits / 8), label, number_format)
         choice = ModelChoice(f"{name}:{label}")
-        offers.append(
-            ModelVariant(label, choice, "llama.cpp", download_size, converted, 1, not offers)
+        found.append(
+            ModelVariant(label, choice, "llama.cpp", download_size, converted, 1, not found)
         )
-    return offers
+    return found

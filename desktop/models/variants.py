@@ -61,7 +61,7 @@ class VariantFiles:
 
 
 def is_companion(name: str) -> bool:
-    """A GGUF file that goes with a model: its image part, or a draft for speculation."""
+    """A GGUF file that goes with a model: its vision projector, or a draft model."""
     return name.lower().endswith(".gguf") and bool(_COMPANION.search(name))
 
 

@@ -1,4 +1,4 @@
-"""Where the engine keeps what it has read of each chat, so that it never reads one twice."""
+"""The folders for each chat's prompt cache, which saves prefilling the chat again."""
 
 import contextlib
 import hashlib

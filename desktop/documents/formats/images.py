@@ -1,4 +1,4 @@
-"""Any picture as a model should get it: upright, opaque, in sRGB, and of a modest size."""
+"""Any image as a model should get it: upright, opaque, in sRGB, and of a modest size."""
 
 import contextlib
 import io
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 MOST_PIXELS = 120_000_000
 _KEPT_PIXELS, _LONGEST_SIDE = 1_400_000, 4096
-_FLATTEST = 100  # Qwen refuses a picture 200 times as wide as it is high
+_FLATTEST = 100  # Qwen refuses an image 200 times as wide as it is high
 _SIGNS = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*"
     rb"|....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",

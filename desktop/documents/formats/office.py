@@ -121,7 +121,7 @@ def pptx(name: str, data: bytes) -> Reading:
 
 
 def _texts(shapes: Any) -> Iterator[str | None]:
-    """None for a picture, a chart or a diagram."""
+    """None for an image, a chart or a diagram."""
     for shape in shapes:
         if hasattr(shape, "shapes"):
             yield from _texts(shape.shapes)

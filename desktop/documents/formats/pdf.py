@@ -1,4 +1,4 @@
-"""PDF, page by page. A page with no text of its own is named, and drawn for models that see."""
+"""PDF, page by page. A page with no text of its own is named, and rendered for vision models."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ from desktop.store.attachments import LONGEST_TEXT, Reading, Section
 
 MOST_PAGES = 5000
 MOST_DRAWN = 8
-_DRAWN_PIXELS = 1400  # along the longer side
+_RENDERED_PIXELS = 1400  # along the longer side
 _STAMP_LENGTH = 120  # characters that a scanner adds to a page, at most
 _UNMAPPED = re.compile("[\0-\x08\x0e-\x1f\ufffd\ue000-\uf8ff]")
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
@@ -40,7 +40,7 @@ def _read_pages(name: str, document: Any, with_images: bool) -> Reading:
     scanned: list[int] = []
     illustrated: list[int] = []
     for number, page in enumerate(document, 1):
-        text, cover = _text_of(page), _share_under_pictures(page)
+        text, cover = _text_of(page), _share_under_images(page)
         heading = next(headings)
         if len(_UNMAPPED.findall(text)) > len(text) / 4:  # its font does not say what letters mean
             text = ""
@@ -48,7 +48,7 @@ def _read_pages(name: str, document: Any, with_images: bool) -> Reading:
         if is_drawn or (cover > 0.5 and len(text) < _STAMP_LENGTH):
             scanned.append(number)
             if with_images and len(scanned) <= MOST_DRAWN:
-                image = page.render(_DRAWN_PIXELS / max(page.get_size())).to_pil()
+                image = page.render(_RENDERED_PIXELS / max(page.get_size())).to_pil()
                 reading.images.append((f"page {number}", images.encoded(image, is_photo=True)))
         elif 0.05 < cover < 0.9:  # one that covers it all is a scan, whose text has been read
             illustrated.append(number)
@@ -79,7 +79,7 @@ def _text_of(page: Any) -> str:
     return re.sub(r"\r\n?", "\n", text).strip()
 
 
-def _share_under_pictures(page: Any) -> float:
+def _share_under_images(page: Any) -> float:
     boxes = [each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=3)]
     width, height = page.get_size()
     return float(sum((r - left) * (t - b) for left, b, r, t in boxes) / max(1, width * height))

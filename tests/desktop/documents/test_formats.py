@@ -73,7 +73,7 @@ def test_a_web_page_reads_as_it_looks():
     assert text_of("a.html", b"<div>" * 100_000 + b"deep") == "deep\n\n"
 
 
-def test_a_pdfs_scanned_pages_are_named_and_drawn():
+def test_a_pdfs_scanned_pages_are_named_and_rendered():
     reading = read("a.pdf", pdf("First page", None, None, "Fourth page", None))
     assert [(each.place, each.text) for each in reading.sections] == [
         ("page 1", "[Page 1]\nFirst page\n\n"),
@@ -113,7 +113,7 @@ def test_excel_keeps_what_cells_mean():
     )
 
 
-def test_slides_with_groups_tables_notes_and_a_picture():
+def test_slides_with_groups_tables_notes_and_an_image():
     deck = pptx.Presentation()
     slide = deck.slides.add_slide(deck.slide_layouts[5])
     slide.shapes.title.text = "Plan"
@@ -125,7 +125,7 @@ def test_slides_with_groups_tables_notes_and_a_picture():
     assert read("a.pptx", saved(deck)).left_out == ["1 picture or drawing inside it."]
 
 
-def test_pictures_are_upright_opaque_modest_and_bare():
+def test_images_are_upright_opaque_modest_and_bare():
     for data in samples.images().values():
         assert image_of(data).getpixel((9, 9)) == pytest.approx((220, 30, 30), abs=8)
     sideways, exif = Image.new("RGB", (4000, 3000), "blue"), Image.Exif()

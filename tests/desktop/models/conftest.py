@@ -31,9 +31,9 @@ def events():
 
 @pytest.fixture
 def get(registry, events):
-    def obtained(text, engine="llama.cpp", cancel=None):
+    def resolved(text, engine="llama.cpp", cancel=None):
         return resolve(
             ModelChoice(str(text), engine), registry, events.append, cancel or CancelToken()
         )
 
-    return obtained
+    return resolved

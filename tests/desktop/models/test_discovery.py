@@ -22,7 +22,7 @@ def found(registry):
 def litter(folder):
     """What lies beside real models, and is none."""
     put(folder / "mmproj-F16.gguf", PROJECTOR.read_bytes())
-    put(folder / "eyes.gguf", PROJECTOR.read_bytes())
+    put(folder / "projector.gguf", PROJECTOR.read_bytes())
     for name in (
         "mtp-a.gguf",
         "incomplete-a.gguf",

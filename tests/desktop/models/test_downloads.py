@@ -248,9 +248,9 @@ def test_a_name_that_leaves_the_folder_is_never_written(hub, get, tmp_path, name
 
 
 def test_a_file_that_cannot_chat_is_not_listed(hub, get, library):
-    hub.repositories["org/eyes"] = {"eyes-F16.gguf": PROJECTOR.read_bytes()}
+    hub.repositories["org/projector"] = {"projector-F16.gguf": PROJECTOR.read_bytes()}
     with pytest.raises(HomespunError, match="cannot chat"):
-        get("org/eyes")
+        get("org/projector")
     assert library.models() == []
 
 

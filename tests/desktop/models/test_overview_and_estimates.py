@@ -90,8 +90,8 @@ def test_safetensors_are_described_as_each_engine_would_take_them(hub, registry,
         "org/llama": files_of(random_model(tmp_path / "m")),
         "org/hybrid": files_of(HYBRID),
     }
-    offers = overview_of(ModelChoice("org/llama"), registry, NEVER).offers
-    assert [offer.choice.text for offer in offers] == [
+    variants = overview_of(ModelChoice("org/llama"), registry, NEVER).offers
+    assert [variant.choice.text for variant in variants] == [
         f"org/llama:{q}" for q in ("Q8_0", "Q4_K_M", "F16")
     ]
     assert (
@@ -110,7 +110,7 @@ def test_an_absurd_header_on_the_hub_is_refused_after_one_request(hub, registry)
     assert "org/m/m.gguf has a damaged header" in page.problem.message
 
 
-def test_a_gated_model_still_lists_its_versions(hub, registry):
+def test_a_gated_model_still_lists_its_variants(hub, registry):
     hub.repositories["org/m"], hub.gated = {"m-Q8_0.gguf": DATA}, {"org/m"}
     page = overview_of(ModelChoice("org/m"), registry, NEVER)
     assert (page.traits, page.problem.kind, len(page.offers)) == (["mit", "Gated"], "access", 1)
@@ -135,7 +135,7 @@ def test_each_engine_is_timed_once_and_asked_what_it_supports(registry, engine, 
 
 
 def test_a_real_load_corrects_the_estimates(registry, calibrated, get):
-    ready, options, host = get(WINDOW_GGUF), LoadOptions(device="cpu"), ModelRunner()
+    ready, options, runner = get(WINDOW_GGUF), LoadOptions(device="cpu"), ModelRunner()
 
     def estimate():
         return Estimator(registry).estimate(
@@ -143,8 +143,8 @@ def test_a_real_load_corrects_the_estimates(registry, calibrated, get):
         )
 
     before = estimate()
-    registry.note_use(host.load(ready, options, lambda _: None, NEVER))
-    host.unload()
+    registry.note_use(runner.load(ready, options, lambda _: None, NEVER))
+    runner.unload()
     use = registry.uses()[ready.name]
     assert abs(use.unplanned_bytes) < 40e6
     seen = msgspec.structs.replace(
