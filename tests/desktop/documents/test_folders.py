@@ -119,6 +119,7 @@ def test_rules_come_from_the_root_of_a_linked_work_tree_and_the_global_file(tmp_
         listed(tmp_path / "tree/sub/out")
 
 
+@pytest.mark.slow
 @needs_git
 @pytest.mark.parametrize("seed", range(4))
 def test_random_rules_leave_out_what_git_does(tmp_path, seed):

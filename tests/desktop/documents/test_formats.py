@@ -84,6 +84,7 @@ def test_a_pdfs_scanned_pages_are_named_and_rendered():
     assert Image.open(io.BytesIO(reading.images[0][1])).getpixel((99, 99))[2] > 200
 
 
+@pytest.mark.slow
 def test_word_with_tracked_changes_a_table_and_a_header():
     document = docx.Document()
     document.add_heading("Terms", 1)

@@ -52,6 +52,7 @@ def test_a_model_is_fetched_once_and_then_needs_no_network(hub, get, library, ev
     assert (hub.requests, library.models()) == ([], [model])
 
 
+@pytest.mark.slow
 def test_after_a_kill_only_the_rest_is_fetched(hub, get, library):
     hub.stall_at = len(DATA) * 6 // 10
     with start("pull", "org/tiny") as pull:
@@ -137,6 +138,7 @@ def test_a_large_file_comes_over_several_connections_and_each_piece_resumes(
     assert hub.sent == {NAME: 50_000}
 
 
+@pytest.mark.slow
 @given(st.integers(20_000, 400_000), st.integers(30_000, 500_000), st.integers(0, 2))
 @settings(max_examples=8)
 def test_any_pieces_and_faults_give_the_same_file(
@@ -166,6 +168,7 @@ def test_a_disk_that_fills_on_the_way_keeps_what_has_arrived(hub, get, library, 
     assert 300_000 < held == len(DATA) - hub.sent[NAME]
 
 
+@pytest.mark.slow
 def test_an_architecture_that_the_engine_lacks_is_refused_at_the_start(
     hub, get, library, monkeypatch
 ):
@@ -254,6 +257,7 @@ def test_a_file_that_cannot_chat_is_not_listed(hub, get, library):
     assert library.models() == []
 
 
+@pytest.mark.slow
 def test_two_pulls_at_once_share_one_download(hub, get, events):
     hub.stall_at = 500_000
     with start("pull", "org/tiny") as first:
@@ -286,6 +290,7 @@ class Tunnel(socketserver.StreamRequestHandler):
             pass
 
 
+@pytest.mark.slow
 def test_a_proxy_with_its_own_authority_works_and_loopback_skips_it(
     hub, get, tmp_path, monkeypatch
 ):

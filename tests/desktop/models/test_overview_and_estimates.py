@@ -116,6 +116,7 @@ def test_a_gated_model_still_lists_its_variants(hub, registry):
     assert (page.traits, page.problem.kind, len(page.offers)) == (["mit", "Gated"], "access", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_engine_is_timed_once_and_asked_what_it_supports(registry, engine, monkeypatch):
     monkeypatch.setattr(estimator.psutil, "cpu_percent", lambda _: 0)
@@ -134,6 +135,7 @@ def test_each_engine_is_timed_once_and_asked_what_it_supports(registry, engine, 
     assert Estimator(registry).estimate(future, engine, options, NEVER).verdict == "Not supported"
 
 
+@pytest.mark.slow
 def test_a_real_load_corrects_the_estimates(registry, calibrated, get):
     ready, options, runner = get(WINDOW_GGUF), LoadOptions(device="cpu"), ModelRunner()
 

@@ -65,6 +65,7 @@ def test_quantisations_are_told_apart():
     assert (pick(found, None).label, pick(found, "q4_k_xl").label) == ("Q4_K_M", "UD-Q4_K_XL")
 
 
+@pytest.mark.slow
 def test_safetensors_are_converted_and_their_code_is_not_fetched(hub, get, library, tmp_path):
     hub.repositories["org/llama"] = files_of(random_model(tmp_path / "m")) | {"model.py": b"1"}
     model = get("org/llama")
@@ -92,6 +93,7 @@ def test_apple_silicon_takes_safetensors_as_they_are_and_gguf_on_llama_cpp(hub, 
         get(WINDOW_GGUF, "mlx")
 
 
+@pytest.mark.slow
 def test_a_local_folder_is_converted_again_only_when_it_changes(get, tmp_path):
     folder = random_model(tmp_path / "Prøve 試験 model")
     before = files_of(folder)
@@ -103,6 +105,7 @@ def test_a_local_folder_is_converted_again_only_when_it_changes(get, tmp_path):
     assert get(f"{folder}:F16").converted_from != first.converted_from
 
 
+@pytest.mark.slow
 def test_the_hugging_face_cache_is_used_where_it_lies_and_never_deleted(get, library, tmp_path):
     snapshot = cache_snapshot("org/tiny", {"m-F16.gguf": DATA})
     assert get("org/tiny").path == str(snapshot / "m-F16.gguf")

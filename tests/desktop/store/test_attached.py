@@ -75,6 +75,7 @@ def test_a_new_database_leaves_the_files_of_the_old_one(chats):
     assert tidied(chats) == 3
 
 
+@pytest.mark.slow
 def test_a_database_removes_only_files_that_it_stored(chats):
     send(chats, stored("shared", owner=chats.database))
     aside = move_aside(chats)
@@ -90,6 +91,7 @@ def test_a_database_removes_only_files_that_it_stored(chats):
     assert tidied(chats) == 3
 
 
+@pytest.mark.slow
 def test_a_rescued_database_leaves_the_files_of_messages_that_it_lost(chats):
     for name in ("first", "second", "lost", "last"):
         send(chats, stored(name))
@@ -106,6 +108,7 @@ def test_a_rescued_database_leaves_the_files_of_messages_that_it_lost(chats):
     assert tidied(chats) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS)))
 def test_each_older_schema_and_its_backup_keep_their_files(chats, version):
     sent, drafted, _stranger = stored("sent"), stored("drafted"), stored("stranger")
@@ -157,6 +160,7 @@ def test_every_table_comes_back_even_one_that_is_added_later(chats, monkeypatch,
     assert rows() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["everything", "its text"])
 def test_the_terminal_and_exports_name_a_missing_attachment(dummy, tmp_path, lost):
     (note := tmp_path / "note.txt").write_text("the code is 263")

@@ -49,6 +49,7 @@ def tamper(sql, *values):
         connection.execute(sql, values)
 
 
+@pytest.mark.slow
 @given(title=st.text(), text=st.text(), reasoning=st.text())
 def test_any_text_comes_back_as_it_went_in(chats, title, text, reasoning):
     chat, message = chats.create(title, text), Message.of("assistant", text, reasoning)
@@ -224,6 +225,7 @@ def test_a_damaged_page_loses_only_what_was_on_it(database, chats, reports):
     assert next(paths.home().glob("*.damaged-*.db")).read_bytes() == content
 
 
+@pytest.mark.slow
 def test_a_file_that_is_no_database_is_set_aside(chats, reports):
     paths.home().mkdir()
     paths.database().write_bytes(b"garbled" * 999)
@@ -244,6 +246,7 @@ def test_a_migration_keeps_the_data_and_a_backup_and_cannot_be_undone(database, 
         chats.recent()
 
 
+@pytest.mark.slow
 def test_first_launches_at_once_all_save(chats):
     script = (
         "from desktop.common import paths; from desktop.store.chats import *\n"
