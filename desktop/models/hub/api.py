@@ -13,11 +13,10 @@ import httpcore2
 import httpx2
 import huggingface_hub
 import msgspec
-from huggingface_hub.errors import OfflineModeIsEnabled
+from huggingface_hub.errors import OfflineModeIsEnabled, OIDCError
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
-from desktop.models.hub.login import current_token
 from desktop.models.reference import hub_address
 from desktop.models.variants import ModelFile
 
@@ -108,8 +107,15 @@ def _refuse_if_offline(_: httpx2.Request) -> None:
         raise OfflineModeIsEnabled("HF_HUB_OFFLINE is set")
 
 
+def _current_token() -> str | None:
+    """HF_TOKEN, else the saved one. One from `hf auth login` is renewed as it expires."""
+    with contextlib.suppress(OSError, ValueError, OIDCError):  # public models need none
+        return (huggingface_hub.get_token() or "").removeprefix("\ufeff") or None
+    return None
+
+
 def _headers(token: str | None = None) -> dict[str, str]:
-    token = token or current_token()
+    token = token or _current_token()
     if token and not (token.isascii() and token.isprintable()):
         raise HomespunError("access", "The Hugging Face token is damaged.", _SIGN_IN)
     return {"User-Agent": "homespun"} | ({"Authorization": f"Bearer {token}"} if token else {})

@@ -1,6 +1,5 @@
 """Signing in for gated models. The token is kept where every Hugging Face tool looks for it."""
 
-import contextlib
 from pathlib import Path
 
 import msgspec
@@ -19,19 +18,9 @@ def token_file() -> Path:
     return Path(constants.HF_TOKEN_PATH)
 
 
-def current_token() -> str | None:
-    """HF_TOKEN, else the saved one. One from `hf auth login` is renewed as it expires."""
-    from huggingface_hub import get_token  # slow to import
-    from huggingface_hub.errors import OIDCError
-
-    with contextlib.suppress(OSError, ValueError, OIDCError):  # public models need none
-        return (get_token() or "").removeprefix("\ufeff") or None
-    return None
-
-
 def sign_in(token: str, cancel: CancelToken) -> str:
     """Check the token with the hub, save it, and return its owner's name."""
-    from desktop.models.hub import api
+    from desktop.models.hub import api  # slow to import
 
     token = token.strip()
     refusal = HomespunError(
