@@ -1,27 +1,24 @@
 """Where things lie in the Hugging Face cache. Nothing there is ever changed."""
 
+import contextlib
 import os
 from pathlib import Path
+
+from huggingface_hub import constants
+
+from desktop.store.listing import paths_in
 
 _PREFIX = "models--"
 
 
 def _cache_folders() -> list[Path]:
     """llama.cpp lays its own downloads out the same way."""
-    folder = Path.home() / ".cache/huggingface/hub"
-    for variable, below in (
-        ("XDG_CACHE_HOME", "huggingface/hub"),
-        ("HF_HOME", "hub"),
-        ("HUGGINGFACE_HUB_CACHE", ""),
-        ("HF_HUB_CACHE", ""),  # the last one that is set wins
-    ):
-        if value := os.environ.get(variable):
-            folder = Path(value).expanduser().absolute() / below
-    return [folder, *(Path(value) for value in [os.environ.get("LLAMA_CACHE")] if value)]
+    folders = (constants.HF_HUB_CACHE, os.environ.get("LLAMA_CACHE"))
+    return [Path(folder).absolute() for folder in folders if folder]
 
 
 def repositories() -> list[str]:
-    names = {path.name for cache in _cache_folders() for path in cache.glob(f"{_PREFIX}*--*")}
+    names = {path.name for cache in _cache_folders() for path in paths_in(cache, f"{_PREFIX}*--*")}
     return sorted(name.removeprefix(_PREFIX).replace("--", "/", 1) for name in names)
 
 
@@ -32,11 +29,14 @@ def snapshots(repository: str, revision: str | None) -> list[Path]:
 
 
 def _snapshots(folder: Path, revision: str | None) -> list[Path]:
-    try:
-        found = sorted((folder / "snapshots").iterdir(), key=lambda path: -path.lstat().st_mtime)
-        refs = {ref.name: ref.read_text().strip() for ref in folder.glob("refs/*") if ref.is_file()}
-    except (OSError, ValueError):
-        return []
+    ages, refs = {}, {}
+    for path in paths_in(folder, "snapshots/*"):
+        with contextlib.suppress(OSError):  # the cache may be being pruned
+            ages[path] = -path.lstat().st_mtime
+    for path in paths_in(folder, "refs/*"):
+        with contextlib.suppress(OSError, ValueError):
+            if path.is_file():
+                refs[path.name] = path.read_text().strip()
     if revision:
-        return [path for path in found if path.name == refs.get(revision, revision)]
-    return sorted(found, key=lambda path: path.name != refs.get("main"))
+        return [path for path in ages if path.name == refs.get(revision, revision)]
+    return sorted(ages, key=lambda path: (path.name != refs.get("main"), ages[path]))

@@ -2,13 +2,15 @@ import json
 import os
 import shutil
 import sqlite3
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Trace
 from backends.protocol.messages import Message
+from backends.protocol.results import Trace
 from desktop.common import paths
 from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS
@@ -73,6 +75,7 @@ def test_a_new_database_leaves_the_files_of_the_old_one(chats):
     assert tidied(chats) == 3
 
 
+@pytest.mark.slow
 def test_a_database_removes_only_files_that_it_stored(chats):
     send(chats, stored("shared", owner=chats.database))
     aside = move_aside(chats)
@@ -88,6 +91,7 @@ def test_a_database_removes_only_files_that_it_stored(chats):
     assert tidied(chats) == 3
 
 
+@pytest.mark.slow
 def test_a_rescued_database_leaves_the_files_of_messages_that_it_lost(chats):
     for name in ("first", "second", "lost", "last"):
         send(chats, stored(name))
@@ -104,6 +108,7 @@ def test_a_rescued_database_leaves_the_files_of_messages_that_it_lost(chats):
     assert tidied(chats) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS)))
 def test_each_older_schema_and_its_backup_keep_their_files(chats, version):
     sent, drafted, _stranger = stored("sent"), stored("drafted"), stored("stranger")
@@ -155,6 +160,7 @@ def test_every_table_comes_back_even_one_that_is_added_later(chats, monkeypatch,
     assert rows() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["everything", "its text"])
 def test_the_terminal_and_exports_name_a_missing_attachment(dummy, tmp_path, lost):
     (note := tmp_path / "note.txt").write_text("the code is 263")
@@ -172,3 +178,12 @@ def test_the_terminal_and_exports_name_a_missing_attachment(dummy, tmp_path, los
     done = homespun("chats", "export", "--all")
     assert json.loads(done.stdout)[0]["missing_attachments"] == ["note.txt"]
     assert said in done.stderr
+
+
+def test_writers_of_the_same_file_at_once_all_get_it_whole_and_private():
+    blobs, files = Blobs(), [bytes([number]) * 500_000 for number in range(8)]
+    at_once = [data for data in files for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda data: blobs.get(blobs.put(data, False)) == data, at_once))
+    modes = [path.stat().st_mode & 0o077 for path in blobs.root.glob("*/*")]
+    assert modes == [0] * len(files) or sys.platform == "win32"
