@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from huggingface_hub import constants
 from hypothesis import HealthCheck, settings
 
 from backends.protocol.results import Rates
@@ -70,6 +71,9 @@ def home(tmp_path, monkeypatch, closed_address):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.setenv("HF_ENDPOINT", closed_address)
     monkeypatch.setenv("HF_TOKEN", "hf_test")  # so that a developer's own login is never sent
+    # huggingface_hub reads HF_HOME only once, when it is imported.
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf/hub"))
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "hf/token"))
     log.start()
     return folder
 

@@ -1,7 +1,7 @@
 """The window's model: which is wanted, how far along it is, and whether it is ready."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Notice, Progress
@@ -17,7 +17,7 @@ from desktop.inference.lease import Lease
 from desktop.inference.pool import ModelPool
 from desktop.inference.usage import note_use
 from desktop.models.catalogue import friendly_title
-from desktop.models.download_queue import Download
+from desktop.models.download_queue import Download, DownloadQueue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.registry import ModelRegistry
 from desktop.models.repository import NotHere
@@ -27,12 +27,6 @@ from desktop.models.settings import ModelSettings
 T = TypeVar("T")
 
 
-class DownloadSource(Protocol):
-    def find(self, choice: ModelChoice) -> Download | None: ...
-    def add(self, choice: ModelChoice, first: bool = False) -> Download: ...
-    def resume(self, download: Download) -> None: ...
-
-
 class ModelSession:
     """It lives on the event loop's thread.
 
@@ -40,7 +34,7 @@ class ModelSession:
     """
 
     def __init__(
-        self, registry: ModelRegistry, pool: ModelPool, downloads: DownloadSource, jobs: JobRunner
+        self, registry: ModelRegistry, pool: ModelPool, downloads: DownloadQueue, jobs: JobRunner
     ) -> None:
         self._registry, self._settings, self._pool = registry, registry.settings, pool
         self._downloads, self._jobs = downloads, jobs

@@ -65,6 +65,11 @@ class JobRunner:
         if not self._closed:
             self._enqueue(lambda: self._closed or call())
 
+    def post_after(self, seconds: float, call: Call) -> None:
+        timer = threading.Timer(seconds, self.post, [call])
+        timer.daemon = True
+        timer.start()
+
     def shut_down(self) -> None:
         """Cancel everything, and give replies a moment to save their last words."""
         self._closed = True

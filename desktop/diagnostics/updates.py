@@ -77,7 +77,7 @@ def check(cancel: CancelToken) -> Updates:
 
 def _fetch(address: str, cancel: CancelToken) -> bytes:
     def read() -> bytes:
-        # Not `api.get`, which would send the person's Hugging Face token.
+        # Not `api.get_json`, which would send the person's Hugging Face token.
         with api.new_client() as client, client.stream("GET", address) as response:
             content = b""
             for block in response.raise_for_status().iter_bytes():

@@ -326,7 +326,7 @@ def _downloads() -> str:
     from desktop.models.hub import api
 
     api.new_client().close()  # which loads TLS and the certificates
-    huggingface_hub.HfApi()
+    huggingface_hub.get_token()
     machine_name()
     return f"the hub client, and {len(catalogue.entries())} starter models"
 

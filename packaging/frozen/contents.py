@@ -1,5 +1,6 @@
 """What goes into the app beyond what PyInstaller finds, and what is left out of that."""
 
+import importlib.metadata
 import importlib.util
 import pkgutil
 import re
@@ -13,7 +14,7 @@ from installer.target import Recipe
 Item = tuple[str, str, str]  # PyInstaller's: where it goes, where it is, and its kind
 
 _ENGINE_FOLDER = "llama_cpp/lib"
-DATA_OF = ("desktop", "latex2mathml", "ziafont", "ziamath")
+DATA_OF = ("chardet", "desktop", "latex2mathml", "ziafont", "ziamath")
 # MLX's tokenizer library needs these. Otherwise they come in through paths that are never taken.
 _FOR_MLX_ONLY = ["fsspec", "hf_xet", "requests", "urllib3", "huggingface_hub.inference._mcp"]
 _NEVER_USED = [
@@ -39,15 +40,21 @@ def has_mlx() -> bool:
 
 
 def modules_named_at_run_time() -> list[str]:
-    ours = _modules_in("backends") + _modules_in("desktop")
+    always = _modules_in("backends") + _modules_in("desktop") + _chardet_modules()
     if not has_mlx():
-        return [name for name in ours if ".mlx" not in name] + ["frozen.user_path"]
+        return [name for name in always if ".mlx" not in name] + ["frozen.user_path"]
     seeing = [
         name
         for family in SEEING_ON_MLX
         for name in (f"mlx_vlm.models.{family}", *_modules_in(f"mlx_vlm.models.{family}"))
     ]
-    return [*ours, *_modules_in("mlx"), *_modules_in("mlx_lm.models"), *seeing]
+    return [*always, *_modules_in("mlx"), *_modules_in("mlx_lm.models"), *seeing]
+
+
+def _chardet_modules() -> list[str]:
+    """They are compiled, so PyInstaller cannot see what they import. mypyc adds one of its own."""
+    files = [file.name for file in importlib.metadata.files("chardet") or ()]
+    return _modules_in("chardet") + [name.split(".")[0] for name in files if "__mypyc." in name]
 
 
 def _modules_in(package: str) -> list[str]:

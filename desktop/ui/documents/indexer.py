@@ -13,10 +13,10 @@ from desktop.chat.live_reply import LiveReply
 from desktop.common.progress_text import progress_figures
 from desktop.documents.library import Documents
 from desktop.documents.settings import STARTERS
+from desktop.models.download_queue import DownloadQueue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.settings import EMBEDDER
 from desktop.store.settings import Settings
-from desktop.ui.models.downloads import Downloads
 from desktop.ui.notices import Notices
 from desktop.ui.widgets import Button
 from desktop.ui.worker import Worker
@@ -27,7 +27,7 @@ class Indexer:
         self,
         documents: Documents,
         replies: GenerationController,
-        downloads: Downloads,
+        downloads: DownloadQueue,
         stored: Settings,
         worker: Worker,
         notices: Notices,

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QDialog, QLabel, QPlainTextEdit, QWidget
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import AttachmentPart
-from desktop.common.text_encodings import ENCODINGS
+from desktop.common.text_input import ENCODINGS
 from desktop.documents import wording
 from desktop.store.attachments import Contents
 from desktop.store.blobs import Blobs

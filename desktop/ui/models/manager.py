@@ -14,9 +14,9 @@ from desktop.chat.session import ModelSession
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.pool import ModelPool
 from desktop.models.catalogue import friendly_title
+from desktop.models.download_queue import Download, DownloadQueue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.registry import ModelRegistry
-from desktop.ui.models.downloads import Download, Downloads
 from desktop.ui.models.installed import Installed
 from desktop.ui.models.machine import Machine
 from desktop.ui.notices import UNDO_MS, Notices
@@ -40,7 +40,7 @@ class ModelManager(QObject):
         super().__init__(parent)
         self.registry, self.worker, self.notices = registry, worker, notices
         self.pool, self.machine = pool, machine
-        self.downloads = Downloads(self, registry, worker)
+        self.downloads = DownloadQueue(registry, worker)
         self.installed = Installed(self, registry, worker)
         self.session = ModelSession(registry, pool, self.downloads, worker)
         self._removals: dict[str, Callable[[], object]] = {}

@@ -6,8 +6,9 @@ from backends.protocol.events import Progress
 from desktop.chat.session import ModelSession
 from desktop.common.progress_text import STAGE_NAMES, progress_figures
 from desktop.models.catalogue import friendly_title
+from desktop.models.download_queue import Download, DownloadQueue
 from desktop.models.variants import quantisation_in
-from desktop.ui.models.downloads import Download, Downloads
+from desktop.ui.notices import UNDO_MS
 from desktop.ui.widgets import (
     Bar,
     Button,
@@ -45,12 +46,14 @@ class ProgressRow(Frame):
 
 
 class DownloadRow(ProgressRow):
-    def __init__(self, downloads: Downloads, download: Download) -> None:
+    def __init__(self, downloads: DownloadQueue, download: Download) -> None:
         self._download = download
         self._pause = Button("Pause", lambda: downloads.pause(download))
         self._resume = Button("Resume", lambda: downloads.resume(download))
         self._undo = Button("Undo", lambda: downloads.resume(download), name="Undo cancelling")
-        self._cancel = Button("Cancel", lambda: downloads.cancel(download), name="Cancel download")
+        self._cancel = Button(
+            "Cancel", lambda: downloads.cancel(download, UNDO_MS / 1000), name="Cancel download"
+        )
         super().__init__("Download progress", self._pause, self._resume, self._undo, self._cancel)
 
     def refresh(self) -> None:
@@ -73,7 +76,7 @@ class DownloadRow(ProgressRow):
 
 
 class ProgressStrip(Frame):
-    def __init__(self, session: ModelSession, downloads: Downloads) -> None:
+    def __init__(self, session: ModelSession, downloads: DownloadQueue) -> None:
         super().__init__("bottom")
         self._session, self._downloads = session, downloads
         self.loading = ProgressRow(

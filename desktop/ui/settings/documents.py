@@ -6,18 +6,18 @@ from PySide6.QtWidgets import QWidget
 from backends.common.units import size_text
 from desktop.documents.settings import STARTERS
 from desktop.inference.embedder import embedding_models
+from desktop.models.download_queue import DownloadQueue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.registry import ModelRegistry
 from desktop.models.settings import EMBEDDER
 from desktop.ui.fields import ChoiceButton, setting_row
-from desktop.ui.models.downloads import Downloads
 from desktop.ui.worker import Worker
 
 _OFF = {"": "Off"}
 
 
 class SearchOption(QWidget):
-    def __init__(self, registry: ModelRegistry, downloads: Downloads, worker: Worker) -> None:
+    def __init__(self, registry: ModelRegistry, downloads: DownloadQueue, worker: Worker) -> None:
         super().__init__()
         self._registry, self._stored = registry, registry.settings
         self._downloads, self._worker = downloads, worker
@@ -25,7 +25,7 @@ class SearchOption(QWidget):
         self._button = ChoiceButton("Search by meaning", _OFF, self._choose)
         meaning = "For attachments that are too long to go in whole. Off searches by keyword alone."
         self.setLayout(setting_row("Search by meaning", meaning, self._button))
-        downloads.finished.connect(self._list)
+        downloads.finished.connect(lambda *_: self._list())
 
     def showEvent(self, event: QShowEvent) -> None:
         self._list()

@@ -1,5 +1,4 @@
 import pytest
-from huggingface_hub import constants
 
 from backends.protocol.cancel import CancelToken
 from desktop.models.hub import transfer
@@ -10,13 +9,6 @@ from desktop.models.resolve import resolve
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr(transfer, "RETRY_WAITS_S", (0, 0, 0))
-
-
-@pytest.fixture(autouse=True)
-def hub_folders(tmp_path, monkeypatch):
-    """huggingface_hub reads HF_HOME only once, when it is imported."""
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf/hub"))
-    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "hf/token"))
 
 
 @pytest.fixture

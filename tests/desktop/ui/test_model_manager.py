@@ -6,10 +6,10 @@ import pytest
 
 from desktop import app as app_module
 from desktop.inference import pool
-from desktop.models import disk
+from desktop.models import disk, download_queue
 from desktop.models.hub import transfer
 from desktop.models.model import ModelChoice
-from desktop.ui.models import downloads, manager
+from desktop.ui.models import manager, progress_strip
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.other_apps import ollama_model, put
 
@@ -109,7 +109,7 @@ def test_cancel_can_be_undone_and_then_leaves_nothing_behind(person, hub, regist
     person.click("Cancel download")
     person.click("Undo cancelling")
     person.wait(lambda: states(window) == ["running"] and window.models.awaited)
-    monkeypatch.setattr(downloads, "UNDO_MS", 0)
+    monkeypatch.setattr(progress_strip, "UNDO_MS", 0)
     person.click("Cancel download")
     person.wait(lambda: not states(window))
     person.settle()
@@ -123,7 +123,7 @@ def test_cancel_can_be_undone_and_then_leaves_nothing_behind(person, hub, regist
 
 def test_a_download_waits_out_a_lost_network_by_itself(person, hub, monkeypatch):
     monkeypatch.setattr(transfer, "RETRY_WAITS_S", ())
-    monkeypatch.setattr(downloads, "RETRY_MS", 10)
+    monkeypatch.setattr(download_queue, "RETRY_S", 0.01)
     hub.drop_after = 500_000
     person.launch("org/otter-a")
     assert (person.ask("say otter"), hub.sent) == ("otter", {"a-F16.gguf": len(DATA)})
