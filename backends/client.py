@@ -14,22 +14,14 @@ import msgspec
 
 from backends.protocol import wire
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Event, Failed, Finished, Listener
+from backends.protocol.events import Event, Failed, Finished, Listener, Notice
 from backends.protocol.failure import Cancelled, Failure, HomespunError
-from backends.protocol.requests import (
-    Cancel,
-    Probe,
-    R,
-    Request,
-)
+from backends.protocol.requests import Cancel, Probe, R, Request
 from backends.protocol.results import EngineReport
 from backends.spawn import spawn
 
 CANCEL_GRACE_S = 10.0  # an engine that is silent this long after Stop is stuck, and is killed
 _LOG_LINES = 60
-# numpy's own threads have no work here, and spin on the engine's cores when they start.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
-
 # Keeps a driver that crashed from being started at all.
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": "", "GGML_DISABLE_VULKAN": "1"}
 
@@ -51,9 +43,7 @@ class EngineProcess:
         self, environment: Mapping[str, str] | None = None, on_end: Callable[[], None] | None = None
     ) -> None:
         self._on_end = on_end
-        self._child = spawn(
-            "backends.worker.main", environment={**_ENVIRONMENT, **(environment or {})}
-        )
+        self._child = spawn("backends.worker.main", environment=environment)
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
         self._inboxes: dict[int, queue.SimpleQueue[Event | Cancel]] = {}
@@ -89,7 +79,7 @@ class EngineProcess:
                 return self._follow(request_id, request, inbox, listener)
         finally:
             with self._lock:
-                if self._inboxes.pop(request_id, None):  # left early, so nobody wants the rest
+                if self._inboxes.pop(request_id, None):  # the caller left before the end
                     self._outbox.put(wire.encode(request_id, Cancel()))
 
     def _follow(
@@ -99,17 +89,17 @@ class EngineProcess:
         inbox: queue.SimpleQueue[Event | Cancel],
         listener: Listener,
     ) -> R:
-        patience = None
+        timeout_s = None
         while True:
             try:
-                event = inbox.get(timeout=patience)
+                event = inbox.get(timeout=timeout_s)
             except queue.Empty:
                 self.close()
                 raise Cancelled from None
             match event:
                 case Cancel() if request.on_cancel in ("stop", "finish_chunk"):
                     self._outbox.put(wire.encode(request_id, event))
-                    patience = CANCEL_GRACE_S if request.on_cancel == "stop" else None
+                    timeout_s = CANCEL_GRACE_S if request.on_cancel == "stop" else None
                 case Cancel():
                     if request.on_cancel == "kill":
                         self.close()
@@ -148,20 +138,14 @@ class EngineProcess:
 
     def _read_events(self) -> None:
         with cast(IO[bytes], self._child.stdout) as pipe:
-            for line in pipe:
-                try:
-                    request_id, event = wire.decode_event(line)
-                except msgspec.DecodeError:  # cut off by a crash, or printed by a start-up hook
-                    self._log.append(line[:200].decode(errors="replace"))
-                    continue
-                with self._lock:
-                    if inbox := self._inboxes.get(request_id):
-                        inbox.put(event)
-                        if isinstance(event, Finished | Failed):
-                            del self._inboxes[request_id]
+            for request_id, frame in wire.frames(pipe, on_stray=self._log.append):
+                self._route(request_id, frame)
         status = self._child.wait()
-        if self._on_end:
-            self._on_end()
+        try:
+            if self._on_end:
+                self._on_end()
+        except Exception:  # the waiting requests must still be failed
+            _logger.exception("Cleaning up after an engine process failed.")
         self._log_reader.join(timeout=1)
         with self._lock:
             self.death = self._closing or _crash(status, "\n".join(self._log))
@@ -169,6 +153,20 @@ class EngineProcess:
                 inbox.put(Failed(self.death))
             self._inboxes.clear()
         self._outbox.put(None)
+
+    def _route(self, request_id: int, frame: bytes) -> None:
+        try:
+            _, event = wire.decode_event(frame)
+        except Exception as error:
+            event = Failed(wire.invalid_frame("event", error))
+            self._outbox.put(wire.encode(request_id, Cancel()))  # the engine may still be on it
+        if request_id == wire.LOG_ID and isinstance(event, Notice):
+            _logger.warning("Engine: %s", event.text)
+        with self._lock:
+            if inbox := self._inboxes.get(request_id):
+                inbox.put(event)
+                if isinstance(event, Finished | Failed):
+                    del self._inboxes[request_id]
 
 
 def environment_for(may_use_gpus: bool) -> dict[str, str]:
@@ -182,7 +180,7 @@ def ask_engine(request: Request[R], cancel: CancelToken) -> R:
 
 
 def probe(request: Probe, cancel: CancelToken) -> EngineReport:
-    """A driver that crashes costs the GPU, not the engine."""
+    """Ask what an engine supports. If a GPU driver crashes, ask again without GPUs."""
     try:
         return ask_engine(request, cancel)
     except HomespunError as error:

@@ -29,7 +29,8 @@ def spawn(
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    own = {"HF_HUB_OFFLINE": "1", "GGML_NO_BACKTRACE": "1"}
+    # numpy's own threads have no work in a helper, and spin on the engine's cores when they start.
+    own = {"HF_HUB_OFFLINE": "1", "GGML_NO_BACKTRACE": "1", "OPENBLAS_NUM_THREADS": "1"}
     return subprocess.Popen(
         [*command_for(module), *arguments],
         stdin=subprocess.PIPE,

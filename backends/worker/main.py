@@ -2,16 +2,18 @@
 
 import faulthandler
 import gc
+import logging
 import os
 import queue
-import sys
 import threading
 import traceback
 from functools import partial
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from backends.helper import take_stdio
 from backends.protocol import wire
-from backends.protocol.events import Event, Failed, Finished, Listener
+from backends.protocol.events import Event, Failed, Finished, Listener, Notice
 from backends.protocol.failure import HomespunError, failure_from
 from backends.protocol.requests import (
     Calibrate,
@@ -37,17 +39,17 @@ if TYPE_CHECKING:
 _QUIET_S = 0.5  # without a request, before a cache is saved
 
 
-class Child:
+class EngineWorker:
     def __init__(self, requests: IO[bytes], events: IO[bytes]) -> None:
         self._requests = requests
-        self._events = events
+        self._events, self._write_lock = events, threading.Lock()
         self._inbox: queue.SimpleQueue[tuple[int, Request[Any]]] = queue.SimpleQueue()
         self._stop_flags: dict[int, threading.Event] = {}
         self._scheduler: Scheduler | None = None
         self._embedder: LlamaEmbedder | None = None
 
     def serve(self) -> None:
-        threading.Thread(target=self._read, daemon=True).start()
+        threading.Thread(target=self._read_requests, daemon=True).start()
         while True:
             if self._scheduler and self._scheduler.busy and self._inbox.empty():
                 self._scheduler.step()
@@ -59,7 +61,7 @@ class Child:
                 if chores:
                     chores.do_chore()
                 continue
-            emit = partial(self._emit, request_id)
+            emit = partial(self.emit, request_id)
             try:
                 self._handle(request, emit, self._stop_flags[request_id])
             except Exception as error:
@@ -106,36 +108,57 @@ class Child:
             case _:
                 raise HomespunError("engine", "No model is loaded.", "Choose a model first.")
 
-    def _emit(self, request_id: int, event: Event) -> None:
+    def emit(self, request_id: int, event: Event) -> None:
+        frame = wire.encode(request_id, event)
         if isinstance(event, Finished | Failed):
-            del self._stop_flags[request_id]
-        self._events.write(wire.encode(request_id, event))
-        self._events.flush()
+            self._stop_flags.pop(request_id, None)
+        with self._write_lock:
+            self._events.write(frame)
+            self._events.flush()
 
-    def _read(self) -> None:
+    def _read_requests(self) -> None:
         try:
-            for line in self._requests:
-                request_id, request = wire.decode_request(line)
-                if not isinstance(request, Cancel):
-                    self._stop_flags[request_id] = threading.Event()
-                    self._inbox.put((request_id, request))
-                elif stop := self._stop_flags.get(request_id):
-                    stop.set()
+            for request_id, frame in wire.frames(self._requests):
+                self._receive(request_id, frame)
         except Exception:
             traceback.print_exc()
             os._exit(1)
         os._exit(0)  # the app has gone; do not wait for a forward pass to return
 
+    def _receive(self, request_id: int, frame: bytes) -> None:
+        try:
+            _, request = wire.decode_request(frame)
+        except Exception as error:
+            self.emit(request_id, Failed(wire.invalid_frame("request", error)))
+            return
+        if not isinstance(request, Cancel):
+            self._stop_flags[request_id] = threading.Event()
+            self._inbox.put((request_id, request))
+        elif stop := self._stop_flags.get(request_id):
+            stop.set()
+
+
+class _AppLogHandler(logging.Handler):
+    """Forwards records to the app's log, without an exception's text, which can quote a chat."""
+
+    def __init__(self, worker: EngineWorker) -> None:
+        super().__init__()
+        self._worker = worker
+
+    def emit(self, record: logging.LogRecord) -> None:
+        lines = [record.getMessage()]
+        if record.exc_info and (error := record.exc_info[1]):
+            stack = traceback.extract_tb(error.__traceback__)
+            lines.append(type(error).__name__)
+            lines += [f"{Path(at.filename).name}:{at.lineno} {at.name}" for at in stack]
+        self._worker.emit(wire.LOG_ID, Notice("\n".join(lines)))
+
 
 def main() -> None:
     faulthandler.enable()
-    # Take the pipes private. Native code prints to stdout, and on Windows loading a DLL
-    # deadlocks while another thread reads the real stdin.
-    requests, events = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    Child(requests, events).serve()
+    worker = EngineWorker(*take_stdio())
+    logging.getLogger("backends").addHandler(_AppLogHandler(worker))
+    worker.serve()
 
 
 if __name__ == "__main__":

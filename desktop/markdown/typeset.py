@@ -1,11 +1,9 @@
-"""LaTeX as SVG. Run as a program, it answers a line of JSON for each line that it reads."""
+"""LaTeX as SVG. Run as a program, it is the window's typesetting helper."""
 
 import re
-import sys
 from typing import NamedTuple
 
-import msgspec
-
+from backends.helper import serve
 from desktop.markdown.maths import LONGEST_FORMULA
 
 _LARGEST_SIDE = 4000  # pixels
@@ -40,11 +38,5 @@ def typeset(latex: str, display: bool, size: float, colour: str) -> TypesetFormu
     return TypesetFormula(svg, width, height, top + height)
 
 
-def main() -> None:
-    for line in sys.stdin.buffer:
-        sys.stdout.buffer.write(msgspec.json.encode(typeset(*msgspec.json.decode(line))) + b"\n")
-        sys.stdout.buffer.flush()
-
-
 if __name__ == "__main__":
-    main()
+    serve(typeset, tuple[str, bool, float, str])

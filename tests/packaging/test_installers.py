@@ -18,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtGui import QImageReader
 
+from backends import spawn
 from bootstrap import assets, llama_build
 from bootstrap.shell import ROOT, SetupError
 from desktop import APP_ID
@@ -181,7 +182,7 @@ def helpers_that_the_app_starts():
         for node in ast.walk(ast.parse(file.read_bytes())):
             if not (isinstance(node, ast.Call) and node.args):
                 continue
-            if ast.unparse(node.func).rpartition(".")[2] in ("spawn", "command_for"):
+            if ast.unparse(node.func).rpartition(".")[2] in ("spawn", "command_for", "Helper"):
                 if isinstance(node.args[0], ast.Constant):
                     yield node.args[0].value
                 elif ast.unparse(node.args[0]) == "__name__":
@@ -191,7 +192,7 @@ def helpers_that_the_app_starts():
 def test_the_installed_app_runs_its_own_helpers_and_no_other_module(monkeypatch):
     ran = {}
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr(helpers, "is_frozen", lambda: True)
+    monkeypatch.setattr(spawn, "is_frozen", lambda: True)
     monkeypatch.setattr(runpy, "run_module", lambda name, **_: ran.update({name: sys.argv[1:]}))
     script = (ROOT / "packaging/frozen/start_helper.py").read_text("utf-8")
 

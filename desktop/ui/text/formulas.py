@@ -3,16 +3,14 @@
 import html
 import math
 import re
-import subprocess
 from functools import cache
 from typing import NamedTuple
 
-import msgspec
 from PySide6.QtCore import QByteArray, QObject, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QFontMetricsF, QGuiApplication, QImage, QPainter, QTextDocument
 from PySide6.QtSvg import QSvgRenderer
 
-from backends.spawn import spawn
+from backends.helper import Helper
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.typeset import TypesetFormula
 from desktop.ui.theme import colours, zoom
@@ -20,7 +18,8 @@ from desktop.ui.worker import Worker
 
 _SIZE = 17  # pixels; the maths font looks smaller than the text's
 _MOST_KEPT = 1000
-_PATIENCE_MS = 15_000
+_TIMEOUT_S = 15  # for one formula
+_IDLE_MS = 15_000  # before the helper is ended to free its memory
 _SCHEME = "formula:"
 
 
@@ -38,52 +37,38 @@ class Typesetter(QObject):
 
     def __init__(self) -> None:
         super().__init__(QGuiApplication.instance())
-        self._images: dict[_Key, TypesetFormula | None] = {}
+        self._formulas: dict[_Key, TypesetFormula | None] = {}
         self.pending: list[_Key] = []  # the first is being typeset
-        self._process: subprocess.Popen[bytes] | None = None
+        self._helper = Helper("desktop.markdown.typeset")
         self._worker = Worker(self)
-        self._timer = QTimer(self, singleShot=True)
-        self._timer.timeout.connect(self._end_process)
+        self._idle_timer = QTimer(self, singleShot=True, interval=_IDLE_MS)
+        self._idle_timer.timeout.connect(self._helper.close)
 
-    def picture(self, key: _Key) -> TypesetFormula | None:
-        if key not in self._images and key not in self.pending:
+    def formula(self, key: _Key) -> TypesetFormula | None:
+        if key not in self._formulas and key not in self.pending:
             self.pending.insert(1, key)  # what has just come on screen goes first
             if len(self.pending) == 1:
                 self._start_next()
-        return self._images.get(key)
+        return self._formulas.get(key)
 
     def _start_next(self) -> None:
-        self._timer.start(_PATIENCE_MS)  # for a formula that never ends, or for the next to come
-        if self.pending:
-            key = self.pending[0]
-            self._worker.start(
-                lambda *_: self._ask(key), self._keep, on_failure=lambda _: self._keep(None)
-            )
-
-    def _ask(self, key: _Key) -> TypesetFormula | None:
-        process = self._process
-        if not process or process.poll() is not None:
-            process = self._process = spawn("desktop.markdown.typeset", stderr=subprocess.DEVNULL)
-        assert process.stdin and process.stdout
-        process.stdin.write(msgspec.json.encode(key) + b"\n")
-        process.stdin.flush()
-        picture: TypesetFormula | None = msgspec.json.decode(
-            process.stdout.readline(), type=TypesetFormula | None
+        if not self.pending:
+            self._idle_timer.start()
+            return
+        self._idle_timer.stop()
+        key = self.pending[0]
+        self._worker.start(
+            lambda _, cancel: self._helper.call(key, TypesetFormula, _TIMEOUT_S, cancel),
+            self._keep,
+            on_failure=lambda _: self._keep(None),
         )
-        return picture
 
-    def _keep(self, picture: TypesetFormula | None) -> None:
-        self._images[self.pending.pop(0)] = picture
-        if len(self._images) > _MOST_KEPT:
-            del self._images[next(iter(self._images))]
+    def _keep(self, formula: TypesetFormula | None) -> None:
+        self._formulas[self.pending.pop(0)] = formula
+        if len(self._formulas) > _MOST_KEPT:
+            del self._formulas[next(iter(self._formulas))]
         self._start_next()
         self.ready.emit()
-
-    def _end_process(self) -> None:
-        if process := self._process:
-            self._process = None
-            process.kill()
-            process.wait()
 
 
 @cache
@@ -91,20 +76,20 @@ def typesetter() -> Typesetter:
     return Typesetter()
 
 
-def formula_image(picture: TypesetFormula, lift: float, scale: float, display: bool) -> QImage:
+def formula_image(formula: TypesetFormula, lift: float, scale: float, display: bool) -> QImage:
     """Qt centres an image `lift` above the baseline, so it is padded until its own lies there."""
-    above = picture.height - picture.descent - lift
-    half = picture.height / 2 + 4 if display else max(above, picture.descent + lift)
-    size = math.ceil(picture.width), 2 * math.ceil(half)
+    above = formula.height - formula.descent - lift
+    half = formula.height / 2 + 4 if display else max(above, formula.descent + lift)
+    size = math.ceil(formula.width), 2 * math.ceil(half)
     image = QImage(
         round(size[0] * scale), round(size[1] * scale), QImage.Format.Format_ARGB32_Premultiplied
     )
     image.fill(Qt.GlobalColor.transparent)
-    top = (size[1] - picture.height) / 2 if display else size[1] / 2 - above
+    top = (size[1] - formula.height) / 2 if display else size[1] / 2 - above
     with QPainter(image) as painter:
         painter.scale(scale, scale)
-        QSvgRenderer(QByteArray(picture.svg.encode())).render(
-            painter, QRectF(0, top, picture.width, picture.height)
+        QSvgRenderer(QByteArray(formula.svg.encode())).render(
+            painter, QRectF(0, top, formula.width, formula.height)
         )
     return image
 
@@ -119,10 +104,10 @@ def with_images(
     def shown(latex: str, display: bool) -> str:
         nonlocal waits
         key, source = _Key(latex, display, _SIZE * zoom(), colours().text), as_typed(latex, display)
-        if picture := typesetter().picture(key):
+        if formula := typesetter().formula(key):
             lift = QFontMetricsF(document.defaultFont()).xHeight() / 4 + 0.75
             name = _SCHEME + source.encode().hex()
-            images[name] = image = formula_image(picture, lift, scale, display)
+            images[name] = image = formula_image(formula, lift, scale, display)
             width = min(widest, round(image.width() / scale))
             tag = f'<img src="{name}" width="{width}" style="vertical-align: middle" />'
         else:

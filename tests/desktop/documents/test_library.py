@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from backends.protocol import wire
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.messages import AttachmentPart, Message
@@ -124,12 +125,14 @@ def test_a_parser_that_crashes_or_hangs_costs_one_file(monkeypatch):
     with reader.FileReader() as helper:
         for sign, reason in ((signal.SIGSEGV, "crashed its reader"), (signal.SIGSTOP, "took over")):
             assert helper.read("a.txt", b"fine", NEVER).sections[0].text == "fine"
-            psutil.Process(helper._helper.pid).send_signal(sign)
+            child = psutil.Process(helper._helper._child.pid)
             with (
                 monkeypatch.context() as patch,
                 pytest.raises(HomespunError, match=f"b.pdf {reason}"),
             ):
                 patch.setattr(reader, "PATIENCE_S", 1)
+                # In place of the request: a helper that died between files is just restarted.
+                patch.setattr(wire, "encode", lambda *_, c=child, s=sign: c.send_signal(s) or b"")
                 helper.read("b.pdf", b"%PDF-", NEVER)
 
 

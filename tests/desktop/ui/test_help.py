@@ -2,7 +2,7 @@ from PySide6.QtCore import QObject, QTimer, QUrl, Slot
 from PySide6.QtGui import QAction, QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QApplication
 
-from backends import spawn
+from backends.helper import Helper
 from backends.protocol.failure import Failure
 from desktop.diagnostics import report
 from desktop.models.model import ModelChoice
@@ -49,9 +49,8 @@ def test_diagnostics_tell_of_a_crash_and_hold_no_chat_text(person, dummy):
 
 
 def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
-    monkeypatch.setattr(formulas, "spawn", lambda _, **rest: spawn.spawn("not_bundled", **rest))
-    formulas.typesetter()._end_process()
-    monkeypatch.setattr(formulas.typesetter(), "_pictures", {})
+    monkeypatch.setattr(formulas.typesetter(), "_helper", Helper("not_bundled"))
+    monkeypatch.setattr(formulas.typesetter(), "_formulas", {})
     (tmp_path / "empty.gguf").touch()
     checks = self_test.run(ModelChoice(str(tmp_path / "empty.gguf")), print)
     assert [check.name for check in checks if not check.passed] == [
