@@ -9,7 +9,6 @@ import io
 import os
 import shutil
 import struct
-import tempfile
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ import msgspec
 import numpy as np
 
 from backends.common.cache_folders import shrink
+from backends.common.files import replacing
 from backends.engines.base import Buffer
 from backends.formats.gguf_header import shard_names
 from backends.protocol.requests import ChatCache, Load
@@ -99,24 +99,22 @@ class KvCacheFiles:
     def write(
         self, cache: ChatCache, tokens: list[int], parts: Sequence[tuple[int, Buffer]]
     ) -> None:
-        """Safe on any thread. With no room, or no folder, the chat is just read again."""
-        folder, draft = Path(cache.folder), None
+        """Safe on any thread. Writes nothing if there is no room, or the chat was deleted."""
+        path = Path(cache.folder, self._name)
         described = [KvCachePart(length, len(data), zlib.crc32(data)) for length, data in parts]
         header = msgspec.json.encode(KvCacheHeader(self._key, tokens, described))
         size = _START.size + len(header) + sum(part.size for part in described)
-        try:
-            if size > cache.budget or shutil.disk_usage(folder).free < size + _DISK_RESERVE:
+        with contextlib.suppress(FileNotFoundError):
+            if size > cache.budget or shutil.disk_usage(path.parent).free < size + _DISK_RESERVE:
                 return
-            shrink(folder.parent, cache.budget - size, besides=folder / self._name)
-            handle, draft = tempfile.mkstemp(".draft", dir=folder)  # for its owner alone
-            with os.fdopen(handle, "wb") as file:
+            shrink(path.parent.parent, cache.budget - size, besides=path)
+            with replacing(path) as draft, open(draft, "wb", opener=_owner_only) as file:
                 file.write(_START.pack(len(header), zlib.crc32(header)) + header)
                 file.writelines(data for _, data in parts)
-            Path(draft).replace(folder / self._name)
-        except OSError:
-            if draft:
-                with contextlib.suppress(OSError):
-                    Path(draft).unlink()
+
+
+def _owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _checked(file: io.BufferedReader, size: int, checksum: int) -> Buffer:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from backends import engines
 from backends.hardware import cores
 from backends.planning.memory_plan import LONGEST_DRAFT
-from backends.protocol.events import Finished, Listener, Notice, Started
+from backends.protocol.events import Failed, Finished, Listener, Notice, Started
 from backends.protocol.failure import Failure, HomespunError, failure_from
 from backends.protocol.messages import ImagePart, TextPart
 from backends.protocol.requests import Generate, Load, PrefillOnly, Priority
@@ -118,9 +118,7 @@ class Scheduler:
     def save_caches(self) -> None:
         for reply in [reply for reply in self._running if reply.prefill_only]:
             self._end(reply, "cancelled")
-        for slot in self._prompt_cache.unsaved(share=0):
-            self._prompt_cache.save(slot)
-        self._prompt_cache.wait()
+        self._prompt_cache.save_all()
 
     def submit(
         self, request: Generate | PrefillOnly, emit: Listener, stop: threading.Event
@@ -282,10 +280,13 @@ class Scheduler:
             self._release(reply)
         else:
             self._waiting.remove(reply)
-        if isinstance(outcome, Failure):
-            reply.fail(outcome)
-        else:
-            reply.finish(outcome)
+        try:
+            if isinstance(outcome, Failure):
+                reply.fail(outcome)
+            else:
+                reply.finish(outcome)
+        except Exception as error:  # it is in no queue now, so nothing else would end it
+            reply.emit(Failed(failure_from(error)))
 
 
 def _priority(reply: Reply) -> Priority:

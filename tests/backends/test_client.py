@@ -13,11 +13,11 @@ from backends.hardware import gpus
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Delta, Started
 from backends.protocol.failure import Cancelled, HomespunError
-from backends.protocol.requests import Load
+from backends.protocol.requests import Load, SaveCaches
 from backends.protocol.sampling_params import Sampling
 from tests.support.cli import wait_until
 from tests.support.data import WINDOW_GGUF
-from tests.support.rig import Answer, request
+from tests.support.rig import Answer, cache_in, request
 
 
 def run(engine, what, listener=lambda _: None, cancel=None):
@@ -121,3 +121,65 @@ def test_the_search_for_gpus_does_not_wait_for_what_a_driver_leaves_running(monk
         gpus, "spawn", lambda *_, **__: subprocess.Popen([sys.executable, "-c", answer], **pipes)
     )
     assert gpus._ask("cuda") == [gpus.Gpu("cuda", "RTX")]
+
+
+def scripted_engine(monkeypatch, *outputs):
+    """An engine process that answers each line of its input with the next of `outputs`."""
+    script = "import os, sys\nfor out in sys.argv[1:]: input(); os.write(1, out.encode())\ninput()"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    child = subprocess.Popen([sys.executable, "-c", script, *outputs], **pipes)
+    monkeypatch.setattr(client, "spawn", lambda *_, **__: child)
+    return EngineProcess()
+
+
+@pytest.mark.parametrize(
+    "event", ['{"type":"Delta","text":5}', '{"type":"Finished","result":"x"}', '{"type":}']
+)
+def test_an_invalid_event_fails_its_request_and_no_other(monkeypatch, event):
+    after_cancel, finished = "", '[2,{"type":"Finished","result":7}]\n'
+    with scripted_engine(monkeypatch, f"[1,{event}]\n", after_cancel, finished) as engine:
+        with pytest.raises(HomespunError, match="invalid event") as raised:
+            run(engine, SaveCaches())
+        assert (raised.value.failure.kind, run(engine, SaveCaches())) == ("bug", 7)
+
+
+def test_stray_output_fails_nothing_and_is_kept_for_a_crash_report(monkeypatch):
+    output = 'hello\n[1, 2]\n[1,{"type":"Finished","result":7}]\n[2,{"type":"Fini'
+    with scripted_engine(monkeypatch, output) as engine:
+        assert run(engine, SaveCaches()) == 7
+        with pytest.raises(HomespunError) as raised:
+            run(engine, SaveCaches())
+    assert raised.value.failure.kind == "crash" and "hello" in raised.value.failure.details
+
+
+def test_an_invalid_request_fails_and_the_engine_lives_on(engine, dummy):
+    with pytest.raises(HomespunError, match=r"invalid request.*path") as raised:
+        run(engine, Load(5, "dummy"))
+    assert raised.value.failure.kind == "bug"
+    assert run(engine, Load(str(dummy()), "dummy")).engine == "dummy"
+
+
+def test_a_request_still_ends_if_the_cleanup_after_a_crash_raises(dummy, caplog):
+    with (
+        EngineProcess(on_end=lambda: 1 / 0) as engine,
+        pytest.raises(HomespunError, match="The engine stopped"),
+    ):
+        run(engine, Load(str(dummy(abort_on_load=True)), "dummy"))
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_failed_cache_write_is_logged_and_fails_only_save_caches(engine, dummy, tmp_path, caplog):
+    run(engine, Load(str(dummy()), "dummy"))
+    cache = cache_in(tmp_path / "caches/a")
+    run(engine, request("say otter", cache=cache))
+    run(engine, SaveCaches())
+    (file,) = (tmp_path / "caches/a").iterdir()
+    file.unlink()
+    file.mkdir()  # a file cannot replace a folder
+    run(engine, request("say lamp", cache=cache))
+    wait_until(lambda: "Saving a KV cache failed" in caplog.text)  # written when idle
+    with pytest.raises(HomespunError) as raised:
+        run(engine, SaveCaches())
+    run(engine, request("say river", cache=cache), answer := Answer())
+    assert (raised.value.failure.kind, answer.text) == ("disk", "river")
+    assert "kv_cache_files.py" in caplog.text and str(tmp_path) not in caplog.text

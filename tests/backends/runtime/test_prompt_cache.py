@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backends.protocol.failure import HomespunError
 from backends.runtime import kv_cache_files
 from tests.support.data import WINDOW_GGUF
 from tests.support.rig import Rig, cache_in, code_chat
@@ -97,3 +98,21 @@ def test_a_chat_that_is_left_is_saved_before_it_can_lose_its_slot(dummy, tmp_pat
             rig.drain()
         rig.scheduler.save_caches()
     assert sum(read) == 0 and len(files(tmp_path)) == len(codes)
+
+
+@pytest.mark.parametrize("stage", ["export", "write"])
+def test_a_failed_save_is_reported_and_retried_only_on_request(
+    dummy, cache, tmp_path, monkeypatch, caplog, stage
+):
+    rig = Rig(dummy(), "dummy")
+    rig.ask(code_chat(263), cache=cache)
+    with monkeypatch.context() as patch:
+        owner = rig.engine if stage == "export" else kv_cache_files.KvCacheFiles
+        patch.setattr(owner, stage, lambda *_: 1 / 0)
+        rig.scheduler.do_chore()
+        assert not rig.scheduler.has_chores
+        with pytest.raises(HomespunError, match="ZeroDivisionError"):
+            rig.scheduler.save_caches()
+    assert "Saving a KV cache failed" in caplog.text and files(tmp_path) == []
+    rig.scheduler.save_caches()
+    assert len(files(tmp_path)) == 1

@@ -6,6 +6,7 @@ import pytest
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Priority
 from backends.protocol.sampling_params import Sampling
+from backends.runtime.reply import Reply
 from tests.support.rig import Rig, chat
 
 
@@ -105,3 +106,8 @@ def test_a_long_prompt_does_not_freeze_a_running_reply(dummy, monkeypatch):
         rig.step()
         pauses.append(now[0] - before)
     assert max(pauses) < 0.2 and len(running.text) > 400
+
+
+def test_an_error_while_finishing_a_reply_fails_it(dummy, monkeypatch):
+    monkeypatch.setattr(Reply, "finish", lambda *_: 1 / 0)
+    assert Rig(dummy(), "dummy").ask("say otter").failure.kind == "bug"
