@@ -1,4 +1,4 @@
-"""Keeps the chats' caches on disk within their budget."""
+"""Keeps the KV cache files within their disk budget."""
 
 import contextlib
 import time
@@ -8,7 +8,7 @@ _ABANDONED_S = 3600
 
 
 def shrink(root: Path, allowed: int, besides: Path | None = None) -> None:
-    """Remove the longest unused until `allowed` bytes are left, and what a crash left half done."""
+    """Evict least recently used files down to `allowed` bytes, and temporary files of a crash."""
     files, long_ago = [], time.time() - _ABANDONED_S
     for file in root.glob("*/*"):
         with contextlib.suppress(OSError):  # another process may be doing the same

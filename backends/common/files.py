@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Atomic file writes."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a draft to write. It takes the place of `path` unless the block fails."""
+    """Yields a temporary path, which replaces `path` unless the block raises."""
     draft = path.with_name(f".{path.name}.draft")
     draft.unlink(missing_ok=True)  # left by a crash
     try:

@@ -58,7 +58,7 @@ def _add_tokenizer(writer: GGUFWriter, folder: ModelFolder, rows: int) -> None:
     source = folder.json("tokenizer.json", required=True)
     ids = source["model"]["vocab"]
     special = {added["content"] for added in source["added_tokens"] if added["special"]}
-    # WordPiece marks the rest of a word, and llama.cpp its start.
+    # WordPiece marks a word's continuation (##), and llama.cpp its start (▁).
     entries = {
         token: (text, TokenType.CONTROL)
         if text in special

@@ -13,7 +13,7 @@ from backends.formats.model_folder import ModelFolder
 from backends.protocol.sampling_params import SAMPLING_PARAMS, usable_values
 
 
-def head_width(config: dict[str, Any]) -> int:
+def head_dim(config: dict[str, Any]) -> int:
     return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
 
 
@@ -26,9 +26,9 @@ def add_hyperparameters(writer: GGUFWriter, folder: ModelFolder) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(heads)
     writer.add_head_count_kv(config.get("num_key_value_heads") or heads)
-    writer.add_key_length(head_width(config))
-    writer.add_value_length(head_width(config))
-    writer.add_rope_dimension_count(head_width(config))
+    writer.add_key_length(head_dim(config))
+    writer.add_value_length(head_dim(config))
+    writer.add_rope_dimension_count(head_dim(config))
     writer.add_layer_norm_rms_eps(config.get("rms_norm_eps", 1e-6))
 
     rope = rope_settings(config)
@@ -46,11 +46,11 @@ def add_hyperparameters(writer: GGUFWriter, folder: ModelFolder) -> None:
 
 
 def rope_divisors(config: dict[str, Any]) -> NDArray[np.float32] | None:
-    """Llama 3 slows its long wavelengths. llama.cpp takes that as a tensor, not as settings."""
+    """Llama 3's RoPE frequency factors, which llama.cpp takes as a tensor, not as settings."""
     rope = rope_settings(config)
     if rope["rope_type"] != "llama3":
         return None
-    width = head_width(config)
+    width = head_dim(config)
     wavelengths = 2 * math.pi * rope["rope_theta"] ** (np.arange(0, width, 2) / width)
     low, high = rope.get("low_freq_factor", 1.0), rope.get("high_freq_factor", 4.0)
     turns = rope.get("original_max_position_embeddings", 8192) / wavelengths

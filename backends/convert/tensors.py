@@ -10,7 +10,7 @@ from gguf import GGMLQuantizationType, quant_shape_to_byte_shape, quantize
 from numpy.typing import NDArray
 
 from backends.convert import bert
-from backends.convert.hyperparameters import head_width
+from backends.convert.hyperparameters import head_dim
 from backends.formats.convertible import unconvertible
 from backends.formats.model_folder import ModelFolder, Tensor
 
@@ -35,11 +35,11 @@ _NAME = re.compile(r"(?:model\.)?(?:layers\.(?P<layer>\d+)\.)?(?P<part>.+)\.(?P<
 
 
 @dataclass(frozen=True)
-class Conversion:
+class TensorConversion:
     name: str
     source: Tensor
     format: Any
-    interleaved_width: int  # the head width, where rows must be reordered; else 0
+    interleaved_width: int  # the head dimension, if rows must be permuted; else 0
 
     @property
     def byte_shape(self) -> tuple[int, ...]:
@@ -66,7 +66,9 @@ class Conversion:
         return result.reshape(self.byte_shape)
 
 
-def plan_tensors(folder: ModelFolder, architecture: str, matrix_format: str) -> list[Conversion]:
+def plan_tensors(
+    folder: ModelFolder, architecture: str, matrix_format: str
+) -> list[TensorConversion]:
     conversions, is_bert = [], architecture == "bert"
     for name, tensor in folder.tensors.items():
         if name.endswith("rotary_emb.inv_freq") or (is_bert and bert.UNUSED.search(name)):
@@ -85,11 +87,11 @@ def plan_tensors(folder: ModelFolder, architecture: str, matrix_format: str) -> 
             number_format = "F16"
         rotated = architecture == "llama" and part in ("attn_q", "attn_k")
         conversions.append(
-            Conversion(
+            TensorConversion(
                 (f"blk.{match['layer']}." if match["layer"] else "") + f"{part}.{match['kind']}",
                 tensor,
                 GGMLQuantizationType[number_format],
-                head_width(folder.config) if rotated else 0,
+                head_dim(folder.config) if rotated else 0,
             )
         )
     return conversions

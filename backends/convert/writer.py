@@ -12,7 +12,7 @@ from gguf import GGML_QUANT_VERSION, GGUFWriter
 
 from backends.convert import bert
 from backends.convert.hyperparameters import add_hyperparameters, rope_divisors
-from backends.convert.tensors import Conversion, plan_tensors
+from backends.convert.tensors import TensorConversion, plan_tensors
 from backends.convert.tokenizer import add_tokenizer, check_tokenizer
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.llama import library
@@ -83,7 +83,10 @@ def _write(
 
 
 def _describe(
-    writer: GGUFWriter, folder: ModelFolder, vocabulary: FolderVocabulary, tensors: list[Conversion]
+    writer: GGUFWriter,
+    folder: ModelFolder,
+    vocabulary: FolderVocabulary,
+    tensors: list[TensorConversion],
 ) -> None:
     try:
         rows = {tensor.name: tensor.source.shape for tensor in tensors}["token_embd.weight"][0]

@@ -1,4 +1,4 @@
-"""The engines behind the seam in `base`. Each is imported only when it is asked for."""
+"""The implementations of `base.Engine`. Each is imported only when it is asked for."""
 
 import contextlib
 import importlib
@@ -37,14 +37,14 @@ def load(request: Load, emit: Listener) -> Engine:
     except HomespunError as error:
         if request.split or options.cache_type or error.failure.code != "cache_type_unsupported":
             raise
-        # The plan chose a smaller cache, which this model's shape does not allow.
+        # The plan chose a quantised KV cache, which this model's head size does not allow.
         plain = LoadOptions(cache_type="f16").over(options)
         engine = module.load(msgspec.structs.replace(request, options=plain), emit)
     return engine
 
 
-def lend(request: ServeShard, emit: Listener) -> None:
-    _import(request.engine).lend(request, emit)
+def serve_shard(request: ServeShard, emit: Listener) -> None:
+    _import(request.engine).serve_shard(request, emit)
 
 
 def probe(request: Probe) -> EngineReport:
@@ -53,19 +53,19 @@ def probe(request: Probe) -> EngineReport:
 
 
 def calibrate(request: Calibrate) -> Rates:
-    maker = _import(request.engine, "synthetic_model")
+    writer = _import(request.engine, "synthetic_model")
     options = LoadOptions(device="auto" if request.on_gpu else "cpu")
 
     @contextlib.contextmanager
-    def blank(shape: calibration.Shape) -> Iterator[Engine]:
+    def synthetic(shape: calibration.SyntheticShape) -> Iterator[Engine]:
         with tempfile.TemporaryDirectory(prefix="homespun-") as folder:
-            path = Path(folder, "blank")
-            maker.write_synthetic(path, shape)
+            path = Path(folder, "synthetic")
+            writer.write_synthetic(path, shape)
             wanted = Load(str(path), request.engine, options)
             with contextlib.closing(load(wanted, lambda _: None)) as engine:
                 yield engine
 
-    return calibration.calibrate(blank, maker.bits_of, request)
+    return calibration.calibrate(synthetic, writer.bits_of, request)
 
 
 def _import(name: EngineName, part: str = "engine") -> ModuleType:

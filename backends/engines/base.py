@@ -1,4 +1,4 @@
-"""The seam. An engine owns the forward pass, the sampling arithmetic and the cache; no decisions.
+"""The engine interface: forward passes, sampling and the KV cache. The runtime sets all policy.
 
 All calls come from one thread.
 """
@@ -47,11 +47,11 @@ class Vocabulary(ABC):
         return "" if token is None else self.token_bytes(token).decode(errors="replace")
 
 
-class Feed(NamedTuple):
+class DecodeInput(NamedTuple):
     slot: int
     tokens: Sequence[int]  # mostly one
     sampler: SamplerState
-    draft: Sequence[int] = ()  # guesses at what follows
+    draft: Sequence[int] = ()  # speculative tokens to verify in the same pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +64,13 @@ class Checkpoint:
 
 
 @dataclass(eq=False)
-class Patch:
-    """A picture, or a tile of one. It is read whole, and may take fewer positions than cells."""
+class ImageChunk:
+    """An image or one tile. It is prefilled whole, and may take fewer positions than KV cells."""
 
     cells: int
     positions: int
     source: Any
-    encoded: Any = None  # kept once it has been worked out
+    encoded: Any = None  # the vision encoder's output, once computed
 
 
 @dataclass(frozen=True)
@@ -88,42 +88,43 @@ class Engine(ABC):
     placement: Placement
     vocabulary: Vocabulary
     needs_checkpoints: bool
-    trims_drafts: bool  # else a wrong guess is taken back through a checkpoint
-    interruptible = False  # whether `read` heeds `stopped` in the middle of a pass
-    state_format: str  # saved state suits only an engine with the same
+    trims_drafts: bool  # else rejected draft tokens are undone through a checkpoint
+    interruptible = False  # whether `prefill` checks `stopped` in the middle of a pass
+    state_format: str  # a saved KV cache loads only into an engine with the same format
     supports_vision = False
-    keeps_caches = True  # on disk; a split model's would have to cross the network
+    persists_caches = True  # on disk; a split model's would have to cross the network
     unplanned_bytes: int | None = None
     positions: Positions
-    chunk_range: tuple[int, int]  # the fewest and the most prompt tokens worth one `read`
-    steady_chunk = 0  # for a seeded reply, where a network's timings would otherwise shape chunks
+    chunk_range: tuple[int, int]  # the smallest and largest useful `prefill` chunk, in tokens
+    fixed_chunk = 0  # for seeded replies on a split model, so timings cannot shape chunks
 
-    def suit_a_network(self, split: Split) -> None:
-        """Every pass now costs round trips, however few tokens it has."""
+    def configure_for_split(self, split: Split) -> None:
+        """Use larger chunks, since every pass costs network round trips."""
         fewest = _FEWEST_SPLIT_ON_CPU if any(s.cpu_layers for s in split.shares) else _FEWEST_SPLIT
-        self.chunk_range, self.steady_chunk = (fewest, split.batch), 2 * fewest
-        self.keeps_caches = False
+        self.chunk_range, self.fixed_chunk = (fewest, split.batch), 2 * fewest
+        self.persists_caches = False
 
     @abstractmethod
-    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
-        """Append tokens to a slot. False if `stopped` broke it off; the caller then rewinds."""
+    def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+        """Append tokens to a slot. False if `stopped` aborted it; the caller then rewinds."""
 
-    def look(self, picture: bytes) -> Sequence[int | Patch]:
-        """The tokens and patches that stand for a picture. The costly work is left for later."""
+    def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
+        """An image's tokens and chunks. The vision encoder runs later, in `prefill_image`."""
         raise NotImplementedError
 
-    def read_patch(self, slot: int, patch: Patch) -> None:
+    def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
         raise NotImplementedError
 
     @abstractmethod
-    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
-        """Append each feed's tokens and its draft, and give its draws (or `BAD_LOGITS`).
+    def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
+        """Decode: append each input's tokens and draft, and yield its samples (or `BAD_LOGITS`).
 
-        The first draw follows the tokens, and each other follows one more of the draft. A draw
-        uses the sampler as it is when asked for, and must be taken before the next call.
+        The first sample follows the tokens, and each later one follows one more draft token.
+        Sampling is lazy: it uses the sampler's state at that moment, and must happen before the
+        next call.
 
-        With no draft, an engine may run ahead and append the drawn token too. The next call for
-        that slot must therefore feed the drawn token, or be `rewind` or `checkpoint`.
+        With no draft, an engine may run ahead and append the sampled token too. The next call for
+        that slot must therefore feed the sampled token, or be `rewind` or `checkpoint`.
         """
 
     @abstractmethod

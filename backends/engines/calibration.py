@@ -1,4 +1,4 @@
-"""Times an engine on blank models of known shape, so that speed is known before any download."""
+"""Times an engine on synthetic models, so that speed can be estimated before any download."""
 
 import statistics
 import time
@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from backends.engines.base import Engine, Feed
+from backends.engines.base import DecodeInput, Engine
 from backends.protocol.requests import Calibrate
 from backends.protocol.results import Rates
 from backends.protocol.sampling_params import Sampling
 from backends.sampling.sampler import SamplerState
 
-HEAD_WIDTH = 64
+HEAD_DIM = 64
 CONTEXT = 2048
 _HEADS_PER_GROUP = 4  # as in most recent models
 _THIN_LAYERS = 32
@@ -23,13 +23,13 @@ _LARGEST_CHIP_CACHE = 64 << 20
 _CHUNK = 128
 _DEPTH = CONTEXT - _CHUNK  # the rest is room for the timed steps
 _STEPS_S = 0.3
-_LONGEST_READ_S = 1.5
+_MAX_PREFILL_S = 1.5
 # Well beyond any cache on the chip, so that the weights come from memory as a real model's do.
 _CPU_BYTES, _GPU_BYTES = 160e6, 800e6
 
 
 @dataclass(frozen=True)
-class Shape:
+class SyntheticShape:
     """A Llama whose feed-forward layers are no wider than itself."""
 
     number_format: str
@@ -38,27 +38,29 @@ class Shape:
 
     @property
     def heads(self) -> int:
-        return self.width // HEAD_WIDTH
+        return self.width // HEAD_DIM
 
     @property
-    def cached_heads(self) -> int:
+    def kv_heads(self) -> int:
         return self.heads // _HEADS_PER_GROUP
 
 
-Blank = Callable[[Shape], AbstractContextManager[Engine]]
+SyntheticLoader = Callable[[SyntheticShape], AbstractContextManager[Engine]]
 
 
-def calibrate(blank: Blank, bits_of: Callable[[str], float], request: Calibrate) -> Rates:
-    """A wide model gives the cost of a byte, a thin one a layer's, and a long chat attention's."""
+def calibrate(
+    synthetic: SyntheticLoader, bits_of: Callable[[str], float], request: Calibrate
+) -> Rates:
+    """A wide model times a weight byte, a thin one a layer, and a long context attention."""
     width, size = (4096, _GPU_BYTES) if request.on_gpu else (2048, _CPU_BYTES)
     wide = {}
     for name in request.formats:
         layers = max(1, round(size / (5.5 * width * width * bits_of(name) / 8)))
-        with blank(Shape(name, width, layers)) as engine:
+        with synthetic(SyntheticShape(name, width, layers)) as engine:
             wide[name] = _step_seconds(engine), layers, engine.config.weight_bytes
     first = request.formats[0]
     rates = request.earlier or _time_layers(
-        blank, first, wide[first][0] / wide[first][2], request.on_gpu
+        synthetic, first, wide[first][0] / wide[first][2], request.on_gpu
     )
     byte_s = {
         name: max(seconds / 2, seconds - layers * rates.layer_s) / weights
@@ -67,33 +69,35 @@ def calibrate(blank: Blank, bits_of: Callable[[str], float], request: Calibrate)
     return Rates(rates.byte_s | byte_s, rates.layer_s, rates.attention_s)
 
 
-def _time_layers(blank: Blank, number_format: str, byte_s: float, on_gpu: bool) -> Rates:
+def _time_layers(
+    synthetic: SyntheticLoader, number_format: str, byte_s: float, on_gpu: bool
+) -> Rates:
     # A real model's weights push everything else out of the processor's caches at each step.
-    clutter = None if on_gpu else np.ones(_LARGEST_CHIP_CACHE, np.uint8)
-    with blank(Shape(number_format, 256, _THIN_LAYERS)) as engine:
-        seconds = _step_seconds(engine, clutter)
+    cache_evictor = None if on_gpu else np.ones(_LARGEST_CHIP_CACHE, np.uint8)
+    with synthetic(SyntheticShape(number_format, 256, _THIN_LAYERS)) as engine:
+        seconds = _step_seconds(engine, cache_evictor)
         layer_s = max(seconds / 4, seconds - engine.config.weight_bytes * byte_s) / _THIN_LAYERS
     # Wide, so that its keys and values outgrow a core's own cache, as a real chat's do.
-    with blank(Shape(number_format, 2048, 1)) as engine:
-        shallow_s = _step_seconds(engine, clutter)
+    with synthetic(SyntheticShape(number_format, 2048, 1)) as engine:
+        shallow_s = _step_seconds(engine, cache_evictor)
         engine.rewind(0, 0)
         began, depth = time.perf_counter(), 0
-        while depth < _DEPTH and time.perf_counter() - began < _LONGEST_READ_S:
-            engine.read(0, [1] * _CHUNK, lambda: False)
+        while depth < _DEPTH and time.perf_counter() - began < _MAX_PREFILL_S:
+            engine.prefill(0, [1] * _CHUNK, lambda: False)
             depth += _CHUNK
         attended = sum(layer.attention_width for layer in engine.config.layers) * depth
-        attention_s = max(0.0, _step_seconds(engine, clutter) - shallow_s) / attended
+        attention_s = max(0.0, _step_seconds(engine, cache_evictor) - shallow_s) / attended
     return Rates({}, layer_s, attention_s)
 
 
-def _step_seconds(engine: Engine, clutter: NDArray[np.uint8] | None = None) -> float:
+def _step_seconds(engine: Engine, cache_evictor: NDArray[np.uint8] | None = None) -> float:
     state, token = SamplerState(Sampling(temperature=0), 0, []), 1
     times: list[float] = []
     deadline = time.perf_counter() + _STEPS_S
     while len(times) < 4 or (time.perf_counter() < deadline and len(times) < 48):
-        if clutter is not None:
-            clutter[::64].max()
+        if cache_evictor is not None:
+            cache_evictor[::64].max()
         began = time.perf_counter()
-        ((token,),) = engine.step([Feed(0, [token], state)])
+        ((token,),) = engine.step([DecodeInput(0, [token], state)])
         times.append(time.perf_counter() - began)
     return statistics.median(times[1:])

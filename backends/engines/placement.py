@@ -28,7 +28,7 @@ def load_with_fallback(
     gpus = choose_gpus(available, options.device)
     plan = plan_load(config, system.memory().within(request.free_bytes), gpus, options)
     why_cpu = None
-    trouble = _worth_telling(driver_problems or {}, options.device)
+    trouble = _driver_problems_to_report(driver_problems or {}, options.device)
     if not gpus and trouble:
         why_cpu = trouble
     elif not gpus and options.device not in ("auto", "cpu"):
@@ -60,7 +60,7 @@ def load_with_fallback(
     return engine
 
 
-def _worth_telling(problems: Mapping[str, str], wanted: str) -> str:
-    """Every installer has Vulkan, so on a computer with no graphics card its failing is no news."""
+def _driver_problems_to_report(problems: Mapping[str, str], wanted: str) -> str:
+    """Every installer has Vulkan, so its failure is expected where there is no graphics card."""
     expected = wanted != "auto" or sys.platform != "linux" or installed_card_vendors()
     return ", and ".join(why for kind, why in problems.items() if expected or kind != "vulkan")

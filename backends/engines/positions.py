@@ -1,7 +1,7 @@
-"""Where each slot's next token lies, which after a picture is not always its count of cells.
+"""Each slot's RoPE position, which after an image can be less than its count of KV cells.
 
-In a list of tokens, a patch is one large negative number that stands for its content, and then a
-filler for each of its other cells. So prompts compare, and caches are saved, as plain lists.
+In a token list, an image chunk is one large negative number that identifies its content, and then a
+filler for each of its other cells. So prompts are compared and saved as plain lists.
 """
 
 from bisect import bisect_left
@@ -17,7 +17,7 @@ def cells_of(key: int, cells: int, positions: int) -> list[int]:
     return [_UNPLACED - 1 - key, *[_FILLER] * (placed - 1), *[_UNPLACED] * (cells - placed)]
 
 
-def starts_patch(token: int) -> bool:
+def starts_image_chunk(token: int) -> bool:
     return token < _UNPLACED
 
 

@@ -1,4 +1,4 @@
-"""Reads a model's facts from its header, which is also the check that it is a whole chat model."""
+"""Reads a `ModelConfig` from a model's header, which also checks that it is a whole chat model."""
 
 import contextlib
 import math
@@ -33,13 +33,13 @@ FILE_TYPES = {
     "Q3_K_S": 11, "Q3_K_M": 12, "Q3_K_L": 13, "Q4_K_S": 14, "Q4_K_M": 15, "Q5_K_S": 16,
     "Q5_K_M": 17, "Q6_K": 18, "IQ4_NL": 25, "IQ4_XS": 30, "BF16": 32, "MXFP4": 38,
 }  # fmt: skip
-# Every nth layer sees the whole context. llama.cpp knows these; their files do not say.
 _HEAD_COUNTS = (
     "num_attention_heads",
     "num_key_value_heads",
     "linear_num_key_heads",
     "linear_num_value_heads",
 )
+# Every nth layer has full attention. llama.cpp knows these periods; the files do not say.
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "gpt-oss": 2, "cohere2": 4}
 _GGUF_LAYER = r"blk\.(\d+)"
 _FOLDER_LAYER = r"(?!.*(?:vis|audio|mtp)).*layers\.(\d+)"
@@ -174,11 +174,11 @@ def _gguf_layer(
         widths.append(value(f"attention.{part}_length_swa", width) if slides else width)
     # Latent attention keeps one vector that serves as both key and value.
     kept = widths[0] if "attention.key_length_mla" in own else sum(widths)
-    borrows_cache = index >= own["block_count"] - value("attention.shared_kv_layers")
-    kept_heads = 0 if borrows_cache else value("attention.head_count_kv", heads)
+    shares_kv = index >= own["block_count"] - value("attention.shared_kv_layers")
+    kv_heads = 0 if shares_kv else value("attention.head_count_kv", heads)
     window = value("attention.sliding_window") if slides else 0
-    attended = heads * sum(widths) if kept_heads or borrows_cache else 0
-    return Layer(weights, kept_heads * kept * CACHE_VALUE_BYTES, window, state, experts, attended)
+    attended = heads * sum(widths) if kv_heads or shares_kv else 0
+    return Layer(weights, kv_heads * kept * CACHE_VALUE_BYTES, window, state, experts, attended)
 
 
 def folder_config(

@@ -1,4 +1,4 @@
-"""A model's shape, as far as it decides memory and speed, and its maker's settings."""
+"""A model's shape, as far as it decides memory and speed, and its default settings."""
 
 from dataclasses import dataclass, field, replace
 
@@ -9,8 +9,8 @@ STATE_VALUE_BYTES = 4
 @dataclass(frozen=True)
 class Layer:
     weight_bytes: int
-    token_bytes: int  # attention cache, for each token held
-    window: int = 0  # how many tokens it holds; 0 is all of them
+    token_bytes: int  # KV cache bytes for each token
+    window: int = 0  # sliding window, in tokens; 0 is full attention
     state_bytes: int = 0  # recurrent state, for each slot
     expert_bytes: int = 0  # the part of the weights that is a mixture of experts
     attention_width: int = 0  # multiplications for each token attended to

@@ -1,4 +1,4 @@
-"""Whether a model sees, and the file that lets a GGUF model do so."""
+"""Whether a model supports vision, and finding a GGUF model's projector (mmproj) file."""
 
 import contextlib
 import re
@@ -8,14 +8,14 @@ from backends.formats.gguf_header import read_header
 from backends.formats.model_config import ModelConfig
 from backends.protocol.failure import HomespunError
 
-# Families whose pictures are only embeddings and positions to the language model.
-SEEING_ON_MLX = ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_unified")
+# Architectures whose language model takes an image as just embeddings and positions.
+MLX_VISION_ARCHITECTURES = ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_unified")
 _GENERIC = re.compile(r"mmproj|model|gguf|b?f16|f32|q\d|[0-9k]")
 
 
 def supports_vision(model: Path, config: ModelConfig) -> bool:
     if model.is_dir():
-        return config.has_vision and config.architecture in SEEING_ON_MLX
+        return config.has_vision and config.architecture in MLX_VISION_ARCHITECTURES
     return projector_for(model, config.width) is not None
 
 
@@ -29,7 +29,7 @@ def is_projector(name: str) -> bool:
 
 
 def projector_for(model: Path, width: int) -> Path | None:
-    """One beside it that fits its width, and is not named after another model."""
+    """A projector in the same folder that matches its width, and is not named for another model."""
     try:
         names = [file.name for file in model.parent.iterdir() if is_projector(file.name)]
     except OSError:

@@ -16,13 +16,13 @@ _FAST_CAPACITY = 0.7  # of the fastest core's, on Arm
 
 
 def thread_count(cgroup: Path = CGROUP) -> int:
-    """For writing. Its operations are so short that each waits for the slowest core."""
+    """For decode, whose operations are so short that each waits for the slowest core."""
     fast, every = _cores(_DEVICES)
     return max(1, min(fast if fast >= _FEWEST_FAST else every, _quota(cgroup)))
 
 
 def prompt_thread_count(cgroup: Path = CGROUP) -> int:
-    """For reading, whose long operations are dealt out in pieces, so that slow cores help."""
+    """For prefill, whose long operations are split into pieces, so that slow cores help."""
     return max(1, min(_cores(_DEVICES)[1], _quota(cgroup)))
 
 
@@ -45,18 +45,18 @@ def _cores(devices: Path) -> tuple[int, int]:
 
 
 def linux_cores(allowed: list[int], devices: Path) -> tuple[int, int]:
-    def fact(cpu: int, name: str) -> str:
+    def sysfs_value(cpu: int, name: str) -> str:
         return "".join(words_in(devices / f"system/cpu/cpu{cpu}/{name}"))
 
     def count(cpus: list[int]) -> int:
-        return len({fact(cpu, "topology/thread_siblings_list") or cpu for cpu in cpus})
+        return len({sysfs_value(cpu, "topology/thread_siblings_list") or cpu for cpu in cpus})
 
     slow = set[int]()
     for span in "".join(words_in(devices / "cpu_atom/cpus")).split(","):  # Intel's
         if span:
             first, _, last = span.partition("-")
             slow.update(range(int(first), int(last or first) + 1))
-    capacity = {cpu: int(fact(cpu, "cpu_capacity") or 1) for cpu in allowed}
+    capacity = {cpu: int(sysfs_value(cpu, "cpu_capacity") or 1) for cpu in allowed}
     least_fast = _FAST_CAPACITY * max(capacity.values())
     slow.update(cpu for cpu in allowed if capacity[cpu] < least_fast)
     return count([cpu for cpu in allowed if cpu not in slow]), count(allowed)

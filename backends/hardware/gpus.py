@@ -12,7 +12,7 @@ from pathlib import Path
 
 from backends.spawn import spawn
 
-_PATIENCE_S = 20
+_TIMEOUT_S = 20
 _PCI_VENDORS = {"0x10de": "NVIDIA", "0x1002": "AMD", "0x8086": "Intel"}
 _VULKAN_REAL_GPUS = (1, 2)  # integrated and discrete; a software rasteriser is slower than ggml
 
@@ -63,7 +63,7 @@ def _ask(kind: str) -> list[Gpu]:
         helper = spawn("backends.hardware.gpus", kind, stderr=subprocess.DEVNULL)
         threading.Thread(target=listen, args=[helper], daemon=True).start()
         try:
-            return [Gpu(**gpu) for gpu in json.loads(answers.get(timeout=_PATIENCE_S))]
+            return [Gpu(**gpu) for gpu in json.loads(answers.get(timeout=_TIMEOUT_S))]
         finally:
             helper.kill()
     except (OSError, queue.Empty, ValueError):

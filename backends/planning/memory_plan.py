@@ -1,4 +1,4 @@
-"""The load plan: how much context, and what goes on the GPU, for the memory that is free."""
+"""The memory plan: context size, KV cache type and GPU offload, for the memory that is free."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,13 +14,13 @@ from backends.protocol.results import Device
 SLOTS = 4
 LONGEST_DRAFT = 15
 BATCH = 512
-CPU_BATCH = 128  # larger ones read no faster there, and their operations outlast Stop
-LARGEST_AUTOMATIC_CONTEXT = 32768  # beyond this, reading a chat takes minutes on most computers
+CPU_BATCH = 128  # larger ones prefill no faster there, and delay Stop
+LARGEST_AUTOMATIC_CONTEXT = 32768  # beyond this, prefill takes minutes on most computers
 COMFORTABLE_CONTEXT = 8192  # worth keeping even if some layers then leave the GPU
 SMALLEST_AUTOMATIC_CONTEXT = 2048
 PROCESS_BYTES = 60_000_000  # Python and the engine's libraries, as measured on Linux
-_BYTES_PER_WORD = 450  # the tokenizer's tables, for each token of the vocabulary
-_USUAL_HEAD_WIDTH = 64
+_TOKENIZER_BYTES_PER_TOKEN = 450  # the tokenizer's tables, for each token of the vocabulary
+_USUAL_HEAD_DIM = 64
 GPU_RESERVE = 600 << 20  # for the driver's own allocations and the desktop
 SYSTEM_RESERVE = 200 << 20
 _LARGEST_CHECKPOINT_BUDGET = 2 << 30
@@ -64,7 +64,7 @@ def cache_bytes(
     batch: int = BATCH,
     cache_type: CacheType | None = None,
 ) -> int:
-    """The attention cache and recurrent state, as llama.cpp lays them out."""
+    """The KV cache and recurrent state, as llama.cpp lays them out."""
 
     def cells(layer: Layer) -> int:
         held = min(context, layer.window * slots + batch) if layer.window else context
@@ -80,12 +80,12 @@ def scratch_bytes(
     """A batch's activations and attention mask, and a row of logits for each slot."""
     scratch = batch * (56 * config.width + 6 * context) + 8 * slots * config.vocabulary_size
     if options.flash_attention is False:  # every head's scores are then written out
-        scratch += 4 * batch * context * (config.width // _USUAL_HEAD_WIDTH)
+        scratch += 4 * batch * context * (config.width // _USUAL_HEAD_DIM)
     return scratch
 
 
-def word_bytes(config: ModelConfig) -> int:
-    return _BYTES_PER_WORD * config.vocabulary_size
+def tokenizer_bytes(config: ModelConfig) -> int:
+    return _TOKENIZER_BYTES_PER_TOKEN * config.vocabulary_size
 
 
 def checkpoint_budget(spare: int) -> int:
@@ -103,9 +103,9 @@ def best_plan(
     plan = _largest_plan(_Planner(config, gpus, options, process_bytes), memory)
     cramped = plan.context < min(COMFORTABLE_CONTEXT, config.trained_context)
     if cramped and not (options.context or options.cache_type or options.flash_attention is False):
-        # Eight bits lose next to nothing, and far less than forgetting half of the chat.
-        thrifty = LoadOptions(cache_type="q8_0").over(options)
-        other = _largest_plan(_Planner(config, gpus, thrifty, process_bytes), memory)
+        # An 8-bit KV cache loses almost no quality, and far less than half of the context does.
+        quantised_kv = LoadOptions(cache_type="q8_0").over(options)
+        other = _largest_plan(_Planner(config, gpus, quantised_kv, process_bytes), memory)
         if other.context > plan.context:
             return other
     return plan
@@ -166,7 +166,7 @@ class _Planner:
         wanted = self.options.experts_on_cpu
         has_experts = bool(self.gpus) and any(layer.expert_bytes for layer in self.config.layers)
         plan = self._placed(context, slots, experts_on_cpu=has_experts and bool(wanted))
-        # Few experts are read for each token, so they lose least by staying behind.
+        # Few experts are active for each token, so they cost least to leave on the CPU.
         split = plan.gpu_layers <= len(self.config.layers) and self.options.gpu_layers is None
         if has_experts and wanted is None and split and not self._shared:
             return self._placed(context, slots, experts_on_cpu=True)
@@ -190,7 +190,7 @@ class _Planner:
         ]
         count = self._gpu_layers(costs, scratch)
         on_gpu = sum(costs[:count]) + scratch if count else 0
-        working = scratch + self.process_bytes + word_bytes(config)
+        working = scratch + self.process_bytes + tokenizer_bytes(config)
         usage = MemoryUsage(config.weight_bytes, sum(caches), working, on_gpu)
         system = usage.total - (0 if self._shared else on_gpu)
         return Plan(

@@ -1,4 +1,4 @@
-"""The load plan for several computers: which layers each takes, by the memory that it has free."""
+"""The memory plan for several computers: which layers each takes, by its free memory."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -129,7 +129,7 @@ class _Divider:
             # MLX runs on one device, and every rank holds the embeddings and the output layer.
             has_ends = index == 0 or self.engine == "mlx"
             host = memory_plan.PROCESS_BYTES + has_ends * (
-                config.lookup_bytes + memory_plan.word_bytes(config)
+                config.lookup_bytes + memory_plan.tokenizer_bytes(config)
             )
             host_at = 0 if gpus and gpus[0].shared else len(gpus)
             output_at = 0 if self.engine == "mlx" else max(0, len(gpus) - 1)

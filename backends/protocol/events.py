@@ -45,7 +45,7 @@ class Started(msgspec.Struct, frozen=True, tag=True):
 
 
 class Logprob(msgspec.Struct, frozen=True, array_like=True):
-    """The model's own odds for a token, before any setting."""
+    """A token's log probability, before any sampling setting."""
 
     piece: bytes
     value: float

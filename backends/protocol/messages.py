@@ -35,7 +35,7 @@ class ResultPart(msgspec.Struct, frozen=True, tag="tool_result"):
 
 
 class AttachmentPart(msgspec.Struct, frozen=True, tag="attachment", omit_defaults=True):
-    """It names stored files by their SHA-256. The app turns it into text and pictures."""
+    """It names stored files by their SHA-256. The app turns it into text and images."""
 
     name: str
     kind: Literal["document", "picture", "folder", "collection"]

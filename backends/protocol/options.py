@@ -50,7 +50,7 @@ class Share(msgspec.Struct, frozen=True):
     gpu_layers: tuple[int, ...]  # on each of its GPUs
     cpu_layers: int
     size: int
-    port: int = 0  # on loopback, where the app carries it on to that computer's engine
+    port: int = 0  # on loopback; the app tunnels it to that computer's engine
 
     @property
     def layers(self) -> int:
@@ -58,7 +58,7 @@ class Share(msgspec.Struct, frozen=True):
 
 
 class Split(msgspec.Struct, frozen=True):
-    shares: tuple[Share, ...]  # the borrower's first
+    shares: tuple[Share, ...]  # the coordinator's first
     mode: SplitMode
     context: int
     slots: int

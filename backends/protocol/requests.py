@@ -15,7 +15,7 @@ Cancellation = Literal[
     "stop",  # the engine is told, and the request ends with what it has so far
     "finish_chunk",  # the same, but the engine may take its time
     "abandon",  # the caller stops waiting
-    "kill",  # half of the work is worth nothing, and ending the process is instant
+    "kill",  # partial work is useless, and ending the process is instant
 ]
 
 
@@ -52,7 +52,7 @@ class LoadEmbedder(Request[None], frozen=True):
 
 
 class ServeShard(Request[None], frozen=True):
-    """Hold a share of another computer's model, for as long as the process lives."""
+    """Serve a shard of the coordinator's model, for as long as the process lives."""
 
     engine: EngineName
     split: Split
@@ -163,7 +163,7 @@ class Embed(Request[Vectors], frozen=True):
 
 
 class SaveCaches(Request[None], frozen=True):
-    """Ends once every chat's KV cache is on disk."""
+    """Ends once every chat's KV cache is on disk, and fails if one could not be written."""
 
 
 class Convert(Request[None], frozen=True):

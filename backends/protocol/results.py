@@ -33,7 +33,7 @@ class ModelInfo(msgspec.Struct, frozen=True, tag=True):
 
 
 class Candidates(msgspec.Struct, frozen=True):
-    """What the model thought might come at one place in a reply, before any setting."""
+    """The next-token logits at one position of a reply, before any sampling setting."""
 
     position: int
     tokens: list[int]  # the likeliest first, then any others that a penalty would touch
@@ -49,7 +49,7 @@ class Trace(msgspec.Struct, frozen=True, rename={"probs": "odds"}):
 
     tokens: list[int]
     texts: list[str]  # a character that spans tokens belongs to the last of them
-    probs: list[float | None]  # the model's own; None for a token that it did not draw
+    probs: list[float | None]  # the model's own; None for a token that was not sampled
 
     def __post_init__(self) -> None:
         if not len(self.tokens) == len(self.texts) == len(self.probs):

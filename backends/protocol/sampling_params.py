@@ -71,7 +71,7 @@ class Sampling(msgspec.Struct, frozen=True):
 
     @property
     def filter_temperature(self) -> float:
-        """The temperature at which min-p and top-p judge the odds."""
+        """The temperature at which min-p and top-p judge the probabilities."""
         return 1.0 if self.temperature_last else self.temperature
 
     def updated(self, values: Mapping[str, float]) -> "Sampling":
@@ -79,7 +79,7 @@ class Sampling(msgspec.Struct, frozen=True):
 
 
 def usable_values(values: Mapping[str, object]) -> dict[str, float]:
-    """The entries that name a knob and are in its range. Models' files hold all sorts."""
+    """The entries that name a sampling parameter and are in range. Model files hold others too."""
     return {
         name: int(value) if SAMPLING_PARAMS[name].whole else float(value)
         for name, value in values.items()

@@ -1,4 +1,4 @@
-"""From what a model wrote to a call that is safe to offer: named, typed and checked."""
+"""Turns a model's output into tool calls, with arguments typed and checked against the schema."""
 
 import ast
 import contextlib
@@ -10,34 +10,34 @@ import msgspec
 
 from backends.protocol.messages import CallPart, Tool
 from backends.runtime.tool_call_formats import ToolCallFormat
-from backends.runtime.tool_parsers import Untyped, Written, parse_json
+from backends.runtime.tool_parsers import ParsedCall, Untyped, parse_json
 
 DEEPEST = 32
 _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
 class CallChecker:
-    def __init__(self, syntax: ToolCallFormat, tools: Sequence[Tool]) -> None:
-        self.syntax = syntax
+    def __init__(self, call_format: ToolCallFormat, tools: Sequence[Tool]) -> None:
+        self.call_format = call_format
         self._tools = {tool.name: tool for tool in tools}
 
     def calls_in(self, opening: str, body: str, closing: str, is_whole: bool) -> list[CallPart]:
         """Empty if it only began like a call, and is ordinary text."""
-        is_bare, written = opening in self.syntax.bare_opens, opening + body + closing
+        is_bare, written = opening in self.call_format.bare_opens, opening + body + closing
         if is_bare and not any(key in body for key in ('"parameters"', '"arguments"')):
             return []
         try:
             if not is_whole:
                 raise ValueError("it was cut off")
-            if not (found := self.syntax.read(opening + body if is_bare else body)):
+            if not (found := self.call_format.parse(opening + body if is_bare else body)):
                 raise ValueError("it is empty")
             return [self._checked(call, written) for call in found]
         except (ValueError, RecursionError) as error:
             return [_malformed("", f"The call cannot be read: {error}.", written)]
 
-    def _checked(self, call: Written, written: str) -> CallPart:
+    def _checked(self, call: ParsedCall, written: str) -> CallPart:
         name, arguments = call
-        name.encode()  # half a character cannot cross the pipe
+        name.encode()  # a lone surrogate cannot cross the pipe
         if not (tool := self._tools.get(name)):
             return _malformed(name, f"There is no tool named {name[:80]}.", written)
         if not isinstance(arguments, dict):
@@ -119,7 +119,7 @@ def _violation(value: object, schema: dict[str, Any]) -> str:
     from jsonschema import Draft202012Validator, exceptions, validators
     from referencing import Registry
 
-    # A stranger's regular expression could hang the engine, and the tool checks its own.
+    # An untrusted regular expression could hang the engine, and the tool checks its own.
     skipped = dict.fromkeys(("pattern", "patternProperties"), lambda *_: ())
     kind = validators.extend(Draft202012Validator, skipped)
     try:  # with an empty registry, a reference is never fetched

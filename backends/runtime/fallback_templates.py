@@ -9,7 +9,7 @@ from backends.runtime.template import ChatTemplate
 
 class _Format(NamedTuple):
     turn: str  # a Jinja expression of the message `m`
-    reply_header: str
+    generation_prompt: str
     stop: str  # as text too, in case the vocabulary has no such token
     has_system_role: bool = True
 
@@ -43,11 +43,11 @@ _FORMATS: dict[TemplateName, _Format] = {
 
 
 def fallback_template(name: TemplateName, eos: str) -> ChatTemplate:
-    turn, reply_header, stop, has_system_role = _FORMATS[name]
+    turn, generation_prompt, stop, has_system_role = _FORMATS[name]
     shown = "" if has_system_role else " if m.role != 'system'"
     source = (
         f"{{% for m in messages{shown} %}}{{{{ {turn} }}}}{{% endfor %}}"
-        f"{{{{ '{reply_header}' if add_generation_prompt }}}}"
+        f"{{{{ '{generation_prompt}' if add_generation_prompt }}}}"
     )
     return ChatTemplate(source, eos=eos, stops=[stop])
 

@@ -1,4 +1,4 @@
-"""Holds a reply to a schema or to a tool call, with llguidance. Its reasoning stays free."""
+"""Constrained decoding with llguidance, to a schema or a tool call. Reasoning is unconstrained."""
 
 import json
 import re
@@ -16,8 +16,8 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Tool
 from backends.protocol.requests import Generate
 from backends.runtime.calls import properties_of, types_of
-from backends.runtime.plain_text import PlainText, unused_seam
 from backends.runtime.prompt import Prompt
+from backends.runtime.special_tokens import SpecialTokenEscaper, unused_separator
 from backends.runtime.tool_call_formats import NAME, ToolCallFormat
 from backends.sampling import schemas
 
@@ -29,18 +29,18 @@ _MOST_DIGITS = 24  # in one number. Left alone, a model can write 1.000… until
 class Grammars:
     """For one model."""
 
-    def __init__(self, vocabulary: Vocabulary, plain_text: PlainText) -> None:
-        self.vocabulary, self._plain_text = vocabulary, plain_text
+    def __init__(self, vocabulary: Vocabulary, escaper: SpecialTokenEscaper) -> None:
+        self.vocabulary, self._escaper = vocabulary, escaper
         self._special = {
             text: token
             for token in vocabulary.added_tokens
-            if (text := vocabulary.token_text(token)) in plain_text.markers
+            if (text := vocabulary.token_text(token)) in escaper.markers
         }
 
     @cached_property
     def tokenizer(self) -> LLTokenizer:
         special = {*self._special.values(), *self.vocabulary.end_tokens}
-        source = _TokenSource(self.vocabulary, self._plain_text, special)
+        source = _TokenSource(self.vocabulary, self._escaper, special)
         return LLTokenizer(TokenizerWrapper(source), eos_token=sorted(self.vocabulary.end_tokens))
 
     @cached_property
@@ -57,16 +57,18 @@ class Grammars:
             answer = rules.add(schemas.as_rule(msgspec.json.decode(request.constraint.schema)))
             ways.append(f"{rules.literal(prompt.answer_header)} {answer}")
         for tool in request.tools:
-            if prompt.call_syntax and tool.name in (request.constraint.must_call or [tool.name]):
-                ways.append(rules.call(prompt.call_syntax, tool))
+            if prompt.call_format and tool.name in (request.constraint.must_call or [tool.name]):
+                ways.append(rules.call(prompt.call_format, tool))
         lead = ""
         if prompt.reasoning_open:
-            lead = rules.literal(prompt.dialect.next_header) or r"/\n{1,2}/?"
+            lead = rules.literal(prompt.reasoning_format.next_header) or r"/\n{1,2}/?"
         text = "\n".join([f"start: {lead} ({' | '.join(ways)})", *rules.lines])
         matcher = LLMatcher(self.tokenizer, text, log_level=0)
         if matcher.is_error():
             raise schemas.refusal(matcher.get_error())
-        return Grammar(self, matcher, prompt.dialect.closes if prompt.reasoning_open else ())
+        return Grammar(
+            self, matcher, prompt.reasoning_format.closes if prompt.reasoning_open else ()
+        )
 
 
 class Grammar:
@@ -113,8 +115,10 @@ class _TokenSource:
 
     bos_token_id = None
 
-    def __init__(self, vocabulary: Vocabulary, plain_text: PlainText, special: set[int]) -> None:
-        self._plain_text = plain_text
+    def __init__(
+        self, vocabulary: Vocabulary, escaper: SpecialTokenEscaper, special: set[int]
+    ) -> None:
+        self._escaper = escaper
         self.eos_token_id = min(vocabulary.end_tokens)
         self.special_token_ids = sorted(special)
         self.tokens = [vocabulary.token_bytes(token) for token in range(vocabulary.size)]
@@ -124,8 +128,8 @@ class _TokenSource:
 
     def __call__(self, data: bytes) -> list[int]:
         text = data.decode(errors="replace")
-        seam = unused_seam([text])
-        tokens = self._plain_text.encode(seam + self._plain_text.guard(text, seam), seam)
+        separator = unused_separator([text])
+        tokens = self._escaper.encode(separator + self._escaper.escape(text, separator), separator)
         if b"".join(self.tokens[token] for token in tokens) == data:
             return tokens
         return [self._by_byte[byte] for byte in data if byte in self._by_byte]  # it normalises
@@ -154,22 +158,24 @@ class _Rules:
         pattern = "|".join(map(re.escape, markers)) or "(?!)"
         return list(filter(None, re.split(f"({pattern})", text)))
 
-    def call(self, syntax: ToolCallFormat, tool: Tool) -> str:
-        if syntax.field:
-            arguments = self._in_order(list(self._fields(syntax, syntax.field, tool)), syntax)
+    def call(self, call_format: ToolCallFormat, tool: Tool) -> str:
+        if call_format.field:
+            arguments = self._in_order(
+                list(self._fields(call_format, call_format.field, tool)), call_format
+            )
         else:
             arguments = self._json(tool.parameters | {"type": "object"}, {"type": "object"})
-        head = self.literal(syntax.head.replace(NAME, tool.name))
-        return self.add(f"{head} {arguments} {self.literal(syntax.tail)}")
+        head = self.literal(call_format.head.replace(NAME, tool.name))
+        return self.add(f"{head} {arguments} {self.literal(call_format.tail)}")
 
     def _json(self, schema: object, otherwise: object = None) -> str:
-        """A call is checked once it is written, so a schema that is beyond us can be loosened."""
+        """A call is validated once it is written, so an unsupported schema can be relaxed here."""
         rule = schemas.as_rule(schema, lenient=True)
         is_usable = not schemas.problem_with(f"start: {rule}")
         return self.add(rule if is_usable else schemas.as_rule(otherwise))
 
     def _fields(
-        self, syntax: ToolCallFormat, around: tuple[str, str], tool: Tool
+        self, call_format: ToolCallFormat, around: tuple[str, str], tool: Tool
     ) -> Iterator[tuple[str, bool]]:
         root = tool.parameters
         required = root["required"] if isinstance(root.get("required"), list) else []
@@ -178,7 +184,10 @@ class _Rules:
             before, after = around[0].replace(NAME, key), around[1]
             schema = schema if isinstance(schema, dict) else {}
             if "string" in types_of(schema, root):
-                before, rest = before + syntax.quote, self._text(schema, syntax.quote + after)
+                before, rest = (
+                    before + call_format.quote,
+                    self._text(schema, call_format.quote + after),
+                )
             else:
                 rest = f"{self._json(shared | schema)} {self.literal(after)}"
             yield self.add(f"{self.literal(before)} {rest}"), key in required
@@ -192,9 +201,9 @@ class _Rules:
         text = self.add(f"/(?s:.*)/ {_quoted(first)}", "[lazy]")
         return f"{text} {self.literal(after.removeprefix(first))}"
 
-    def _in_order(self, fields: list[tuple[str, bool]], syntax: ToolCallFormat) -> str:
+    def _in_order(self, fields: list[tuple[str, bool]], call_format: ToolCallFormat) -> str:
         """Any of the fields that leaves no required one out."""
-        between = self.literal(syntax.between_fields)
+        between = self.literal(call_format.between_fields)
         first = later = '""'
         for field, required in reversed(fields):
             first = self.add(f"{field} {later}" + f" | {first}" * (not required))

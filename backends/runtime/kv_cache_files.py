@@ -1,4 +1,4 @@
-"""Caches on disk: one file for each chat and model, never trusted without its checksums.
+"""KV cache files: one for each chat and model, never trusted without its checksums.
 
 A file is the header's size and CRC-32, the header as JSON, and then the parts.
 """
@@ -50,7 +50,7 @@ def _files_of(model: Path) -> Iterable[Path]:
 
 
 class KvCacheFiles:
-    """An engine accepts state from other weights of the same shape, so the key must tell."""
+    """An engine would load the cache of other weights of the same shape, so the key names them."""
 
     def __init__(self, load: Load, state_format: str) -> None:
         models = [Path(path) for path in (load.path, load.options.adapter) if path]
@@ -77,7 +77,7 @@ class KvCacheFiles:
                 wanted = header.parts if with_parts else []
                 parts = [(part.length, _checked(file, part.size, part.checksum)) for part in wanted]
             if with_parts:
-                os.utime(path)  # the longest unused goes first
+                os.utime(path)  # eviction is by modification time
             return header, parts
         except OSError:
             return None

@@ -1,4 +1,4 @@
-"""The odds of an answer's tokens, released as the text that they spell is."""
+"""Logprobs of an answer's tokens, released in step with the text that they spell."""
 
 import math
 from collections import deque

@@ -11,21 +11,21 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import ImagePart, Message, TextPart
 from backends.protocol.options import TemplateName
 from backends.protocol.requests import ChatPrompt, Generate, RawPrompt, reply_room
-from backends.runtime.chat_text import ChatText, blind
+from backends.runtime.chat_text import ChatText, no_vision_error
 from backends.runtime.fallback_templates import fallback_template, likeliest_name
 from backends.runtime.images import ImageTokens
-from backends.runtime.plain_text import PlainText
 from backends.runtime.reasoning_formats import UNMARKED, ReasoningFormat
-from backends.runtime.slots import shared_length
+from backends.runtime.slots import common_prefix_length
+from backends.runtime.special_tokens import SpecialTokenEscaper
 from backends.runtime.template import ChatTemplate
 from backends.runtime.tool_call_formats import ToolCallFormat
 
 _SMALLEST_REPLY_ROOM = 8
-_CHARACTERS_PER_TOKEN_AT_MOST = 24  # longer text is refused from a sample, not tokenized whole
+_MAX_CHARACTERS_PER_TOKEN = 24  # longer text is refused from a sample, not tokenized whole
 _SAMPLE_LENGTH = 20_000
 _LONGEST_WORD = 16  # characters; some scripts have no spaces
 _SENTENCE_ENDS = tuple(".?!。？！")
-_GAP_MARKERS = (  # before the prefix, the suffix and the middle
+_FIM_TOKENS = (  # before the prefix, the suffix and the middle
     ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"),
     ("<fim_prefix>", "<fim_suffix>", "<fim_middle>"),
     ("<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"),
@@ -37,12 +37,14 @@ class Prompt:
     tokens: list[int]
     dropped_messages: int
     checkpoints: tuple[int, ...]  # lengths that a later prompt is likely to share with this one
-    landmarks: tuple[int, ...] = ()  # the checkpoints that lie between messages
-    start: list[int] = field(default_factory=list)  # the reply's first tokens, when they are given
-    dialect: ReasoningFormat = UNMARKED
+    boundaries: tuple[int, ...] = ()  # the checkpoints that lie between messages
+    prefix: list[int] = field(
+        default_factory=list
+    )  # the assistant prefix, which the reply continues
+    reasoning_format: ReasoningFormat = UNMARKED
     reasoning_open: bool = False
     answer_header: str = ""  # what the model has yet to write before an answer
-    call_syntax: ToolCallFormat | None = None
+    call_format: ToolCallFormat | None = None
     stops: tuple[str, ...] = ()
     drops_leading_space: bool = False
     images: Sequence[bytes] = ()
@@ -59,7 +61,7 @@ class PromptBuilder:
         self._images = images if images and images.supports_vision else None
         self._vocabulary = vocabulary
         self._context = context
-        self.plain_text = PlainText(vocabulary)
+        self.escaper = SpecialTokenEscaper(vocabulary)
         self._eos = vocabulary.token_text(vocabulary.eos)
         self.fallback_name: TemplateName | None = None
         self.template_problem = "This model has no chat template."
@@ -70,7 +72,7 @@ class PromptBuilder:
                 return
             except HomespunError as error:
                 self.template_problem = error.failure.message
-        self.fallback_name = likeliest_name(self.plain_text.markers)
+        self.fallback_name = likeliest_name(self.escaper.markers)
         self.template = fallback_template(self.fallback_name, self._eos)
 
     def count(self, request: Generate) -> int:
@@ -81,26 +83,30 @@ class PromptBuilder:
         if isinstance(part, TextPart):
             return len(self._vocabulary.encode(part.text))
         if not self._images:
-            raise blind()
+            raise no_vision_error()
         return len(self._images.tokens(part.data))
 
     def _chat(self, request: Generate) -> ChatText:
         name = request.prompt.template if isinstance(request.prompt, ChatPrompt) else None
         template = fallback_template(name, self._eos) if name else self.template
-        return ChatText(request, template, self.plain_text, self._images)
+        return ChatText(request, template, self.escaper, self._images)
 
     def _encode(self, chat: ChatText, text: str) -> tuple[list[int], int]:
-        """Its tokens, and how many they are with pictures unfolded. Far too many are estimated."""
-        if len(text) > self._context * _CHARACTERS_PER_TOKEN_AT_MOST:
+        """Its tokens, and their count with images expanded. A huge text's count is estimated."""
+        if len(text) > self._context * _MAX_CHARACTERS_PER_TOKEN:
             return [], self._estimate(text)
         tokens = self._with_bos(chat.encode(text))
-        return tokens, len(chat.unfolded(tokens))
+        return tokens, len(chat.expand_images(tokens))
 
     def build(self, request: Generate, prefill_only: bool = False) -> Prompt:
         chat = self._chat(request)
         if isinstance(request.prompt, RawPrompt):
             return self._build_raw(chat, request.prompt)
-        messages, dialect, seam = chat.messages, chat.template.dialect, chat.seam
+        messages, reasoning_format, separator = (
+            chat.messages,
+            chat.template.reasoning_format,
+            chat.separator,
+        )
         first = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
         system, history = messages[:first], messages[first:]
         room = min(request.max_tokens or self._context, reply_room(self._context))
@@ -109,8 +115,8 @@ class PromptBuilder:
             kept = chat.adapted([*system, *history[dropped:]])
             text = chat.render(kept)
             tokens, length = self._encode(chat, text)
-            is_open = dialect.is_open(text)
-            start = self._start_tokens(request.prefix, dialect, is_open, seam)
+            is_open = reasoning_format.is_open(text)
+            start = self._prefix_tokens(request.prefix, reasoning_format, is_open, separator)
             if tokens and length + len(start) + room <= self._context:
                 break
         else:
@@ -122,27 +128,29 @@ class PromptBuilder:
 
         shared = self._shared_prefixes(chat, kept, text)
         checkpoints = self._token_offsets(chat, tokens, [text[n:] for n in shared])
-        landmarks = checkpoints
+        boundaries = checkpoints
         if prefill_only:
             settled = self._settled_length(chat, kept, text)
             (end,) = self._token_offsets(chat, tokens, [text[settled:]]) or (0,)
-            # What ends like a sentence is likely to be sent as it is, so that is read to the end.
+            # A finished sentence is likely to be sent as it is, so all of it is prefilled.
             if not messages[-1].text.rstrip().endswith(_SENTENCE_ENDS):
                 tokens = tokens[: end + 1]
-            landmarks = tuple(at for at in checkpoints if at <= end)
+            boundaries = tuple(at for at in checkpoints if at <= end)
             checkpoints = tuple(sorted({at for at in (*checkpoints, end) if 0 < at < len(tokens)}))
         return Prompt(
-            chat.unfolded(tokens),
+            chat.expand_images(tokens),
             dropped,
-            tuple(len(chat.unfolded(tokens[:at])) for at in checkpoints),
-            tuple(len(chat.unfolded(tokens[:at])) for at in landmarks),
+            tuple(len(chat.expand_images(tokens[:at])) for at in checkpoints),
+            tuple(len(chat.expand_images(tokens[:at])) for at in boundaries),
             start,
-            dialect,
+            reasoning_format,
             is_open,
-            answer_header="" if text.endswith(dialect.skip_thought) else dialect.skip_thought,
-            call_syntax=chat.template.call_syntax if request.tools else None,
+            answer_header=""
+            if text.endswith(reasoning_format.skip_thought)
+            else reasoning_format.skip_thought,
+            call_format=chat.template.call_format if request.tools else None,
             stops=chat.template.stops,
-            drops_leading_space=self.plain_text.adds_space,
+            drops_leading_space=self.escaper.adds_space,
             images=chat.images,
         )
 
@@ -150,7 +158,7 @@ class PromptBuilder:
         if isinstance(raw.start, list):
             tokens, length = raw.start, len(raw.start)
         else:
-            text = self._around_gap(raw.start, raw.suffix) if raw.suffix else raw.start
+            text = self._fim_prompt(raw.start, raw.suffix) if raw.suffix else raw.start
             tokens, length = self._encode(chat, text)
         if not length or not all(0 <= token < self._vocabulary.size for token in tokens):
             remedy = f"Give some text, or token ids from 0 to {self._vocabulary.size - 1}."
@@ -159,27 +167,33 @@ class PromptBuilder:
             raise self._too_long(length, bool(tokens), is_one_message=False)
         return Prompt(tokens, 0, (length - 1,) if length > 1 else ())
 
-    def _around_gap(self, before: str, after: str) -> str:
-        for prefix, suffix, middle in _GAP_MARKERS:
-            if {prefix, suffix, middle} <= self.plain_text.markers:
+    def _fim_prompt(self, before: str, after: str) -> str:
+        for prefix, suffix, middle in _FIM_TOKENS:
+            if {prefix, suffix, middle} <= self.escaper.markers:
                 return f"{prefix}{before}{suffix}{after}{middle}"
         remedy = "Leave the suffix out, or use a model that was made for code."
         raise HomespunError("usage", "This model cannot fill in the middle of a text.", remedy)
 
     def _settled_length(self, chat: ChatText, messages: list[Message], text: str) -> int:
-        """How much of `text` more typing will not change: all before the draft's last word."""
-        draft = messages[-1].text.rstrip()
-        last_word = re.split(rf"[\s{chat.mark}]", draft[-_LONGEST_WORD:])[-1]
-        settled = Message.of("user", draft.removesuffix(last_word).rstrip() + "\x7f")
-        return shared_length(text, chat.render([*messages[:-1], settled]))
+        """How much of `text` more typing will not change: all before the last typed word."""
+        typed = messages[-1].text.rstrip()
+        last_word = re.split(rf"[\s{chat.mark}]", typed[-_LONGEST_WORD:])[-1]
+        settled = Message.of("user", typed.removesuffix(last_word).rstrip() + "\x7f")
+        return common_prefix_length(text, chat.render([*messages[:-1], settled]))
 
-    def _start_tokens(
-        self, start: list[int] | Message | None, dialect: ReasoningFormat, is_open: bool, seam: str
+    def _prefix_tokens(
+        self,
+        start: list[int] | Message | None,
+        reasoning_format: ReasoningFormat,
+        is_open: bool,
+        separator: str,
     ) -> list[int]:
         if not isinstance(start, Message):
             return start or []
-        begun = self.plain_text.guard_all(start, seam)
-        return self.plain_text.encode(dialect.written(begun.reasoning, begun.text, is_open), seam)
+        begun = self.escaper.escape_all(start, separator)
+        return self.escaper.encode(
+            reasoning_format.written(begun.reasoning, begun.text, is_open), separator
+        )
 
     def _cuts(self, chat: ChatText, history: Sequence[Message]) -> Iterator[int]:
         """How many old messages to leave out, fewest first.
@@ -200,7 +214,7 @@ class PromptBuilder:
 
     def _size(self, chat: ChatText, message: Message) -> int:
         numbers = message.text.split(chat.mark)[1::2]
-        cells = chat.unfolded([-1 - int(number) for number in numbers])
+        cells = chat.expand_images([-1 - int(number) for number in numbers])
         return self._estimate(_words_in(message)) + len(cells) + 4
 
     def _estimate(self, text: str) -> int:
@@ -218,9 +232,9 @@ class PromptBuilder:
         other = Message.of("user", "\x7f")
         system = messages[:1] if messages and messages[0].role == "system" else []
         variants = [([*system, other], True), ([*messages[:-1], other], True), (messages, False)]
-        for variant, reply_header in variants:
+        for variant, generation_prompt in variants:
             try:
-                yield shared_length(text, chat.render(variant, reply_header))
+                yield common_prefix_length(text, chat.render(variant, generation_prompt))
             except HomespunError:
                 continue
 
@@ -233,7 +247,7 @@ class PromptBuilder:
             len(spelt(token) if token >= 0 else chat.mark_of(-1 - token).encode())
             for token in reversed(tokens)
         )
-        tails = [tail.replace(chat.seam, "") for tail in tails]
+        tails = [tail.replace(chat.separator, "") for tail in tails]
         from_end = [0, *accumulate(lengths)]
         offsets = {len(tokens) - bisect_left(from_end, len(tail.encode())) for tail in tails}
         return tuple(sorted({min(offset, len(tokens) - 1) for offset in offsets if offset > 0}))

@@ -1,4 +1,4 @@
-"""When a slot's cache is written to disk, and when one is taken from there."""
+"""The prompt cache on disk: when a slot's KV cache is saved, and when one is restored."""
 
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,10 +9,10 @@ from backends.planning.memory_plan import cache_bytes
 from backends.protocol.failure import Failure, HomespunError, failure_from
 from backends.protocol.requests import ChatCache
 from backends.runtime.kv_cache_files import KvCacheFiles, KvCacheHeader
-from backends.runtime.slots import Slot, Slots, shared_length
+from backends.runtime.slots import Slot, Slots, common_prefix_length
 
-# A file holds the whole chat, and may be a gigabyte. Writing it after every turn would wear the
-# disk, so until the chat is left it waits for this share to be new.
+# A file holds the whole chat, and may be a gigabyte. To spare the disk, an open chat is saved only
+# once this share of its tokens is new.
 _NEW_SHARE = 1 / 8
 _MOST_CHECKPOINTS = 3
 _logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class PromptCache:
         return [
             slot
             for slot in self._slots
-            if self._engine.keeps_caches
+            if self._engine.persists_caches
             if slot.cache and not slot.busy and len(slot.tokens) * (1 - share) > slot.saved
         ]
 
@@ -41,7 +41,7 @@ class PromptCache:
         size = cache_bytes(engine.config.layers, length // 256 * 256, 1, 0, engine.plan.cache_type)
         if not cache or size > min(cache.budget, system.memory().available // 2):
             return
-        kept = [each for each in slot.checkpoints if each.length in slot.landmarks]
+        kept = [each for each in slot.checkpoints if each.length in slot.boundaries]
         kept = kept[-_MOST_CHECKPOINTS:]
         self._wait()  # so that memory holds one copy at most
         self._failures.pop(slot, None)
@@ -83,11 +83,11 @@ class PromptCache:
 
     def restore(self, slot: Slot, tokens: list[int], room: int) -> None:
         """Refill a slot that was just claimed, if the disk has more of `tokens` than it does."""
-        if not self._engine.keeps_caches:
+        if not self._engine.persists_caches:
             return
         if not slot.cache or not (header := self._files.header(slot.cache)):
             return
-        shared = min(shared_length(header.tokens, tokens), len(tokens) - 1)
+        shared = min(common_prefix_length(header.tokens, tokens), len(tokens) - 1)
         slot.saved = max(slot.saved, min(shared, len(slot.tokens)))
         if self._usable(header, shared) <= len(slot.tokens) or len(header.tokens) > room:
             return
@@ -100,7 +100,7 @@ class PromptCache:
             return
         slot.tokens, slot.checkpoints, slot.saved = header.tokens, checkpoints, len(header.tokens)
         self._engine.positions.add(slot.index, 0, header.tokens)
-        slot.landmarks = tuple(each.length for each in checkpoints)
+        slot.boundaries = tuple(each.length for each in checkpoints)
         self._slots.rewind(slot, shared)
 
     def _usable(self, header: KvCacheHeader, shared: int) -> int:

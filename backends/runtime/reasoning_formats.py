@@ -42,7 +42,7 @@ def _tags(name: str) -> ReasoningFormat:
 THINK_TAGS = _tags("think")
 UNMARKED = ReasoningFormat("", (), ())
 
-DIALECTS = (
+REASONING_FORMATS = (
     ReasoningFormat(  # gpt-oss
         "<|channel|>",
         ("<|channel|>analysis<|message|>",),
@@ -106,6 +106,6 @@ DIALECTS = (
 )
 
 
-def dialect_of(template_text: str) -> ReasoningFormat:
+def reasoning_format_of(template_text: str) -> ReasoningFormat:
     """Plain think tags are the default: fine-tunes use them whatever their template says."""
-    return next((row for row in DIALECTS if row.signature in template_text), THINK_TAGS)
+    return next((row for row in REASONING_FORMATS if row.signature in template_text), THINK_TAGS)

@@ -38,15 +38,15 @@ class Reply:
     ) -> None:
         self.prefill_only = prefill_only
         self.request, self.prompt, self.emit, self.stop = request, prompt, emit, stop
-        self.tokens = list(prompt.tokens)  # the prompt, then everything drawn
+        self.tokens = list(prompt.tokens)  # the prompt, then the generated tokens
         self.sampler = SamplerState(request.sampling, request.seed, prompt.tokens)
         self.cached_tokens: int | None = None
         self._vocabulary = vocabulary
         self._context = context
         self._grammar = grammar
-        checker = CallChecker(prompt.call_syntax, request.tools) if prompt.call_syntax else None
+        checker = CallChecker(prompt.call_format, request.tools) if prompt.call_format else None
         self._text = ReplyText(
-            prompt.dialect, prompt.reasoning_open, request.stop + prompt.stops, checker
+            prompt.reasoning_format, prompt.reasoning_open, request.stop + prompt.stops, checker
         )
         self._asked_at, self._send_every_s = asked_at, send_every_s
         self._first_at = self._last_at = self._reasoned_until = self._sent_at = 0.0
@@ -54,8 +54,8 @@ class Reply:
         self._logprobs = None
         if request.outputs.logprobs is not None:
             self._logprobs = Logprobs(vocabulary, self.sampler, request.outputs.logprobs)
-        self.drawn = self.drafted = self.accepted = self._reasoned = self._calls_sent = 0
-        for token in prompt.start:
+        self.sampled = self.drafted = self.accepted = self._reasoned = self._calls_sent = 0
+        for token in prompt.prefix:
             self._append(token)
         if not request.outputs.echo_prefix:
             self._text.take()
@@ -88,15 +88,15 @@ class Reply:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the given start is a finished reply already."""
-        ends = bool(self.prompt.start) and self.tokens[-1] in self._vocabulary.end_tokens
+        """Whether the assistant prefix is a finished reply already."""
+        ends = bool(self.prompt.prefix) and self.tokens[-1] in self._vocabulary.end_tokens
         return ends or self._text.stopped
 
     def accept(self, token: int) -> Outcome | None:
-        """Take a drawn token, and say whether it ends the reply."""
+        """Take a sampled token, and say whether it ends the reply."""
         self._last_at = now = time.perf_counter()
         self._first_at = self._first_at or now
-        self.drawn += 1
+        self.sampled += 1
         self._append(token)
         if token in self._vocabulary.end_tokens:
             return "stop"
@@ -104,7 +104,7 @@ class Reply:
             self._reasoned_until, self._reasoned = now, self._reasoned + 1
         if self._text.stopped or (self.request.constraint.one_call and self._text.calls):
             return "stop"
-        if self.drawn == self.request.max_tokens or len(self.tokens) >= self._context:
+        if self.sampled == self.request.max_tokens or len(self.tokens) >= self._context:
             return "length"
         if now - self._sent_at >= self._send_every_s or len(self._text.calls) > self._calls_sent:
             self.send_text()
@@ -133,25 +133,25 @@ class Reply:
         self.send_text()
         if reason == "stop" and any(not call.problem for call in self._text.calls):
             reason = "tool_calls"
-        drawn = self.tokens[len(self.prompt.tokens) :]
+        sampled = self.tokens[len(self.prompt.tokens) :]
         decoding_s = self._last_at - self._first_at
         named = self.tokens if self.request.outputs.pieces else []
         completion = Completion(
             finish_reason=reason,
             prompt_tokens=[max(token, -1) for token in self.prompt.tokens],
-            tokens=[token for token in drawn if token not in self._vocabulary.end_tokens],
+            tokens=[token for token in sampled if token not in self._vocabulary.end_tokens],
             cached_tokens=self.cached_tokens or 0,
             dropped_messages=self.prompt.dropped_messages,
-            context_full=reason == "length" and self.drawn != self.request.max_tokens,
+            context_full=reason == "length" and self.sampled != self.request.max_tokens,
             first_token_s=max(0.0, self._first_at - self._asked_at),
             reasoning_s=max(0.0, self._reasoned_until - self._first_at),
-            tokens_per_s=(self.drawn - 1) / decoding_s if decoding_s else 0.0,
+            tokens_per_s=(self.sampled - 1) / decoding_s if decoding_s else 0.0,
             pieces={token: self._vocabulary.token_text(token) for token in named if token >= 0},
             trace=self._tracer.trace if self._tracer else None,
             closest_call=self._tracer.closest_call() if self._tracer else None,
             drafted_tokens=self.drafted,
             accepted_tokens=self.accepted,
-            drawn_tokens=self.drawn,
+            drawn_tokens=self.sampled,
             reasoning_tokens=self._reasoned,
             stop_text=self._text.stop_text,
         )

@@ -12,7 +12,7 @@ from backends.runtime.reasoning_formats import ReasoningFormat
 from backends.runtime.tool_call_formats import NO_CALLS
 
 
-class Markers:
+class MarkerFinder:
     """Finds any of some strings in text that arrives in pieces."""
 
     def __init__(self, markers: Iterable[str]) -> None:
@@ -56,28 +56,36 @@ class ReplyText:
 
     def __init__(
         self,
-        dialect: ReasoningFormat,
+        reasoning_format: ReasoningFormat,
         reasoning_open: bool,
         stops: Iterable[str] = (),
         checker: CallChecker | None = None,
     ) -> None:
-        self._dialect, self._checker = dialect, checker
+        self._reasoning_format, self._checker = reasoning_format, checker
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        syntax = checker.syntax if checker else NO_CALLS
-        self._syntax, self._call_opens = syntax, syntax.opens + syntax.bare_opens
-        anywhere = dialect.framing + syntax.framing + syntax.opens + syntax.ends_turn
+        call_format = checker.call_format if checker else NO_CALLS
+        self._call_format, self._call_opens = (
+            call_format,
+            call_format.opens + call_format.bare_opens,
+        )
+        anywhere = (
+            reasoning_format.framing
+            + call_format.framing
+            + call_format.opens
+            + call_format.ends_turn
+        )
         markers = {
-            _Phase.OPENING: dialect.opens + syntax.bare_opens + anywhere,
-            _Phase.REASONING: dialect.closes,
+            _Phase.OPENING: reasoning_format.opens + call_format.bare_opens + anywhere,
+            _Phase.REASONING: reasoning_format.closes,
             _Phase.ANSWER: anywhere,
-            _Phase.CALL: (syntax.closes or syntax.opens) + syntax.ends_turn,
+            _Phase.CALL: (call_format.closes or call_format.opens) + call_format.ends_turn,
         }
-        self._markers = {phase: Markers(each) for phase, each in markers.items()}
+        self._markers = {phase: MarkerFinder(each) for phase, each in markers.items()}
         self._marker_text = "".join(chain(*markers.values())).encode()
-        self._stops = Markers(stops)
+        self._stops = MarkerFinder(stops)
         self._phase = _Phase.REASONING if reasoning_open else _Phase.OPENING
         self._undecided = ""
-        self._blank = ""  # white space that is shown only if more text follows
+        self._whitespace = ""  # white space that is shown only if more text follows
         self._thought = False
         self._framed = False
         self._maybe_stop = ""
@@ -120,16 +128,16 @@ class ReplyText:
         self._split("", final=True)
         if self._phase is _Phase.CALL:
             self._end_call("", by_itself)
-        unframed_blank = self._phase is _Phase.OPENING and not self._framed
-        self._add_answer(self._blank if unframed_blank else "", final=True)
-        self._blank = ""
+        unframed_whitespace = self._phase is _Phase.OPENING and not self._framed
+        self._add_answer(self._whitespace if unframed_whitespace else "", final=True)
+        self._whitespace = ""
 
     def _split(self, text: str, final: bool) -> None:
         rest = self._undecided + text
         while rest and not self.stopped:
             before, marker, after = self._markers[self._phase].split(rest, final)
             if self._phase is _Phase.OPENING and before.strip():
-                rest, self._blank = self._blank + rest, ""
+                rest, self._whitespace = self._whitespace + rest, ""
                 if self._framed:  # drop the gap after a marker, but keep a code block's indent
                     gap = rest[: len(rest) - len(rest.lstrip())]
                     rest = rest[gap.rfind("\n") + 1 or len(gap) :]
@@ -144,20 +152,20 @@ class ReplyText:
 
     def _pass_marker(self, marker: str) -> None:
         if self._phase is _Phase.CALL:
-            if marker in self._syntax.closes and _ends_inside_a_string(self._call):
+            if marker in self._call_format.closes and _ends_inside_a_string(self._call):
                 self._call += marker
                 return
-            self._end_call(marker if marker in self._syntax.closes else "", True)
-        if marker in self._syntax.ends_turn:
+            self._end_call(marker if marker in self._call_format.closes else "", True)
+        if marker in self._call_format.ends_turn:
             self._add_answer("", final=True)
             self.stopped = True
         elif marker in self._call_opens:
             self._add_answer("", final=True)
-            self._phase, self._call_opening, self._blank = _Phase.CALL, marker, ""
+            self._phase, self._call_opening, self._whitespace = _Phase.CALL, marker, ""
         elif self._phase is not _Phase.ANSWER:
-            opens = self._phase is _Phase.OPENING and marker in self._dialect.opens
+            opens = self._phase is _Phase.OPENING and marker in self._reasoning_format.opens
             self._phase = _Phase.REASONING if opens else _Phase.OPENING
-            self._blank, self._framed = "", True
+            self._whitespace, self._framed = "", True
 
     def _end_call(self, closing: str, is_whole: bool) -> None:
         assert self._checker
@@ -174,10 +182,10 @@ class ReplyText:
         elif self._phase is _Phase.ANSWER:
             self._add_answer(text, final=False)
         elif not (words := text.rstrip()):
-            self._blank += text
+            self._whitespace += text
         else:
-            self._reasoning += self._blank + words if self._thought else words.lstrip()
-            self._blank, self._thought = text[len(words) :], True
+            self._reasoning += self._whitespace + words if self._thought else words.lstrip()
+            self._whitespace, self._thought = text[len(words) :], True
 
     def _add_answer(self, text: str, final: bool) -> None:
         if not self.stopped:

@@ -1,4 +1,4 @@
-"""The one generation loop: which replies run, how prompts are read, and who yields to whom."""
+"""The generation loop: continuous batching, chunked prefill, and preemption by priority."""
 
 import threading
 import time
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 
 # Text is sent no faster than a screen shows it. With no core to spare, all of the engine's threads
 # wait whenever the window paints.
-_UPDATES_A_SECOND, _UPDATES_WHEN_CROWDED = 30, 10
-# Company slows a step down, so the API's replies join only one in so many of the window's.
-_WINDOWS_STEPS = 8
+_UPDATES_A_SECOND, _UPDATES_WITHOUT_SPARE_CORE = 30, 10
+# A larger batch slows a step, so API replies join only one in this many of the window's steps.
+_API_STEP_INTERVAL = 8
 
 
 class Scheduler:
@@ -49,8 +49,8 @@ class Scheduler:
         self._waiting: list[Reply] = []
         self._running: dict[Reply, Slot] = {}
         self.draft_model = load_draft_model(request, engine, emit)
-        self._reader = Prefill(engine, self._slots, images)
-        self._drawer = Decode(engine, self._slots, self.draft_model)
+        self._prefill = Prefill(engine, self._slots, images)
+        self._decode = Decode(engine, self._slots, self.draft_model)
         self._prompt_cache = PromptCache(
             engine, self._slots, KvCacheFiles(request, engine.state_format)
         )
@@ -58,7 +58,9 @@ class Scheduler:
         has_spare_core = engine.placement.device != "cpu" or cores.has_spare(
             engine.placement.threads
         )
-        self._send_every_s = 1 / (_UPDATES_A_SECOND if has_spare_core else _UPDATES_WHEN_CROWDED)
+        self._send_every_s = 1 / (
+            _UPDATES_A_SECOND if has_spare_core else _UPDATES_WITHOUT_SPARE_CORE
+        )
         if name := self._prompts.fallback_name:
             text = f"{self._prompts.template_problem} Using the built-in {name} template instead."
             emit(Notice(text, "template"))
@@ -94,7 +96,7 @@ class Scheduler:
     def _grammars(self) -> "Grammars":
         from backends.runtime.grammar import Grammars
 
-        return Grammars(self.engine.vocabulary, self._prompts.plain_text)
+        return Grammars(self.engine.vocabulary, self._prompts.escaper)
 
     def measure(self, part: TextPart | ImagePart) -> int:
         return self._prompts.measure(part)
@@ -107,11 +109,11 @@ class Scheduler:
         return bool(self._waiting or self._running)
 
     @property
-    def has_chores(self) -> bool:
+    def has_unsaved_caches(self) -> bool:
         return bool(self._prompt_cache.unsaved())
 
-    def do_chore(self) -> None:
-        """For when nothing has been asked for a moment."""
+    def save_one_cache(self) -> None:
+        """For idle time."""
         for slot in self._prompt_cache.unsaved()[:1]:
             self._prompt_cache.save(slot)
 
@@ -139,7 +141,7 @@ class Scheduler:
         if not all(0 <= token < vocabulary.size for token in given):
             raise HomespunError("usage", "That reply came from another model.", "Regenerate it.")
         prompt = self._prompts.build(request, prefill_only)
-        is_bound = request.constraint.needs_grammar and not prefill_only
+        is_constrained = request.constraint.needs_grammar and not prefill_only
         reply = Reply(
             request,
             prompt,
@@ -148,7 +150,7 @@ class Scheduler:
             emit,
             stop,
             asked_at,
-            self._grammars.for_reply(request, prompt) if is_bound else None,
+            self._grammars.for_reply(request, prompt) if is_constrained else None,
             self._send_every_s,
             prefill_only,
         )
@@ -169,7 +171,7 @@ class Scheduler:
             self._waiting.append(reply)
 
     def step(self) -> None:
-        """Read at most one chunk of one prompt, and draw a token for each reply that is ready."""
+        """Prefill at most one chunk of one prompt, and decode a token for each ready reply."""
         for reply in (*self._waiting, *self._running):
             if reply.stop.is_set():
                 self._end(reply, "cancelled")
@@ -195,7 +197,7 @@ class Scheduler:
                 return
             if reply.prefill_only and any(_priority(o) < Priority.IDLE for o in ahead):
                 return
-            if _priority(reply) == Priority.API and self._slots.only_the_chats_is_free():
+            if _priority(reply) == Priority.API and self._slots.only_window_slot_is_free():
                 return
             if len(self._running) == self.engine.plan.slots:
                 self._suspend_one()
@@ -214,9 +216,9 @@ class Scheduler:
         self._waiting.remove(reply)
         self._running[reply] = slot
         self._prompt_cache.restore(slot, reply.tokens, room)
-        # Until the draft is sent, the last reply may yet be regenerated or its question edited.
-        earlier = [at for at in slot.landmarks if reply.prefill_only and at <= len(slot.tokens)]
-        slot.landmarks = tuple(sorted({*earlier, *reply.prompt.landmarks}))
+        # Until the message is sent, the last reply may be regenerated or its question edited.
+        earlier = [at for at in slot.boundaries if reply.prefill_only and at <= len(slot.tokens)]
+        slot.boundaries = tuple(sorted({*earlier, *reply.prompt.boundaries}))
         if reply.cached_tokens is None:
             reply.cached_tokens = len(slot.tokens)
 
@@ -226,7 +228,7 @@ class Scheduler:
         self._slots.shrink_idle(self._context - needed)
 
     def _suspend_one(self) -> None:
-        """Send the least urgent reply back to wait. It later goes on as if nothing had happened."""
+        """Preempt the lowest-priority reply. It resumes later with the same output."""
         reply = max(reversed(self._running), key=_priority)
         self._release(reply)
         self._waiting.append(reply)
@@ -234,43 +236,43 @@ class Scheduler:
     def _advance(self) -> None:
         most_urgent = min(map(_priority, self._running))
         self._steps += 1
-        lets_api_in = self._steps % _WINDOWS_STEPS == 0
-        ready, reading = [], None
+        lets_api_in = self._steps % _API_STEP_INTERVAL == 0
+        ready, prefilling = [], None
         for reply, slot in self._running.items():
-            # The last prompt token is always fed alone. A warm run then does the very same
-            # arithmetic as the cold one before it, and a seed repeats. Later, the tokens before
-            # a wrong guess may have to be fed again, and go with the next.
-            unread = len(reply.tokens) - len(slot.tokens)
-            if unread > (LONGEST_DRAFT + 1 if reply.drawn else 1) or (
-                unread > 1 and min(reply.tokens[-unread:]) < 0
+            # The last prompt token is always decoded alone, so a cached run does the same
+            # arithmetic as a cold one, and a seed repeats. After a rejected draft, the accepted
+            # tokens may have to be fed again, and go with the next decode step.
+            pending = len(reply.tokens) - len(slot.tokens)
+            if pending > (LONGEST_DRAFT + 1 if reply.sampled else 1) or (
+                pending > 1 and min(reply.tokens[-pending:]) < 0
             ):
-                if reading is None and _priority(reply) == most_urgent:
-                    reading = reply
+                if prefilling is None and _priority(reply) == most_urgent:
+                    prefilling = reply
             elif _priority(reply) == most_urgent or (
                 _priority(reply) == Priority.API and lets_api_in
             ):
                 ready.append(reply)
-        if read := [reply for reply in ready if reply.prefill_only]:
-            self._end(read[0], "stop")
+        if prefilled := [reply for reply in ready if reply.prefill_only]:
+            self._end(prefilled[0], "stop")
             return
         began = time.perf_counter()
         if ready:
-            for reply, outcome in self._drawer.draw(ready, self._running):
+            for reply, outcome in self._decode.step(ready, self._running):
                 self._end(reply, outcome)
-        if reading:
-            self._take_turn_reading(reading, ready, time.perf_counter() - began)
+        if prefilling:
+            self._prefill_in_turn(prefilling, ready, time.perf_counter() - began)
 
-    def _take_turn_reading(self, reply: Reply, others: list[Reply], their_s: float) -> None:
-        """A prompt gets half of the time while replies that are as urgent are being written."""
+    def _prefill_in_turn(self, reply: Reply, others: list[Reply], their_s: float) -> None:
+        """Prefill gets half of the time while replies of the same priority are decoding."""
         self._owed_s -= their_s
         if self._owed_s <= 0 or not any(_priority(each) <= _priority(reply) for each in others):
             began = time.perf_counter()
-            self._reader.read_chunk(reply, self._running[reply], has_company=bool(others))
+            self._prefill.run_chunk(reply, self._running[reply], shares_step=bool(others))
             self._owed_s = time.perf_counter() - began if others else 0
 
     def _release(self, reply: Reply) -> None:
         slot = self._running.pop(reply)
-        if reply.drawn and len(slot.tokens) == len(reply.tokens) - 1:
+        if reply.sampled and len(slot.tokens) == len(reply.tokens) - 1:
             slot.tokens.append(reply.tokens[-1])  # an engine that runs ahead holds it already
             self._slots.rewind(slot, len(slot.tokens))  # and this says whether it does
         self._slots.release(slot)

@@ -20,11 +20,11 @@ class Slot:
     last_used: int = 0
     busy: bool = False
     cache: ChatCache | None = None  # whose chat it holds, if that is kept on disk
-    saved: int = 0  # how many of its tokens are there
-    landmarks: tuple[int, ...] = ()  # the checkpoints that the next prompt is likeliest to need
+    saved: int = 0  # how many of its tokens are on disk
+    boundaries: tuple[int, ...] = ()  # the checkpoints that the next prompt is likeliest to need
 
 
-def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+def common_prefix_length(first: Sequence[object], second: Sequence[object]) -> int:
     length = min(len(first), len(second))
     if first[:length] == second[:length]:  # the usual case, and far quicker
         return length
@@ -32,8 +32,8 @@ def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     return next(differences, length)
 
 
-def _worth(slot: Slot) -> tuple[bool, int, int]:
-    """Lowest for the slot that is missed least: empty, then low priority, then long unused."""
+def _keep_rank(slot: Slot) -> tuple[bool, int, int]:
+    """Lowest for the slot to evict first: empty, then low priority, then least recently used."""
     return bool(slot.tokens), -slot.priority, slot.last_used
 
 
@@ -52,7 +52,9 @@ class Slots:
         self, tokens: Sequence[int], priority: Priority, prompt_length: int, cache: ChatCache | None
     ) -> Slot:
         """Take a free slot, rewound to what it shares with `tokens`, less the one left to feed."""
-        free = {slot: shared_length(slot.tokens, tokens) for slot in self._slots if not slot.busy}
+        free = {
+            slot: common_prefix_length(slot.tokens, tokens) for slot in self._slots if not slot.busy
+        }
         # Sharing half of a slot's last prompt means the same chat. The reply does not count,
         # because templates drop its reasoning.
         same_chat = [
@@ -61,7 +63,7 @@ class Slots:
             if (cache and slot.cache == cache)
             or (shared and 2 * shared >= slot.prompt_length and priority <= slot.priority)
         ]
-        slot = max(same_chat, key=free.__getitem__) if same_chat else min(free, key=_worth)
+        slot = max(same_chat, key=free.__getitem__) if same_chat else min(free, key=_keep_rank)
         self.rewind(slot, min(free[slot], len(tokens) - 1))
         slot.busy, slot.priority, slot.prompt_length = True, priority, prompt_length
         slot.cache, slot.saved = cache, slot.saved * (slot.cache == cache)
@@ -72,10 +74,10 @@ class Slots:
         chats = [slot for slot in self._slots if slot.tokens and slot.priority < Priority.IDLE]
         if not chats:
             return True
-        latest = max(chats, key=_worth)
+        latest = max(chats, key=_keep_rank)
         return len(self._slots) > 1 and len(latest.tokens) + length <= self._engine.plan.context
 
-    def only_the_chats_is_free(self) -> bool:
+    def only_window_slot_is_free(self) -> bool:
         """Whether the API has every other slot, and taking this would evict the window's chat."""
         others = [slot for slot in self._slots if not slot.busy or slot.priority != Priority.API]
         if len(others) != 1 or len(self._slots) == 1:
@@ -97,10 +99,10 @@ class Slots:
         slot.checkpoints = [saved for saved in usable if saved.length <= kept]
 
     def shrink_idle(self, allowed: int) -> None:
-        """Empty idle slots, the least missed first, until they hold at most `allowed` tokens."""
+        """Evict idle slots, by `_keep_rank`, until they hold at most `allowed` tokens."""
         idle = [slot for slot in self._slots if slot.tokens and not slot.busy]
         while idle and sum(len(slot.tokens) for slot in idle) > allowed:
-            idle.sort(key=_worth)
+            idle.sort(key=_keep_rank)
             self.rewind(idle.pop(0), 0)
 
     def checkpoint(self, slot: Slot) -> None:
@@ -109,8 +111,8 @@ class Slots:
         slot.checkpoints.append(self._engine.checkpoint(slot.index))
         if len(slot.checkpoints) > MAX_CHECKPOINTS_PER_SLOT:
             _drop_one(slot)
-        # The newest always stays: without it every turn would read the whole chat again.
-        others = sorted((other for other in self._slots if other is not slot), key=_worth)
+        # The newest always stays: without it every turn would prefill the whole chat again.
+        others = sorted((other for other in self._slots if other is not slot), key=_keep_rank)
         for holder, keep in [*((other, 0) for other in others), (slot, 1)]:
             while len(holder.checkpoints) > keep and self._over_budget():
                 _drop_one(holder)
@@ -121,11 +123,11 @@ class Slots:
 
 
 def _drop_one(slot: Slot) -> None:
-    """Thin them out, so that an edit costs about as much as it is far from the end."""
+    """Thin checkpoints out, so that an edit's prefill grows with its distance from the end."""
     lengths = [0, *(saved.length for saved in slot.checkpoints)]
 
     def loss(index: int) -> tuple[bool, float]:
         before, at, after = lengths[index : index + 3]
-        return at in slot.landmarks, (after - before) / (1 + len(slot.tokens) - at)
+        return at in slot.boundaries, (after - before) / (1 + len(slot.tokens) - at)
 
     del slot.checkpoints[min(range(len(lengths) - 2), key=loss, default=0)]

@@ -1,10 +1,10 @@
-"""One pass of the engine: a chunk of a prompt, or a draw for each reply that is ready."""
+"""One forward pass: a prefill chunk, or a decode step for the replies that are ready."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from backends.engines.base import Engine, Feed
-from backends.engines.positions import starts_patch
+from backends.engines.base import DecodeInput, Engine
+from backends.engines.positions import starts_image_chunk
 from backends.protocol.events import Progress
 from backends.protocol.failure import Failure
 from backends.runtime.drafts import DraftModel
@@ -15,7 +15,7 @@ from backends.runtime.speculation import Speculator
 from backends.sampling.sampler import BAD_LOGITS
 
 _CHUNK_S = 0.12  # the longest that Stop or another reply should wait for a pass
-_FEWEST_AHEAD = 64  # below this, attention on the CPU takes a path that is half as fast
+_MIN_SPECULATIVE_CHUNK = 64  # below this, attention on the CPU takes a path that is half as fast
 _CHECKPOINT_EVERY = 1024  # so an edit or a Stop in a long prompt does not lose all of it
 _NOT_A_NUMBER = Failure(
     "engine",
@@ -27,52 +27,58 @@ _NOT_A_NUMBER = Failure(
 class Prefill:
     def __init__(self, engine: Engine, slots: Slots, images: ImageTokens) -> None:
         self._engine, self._slots, self._images = engine, slots, images
-        self._brief = engine.chunk_range[0]  # as many tokens as take `_CHUNK_S`
+        self._short_chunk = engine.chunk_range[0]  # as many tokens as take `_CHUNK_S`
 
-    def read_chunk(self, reply: Reply, slot: Slot, has_company: bool) -> None:
-        start, last, ahead = len(slot.tokens), len(reply.tokens) - 1, reply.prefill_only
-        if starts_patch(reply.tokens[start]):
+    def run_chunk(self, reply: Reply, slot: Slot, shares_step: bool) -> None:
+        start, last, speculative = len(slot.tokens), len(reply.tokens) - 1, reply.prefill_only
+        if starts_image_chunk(reply.tokens[start]):
             reply.emit(Progress("read", start, last, note="looking at a picture"))
-            cells = self._images.read(slot.index, start, reply.tokens[start], reply.prompt.images)
+            cells = self._images.prefill(
+                slot.index, start, reply.tokens[start], reply.prompt.images
+            )
             slot.tokens += reply.tokens[start : start + cells]
             return
         stops = []
         if self._engine.needs_checkpoints:
             regular = start - start % _CHECKPOINT_EVERY + _CHECKPOINT_EVERY
             stops = [at for at in (*reply.prompt.checkpoints, regular) if at > start]
-        end = min(start + self._chunk(reply, has_company), last, *stops)
+        end = min(start + self._chunk(reply, shares_step), last, *stops)
         end = next((at for at in range(start, end) if reply.tokens[at] < 0), end)
 
         began = time.perf_counter()
-        # Each key that is typed ends a reading ahead, and its chunk is still wanted.
-        stopped = (lambda: False) if ahead else reply.stop.is_set
-        if not self._engine.read(slot.index, reply.tokens[start:end], stopped):
+        # Each keystroke cancels a speculative prefill, but its current chunk is still useful.
+        stopped = (lambda: False) if speculative else reply.stop.is_set
+        if not self._engine.prefill(slot.index, reply.tokens[start:end], stopped):
             self._slots.rewind(slot, start)
             return
         self._resize(end - start, time.perf_counter() - began)
         slot.tokens += reply.tokens[start:end]
         if end in stops:
             self._slots.checkpoint(slot)
-        if end < last and not ahead:
+        if end < last and not speculative:
             reply.emit(Progress("read", end, last))
 
-    def _chunk(self, reply: Reply, has_company: bool) -> int:
-        ahead = reply.prefill_only
-        if reply.request.repeatable and self._engine.steady_chunk:
-            return self._engine.steady_chunk
-        if has_company or not self._engine.interruptible:
-            return self._brief
-        # Stop can break in, so one size serves, and a seed repeats exactly.
-        return max(self._brief, _FEWEST_AHEAD) if ahead else self._engine.chunk_range[1]
+    def _chunk(self, reply: Reply, shares_step: bool) -> int:
+        speculative = reply.prefill_only
+        if reply.request.repeatable and self._engine.fixed_chunk:
+            return self._engine.fixed_chunk
+        if shares_step or not self._engine.interruptible:
+            return self._short_chunk
+        # Stop can abort the pass, so a fixed size will do, and a seed repeats exactly.
+        return (
+            max(self._short_chunk, _MIN_SPECULATIVE_CHUNK)
+            if speculative
+            else self._engine.chunk_range[1]
+        )
 
     def _resize(self, count: int, seconds: float) -> None:
         smallest, largest = self._engine.chunk_range
-        if count >= self._brief or seconds > _CHUNK_S:
-            expected = seconds * self._brief / max(count, self._brief)
+        if count >= self._short_chunk or seconds > _CHUNK_S:
+            expected = seconds * self._short_chunk / max(count, self._short_chunk)
             if expected > _CHUNK_S:
-                self._brief = max(smallest, self._brief // 2)
+                self._short_chunk = max(smallest, self._short_chunk // 2)
             elif expected < _CHUNK_S / 2:
-                self._brief = min(largest, self._brief * 2)
+                self._short_chunk = min(largest, self._short_chunk * 2)
 
 
 class Decode:
@@ -80,31 +86,31 @@ class Decode:
         self._engine, self._slots = engine, slots
         self._speculator = Speculator(engine, draft_model)
 
-    def draw(
+    def step(
         self, replies: Sequence[Reply], running: Mapping[Reply, Slot]
     ) -> list[tuple[Reply, Outcome]]:
-        """The replies that this has ended."""
-        if len(running) == 1:  # a shared step is dearer already, so only then are there drafts
-            outcome = self._draw_alone(replies[0], running[replies[0]])
+        """Decode one step, and return the replies that it finished."""
+        if len(running) == 1:  # a batched step already costs more, so only a lone reply drafts
+            outcome = self._decode_alone(replies[0], running[replies[0]])
             return [(replies[0], outcome)] if outcome else []
         feeds = [_feed(reply, running[reply]) for reply in replies]
         outcomes = [
-            (reply, self._take(reply, running[reply], feed, draws))
-            for reply, feed, draws in zip(replies, feeds, self._engine.step(feeds), strict=True)
+            (reply, self._take(reply, running[reply], feed, samples))
+            for reply, feed, samples in zip(replies, feeds, self._engine.step(feeds), strict=True)
         ]
         return [(reply, outcome) for reply, outcome in outcomes if outcome]
 
-    def _draw_alone(self, reply: Reply, slot: Slot) -> Outcome | None:
+    def _decode_alone(self, reply: Reply, slot: Slot) -> Outcome | None:
         engine, feed, accepted = self._engine, _feed(reply, slot), reply.accepted
         # The first token never waits for a draft, nor do tokens that are being fed again.
-        may_guess = reply.request.speculates and reply.drawn and len(feed.tokens) == 1
-        if may_guess and (draft := self._speculator.propose(reply, self._room(reply))):
+        may_draft = reply.request.speculates and reply.sampled and len(feed.tokens) == 1
+        if may_draft and (draft := self._speculator.propose(reply, self._room(reply))):
             feed = feed._replace(draft=draft)
         began = time.perf_counter()
         undo = engine.checkpoint(slot.index) if feed.draft and not engine.trims_drafts else None
         outcome = self._take(reply, slot, feed, engine.step([feed])[0])
         accepted = reply.accepted - accepted
-        if may_guess:
+        if may_draft:
             self._speculator.note(len(feed.draft), accepted, time.perf_counter() - began)
         if accepted < len(feed.draft) and outcome is not _NOT_A_NUMBER:
             self._slots.rewind(slot, len(reply.tokens) - 1, undo)
@@ -112,12 +118,16 @@ class Decode:
 
     def _room(self, reply: Reply) -> int:
         free = self._engine.plan.context - sum(len(slot.tokens) for slot in self._slots) - 1
-        return max(0, min(free, (reply.request.max_tokens or free + reply.drawn) - reply.drawn - 1))
+        return max(
+            0, min(free, (reply.request.max_tokens or free + reply.sampled) - reply.sampled - 1)
+        )
 
-    def _take(self, reply: Reply, slot: Slot, feed: Feed, draws: Iterator[int]) -> Outcome | None:
+    def _take(
+        self, reply: Reply, slot: Slot, feed: DecodeInput, samples: Iterator[int]
+    ) -> Outcome | None:
         slot.tokens += (*feed.tokens, *feed.draft)
         reply.drafted += len(feed.draft)
-        for place, token in enumerate(draws):
+        for place, token in enumerate(samples):
             if token == BAD_LOGITS:
                 self._slots.rewind(slot, 0)
                 return _NOT_A_NUMBER
@@ -129,5 +139,5 @@ class Decode:
         return None
 
 
-def _feed(reply: Reply, slot: Slot) -> Feed:
-    return Feed(slot.index, reply.tokens[len(slot.tokens) :], reply.sampler)
+def _feed(reply: Reply, slot: Slot) -> DecodeInput:
+    return DecodeInput(slot.index, reply.tokens[len(slot.tokens) :], reply.sampler)

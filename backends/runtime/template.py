@@ -16,8 +16,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import CallPart, Message, ResultPart, Role, Tool
 from backends.runtime import tool_turns
-from backends.runtime.reasoning_formats import dialect_of
-from backends.runtime.tool_call_formats import JSON_IN_TAGS, SYNTAXES, ToolCallFormat
+from backends.runtime.reasoning_formats import reasoning_format_of
+from backends.runtime.tool_call_formats import JSON_IN_TAGS, TOOL_CALL_FORMATS, ToolCallFormat
 
 MAX_TEMPLATE_LENGTH = 1 << 20
 _PROBE_TOOL = Tool(
@@ -80,22 +80,24 @@ class ChatTemplate:
         self._takes_repeats = self._accepts("user", "user", "assistant", "assistant", "user")
         self._takes_greeting = self._accepts("assistant", "user")
 
-        self.dialect = dialect_of(source + prompt)
+        self.reasoning_format = reasoning_format_of(source + prompt)
         thinking, direct = self.render(question, think=True), self.render(question, think=False)
         self.can_think = thinking != direct
         self.thinks_by_default = self.can_think and prompt == thinking
 
     @cached_property
-    def own_call_syntax(self) -> ToolCallFormat | None:
-        """None unless it shows tools, calls and results, in a form that we can read back."""
+    def own_call_format(self) -> ToolCallFormat | None:
+        """None unless it shows tools, calls and results, in a format that we can parse."""
         offered, used = self._probe_calls(0), self._probe_calls(1)
         if _PROBE_TOOL.name not in offered or "probe-result-0" not in used:
             return None
-        return next((row for row in SYNTAXES if row.is_written_in(used, _PROBE_TOOL.name)), None)
+        return next(
+            (row for row in TOOL_CALL_FORMATS if row.is_written_in(used, _PROBE_TOOL.name)), None
+        )
 
     @property
-    def call_syntax(self) -> ToolCallFormat:
-        return self.own_call_syntax or JSON_IN_TAGS
+    def call_format(self) -> ToolCallFormat:
+        return self.own_call_format or JSON_IN_TAGS
 
     @cached_property
     def _takes_calls_together(self) -> bool:
@@ -116,24 +118,34 @@ class ChatTemplate:
         self,
         messages: Sequence[Message],
         think: bool | None = None,
-        reply_header: bool = True,
+        generation_prompt: bool = True,
         tools: Sequence[Tool] = (),
     ) -> str:
         """`messages` must have been through `adapt`."""
-        shown = tools if tools and self.own_call_syntax else ()
-        prompt, dialect = self._render(messages, think, reply_header, shown), self.dialect
-        if think is not False or not reply_header:
+        shown = tools if tools and self.own_call_format else ()
+        prompt, reasoning_format = (
+            self._render(messages, think, generation_prompt, shown),
+            self.reasoning_format,
+        )
+        if think is not False or not generation_prompt:
             return prompt
-        if dialect.is_open(prompt):
-            return prompt + dialect.closes[0] + "\n\n"
-        if shown and dialect.skip_thought:  # going straight to the answer would rule a call out
-            return prompt + dialect.opens[0] + dialect.closes[0] + dialect.next_header
-        return prompt + dialect.skip_thought
+        if reasoning_format.is_open(prompt):
+            return prompt + reasoning_format.closes[0] + "\n\n"
+        if (
+            shown and reasoning_format.skip_thought
+        ):  # going straight to the answer would rule a call out
+            return (
+                prompt
+                + reasoning_format.opens[0]
+                + reasoning_format.closes[0]
+                + reasoning_format.next_header
+            )
+        return prompt + reasoning_format.skip_thought
 
     def adapt(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> list[Message]:
         """Reshape a chat into one that this template takes. The saved chat is not touched."""
         if tools or any(message.calls for message in messages):
-            if self.own_call_syntax:
+            if self.own_call_format:
                 messages = list(tool_turns.by_round(messages, self._takes_calls_together))
             else:
                 messages = list(tool_turns.in_plain_words(messages, tools))
@@ -173,7 +185,7 @@ class ChatTemplate:
         self,
         messages: Sequence[Message],
         think: bool | None = None,
-        reply_header: bool = True,
+        generation_prompt: bool = True,
         tools: Sequence[Tool] = (),
     ) -> str:
         # What is not set stays undefined: templates test `is defined`, and choke on None.
@@ -185,11 +197,11 @@ class ChatTemplate:
         try:
             return self._template.render(
                 messages=list(self._entries(messages)),
-                add_generation_prompt=reply_header,
+                add_generation_prompt=generation_prompt,
                 **self._variables,
                 **given,
             )
-        except Exception as error:  # a template is a stranger's program, and can raise anything
+        except Exception as error:  # a template is untrusted code, and can raise anything
             raise _unusable(error) from None
 
     def _entries(self, messages: Sequence[Message]) -> Iterator[dict[str, Any]]:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from backends.runtime import tool_parsers as readers
+from backends.runtime import tool_parsers as parsers
 
 NAME = "\0"  # stands for the tool's or the argument's name
 
 
 @dataclass(frozen=True)
 class ToolCallFormat:
-    read: Callable[[str], list[readers.Written]]
+    parse: Callable[[str], list[parsers.ParsedCall]]
     opens: tuple[str, ...]
     closes: tuple[str, ...]  # with none, a call ends at the next, or with the turn
     # What a call looks like, for recognising a template and for forcing one.
@@ -31,12 +31,12 @@ class ToolCallFormat:
 
 def _json_in(opening: str, closing: str, around: tuple[str, str] = ("\n", "\n")) -> ToolCallFormat:
     head = f'{opening}{around[0]}{{"name": "{NAME}", "arguments": '
-    return ToolCallFormat(readers.objects, (opening,), (closing,), head, f"}}{around[1]}{closing}")
+    return ToolCallFormat(parsers.objects, (opening,), (closing,), head, f"}}{around[1]}{closing}")
 
 
 def _function_tags(tag: str, gap: str) -> ToolCallFormat:
     return ToolCallFormat(
-        readers.function_tags,
+        parsers.function_tags,
         (f"<{tag}>",),
         (f"</{tag}>",),
         f"<{tag}>\n<function={NAME}>\n",
@@ -47,7 +47,7 @@ def _function_tags(tag: str, gap: str) -> ToolCallFormat:
 
 def _invoke_tags(tag: str, prefix: str = "") -> ToolCallFormat:
     return ToolCallFormat(
-        readers.invoke_tags,
+        parsers.invoke_tags,
         (f"<{tag}>",),
         (f"</{tag}>",),
         f'<{tag}>\n<{prefix}invoke name="{NAME}">\n',
@@ -59,18 +59,18 @@ def _invoke_tags(tag: str, prefix: str = "") -> ToolCallFormat:
 def _mistral(head: str, tail: str = "", signature: str = "") -> ToolCallFormat:
     opening = "[TOOL_CALLS]"
     return ToolCallFormat(
-        readers.named_json, (opening,), (), opening + head, tail, signature=signature
+        parsers.named_json, (opening,), (), opening + head, tail, signature=signature
     )
 
 
-NO_CALLS = ToolCallFormat(readers.objects, (), (), "", "")
+NO_CALLS = ToolCallFormat(parsers.objects, (), (), "", "")
 JSON_IN_TAGS = _json_in("<tool_call>", "</tool_call>")  # Qwen 2.5 and 3, Hermes, Granite
 
-SYNTAXES = (
+TOOL_CALL_FORMATS = (
     JSON_IN_TAGS,
     _function_tags("tool_call", "\n"),  # Qwen 3.5 and Coder, Nemotron 3
     ToolCallFormat(  # Gemma 4
-        readers.gemma,
+        parsers.gemma,
         ("<|tool_call>",),
         ("<tool_call|>",),
         f"<|tool_call>call:{NAME}{{",
@@ -81,7 +81,7 @@ SYNTAXES = (
         ends_turn=("<|tool_response>",),
     ),
     ToolCallFormat(  # gpt-oss
-        readers.named_json,
+        parsers.named_json,
         (
             "<|channel|>commentary to=functions.",
             "<|channel|>analysis to=functions.",
@@ -97,7 +97,7 @@ SYNTAXES = (
     _mistral(f"{NAME}[CALL_ID]call00001[ARGS]", signature=f"[TOOL_CALLS]{NAME}[CALL_ID]"),
     _mistral(f'[{{"name": "{NAME}", "arguments": ', "}]"),
     ToolCallFormat(  # Llama 3
-        readers.objects,
+        parsers.objects,
         ("<|python_tag|>",),
         (),
         f'{{"name": "{NAME}", "parameters": ',
@@ -106,7 +106,7 @@ SYNTAXES = (
         ends_turn=("<|eom_id|>",),
     ),
     ToolCallFormat(  # GLM
-        readers.key_value_tags,
+        parsers.key_value_tags,
         ("<tool_call>",),
         ("</tool_call>",),
         f"<tool_call>{NAME}",
@@ -116,7 +116,7 @@ SYNTAXES = (
         ends_turn=("<|observation|>",),
     ),
     ToolCallFormat(  # Kimi K2
-        readers.named_json,
+        parsers.named_json,
         ("<|tool_call_begin|>",),
         ("<|tool_call_end|>",),
         f"<|tool_calls_section_begin|><|tool_call_begin|>functions.{NAME}:0"

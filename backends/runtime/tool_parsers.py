@@ -1,4 +1,4 @@
-"""Reads the text between a call's markers. Each raises ValueError, with the reason."""
+"""Parsers for the text between a tool call's markers. Each raises ValueError, with the reason."""
 
 import json
 import re
@@ -10,7 +10,7 @@ class Untyped(str):
     """A value from a form that writes the number 17 and the text "17" alike."""
 
 
-class Written(NamedTuple):
+class ParsedCall(NamedTuple):
     name: str
     arguments: object
 
@@ -30,7 +30,7 @@ def _json_values(text: str) -> Iterator[Any]:
         text = text[end:]
 
 
-def objects(body: str) -> list[Written]:
+def objects(body: str) -> list[ParsedCall]:
     """`{"name": "add", "arguments": {...}}`, alone, in a row or in a list."""
     calls = []
     for value in _json_values(body):
@@ -38,45 +38,47 @@ def objects(body: str) -> list[Written]:
         if not isinstance(name := fields.get("name") or fields.get("tool_name"), str):
             raise ValueError("it names no tool")
         arguments = fields.get("arguments", fields.get("parameters", {}))
-        calls.append(Written(name, parse_json(arguments) if type(arguments) is str else arguments))
+        calls.append(
+            ParsedCall(name, parse_json(arguments) if type(arguments) is str else arguments)
+        )
     return calls
 
 
-def named_json(body: str) -> list[Written]:
+def named_json(body: str) -> list[ParsedCall]:
     """A name, any markers, then the arguments as JSON."""
     if body.lstrip().startswith("["):  # Mistral's older form
         return objects(body)
     if not (found := re.fullmatch(r"\s*(?:functions\.)?([\w.-]+)[^{]*(\{.*\})\s*", body, re.S)):
         raise ValueError("it is not a name and a JSON object")
-    return [Written(found[1], parse_json(found[2]))]
+    return [ParsedCall(found[1], parse_json(found[2]))]
 
 
-def function_tags(body: str) -> list[Written]:
+def function_tags(body: str) -> list[ParsedCall]:
     """`<function=add><parameter=a>17</parameter></function>`."""
-    if body.lstrip().startswith("{"):  # these models know their elders' form too
+    if body.lstrip().startswith("{"):  # these models also write the older JSON format
         return objects(body)
     if not (found := re.fullmatch(r"\s*<function=([^>\n]+)>(.*)</function>\s*", body, re.S)):
         raise ValueError("its function tags are not whole")
     # A value may hold a closing tag, so one counts only before the next parameter or the end.
     field = r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>(?=\s*(?:<parameter=|\Z))"
-    return [Written(found[1].strip(), _fields(field, found[2]))]
+    return [ParsedCall(found[1].strip(), _fields(field, found[2]))]
 
 
-def key_value_tags(body: str) -> list[Written]:
+def key_value_tags(body: str) -> list[ParsedCall]:
     """`add<arg_key>a</arg_key><arg_value>17</arg_value>`."""
     name, tag, rest = body.partition("<arg_key>")
     field = r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>(?=\s*(?:<arg_key>|\Z))"
-    return [Written(name.strip(), _fields(field, tag + rest))]
+    return [ParsedCall(name.strip(), _fields(field, tag + rest))]
 
 
-def invoke_tags(body: str) -> list[Written]:
+def invoke_tags(body: str) -> list[ParsedCall]:
     """`<invoke name="add"><parameter name="a">17</parameter></invoke>`, with any prefix."""
     call = r'<[^<>\s]*invoke name="([^"]+)">(.*?)</[^<>\s]*invoke>'
     field = r'<[^<>\s]*parameter name="([^"]+)"[^>]*>(.*?)</[^<>\s]*parameter>'
-    return [Written(name, _fields(field, inner)) for name, inner in _pairs(call, body)]
+    return [ParsedCall(name, _fields(field, inner)) for name, inner in _pairs(call, body)]
 
 
-def gemma(body: str) -> list[Written]:
+def gemma(body: str) -> list[ParsedCall]:
     """`call:add{a:17,b:<|"|>text<|"|>}`."""
     if not (found := re.fullmatch(r"\s*call:([^{\s]+)\s*(\{.*\})\s*", body, re.S)):
         raise ValueError("it is not a name and its arguments")
@@ -89,7 +91,7 @@ def gemma(body: str) -> list[Written]:
         r'<\|"\|>(?P<text>.*?)<\|"\|>|"(?:[^"\\]|\\.)*"'
         r'|(?P<key>[^\s"<,:{}\[\]][^"<,:{}\[\]]*)(?=:)'
     )
-    return [Written(found[1], parse_json(re.sub(pieces, as_json, found[2], flags=re.S)))]
+    return [ParsedCall(found[1], parse_json(re.sub(pieces, as_json, found[2], flags=re.S)))]
 
 
 def _fields(pattern: str, text: str) -> dict[str, Untyped]:

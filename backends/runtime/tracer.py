@@ -1,4 +1,4 @@
-"""Notes how likely each token of a reply was, and the place where the model was least sure."""
+"""Records each token's probability, and the position where the model was least sure."""
 
 import codecs
 
@@ -18,17 +18,17 @@ class Tracer:
         self._closest: tuple[Logits, int, tuple[set[int], dict[int, int]], int] | None = None
 
     def note(self, token: int) -> None:
-        """Call before the sampler accepts it. A token that was given, not drawn, has no odds."""
-        logits, chance = self._sampler.kept_logits, None
+        """Call before the sampler accepts it. A prefix token was not sampled, and has none."""
+        logits, prob = self._sampler.kept_logits, None
         if logits is not None:
-            chance, best = token_probs.probabilities(logits, token)
+            prob, best = token_probs.probabilities(logits, token)
             if best < self._least_sure:
                 self._least_sure = best
                 self._closest = logits, len(self.trace.tokens), self._sampler.history(), token
         if token not in self._vocabulary.end_tokens:
             self.trace.tokens.append(token)
             self.trace.texts.append(self._decoder.decode(self._vocabulary.token_bytes(token)))
-            self.trace.probs.append(chance and float(f"{chance:.3g}"))
+            self.trace.probs.append(prob and float(f"{prob:.3g}"))
 
     def closest_call(self) -> Candidates | None:
         return token_probs.summarise(*self._closest, self._piece) if self._closest else None

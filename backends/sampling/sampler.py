@@ -1,4 +1,4 @@
-"""The sampling rule in numpy. docs/sampling.md states it; engines/mlx_sampler.py is its twin."""
+"""The sampler in numpy, as docs/sampling.md states it. engines/mlx/mlx_sampler.py must match."""
 
 import hashlib
 import math
@@ -30,9 +30,9 @@ class SamplerState:
         self.seed = seed
         self.position = 0
         self.keeps_logits = False
-        self.kept_logits: Logits | None = None  # the last draw's, before any penalty
-        self.forbidden: NDArray[np.bool_] | None = None  # by a grammar, for the next draw
-        words = (token for token in prompt[-REPETITION_WINDOW:] if token >= 0)  # not pictures
+        self.kept_logits: Logits | None = None  # of the last sample, before any penalty
+        self.forbidden: NDArray[np.bool_] | None = None  # by a grammar, for the next token
+        words = (token for token in prompt[-REPETITION_WINDOW:] if token >= 0)  # not images
         self._recent = deque(words, maxlen=REPETITION_WINDOW)
         self._uses: Counter[int] = Counter()
 
@@ -79,7 +79,7 @@ class SamplerState:
 
 
 def sample(logits: Logits, state: SamplerState) -> int:
-    """Draw the next token. `logits` is changed in place."""
+    """Sample the next token. `logits` is changed in place."""
     if state.keeps_logits:
         state.kept_logits = logits.copy()
     penalise(logits, state)
@@ -89,7 +89,7 @@ def sample(logits: Logits, state: SamplerState) -> int:
     uniform = state.uniform()
     if len(tokens) <= _FEW:
         gaps = {token: logits.item(token) - peak for token in tokens.tolist()}
-        if (token := _foregone_draw(gaps, state.sampling, uniform)) is not None:
+        if (token := _sample_few(gaps, state.sampling, uniform)) is not None:
             return token
     tokens, weights = _after_top_p(logits, tokens, peak, state.sampling)
     reached = weights.cumsum()
@@ -109,7 +109,7 @@ def penalise(logits: Logits, state: SamplerState) -> None:
 
 
 def survivors(logits: Logits, sampling: Sampling) -> tuple[Tokens, NDArray[np.float64]]:
-    """The tokens that pass every filter, in id order, with unnormalised odds. Empty on NaN."""
+    """The tokens that pass every filter, in id order, with their weights. Empty on NaN."""
     tokens, peak = _candidates(logits, sampling)
     if len(tokens) < 2:
         return tokens, np.ones(len(tokens))
@@ -147,7 +147,7 @@ def _after_top_p(
     return tokens, np.exp(gaps / sampling.temperature)
 
 
-def _foregone_draw(gaps: dict[int, float], sampling: Sampling, uniform: float) -> int | None:
+def _sample_few(gaps: dict[int, float], sampling: Sampling, uniform: float) -> int | None:
     """The token, if it is the same wherever top-p cuts these few candidates. It mostly is.
 
     That saves summing the vocabulary, and a dozen numpy calls that are slow because each
@@ -156,12 +156,12 @@ def _foregone_draw(gaps: dict[int, float], sampling: Sampling, uniform: float) -
     ranked = sorted(gaps, key=gaps.__getitem__, reverse=True)
     mass = list(accumulate(math.exp(gaps[token] / sampling.filter_temperature) for token in ranked))
     surely_kept = 1 + bisect_right(mass, sampling.top_p * mass[-1])
-    drawn = set()
+    sampled = set()
     for count in range(min(surely_kept, len(ranked)), len(ranked) + 1):
         kept = sorted(ranked[:count])
         reached = list(accumulate(math.exp(gaps[token] / sampling.temperature) for token in kept))
-        drawn.add(kept[bisect_right(reached, uniform * reached[-1])])
-    return drawn.pop() if len(drawn) == 1 else None
+        sampled.add(kept[bisect_right(reached, uniform * reached[-1])])
+    return sampled.pop() if len(sampled) == 1 else None
 
 
 def _top_k(tokens: Tokens, values: Logits, count: int) -> Tokens:

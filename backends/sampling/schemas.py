@@ -1,4 +1,4 @@
-"""Which JSON Schemas a reply can be held to."""
+"""Which JSON Schemas constrained decoding can enforce."""
 
 import msgspec
 
@@ -26,7 +26,7 @@ def problem_with(grammar: str) -> str:
 
 
 def check(schema: str) -> None:
-    """Raises if replies could not be held to every part of it."""
+    """Raises unless every part of the schema can be enforced."""
     if len(schema) > LONGEST_SCHEMA:
         raise refusal(f"it is over {LONGEST_SCHEMA:,} characters long")
     if problem := problem_with(f"start: {as_rule(msgspec.json.decode(schema))}"):

@@ -1,4 +1,4 @@
-"""A draw's logits made small enough to cross the pipe, and what any settings would make of them."""
+"""One position's logits, summarised for the pipe, and their probabilities under any settings."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _FILTERS_OFF = {"min_p": 0.0, "top_p": 1.0, "top_k": 0}
 
 
 def probabilities(logits: Logits, token: int) -> tuple[float, float]:
-    """The model's own odds for a token, and for its best one."""
+    """The model's own probabilities for a token, and for its best one."""
     peak = float(logits.max())
     best = 1 / total_weight(logits, peak, 1)
     return float(np.exp(logits[token] - peak)) * best, best
@@ -27,7 +27,7 @@ def summarise(
     logits: Logits,
     position: int,
     history: tuple[set[int], dict[int, int]],
-    drawn: int,
+    sampled: int,
     piece_of: Callable[[int], str],
 ) -> Candidates:
     recent, uses = history
@@ -35,7 +35,7 @@ def summarise(
     top = np.argpartition(-logits, count - 1)[:count].tolist()
     possible = np.isfinite(logits)
     tokens = sorted(
-        (token for token in {*top, drawn, *recent, *uses} if possible[token]),
+        (token for token in {*top, sampled, *recent, *uses} if possible[token]),
         key=lambda token: (-logits[token], token),
     )
     possible[tokens] = False
@@ -55,7 +55,7 @@ def summarise(
 
 class CandidateOutcome(NamedTuple):
     place: int  # among the candidates
-    before: float  # its odds at this temperature, with no filter
+    before: float  # its probabilities at this temperature, with no filter
     after: float
     cut_by: tuple[str, ...]  # the names of the settings that remove it
 
@@ -66,7 +66,7 @@ class SamplingOutcome(NamedTuple):
 
 
 def outcome(candidates: Candidates, sampling: Sampling, most: int = LISTED) -> SamplingOutcome:
-    """The histogram is unfolded to a whole vocabulary, and given to the sampler itself."""
+    """Expands the histogram to a whole vocabulary, and runs the real sampler on it."""
     values, counts = zip(*candidates.rest, strict=True) if candidates.rest else ((), ())
     tail = np.repeat(np.array(values, np.float32), np.array(counts, np.intp))
     logits = np.concatenate([np.array(candidates.logits, np.float32), tail])

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from backends.engines.llama.embedder import LlamaEmbedder
     from backends.runtime.scheduler import Scheduler
 
-_QUIET_S = 0.5  # without a request, before a cache is saved
+_IDLE_S = 0.5  # without a request, before a cache is saved
 
 
 class EngineWorker:
@@ -54,12 +54,14 @@ class EngineWorker:
             if self._scheduler and self._scheduler.busy and self._inbox.empty():
                 self._scheduler.step()
                 continue
-            chores = self._scheduler if self._scheduler and self._scheduler.has_chores else None
+            unsaved = (
+                self._scheduler if self._scheduler and self._scheduler.has_unsaved_caches else None
+            )
             try:
-                request_id, request = self._inbox.get(timeout=_QUIET_S if chores else None)
+                request_id, request = self._inbox.get(timeout=_IDLE_S if unsaved else None)
             except queue.Empty:
-                if chores:
-                    chores.do_chore()
+                if unsaved:
+                    unsaved.save_one_cache()
                 continue
             emit = partial(self.emit, request_id)
             try:
@@ -78,7 +80,7 @@ class EngineWorker:
                 gc.freeze()  # or each full collection walks the libraries, mid-reply
                 emit(Finished(self._scheduler.info))
             case ServeShard():
-                engines.lend(request, emit)
+                engines.serve_shard(request, emit)
                 emit(Finished())
             case Generate() | PrefillOnly() if self._scheduler:
                 self._scheduler.submit(request, emit, stop)

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path, PurePath
 
-from backends.formats.projectors import SEEING_ON_MLX
+from backends.formats.projectors import MLX_VISION_ARCHITECTURES
 from installer import linux
 from installer.target import Recipe
 
@@ -44,7 +44,7 @@ def modules_named_at_run_time() -> list[str]:
         return [name for name in ours if ".mlx" not in name] + ["frozen.user_path"]
     seeing = [
         name
-        for family in SEEING_ON_MLX
+        for family in MLX_VISION_ARCHITECTURES
         for name in (f"mlx_vlm.models.{family}", *_modules_in(f"mlx_vlm.models.{family}"))
     ]
     return [*ours, *_modules_in("mlx"), *_modules_in("mlx_lm.models"), *seeing]

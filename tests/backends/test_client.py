@@ -68,7 +68,7 @@ def test_stop_then_send_at_once(engine, dummy):
 
 def test_an_engine_that_ignores_stop_is_ended(engine, dummy, monkeypatch):
     monkeypatch.setattr(client, "CANCEL_GRACE_S", 0.1)
-    run(engine, Load(str(dummy(read_s=600)), "dummy"))
+    run(engine, Load(str(dummy(prefill_s=600)), "dummy"))
     cancel = CancelToken()
 
     def stop_once_stuck(event):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from backends.convert.writer import convert
-from backends.engines.base import Feed
+from backends.engines.base import DecodeInput
 from backends.formats.metadata import read_config
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Convert
@@ -27,8 +27,8 @@ def converted(folder, quantisation="F32"):
 
 def llama_logits(path):
     with Rig(path, "llama.cpp", device="cpu") as rig:
-        rig.engine.read(0, TOKENS[:-1], lambda: False)
-        rig.engine.step([Feed(0, TOKENS[-1:], SamplerState(GREEDY, 0, []))])
+        rig.engine.prefill(0, TOKENS[:-1], lambda: False)
+        rig.engine.step([DecodeInput(0, TOKENS[-1:], SamplerState(GREEDY, 0, []))])
         return rig.engine.logits(0).copy()
 
 
@@ -67,7 +67,7 @@ def test_quantising_shrinks_the_file_and_keeps_its_meaning(tmp_path, quantisatio
     assert "torch" not in sys.modules
 
 
-def test_the_makers_settings_and_end_tokens_carry_over(tmp_path):
+def test_the_generation_config_and_end_tokens_carry_over(tmp_path):
     folder = random_model(tmp_path / "model")
     settings = {"temperature": 0.6, "top_k": 20, "repetition_penalty": 1.05}
     (folder / "generation_config.json").write_text(json.dumps({**settings, "eos_token_id": [7]}))

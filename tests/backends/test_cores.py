@@ -35,7 +35,7 @@ def test_windows_ranks_its_cores():
     ("found", "quota", "threads"),
     [((6, 14), -1, (6, 14)), ((2, 10), -1, (10, 10)), ((6, 14), 250000, (3, 3))],
 )
-def test_writing_keeps_to_fast_cores_within_the_quota(tmp_path, monkeypatch, found, quota, threads):
+def test_decode_keeps_to_fast_cores_within_the_quota(tmp_path, monkeypatch, found, quota, threads):
     monkeypatch.setattr(cores, "_cores", lambda _: found)
     write(tmp_path, {"cpu/cpu.cfs_quota_us": quota, "cpu/cpu.cfs_period_us": 100000})
     assert (cores.thread_count(tmp_path), cores.prompt_thread_count(tmp_path)) == threads

@@ -67,7 +67,7 @@ def test_similarities_are_those_that_sentence_transformers_publishes(embed):
     assert vectors[0] @ vectors[1:].T == pytest.approx([0.6660, 0.1046], abs=0.002)
 
 
-def test_company_does_not_change_a_vector_and_length_is_limited(embed):
+def test_batching_does_not_change_a_vector_and_length_is_limited(embed):
     assert embed(WEATHER * 20)[-1] @ embed(WEATHER[-1:])[0] > 0.9995
     assert embed(["word " * 9000], truncates=True).shape == (1, 384)
     with pytest.raises(HomespunError, match="512 tokens"):

@@ -94,19 +94,21 @@ def test_the_shortcuts_change_nothing(rule, logits, sampling):
         assert rule.sample(logits, state) == probs.cumsum().searchsorted(state.uniform(), "right")
 
 
-def test_draws_follow_the_odds(rule):
+def test_samples_follow_the_probabilities(rule):
     state = SamplerState(Sampling(temperature=1, top_p=1, min_p=0.1), 5, [])
-    drawn = Counter()
+    sampled = Counter()
     for _ in range(2000):
-        drawn[token := rule.sample(np.log([0.19, 0.01, 0.5, 0.3]), state)] += 1
+        sampled[token := rule.sample(np.log([0.19, 0.01, 0.5, 0.3]), state)] += 1
         state.accept(token)
-    assert [drawn[token] / 2000 for token in (0, 2, 3)] == pytest.approx([0.19, 0.5, 0.3], abs=0.03)
-    assert drawn[1] == 0
+    assert [sampled[token] / 2000 for token in (0, 2, 3)] == pytest.approx(
+        [0.19, 0.5, 0.3], abs=0.03
+    )
+    assert sampled[1] == 0
 
 
 @needs_mlx
 @given(seed=st.integers(-(2**80), 2**80))
-def test_one_seed_draws_one_token_on_both(seed):
+def test_one_seed_samples_one_token_on_both(seed):
     logits = np.random.default_rng(abs(seed)).normal(0, 2, 500)
     state = SamplerState(Sampling(), seed, [])
     assert InNumpy().sample(logits, state) == InMlx().sample(logits, state)

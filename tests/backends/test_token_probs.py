@@ -33,8 +33,10 @@ def test_the_chart_equals_the_sampler_on_the_whole_vocabulary(sampling, seed, sp
     penalise(logits, state)
     tokens, weights = survivors(logits, sampling)
     truth = dict(zip(tokens.tolist(), weights / weights.sum(), strict=True))
-    for fate in charted.outcomes[:20]:
-        assert fate.after == pytest.approx(truth.get(found.tokens[fate.place], 0), rel=0.03)
-        assert bool(fate.cut_by) == (found.tokens[fate.place] not in truth)
+    for candidate in charted.outcomes[:20]:
+        assert candidate.after == pytest.approx(
+            truth.get(found.tokens[candidate.place], 0), rel=0.03
+        )
+        assert bool(candidate.cut_by) == (found.tokens[candidate.place] not in truth)
     assert charted.kept == pytest.approx(len(truth), rel=0.05)
     assert len(found.tokens) + len(found.rest) < 1000

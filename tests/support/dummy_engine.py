@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from backends.engines.base import Buffer, Checkpoint, Engine, Feed, Placement, Vocabulary
+from backends.engines.base import Buffer, Checkpoint, DecodeInput, Engine, Placement, Vocabulary
 from backends.engines.placement import load_with_fallback
 from backends.engines.positions import Positions
 from backends.formats.model_config import Layer, ModelConfig
@@ -39,7 +39,7 @@ class Behaviour(msgspec.Struct, forbid_unknown_fields=True):
     wants_bos: bool = False
     trims: bool = False
     load_s: float = 0
-    read_s: float = 0  # for each prompt token
+    prefill_s: float = 0  # for each prompt token
     step_s: float = 0
     nan_at: int | None = None
     abort_at: int | None = None
@@ -120,25 +120,25 @@ class DummyEngine(Engine):
         self._behaviour, self.positions = behaviour, Positions()
         self._slots: list[list[int]] = [[] for _ in range(plan.slots)]
 
-    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+    def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         for token in tokens:
             self._append(slot, token)
-            if self._behaviour.read_s:
-                time.sleep(self._behaviour.read_s)
+            if self._behaviour.prefill_s:
+                time.sleep(self._behaviour.prefill_s)
             if stopped():
                 return False
         return True
 
-    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+    def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         time.sleep(self._behaviour.step_s * sum(1 + len(feed.draft) for feed in feeds) / len(feeds))
-        draws: list[Iterator[int]] = []
+        samples: list[Iterator[int]] = []
         for slot, tokens, sampler, draft in feeds:
             for token in (*tokens, *draft):
                 self._append(slot, token)
             held = self._slots[slot]
             seen = [held[: len(held) - left] for left in range(len(draft), -1, -1)]
-            draws.append(map(self._draw, seen, [sampler] * len(seen)))
-        return draws
+            samples.append(map(self._sample, seen, [sampler] * len(seen)))
+        return samples
 
     def _append(self, slot: int, token: int) -> None:
         self.vocabulary.token_bytes(token)  # raises for an unknown token
@@ -146,7 +146,7 @@ class DummyEngine(Engine):
             raise OverflowError("the shared cache is full")
         self._slots[slot].append(token)
 
-    def _draw(self, tokens: list[int], sampler: SamplerState) -> int:
+    def _sample(self, tokens: list[int], sampler: SamplerState) -> int:
         if sampler.position == self._behaviour.abort_at:
             os.abort()
         held = b"".join(map(self.vocabulary.token_bytes, tokens))

@@ -135,18 +135,18 @@ class Rig:
         self.drain()
         return answer
 
-    def type(self, messages, **options):
+    def speculative_prefill(self, messages, **options):
         """Start a speculative prefill."""
         answer = Answer()
         self.scheduler.submit(PrefillOnly(request(messages, **options)), answer, answer.stop)
         return answer
 
-    def count_reads(self):
-        """A list that gets the size of each chunk of prompt that the engine really reads."""
-        sizes, read = [], self.engine.read
-        self.engine.read = lambda slot, tokens, stop: (
+    def count_prefills(self):
+        """A list that gets the size of each chunk that the engine really prefills."""
+        sizes, prefill = [], self.engine.prefill
+        self.engine.prefill = lambda slot, tokens, stop: (
             sizes.append(len(tokens)),
-            read(slot, tokens, stop),
+            prefill(slot, tokens, stop),
         )[1]
         return sizes
 

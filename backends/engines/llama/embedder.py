@@ -16,8 +16,8 @@ from backends.protocol.results import Vectors
 
 _LONGEST = 2048  # tokens in one text
 _MOST_AT_ONCE = 32
-_CHARACTERS_PER_TOKEN_AT_MOST = 24
-# Attention spans the whole of a pass, so on a CPU a long one costs more than several short ones.
+_MAX_CHARACTERS_PER_TOKEN = 24
+# Attention spans the whole batch, so on a CPU several small batches beat one large one.
 _PASS_ON_CPU = 256
 
 
@@ -54,7 +54,7 @@ class LlamaEmbedder:
         for group in self._groups(texts):
             if stopped():
                 return Vectors(b"", 0)
-            rows += self._pass_over(group)
+            rows += self._embed_batch(group)
         vectors = np.array(rows, np.float32)
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         if not np.isfinite(vectors).all():
@@ -63,8 +63,8 @@ class LlamaEmbedder:
         return Vectors(vectors.tobytes(), sum(map(len, texts)))
 
     def _tokens(self, text: str, truncates: bool) -> list[int]:
-        most = self._longest * _CHARACTERS_PER_TOKEN_AT_MOST
-        tokens = self._vocabulary.tokenize(text[:most], adds_ends=True, reads_markers=False)
+        most = self._longest * _MAX_CHARACTERS_PER_TOKEN
+        tokens = self._vocabulary.tokenize(text[:most], add_special=True, parse_special=False)
         if (len(tokens) > self._longest or len(text) > most) and not truncates:
             message = f"A text is longer than the {self._longest:,} tokens that this model takes."
             raise HomespunError("too_long", message, "Send it in parts.")
@@ -82,7 +82,7 @@ class LlamaEmbedder:
             group.append(tokens)
         yield group
 
-    def _pass_over(self, group: list[list[int]]) -> list[list[float]]:
+    def _embed_batch(self, group: list[list[int]]) -> list[list[float]]:
         position = (llama_cpp.llama_pos * 4)()
         for sequence, tokens in enumerate(group):
             for position[0], token in enumerate(tokens):
@@ -92,5 +92,5 @@ class LlamaEmbedder:
         if memory := llama_cpp.llama_get_memory(self._context):
             llama_cpp.llama_memory_clear(memory, False)
         library.process(self._context, self._batch)
-        read = llama_cpp.llama_get_embeddings_seq
-        return [read(self._context, sequence)[: self._width] for sequence in range(len(group))]
+        pooled = llama_cpp.llama_get_embeddings_seq
+        return [pooled(self._context, sequence)[: self._width] for sequence in range(len(group))]

@@ -1,4 +1,4 @@
-"""llama.cpp through its low-level API. Slots are sequences in one shared cache."""
+"""llama.cpp through its low-level API. Slots are sequences in one unified KV cache."""
 
 import ctypes
 import os
@@ -12,9 +12,9 @@ import numpy as np
 from backends.engines.base import (
     Buffer,
     Checkpoint,
+    DecodeInput,
     Engine,
-    Feed,
-    Patch,
+    ImageChunk,
     Placement,
     unusable_adapter,
 )
@@ -45,9 +45,7 @@ _logits_address = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_in
     ("llama_get_logits_ith", llama_cpp.llama_cpp._lib)
 )
 _NO_ABORT = llama_cpp.ggml_abort_callback()
-_OUTPUT_TENSORS = (
-    r"^(output|output_norm|token_embd)\."  # the last, where it serves as the output too
-)
+_OUTPUT_TENSORS = r"^(output|output_norm|token_embd)\."  # token_embd, for tied embeddings
 _FEWEST_ON_CPU, _FEWEST_ON_GPU = 16, 32
 _FLASH_ATTENTION = {None: -1, False: 0, True: 1}
 _CACHE_TYPES = {"q8_0": llama_cpp.GGML_TYPE_Q8_0, "q4_0": llama_cpp.GGML_TYPE_Q4_0}
@@ -69,7 +67,7 @@ def probe(request: Probe) -> EngineReport:
     )
 
 
-def lend(request: ServeShard, _: Listener) -> None:
+def serve_shard(request: ServeShard, _: Listener) -> None:
     rpc.serve(request)
 
 
@@ -118,7 +116,7 @@ class LlamaEngine(Engine):
         self.interruptible = not (gpu_handles or request.split)
         self._remote_handles: list[int] = []
         if request.split:
-            self.suit_a_network(request.split)
+            self.configure_for_split(request.split)
         llama_cpp.llama_backend_init()
         self._model = self._open_model(path, gpu_handles, request.split, emit)
         self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())
@@ -130,7 +128,7 @@ class LlamaEngine(Engine):
         self._position = (llama_cpp.llama_pos * 4)()
         self._lengths, self.positions = [0] * plan.slots, Positions()
         self._projector = projector_for(path, config.width)
-        self._eyes: LlamaVision | None = None
+        self._vision: LlamaVision | None = None
         self.supports_vision = self._projector is not None
         self.vocabulary = LlamaVocabulary(self._model, config.end_tokens)
         self._row_type: Any = ctypes.c_float * self.vocabulary.size
@@ -176,9 +174,9 @@ class LlamaEngine(Engine):
             own = list(zip(gpu_handles, split.shares[0].gpu_layers, strict=False))
             self._remote_handles = [handle for handle, _ in remote]
             gpu_handles, counts = ([each[at] for each in remote + own] for at in (0, 1))
-            counts[-1] += 1  # the output layer, which with no GPU here is then taken back
+            counts[-1] += 1  # the output layer; with no local GPU, the override moves it back
             params.n_gpu_layers, on_cpu = sum(counts), "" if own else _OUTPUT_TENSORS
-            params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # a map would hold the whole file
+            params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # mmap would hold the whole file
         devices = (ctypes.c_void_p * (len(gpu_handles) + 1))(*gpu_handles)
         params.devices = ctypes.addressof(devices)
         params.tensor_split = shares = (ctypes.c_float * llama_cpp.llama_max_devices())(*counts)
@@ -223,10 +221,10 @@ class LlamaEngine(Engine):
         llama_cpp.llama_synchronize(self._context)
         self.rewind(0, 0)
 
-    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+    def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         for token in tokens:
             self._add(slot, token, wants_logits=False)
-        # Armed only here: it calls into Python once for every operation.
+        # Set only for prefill: it calls into Python once for every graph node.
         abort = llama_cpp.ggml_abort_callback(lambda _: self.interruptible and stopped())
         llama_cpp.llama_set_abort_callback(self._context, abort, None)
         self._use_threads(self.placement.prompt_threads)
@@ -239,35 +237,35 @@ class LlamaEngine(Engine):
             self._use_threads(self.placement.threads)
         return completed
 
-    def look(self, picture: bytes) -> Sequence[int | Patch]:
+    def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
         from backends.engines.llama.vision import LlamaVision
 
         assert self._projector
-        if not self._eyes:  # only now, since most chats have no picture
+        if not self._vision:  # lazily, since most chats have no image
             threads, on_gpu = self.placement.prompt_threads, self.placement.device != "cpu"
-            self._eyes = LlamaVision(self._projector, self._model, threads, on_gpu)
-        return list(self._eyes.look(picture))
+            self._vision = LlamaVision(self._projector, self._model, threads, on_gpu)
+        return list(self._vision.tokenize_image(image))
 
-    def read_patch(self, slot: int, patch: Patch) -> None:
-        assert self._eyes
+    def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
+        assert self._vision
         position = self.positions.at(slot, self._lengths[slot])
-        self._lengths[slot] += patch.cells
-        self._eyes.read(self._context, slot, position, patch, self.plan.batch)
+        self._lengths[slot] += chunk.cells
+        self._vision.prefill(self._context, slot, position, chunk, self.plan.batch)
 
     def _use_threads(self, count: int) -> None:
         llama_cpp.llama_set_n_threads(self._context, count, count)
 
-    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
-        draws = []
+    def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
+        samples = []
         for slot, tokens, sampler, draft in feeds:
             for token in tokens[:-1]:
                 self._add(slot, token, wants_logits=False)
             rows = [self._add(slot, token, wants_logits=True) for token in (tokens[-1], *draft)]
-            draws.append(self._draws(rows, sampler))
+            samples.append(self._samples(rows, sampler))
         self._process()
-        return draws
+        return samples
 
-    def _draws(self, rows: list[int], sampler: SamplerState) -> Iterator[int]:
+    def _samples(self, rows: list[int], sampler: SamplerState) -> Iterator[int]:
         for row in rows:
             yield sample(self.logits(row), sampler)
 
@@ -346,8 +344,8 @@ class LlamaEngine(Engine):
         return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, first, -1))
 
     def close(self) -> None:
-        if self._eyes:
-            self._eyes.close()
+        if self._vision:
+            self._vision.close()
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._context)
         llama_cpp.llama_model_free(self._model)

@@ -105,7 +105,7 @@ def _devices() -> list[tuple[int, Device]]:
 
 
 def memory_of(handle: int) -> tuple[int, int]:
-    """Free, and in all."""
+    """Free and total bytes."""
     free, total = _SIZE(), _SIZE()
     read_memory = ggml("ggml_backend_dev_memory", None, _POINTER, _POINTER, _POINTER)
     read_memory(handle, ctypes.byref(free), ctypes.byref(total))

@@ -43,7 +43,7 @@ def open_model(path: Path, params: Any) -> Any:
 
 
 def process(context: Any, batch: Any) -> bool:
-    """Run a batch, and empty it. False if it was broken off."""
+    """Run a batch, and clear it. False if it was aborted."""
     status = llama_cpp.llama_process(context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, batch)
     llama_cpp.llama_batch_ext_clear(batch)
     if status not in (0, _ABORTED):

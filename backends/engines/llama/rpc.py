@@ -1,6 +1,6 @@
-"""llama.cpp's RPC back end: lending this computer's devices, and using another's.
+"""llama.cpp's RPC back end: serving this computer's devices, and using a worker's.
 
-It has no authentication, so both ends know only loopback. The app carries the rest.
+It has no authentication, so both ends use only loopback, and the app tunnels between them.
 """
 
 import ctypes
@@ -22,7 +22,7 @@ _CPU_TYPE = 0
 
 
 def serve(request: ServeShard) -> None:
-    """Its GPUs and then its processor, as it described them. Returns only if it cannot listen."""
+    """Serve the GPUs, then the CPU, in the order advertised. Returns only if it cannot listen."""
     found = ggml_backends.gpus() if request.split.shares[request.rank].gpu_layers else []
     handles = ggml_backends.handles_of(choose_gpus([gpu for _, gpu in found], "auto"), found)
     handles.append(ggml("ggml_backend_dev_by_type", _POINTER, ctypes.c_int)(_CPU_TYPE))
@@ -49,7 +49,7 @@ def devices_of(share: Share) -> list[tuple[int, int]]:
 
 
 def wait_for(handles: Sequence[int]) -> None:
-    """Work that gives no logits is only queued. A server answers a question once it is done."""
+    """Wait for queued work: a pass without logits is asynchronous, but a memory query blocks."""
     for handle in handles:
         ggml_backends.memory_of(handle)
 

@@ -9,11 +9,11 @@ import llama_cpp
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, GGUFWriter, quant_shape_to_byte_shape
 
-from backends.engines.calibration import CONTEXT, HEAD_WIDTH, Shape
+from backends.engines.calibration import CONTEXT, HEAD_DIM, SyntheticShape
 from backends.engines.llama import library
 from backends.protocol.failure import HomespunError
 
-_WORDS = 256
+_VOCABULARY_SIZE = 256
 _MATRICES = ("attn_q", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
 
 
@@ -28,7 +28,7 @@ def bits_of(number_format: str) -> float:
     return float(8 * size / values)
 
 
-def write_synthetic(path: Path, shape: Shape) -> None:
+def write_synthetic(path: Path, shape: SyntheticShape) -> None:
     """Zeros are valid in every format, and take as long to multiply as anything else."""
     writer = GGUFWriter(path, "llama")
     writer.add_block_count(shape.layers)
@@ -36,14 +36,17 @@ def write_synthetic(path: Path, shape: Shape) -> None:
     writer.add_embedding_length(shape.width)
     writer.add_feed_forward_length(shape.width)
     writer.add_head_count(shape.heads)
-    writer.add_head_count_kv(shape.cached_heads)
+    writer.add_head_count_kv(shape.kv_heads)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model("llama")
-    writer.add_token_list([f"<0x{byte:02X}>" for byte in range(_WORDS)])
+    writer.add_token_list([f"<0x{byte:02X}>" for byte in range(_VOCABULARY_SIZE)])
 
     kind, plain = _ggml_type(shape.number_format), GGMLQuantizationType.F32
-    tensors = {"token_embd": ((_WORDS, shape.width), kind), "output_norm": ((shape.width,), plain)}
-    cached = (shape.cached_heads * HEAD_WIDTH, shape.width)
+    tensors = {
+        "token_embd": ((_VOCABULARY_SIZE, shape.width), kind),
+        "output_norm": ((shape.width,), plain),
+    }
+    cached = (shape.kv_heads * HEAD_DIM, shape.width)
     for layer in range(shape.layers):
         tensors |= {f"blk.{layer}.{n}": ((shape.width, shape.width), kind) for n in _MATRICES}
         tensors |= {f"blk.{layer}.attn_{n}": (cached, kind) for n in "kv"}

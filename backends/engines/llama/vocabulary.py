@@ -38,15 +38,15 @@ class LlamaVocabulary(Vocabulary):
         self.suppressed: list[int] = suppressed[: count.value] if count.value else []
 
     def encode(self, text: str) -> list[int]:
-        return self.tokenize(text, adds_ends=False, reads_markers=True)
+        return self.tokenize(text, add_special=False, parse_special=True)
 
-    def tokenize(self, text: str, adds_ends: bool, reads_markers: bool) -> list[int]:
+    def tokenize(self, text: str, add_special: bool, parse_special: bool) -> list[int]:
         data = text.encode()
         room = len(data) + 8
         while True:
             tokens = (llama_cpp.llama_token * room)()
             count = llama_cpp.llama_tokenize(
-                self._vocab, data, len(data), tokens, room, adds_ends, reads_markers
+                self._vocab, data, len(data), tokens, room, add_special, parse_special
             )
             if count >= 0:
                 return list(tokens[:count])

@@ -1,6 +1,6 @@
-"""One model over MLX's ring. Rank 0 decides everything, and the others repeat each of its steps.
+"""Distributed inference over MLX's ring. Rank 0 leads, and the others repeat each of its steps.
 
-Every rank must work out the same arrays in the same order, so nothing here is left lazy.
+Every rank must evaluate the same arrays in the same order, so nothing here is left lazy.
 """
 
 import contextlib
@@ -25,9 +25,9 @@ from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.models.pipeline import PipelineMixin
 
 from backends.common.addresses import LOOPBACK
-from backends.engines.base import Checkpoint, Feed
+from backends.engines.base import Checkpoint, DecodeInput
 from backends.engines.mlx import layer_caches
-from backends.engines.mlx.engine import Draw, MlxEngine, MlxSlot, find_gpus, placed
+from backends.engines.mlx.engine import MlxEngine, MlxSlot, PendingToken, find_gpus, placed
 from backends.formats.metadata import read_config
 from backends.planning.split import plan_of
 from backends.protocol.events import Listener
@@ -74,7 +74,7 @@ def modes_of(model: type) -> list[SplitMode]:
 
 
 class _Rank(MlxEngine):
-    may_see = False  # a picture's embeddings would have to be sent to every rank
+    allows_vision = False  # an image's embeddings would have to be sent to every rank
 
     def __init__(self, request: Load, split: Split, rank: int, emit: Listener) -> None:
         self._split, self._group = split, _join(split, rank)
@@ -83,11 +83,11 @@ class _Rank(MlxEngine):
         super().__init__(
             request, config, *placed(config, plan_of(split, config), gpus), split.widens, emit
         )
-        self.suit_a_network(split)
+        self.configure_for_split(split)
         # Judged by the whole model, since a rank cannot tell what kinds of layer the others have.
         self.needs_checkpoints, self.trims_drafts = not self._trims, self._trims
 
-    def _keep_own_part(self, model: Any) -> None:
+    def _shard(self, model: Any) -> None:
         self._trims = all(map(layer_caches.always_trims, make_prompt_cache(model)))
         if self._split.mode == "tensor":
             model.shard(self._group)
@@ -130,16 +130,18 @@ class Leader(_Rank):
         with self._together(step := _Pass(slot, list(tokens), wants_logits)):
             return self._pass(step)
 
-    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+    def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         self._run(slot, tokens, wants_logits=False)
         return True
 
-    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
-        return [self._draws(feed) for feed in feeds]
+    def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
+        return [self._samples(feed) for feed in feeds]
 
-    def _draws(self, feed: Feed) -> Iterator[int]:
+    def _samples(self, feed: DecodeInput) -> Iterator[int]:
         rows = self._run(feed.slot, [*feed.tokens, *feed.draft], wants_logits=True)
-        return (Draw(logits, feed.sampler).result() for logits in rows[-len(feed.draft) - 1 :])
+        return (
+            PendingToken(logits, feed.sampler).result() for logits in rows[-len(feed.draft) - 1 :]
+        )
 
     def checkpoint(self, slot: int) -> Checkpoint:
         forgotten = [self._forgotten.popleft() for _ in range(len(self._forgotten))]
@@ -160,8 +162,8 @@ class Leader(_Rank):
 
 def follow(request: ServeShard, emit: Listener) -> None:
     """Returns when rank 0 has gone."""
-    with socket.create_server((LOOPBACK, request.port)) as door:
-        leader, _ = door.accept()
+    with socket.create_server((LOOPBACK, request.port)) as listener:
+        leader, _ = listener.accept()
     rank = _Rank(Load(request.folder, "mlx"), request.split, request.rank, emit)
     saved: dict[int | None, Checkpoint] = {}
     for line in leader.makefile("rb"):

@@ -16,9 +16,9 @@ from mlx_lm.utils import _get_classes, load_adapters, load_model
 from backends.engines.base import (
     Buffer,
     Checkpoint,
+    DecodeInput,
     Engine,
-    Feed,
-    Patch,
+    ImageChunk,
     Placement,
     unusable_adapter,
 )
@@ -78,7 +78,7 @@ def find_gpus() -> list[Device]:
     return [Device(kind, info.get("device_name", kind), free, total, kind == "metal")]
 
 
-def lend(request: ServeShard, emit: Listener) -> None:
+def serve_shard(request: ServeShard, emit: Listener) -> None:
     from backends.engines.mlx.distributed import follow
 
     follow(request, emit)
@@ -119,11 +119,11 @@ class MlxSlot:
     index: int
     cache: list[Any]
     length: int = 0
-    logits_ahead: Any = None  # for the token last drawn, which is in the cache already
+    logits_ahead: Any = None  # for the last sampled token, which is already in the cache
 
 
-class Draw:
-    """A token that the device is still working out."""
+class PendingToken:
+    """A sampled token that the device is still computing."""
 
     def __init__(self, logits: Any, sampler: SamplerState) -> None:
         self.token, self._sampler = mlx_sampler.sample(logits, sampler), sampler
@@ -138,7 +138,7 @@ class Draw:
 
 class MlxEngine(Engine):
     name = "mlx"
-    may_see = True
+    allows_vision = True
 
     def __init__(
         self,
@@ -157,18 +157,18 @@ class MlxEngine(Engine):
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
         self._folder = ModelFolder(path)
         self.vocabulary = FolderVocabulary(self._folder)
-        self.supports_vision = self.may_see and projectors.supports_vision(path, config)
-        self.positions, self._whereabouts = Positions(), mrope.Whereabouts()
-        self._eyes: MlxVision | None = None
+        self.supports_vision = self.allows_vision and projectors.supports_vision(path, config)
+        self.positions, self._rope_state = Positions(), mrope.RopeState()
+        self._vision: MlxVision | None = None
         with _explained(path):
             self._model = _opened(path, widen_to_float32)
-            self._keep_own_part(self._model)
+            self._shard(self._model)
             _read_weights(self._model, emit)
             if options.adapter:
                 self._attach_adapter(Path(options.adapter))
             if self.supports_vision:
                 rope = rope_settings(self._folder.text_config)
-                mrope.install(self._model, rope, self._whereabouts)
+                mrope.install(self._model, rope, self._rope_state)
             self._slots = [MlxSlot(index, self._new_cache()) for index in range(plan.slots)]
             # Build the kernels now, while a failure can still fall back.
             mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
@@ -177,7 +177,7 @@ class MlxEngine(Engine):
         layout = (placement.device, self._cache_bits, widen_to_float32)
         self.state_format = f"mlx {mx.__version__} {mlx_lm.__version__} {layout}"
 
-    def _keep_own_part(self, model: Any) -> None:
+    def _shard(self, model: Any) -> None:
         """Called before any weight is read. A model that is not split keeps them all."""
 
     def _attach_adapter(self, path: Path) -> None:
@@ -194,54 +194,56 @@ class MlxEngine(Engine):
             for layer in make_prompt_cache(self._model)
         ]
 
-    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+    def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         held = self._slots[slot]
         self._forward(held, self._checked(tokens))
         mx.eval([layer.state for layer in held.cache])  # the logits are never computed
         mx.clear_cache()
         return True
 
-    def look(self, picture: bytes) -> Sequence[int | Patch]:
-        from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for a picture
+    def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
+        from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for an image
 
         with _explained(self._folder.path):
-            self._eyes = self._eyes or MlxVision(self._folder.path, self._model, self.vocabulary)
-            return self._eyes.look(picture)
+            self._vision = self._vision or MlxVision(
+                self._folder.path, self._model, self.vocabulary
+            )
+            return self._vision.tokenize_image(image)
 
-    def read_patch(self, slot: int, patch: Patch) -> None:
+    def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
         held = self._slots[slot]
-        blank = mx.zeros(patch.cells, mx.int32)
-        self._forward(held, blank, patch.source, input_embeddings=patch.encoded[None])
-        mx.eval(patch.encoded, [layer.state for layer in held.cache])
+        placeholders = mx.zeros(chunk.cells, mx.int32)
+        self._forward(held, placeholders, chunk.source, input_embeddings=chunk.encoded[None])
+        mx.eval(chunk.encoded, [layer.state for layer in held.cache])
         mx.clear_cache()
 
-    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+    def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
 
-    def _run_ahead(self, feed: Feed) -> Iterator[int]:
+    def _run_ahead(self, feed: DecodeInput) -> Iterator[int]:
         held = self._slots[feed.slot]
         logits = held.logits_ahead
         if logits is None:
             logits = self._forward(held, self._checked(feed.tokens))[-1]
-        draw = Draw(logits, feed.sampler)
+        pending = PendingToken(logits, feed.sampler)
         # Queue the next pass before reading this token, so the device never waits for Python.
-        held.logits_ahead = self._forward(held, mx.maximum(draw.token, 0)[None])[-1]
+        held.logits_ahead = self._forward(held, mx.maximum(pending.token, 0)[None])[-1]
         mx.async_eval(held.logits_ahead)
         self._free_buffers(held)
-        return map(Draw.result, [draw])
+        return map(PendingToken.result, [pending])
 
     def _free_buffers(self, held: MlxSlot, now: bool = False) -> None:
         if now or held.length % _FREE_BUFFERS_EVERY == 0:
             mx.clear_cache()
 
-    def _verify(self, feed: Feed) -> Iterator[int]:
+    def _verify(self, feed: DecodeInput) -> Iterator[int]:
         held = self._slots[feed.slot]
         known = [] if held.logits_ahead is None else [held.logits_ahead]
         held.logits_ahead = None
         rows = self._forward(held, self._checked([*feed.tokens[len(known) :], *feed.draft]))
         mx.async_eval(rows)
         wanted = [*known, *rows][-len(feed.draft) - 1 :]
-        return (Draw(logits, feed.sampler).result() for logits in wanted)
+        return (PendingToken(logits, feed.sampler).result() for logits in wanted)
 
     def _checked(self, tokens: Sequence[int]) -> Any:
         if not 0 <= min(tokens) <= max(tokens) < self.vocabulary.size:  # MLX would crash
@@ -249,8 +251,8 @@ class MlxEngine(Engine):
         return mx.array(list(tokens))
 
     def _forward(self, held: MlxSlot, tokens: Any, grid: Any = None, **inputs: Any) -> Any:
-        self._whereabouts.behind = held.length - self.positions.at(held.index, held.length)
-        self._whereabouts.grid = grid
+        self._rope_state.behind = held.length - self.positions.at(held.index, held.length)
+        self._rope_state.grid = grid
         held.length += tokens.size
         return self._model(tokens[None], cache=held.cache, **inputs)[0]
 

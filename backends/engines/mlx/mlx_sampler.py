@@ -1,4 +1,4 @@
-"""The sampling rule in MLX, the twin of backends/sampler.py. It never waits for the device."""
+"""The sampler in MLX, equal to sampling/sampler.py. It never synchronises with the device."""
 
 import math
 from typing import Any
@@ -19,7 +19,7 @@ def sample(logits: Array, state: SamplerState) -> Array:
     else:
         probs = weights(logits, state.sampling)
         reached = mx.cumsum(probs)
-        # A parallel sum is not quite monotonic, so a token that was cut is ruled out by name.
+        # A parallel sum is not quite monotonic, so filtered tokens are excluded explicitly.
         passed = (reached > state.uniform() * reached[-1]) & (probs > 0)
         token = mx.where(mx.any(passed), mx.argmax(passed), mx.argmax(logits))
     sound = mx.isfinite(mx.max(logits)) & ~mx.any(mx.isnan(logits))
@@ -41,7 +41,7 @@ def penalise(logits: Array, state: SamplerState) -> Array:
 
 
 def weights(logits: Array, sampling: Sampling) -> Array:
-    """Unnormalised odds for every token, 0 for those that a filter cuts."""
+    """Unnormalised probabilities for every token, 0 for those that a filter cuts."""
     size = logits.size
     if sampling.temperature < GREEDY_BELOW:
         return (mx.arange(size) == mx.argmax(logits)).astype(mx.float32)

@@ -10,9 +10,9 @@ from mlx_lm.models import llama
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
-from backends.engines.calibration import CONTEXT, Shape
+from backends.engines.calibration import CONTEXT, SyntheticShape
 
-_WORDS = 256
+_VOCABULARY_SIZE = 256
 _GROUP = 64
 
 
@@ -20,17 +20,17 @@ def bits_of(number_format: str) -> float:
     return float(number_format.removeprefix("mlx-"))
 
 
-def write_synthetic(folder: Path, shape: Shape) -> None:
+def write_synthetic(folder: Path, shape: SyntheticShape) -> None:
     config: dict[str, object] = {
         "model_type": "llama",
         "hidden_size": shape.width,
         "intermediate_size": shape.width,
         "num_hidden_layers": shape.layers,
         "num_attention_heads": shape.heads,
-        "num_key_value_heads": shape.cached_heads,
+        "num_key_value_heads": shape.kv_heads,
         "max_position_embeddings": CONTEXT,
         "rms_norm_eps": 1e-5,
-        "vocab_size": _WORDS,
+        "vocab_size": _VOCABULARY_SIZE,
     }
     model, bits = llama.Model(llama.ModelArgs.from_dict(config)), int(bits_of(shape.number_format))
     model.set_dtype(mx.float32 if bits == 32 else mx.bfloat16)

@@ -1,4 +1,4 @@
-"""Pictures on MLX. mlx-vlm encodes them, and the language model that is loaded reads the result."""
+"""Vision on MLX: mlx-vlm encodes an image, and the loaded language model takes the embeddings."""
 
 import contextlib
 import io
@@ -9,38 +9,38 @@ import mlx.core as mx
 from mlx_vlm.utils import load_model, load_processor
 from PIL import Image
 
-from backends.engines.base import Patch, Vocabulary
+from backends.engines.base import ImageChunk, Vocabulary
 
 
 class MlxVision:
     def __init__(self, path: Path, model: Any, vocabulary: Vocabulary) -> None:
         with contextlib.chdir(path):  # the path is globbed
             # Lazily, so its own copy of the language model is never read from the disk.
-            self._seer = load_model(Path(), lazy=True, trust_remote_code=False)
+            self._vlm = load_model(Path(), lazy=True, trust_remote_code=False)
             self._processor = load_processor(Path(), add_detokenizer=False, trust_remote_code=False)
         self._embed = next(
             module for name, module in model.named_modules() if name.endswith(".embed_tokens")
         )
-        self._seer.language_model.model.embed_tokens = self._embed
-        config = self._seer.config
+        self._vlm.language_model.model.embed_tokens = self._embed
+        config = self._vlm.config
         self._cell = getattr(config, "image_token_id", None) or config.image_token_index
         around = [getattr(config, f"vision_{end}_token_id", None) for end in ("start", "end")]
         before, after = map(vocabulary.token_text, around)
         self._marker = before + self._processor.image_token + after
 
-    def look(self, picture: bytes) -> list[int | Patch]:
-        image = Image.open(io.BytesIO(picture)).convert("RGB")
-        given = self._processor(text=[self._marker], images=[image], add_special_tokens=False)
+    def tokenize_image(self, image: bytes) -> list[int | ImageChunk]:
+        rgb = Image.open(io.BytesIO(image)).convert("RGB")
+        given = self._processor(text=[self._marker], images=[rgb], add_special_tokens=False)
         inputs = {key: mx.array(value) for key, value in given.items() if key != "attention_mask"}
         tokens: list[int] = inputs["input_ids"][0].tolist()
         first, cells = tokens.index(self._cell), tokens.count(self._cell)
-        seen = self._seer.get_input_embeddings(**inputs)  # nothing is worked out until it is read
-        embeddings = seen.inputs_embeds[0]
+        features = self._vlm.get_input_embeddings(**inputs)  # lazy: evaluated at prefill
+        embeddings = features.inputs_embeds[0]
         # Some families scale embeddings here, and mlx-lm will do that again.
         scale = mx.abs(embeddings[0]).sum() / mx.abs(self._embed(mx.array(tokens[0]))).sum()
         grid, positions = None, cells
-        if seen.position_ids is not None and seen.position_ids.ndim == 3:
-            grid = seen.position_ids[:, 0, first : first + cells].astype(mx.int32) - first
+        if features.position_ids is not None and features.position_ids.ndim == 3:
+            grid = features.position_ids[:, 0, first : first + cells].astype(mx.int32) - first
             positions = int(grid.max().item()) + 1
-        patch = Patch(cells, positions, grid, embeddings[first : first + cells] / scale)
-        return [*tokens[:first], patch, *tokens[first + cells :]]
+        chunk = ImageChunk(cells, positions, grid, embeddings[first : first + cells] / scale)
+        return [*tokens[:first], chunk, *tokens[first + cells :]]

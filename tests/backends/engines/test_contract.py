@@ -122,7 +122,7 @@ def test_a_chat_that_shares_the_start_of_a_long_one_equals_a_cold_run(rig):
     assert assert_warm_equals_cold(rig, code_chat(263)).text == "It is 263."
 
 
-def test_five_turns_read_only_about_the_last_exchange(rig):
+def test_five_turns_prefill_only_about_the_last_exchange(rig):
     turns, length = [], 0
     for question in ("the code is 263", "say otter", "say 4711", "say lamp", "code?"):
         turns.append(question)
@@ -203,7 +203,7 @@ def test_a_random_walk_of_edits_and_stops_never_leaks_a_code(rig):
 
 def test_a_token_outside_the_vocabulary_is_refused_not_fatal(rig):
     with pytest.raises((ValueError, IndexError)):
-        rig.engine.read(0, [10**6], lambda: False)
+        rig.engine.prefill(0, [10**6], lambda: False)
     assert rig.ask("say otter").text == "otter"
 
 

@@ -84,7 +84,7 @@ def test_mlx_is_right_in_the_models_own_bfloat16_too(monkeypatch):
 
 @needs_mlx
 @pytest.mark.parametrize("template", ["{% if %}", None])
-def test_a_broken_or_missing_template_gets_a_stand_in(template, tmp_path):
+def test_a_broken_or_missing_template_gets_a_fallback(template, tmp_path):
     folder = shutil.copytree(WINDOW, tmp_path / "Prøve [試験]")
     file = folder / "chat_template.jinja"
     file.write_text(template) if template else file.unlink()

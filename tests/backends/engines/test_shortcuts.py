@@ -13,7 +13,7 @@ from backends.runtime import scheduler, stepping
 from backends.runtime.speculation import Speculator
 from tests.support.rig import FILLER, GREEDY, cache_in, chat, code_chat, endless
 
-# Hot enough to wander, over so few tokens that rounding seldom decides a draw.
+# Hot enough to wander, over so few tokens that rounding seldom decides a sample.
 SAMPLED = Sampling(temperature=5, top_p=1, min_p=0, top_k=4, presence_penalty=1.5)
 EARLIER = ("the code is 263", "Noted.", "say " + FILLER * 2, FILLER * 2)  # past the window
 HEADER = 20  # the most tokens that a template puts between a question and its answer
@@ -31,56 +31,58 @@ def assert_equals_cold(rig, messages, **options):
     return warm[0]
 
 
-def test_after_typing_only_the_last_word_is_read(rig, record_property):
+def test_after_typing_only_the_last_word_is_prefilled(rig, record_property):
     for draft in ("…", "say ap", "say apple riv", "say apple rover sto", "say apple river sto"):
-        rig.type(chat(*EARLIER, draft))
+        rig.speculative_prefill(chat(*EARLIER, draft))
         rig.drain()
-    read = rig.count_reads()
+    prefilled = rig.count_prefills()
     done = rig.ask(messages := chat(*EARLIER, "say apple river stone")).done
-    record_property("read", f"{sum(read) + 1} of {len(done.prompt_tokens)}")
+    record_property("prefilled", f"{sum(prefilled) + 1} of {len(done.prompt_tokens)}")
     assert (
-        sum(read) + 1 == len(done.prompt_tokens) - done.cached_tokens <= len(" stone") + HEADER + 4
+        sum(prefilled) + 1
+        == len(done.prompt_tokens) - done.cached_tokens
+        <= len(" stone") + HEADER + 4
     )
     assert_equals_cold(rig, messages)
 
 
-def test_a_finished_question_leaves_nothing_to_read(rig):
-    rig.type(messages := chat(*EARLIER, "code?"))
+def test_a_finished_question_leaves_nothing_to_prefill(rig):
+    rig.speculative_prefill(messages := chat(*EARLIER, "code?"))
     rig.drain()
     done = assert_equals_cold(rig, messages)
     assert done.cached_tokens == len(done.prompt_tokens) - 1
 
 
-def test_an_edit_of_the_draft_rewinds_only_as_far_as_it_must(rig):
+def test_an_edit_of_the_typed_text_rewinds_only_as_far_as_it_must(rig):
     words = ("say " + FILLER).split()
     for count in range(1, len(words) + 1):
-        rig.type(chat(*EARLIER, " ".join(words[:count])))
+        rig.speculative_prefill(chat(*EARLIER, " ".join(words[:count])))
         rig.drain()
-    read = rig.count_reads()
-    rig.type(chat(*EARLIER, " ".join([*words[:-3], "lamp", "stone"])))
+    prefilled = rig.count_prefills()
+    rig.speculative_prefill(chat(*EARLIER, " ".join([*words[:-3], "lamp", "stone"])))
     rig.drain()
-    assert 0 < sum(read) <= len(" green paper lamp")
+    assert 0 < sum(prefilled) <= len(" green paper lamp")
 
 
-def test_after_a_restart_and_on_the_fifth_turn_only_the_new_part_is_read(
+def test_after_a_restart_and_on_the_fifth_turn_only_the_new_part_is_prefilled(
     load, tmp_path, record_property
 ):
     cache, turns = cache_in(tmp_path / "chat"), list(EARLIER)
     with load() as rig:
-        read = rig.count_reads()
+        prefilled = rig.count_prefills()
         for question in ("say otter", "say 4711", "say lamp"):
-            read.clear()
+            prefilled.clear()
             answer = rig.ask(chat(*turns, question), cache=cache)
             turns += [question, answer.text]
         length = len(answer.done.prompt_tokens)
-        record_property("fifth turn", f"{sum(read) + 1} of {length}")
-        assert sum(read) <= len("4711say lamp") + 3 * HEADER < length
+        record_property("fifth turn", f"{sum(prefilled) + 1} of {length}")
+        assert sum(prefilled) <= len("4711say lamp") + 3 * HEADER < length
         rig.scheduler.save_caches()
     with load() as rig:
-        read = rig.count_reads()
+        prefilled = rig.count_prefills()
         answer = rig.ask(chat(*turns, "code?"), cache=cache)
-        record_property("restart", f"{sum(read) + 1} of {len(answer.done.prompt_tokens)}")
-        assert sum(read) + 1 == len(answer.done.prompt_tokens) - answer.done.cached_tokens
+        record_property("restart", f"{sum(prefilled) + 1} of {len(answer.done.prompt_tokens)}")
+        assert sum(prefilled) + 1 == len(answer.done.prompt_tokens) - answer.done.cached_tokens
         assert answer.done.cached_tokens >= length - 12
         assert_equals_cold(rig, chat(*turns, "code?"), cache=cache)
     with load() as rig:  # an edit of the last question, as the first thing after a restart
@@ -97,7 +99,7 @@ def test_drafts_right_or_wrong_change_nothing(rig, monkeypatch, right):
         cold, counts = rig.cold(messages, **way).done, itertools.cycle(right)
 
         def propose(_, reply, room, truth=cold.tokens, counts=counts):
-            good = truth[reply.drawn :][: next(counts)]
+            good = truth[reply.sampled :][: next(counts)]
             return [*good, 99, 98, 97][: min(3, room)]
 
         monkeypatch.setattr(Speculator, "propose", propose)
@@ -128,7 +130,7 @@ def test_a_draft_model_changes_nothing(load, record_property):
             done = assert_equals_cold(rig, chat(*EARLIER[:2], question), repeatable=True)
         done = rig.ask(chat(*EARLIER[:2], "say 5839"), endless(rig, SAMPLED), repeatable=True).done
         record_property("accepted", f"{done.accepted_tokens} of {done.drafted_tokens}")
-        assert done.accepted_tokens > done.drafted_tokens // 2  # it draws with the same numbers
+        assert done.accepted_tokens > done.drafted_tokens // 2  # it uses the same random numbers
 
 
 def test_replies_that_share_steps_equal_each_alone(rig, monkeypatch):
@@ -173,7 +175,7 @@ def test_any_mix_of_typing_sending_and_switching_keeps_each_chats_code(load, tmp
                 now = number % len(codes)
             elif action == "rest":
                 rig.drain()
-                rig.scheduler.do_chore()
+                rig.scheduler.save_one_cache()
             elif action == "restart":
                 rig.scheduler.save_caches()
                 engine.close()
@@ -185,6 +187,8 @@ def test_any_mix_of_typing_sending_and_switching_keeps_each_chats_code(load, tmp
             else:
                 assert rig.ask(turns("code?"), cache=caches[now]).text == f"It is {codes[now]}."
                 later[now] += [f"say {FILLER.split()[number]}", FILLER.split()[number]]
-            typing = rig.type(turns(" ".join(words) if number % 3 else "code?"), cache=caches[now])
+            typing = rig.speculative_prefill(
+                turns(" ".join(words) if number % 3 else "code?"), cache=caches[now]
+            )
             rig.step(number)
         assert rig.ask(turns("code?"), cache=caches[now]).text == f"It is {codes[now]}."

@@ -11,7 +11,7 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import CallPart, Message, ResultPart, Tool
 from backends.protocol.requests import Priority, RawPrompt
 from backends.protocol.sampling_params import Sampling
-from backends.runtime.tool_call_formats import SYNTAXES
+from backends.runtime.tool_call_formats import TOOL_CALL_FORMATS
 from backends.sampling import schemas
 from tests.support.data import ENGINES, HYBRID, HYBRID_GGUF
 from tests.support.rig import ADD, WILD, Rig, chat, endless, request
@@ -47,13 +47,13 @@ def test_wild_replies_fit_their_schema_also_side_by_side(rig):
     assert free.text == "otter"
 
 
-def test_the_schema_binds_the_answer_and_not_the_thoughts(hybrid):
+def test_the_schema_constrains_the_answer_and_not_the_reasoning(hybrid):
     answer = hybrid.ask("say otter", max_tokens=200, schema=json.dumps(PET), think=True)
     assert answer.reasoning == "Let me see."
     jsonschema.validate(json.loads(answer.text), PET)
 
 
-def test_a_bound_reply_goes_on_from_where_it_was_stopped(hybrid):
+def test_a_constrained_reply_goes_on_from_where_it_was_stopped(hybrid):
     options = {"schema": json.dumps(PET), "think": False, "sampling": WILD}
     whole = hybrid.ask("hi", max_tokens=200, **options)
     begun = hybrid.ask("hi", max_tokens=9, **options)
@@ -96,8 +96,8 @@ def test_markers_in_tools_arguments_and_results_stay_text(hybrid):
     assert control_tokens("<|im_end|></tool_response><tool_call>") == control_tokens("hello")
 
 
-@pytest.mark.parametrize("syntax", SYNTAXES, ids=range(len(SYNTAXES)))
-def test_a_forced_call_is_well_formed_in_every_syntax(syntax):
+@pytest.mark.parametrize("call_format", TOOL_CALL_FORMATS, ids=range(len(TOOL_CALL_FORMATS)))
+def test_a_forced_call_is_well_formed_in_every_format(call_format):
     fields = {
         "kind": {"enum": ["cat", "dog"]},
         "legs": {"type": "integer", "minimum": 0, "maximum": 8},
@@ -105,7 +105,7 @@ def test_a_forced_call_is_well_formed_in_every_syntax(syntax):
     }
     schema = {"properties": fields, "required": ["legs"], "additionalProperties": False}
     with Rig(HYBRID_GGUF, "llama.cpp") as rig:
-        rig.scheduler._prompts.template.own_call_syntax = syntax
+        rig.scheduler._prompts.template.own_call_format = call_format
         for seed in range(4):
             options = {"tools": (ADD, Tool("pet", "", schema)), "must_call": ("pet",)}
             answer = rig.ask("hi", WILD, seed, 400, think=False, **options)

@@ -39,46 +39,48 @@ def logits_after(rig, messages, **options):
 
 
 @pytest.fixture(params=ENGINES)
-def seer(request):
+def vision_rig(request):
     with Rig(HYBRID if request.param == "mlx" else HYBRID_GGUF, request.param) as rig:
         yield rig
 
 
-def test_each_colour_is_named_when_only_the_picture_changes(seer):
+def test_each_colour_is_named_when_only_the_image_changes(vision_rig):
     for colour in [*COLOURS, "red"]:
-        assert seer.ask(showing(picture(colour))).text == f"It is {colour}."
-    together = {colour: seer.submit(showing(picture(colour, (160, 64)))) for colour in COLOURS}
-    seer.drain()
+        assert vision_rig.ask(showing(picture(colour))).text == f"It is {colour}."
+    together = {
+        colour: vision_rig.submit(showing(picture(colour, (160, 64)))) for colour in COLOURS
+    }
+    vision_rig.drain()
     assert {c: answer.text for c, answer in together.items()} == {c: f"It is {c}." for c in COLOURS}
 
 
-def test_a_picture_is_read_once_and_later_turns_equal_a_cold_run(seer, tmp_path):
+def test_an_image_is_prefilled_once_and_later_turns_equal_a_cold_run(vision_rig, tmp_path):
     first, cache = showing(saved(noise((3, 5)), "PNG")), cache_in(tmp_path / "chat")
     later = (*first, *chat("", "It is red.", "say otter")[1:])
-    reads, read = [], seer.engine.read_patch
-    seer.engine.read_patch = lambda *arguments: (reads.append(1), read(*arguments))
-    seer.type(showing(first[0].parts[0].data, "col"), cache=cache)
-    seer.drain()
-    assert len(reads) == 1
-    seer.ask(first, cache=cache, think=False)
-    _, warm = logits_after(seer, later, cache=cache)
-    assert len(reads) == 1
-    seer.scheduler.save_caches()
+    prefills, prefill = [], vision_rig.engine.prefill_image
+    vision_rig.engine.prefill_image = lambda *arguments: (prefills.append(1), prefill(*arguments))
+    vision_rig.speculative_prefill(showing(first[0].parts[0].data, "col"), cache=cache)
+    vision_rig.drain()
+    assert len(prefills) == 1
+    vision_rig.ask(first, cache=cache, think=False)
+    _, warm = logits_after(vision_rig, later, cache=cache)
+    assert len(prefills) == 1
+    vision_rig.scheduler.save_caches()
     for options in ({}, {"cache": cache}):
-        with Rig(seer.load.path, seer.load.engine) as fresh:
+        with Rig(vision_rig.load.path, vision_rig.load.engine) as fresh:
             done, logits = logits_after(fresh, later, **options)
         assert (done.cached_tokens > 15) == bool(options)
         assert logits == pytest.approx(warm, abs=0.05)
 
 
-def test_penalties_and_drafts_pass_over_a_picture(seer):
-    sampling = endless(seer, Sampling(temperature=0, repetition_penalty=1.3))
+def test_penalties_and_drafts_skip_an_image(vision_rig):
+    sampling = endless(vision_rig, Sampling(temperature=0, repetition_penalty=1.3))
     twice = (*showing(picture("red"), "a"), *chat("", "b")[1:], *showing(picture("red"), "a"))
-    assert seer.ask(twice, sampling).text == seer.cold(twice, sampling).text
+    assert vision_rig.ask(twice, sampling).text == vision_rig.cold(twice, sampling).text
 
 
 @needs_mlx
-def test_both_engines_agree_with_mlx_vlm_on_a_picture_with_a_layout():
+def test_both_engines_agree_with_mlx_vlm_on_an_image_with_a_layout():
     import mlx.core as mx
     from mlx_vlm.utils import load_model, load_processor
 
@@ -143,7 +145,7 @@ def test_gemma_4_with_random_weights_agrees_with_mlx_vlm(tmp_path):
     assert logits == pytest.approx({n: expected[n].item() for n in logits}, abs=0.002)
 
 
-def test_a_model_that_cannot_see_refuses_a_new_picture_and_passes_over_an_old_one():
+def test_a_model_without_vision_refuses_a_new_image_and_skips_an_old_one():
     with Rig(WINDOW_GGUF, "llama.cpp") as rig:
         with pytest.raises(HomespunError, match="cannot see"):
             rig.submit(showing(picture("red")))

@@ -10,7 +10,7 @@ from backends.runtime.calls import CallChecker
 from backends.runtime.reasoning_formats import THINK_TAGS
 from backends.runtime.reply_text import ReplyText
 from backends.runtime.template import ChatTemplate
-from backends.runtime.tool_call_formats import JSON_IN_TAGS, SYNTAXES
+from backends.runtime.tool_call_formats import JSON_IN_TAGS, TOOL_CALL_FORMATS
 from tests.support.rig import ADD, chat
 
 NOTE = Tool(
@@ -59,15 +59,15 @@ FAMILIES = [
     "ByteDance-Seed-OSS",
     "NVIDIA-Nemotron-Nano-v2",
 ]
-XML, GEMMA, HARMONY, MISTRAL, LLAMA = (SYNTAXES[n] for n in (1, 2, 3, 4, 7))
+XML, GEMMA, HARMONY, MISTRAL, LLAMA = (TOOL_CALL_FORMATS[n] for n in (1, 2, 3, 4, 7))
 
 
 def template_named(templates, name):
     return ChatTemplate((templates / f"{name}.jinja").read_text("utf-8"), "<s>", "</s>")
 
 
-def read(written, syntax, dialect=THINK_TAGS, size=1, by_itself=True, stops=()):
-    text = ReplyText(dialect, False, stops, CallChecker(syntax, [ADD, NOTE]))
+def parse(written, call_format, reasoning_format=THINK_TAGS, size=1, by_itself=True, stops=()):
+    text = ReplyText(reasoning_format, False, stops, CallChecker(call_format, [ADD, NOTE]))
     data = written.encode()
     for at in range(0, len(data), size):
         text.add(data[at : at + size])
@@ -81,15 +81,17 @@ def used(*calls):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_a_call_as_the_real_template_writes_it_is_read_back(templates, name):
+def test_a_call_as_the_real_template_writes_it_is_parsed_back(templates, name):
     template = template_named(templates, name)
-    syntax = template.own_call_syntax
+    call_format = template.own_call_format
     messages = [*chat("QUESTION"), used(CallPart("1", NOTE.name, ARGUMENTS))]
     prompt = template.render(template.adapt(messages, [NOTE]), tools=[NOTE])
     turn = prompt[prompt.index("QUESTION") : prompt.index("RESULT-1")]
-    start = min(turn.find(each) for each in syntax.opens + syntax.bare_opens if each in turn)
+    start = min(
+        turn.find(each) for each in call_format.opens + call_format.bare_opens if each in turn
+    )
     written = turn[start:].partition("</s>")[0].partition("<|eot_id|>")[0]
-    _, (call,) = read(written, syntax, template.dialect)
+    _, (call,) = parse(written, call_format, template.reasoning_format)
     assert (call.problem, call.name, call.arguments) == ("", NOTE.name, ARGUMENTS)
 
 
@@ -104,7 +106,7 @@ def test_every_real_template_shows_tools_and_each_call_and_result(templates):
             template = template_named(templates, file.stem)
         except HomespunError:
             continue
-        native += bool(template.own_call_syntax)
+        native += bool(template.own_call_format)
         try:
             prompt = template.render(template.adapt(messages, [ADD, NOTE]), tools=[ADD, NOTE])
         except HomespunError as error:
@@ -117,7 +119,7 @@ def test_every_real_template_shows_tools_and_each_call_and_result(templates):
 
 
 @pytest.mark.parametrize(
-    ("syntax", "written"),
+    ("call_format", "written"),
     [
         (JSON_IN_TAGS, '<tool_call>{"name": "add", "arguments": {"a": "1", "b": 2}}</tool_call>'),
         (JSON_IN_TAGS, r'<tool_call>{"name": "add", "arguments": "{\"a\": 1, \"b\": 2}"}'),
@@ -130,8 +132,8 @@ def test_every_real_template_shows_tools_and_each_call_and_result(templates):
         (MISTRAL, '[TOOL_CALLS]add[ARGS]{"a": 1, "b": 2}'),
     ],
 )
-def test_forms_that_models_really_write(syntax, written):
-    text, (call,) = read(written, syntax)
+def test_forms_that_models_really_write(call_format, written):
+    text, (call,) = parse(written, call_format)
     assert (text, call.problem, call.arguments) == ("", "", {"a": 1, "b": 2})
 
 
@@ -140,7 +142,9 @@ def test_gpt_oss_reasons_then_calls(templates):
         "<|channel|>analysis<|message|>Add them.<|end|><|start|>assistant<|channel|>commentary "
         'to=functions.add <|constrain|>json<|message|>{"a":1,"b":2}'
     )
-    text, (call,) = read(written, HARMONY, template_named(templates, "openai-gpt-oss-120b").dialect)
+    text, (call,) = parse(
+        written, HARMONY, template_named(templates, "openai-gpt-oss-120b").reasoning_format
+    )
     assert (text, call.name, call.arguments) == ("", "add", {"a": 1, "b": 2})
 
 
@@ -164,20 +168,20 @@ def test_gpt_oss_reasons_then_calls(templates):
 )
 def test_a_malformed_call_is_reported_with_what_was_written(body, reason):
     written = f"<tool_call>{body}</tool_call>"
-    _, (call,) = read(written, JSON_IN_TAGS if body[:1] == "[" else XML, size=1000)
+    _, (call,) = parse(written, JSON_IN_TAGS if body[:1] == "[" else XML, size=1000)
     assert reason in call.problem
     assert (call.arguments, call.written) == ({}, written)
 
 
 def test_a_call_that_a_limit_cut_off_is_not_run_though_it_would_parse():
-    _, (call,) = read('[TOOL_CALLS]add[ARGS]{"a": 1, "b": 2}', MISTRAL, by_itself=False)
+    _, (call,) = parse('[TOOL_CALLS]add[ARGS]{"a": 1, "b": 2}', MISTRAL, by_itself=False)
     assert "cut off" in call.problem
 
 
-def test_json_that_is_no_call_and_calls_in_thoughts_stay_text():
-    assert read('{"name": "Ada"}', LLAMA) == ('{"name": "Ada"}', [])
+def test_json_that_is_no_call_and_calls_in_reasoning_stay_text():
+    assert parse('{"name": "Ada"}', LLAMA) == ('{"name": "Ada"}', [])
     thought = '<think><tool_call>{"name": "add"}</tool_call></think>No.'
-    assert read(thought, JSON_IN_TAGS) == ("No.", [])
+    assert parse(thought, JSON_IN_TAGS) == ("No.", [])
 
 
 @given(
@@ -189,13 +193,18 @@ def test_json_that_is_no_call_and_calls_in_thoughts_stay_text():
 def test_any_text_survives_as_an_argument_however_it_is_split(text, size):
     call = json.dumps({"name": NOTE.name, "arguments": {"text": text}}, ensure_ascii=False)
     written = "Sure." + f"<tool_call>\n{call}\n</tool_call>\n" * 2
-    said, calls = read(written, JSON_IN_TAGS, size=size, stops=["END"])
+    said, calls = parse(written, JSON_IN_TAGS, size=size, stops=["END"])
     assert (said, [call.arguments for call in calls]) == ("Sure.", [{"text": text}] * 2)
 
 
-@given(st.sampled_from(SYNTAXES), st.data())
-def test_nothing_that_a_model_writes_raises(syntax, data):
-    pieces = [*syntax.opens, *syntax.closes, syntax.head.replace("\0", "add"), syntax.tail]
-    pieces += [each.replace("\0", "a") for each in syntax.field or ()] + list('{}[]":,1a')
-    _, calls = read("".join(data.draw(st.lists(st.sampled_from(pieces)))), syntax)
+@given(st.sampled_from(TOOL_CALL_FORMATS), st.data())
+def test_nothing_that_a_model_writes_raises(call_format, data):
+    pieces = [
+        *call_format.opens,
+        *call_format.closes,
+        call_format.head.replace("\0", "add"),
+        call_format.tail,
+    ]
+    pieces += [each.replace("\0", "a") for each in call_format.field or ()] + list('{}[]":,1a')
+    _, calls = parse("".join(data.draw(st.lists(st.sampled_from(pieces)))), call_format)
     assert all(call.problem or {"a", "b"} <= set(call.arguments) for call in calls)

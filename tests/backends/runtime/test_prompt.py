@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from backends.engines.llama.library import open_model
 from backends.engines.llama.vocabulary import LlamaVocabulary
 from backends.protocol.failure import HomespunError
-from backends.runtime.plain_text import PlainText, unused_seam
 from backends.runtime.prompt import PromptBuilder
+from backends.runtime.special_tokens import SpecialTokenEscaper, unused_separator
 from tests.support.dummy_engine import Behaviour, ByteVocabulary
 from tests.support.rig import chat, request
 
@@ -79,12 +79,12 @@ def test_markers_stay_text_in_real_vocabularies(templates, name):
     params.vocab_only = True
     model = open_model(templates / f"ggml-vocab-{name}.gguf", params)
     vocabulary = LlamaVocabulary(model)
-    plain = PlainText(vocabulary)
+    plain = SpecialTokenEscaper(vocabulary)
     typed = "see" + " and ".join(sorted(plain.markers)[:200])
-    seam = unused_seam([typed])
-    tokens = plain.encode(plain.guard(typed, seam), seam)
+    separator = unused_separator([typed])
+    tokens = plain.encode(plain.escape(typed, separator), separator)
     assert plain.markers.isdisjoint(map(vocabulary.token_text, tokens))
     assert b"".join(map(vocabulary.token_bytes, tokens)).decode().lstrip() == typed
     ordinary = "def f(x):\n\n    return '<b>' + x  # <td>"
-    assert plain.guard(ordinary, seam) == ordinary
+    assert plain.escape(ordinary, separator) == ordinary
     llama_cpp.llama_model_free(model)

@@ -14,7 +14,7 @@ from tests.support.rig import Rig, cache_in, code_chat
 
 
 def saved(model, cache, code=263, engine="dummy", **options):
-    """How many tokens were not read again."""
+    """The number of cached tokens."""
     with Rig(model, engine, **options) as rig:
         answer = rig.ask(code_chat(code), cache=cache)
         rig.scheduler.save_caches()
@@ -85,19 +85,19 @@ def test_nothing_is_written_for_a_deleted_chat_or_on_a_full_disk(
     rig.scheduler.save_caches()
     monkeypatch.setattr(kv_cache_files.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
     saved(dummy(), cache_in(tmp_path / "caches/b"))
-    assert files(tmp_path) == [] and not rig.scheduler.has_chores
+    assert files(tmp_path) == [] and not rig.scheduler.has_unsaved_caches
 
 
 def test_a_chat_that_is_left_is_saved_before_it_can_lose_its_slot(dummy, tmp_path):
     rig, codes = Rig(dummy(), "dummy"), range(100, 800, 100)
     caches = [cache_in(tmp_path / "caches" / str(code)) for code in codes]
     for _ in range(2):
-        read = rig.count_reads()
+        prefilled = rig.count_prefills()
         for code, cache in zip(codes, caches, strict=True):
-            rig.type(code_chat(code), cache=cache)
+            rig.speculative_prefill(code_chat(code), cache=cache)
             rig.drain()
         rig.scheduler.save_caches()
-    assert sum(read) == 0 and len(files(tmp_path)) == len(codes)
+    assert sum(prefilled) == 0 and len(files(tmp_path)) == len(codes)
 
 
 @pytest.mark.parametrize("stage", ["export", "write"])
@@ -109,8 +109,8 @@ def test_a_failed_save_is_reported_and_retried_only_on_request(
     with monkeypatch.context() as patch:
         owner = rig.engine if stage == "export" else kv_cache_files.KvCacheFiles
         patch.setattr(owner, stage, lambda *_: 1 / 0)
-        rig.scheduler.do_chore()
-        assert not rig.scheduler.has_chores
+        rig.scheduler.save_one_cache()
+        assert not rig.scheduler.has_unsaved_caches
         with pytest.raises(HomespunError, match="ZeroDivisionError"):
             rig.scheduler.save_caches()
     assert "Saving a KV cache failed" in caplog.text and files(tmp_path) == []

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.runtime.reasoning_formats import DIALECTS, THINK_TAGS, dialect_of
+from backends.runtime.reasoning_formats import REASONING_FORMATS, THINK_TAGS, reasoning_format_of
 from backends.runtime.reply_text import ReplyText
 
 
-def stream(pieces, stops=(), reasoning_open=False, dialect=THINK_TAGS):
+def stream(pieces, stops=(), reasoning_open=False, reasoning_format=THINK_TAGS):
     """Each (answer, reasoning) that would be shown."""
-    reply, shown = ReplyText(dialect, reasoning_open, stops), []
+    reply, shown = ReplyText(reasoning_format, reasoning_open, stops), []
     for piece in pieces:
         reply.add(piece if isinstance(piece, bytes) else piece.encode())
         shown.append(reply.take())
@@ -77,7 +77,7 @@ def test_a_stop_string_does_not_cut_reasoning():
     ],
 )
 def test_each_familys_markers(output):
-    assert joined(bytewise(output), dialect=dialect_of(output)) == ("42", "hm")
+    assert joined(bytewise(output), reasoning_format=reasoning_format_of(output)) == ("42", "hm")
 
 
 FRAGMENTS = st.sampled_from(["<think>", "</think>", "<", "/", "a", "ab", "b", " ", "\n", "é", "🦦"])
@@ -95,11 +95,13 @@ def test_the_answer_ends_at_the_earliest_stop(text, stops):
     assert joined(bytewise(text), stops)[0] == text[:end]
 
 
-@pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.signature)
+@pytest.mark.parametrize(
+    "reasoning_format", REASONING_FORMATS, ids=lambda reasoning_format: reasoning_format.signature
+)
 @pytest.mark.parametrize("is_open", [False, True])
 @pytest.mark.parametrize("parts", [("hm", "42"), ("hm", ""), ("", "42")])
-def test_a_reply_that_is_written_out_again_splits_as_it_did(dialect, is_open, parts):
-    splitter = ReplyText(dialect, is_open)
-    splitter.add(dialect.written(*parts, is_open).encode())
+def test_a_reply_that_is_written_out_again_splits_as_it_did(reasoning_format, is_open, parts):
+    splitter = ReplyText(reasoning_format, is_open)
+    splitter.add(reasoning_format.written(*parts, is_open).encode())
     splitter.finish()
     assert splitter.take() == parts[::-1]

@@ -63,7 +63,7 @@ def test_idle_work_that_would_push_the_chat_out_is_not_done(dummy):
     assert rig.ask("say " + "x" * 40).done.cached_tokens == length - 1
 
 
-def test_a_start_that_is_whole_unknown_or_too_long(dummy):
+def test_a_prefix_that_is_whole_unknown_or_too_long(dummy):
     rig = Rig(dummy(), "dummy", context=64)
     whole = rig.ask("hi", prefix=[ord("a"), 257])
     assert (whole.text, whole.done.finish_reason) == ("a", "stop")
@@ -72,22 +72,22 @@ def test_a_start_that_is_whole_unknown_or_too_long(dummy):
             rig.submit("hi", prefix=start)
 
 
-def test_a_request_takes_over_from_reading_ahead_within_one_chunk(dummy):
+def test_a_request_takes_over_from_speculative_prefill_within_one_chunk(dummy):
     rig = Rig(dummy(), "dummy")
-    typing = rig.type(chat("x " * 900))
+    typing = rig.speculative_prefill(chat("x " * 900))
     rig.step(3)
     answer = rig.submit("say hi")
     assert typing.done.finish_reason == "cancelled"
-    waiting = rig.type(chat("y " * 900))
-    read = rig.count_reads()
+    waiting = rig.speculative_prefill(chat("y " * 900))
+    prefilled = rig.count_prefills()
     while not answer.ended:
         rig.step()
-    assert sum(read) < 40 and not waiting.ended
+    assert sum(prefilled) < 40 and not waiting.ended
 
 
 def test_a_long_prompt_does_not_freeze_a_running_reply(dummy, monkeypatch):
     rig = Rig(dummy(reply="z" * 3000), "dummy")
-    now, step, read = [0.0], rig.engine.step, rig.engine.read
+    now, step, prefill = [0.0], rig.engine.step, rig.engine.prefill
 
     def taking(seconds, result):
         now[0] += seconds
@@ -95,8 +95,8 @@ def test_a_long_prompt_does_not_freeze_a_running_reply(dummy, monkeypatch):
 
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     rig.engine.step = lambda feeds: taking(0.01, step(feeds))
-    rig.engine.read = lambda slot, tokens, stop: taking(
-        0.01 * len(tokens), read(slot, tokens, stop)
+    rig.engine.prefill = lambda slot, tokens, stop: taking(
+        0.01 * len(tokens), prefill(slot, tokens, stop)
     )
     running = rig.submit("hi", max_tokens=2000, speculates=False)
     rig.step(10)

@@ -12,29 +12,29 @@ from tests.support.rig import Rig
 
 def test_a_quotation_is_followed_past_a_common_pair():
     tokens = [1, 2, 3, 4, 5, 6, 9, 3, 4, 7, 0]
-    repeats = PromptLookupDrafter(tokens)
+    drafter = PromptLookupDrafter(tokens)
     tokens += [1, 2, 3, 4]
-    assert repeats.guess(2)[0] == [5, 6]
+    assert drafter.draft(2)[0] == [5, 6]
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=60), st.integers(1, 60))
-def test_a_guess_is_what_followed_the_last_pair_before(whole, known):
+def test_a_draft_is_what_followed_the_last_pair_before(whole, known):
     tokens = whole[:known]
-    repeats = PromptLookupDrafter(tokens)
+    drafter = PromptLookupDrafter(tokens)
     for token in whole[known:]:
         tokens.append(token)
-        guess, chances = repeats.guess(5)
-        wanted = tokens[-2:] + guess[:1]
+        draft, rates = drafter.draft(5)
+        wanted = tokens[-2:] + draft[:1]
         places = [at for at in range(len(tokens) - 2) if tokens[at : at + len(wanted)] == wanted]
-        assert bool(guess) == bool(places) and all(0 < chance < 1 for chance in chances)
+        assert bool(draft) == bool(places) and all(0 < rate < 1 for rate in rates)
 
 
-def test_guesses_that_keep_failing_stop_being_made():
+def test_drafts_that_keep_failing_stop_being_made():
     choose, tokens = random.Random(0), [0]
-    repeats, lengths = PromptLookupDrafter(tokens), []
+    drafter, lengths = PromptLookupDrafter(tokens), []
     for _ in range(600):
         tokens.append(choose.randrange(12))
-        lengths.append(best_length(repeats.guess(15)[1], StepCosts(0.35))[0])
+        lengths.append(best_length(drafter.draft(15)[1], StepCosts(0.35))[0])
     assert sum(lengths[-200:]) <= 4
 
 
@@ -50,7 +50,7 @@ def test_the_length_follows_the_measured_cost():
     assert settled(1.0) == 0 < settled(0.35) <= 7 < settled(0.02)
 
 
-def test_one_dear_draft_warns_of_every_length():
+def test_one_costly_draft_raises_the_cost_of_every_length():
     costs = StepCosts(0.2)
     costs.note(0, 0.018)
     costs.note(3, 0.055)  # as after 2,000 tokens on a CPU

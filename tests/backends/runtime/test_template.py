@@ -48,7 +48,7 @@ def test_no_real_template_loses_a_message_of_an_awkward_chat(real, think):
 
 def test_thinking_off_never_leaves_reasoning_open(real):
     for name, template in real.items():
-        assert not template.dialect.is_open(template.render(chat("hi"), think=False)), name
+        assert not template.reasoning_format.is_open(template.render(chat("hi"), think=False)), name
 
 
 @pytest.mark.parametrize(
@@ -70,9 +70,9 @@ def test_a_reply_as_each_template_writes_it_is_split_again(real):
     for name, template in real.items():
         prompt = template.render(chat("hi"), think=True)
         turns = [*chat("hi"), Message.of("assistant", "ANSWER", "THOUGHT")]
-        whole = template.render(turns, think=True, reply_header=False)
+        whole = template.render(turns, think=True, generation_prompt=False)
         if whole.startswith(prompt) and "THOUGHT" in whole and name != "Qwen3-ASR":
-            reply = ReplyText(template.dialect, template.dialect.is_open(prompt))
+            reply = ReplyText(template.reasoning_format, template.reasoning_format.is_open(prompt))
             reply.add((whole[len(prompt) :].partition("ANSWER")[0] + "ANSWER").encode())
             assert reply.take() == ("ANSWER", "THOUGHT"), name
             split += 1
@@ -80,7 +80,7 @@ def test_a_reply_as_each_template_writes_it_is_split_again(real):
 
 
 @pytest.mark.parametrize("name", get_args(TemplateName))
-def test_stand_ins_keep_every_message(name):
+def test_fallback_templates_keep_every_message(name):
     template = fallback_template(name, "</s>")
     prompt = template.render(template.adapt(AWKWARD))
     assert all(f"text-{n}" in prompt for n in range(7))

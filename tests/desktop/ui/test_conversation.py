@@ -95,7 +95,7 @@ def test_a_title_is_written_while_idle_and_leaves_the_chat_cached(person, dummy)
 
 
 def test_a_title_gives_way_to_a_reply_and_to_the_persons_own(person, dummy):
-    window = person.launch(dummy(reply="Title: Sea otter habits", read_s=0.003, trims=True))
+    window = person.launch(dummy(reply="Title: Sea otter habits", prefill_s=0.003, trims=True))
     person.ask(QUESTION)
     person.ask("more")
     assert window.sidebar.list.current.text == QUESTION

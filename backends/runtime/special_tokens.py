@@ -1,7 +1,7 @@
-"""Keeps people's text from becoming control tokens.
+"""Keeps users' text from being tokenized as special tokens.
 
-Before the template runs, a seam character is put inside every marker that a message holds. The
-prompt is then tokenized a piece at a time between seams, so the marker is spelt out as text.
+Before the template runs, a separator character is put inside every special token's text in a
+message. The prompt is then tokenized piece by piece between separators, so it stays plain text.
 """
 
 import re
@@ -21,14 +21,14 @@ _HTML_TAG = re.compile(
 )
 
 
-def unused_seam(texts: Iterable[str]) -> str:
+def unused_separator(texts: Iterable[str]) -> str:
     """A character that no text holds: a Unicode noncharacter, else one for private use."""
     used = set().union(*texts)
     codes = chain(range(0xFDD0, 0xFDF0), range(0xF0000, 0x110000))
     return next(chr(code) for code in codes if chr(code) not in used)
 
 
-class PlainText:
+class SpecialTokenEscaper:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self.markers = {
@@ -43,29 +43,29 @@ class PlainText:
         # SentencePiece puts a space before each text that it is given.
         self.adds_space = vocabulary.token_bytes(vocabulary.encode("a")[0]).startswith(b" ")
 
-    def guard(self, text: str, seam: str) -> str:
+    def escape(self, text: str, separator: str) -> str:
         def broken(initial: re.Match[str]) -> str:
             at = initial.start()
             is_marker = any(text[at : at + length] in self.markers for length in self._lengths)
-            return initial[0] + seam if is_marker else initial[0]
+            return initial[0] + separator if is_marker else initial[0]
 
         return self._initials.sub(broken, text)
 
-    def guard_all(self, value: T, seam: str) -> T:
+    def escape_all(self, value: T, separator: str) -> T:
         """Every text in a message or a tool, however deep it lies."""
         guarded: Any = value
         if isinstance(value, str):
-            guarded = self.guard(value, seam)
+            guarded = self.escape(value, separator)
         elif isinstance(value, list | tuple):
-            guarded = type(value)(self.guard_all(each, seam) for each in value)
+            guarded = type(value)(self.escape_all(each, separator) for each in value)
         elif isinstance(value, dict):
-            guarded = dict(self.guard_all(list(value.items()), seam))
+            guarded = dict(self.escape_all(list(value.items()), separator))
         elif isinstance(value, msgspec.Struct):
-            guarded = type(value)(*self.guard_all(msgspec.structs.astuple(value), seam))
+            guarded = type(value)(*self.escape_all(msgspec.structs.astuple(value), separator))
         return cast(T, guarded)
 
-    def encode(self, prompt: str, seam: str) -> list[int]:
-        first, *others = prompt.split(seam)
+    def encode(self, prompt: str, separator: str) -> list[int]:
+        first, *others = prompt.split(separator)
         tokens = self._vocabulary.encode(first)
         for piece in others:
             tokens += self._continue(piece)
