@@ -20,6 +20,7 @@ from backends.protocol.results import EngineReport, Rates
 from backends.spawn import is_frozen
 
 _PACKAGES = {"llama.cpp": "llama", "mlx": "mlx"}
+_ENTRY_POINTS = {"llama.cpp": "engine", "mlx": "loader"}  # the module with `load` and `probe`
 _REMEDIES = {
     "llama.cpp": "Reinstall Homespun. In a source folder, `python3 launch.py` rebuilds the engine.",
     "mlx": "Use llama.cpp, or install MLX from Homespun's source folder: `pip install '.[mlx]'`.",
@@ -68,11 +69,12 @@ def calibrate(request: Calibrate) -> Rates:
     return calibration.calibrate(synthetic, writer.bits_of, request)
 
 
-def _import(name: EngineName, part: str = "engine") -> ModuleType:
+def _import(name: EngineName, part: str = "") -> ModuleType:
     if name in plugins.modules():
         return plugins.module_of(name)
     if name not in _PACKAGES:
         raise HomespunError("unsupported", f"There is no engine named {name}.", "Update Homespun.")
+    part = part or _ENTRY_POINTS[name]
     try:
         if name == "mlx":
             importlib.import_module(f"{__name__}.mlx.light_import").import_models_only()

@@ -11,7 +11,7 @@ import mlx_lm
 import numpy as np
 from mlx.utils import tree_flatten
 from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
-from mlx_lm.utils import _get_classes, load_adapters, load_model
+from mlx_lm.utils import load_adapters, load_model
 
 from backends.engines.base import (
     Buffer,
@@ -24,19 +24,17 @@ from backends.engines.base import (
 )
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.mlx import layer_caches, mlx_sampler, mrope
-from backends.engines.placement import load_with_fallback
 from backends.engines.positions import Positions
 from backends.formats import projectors
 from backends.formats.convertible import rope_settings
-from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
 from backends.formats.model_folder import ModelFolder
 from backends.hardware import system
 from backends.planning.memory_plan import BATCH, Plan
-from backends.protocol.events import Listener, Progress, TryingGpu
+from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import Load, Probe, ServeShard
-from backends.protocol.results import Device, EngineReport
+from backends.protocol.requests import Load
+from backends.protocol.results import Device
 from backends.sampling.sampler import SamplerState
 
 if TYPE_CHECKING:
@@ -47,27 +45,6 @@ _CACHE_BITS = {"q8_0": 8, "q4_0": 4}
 _FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
 
 
-def probe(request: Probe) -> EngineReport:
-    from backends.engines.mlx.distributed import modes_of
-
-    gpus = find_gpus() if request.with_gpus else []
-    model = _model_class(request.architecture) if request.architecture else None
-    version = f"{mx.__version__} with mlx-lm {mlx_lm.__version__}"
-    return EngineReport(
-        *(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus),
-        model is not None if request.architecture else None,
-        split_version=version * mx.distributed.is_available("ring"),
-        split_modes=modes_of(model) if model else [],
-    )
-
-
-def _model_class(architecture: str) -> Any:
-    try:
-        return _get_classes({"model_type": architecture})[0]
-    except (ValueError, AttributeError):
-        return None
-
-
 def find_gpus() -> list[Device]:
     kind = "metal" if mx.metal.is_available() else "cuda" if mx.cuda.is_available() else None
     if kind is None:
@@ -76,33 +53,6 @@ def find_gpus() -> list[Device]:
     total = info.get("max_recommended_working_set_size") or info["total_memory"]
     free = info.get("free_memory", total)
     return [Device(kind, info.get("device_name", kind), free, total, kind == "metal")]
-
-
-def serve_shard(request: ServeShard, emit: Listener) -> None:
-    from backends.engines.mlx.distributed import follow
-
-    follow(request, emit)
-
-
-def load(request: Load, emit: Listener) -> Engine:
-    if request.split:
-        from backends.engines.mlx.distributed import Leader
-
-        return Leader(request, request.split, emit)
-    config = read_config(Path(request.path))
-    available = [] if request.options.device == "cpu" else find_gpus()
-    if available:
-        emit(TryingGpu())
-
-    def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
-        # MLX has fast CPU matrix products for float32 only.
-        widen = (
-            not gpus
-            and 4 * config.weight_bytes < system.memory().within(request.free_bytes).available
-        )
-        return MlxEngine(request, config, *placed(config, plan, gpus), widen, emit)
-
-    return load_with_fallback(request, config, available, start, emit)
 
 
 def placed(config: ModelConfig, plan: Plan, gpus: Sequence[Device]) -> tuple[Plan, Placement]:
