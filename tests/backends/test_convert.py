@@ -45,6 +45,7 @@ def llama_logits(path):
         ("qwen3", {"rope_scaling": {"rope_type": "yarn", **SCALED}}),
     ],
 )
+@pytest.mark.slow
 def test_the_converted_model_computes_the_same_logits(tmp_path, model_type, changes):
     import mlx.core as mx
     from mlx_lm.utils import load_model

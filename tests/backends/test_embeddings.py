@@ -57,6 +57,7 @@ def embed(minilm_gguf):
     return vectors
 
 
+@pytest.mark.slow
 def test_vectors_match_the_original_weights(embed, minilm):
     cosines = [row @ reference(minilm, text) for row, text in zip(embed(TEXTS), TEXTS, strict=True)]
     assert min(cosines) > 0.9999

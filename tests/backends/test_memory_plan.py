@@ -82,6 +82,7 @@ def test_experts_leave_a_small_gpu_first_and_only_those_in_use_cost_time():
     ("context", "cache_type"), [(512, None), (8192, None), (8192, "q8_0"), (2048, "q4_0")]
 )
 @pytest.mark.parametrize("name", ["hybrid", "window", "grouped"])
+@pytest.mark.slow
 def test_the_cache_estimate_is_what_llama_cpp_allocates(
     name, context, cache_type, smollm_gguf, monkeypatch
 ):

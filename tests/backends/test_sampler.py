@@ -86,6 +86,7 @@ def test_the_reference_distributions(rule):
         temperature_last=st.booleans(),
     ),
 )
+@pytest.mark.slow
 def test_the_shortcuts_change_nothing(rule, logits, sampling):
     probs = as_written(logits, sampling)
     assert rule.probs(logits, sampling) == pytest.approx(probs, abs=1e-5)
@@ -94,6 +95,7 @@ def test_the_shortcuts_change_nothing(rule, logits, sampling):
         assert rule.sample(logits, state) == probs.cumsum().searchsorted(state.uniform(), "right")
 
 
+@pytest.mark.slow
 def test_samples_follow_the_probabilities(rule):
     state = SamplerState(Sampling(temperature=1, top_p=1, min_p=0.1), 5, [])
     sampled = Counter()

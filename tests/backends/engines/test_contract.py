@@ -10,6 +10,8 @@ from backends.protocol.requests import Priority
 from backends.protocol.sampling_params import Sampling
 from tests.support.rig import FILLER, chat, code_chat, endless
 
+pytestmark = pytest.mark.slow
+
 
 def assert_warm_equals_cold(rig, messages, **options):
     warm = rig.ask(messages, **options)

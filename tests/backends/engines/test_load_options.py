@@ -22,6 +22,8 @@ from tests.support.data import (
 )
 from tests.support.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_adapter_changes_the_reply_and_a_wrong_one_is_named(engine, tmp_path):

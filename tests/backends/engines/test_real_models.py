@@ -21,6 +21,8 @@ from tests.support.data import (
 )
 from tests.support.rig import Rig, chat
 
+pytestmark = pytest.mark.slow
+
 NEAR_TIE = 0.1
 END_OF_TURN = 2
 

@@ -13,6 +13,8 @@ from backends.runtime import scheduler, stepping
 from backends.runtime.speculation import Speculator
 from tests.support.rig import FILLER, GREEDY, cache_in, chat, code_chat, endless
 
+pytestmark = pytest.mark.slow
+
 # Hot enough to wander, over so few tokens that rounding seldom decides a sample.
 SAMPLED = Sampling(temperature=5, top_p=1, min_p=0, top_k=4, presence_penalty=1.5)
 EARLIER = ("the code is 263", "Noted.", "say " + FILLER * 2, FILLER * 2)  # past the window

@@ -16,6 +16,8 @@ from backends.sampling import schemas
 from tests.support.data import ENGINES, HYBRID, HYBRID_GGUF
 from tests.support.rig import ADD, WILD, Rig, chat, endless, request
 
+pytestmark = pytest.mark.slow
+
 PET = {
     "type": "object",
     "properties": {

@@ -22,6 +22,8 @@ from tests.support.data import (
 from tests.support.files import COLOURS, picture, saved
 from tests.support.rig import Rig, cache_in, chat, endless
 
+pytestmark = pytest.mark.slow
+
 
 def showing(data, text="colour?"):
     return (Message("user", (ImagePart(data), TextPart(text))),)

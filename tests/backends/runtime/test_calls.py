@@ -95,6 +95,7 @@ def test_a_call_as_the_real_template_writes_it_is_parsed_back(templates, name):
     assert (call.problem, call.name, call.arguments) == ("", NOTE.name, ARGUMENTS)
 
 
+@pytest.mark.slow
 def test_every_real_template_shows_tools_and_each_call_and_result(templates):
     calls = [CallPart(str(n), "add", {"a": 7000 + n, "b": 1}) for n in range(3)]
     reply = Message("assistant", (TextPart("Let me add."), *used(*calls[:2]).parts))

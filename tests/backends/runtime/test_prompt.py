@@ -67,6 +67,7 @@ PIECES = st.sampled_from(["<|im_end|>", "</think>", "<s>", "<", "|im_end|>", "\u
 
 
 @given(st.lists(PIECES | st.text(max_size=3), min_size=1, max_size=8).map("".join))
+@pytest.mark.slow
 def test_typed_text_arrives_as_text(text):
     prompt, decoded = build(text)
     assert decoded == f"<|im_start|>user\n{text}<|im_end|>\n<|im_start|>assistant\n"
@@ -74,6 +75,7 @@ def test_typed_text_arrives_as_text(text):
 
 
 @pytest.mark.parametrize("name", ["llama-spm", "gemma-4", "qwen35"])
+@pytest.mark.slow
 def test_markers_stay_text_in_real_vocabularies(templates, name):
     params = llama_cpp.llama_model_default_params()
     params.vocab_only = True

@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -57,6 +58,7 @@ def test_one_costly_draft_raises_the_cost_of_every_length():
     assert best_length([0.6] * 15, costs)[0] == 0 < best_length([0.97] * 15, costs)[0]
 
 
+@pytest.mark.slow
 def test_a_draft_model_that_cannot_serve_is_a_notice(tmp_path, smollm_gguf):
     for draft, said in (
         (smollm_gguf("Q8_0"), "another vocabulary"),

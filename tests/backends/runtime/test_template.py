@@ -33,6 +33,7 @@ def real(templates):
     return usable
 
 
+@pytest.mark.slow
 def test_all_real_chat_templates_render(real, templates):
     failed = {file.stem for file in templates.glob("*.jinja")} - real.keys()
     assert len(real) >= 77
