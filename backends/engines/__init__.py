@@ -1,4 +1,4 @@
-"""The engines behind the seam in `base`. Each is imported only when it is asked for."""
+"""The implementations of `base.Engine`. Each is imported only when it is asked for."""
 
 import contextlib
 import importlib
@@ -20,6 +20,7 @@ from backends.protocol.results import EngineReport, Rates
 from backends.spawn import is_frozen
 
 _PACKAGES = {"llama.cpp": "llama", "mlx": "mlx"}
+_ENTRY_POINTS = {"llama.cpp": "engine", "mlx": "loader"}  # the module with `load` and `probe`
 _REMEDIES = {
     "llama.cpp": "Reinstall Homespun. In a source folder, `python3 launch.py` rebuilds the engine.",
     "mlx": "Use llama.cpp, or install MLX from Homespun's source folder: `pip install '.[mlx]'`.",
@@ -37,14 +38,14 @@ def load(request: Load, emit: Listener) -> Engine:
     except HomespunError as error:
         if request.split or options.cache_type or error.failure.code != "cache_type_unsupported":
             raise
-        # The plan chose a smaller cache, which this model's shape does not allow.
+        # The plan chose a quantised KV cache, which this model's head size does not allow.
         plain = LoadOptions(cache_type="f16").over(options)
         engine = module.load(msgspec.structs.replace(request, options=plain), emit)
     return engine
 
 
-def lend(request: ServeShard, emit: Listener) -> None:
-    _import(request.engine).lend(request, emit)
+def serve_shard(request: ServeShard, emit: Listener) -> None:
+    _import(request.engine).serve_shard(request, emit)
 
 
 def probe(request: Probe) -> EngineReport:
@@ -53,26 +54,27 @@ def probe(request: Probe) -> EngineReport:
 
 
 def calibrate(request: Calibrate) -> Rates:
-    maker = _import(request.engine, "synthetic_model")
+    writer = _import(request.engine, "synthetic_model")
     options = LoadOptions(device="auto" if request.on_gpu else "cpu")
 
     @contextlib.contextmanager
-    def blank(shape: calibration.Shape) -> Iterator[Engine]:
+    def synthetic(shape: calibration.SyntheticShape) -> Iterator[Engine]:
         with tempfile.TemporaryDirectory(prefix="homespun-") as folder:
-            path = Path(folder, "blank")
-            maker.write_synthetic(path, shape)
+            path = Path(folder, "synthetic")
+            writer.write_synthetic(path, shape)
             wanted = Load(str(path), request.engine, options)
             with contextlib.closing(load(wanted, lambda _: None)) as engine:
                 yield engine
 
-    return calibration.calibrate(blank, maker.bits_of, request)
+    return calibration.calibrate(synthetic, writer.bits_of, request)
 
 
-def _import(name: EngineName, part: str = "engine") -> ModuleType:
+def _import(name: EngineName, part: str = "") -> ModuleType:
     if name in plugins.modules():
         return plugins.module_of(name)
     if name not in _PACKAGES:
         raise HomespunError("unsupported", f"There is no engine named {name}.", "Update Homespun.")
+    part = part or _ENTRY_POINTS[name]
     try:
         if name == "mlx":
             importlib.import_module(f"{__name__}.mlx.light_import").import_models_only()

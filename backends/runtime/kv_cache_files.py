@@ -1,4 +1,4 @@
-"""Caches on disk: one file for each chat and model, never trusted without its checksums.
+"""KV cache files: one for each chat and model, never trusted without its checksums.
 
 A file is the header's size and CRC-32, the header as JSON, and then the parts.
 """
@@ -9,7 +9,6 @@ import io
 import os
 import shutil
 import struct
-import tempfile
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ import msgspec
 import numpy as np
 
 from backends.common.cache_folders import shrink
+from backends.common.files import replacing
 from backends.engines.base import Buffer
 from backends.formats.gguf_header import shard_names
 from backends.protocol.requests import ChatCache, Load
@@ -50,7 +50,7 @@ def _files_of(model: Path) -> Iterable[Path]:
 
 
 class KvCacheFiles:
-    """An engine accepts state from other weights of the same shape, so the key must tell."""
+    """An engine would load the cache of other weights of the same shape, so the key names them."""
 
     def __init__(self, load: Load, state_format: str) -> None:
         models = [Path(path) for path in (load.path, load.options.adapter) if path]
@@ -77,7 +77,7 @@ class KvCacheFiles:
                 wanted = header.parts if with_parts else []
                 parts = [(part.length, _checked(file, part.size, part.checksum)) for part in wanted]
             if with_parts:
-                os.utime(path)  # the longest unused goes first
+                os.utime(path)  # eviction is by modification time
             return header, parts
         except OSError:
             return None
@@ -99,24 +99,22 @@ class KvCacheFiles:
     def write(
         self, cache: ChatCache, tokens: list[int], parts: Sequence[tuple[int, Buffer]]
     ) -> None:
-        """Safe on any thread. With no room, or no folder, the chat is just read again."""
-        folder, draft = Path(cache.folder), None
+        """Safe on any thread. Writes nothing if there is no room, or the chat was deleted."""
+        path = Path(cache.folder, self._name)
         described = [KvCachePart(length, len(data), zlib.crc32(data)) for length, data in parts]
         header = msgspec.json.encode(KvCacheHeader(self._key, tokens, described))
         size = _START.size + len(header) + sum(part.size for part in described)
-        try:
-            if size > cache.budget or shutil.disk_usage(folder).free < size + _DISK_RESERVE:
+        with contextlib.suppress(FileNotFoundError):
+            if size > cache.budget or shutil.disk_usage(path.parent).free < size + _DISK_RESERVE:
                 return
-            shrink(folder.parent, cache.budget - size, besides=folder / self._name)
-            handle, draft = tempfile.mkstemp(".draft", dir=folder)  # for its owner alone
-            with os.fdopen(handle, "wb") as file:
+            shrink(path.parent.parent, cache.budget - size, besides=path)
+            with replacing(path) as draft, open(draft, "wb", opener=_owner_only) as file:
                 file.write(_START.pack(len(header), zlib.crc32(header)) + header)
                 file.writelines(data for _, data in parts)
-            Path(draft).replace(folder / self._name)
-        except OSError:
-            if draft:
-                with contextlib.suppress(OSError):
-                    Path(draft).unlink()
+
+
+def _owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _checked(file: io.BufferedReader, size: int, checksum: int) -> Buffer:

@@ -182,7 +182,7 @@ def helpers_that_the_app_starts():
         for node in ast.walk(ast.parse(file.read_bytes())):
             if not (isinstance(node, ast.Call) and node.args):
                 continue
-            if ast.unparse(node.func).rpartition(".")[2] in ("spawn", "command_for"):
+            if ast.unparse(node.func).rpartition(".")[2] in ("spawn", "command_for", "Helper"):
                 if isinstance(node.args[0], ast.Constant):
                     yield node.args[0].value
                 elif ast.unparse(node.args[0]) == "__name__":

@@ -11,32 +11,30 @@ import mlx_lm
 import numpy as np
 from mlx.utils import tree_flatten
 from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
-from mlx_lm.utils import _get_classes, load_adapters, load_model
+from mlx_lm.utils import load_adapters, load_model
 
 from backends.engines.base import (
     Buffer,
     Checkpoint,
+    DecodeInput,
     Engine,
-    Feed,
-    Patch,
+    ImageChunk,
     Placement,
     unusable_adapter,
 )
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.mlx import layer_caches, mlx_sampler, mrope
-from backends.engines.placement import load_with_fallback
 from backends.engines.positions import Positions
 from backends.formats import projectors
 from backends.formats.convertible import rope_settings
-from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
 from backends.formats.model_folder import ModelFolder
 from backends.hardware import system
 from backends.planning.memory_plan import BATCH, Plan
-from backends.protocol.events import Listener, Progress, TryingGpu
+from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import Load, Probe, ServeShard
-from backends.protocol.results import Device, EngineReport
+from backends.protocol.requests import Load
+from backends.protocol.results import Device
 from backends.sampling.sampler import SamplerState
 
 if TYPE_CHECKING:
@@ -47,27 +45,6 @@ _CACHE_BITS = {"q8_0": 8, "q4_0": 4}
 _FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
 
 
-def probe(request: Probe) -> EngineReport:
-    from backends.engines.mlx.distributed import modes_of
-
-    gpus = find_gpus() if request.with_gpus else []
-    model = _model_class(request.architecture) if request.architecture else None
-    version = f"{mx.__version__} with mlx-lm {mlx_lm.__version__}"
-    return EngineReport(
-        *(mx.__version__, ["cpu", *(gpu.kind for gpu in gpus)], gpus),
-        model is not None if request.architecture else None,
-        split_version=version * mx.distributed.is_available("ring"),
-        split_modes=modes_of(model) if model else [],
-    )
-
-
-def _model_class(architecture: str) -> Any:
-    try:
-        return _get_classes({"model_type": architecture})[0]
-    except (ValueError, AttributeError):
-        return None
-
-
 def find_gpus() -> list[Device]:
     kind = "metal" if mx.metal.is_available() else "cuda" if mx.cuda.is_available() else None
     if kind is None:
@@ -76,33 +53,6 @@ def find_gpus() -> list[Device]:
     total = info.get("max_recommended_working_set_size") or info["total_memory"]
     free = info.get("free_memory", total)
     return [Device(kind, info.get("device_name", kind), free, total, kind == "metal")]
-
-
-def lend(request: ServeShard, emit: Listener) -> None:
-    from backends.engines.mlx.distributed import follow
-
-    follow(request, emit)
-
-
-def load(request: Load, emit: Listener) -> Engine:
-    if request.split:
-        from backends.engines.mlx.distributed import Leader
-
-        return Leader(request, request.split, emit)
-    config = read_config(Path(request.path))
-    available = [] if request.options.device == "cpu" else find_gpus()
-    if available:
-        emit(TryingGpu())
-
-    def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
-        # MLX has fast CPU matrix products for float32 only.
-        widen = (
-            not gpus
-            and 4 * config.weight_bytes < system.memory().within(request.free_bytes).available
-        )
-        return MlxEngine(request, config, *placed(config, plan, gpus), widen, emit)
-
-    return load_with_fallback(request, config, available, start, emit)
 
 
 def placed(config: ModelConfig, plan: Plan, gpus: Sequence[Device]) -> tuple[Plan, Placement]:
@@ -119,11 +69,11 @@ class MlxSlot:
     index: int
     cache: list[Any]
     length: int = 0
-    logits_ahead: Any = None  # for the token last drawn, which is in the cache already
+    logits_ahead: Any = None  # for the last sampled token, which is already in the cache
 
 
-class Draw:
-    """A token that the device is still working out."""
+class PendingToken:
+    """A sampled token that the device is still computing."""
 
     def __init__(self, logits: Any, sampler: SamplerState) -> None:
         self.token, self._sampler = mlx_sampler.sample(logits, sampler), sampler
@@ -138,7 +88,7 @@ class Draw:
 
 class MlxEngine(Engine):
     name = "mlx"
-    may_see = True
+    allows_vision = True
 
     def __init__(
         self,
@@ -157,18 +107,18 @@ class MlxEngine(Engine):
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
         self._folder = ModelFolder(path)
         self.vocabulary = FolderVocabulary(self._folder)
-        self.supports_vision = self.may_see and projectors.supports_vision(path, config)
-        self.positions, self._whereabouts = Positions(), mrope.Whereabouts()
-        self._eyes: MlxVision | None = None
+        self.supports_vision = self.allows_vision and projectors.supports_vision(path, config)
+        self.positions, self._rope_state = Positions(), mrope.RopeState()
+        self._vision: MlxVision | None = None
         with _explained(path):
             self._model = _opened(path, widen_to_float32)
-            self._keep_own_part(self._model)
+            self._shard(self._model)
             _read_weights(self._model, emit)
             if options.adapter:
                 self._attach_adapter(Path(options.adapter))
             if self.supports_vision:
                 rope = rope_settings(self._folder.text_config)
-                mrope.install(self._model, rope, self._whereabouts)
+                mrope.install(self._model, rope, self._rope_state)
             self._slots = [MlxSlot(index, self._new_cache()) for index in range(plan.slots)]
             # Build the kernels now, while a failure can still fall back.
             mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
@@ -177,7 +127,7 @@ class MlxEngine(Engine):
         layout = (placement.device, self._cache_bits, widen_to_float32)
         self.state_format = f"mlx {mx.__version__} {mlx_lm.__version__} {layout}"
 
-    def _keep_own_part(self, model: Any) -> None:
+    def _shard(self, model: Any) -> None:
         """Called before any weight is read. A model that is not split keeps them all."""
 
     def _attach_adapter(self, path: Path) -> None:
@@ -194,54 +144,56 @@ class MlxEngine(Engine):
             for layer in make_prompt_cache(self._model)
         ]
 
-    def read(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
+    def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         held = self._slots[slot]
         self._forward(held, self._checked(tokens))
         mx.eval([layer.state for layer in held.cache])  # the logits are never computed
         mx.clear_cache()
         return True
 
-    def look(self, picture: bytes) -> Sequence[int | Patch]:
-        from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for a picture
+    def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
+        from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for an image
 
         with _explained(self._folder.path):
-            self._eyes = self._eyes or MlxVision(self._folder.path, self._model, self.vocabulary)
-            return self._eyes.look(picture)
+            self._vision = self._vision or MlxVision(
+                self._folder.path, self._model, self.vocabulary
+            )
+            return self._vision.tokenize_image(image)
 
-    def read_patch(self, slot: int, patch: Patch) -> None:
+    def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
         held = self._slots[slot]
-        blank = mx.zeros(patch.cells, mx.int32)
-        self._forward(held, blank, patch.source, input_embeddings=patch.encoded[None])
-        mx.eval(patch.encoded, [layer.state for layer in held.cache])
+        placeholders = mx.zeros(chunk.cells, mx.int32)
+        self._forward(held, placeholders, chunk.source, input_embeddings=chunk.encoded[None])
+        mx.eval(chunk.encoded, [layer.state for layer in held.cache])
         mx.clear_cache()
 
-    def step(self, feeds: Sequence[Feed]) -> list[Iterator[int]]:
+    def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
 
-    def _run_ahead(self, feed: Feed) -> Iterator[int]:
+    def _run_ahead(self, feed: DecodeInput) -> Iterator[int]:
         held = self._slots[feed.slot]
         logits = held.logits_ahead
         if logits is None:
             logits = self._forward(held, self._checked(feed.tokens))[-1]
-        draw = Draw(logits, feed.sampler)
+        pending = PendingToken(logits, feed.sampler)
         # Queue the next pass before reading this token, so the device never waits for Python.
-        held.logits_ahead = self._forward(held, mx.maximum(draw.token, 0)[None])[-1]
+        held.logits_ahead = self._forward(held, mx.maximum(pending.token, 0)[None])[-1]
         mx.async_eval(held.logits_ahead)
         self._free_buffers(held)
-        return map(Draw.result, [draw])
+        return map(PendingToken.result, [pending])
 
     def _free_buffers(self, held: MlxSlot, now: bool = False) -> None:
         if now or held.length % _FREE_BUFFERS_EVERY == 0:
             mx.clear_cache()
 
-    def _verify(self, feed: Feed) -> Iterator[int]:
+    def _verify(self, feed: DecodeInput) -> Iterator[int]:
         held = self._slots[feed.slot]
         known = [] if held.logits_ahead is None else [held.logits_ahead]
         held.logits_ahead = None
         rows = self._forward(held, self._checked([*feed.tokens[len(known) :], *feed.draft]))
         mx.async_eval(rows)
         wanted = [*known, *rows][-len(feed.draft) - 1 :]
-        return (Draw(logits, feed.sampler).result() for logits in wanted)
+        return (PendingToken(logits, feed.sampler).result() for logits in wanted)
 
     def _checked(self, tokens: Sequence[int]) -> Any:
         if not 0 <= min(tokens) <= max(tokens) < self.vocabulary.size:  # MLX would crash
@@ -249,8 +201,8 @@ class MlxEngine(Engine):
         return mx.array(list(tokens))
 
     def _forward(self, held: MlxSlot, tokens: Any, grid: Any = None, **inputs: Any) -> Any:
-        self._whereabouts.behind = held.length - self.positions.at(held.index, held.length)
-        self._whereabouts.grid = grid
+        self._rope_state.behind = held.length - self.positions.at(held.index, held.length)
+        self._rope_state.grid = grid
         held.length += tokens.size
         return self._model(tokens[None], cache=held.cache, **inputs)[0]
 
