@@ -116,7 +116,7 @@ def throughput(path: Path) -> None:
             messages = [Message.of("user", f"Tell story number {index}.")]
             request = make_request(loaded, messages, ReplyOptions(seed=index, max_tokens=TOKENS))
             request = replace(request, priority=Priority.API)
-            return loaded.generate(request, lambda _: None, CancelToken()).drawn_tokens
+            return loaded.generate(request, lambda _: None, CancelToken()).sampled_tokens
 
         def over_http(index: int) -> int:
             fields = {"stream": True, "stream_options": {"include_usage": True}, "seed": index}

@@ -71,7 +71,7 @@ class Completion(msgspec.Struct, frozen=True, tag=True):
     closest_call: Candidates | None = None  # where the model was least sure
     drafted_tokens: int = 0
     accepted_tokens: int = 0
-    drawn_tokens: int = 0  # with the one that ended the turn, and without a given start
+    sampled_tokens: int = 0  # with the one that ended the turn, and without a given start
     reasoning_tokens: int = 0
     stop_text: str | None = None
 

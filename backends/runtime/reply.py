@@ -151,7 +151,7 @@ class Reply:
             closest_call=self._tracer.closest_call() if self._tracer else None,
             drafted_tokens=self.drafted,
             accepted_tokens=self.accepted,
-            drawn_tokens=self.sampled,
+            sampled_tokens=self.sampled,
             reasoning_tokens=self._reasoned,
             stop_text=self._text.stop_text,
         )

@@ -81,7 +81,7 @@ class ResponseEncoder(ABC):
         return TokenUsage(
             sum(choice.prompt_tokens or 0 for choice in firsts),
             sum(choice.result.cached_tokens for choice in firsts if choice.result),
-            sum(each.drawn_tokens for each in results),
+            sum(each.sampled_tokens for each in results),
             sum(each.reasoning_tokens for each in results),
         )
 

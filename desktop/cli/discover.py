@@ -100,11 +100,11 @@ def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: A
         if flags["recalibrate"]:
             estimator.forget()
         overview = overview_of(ModelChoice(model, engine), registry, cancel)
-        if overview.problem and not overview.offers:
+        if overview.problem and not overview.variants:
             raise HomespunError.of(overview.problem)
         rated = [
             (o, estimator.estimate_variant(o, load_options_in(flags), cancel))
-            for o in overview.offers
+            for o in overview.variants
         ]
     if overview.problem:
         tell(f"{overview.problem} These figures are guessed from file sizes.")
@@ -121,12 +121,12 @@ def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: A
         write(f"\n{overview.card}\n")
 
 
-def _row(offer: ModelVariant, estimate: Estimate) -> tuple[str, ...]:
+def _row(variant: ModelVariant, estimate: Estimate) -> tuple[str, ...]:
     plan = estimate.plan
     return (
-        offer.label + " (default)" * offer.is_default,
-        quantisations.quality(offer.label),
-        size_text(offer.config.weight_bytes),
+        variant.label + " (default)" * variant.is_default,
+        quantisations.quality(variant.label),
+        size_text(variant.config.weight_bytes),
         f"{size_text(plan.usage.total)} at {tokens_text(plan.context)}",
         estimate.summary,
     )
@@ -148,14 +148,14 @@ def _overview_json(
         "card": overview.card,
         "versions": [
             {
-                "name": offer.choice.text,
-                "quantisation": offer.label,
-                "engine": offer.engine,
-                "default": offer.is_default,
-                "files": offer.files,
-                "download_size": offer.download_size,
+                "name": variant.choice.text,
+                "quantisation": variant.label,
+                "engine": variant.engine,
+                "default": variant.is_default,
+                "files": variant.files,
+                "download_size": variant.download_size,
             }
             | _estimate_json(estimate)
-            for offer, estimate in rated
+            for variant, estimate in rated
         ],
     }

@@ -139,7 +139,7 @@ class Estimator:
         """The recommendation for this computer, and an estimate for each starter model."""
         estimates = {
             entry.name: self.estimate_variant(
-                starter_overview(entry).offers[0], LoadOptions(), cancel
+                starter_overview(entry).variants[0], LoadOptions(), cancel
             )
             for entry in catalogue.entries()
         }

@@ -40,7 +40,7 @@ class ModelVariant:
 @dataclass
 class Overview:
     name: str
-    offers: list[ModelVariant] = field(default_factory=list)
+    variants: list[ModelVariant] = field(default_factory=list)
     config: ModelConfig | None = None  # None if the header could not be read
     licence: str | None = None
     gated: bool = False
@@ -127,13 +127,15 @@ def local_overview(model: Model, engine: EngineChoice = "auto") -> Overview:
         overview.problem = failure_from(error)
         return overview
     label = model.quantisation or config.quantisation
-    overview.offers = [ModelVariant(label, model.choice, model.engine, 0, config, is_default=True)]
+    overview.variants = [
+        ModelVariant(label, model.choice, model.engine, 0, config, is_default=True)
+    ]
     if path.is_file():
         overview.companions = [
             f.name for f in paths_in(path.parent, "*.gguf") if variants.is_companion(f.name)
         ]
     elif (default_engine() if engine == "auto" else engine) != "mlx" and _converts(path):
-        overview.offers = _conversions(model.name, config, 0)[:1]
+        overview.variants = _conversions(model.name, config, 0)[:1]
     return overview
 
 
@@ -169,7 +171,9 @@ def repository_overview(
                 overview.config, unconvertible = reader.safetensors(weights)
                 overview.problem = None if on_mlx else unconvertible
                 if not overview.problem:
-                    overview.offers = _safetensors_variants(name, overview.config, weights, on_mlx)
+                    overview.variants = _safetensors_variants(
+                        name, overview.config, weights, on_mlx
+                    )
                 return overview
             if not default:
                 raise variants.nothing_to_run(name)
@@ -179,7 +183,7 @@ def repository_overview(
     if overview.config or (overview.problem and overview.problem.kind in ("access", "network")):
         projector = variants.projector_in(listing.files)
         ggufs.sort(key=lambda variant: variant.size)
-        overview.offers = [
+        overview.variants = [
             _gguf_variant(name, each, each is default, overview.config, projector) for each in ggufs
         ]
     return overview

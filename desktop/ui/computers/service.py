@@ -43,7 +43,7 @@ class ShareService(SwitchedService):
             self.apply(with_code=True)
 
     def apply(self, with_code: bool = False) -> None:
-        """Bring the lender into line with the settings. No code is made unless somebody asks."""
+        """Bring the server into line with the settings. No code is made unless somebody asks."""
         self._restart(partial(self._start, self.sharing, with_code) if self.is_on else None)
 
     def _stop(self) -> None:

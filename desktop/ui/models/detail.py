@@ -45,7 +45,7 @@ class ModelDetail(Scroller):
         self._title, self._name = Label("", "title", wraps=True), ElidedLabel("", "muted")
         self._waiting, self._pills, self._problem = Bar("Reading about the model"), Flow(), column()
         self._waiting.show_share(0, 0)
-        self._actions, self._offers = ModelActions(manager), VariantList(manager)
+        self._actions, self._variants = ModelActions(manager), VariantList(manager)
         self._verdict, self._companions = column(), Label("", "small", wraps=True)
         self.memory, self._settings = MemoryView(self._choose_context), LoadSettings(manager)
         self.card = MarkdownView("Model card")
@@ -57,7 +57,7 @@ class ModelDetail(Scroller):
             "",
             column(
                 column(self._title, self._name, 6, self._pills, spacing=2),
-                *(self._waiting, self._problem, self._verdict, self._actions, self._offers),
+                *(self._waiting, self._problem, self._verdict, self._actions, self._variants),
                 *(self._companions, self.memory, self._settings, self._card_part),
                 spacing=16,
             ),
@@ -78,7 +78,7 @@ class ModelDetail(Scroller):
         self._jobs: dict[str, CancelToken] = {}
         self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._settle.timeout.connect(self._read)
-        self._offers.selected.connect(self._pick)
+        self._variants.selected.connect(self._pick)
         self._settings.changed.connect(self._estimate)
         self.show_choice(None)
 
@@ -109,7 +109,7 @@ class ModelDetail(Scroller):
             return
 
         def show(overview: Overview) -> None:
-            if not overview.problem and overview.offers[0].download_size:
+            if not overview.problem and overview.variants[0].download_size:
                 self._fetched[choice] = overview
             self._show(overview)
 
@@ -147,11 +147,11 @@ class ModelDetail(Scroller):
             self._pills.addWidget(Label(trait[:40], "pill"))
         self._show_problem(overview.problem)
         self._actions.setVisible(self._model is not None)
-        self._settings.setVisible(bool(self._model and overview.offers))
+        self._settings.setVisible(bool(self._model and overview.variants))
         if self._model:
             self._actions.show_model(self._model)
-            if overview.offers:
-                self._settings.show_model(overview.offers[0])
+            if overview.variants:
+                self._settings.show_model(overview.variants[0])
         companions = ", ".join(overview.companions[:8])
         self._companions.show_text(
             companions and f"Companion files, for images or drafts: {companions}"
@@ -182,14 +182,14 @@ class ModelDetail(Scroller):
             self._estimate()
 
     def _estimate(self) -> None:
-        estimator, offers = self._manager.machine.estimator(), self.overview.offers
+        estimator, variants = self._manager.machine.estimator(), self.overview.variants
         wanted = LoadOptions(context=self._context)
 
         def work(cancel: CancelToken) -> dict[ModelChoice, Estimate]:
             estimates = {}
             # A number format is timed when it is first met, so each is shown as it comes.
-            for offer in sorted(offers, key=lambda offer: not offer.is_default):
-                estimates[offer.choice] = estimator.estimate_variant(offer, wanted, cancel)
+            for variant in sorted(variants, key=lambda variant: not variant.is_default):
+                estimates[variant.choice] = estimator.estimate_variant(variant, wanted, cancel)
                 if time.monotonic() - began > _SETTLE_MS / 1000:
                     self._manager.worker.post(partial(show_some, cancel, dict(estimates)))
             return estimates
@@ -201,25 +201,25 @@ class ModelDetail(Scroller):
         began = time.monotonic()
         self._run("estimates", work, self._show_estimates, self._show_problem)
 
-    def _pick(self, offer: ModelVariant) -> None:
-        self._picked = offer
+    def _pick(self, variant: ModelVariant) -> None:
+        self._picked = variant
         self._show_estimates(self._estimates)
 
     def _show_estimates(self, estimates: dict[ModelChoice, Estimate]) -> None:
-        self._estimates, offers = estimates, self.overview.offers
-        offer = self._picked or (best_variant(offers, estimates) if offers else None)
-        estimate = estimates.get(offer.choice) if offer else None
-        self._offers.setVisible(bool(offers) and not self._model)
-        self._offers.show_variants([] if self._model else offers, estimates, offer)
+        self._estimates, variants = estimates, self.overview.variants
+        variant = self._picked or (best_variant(variants, estimates) if variants else None)
+        estimate = estimates.get(variant.choice) if variant else None
+        self._variants.setVisible(bool(variants) and not self._model)
+        self._variants.show_variants([] if self._model else variants, estimates, variant)
         self.memory.setVisible(estimate is not None and estimate.supported)
         clear(self._verdict)
-        if not offer or not estimate:
+        if not variant or not estimate:
             return
         if not estimate.supported:
-            architecture = offer.config.architecture
-            text = f"This version of {offer.engine} cannot run its architecture ({architecture})."
+            architecture = variant.config.architecture
+            text = f"This version of {variant.engine} cannot run its architecture ({architecture})."
             self._verdict.addWidget(NoticeCard(f"{text} Update Homespun, or choose another model."))
         elif self._model:
             self._verdict.addWidget(Label(f"● {estimate.summary}", estimate.level, wraps=True))
         context = self._settings.chosen.load.context if self._model else self._context
-        self.memory.show_estimate(offer, estimate, context)
+        self.memory.show_estimate(variant, estimate, context)

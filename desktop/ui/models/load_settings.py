@@ -132,24 +132,24 @@ class LoadSettings(QWidget):
     def chosen(self) -> ModelSettings:
         return self._manager.registry.settings_for(self._name)
 
-    def show_model(self, offer: ModelVariant) -> None:
-        self._name, self._wants_folder = offer.choice.text, offer.engine == "mlx"
-        splits = offer.engine != "mlx" and bool(self._manager.machine.gpus)
+    def show_model(self, variant: ModelVariant) -> None:
+        self._name, self._wants_folder = variant.choice.text, variant.engine == "mlx"
+        splits = variant.engine != "mlx" and bool(self._manager.machine.gpus)
         load = self.chosen.load
         self._peers_row.setVisible(may_split := PEERS.any() or load.peers is not None)
-        self._mode_row.setVisible(may_split and offer.engine == "mlx")
+        self._mode_row.setVisible(may_split and variant.engine == "mlx")
         self._numbers["gpu_layers"].setVisible(splits or load.gpu_layers is not None)
         for part in (self._numbers["threads"], self._numbers["prompt_threads"], self._flash_row):
-            part.setVisible(offer.engine != "mlx")
+            part.setVisible(variant.engine != "mlx")
         smaller = [
             model
             for model in self._manager.installed.models
-            if model.engine == offer.engine and model.name != self._name and not model.problem
-            if model.size < offer.config.weight_bytes
+            if model.engine == variant.engine and model.name != self._name and not model.problem
+            if model.size < variant.config.weight_bytes
         ]
         chosen = {load.draft_model: title_of(load.draft_model)} if load.draft_model else {}
         self._draft.labels = {None: "None", **chosen, **{each.path: each.title for each in smaller}}
-        self._experts_row.setVisible(splits and offer.config.expert_share < 1)
+        self._experts_row.setVisible(splits and variant.config.expert_share < 1)
         self._show_chosen()
 
     def set_option(self, key: str, value: Any) -> None:

@@ -63,8 +63,8 @@ class MemoryView(QWidget):
             )
         )
 
-    def show_estimate(self, offer: ModelVariant, estimate: Estimate, context: int | None) -> None:
-        plan, usage, longest = estimate.plan, estimate.plan.usage, offer.config.trained_context
+    def show_estimate(self, variant: ModelVariant, estimate: Estimate, context: int | None) -> None:
+        plan, usage, longest = estimate.plan, estimate.plan.usage, variant.config.trained_context
         sizes = {*(size for size in _CONTEXTS if size < longest), longest, context or longest}
         automatic = (
             "Automatic context" if context else f"{tokens_text(plan.context)} context (automatic)"
@@ -73,7 +73,7 @@ class MemoryView(QWidget):
             n: f"{tokens_text(n)} context" for n in sorted(sizes)
         }
         self.context.show_value(context)
-        self._heading.setText(f"Memory at {offer.label}" if offer.label else "Memory")
+        self._heading.setText(f"Memory at {variant.label}" if variant.label else "Memory")
         self._bar.parts, self._bar.free = (
             (usage.weights, usage.cache, usage.working),
             estimate.free_bytes,

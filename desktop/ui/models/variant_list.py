@@ -19,18 +19,18 @@ _SHORT_LIST = 6
 
 
 def best_variant(
-    offers: Sequence[ModelVariant], estimates: Mapping[ModelChoice, Estimate]
+    variants: Sequence[ModelVariant], estimates: Mapping[ModelChoice, Estimate]
 ) -> ModelVariant:
     """The usual choice, unless only a smaller one fits."""
-    usual = next((offer for offer in offers if offer.is_default), offers[0])
+    usual = next((variant for variant in variants if variant.is_default), variants[0])
     fitting = [
-        offer
-        for offer in offers
-        if offer.choice in estimates and estimates[offer.choice].plan.fit == "fits"
-        if offer.config.weight_bytes <= usual.config.weight_bytes
+        variant
+        for variant in variants
+        if variant.choice in estimates and estimates[variant.choice].plan.fit == "fits"
+        if variant.config.weight_bytes <= usual.config.weight_bytes
     ]
     return max(
-        fitting, key=lambda offer: (offer is usual, offer.config.weight_bytes), default=usual
+        fitting, key=lambda variant: (variant is usual, variant.config.weight_bytes), default=usual
     )
 
 
@@ -42,7 +42,7 @@ class VariantList(QWidget):
         self._manager = manager
         self._layout = column(spacing=0)
         self.setLayout(self._layout)
-        self._offers: Sequence[ModelVariant] = []
+        self._variants: Sequence[ModelVariant] = []
         self._estimates: Mapping[ModelChoice, Estimate] = {}
         self._current: ModelVariant | None = None
         self._shows_all = False
@@ -51,12 +51,12 @@ class VariantList(QWidget):
 
     def show_variants(
         self,
-        offers: Sequence[ModelVariant],
+        variants: Sequence[ModelVariant],
         estimates: Mapping[ModelChoice, Estimate],
         current: ModelVariant | None,
     ) -> None:
-        self._shows_all &= offers is self._offers
-        self._offers, self._estimates, self._current = offers, estimates, current
+        self._shows_all &= variants is self._variants
+        self._variants, self._estimates, self._current = variants, estimates, current
         self._refresh()
 
     def _show_all(self) -> None:
@@ -67,64 +67,66 @@ class VariantList(QWidget):
         focused = self.focusWidget()
         refocus = focused.accessibleName() if focused and focused.hasFocus() else None
         clear(self._layout)
-        if not (offers := self._offers):
+        if not (variants := self._variants):
             return
-        best = best_variant(offers, self._estimates)
-        if len(offers) > _SHORT_LIST and not self._shows_all:
-            offers = [o for o in offers if o is best or o.is_default or o.label in _ALWAYS_LISTED]
-        for offer in offers:
-            self._layout.addWidget(Frame("row", self._row(offer, offer is best)))
-        if len(offers) < len(self._offers):
+        best = best_variant(variants, self._estimates)
+        if len(variants) > _SHORT_LIST and not self._shows_all:
+            variants = [
+                o for o in variants if o is best or o.is_default or o.label in _ALWAYS_LISTED
+            ]
+        for variant in variants:
+            self._layout.addWidget(Frame("row", self._row(variant, variant is best)))
+        if len(variants) < len(self._variants):
             self._layout.addWidget(
-                Button(f"Show all {len(self._offers)} versions", self._show_all, "quiet", "down")
+                Button(f"Show all {len(self._variants)} versions", self._show_all, "quiet", "down")
             )
         for button in self.findChildren(Button):
             if button.accessibleName() == refocus:
                 button.setFocus()
 
-    def _row(self, offer: ModelVariant, is_best: bool) -> QLayout:
-        estimate = self._estimates.get(offer.choice)
+    def _row(self, variant: ModelVariant, is_best: bool) -> QLayout:
+        estimate = self._estimates.get(variant.choice)
         label = Button(
-            offer.label,
-            partial(self.selected.emit, offer),
+            variant.label,
+            partial(self.selected.emit, variant),
             "tag",
-            name=f"Show memory at {offer.label}",
+            name=f"Show memory at {variant.label}",
         )
         label.setCheckable(True)
-        label.setChecked(offer is self._current)
-        is_advised = is_best and len(self._offers) > 1 and estimate and estimate.level != "bad"
-        quality = "Best balance here" if is_advised else quantisations.quality(offer.label)
+        label.setChecked(variant is self._current)
+        is_advised = is_best and len(self._variants) > 1 and estimate and estimate.level != "bad"
+        quality = "Best balance here" if is_advised else quantisations.quality(variant.label)
         verdict = ElidedLabel(
             f"● {estimate.summary}" if estimate else "Estimating…",
             estimate.level if estimate else "small",
         )
         words = column(row(ElidedLabel(quality), label, STRETCH), verdict, spacing=0)
-        parts = f", {offer.files} files" if offer.files > 1 else ""
-        size = Label(size_text(offer.download_size) + parts, "muted")
-        button = self._button(offer, is_best)
+        parts = f", {variant.files} files" if variant.files > 1 else ""
+        size = Label(size_text(variant.download_size) + parts, "muted")
+        button = self._button(variant, is_best)
         if estimate and not estimate.supported:
             button.setEnabled(False)
         layout = row(words, size, button, spacing=12, margins=(0, 7, 0, 9))
         layout.setStretch(0, 1)
         return layout
 
-    def _button(self, offer: ModelVariant, is_best: bool) -> Button:
+    def _button(self, variant: ModelVariant, is_best: bool) -> Button:
         manager, kind = self._manager, "primary" if is_best else ""
-        download = manager.downloads.find(offer.choice)
+        download = manager.downloads.find(variant.choice)
         if download and download.state != "cancelled":
             button = Button("In the queue" if download.state != "running" else "Downloading")
             button.setEnabled(False)
             return button
-        if model := manager.installed.version_of(offer.choice):
+        if model := manager.installed.version_of(variant.choice):
             return Button(
                 "Chat",
                 partial(manager.chat_with, model.choice),
                 kind,
-                name=f"Chat with {offer.label}",
+                name=f"Chat with {variant.label}",
             )
         return Button(
             "Download",
-            partial(manager.download, offer.choice),
+            partial(manager.download, variant.choice),
             kind,
-            name=f"Download {offer.label}",
+            name=f"Download {variant.label}",
         )

@@ -14,7 +14,7 @@ from desktop.ui.theme import code_font, colours
 from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column, row, set_tip
 
 _ROWS = 7
-_SHORTEST_SCALE = 0.25  # the odds that a full bar stands for, when the best token has less
+_SHORTEST_SCALE = 0.25  # the probability that a full bar stands for, at the least
 _LEAD = 22  # characters
 _EMPTY = "Once a model is loaded, its choices for a next word are charted here."
 

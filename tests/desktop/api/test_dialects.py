@@ -88,7 +88,7 @@ def test_a_stream_sends_comments_during_a_long_prefill(app, dummy, monkeypatch, 
     monkeypatch.setattr(sse, "KEEP_ALIVE_S", 0.01)
     body = {"messages": said("otter " * 600), "stream": True}
     with (
-        serving_here(app, dummy(read_s=0.01)) as api,
+        serving_here(app, dummy(prefill_s=0.01)) as api,
         api.http.stream("POST", path, json=body) as stream,
     ):
         assert stream.headers["content-type"] == "text/event-stream; charset=utf-8"

@@ -159,7 +159,7 @@ def test_a_model_too_large_for_either_runs_on_both_and_is_sent_once(
     monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "430MB")
     with WorkerProcess(tmp_path / "attic", "attic", "--memory", "400MB") as attic:
         attic.paired()
-        offer = overview_of(ModelChoice(str(path)), registry, NEVER).offers[0]
+        offer = overview_of(ModelChoice(str(path)), registry, NEVER).variants[0]
         estimate = app.estimator.estimate_variant(offer, LoadOptions(context=4096), NEVER)
         assert estimate.verdict == "Fits across 2 computers"
 

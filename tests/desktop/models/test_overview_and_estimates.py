@@ -70,11 +70,11 @@ def test_a_page_is_made_from_the_start_of_one_file(hub, registry, tmp_path, igno
     hub.repositories["org/m"], hub.ignores_range = shards | others, ignores_range
     page = overview_of(ModelChoice("org/m"), registry, NEVER)
     assert page.config == read_config(HYBRID_GGUF)
-    assert [(o.label, o.files, o.is_default) for o in page.offers] == [
+    assert [(o.label, o.files, o.is_default) for o in page.variants] == [
         ("Q4_K_M", 2, True),  # with the projector
         ("F16", 4, False),
     ]
-    assert page.offers[1].download_size == sum(map(len, shards.values())) + 1
+    assert page.variants[1].download_size == sum(map(len, shards.values())) + 1
     assert (page.licence, page.companions) == ("mit", ["mmproj-F16.gguf", "mtp-m-Q4_0.gguf"])
     assert (page.abilities[0], page.abilities[-1], page.card) == (
         "reasoning",
@@ -90,7 +90,7 @@ def test_safetensors_are_described_as_each_engine_would_take_them(hub, registry,
         "org/llama": files_of(random_model(tmp_path / "m")),
         "org/hybrid": files_of(HYBRID),
     }
-    variants = overview_of(ModelChoice("org/llama"), registry, NEVER).offers
+    variants = overview_of(ModelChoice("org/llama"), registry, NEVER).variants
     assert [variant.choice.text for variant in variants] == [
         f"org/llama:{q}" for q in ("Q8_0", "Q4_K_M", "F16")
     ]
@@ -106,14 +106,14 @@ def test_safetensors_are_described_as_each_engine_would_take_them(hub, registry,
 def test_an_absurd_header_on_the_hub_is_refused_after_one_request(hub, registry):
     hub.repositories["org/m"] = {"m.gguf": b"GGUF" + struct.pack("<IQQQ", 3, 1, 1, 2**40) + DATA}
     page = overview_of(ModelChoice("org/m"), registry, NEVER)
-    assert (page.offers, hub.sent) == ([], {"m.gguf": 256 << 10})
+    assert (page.variants, hub.sent) == ([], {"m.gguf": 256 << 10})
     assert "org/m/m.gguf has a damaged header" in page.problem.message
 
 
 def test_a_gated_model_still_lists_its_variants(hub, registry):
     hub.repositories["org/m"], hub.gated = {"m-Q8_0.gguf": DATA}, {"org/m"}
     page = overview_of(ModelChoice("org/m"), registry, NEVER)
-    assert (page.traits, page.problem.kind, len(page.offers)) == (["mit", "Gated"], "access", 1)
+    assert (page.traits, page.problem.kind, len(page.variants)) == (["mit", "Gated"], "access", 1)
 
 
 @pytest.mark.slow
