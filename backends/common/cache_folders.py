@@ -4,13 +4,15 @@ import contextlib
 import time
 from pathlib import Path
 
+from backends.common.files import paths_in
+
 _ABANDONED_S = 3600
 
 
 def shrink(root: Path, allowed: int, besides: Path | None = None) -> None:
     """Evict least recently used files down to `allowed` bytes, and temporary files of a crash."""
     files, long_ago = [], time.time() - _ABANDONED_S
-    for file in root.glob("*/*"):
+    for file in paths_in(root, "*/*"):
         with contextlib.suppress(OSError):  # another process may be doing the same
             status = file.stat()
             if file.suffix == ".cache" and file != besides:

@@ -1,6 +1,8 @@
 """Atomic file writes."""
 
 import contextlib
+import glob
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,3 +17,18 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def paths_in(folder: Path, pattern: str) -> list[Path]:
+    """Sorted, and without what goes or cannot be read. `Path.glob` raises if a folder goes."""
+    names = glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)  # noqa: PTH207
+    return sorted(folder / name for name in names)
+
+
+def file_size(path: Path) -> int:
+    """0 for what is not a file, or is one no longer."""
+    try:
+        status = path.stat()
+    except OSError:
+        return 0
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0

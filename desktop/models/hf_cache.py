@@ -4,15 +4,15 @@ import contextlib
 import os
 from pathlib import Path
 
-from huggingface_hub import constants
-
-from desktop.store.listing import paths_in
+from backends.common.files import paths_in
 
 _PREFIX = "models--"
 
 
 def _cache_folders() -> list[Path]:
     """llama.cpp lays its own downloads out the same way."""
+    from huggingface_hub import constants
+
     folders = (constants.HF_HUB_CACHE, os.environ.get("LLAMA_CACHE"))
     return [Path(folder).absolute() for folder in folders if folder]
 

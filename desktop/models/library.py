@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from backends.common.files import replacing
+from backends.common.files import file_size, paths_in, replacing
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
 from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.reference import REPOSITORY
-from desktop.store.listing import file_size, paths_in
 
 if TYPE_CHECKING:
     import filelock

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 import platformdirs
 
+from backends.common.files import file_size
 from desktop.models import hf_cache, scan
 from desktop.models.model import Model
 from desktop.models.reference import REPOSITORY
 from desktop.store.foreign import ollama_models_folder
-from desktop.store.listing import file_size
 
 HF_CACHE = "Hugging Face cache"
 _LARGEST_SETTINGS_FILE = 4 << 20

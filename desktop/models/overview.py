@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from backends.common.files import paths_in
 from backends.common.units import parameters_text, tokens_text
 from backends.formats.convertible import gguf_architecture
 from backends.formats.metadata import read_config
@@ -18,7 +19,6 @@ from desktop.models.reference import RepositoryReference, parse_local, tidied
 from desktop.models.registry import ModelRegistry
 from desktop.models.resolve import find_installed, reference_for
 from desktop.models.variants import ModelFile, VariantFiles
-from desktop.store.listing import paths_in
 
 _REASONING = re.compile(r"think|<\|channel|reasoning_content", re.IGNORECASE)
 _CONVERSIONS = ("Q8_0", "Q4_K_M", "F16")

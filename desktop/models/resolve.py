@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from backends.common import plugins
+from backends.common.files import file_size
 from backends.formats.convertible import checked_quantisation, gguf_architecture
 from backends.formats.gguf_header import shard_names
 from backends.formats.model_folder import ModelFolder
@@ -25,7 +26,6 @@ from desktop.models.reference import (
 from desktop.models.registry import ModelRegistry
 from desktop.models.repository import RepositoryInstaller, no_gguf_on_mlx, no_such_quantisation
 from desktop.models.scan import files_in
-from desktop.store.listing import file_size
 
 
 def resolve(

@@ -7,12 +7,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from backends.common.files import paths_in
 from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.store.chats import Chats
 from desktop.store.database import Database
-from desktop.store.listing import paths_in
 from desktop.store.merge import merge
 from desktop.store.migrations import ADOPT_REFERENCED
 from desktop.store.rows import encoded

@@ -12,12 +12,11 @@ from typing import TypeVar
 
 import msgspec
 
-from backends.common.files import replacing
+from backends.common.files import paths_in, replacing
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart
 from desktop.common import paths
 from desktop.store.attachments import Contents, File, Section
-from desktop.store.listing import paths_in
 
 T = TypeVar("T")
 _DIGEST = re.compile("[0-9a-f]{64}")

@@ -6,9 +6,9 @@ import shutil
 from pathlib import Path
 
 from backends.common.cache_folders import shrink
+from backends.common.files import file_size, paths_in
 from backends.protocol.requests import ChatCache
 from desktop.common import paths
-from desktop.store.listing import file_size, paths_in
 
 LARGEST_LIMIT_GB = 1000
 

@@ -132,6 +132,7 @@ def test_the_release_commands_give_each_edition_an_update(system, ending, tmp_pa
     assert set(offered) == {f"{system}-x86_64", f"{system}-x86_64-nvidia"}
 
 
+@pytest.mark.slow
 def test_llama_cpp_knows_every_build_option():
     """CMake ignores a misspelt or renamed option, and the default then applies."""
     targets = [Target("windows", "x86_64", nvidia=True), Target("macos", "arm64")]
@@ -189,6 +190,7 @@ def helpers_that_the_app_starts():
                     yield module
 
 
+@pytest.mark.slow
 def test_the_installed_app_runs_its_own_helpers_and_no_other_module(monkeypatch):
     ran = {}
     monkeypatch.setattr(os, "environ", dict(os.environ))

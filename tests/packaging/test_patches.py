@@ -22,6 +22,7 @@ def patches(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_every_patch_applies_to_the_pinned_source(tmp_path):
     lines = [
         line

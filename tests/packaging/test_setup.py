@@ -56,6 +56,7 @@ def test_the_launcher_builds_the_version_that_is_pinned():
     assert f"llama-cpp-python=={llama_build.VERSION}" in project["dependencies"]
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)

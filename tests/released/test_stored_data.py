@@ -105,6 +105,7 @@ def test_the_export_adds_nothing_to_the_folder_that_it_came_from(stored):
     assert_prints(nothing, "chats", "import", RELEASED / "export.json")
 
 
+@pytest.mark.slow
 def test_the_window_and_its_clean_up_lose_nothing(stored):
     with closing(sqlite3.connect(stored / "homespun.db")) as database, database:
         # The bin is emptied by age, and this folder only gets older.

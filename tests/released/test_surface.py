@@ -20,7 +20,7 @@ from desktop.cli.main import homespun as root_command
 from tests.desktop.ui.conftest import person  # noqa: F401 (a fixture)
 from tests.released.stored import RELEASED, declared_settings, recorded, settings_in
 from tests.support.api import serving
-from tests.support.cli import start
+from tests.support.cli import homespun_json, start
 from tests.support.computers import WorkerProcess
 from tests.support.data import WINDOW_GGUF
 from tests.support.hub import TOKEN
@@ -129,6 +129,7 @@ def test_json_of_the_chat_commands(terminal):
     assert_kept("json: chats", terminal.keys)
 
 
+@pytest.mark.slow
 def test_json_of_the_model_commands(terminal, hub, home, calibrated):
     hub.repositories["org/tiny"] = {"a-F16.gguf": WINDOW_GGUF.read_bytes()}
     (unfinished := home / "models/org/other/F16").mkdir(parents=True)
@@ -144,6 +145,7 @@ def test_json_of_the_model_commands(terminal, hub, home, calibrated):
     assert_kept("json: models", terminal.keys)
 
 
+@pytest.mark.slow
 def test_json_of_the_commands_that_start_an_engine(terminal, tmp_path):
     (long := tmp_path / "long.txt").write_text("The otter is in the river.\n\n" * 300)
     terminal.json("run", WINDOW_GGUF, "otter?", "--attach", long, "--context", 1024, "--max-len", 2)
@@ -159,6 +161,7 @@ def test_json_of_doctor_and_updates(terminal, releases):
     assert_kept("json: upkeep", terminal.keys)
 
 
+@pytest.mark.slow
 def test_json_of_the_commands_for_other_computers(terminal, tmp_path, monkeypatch):
     with WorkerProcess(tmp_path / "lender", "study", "--threads", 1) as lender:
         terminal.json("peers add", lender.code)
@@ -202,6 +205,7 @@ def fields_of(schema, document, above="", inside=()):
         yield f"{above}={value}"
 
 
+@pytest.mark.slow
 def test_routes_their_fields_and_their_answers(monkeypatch):
     monkeypatch.setenv("HOMESPUN_API_KEY", "secret")
     said = {"messages": [{"role": "user", "content": "say otter"}], "max_tokens": 16}
@@ -261,7 +265,7 @@ def test_environment_variables(terminal, hub, home, tmp_path, monkeypatch):
     (snapshot := tmp_path / "cache/models--org--cached/snapshots" / ("a" * 40)).mkdir(parents=True)
     (snapshot / "a-F16.gguf").write_bytes(WINDOW_GGUF.read_bytes())
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
-    assert [Path(model["path"]).parent for model in terminal.json("models")] == [snapshot]
+    assert [Path(model["path"]).parent for model in homespun_json("models")] == [snapshot]
 
     monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "lots")
     assert "HOMESPUN_MEMORY_LIMIT" in terminal.call("recommend", status=2).err

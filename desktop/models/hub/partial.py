@@ -7,10 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from backends.common.files import replacing
+from backends.common.files import file_size, paths_in, replacing
 from desktop.models.hub.checksum import Checksum
 from desktop.models.variants import ModelFile
-from desktop.store.listing import file_size, paths_in
 
 SMALLEST_PIECE = 8 << 20
 # Each piece is a request. The hub limits their number, and refuses any over 50 GB.

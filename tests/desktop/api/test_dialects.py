@@ -83,6 +83,7 @@ def test_an_error_before_routing_has_the_shape_of_the_clients_dialect(app, dummy
         assert api.http.get("/v1/embeddings", headers=key).headers["allow"] == "POST"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/messages"])
 def test_a_stream_sends_comments_during_a_long_prefill(app, dummy, monkeypatch, path):
     monkeypatch.setattr(sse, "KEEP_ALIVE_S", 0.01)

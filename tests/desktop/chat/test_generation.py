@@ -45,6 +45,7 @@ def test_a_message_waits_for_a_model_and_can_be_stopped_meanwhile(app, window, d
     assert (first.details.finish_reason, second.message.text) == ("cancelled", "b")
 
 
+@pytest.mark.slow
 def test_choosing_a_model_that_does_not_fit_lets_the_running_reply_finish(window, dummy):
     window.session.select(ModelChoice(str(dummy("a", step_s=0.005, **LARGE))))
     running = window.send("say " + "x" * 200)

@@ -18,6 +18,7 @@ linux_only = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 def test_pull_list_and_remove(hub):
     hub.repositories["org/tiny"] = dict.fromkeys(
         ["a-F16.gguf", "a-Q8_0.gguf"], WINDOW_GGUF.read_bytes()
@@ -31,6 +32,7 @@ def test_pull_list_and_remove(hub):
     assert "org/tiny:Q8_0  1.2 MB" in homespun("models").stdout
 
 
+@pytest.mark.slow
 def test_search_info_and_recommend(hub, calibrated):
     hub.repositories["org/tiny"] = {"a-F16.gguf": WINDOW_GGUF.read_bytes(), "README.md": b"# Tiny"}
     assert homespun_json("search", "tin") == [{"name": "org/tiny", "downloads": 0, "likes": 0}]
@@ -51,6 +53,7 @@ def test_search_info_and_recommend(hub, calibrated):
     assert homespun_json("models") == []
 
 
+@pytest.mark.slow
 def test_unfinished_downloads_are_listed_and_resumed(hub):
     hub.repositories["org/tiny"], hub.stall_at = {"a-F16.gguf": WINDOW_GGUF.read_bytes()}, 500_000
     with start("pull", "org/tiny") as pull:
@@ -75,6 +78,7 @@ def test_a_logged_stage_does_not_run_into_its_note(capsys):
     assert capsys.readouterr().err == "Loading: asking the other computers\n"
 
 
+@pytest.mark.slow
 def test_a_models_settings_are_kept_and_flags_go_over_them():
     homespun("add", WINDOW_GGUF)
     homespun("settings", WINDOW_GGUF, "--context", 256)
@@ -117,6 +121,7 @@ def test_rm_never_deletes_a_file_given_by_path(tmp_path):
     assert file.exists()
 
 
+@pytest.mark.slow
 def test_chats_are_imported_found_organised_exported_and_restored(tmp_path):
     (path := tmp_path / "conversations.json").write_text(json.dumps([chatgpt_chat("Trip")]))
     assert [homespun_json("chats", "import", path)["imported"] for _ in range(2)] == [1, 0]
@@ -143,6 +148,7 @@ def test_an_unknown_chat_or_command_is_explained():
     assert "No such command" in homespun("rnu", status=2).stderr
 
 
+@pytest.mark.slow
 def test_doctor_reports_the_engines():
     found = homespun_json("doctor")
     llama = found["engines"][0]
@@ -155,6 +161,7 @@ def test_doctor_reports_the_engines():
     assert found["processor"] in homespun("doctor").stdout
 
 
+@pytest.mark.slow
 def test_the_self_test_passes_and_leaves_the_persons_chats_alone():
     found = homespun_json("doctor", "--self-test", WINDOW_GGUF)
     assert found["passed"] and "from llama.cpp on" in found["checks"][2]["found"]

@@ -17,6 +17,7 @@ def saved_texts(title):
     return [message["parts"][-1]["text"] for message in messages]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_json_has_every_promised_key(engine):
     model = HYBRID if engine == "mlx" else HYBRID_GGUF
@@ -55,6 +56,7 @@ def test_every_spelling_of_the_sampling_flags_reaches_the_engine():
     assert list(result["sampling"].values()) == [0.5, 0.9, 0, 3, 1, 1, 0]
 
 
+@pytest.mark.slow
 def test_with_no_seed_three_launches_differ_and_the_reported_seed_repeats():
     flags = ("run", WINDOW_GGUF, "hello", "--temp=5", "--min-p=0", "--top-p=1", "--max-tokens=20")
     results = [homespun_json(*flags) for _ in range(3)]
@@ -87,6 +89,7 @@ def test_a_bad_messages_file_is_explained(tmp_path, content, said):
     assert said in homespun("run", WINDOW_GGUF, "--messages", file, status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_saved_chat_is_continued_and_exported():
     title = "<b>Codes</b> & 'more'"
     for prompt, reply in (("the code is 263", "Noted.\n"), ("code?", "It is 263.\n")):
@@ -100,6 +103,7 @@ def test_a_saved_chat_is_continued_and_exported():
     assert "<p>It is 263.</p>" in page
 
 
+@pytest.mark.slow
 def test_overflow_is_never_silent(dummy):
     model, flags = dummy(), ("--context", 128, "--chat", "t")
     assert (
@@ -125,6 +129,7 @@ def test_a_value_out_of_range_is_wrong_usage(flags, said):
     assert said in homespun("run", WINDOW_GGUF, "hi", *flags, status=2).stderr
 
 
+@pytest.mark.slow
 def test_each_failure_is_one_line_with_a_remedy(tmp_path):
     (short := tmp_path / "short.gguf").write_bytes(WINDOW_GGUF.read_bytes()[:99999])
     (wrong := tmp_path / "notes.gguf").write_text("hello")
@@ -139,6 +144,7 @@ def test_each_failure_is_one_line_with_a_remedy(tmp_path):
         assert (done.stdout, str(model) in line, said in line) == ("", True, True)
 
 
+@pytest.mark.slow
 def test_a_context_that_cannot_fit_is_refused_before_allocating(smollm_gguf):
     done = homespun("run", smollm_gguf("Q8_0"), "hi", "--context", 2**24, status=1)
     assert "386.5 GB for a context of 16,777,216 tokens" in done.stderr
@@ -149,6 +155,7 @@ def test_a_broken_template_offers_another(dummy):
     assert (done.stdout, "`--template` chooses another" in done.stderr) == ("otter\n", True)
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     ("victim", "number", "status"),
@@ -179,6 +186,7 @@ def test_a_terminal_chats_and_is_not_driven_by_the_model(dummy):
     assert run.returncode == 0
 
 
+@pytest.mark.slow
 def test_smollm_runs_from_a_repository_of_safetensors(hub, smollm):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     hub.repositories[name] = files_of(smollm)
@@ -190,6 +198,7 @@ def test_smollm_runs_from_a_repository_of_safetensors(hub, smollm):
     homespun("rm", "smollm2-135m")
 
 
+@pytest.mark.slow
 def test_a_saved_chat_is_not_read_again_until_its_cache_is_off(dummy):
     def ask(text, *flags):
         return homespun_json("run", model, text, "--chat", "Notes", *flags)
@@ -205,6 +214,7 @@ def test_a_saved_chat_is_not_read_again_until_its_cache_is_off(dummy):
     assert ask("say hi")["cached_tokens"] == 0
 
 
+@pytest.mark.slow
 def test_bench_measures_and_tunes():
     flags = ("--rounds", 1, "--context", 512, "--threads", 1, "--batch", 128)
     done = homespun("bench", WINDOW_GGUF, "--tune", "--json", *flags)

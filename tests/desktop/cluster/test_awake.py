@@ -45,6 +45,7 @@ def requests_to_gnome(monkeypatch):
         bus.terminate()
 
 
+@pytest.mark.slow
 def test_a_worker_stays_awake_only_while_it_holds_a_model(requests_to_gnome, pool, tmp_path):
     with WorkerProcess(tmp_path / "attic", "attic") as attic:
         attic.paired()

@@ -58,6 +58,7 @@ def machines():
         yield here, there
 
 
+@pytest.mark.slow
 def test_pairing_a_reply_a_cut_cable_and_recovery(machines, tmp_path):
     here, there = machines
     split = [*COMMAND, "run", str(WINDOW_GGUF), "--peer", "attic", "--temp", "0"]

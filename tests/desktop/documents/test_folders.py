@@ -1,5 +1,4 @@
 import base64
-import contextlib
 import json
 import random
 import shutil
@@ -13,7 +12,6 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.documents import attach
 from desktop.documents.folders import FolderListing
-from desktop.documents.library import Documents
 
 NEVER = CancelToken()
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="it compares with git")
@@ -40,9 +38,9 @@ def listed_by_git(folder):
 
 
 @pytest.fixture
-def read(registry):
-    with contextlib.closing(Documents(registry)) as documents:
-        yield lambda path: documents.blobs.contents(documents.attach(path, lambda _: None, NEVER))
+def read(app):
+    documents = app.documents
+    return lambda path: documents.blobs.contents(documents.attach(path, lambda _: None, NEVER))
 
 
 def private(form=forms.PrivateFormat.OpenSSH):

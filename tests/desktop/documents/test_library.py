@@ -117,6 +117,7 @@ def test_a_rare_word_is_not_outvoted_by_meaning():
     assert 500 in sorted(fused, key=fused.get)[-3:]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 def test_a_parser_that_crashes_or_hangs_costs_one_file(monkeypatch):
     with reader.FileReader() as helper:
@@ -172,6 +173,7 @@ def test_a_file_that_fits_goes_in_whole_as_text_and_nothing_is_left(dummy, tmp_p
     assert ("windows-1252" in done.stderr, (home / "attachments").exists()) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_long_file_is_searched_and_earlier_turns_stay_cached(dummy, tmp_path, monkeypatch):
     (book := tmp_path / "book.pdf").write_bytes(manual())
     run = ("run", dummy(trims=True), "--chat", "home", "--context", 16384)
@@ -195,6 +197,7 @@ def test_a_long_file_is_searched_and_earlier_turns_stay_cached(dummy, tmp_path, 
     )
 
 
+@pytest.mark.slow
 def test_a_projector_comes_with_its_model_and_a_blind_model_says_so(hub, tmp_path):
     files = {path.name: path.read_bytes() for path in (HYBRID_GGUF, PROJECTOR)}
     hub.repositories["org/eyes-GGUF"] = files | {"mmproj-F32.gguf": b"not wanted"}
@@ -204,6 +207,7 @@ def test_a_projector_comes_with_its_model_and_a_blind_model_says_so(hub, tmp_pat
     assert "cannot see" in homespun("run", WINDOW_GGUF, *ask, status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_pictures_through_each_dialect(engine):
     with serving("--model", HYBRID if engine == "mlx" else HYBRID_GGUF, "--engine", engine) as api:
@@ -230,6 +234,7 @@ def test_pictures_through_each_dialect(engine):
             )
 
 
+@pytest.mark.slow
 def test_an_embedding_model_is_pulled_converted_and_served(hub, minilm):
     pooling = {"1_Pooling/config.json": (minilm / "1_Pooling/config.json").read_bytes()}
     hub.repositories["org/mini"] = files_of(minilm) | pooling

@@ -84,6 +84,7 @@ def test_a_model_that_can_never_load_evicts_nothing(pool, sized, tmp_path):
     assert names(pool) == ["a"]
 
 
+@pytest.mark.slow
 def test_a_program_waits_for_a_reply_and_the_window_preempts_a_program(pool, sized):
     a, b = sized("a", 1.5), sized("b", 1.5)
     replying, program = lease(pool, a), lease(pool, b, priority=Priority.API)

@@ -15,7 +15,7 @@ from backends.protocol.options import LoadOptions
 from backends.protocol.results import Device, Rates
 from desktop.inference import estimator
 from desktop.inference.estimator import Estimator
-from desktop.inference.runner import ModelRunner
+from desktop.inference.usage import note_use
 from desktop.models import model
 from desktop.models.hub.search import next_page, search
 from desktop.models.model import ModelChoice
@@ -31,6 +31,7 @@ from tests.support.data import (
     random_model,
     split_gguf,
 )
+from tests.support.pool import load
 
 DATA, NEVER = HYBRID_GGUF.read_bytes(), CancelToken()
 CARD = b"---\r\na: b\r\n---\r\n<div>\r\n    <b>Tiny</b> <img src=x>\r\n</div>\r\n\r\nUse `<think>`."
@@ -118,35 +119,32 @@ def test_a_gated_model_still_lists_its_variants(hub, registry):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
-def test_each_engine_is_timed_once_and_asked_what_it_supports(registry, engine, monkeypatch):
+def test_each_engine_is_timed_once_and_asked_what_it_supports(app, engine, monkeypatch):
     monkeypatch.setattr(estimator.psutil, "cpu_percent", lambda _: 0)
     config = read_config(WINDOW if engine == "mlx" else WINDOW_GGUF)
     options = LoadOptions(device="cpu")
-    first = Estimator(registry).estimate(config, engine, options, NEVER)
+    first = app.estimator.estimate(config, engine, options, NEVER)
     assert (first.plan.fit, first.tokens_per_s >= first.tokens_per_s_full > 0) == (
         "fits",
         True,
     )
-    assert (
-        Estimator(registry).estimate(config, engine, options, NEVER).tokens_per_s
-        == first.tokens_per_s
-    )
+    restarted = Estimator(app.registry, app.pool.account)
+    assert restarted.estimate(config, engine, options, NEVER).tokens_per_s == first.tokens_per_s
     future = replace(config, architecture="gemma9")
-    assert Estimator(registry).estimate(future, engine, options, NEVER).verdict == "Not supported"
+    assert app.estimator.estimate(future, engine, options, NEVER).verdict == "Not supported"
 
 
 @pytest.mark.slow
-def test_a_real_load_corrects_the_estimates(registry, calibrated, get):
-    ready, options, runner = get(WINDOW_GGUF), LoadOptions(device="cpu"), ModelRunner()
+def test_a_real_load_corrects_the_estimates(app, registry, calibrated, get):
+    ready, options = get(WINDOW_GGUF), LoadOptions(device="cpu")
 
     def estimate():
-        return Estimator(registry).estimate(
+        return app.estimator.estimate(
             read_config(WINDOW_GGUF), "llama.cpp", options, NEVER, ready.name
         )
 
     before = estimate()
-    registry.note_use(runner.load(ready, options, lambda _: None, NEVER))
-    runner.unload()
+    note_use(registry, load(app.pool, ready, options))
     use = registry.uses()[ready.name]
     assert abs(use.unplanned_bytes) < 40e6
     seen = msgspec.structs.replace(
@@ -171,7 +169,7 @@ def test_a_real_load_corrects_the_estimates(registry, calibrated, get):
     ],
 )
 def test_the_recommendation_fits_and_is_quick(
-    registry, calibrated, monkeypatch, memory, gb_per_s, video, name
+    app, registry, calibrated, monkeypatch, memory, gb_per_s, video, name
 ):
     stored = registry.settings.get(CALIBRATION)
     for device, speed in (("cpu", gb_per_s), ("gpu", 400)):
@@ -182,8 +180,8 @@ def test_the_recommendation_fits_and_is_quick(
     gpus = (
         [Device("cuda", "GPU", (video << 30) - desktop, video << 30, shared=False)] if video else []
     )
-    monkeypatch.setattr(Estimator, "gpus", lambda *_: gpus)
+    monkeypatch.setattr(app.pool.account, "gpus", lambda *_: gpus)
     monkeypatch.setattr(
         system, "memory", lambda: Memory(int(memory * 2**30), int(memory * 0.7 * 2**30))
     )
-    assert Estimator(registry).starters(NEVER)[0].name == name
+    assert app.estimator.starters(NEVER)[0].name == name

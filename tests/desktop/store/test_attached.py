@@ -14,6 +14,7 @@ from backends.protocol.results import Trace
 from desktop.common import paths
 from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS
+from desktop.inference.pool import ModelPool
 from desktop.models.registry import ModelRegistry
 from desktop.store import backups
 from desktop.store import database as database_module
@@ -35,10 +36,14 @@ def chats():
         yield Chats(database)
 
 
+def documents_of(database, owner=None):
+    return Documents(ModelRegistry(Settings(database)), ModelPool(lambda: 0), paths.home(), owner)
+
+
 def stored(text, **owner):
     with (
         closing(Database(paths.database(), pytest.fail)) as unopened,
-        closing(Documents(ModelRegistry(Settings(unopened)), **owner)) as documents,
+        closing(documents_of(unopened, **owner)) as documents,
     ):
         return documents.attach_bytes(f"{text}.txt", text.encode(), NEVER)
 
@@ -53,7 +58,7 @@ def tidied(chats):
     """How many files are left, once they are all old enough to go. An attachment has three."""
     for path in Blobs().root.glob("*/*"):
         os.utime(path, (0, 0))
-    with closing(Documents(ModelRegistry(Settings(chats.database)))) as documents:
+    with closing(documents_of(chats.database)) as documents:
         documents.tidy(chats)
     return len(list(Blobs().root.glob("*/*")))
 

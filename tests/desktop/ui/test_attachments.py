@@ -25,6 +25,7 @@ def viewed(person, name):
     return person.find("What the model gets").toPlainText()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_colour_is_named_in_chats_that_differ_only_in_the_picture(person, attach, engine):
     window = person.launch(HYBRID if engine == "mlx" else HYBRID_GGUF, engine)
@@ -39,6 +40,7 @@ def test_each_colour_is_named_in_chats_that_differ_only_in_the_picture(person, a
     assert person.regenerate() == "It is blue."
 
 
+@pytest.mark.slow
 def test_a_pasted_screenshot_and_a_model_that_cannot_see(person, registry):
     registry.link(HYBRID_GGUF)
     window = person.launch(WINDOW_GGUF)
@@ -90,6 +92,7 @@ def test_the_text_shown_is_the_text_sent_and_its_encoding_can_be_changed(person,
     assert viewed(person, "note.txt") == text
 
 
+@pytest.mark.slow
 def test_a_long_file_is_searched_with_sources_and_then_by_meaning(
     person, attach, dummy, minilm_gguf
 ):
@@ -111,6 +114,7 @@ def test_a_long_file_is_searched_with_sources_and_then_by_meaning(
     assert (sources.by_meaning, sources.passages[0].place) == (True, "page 70")
 
 
+@pytest.mark.slow
 def test_a_collection_serves_many_chats_and_pasted_files_attach(person, dummy, tmp_path):
     (folder := tmp_path / "house").mkdir()
     (note := folder / "data.json").write_text('{"bins": "go out on Monday"}')

@@ -62,6 +62,7 @@ def test_enter_sends_but_not_with_shift_or_an_input_method(person, dummy):
     assert person.saved()[0].message.text == "say a\n東"
 
 
+@pytest.mark.slow
 def test_the_view_follows_a_reply_until_scrolled_up(person, dummy):
     window = person.launch(dummy(reply="line\n\n" * 300, step_s=0.002))
     bar = window.chat.transcript.verticalScrollBar()
@@ -75,6 +76,7 @@ def test_the_view_follows_a_reply_until_scrolled_up(person, dummy):
     assert bar.value() == 100
 
 
+@pytest.mark.slow
 def test_a_reply_goes_on_in_its_own_chat_after_a_switch(person, dummy):
     window = person.launch(dummy(step_s=0.002))
     person.send(LONG)
@@ -100,6 +102,7 @@ def test_a_chat_deleted_mid_reply_stays_deleted_unless_undone(person, dummy):
     assert person.launch().chats.recent() == []
 
 
+@pytest.mark.slow
 def test_changing_model_lets_a_running_reply_finish(person, dummy):
     window = person.launch(dummy(step_s=0.002))
     person.send(LONG)
@@ -172,6 +175,7 @@ def test_the_theme_is_painted_and_remembered(person, appearance, expected):
     assert person.launch().grab().toImage().pixelColor(3, 400).name() == expected.panel
 
 
+@pytest.mark.slow
 def test_every_control_has_a_name_and_tab_reaches_it(person, dummy):
     window = person.launch(dummy(reply="```\nx\n```"))
     person.ask("hi")

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from desktop.cluster.settings import SHARING, Sharing
 from desktop.cluster.trust import PEERS, own_name
 from tests.support.cli import homespun, start
@@ -9,6 +11,7 @@ from tests.support.computers import WorkerProcess
 from tests.support.data import WINDOW_GGUF
 
 
+@pytest.mark.slow
 def test_a_computer_is_added_used_lost_and_done_without(person, tmp_path, smollm_gguf):
     window = person.launch(smollm_gguf("Q8_0"))
     person.wait(lambda: window.models.ready)
@@ -43,6 +46,7 @@ def test_a_computer_is_added_used_lost_and_done_without(person, tmp_path, smollm
     person.wait(lambda: person.all("Remove attic") and PEERS.all())
 
 
+@pytest.mark.slow
 def test_sharing_is_off_until_asked_and_shows_who_is_here(person, tmp_path):
     other = os.environ | {"HOMESPUN_HOME": str(tmp_path / "other")}
     window = person.launch()

@@ -12,6 +12,7 @@ def edit(person, button, text):
     person.click("Save the edit")
 
 
+@pytest.mark.slow
 def test_an_edited_question_is_answered_and_both_branches_stay(person):
     window = person.launch(HYBRID_GGUF)
     window.sampling.change(sampling={"temperature": 0})
@@ -40,6 +41,7 @@ def test_escape_leaves_an_edit_and_an_edited_reply_can_be_continued(person):
     assert (person.reply(), person.saved()[-1].message.reasoning) == ("4711", "Let me see.")
 
 
+@pytest.mark.slow
 def test_a_cut_off_reply_goes_on_as_if_it_had_never_stopped(person, smollm_gguf):
     window = person.launch(smollm_gguf("Q8_0"))
     window.sampling.change(seed=5, max_tokens=24)
@@ -53,6 +55,7 @@ def test_a_cut_off_reply_goes_on_as_if_it_had_never_stopped(person, smollm_gguf)
     assert None not in person.window.chats.trace(person.saved()[-1].id).probs
 
 
+@pytest.mark.slow
 def test_another_model_carries_on_a_chat_and_each_reply_names_its_own(person):
     window = person.launch(HYBRID_GGUF)
     window.sampling.change(sampling={"temperature": 0}, seed=9)
@@ -70,6 +73,7 @@ def test_another_model_carries_on_a_chat_and_each_reply_names_its_own(person):
     assert (window.chat.options.seed, person.find("Temperature").value()) == (9, 0)
 
 
+@pytest.mark.slow
 def test_a_reply_that_loops_offers_to_stop_and_retry(person, dummy):
     person.launch(dummy(reply="I am not sure. " * 200, step_s=0.002))
     person.send("hello")
@@ -93,6 +97,7 @@ def test_a_title_is_written_while_idle_and_leaves_the_chat_cached(person, dummy)
     assert second.cached_tokens >= first.prompt_tokens
 
 
+@pytest.mark.slow
 def test_a_title_gives_way_to_a_reply_and_to_the_persons_own(person, dummy):
     window = person.launch(dummy(reply="Title: Sea otter habits", prefill_s=0.003, trims=True))
     person.ask(QUESTION)
@@ -107,6 +112,7 @@ def sides(person):
     return [person.shown(side)[-1] for side in person.window.chat.comparison.sides]
 
 
+@pytest.mark.slow
 def test_two_presets_answer_side_by_side_and_either_is_kept(person, smollm_gguf):
     window = person.launch(smollm_gguf("Q8_0"))
     window.sampling.change(sampling={"temperature": 0}, max_tokens=12)
@@ -124,6 +130,7 @@ def test_two_presets_answer_side_by_side_and_either_is_kept(person, smollm_gguf)
     assert (person.shown()[-1], person.saved()[-1].details.sampling["temperature"]) == (left, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("both_fit", [True, False])
 def test_two_models_answer_together_or_in_turn(person, dummy, registry, monkeypatch, both_fit):
     if not both_fit:

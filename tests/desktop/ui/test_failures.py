@@ -15,6 +15,7 @@ from tests.support.cli import start
 from tests.support.data import WINDOW_GGUF
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "said"),
     [
@@ -38,6 +39,7 @@ def test_a_model_that_cannot_be_had_keeps_the_message_for_the_next(person, tmp_p
     assert (person.reply(), window.chat.composer.text, person.cards()) == ("otter", "draft", [])
 
 
+@pytest.mark.slow
 def test_a_killed_engine_keeps_the_text_and_can_be_retried(person, dummy):
     window = person.launch(dummy(step_s=0.01))
     person.send("say " + "x" * 100)
@@ -57,6 +59,7 @@ def test_an_engine_that_died_while_idle_is_restarted(person, dummy):
     assert person.ask("say b") == "b"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("behaviour", [{"abort_on_load": True}, {"abort_at": 2}])
 def test_a_crash_is_not_repeated_at_the_next_start(person, dummy, behaviour):
     person.launch(dummy(**behaviour))
@@ -128,6 +131,7 @@ def test_closing_mid_reply_keeps_it_and_leaves_no_process(person, dummy):
     assert not psutil.pid_exists(engine.pid)
 
 
+@pytest.mark.slow
 def test_a_second_launch_raises_the_first_window_and_hands_over_its_file(person):
     window = person.launch()
     window.showMinimized()

@@ -11,6 +11,7 @@ GENTLE = {"Temperature": 100, "Top-p": 100, "Min-p": 0, "Top-k": 0}
 MOVED = {"Temperature": 20, "Top-p": 20, "Min-p": 60, "Top-k": 2}
 
 
+@pytest.mark.slow
 def test_pick_download_and_get_a_reply(person, hub, monkeypatch):
     monkeypatch.setattr(model, "is_apple_silicon", lambda: False)
     monkeypatch.setattr(estimator, "recommend", lambda *_: catalogue.named("qwen3.5-4b"))
@@ -61,6 +62,7 @@ def test_a_recommendation_that_cannot_be_reached_gives_way_to_the_next(person, h
     assert person.reply() == "otter"
 
 
+@pytest.mark.slow
 def test_each_slider_changes_a_seeded_reply_and_survives_a_relaunch(person, smollm_gguf):
     person.launch(smollm_gguf("Q8_0"))
     person.click("Penalties, seed, length, stop")
@@ -117,6 +119,7 @@ def test_a_value_out_of_range_is_explained_and_not_used(person):
     assert (person.find("Top-p value").text(), window.sampling.options.sampling) == ("0.95", {})
 
 
+@pytest.mark.slow
 @needs_mlx
 def test_five_regenerations_on_mlx_vary(person):
     window = person.launch(WINDOW, "mlx")

@@ -1,3 +1,4 @@
+import pytest
 from PySide6.QtCore import QObject, QTimer, QUrl, Slot
 from PySide6.QtGui import QAction, QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QApplication
@@ -38,6 +39,7 @@ def test_updates_are_read_on_request_only(person, releases):
     assert browser and opened == [f"{releases.address}/Homespun-99.0.0-linux-x86_64.deb"]
 
 
+@pytest.mark.slow
 def test_diagnostics_tell_of_a_crash_and_hold_no_chat_text(person, dummy):
     person.launch(dummy(reply="zebra zebra zebra", abort_at=8))
     person.ask("my giraffe is unwell")
@@ -48,6 +50,7 @@ def test_diagnostics_tell_of_a_crash_and_hold_no_chat_text(person, dummy):
     assert "giraffe" not in text and "zebra" not in text
 
 
+@pytest.mark.slow
 def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
     monkeypatch.setattr(formulas.typesetter(), "_helper", Helper("not_bundled"))
     monkeypatch.setattr(formulas.typesetter(), "_formulas", {})

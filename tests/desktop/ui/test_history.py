@@ -67,6 +67,7 @@ def test_a_long_history_is_listed_as_it_is_scrolled(person):
     person.wait(lambda: bar.setValue(bar.maximum()) or listed(window)[-1] == "chat 0")
 
 
+@pytest.mark.slow
 def test_the_bin_keeps_a_chat_and_a_backup_outlasts_the_bin(person):
     window = person.launch()
     person.open_chat("keep me", "kept", title="one")
@@ -109,6 +110,7 @@ def test_an_import_names_what_it_left_out(person, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "start"),
     [
@@ -139,6 +141,7 @@ def test_a_title_never_becomes_a_path():
     ]
 
 
+@pytest.mark.slow
 def test_a_full_disk_says_so_and_loses_nothing(person, dummy):
     window = person.launch(dummy(reply=" ".join(words := [f"w{n}" for n in range(700)])))
     database = window.chats.database
@@ -159,6 +162,7 @@ def test_a_full_disk_says_so_and_loses_nothing(person, dummy):
     assert window.chat.composer.text == draft
 
 
+@pytest.mark.slow
 def test_a_killed_window_keeps_every_sent_message_and_its_reply(tmp_path):
     outcomes = [kill_once(tmp_path, after_s) for after_s in (0, 0.05, 0.9, 1.6)]
     assert [outcome.lost_messages for outcome in outcomes] == [0] * 4

@@ -35,6 +35,7 @@ def states(window):
     return [each.state for each in window.manager.downloads.queue]
 
 
+@pytest.mark.slow
 def test_search_read_download_and_chat_while_the_old_model_goes_on(person, hub, dummy):
     window = person.launch(dummy())
     person.click("Models")
@@ -81,6 +82,7 @@ def test_a_model_that_the_engine_cannot_run_cannot_be_downloaded(person, hub):
     assert not person.find("Download F16").isEnabled()
 
 
+@pytest.mark.slow
 def test_the_queue_pauses_moves_on_and_survives_a_restart(person, hub, dummy, registry):
     hub.stall_at = 600_000
     window = person.launch(dummy())
@@ -121,6 +123,7 @@ def test_cancel_can_be_undone_and_then_leaves_nothing_behind(person, hub, regist
     assert person.launch().models.choice is None
 
 
+@pytest.mark.slow
 def test_a_download_waits_out_a_lost_network_by_itself(person, hub, monkeypatch):
     monkeypatch.setattr(transfer, "RETRY_WAITS_S", ())
     monkeypatch.setattr(download_queue, "RETRY_S", 0.01)
@@ -139,6 +142,7 @@ def test_a_full_disk_pauses_with_the_room_needed_and_the_app_still_starts(person
     assert person.ask("say otter") == "otter"
 
 
+@pytest.mark.slow
 def test_delete_can_be_undone_and_is_not_offered_for_another_apps_model(
     person, hub, registry, monkeypatch
 ):
@@ -158,6 +162,7 @@ def test_delete_can_be_undone_and_is_not_offered_for_another_apps_model(
     assert (person.ask("say otter"), window.models.runner.model.path) == ("otter", str(blob))
 
 
+@pytest.mark.slow
 def test_load_settings_are_kept_for_their_model_and_used(person):
     window = person.launch(WINDOW_GGUF)
     person.settle()
@@ -188,6 +193,7 @@ def test_a_model_that_is_not_yet_listed_is_shown_once_it_is(person):
     assert window.models_page.local.list.choice == ModelChoice(str(HYBRID_GGUF))
 
 
+@pytest.mark.slow
 def test_an_idle_model_is_unloaded_and_comes_back_as_one_types(person, dummy, monkeypatch):
     monkeypatch.setattr(app_module, "MINUTE_S", 0.005)
     monkeypatch.setattr(pool, "SWEEP_INTERVAL_S", 0.02)
@@ -219,6 +225,7 @@ def test_a_dropped_file_is_opened_and_a_dropped_folder_is_listed(person, tmp_pat
     )
 
 
+@pytest.mark.slow
 def test_the_folder_is_moved_under_a_loaded_model(person, hub, tmp_path):
     window = person.launch("org/otter-a")
     person.wait(lambda: window.models.ready)

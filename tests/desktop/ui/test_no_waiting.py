@@ -20,6 +20,7 @@ def unread_at_send(person, text):
     return details.prompt_tokens - details.cached_tokens
 
 
+@pytest.mark.slow
 def test_what_is_typed_is_read_before_send_and_kept_until_the_chat_goes(person):
     person.launch(HYBRID_GGUF)
     assert unread_at_send(person, "the code is 263") <= 16
@@ -41,6 +42,7 @@ def test_what_is_typed_is_read_before_send_and_kept_until_the_chat_goes(person):
     assert list(cache_folders.root().iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("why", ["setting", "battery"])
 def test_reading_ahead_can_rest(person, dummy, monkeypatch, why):
     window = person.launch(dummy())
@@ -60,6 +62,7 @@ def test_a_draft_that_is_too_long_is_no_error_until_it_is_sent(person, dummy):
     assert person.cards() == [] and person.window.models.ready
 
 
+@pytest.mark.slow
 def test_a_smaller_model_can_be_chosen_to_draft(person, smollm_gguf):
     window = person.launch(WINDOW_GGUF)
     rest(person)

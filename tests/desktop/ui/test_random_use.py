@@ -20,6 +20,7 @@ ENTRIES = (
 TEXTS = ("say otter", "say - a\n- $x^2$\n\n```py\nx = 1\n```\n\nend", "say " + "a word. " * 12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_no_order_of_actions_breaks_the_window_or_loses_a_message(person, dummy, registry, seed):
     chance, models, sent = random.Random(seed), (dummy(step_s=0.001), WINDOW_GGUF), 0

@@ -12,6 +12,7 @@ def charted(window):
     return {bar.word: bar.figure for bar in window.sampling.chart.bars if bar.isVisibleTo(window)}
 
 
+@pytest.mark.slow
 def test_the_chart_follows_each_slider_at_once_and_names_the_filter(person, smollm_gguf):
     window = person.launch(smollm_gguf("Q8_0"))
     person.wait(lambda: charted(window))
@@ -40,6 +41,7 @@ def test_the_chart_follows_each_slider_at_once_and_names_the_filter(person, smol
     assert list(charted(window).values()) == free
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_token_is_charted_by_a_click_and_an_alternative_starts_a_branch(person, engine):
     window = person.launch(HYBRID if engine == "mlx" else HYBRID_GGUF, engine)

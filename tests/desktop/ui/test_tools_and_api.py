@@ -41,6 +41,7 @@ def with_tools(person, record, model=HYBRID_GGUF):
     return window
 
 
+@pytest.mark.slow
 def test_a_whole_round_trip_from_pasted_json_to_a_saved_card(person, record):
     window = person.launch(HYBRID_GGUF)
     window.sampling.change(sampling={"temperature": 0})
@@ -75,6 +76,7 @@ def test_a_whole_round_trip_from_pasted_json_to_a_saved_card(person, record):
     assert person.find("Tools for this chat").text() == "Tools"
 
 
+@pytest.mark.slow
 def test_deny_stop_always_and_a_server_that_dies(person, record):
     window = with_tools(person, record)
     window.sampling.change(max_tokens=80)
@@ -104,6 +106,7 @@ def test_deny_stop_always_and_a_server_that_dies(person, record):
     assert reply == "It is 23."
 
 
+@pytest.mark.slow
 def test_rounds_are_limited_and_a_malformed_call_never_runs(person, record, dummy):
     written = '<tool_call>{"name": "add", "arguments": {"a": 1}}</tool_call>'
     with_tools(person, record, dummy(reply=written))
@@ -113,6 +116,7 @@ def test_rounds_are_limited_and_a_malformed_call_never_runs(person, record, dumm
     assert len(person.saved()[-1].message.results) == tool_loop.MOST_ROUNDS
 
 
+@pytest.mark.slow
 def test_a_call_in_another_chat_says_that_it_waits(person, record):
     with_tools(person, record)
     person.send("add 1 and 2")
@@ -173,6 +177,7 @@ def served(person):
     clients[0].close()
 
 
+@pytest.mark.slow
 def test_the_api_shares_the_windows_model_and_shows_its_requests(person, served):
     window, api = served(HYBRID_GGUF)
     process = window.models.runner.process
@@ -195,6 +200,7 @@ def test_the_api_shares_the_windows_model_and_shows_its_requests(person, served)
         assert link.connect_ex(("127.0.0.1", port)) != 0
 
 
+@pytest.mark.slow
 def test_a_program_and_the_window_answer_at_once_with_two_models(person, served, dummy):
     window, api = served(dummy(reply="word " * 700, step_s=0.02))
     person.click("Back to the chat")
@@ -212,6 +218,7 @@ def test_a_program_and_the_window_answer_at_once_with_two_models(person, served,
     person.wait(lambda: not any(runner.alive for runner in loaded))
 
 
+@pytest.mark.slow
 def test_where_one_model_fits_the_idle_one_is_evicted_and_no_reply_fails(
     person, served, registry, dummy, monkeypatch
 ):
@@ -230,6 +237,7 @@ def test_where_one_model_fits_the_idle_one_is_evicted_and_no_reply_fails(
     assert (person.ask("say otter"), second.alive) == ("otter", False)
 
 
+@pytest.mark.slow
 def test_a_model_that_a_program_loaded_is_unloaded_when_it_is_removed(person, served, registry):
     other = registry.link(WINDOW_GGUF)[0]
     window, api = served(HYBRID_GGUF)
@@ -240,6 +248,7 @@ def test_a_model_that_a_program_loaded_is_unloaded_when_it_is_removed(person, se
     assert window.app.pool.loaded(ChatRunner) == [window.models.runner]
 
 
+@pytest.mark.slow
 def test_window_terminal_prefill_and_chart_build_one_prompt(person, record, tmp_path, monkeypatch):
     finished, run = [], EngineProcess.run
 

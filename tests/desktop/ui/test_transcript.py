@@ -193,6 +193,7 @@ def test_a_code_block_is_as_tall_as_its_text_as_soon_as_a_line_arrives(person):
     assert around_text == [view.height() - view.text.height()] * 5
 
 
+@pytest.mark.slow
 def test_however_a_reply_is_chunked_it_ends_up_as_when_given_whole(person):
     window = person.launch()
     transcript = window.chat.transcript
