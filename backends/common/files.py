@@ -1,4 +1,4 @@
-"""Atomic file writes."""
+"""Atomic writes, and listings that survive a folder being deleted meanwhile."""
 
 import contextlib
 import glob

@@ -1,10 +1,10 @@
 """A worker's cache of weights, so that a model is sent once. A folder holds one model's."""
 
-import contextlib
 import os
 import shutil
 from pathlib import Path
 
+from backends.common.files import file_size, paths_in
 from desktop.cluster import trust
 
 MOST_MODELS = 3
@@ -16,11 +16,7 @@ def root() -> Path:
 
 
 def size_of(folder: Path) -> int:
-    total = 0
-    for file in folder.rglob("*"):
-        with contextlib.suppress(OSError):
-            total += file.stat().st_size * file.is_file()
-    return total
+    return sum(map(file_size, paths_in(folder, "**")))
 
 
 def folder_for(key: str, size: int) -> Path | None:
