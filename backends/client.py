@@ -82,6 +82,11 @@ class EngineProcess:
                 if self._inboxes.pop(request_id, None):  # the caller left before the end
                     self._outbox.put(wire.encode(request_id, Cancel()))
 
+    def send(self, request: Request[None]) -> None:
+        """Without waiting. It takes effect before any later request."""
+        with self._lock:
+            self._outbox.put(wire.encode(next(self._ids), request))
+
     def _follow(
         self,
         request_id: int,

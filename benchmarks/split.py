@@ -26,6 +26,7 @@ from backends.protocol.sampling_params import Sampling
 from benchmarks.common import SMOLLM, empty_home, median_text, prepared, running
 from desktop.cluster import codes, peers, placement, tunnel
 from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.cores import CoreShare
 from desktop.models.model import Model
 
 _NEVER = CancelToken()
@@ -98,7 +99,7 @@ def _bare(stack: contextlib.ExitStack, model: Model, options: LoadOptions) -> Ch
     tunnel.in_background(serve)
     tunnel.call_engine(port, _NEVER).close()
     info = client.run(Load(model.path, "llama.cpp", options, split), _quiet, _NEVER)
-    runner = ChatRunner(model, options)
+    runner = ChatRunner(model, options, CoreShare())
     runner.process, runner.info = client, info
     return runner
 

@@ -98,6 +98,9 @@ class Engine(ABC):
     chunk_range: tuple[int, int]  # the smallest and largest useful `prefill` chunk, in tokens
     fixed_chunk = 0  # for seeded replies on a split model, so timings cannot shape chunks
 
+    def share_cores(self, engines: int) -> None:  # noqa: B027 (MLX has no setting for its threads)
+        """Use this many times fewer CPU threads."""
+
     def configure_for_split(self, split: Split) -> None:
         """Use larger chunks, since every pass costs network round trips."""
         fewest = _FEWEST_SPLIT_ON_CPU if any(s.cpu_layers for s in split.shares) else _FEWEST_SPLIT

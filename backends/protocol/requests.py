@@ -162,6 +162,12 @@ class Embed(Request[Vectors], frozen=True):
     truncates: bool  # else a text that is too long is refused
 
 
+class ShareCores(Request[None], frozen=True):
+    """From now on, use only a share of the CPU threads, because other engines are running too."""
+
+    engines: int  # this one included
+
+
 class SaveCaches(Request[None], frozen=True):
     """Ends once every chat's KV cache is on disk, and fails if one could not be written."""
 

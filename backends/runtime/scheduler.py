@@ -112,6 +112,11 @@ class Scheduler:
     def has_unsaved_caches(self) -> bool:
         return bool(self._prompt_cache.unsaved())
 
+    def share_cores(self, engines: int) -> None:
+        self.engine.share_cores(engines)
+        if self.draft_model:
+            self.draft_model.engine.share_cores(engines)
+
     def save_one_cache(self) -> None:
         """For idle time."""
         for slot in self._prompt_cache.unsaved()[:1]:

@@ -30,6 +30,7 @@ from backends.protocol.requests import (
     Request,
     SaveCaches,
     ServeShard,
+    ShareCores,
 )
 
 if TYPE_CHECKING:
@@ -95,6 +96,9 @@ class EngineWorker:
                 emit(Finished())
             case Embed() if self._embedder:
                 emit(Finished(self._embedder.embed(request, stop.is_set)))
+            case ShareCores() if self._scheduler:
+                self._scheduler.share_cores(request.engines)
+                emit(Finished())
             case SaveCaches() if self._scheduler:
                 self._scheduler.save_caches()
                 emit(Finished())

@@ -32,8 +32,10 @@ class ChatRunner(ModelRunner):
     sent_bytes = 0  # to other computers, to load it
 
     def generate(self, request: Generate, listener: Listener, cancel: CancelToken) -> Completion:
+        uses_cpu = self.info.gpu_layers < self.info.layers
         try:
-            return self.process.run(request, listener, cancel)
+            with self._cores.used_by(self.process) if uses_cpu else contextlib.nullcontext():
+                return self.process.run(request, listener, cancel)
         except HomespunError as error:
             log.failure(error.failure)
             raise

@@ -20,6 +20,7 @@ from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Priority
 from desktop.common import log
 from desktop.common.hooks import Hook
+from desktop.inference.cores import CoreShare
 from desktop.inference.eviction import Resident, choose_staying
 from desktop.inference.idle import IdleGate
 from desktop.inference.lease import Lease, R
@@ -71,7 +72,7 @@ class ModelPool:
         self.changed = Hook[[]]()  # what is loaded; emitted on any thread
         self.idle = IdleGate()
         self._keep_alive_s, self._in_background, self._clock = keep_alive_s, in_background, clock
-        self._lock = threading.RLock()
+        self._lock, self._cores = threading.RLock(), CoreShare()
         self._slots: list[_Slot] = []
         self._leases: list[Lease[Any]] = []  # in the order of their arrival
         self._closed = threading.Event()
@@ -222,7 +223,8 @@ class ModelPool:
             self._close(slot, _UNLOADED)
 
     def _new_slot(self, lease: Lease[Any]) -> _Slot:
-        self._slots.append(slot := _Slot(lease.kind(lease.model, lease.options), lease.priority))
+        runner = lease.kind(lease.model, lease.options, self._cores)
+        self._slots.append(slot := _Slot(runner, lease.priority))
         return slot
 
     def _advance(self, slot: _Slot, lease: Lease[Any]) -> list[_Slot]:

@@ -10,6 +10,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import Failure
 from backends.protocol.options import LoadOptions
+from desktop.inference.cores import CoreShare
 from desktop.inference.room import RoomTest
 from desktop.models.model import Model
 
@@ -24,8 +25,8 @@ class ModelRunner(ABC):
     keep_alive_s: ClassVar[float | None] = None  # None follows the person's setting
     process: EngineProcess  # once it has loaded
 
-    def __init__(self, model: Model, options: LoadOptions) -> None:
-        self.model, self.options = model, options
+    def __init__(self, model: Model, options: LoadOptions, cores: CoreShare) -> None:
+        self.model, self.options, self._cores = model, options, cores
         self.load_s = 0.0
         self.is_retired = False  # unloaded on purpose, or about to be: it gets no new lease
         self.system_bytes, self.gpu_bytes = model.size, 0  # as planned, once it has loaded

@@ -111,6 +111,7 @@ class LlamaEngine(Engine):
         emit: Listener,
     ) -> None:
         self.config, self.plan, self.placement = config, plan, placement
+        self._engines_on_cpu = 1
         path, self._options = Path(request.path), request.options
         self.chunk_range = (_FEWEST_ON_GPU if gpu_handles else _FEWEST_ON_CPU, plan.batch)
         self.interruptible = not (gpu_handles or request.split)
@@ -252,7 +253,12 @@ class LlamaEngine(Engine):
         self._lengths[slot] += chunk.cells
         self._vision.prefill(self._context, slot, position, chunk, self.plan.batch)
 
+    def share_cores(self, engines: int) -> None:
+        self._engines_on_cpu = engines
+        self._use_threads(self.placement.threads)
+
     def _use_threads(self, count: int) -> None:
+        count = max(1, count // self._engines_on_cpu)
         llama_cpp.llama_set_n_threads(self._context, count, count)
 
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:

@@ -3,16 +3,21 @@
 import psutil
 import pytest
 
+from backends.client import EngineProcess
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Notice, Progress
+from backends.protocol.events import Notice, Progress, Started
 from backends.protocol.failure import Cancelled, HomespunError
+from backends.protocol.messages import Message
 from backends.protocol.options import LoadOptions
-from backends.protocol.requests import Embed, Priority
+from backends.protocol.requests import ChatPrompt, Embed, Generate, Priority
+from backends.protocol.sampling_params import Sampling
 from desktop import app as app_module
+from desktop.chat.reply_writer import ReplyWriter
 from desktop.inference import pool as pool_module
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.embedder import Embedder, EmbeddingRunner
 from tests.support.cli import wait_until
+from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.pool import lease, load, model_at
 
 GB = 10**9
@@ -112,6 +117,26 @@ def test_unloading_waits_for_the_reply_and_never_for_the_engine(pool, dummy):
     engine.resume()
     pool.drain(model.path, NEVER)
     assert not engine.is_running()
+
+
+def test_engines_that_generate_together_divide_the_cores(pool, monkeypatch):
+    told, send = [], EngineProcess.send
+    monkeypatch.setattr(EngineProcess, "send", lambda *both: (told.append(both), send(*both)))
+    first, second = (load(pool, model_at(path)) for path in (HYBRID_GGUF, WINDOW_GGUF))
+    question = ChatPrompt((Message.of("user", "say otter"),))
+    request, texts = Generate(question, Sampling(temperature=0), 0), []
+
+    def ask(runner, on_start=lambda: None):
+        writer = ReplyWriter(runner, request)
+        writer.run(lambda event: isinstance(event, Started) and on_start(), NEVER)
+        texts.append(writer.text)
+
+    ask(first, lambda: ask(first))
+    assert told == []
+    ask(first, lambda: ask(second))
+    for runner in (first, second):
+        assert [sent.engines for process, sent in told if process is runner.process] == [2, 1]
+    assert texts == ["otter"] * 4
 
 
 def test_a_deleted_model_is_unloaded(pool, dummy):
