@@ -1,4 +1,4 @@
-"""The API under load: a soak with faults, and throughput beside the host's own."""
+"""The API under load: a soak with faults, and throughput beside a direct call's."""
 
 import contextlib
 import http.client

@@ -66,7 +66,7 @@ class App:
     def estimator(self) -> "Estimator":
         from desktop.inference.estimator import Estimator
 
-        return Estimator(self.registry, self.pool.account)
+        return Estimator(self.registry, self.pool)
 
     @cached_property
     def documents(self) -> "Documents":

@@ -259,6 +259,7 @@ class ModelSession:
         self.model = model
         options = self.options_for(model)
         lease = self._loading = self._pool.request(ChatRunner, model, options, Priority.WINDOW)
+        lease.generates = False
 
         def load(listener: Listener, cancel: CancelToken) -> ChatRunner:
             note_use(self._registry, runner := lease.wait(listener, cancel))

@@ -5,7 +5,7 @@ import statistics
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -25,7 +25,7 @@ from backends.protocol.options import EngineName, LoadOptions, Share
 from backends.protocol.requests import Calibrate, Probe
 from backends.protocol.results import Device, Rates
 from desktop.cluster.trust import PEERS
-from desktop.inference.account import MemoryAccount
+from desktop.inference.pool import ModelPool
 from desktop.models import catalogue, settings
 from desktop.models.model import default_engine
 from desktop.models.overview import ModelVariant, starter_overview
@@ -68,8 +68,8 @@ class Estimate:
 class Estimator:
     """Its methods block, the first time for a few seconds. They are safe on any thread."""
 
-    def __init__(self, registry: ModelRegistry, account: MemoryAccount) -> None:
-        self._registry, self.account = registry, account
+    def __init__(self, registry: ModelRegistry, pool: ModelPool) -> None:
+        self._registry, self.account, self._idle = registry, pool.account, pool.idle
         self._lock = threading.RLock()
         self._known: Calibration | None = None
         self._disturbed = False
@@ -196,12 +196,9 @@ class Estimator:
             known, key = self._calibration().rates, f"{engine} {'gpu' if on_gpu else 'cpu'}"
             earlier = known.get(key)
             if missing := [name for name in formats if not earlier or name not in earlier.byte_s]:
-                busy_cores = psutil.cpu_percent(0.15) / 100 * (psutil.cpu_count() or 1)
-                spare_cores = (psutil.cpu_count() or 1) - cores.thread_count()
-                self._disturbed |= busy_cores > spare_cores + _BUSY_CORES
                 request = Calibrate(engine, tuple(missing), on_gpu, earlier)
                 try:
-                    known[key] = ask_engine(request, cancel)
+                    known[key] = self._idle.run(partial(self._calibrate, request), cancel)
                 except HomespunError:
                     if not on_gpu:
                         raise
@@ -209,6 +206,13 @@ class Estimator:
                     return self._rates(engine, formats, False, cancel)
                 self._save()
             return known[key]
+
+    def _calibrate(self, request: Calibrate, cancel: CancelToken) -> Rates:
+        """In idle time, because a reply that ran meanwhile would ruin the timings."""
+        busy_cores = psutil.cpu_percent(0.15) / 100 * (psutil.cpu_count() or 1)
+        spare_cores = (psutil.cpu_count() or 1) - cores.thread_count()
+        self._disturbed |= busy_cores > spare_cores + _BUSY_CORES
+        return ask_engine(request, cancel)
 
     def _supports(self, engine: EngineName, architecture: str, cancel: CancelToken) -> bool:
         with self._lock:

@@ -29,6 +29,7 @@ class Lease(Generic[R]):
         self.kind, self.model, self.options, self.priority = kind, model, options, priority
         self.runner: R | None = None
         self.failure: Failure | None = None
+        self.generates = True  # else it only has the model loaded
         self.had_company = False  # another request ran meanwhile, so its speed says little
         self._on_release = on_release
         self._inbox: queue.SimpleQueue[Event | None] = queue.SimpleQueue()

@@ -208,7 +208,8 @@ class ModelPool:
                 self._advance(slot or self._new_slot(lease), lease)
             elif draining is None:
                 draining = self._advance(slot or self._new_slot(lease), lease)
-        running = [lease for lease in urgent if lease.runner and not lease.kind.is_auxiliary]
+        chats = [lease for lease in urgent if lease.runner and not lease.kind.is_auxiliary]
+        running = [lease for lease in chats if lease.generates]
         for lease in running:
             lease.had_company |= len(running) > 1
 

@@ -31,7 +31,7 @@ from tests.support.data import (
     random_model,
     split_gguf,
 )
-from tests.support.pool import load
+from tests.support.pool import load, model_at
 
 DATA, NEVER = HYBRID_GGUF.read_bytes(), CancelToken()
 CARD = b"---\r\na: b\r\n---\r\n<div>\r\n    <b>Tiny</b> <img src=x>\r\n</div>\r\n\r\nUse `<think>`."
@@ -128,10 +128,26 @@ def test_each_engine_is_timed_once_and_asked_what_it_supports(app, engine, monke
         "fits",
         True,
     )
-    restarted = Estimator(app.registry, app.pool.account)
+    restarted = Estimator(app.registry, app.pool)
     assert restarted.estimate(config, engine, options, NEVER).tokens_per_s == first.tokens_per_s
     future = replace(config, architecture="gemma9")
     assert app.estimator.estimate(future, engine, options, NEVER).verdict == "Not supported"
+
+
+@pytest.mark.slow
+def test_timings_that_a_reply_disturbed_are_taken_again(app, dummy, monkeypatch):
+    calibrations, ask = [], estimator.ask_engine
+
+    def interrupted_once(request, cancel):
+        calibrations.append(request)
+        if len(calibrations) == 1:
+            load(app.pool, model_at(dummy()))
+        return ask(request, cancel)
+
+    monkeypatch.setattr(estimator, "ask_engine", interrupted_once)
+    config, options = read_config(WINDOW_GGUF), LoadOptions(device="cpu")
+    assert app.estimator.estimate(config, "llama.cpp", options, NEVER).tokens_per_s
+    assert len(calibrations) == 2
 
 
 @pytest.mark.slow
