@@ -1,5 +1,6 @@
 """The window's session and replies, on an event loop with no Qt."""
 
+import string
 from types import SimpleNamespace
 
 import pytest
@@ -47,10 +48,12 @@ def test_a_message_waits_for_a_model_and_can_be_stopped_meanwhile(app, window, d
 
 @pytest.mark.slow
 def test_only_a_reply_that_ran_alone_counts_towards_the_models_speed(app, window, dummy):
-    window.session.select(ModelChoice(str(path := dummy(step_s=0.002))))
+    window.session.select(
+        ModelChoice(str(path := dummy(step_s=0.002, reply=string.ascii_uppercase)))
+    )
     speeds = []
     for count in (1, 2):
-        replies = [window.send("say abcdefghijklmnopqrstuvwxyz") for _ in range(count)]
+        replies = [window.send("go") for _ in range(count)]
         window.until(lambda: not window.replies.live)
         speeds.append((app.registry.uses()[str(path)].tokens_per_s, replies[0].done.tokens_per_s))
     assert speeds[0][0] == speeds[0][1] == speeds[1][0]
