@@ -20,8 +20,6 @@ from desktop.models.catalogue import friendly_title
 from desktop.models.download_queue import Download, DownloadQueue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.registry import ModelRegistry
-from desktop.models.repository import NotHere
-from desktop.models.resolve import resolve
 from desktop.models.settings import ModelSettings
 
 T = TypeVar("T")
@@ -116,6 +114,9 @@ class ModelSession:
 
     def select(self, choice: ModelChoice, flags: LoadOptions | None = None) -> None:
         def find(listener: Listener, cancel: CancelToken) -> Model | None:
+            from desktop.models.repository import NotHere
+            from desktop.models.resolve import resolve
+
             try:
                 return resolve(choice, self._registry, listener, cancel, offline=True)
             except NotHere:
@@ -199,6 +200,8 @@ class ModelSession:
         self, other: Model, listener: Listener, cancel: CancelToken
     ) -> Lease[ChatRunner]:
         """For a job's thread, because a model in the hub's cache may need converting."""
+        from desktop.models.resolve import resolve
+
         model = resolve(other.choice, self._registry, listener, cancel, offline=True)
         return self._pool.request(ChatRunner, model, self.options_for(model), Priority.WINDOW)
 

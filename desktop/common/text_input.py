@@ -42,6 +42,8 @@ _PADDING = "\0\x1a"  # old programs pad a file, or mark its end
 
 def decode_text(data: bytes, source: str, encoding: str = "") -> tuple[str, str | None]:
     """The text with LF line ends, and the encoding if it had to be guessed."""
+    if not data:  # as from every script that pipes nothing in
+        return "", None
     if len(data) > MAX_INPUT_BYTES:
         message = f"{source} is larger than the limit of {size_text(MAX_INPUT_BYTES)}."
         raise HomespunError("input", message, "Send a part of it.")

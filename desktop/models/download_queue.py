@@ -13,7 +13,6 @@ from desktop.common.jobs import JobRunner
 from desktop.models import settings
 from desktop.models.model import Model, ModelChoice
 from desktop.models.registry import ModelRegistry
-from desktop.models.resolve import reference_for, resolve
 from desktop.models.settings import QueuedDownload
 
 State = Literal["queued", "running", "paused", "retrying", "cancelled"]
@@ -32,6 +31,8 @@ class Download:
     turn: int = 0  # counts changes of state, so that a timer can tell that it is out of date
 
     def is_for(self, choice: ModelChoice) -> bool:
+        from desktop.models.resolve import reference_for
+
         if choice == self.choice or choice.text == self.name:
             return True
         try:
@@ -131,6 +132,8 @@ class DownloadQueue:
     def _advance(self) -> None:
         waiting = [each for each in self.queue if each.state == "queued"]
         if waiting and not self._job and not self._held:
+            from desktop.models.resolve import resolve
+
             download = waiting[0]
             download.state, download.progress = "running", Progress("find")
             self._job = (

@@ -14,4 +14,5 @@ class MemoryDatabase(Database):
         if self._connection is None:
             self._connection = self._prepared(connect(self.path))
             self._connection.execute("PRAGMA temp_store = MEMORY")
+            self._connection.create_function("searchable", 1, lambda _: "")  # nobody searches it
         return self._connection

@@ -231,6 +231,8 @@ class MainWindow(QMainWindow):
         _logger.info(f"The window has painted, on {QGuiApplication.platformName()}.")
         importlib.import_module("desktop.ui.text.markdown_rows")  # or the first reply would wait
         self.chat.refresh()
+        self.welcome.start()
+        self.manager.installed.refresh()
         if self.api.is_on:
             self.api.apply()
         if self.sharing.is_on:
@@ -405,7 +407,11 @@ class MainWindow(QMainWindow):
                 self.chat.tray.add_path(path)
 
     def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.ActivationChange and self.isActiveWindow():
+        if (
+            event.type() == QEvent.Type.ActivationChange
+            and self.isActiveWindow()
+            and self.has_painted
+        ):
             self.manager.installed.refresh()  # another app may have fetched or deleted one
 
     def resizeEvent(self, event: QResizeEvent) -> None:

@@ -1,6 +1,5 @@
 """The list of models on this computer, read in the background."""
 
-import os
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
@@ -36,9 +35,6 @@ class Installed(QObject):
             if known == (repository, label) and not model.problem:
                 return model
         return None
-
-    def has_file(self, path: str) -> bool:
-        return os.path.realpath(path) in (os.path.realpath(model.path) for model in self._all)
 
     def hide(self, path: str, hidden: bool) -> None:
         """For what is about to be removed."""

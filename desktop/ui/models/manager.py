@@ -1,6 +1,7 @@
 """What the Models page shows, and its actions that need several parts."""
 
 import contextlib
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -53,7 +54,6 @@ class ModelManager(QObject):
 
     def start(self, choice: ModelChoice | None) -> None:
         self.downloads.restore()
-        self.installed.refresh()
         if choice:
             self.session.select(choice)
         else:
@@ -165,10 +165,12 @@ class ModelManager(QObject):
         path = runner.model.path
 
         def link(*_: object) -> None:
+            listed = {os.path.realpath(model.path) for model in self.registry.models()}
             with contextlib.suppress(HomespunError):
-                self.registry.link(Path(path))
+                if os.path.realpath(path) not in listed:
+                    self.registry.link(Path(path))
 
-        if runner.model.name == path and not self.installed.has_file(path):
+        if runner.model.name == path:
             self.worker.start(link, lambda _: self.installed.refresh())
         else:
             self.installed.refresh()

@@ -37,9 +37,14 @@ class Welcome(Scroller):
         content.setMaximumWidth(560)
         for label in (self._title, self._hint):
             label.setAlignment(Qt.AlignmentFlag.AlignHCenter)
-        self._manager = manager
+        self._manager, self._may_assess = manager, False
         for part in (manager.session, manager.machine, manager.installed):
             part.changed.connect(self._refresh)
+
+    def start(self) -> None:
+        """After the first paint, which timing this computer would delay."""
+        self._may_assess = True
+        self._refresh()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -68,7 +73,8 @@ class Welcome(Scroller):
                 NoticeCard(machine.failure, [Button("Try again", machine.assess)])
             )
         else:
-            machine.assess()
+            if self._may_assess:
+                machine.assess()
             bar = Bar("Timing this computer")
             bar.show_share(0, 0)
             waiting = column(

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from desktop.models import disk, download_queue
+from desktop.models import disk, download_queue, resolve
 from desktop.models.download_queue import DownloadQueue
 from desktop.models.hub import transfer
 from desktop.models.model import ModelChoice
@@ -159,7 +159,7 @@ def test_a_failure_drops_only_its_own_download(queue):
 
 
 def test_a_bug_is_reported_as_one(queue, monkeypatch):
-    monkeypatch.setattr(download_queue, "resolve", lambda *_: {}["slip"])
+    monkeypatch.setattr(resolve, "resolve", lambda *_: {}["slip"])
     queue.add(A)
     assert finished(queue) == []
     assert [failure.kind for failure in queue.emitted["dropped"]] == ["bug"]
