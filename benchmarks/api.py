@@ -129,7 +129,7 @@ def throughput(path: Path) -> None:
             rates.append((measured[direct], measured[over_http]))
     ratios = [ours / own for own, ours in rates]
     own, ours = map(statistics.median, zip(*rates, strict=True))
-    print(f"Host {own:.0f} tok/s, HTTP {ours:.0f} tok/s.")
+    print(f"Direct {own:.0f} tok/s, HTTP {ours:.0f} tok/s.")
     print(f"Ratio {median_text(ratios, 3)}.")
 
 
