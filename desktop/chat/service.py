@@ -42,12 +42,17 @@ class Turn:
     chat_id: str
     id: str
     options: ReplyOptions
-    question: SavedMessage | None = None  # if it was just sent, and so can be taken back
+    sent: Sequence[SavedMessage] = ()  # with it, and so can be taken back
+    chat_before: Chat | None = None
     prefix: AssistantPrefix | None = None
     # These are filled in as it runs.
     sources: Sources | None = None
     searched: Sequence[AttachmentPart] = ()
     writer: ReplyWriter | None = None
+
+    @property
+    def question(self) -> SavedMessage | None:
+        return self.sent[-1] if self.sent else None
 
     def was_refused(self, failure: Failure) -> bool:
         """The same message would be refused again, so it is better taken back."""
@@ -81,8 +86,13 @@ class ChatService:
     def send(self, chat: Chat, messages: Sequence[Message], options: ReplyOptions) -> Turn:
         branch = self.chats.tree(chat.id).branch(chat.leaf_id)
         parent_id = branch[-1] if branch else None
-        *_, question, reply = self.chats.add(chat.id, parent_id, *messages, EMPTY_REPLY)
-        return Turn(chat.id, reply.id, options, question)
+        *sent, reply = self.chats.add(chat.id, parent_id, *messages, EMPTY_REPLY)
+        return Turn(chat.id, reply.id, options, sent, chat)
+
+    def take_back(self, turn: Turn) -> None:
+        """Undo `send`."""
+        if turn.chat_before:
+            self.chats.withdraw(turn.chat_before, [each.id for each in turn.sent])
 
     def answer_too(self, first: Turn, options: ReplyOptions) -> Turn:
         """A second reply to the same message, for a comparison. The first stays the one shown."""

@@ -149,6 +149,7 @@ class TerminalChat:
         with self._lease() as lease:
             runner, chats = self._wait_for(lease), self._service.chats  # first, as it may fail
             turn, how = begin(), replace(self._how, template=self._settings.template)
+            prompt_before = chats.require(turn.chat_id).system_prompt
             if self._system_prompt is not None:
                 chats.set_system_prompt(turn.chat_id, self._system_prompt)
             approve = _ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
@@ -163,8 +164,9 @@ class TerminalChat:
                         turn, lease, printer, CancelToken(), approve, show_calls, how
                     )
             except HomespunError as error:
-                if turn.question and turn.was_refused(error.failure):
-                    chats.withdraw(turn.chat_id, turn.question)
+                if turn.was_refused(error.failure):
+                    chats.set_system_prompt(turn.chat_id, prompt_before)
+                    self._service.take_back(turn)
                 raise
         assert turn.writer is not None
         self._report(runner, turn.writer, done)

@@ -203,14 +203,18 @@ class Chats:
             durable=details.finish_reason is not None,
         )
 
-    def withdraw(self, chat_id: str, question: SavedMessage) -> None:
-        """Take back a message that could not be answered, and the chat if nothing is left."""
+    def withdraw(self, before: Chat, ids: Sequence[str]) -> None:
+        """Take back messages that could not be answered, and the chat if nothing is left."""
+        chat_id, given = before.id, "(SELECT value FROM json_each(?2))"
         self.database.write(
             (
-                "DELETE FROM messages WHERE chat_id = ?2 AND ?1 IN (id, parent_id)",
-                (question.id, chat_id),
+                f"DELETE FROM messages WHERE chat_id = ?1 AND (id IN {given} OR parent_id IN {given})",
+                (chat_id, encoded(ids)),
             ),
-            ("UPDATE chats SET leaf_id = ? WHERE id = ?", (question.parent_id, chat_id)),
+            (
+                "UPDATE chats SET leaf_id = ?, updated_at = ? WHERE id = ?",
+                (before.leaf_id, before.updated_at, chat_id),
+            ),
             (
                 "DELETE FROM chats WHERE id = ?1 "
                 "AND NOT EXISTS (SELECT 1 FROM messages WHERE chat_id = ?1)",

@@ -331,7 +331,7 @@ class ChatPage(QWidget):
         failure, is_open = reply.failure, reply.chat_id == self.chat_id
         self.notices.withdraw(f"asking {reply.id}")
         if failure and reply.turn.was_refused(failure) and reply.turn.question and is_open:
-            self._take_back(reply.turn.question)
+            self._take_back(reply.turn, reply.turn.question)
             self.notices.post("message", failure)
         elif is_open:
             self.refresh()
@@ -346,11 +346,11 @@ class ChatPage(QWidget):
         elif chat := self._chats.get(reply.chat_id):
             announce(self, f"The reply in {chat.title} has finished.")
 
-    def _take_back(self, question: SavedMessage) -> None:
+    def _take_back(self, turn: Turn, question: SavedMessage) -> None:
         attached = self.tray.parts
         draft = "\n\n".join(filter(None, [question.message.text, self.composer.text]))
         self._compared.pop(self.chat_id or "", None)
-        self._chats.withdraw(self.chat_id or "", question)
+        self._service.take_back(turn)
         self.stop()
         self.open(self.chat_id)
         self.composer.set_text(draft)

@@ -1,5 +1,6 @@
 """Turns with no window: a real engine, a real database and a real MCP server."""
 
+import json
 import os
 import sys
 
@@ -158,3 +159,14 @@ def test_a_terminal_is_asked_before_a_call_and_can_regenerate(app, calculator):
         assert run.communicate()[0].count(b"It is 42.") == 2
     assert (calculator(), len(app.chats.tree(chat.id).parents)) == (2, 3)
     assert not app.mcp.needs_approval("calculator", "add")
+
+
+@pytest.mark.slow
+def test_a_refused_turn_changes_nothing(app, dummy, tmp_path):
+    run = ("run", dummy(), "--context", 128, "--chat", "a")
+    homespun(*run, "say otter", "--system", "Be brief.")
+    before = app.chats.whole(app.chats.require("a"))
+    earlier = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "ho"}]
+    (file := tmp_path / "messages.json").write_text(json.dumps(earlier))
+    homespun(*run, "x" * 500, "--system", "Other.", "--messages", file, status=1)
+    assert app.chats.whole(app.chats.require("a")) == before
