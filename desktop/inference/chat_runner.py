@@ -16,7 +16,7 @@ from desktop.cluster import wording
 from desktop.cluster.trust import PEERS
 from desktop.common import log
 from desktop.inference.room import Room, RoomTest
-from desktop.inference.runner import ModelRunner
+from desktop.inference.runner import OVERWRITTEN, ModelRunner
 
 if TYPE_CHECKING:
     from desktop.cluster.coordinator import Coordinator
@@ -47,6 +47,8 @@ class ChatRunner(ModelRunner):
 
     def close(self, reason: Failure) -> None:
         """Gives the chats' KV caches a moment to reach the disk."""
+        if reason is OVERWRITTEN:  # what it computes now must reach neither a reply nor the disk
+            self.process.close(reason)
         patience = CancelToken()
         timer = threading.Timer(_SAVING_PATIENCE_S, patience.cancel)
         timer.daemon = True

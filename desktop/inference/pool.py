@@ -25,7 +25,7 @@ from desktop.inference.eviction import Resident, choose_staying
 from desktop.inference.idle import IdleGate
 from desktop.inference.lease import Lease, R
 from desktop.inference.room import RoomTest
-from desktop.inference.runner import ModelRunner
+from desktop.inference.runner import OVERWRITTEN, ModelRunner
 from desktop.models.model import Model
 
 if TYPE_CHECKING:
@@ -92,6 +92,7 @@ class ModelPool:
         self, kind: type[R], model: Model, options: LoadOptions, priority: Priority
     ) -> Lease[R]:
         """Takes a place in the queue. An idle lease never loads a chat model: it is withdrawn."""
+        self._drop_changed(model.path)
         lease = Lease(kind, model, options, priority, self._release)
         with self._changing():
             self._leases.append(lease)
@@ -121,15 +122,16 @@ class ModelPool:
             cancel.wait_for(slot.gone.wait)
 
     def sweep(self) -> None:
-        """Unloads what has been idle for too long, or was deleted, and notices dead engines."""
+        """Unloads what has been idle for too long, or whose file changed, and notices dead engines."""
         if not (ready := [slot for slot in list(self._slots) if slot.state == "ready"]):
             return
-        usual_s, deleted = self._keep_alive_s(), [slot for slot in ready if slot.runner.is_deleted]
+        self._drop_changed(None)
+        usual_s = self._keep_alive_s()
         with self._changing():
             for slot in ready:
                 limit_s = slot.runner.keep_alive_s or usual_s
                 has_expired = limit_s and self._clock() - slot.last_used >= limit_s
-                if slot in deleted or (has_expired and not self._leases_of(slot)):
+                if has_expired and not self._leases_of(slot):
                     slot.runner.is_retired = True
 
     def sweep_until_closed(self) -> None:
@@ -148,6 +150,15 @@ class ModelPool:
         deadline = time.monotonic() + _CLOSING_PATIENCE_S
         for slot in slots:
             slot.gone.wait(max(0, deadline - time.monotonic()))
+
+    def _drop_changed(self, path: str | None) -> None:
+        for slot in list(self._slots):
+            is_asked = slot.state == "ready" and path in (None, slot.runner.model.path)
+            if is_asked and (change := slot.runner.file_change()):
+                with self._changing():
+                    slot.runner.is_retired = True
+                    if change == "overwritten":  # its weights are mapped, and are now another's
+                        self._close(slot, OVERWRITTEN)
 
     def _retire(self, path: str | None) -> list[_Slot]:
         with self._changing():

@@ -1,5 +1,8 @@
 """The pool with real engine processes."""
 
+import os
+import shutil
+
 import psutil
 import pytest
 
@@ -181,3 +184,17 @@ def test_a_turn_gets_its_embedder_while_another_model_waits_for_the_turn(pool, s
         with lease(pool, sized("b", 2.2)):
             assert embedder.embed(Embed(["otter"], True), NEVER).tokens == 3
             assert (names(pool), len(pool.loaded(EmbeddingRunner))) == (["a"], 1)
+
+
+@pytest.mark.parametrize("put", [shutil.copyfile, os.replace])
+def test_a_model_whose_file_was_replaced_is_loaded_again(app, tmp_path, put):
+    model = model_at(shutil.copyfile(WINDOW_GGUF, tmp_path / "model.gguf"))
+    with lease(app.pool, model) as running:
+        first = running.wait(quiet, NEVER)
+        try:
+            put(shutil.copyfile(HYBRID_GGUF, tmp_path / "other"), model.path)
+        except OSError:
+            pytest.skip("Windows lets nobody change a mapped file")
+        second = load(app.pool, model)
+        assert first.alive == (put is os.replace)  # its own copy of the weights is then still whole
+    assert (first.info.can_think, second.info.can_think) == (False, True)

@@ -28,7 +28,10 @@ class PoolMachine(RuleBasedStateMachine):
         machine = self
 
         class Chat(ModelRunner):
-            alive = is_deleted = False
+            alive = False
+
+            def file_change(self):
+                return None
 
             def room_test(self, account, cancel):
                 def room(beside):
