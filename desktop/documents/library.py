@@ -75,8 +75,7 @@ class Documents:
         from desktop.documents.attach import from_folder
 
         part = from_folder(folder, "collection", name, self.blobs, self._index, listener, cancel)
-        if (kept := self._stored.get(COLLECTIONS)).get(name) != Collection(str(folder), part):
-            self._stored.set(COLLECTIONS, kept | {name: Collection(str(folder), part)})
+        self._stored.put(COLLECTIONS, name, Collection(str(folder), part))
         return part
 
     def latest(
@@ -165,9 +164,9 @@ class Documents:
 
     def tidy(self, chats: Chats) -> None:
         """Remove the files and passages that nothing needs, if they are this database's own."""
-        drafts = self._stored.get(DRAFTS)
-        if gone := [key for key in drafts if key and not chats.select("id = ?", key)]:
-            self._stored.set(DRAFTS, {key: each for key, each in drafts.items() if key not in gone})
+        for key in self._stored.get(DRAFTS):
+            if key and not chats.select("id = ?", key):
+                self._stored.put(DRAFTS, key, None)
         if not self.blobs.root.is_dir():
             return
         own = attached.own_digests(chats.database, self.blobs.needed_by)

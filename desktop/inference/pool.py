@@ -122,7 +122,7 @@ class ModelPool:
             cancel.wait_for(slot.gone.wait)
 
     def sweep(self) -> None:
-        """Unloads what has been idle for too long, or whose file changed, and notices dead engines."""
+        """Unloads what has been idle too long or whose file changed, and notices dead engines."""
         if not (ready := [slot for slot in list(self._slots) if slot.state == "ready"]):
             return
         self._drop_changed(None)

@@ -34,4 +34,4 @@ def note_use(registry: ModelRegistry, runner: ChatRunner, reply: Completion | No
     elif earlier and earlier.options == options:
         use = msgspec.structs.replace(use, tokens_per_s=earlier.tokens_per_s, depth=earlier.depth)
     with contextlib.suppress(HomespunError, OSError):  # a full disk must not fail a good reply
-        registry.settings.set(settings.USES, uses | {runner.model.name: use})
+        registry.settings.put(settings.USES, runner.model.name, use)

@@ -67,8 +67,7 @@ class ModelRegistry:
                 f"Choose a .gguf file, or a folder at most {scan.DEEPEST - 1} levels above one."
             )
             raise HomespunError("not_found", message, remedy)
-        linked = dict.fromkeys([*self.settings.get(settings.LINKED), str(path)])
-        self.settings.set(settings.LINKED, list(linked))
+        self.settings.update(settings.LINKED, lambda old: list(dict.fromkeys([*old, str(path)])))
         return found
 
     def link_of(self, model: Model) -> str | None:
@@ -81,8 +80,9 @@ class ModelRegistry:
         """The model's name, and whether files were deleted. Only our own ever are."""
         local, linked = parse_local(name), self.settings.get(settings.LINKED)
         if local and str(local.path) in linked:
-            self.settings.set(settings.LINKED, [each for each in linked if each != str(local.path)])
-            return str(local.path), False
+            gone = str(local.path)
+            self.settings.update(settings.LINKED, lambda old: [p for p in old if p != gone])
+            return gone, False
         library = self.library
         try:
             name, removed = library.remove(name)
@@ -97,9 +97,7 @@ class ModelRegistry:
         return self.settings.get(settings.PER_MODEL).get(name, ModelSettings())
 
     def save_settings(self, name: str, chosen: ModelSettings) -> None:
-        every = self.settings.get(settings.PER_MODEL) | {name: chosen}
-        kept = {key: value for key, value in every.items() if value != ModelSettings()}
-        self.settings.set(settings.PER_MODEL, kept)
+        self.settings.put(settings.PER_MODEL, name, None if chosen == ModelSettings() else chosen)
 
     def uses(self) -> dict[str, LastUse]:
         return self.settings.get(settings.USES)

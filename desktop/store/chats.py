@@ -208,7 +208,8 @@ class Chats:
         chat_id, given = before.id, "(SELECT value FROM json_each(?2))"
         self.database.write(
             (
-                f"DELETE FROM messages WHERE chat_id = ?1 AND (id IN {given} OR parent_id IN {given})",
+                "DELETE FROM messages WHERE chat_id = ?1 "
+                f"AND (id IN {given} OR parent_id IN {given})",
                 (chat_id, encoded(ids)),
             ),
             (

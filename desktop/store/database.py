@@ -37,17 +37,19 @@ class Database:
     def read(self, sql: str, *values: object) -> list[Any]:
         return self._run(lambda connection: connection.execute(sql, values).fetchall())
 
-    def write(self, *statements: Statement, durable: bool = False) -> None:
-        """One transaction. All survive a crash; `durable` ones survive a power cut too."""
+    def write(self, *statements: Statement, durable: bool = False) -> int:
+        """One transaction, and how many rows it changed.
 
-        def transact(connection: sqlite3.Connection) -> None:
+        All survive a crash; `durable` ones survive a power cut too.
+        """
+
+        def transact(connection: sqlite3.Connection) -> int:
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
-                for sql, values in statements:
-                    connection.execute(sql, values)
+                return sum(max(0, connection.execute(*each).rowcount) for each in statements)
 
-        self._run(transact)
+        return self._run(transact)
 
     def tables(self) -> list[str]:
         """Those that hold the person's data, each after the ones that it refers to."""

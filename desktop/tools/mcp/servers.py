@@ -1,5 +1,7 @@
 """The MCP servers that the person has added. Their setting is part of the stored format."""
 
+from collections.abc import Callable
+
 import msgspec
 from msgspec.structs import replace
 
@@ -28,21 +30,29 @@ SERVERS = Setting[dict[str, McpServer]]("tools.servers", dict[str, McpServer], {
 
 def add(stored: Settings, name: str, launch: McpServerConfig) -> None:
     """Leave to run without asking was given to a program, and does not pass to another."""
-    servers = stored.get(SERVERS)
-    if name not in servers or servers[name].launch != launch:
-        stored.save(SERVERS, servers | {name: McpServer(launch)})
+
+    def added(servers: dict[str, McpServer]) -> dict[str, McpServer]:
+        is_known = name in servers and servers[name].launch == launch
+        return servers if is_known else servers | {name: McpServer(launch)}
+
+    stored.update(SERVERS, added, must_save=True)
 
 
 def change(stored: Settings, name: str, **fields: object) -> None:
-    if name in (servers := stored.get(SERVERS)):
-        stored.set(SERVERS, servers | {name: replace(servers[name], **fields)})
+    _update(stored, name, lambda server: replace(server, **fields))
 
 
 def set_always(stored: Settings, name: str, tool: str, always: bool) -> None:
-    if server := stored.get(SERVERS).get(name):
+    def changed(server: McpServer) -> McpServer:
         others = tuple(each for each in server.always if each != tool)
-        change(stored, name, always=others + (tool,) * always)
+        return replace(server, always=others + (tool,) * always)
+
+    _update(stored, name, changed)
 
 
 def remove(stored: Settings, name: str) -> None:
-    stored.set(SERVERS, {key: each for key, each in stored.get(SERVERS).items() if key != name})
+    stored.put(SERVERS, name, None)
+
+
+def _update(stored: Settings, name: str, change: Callable[[McpServer], McpServer]) -> None:
+    stored.update(SERVERS, lambda old: old | {name: change(old[name])} if name in old else old)

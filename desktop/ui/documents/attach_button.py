@@ -57,12 +57,11 @@ class AttachButton(MenuButton):
         self._tray.add(name, partial(self._documents.collect, name, folder))
 
     def _forget(self, name: str) -> None:
-        rest = self._stored.get(COLLECTIONS).copy()
-        kept = rest.pop(name)
-        self._stored.set(COLLECTIONS, rest)
+        kept = self._stored.get(COLLECTIONS).get(name)
+        self._stored.put(COLLECTIONS, name, None)
 
         def undo() -> None:
-            self._stored.set(COLLECTIONS, self._stored.get(COLLECTIONS) | {name: kept})
+            self._stored.put(COLLECTIONS, name, kept)
 
         text = f"Forgot {name}. Its folder is untouched, and chats keep the text that they had."
         self._notices.post("collection", text, [Button("Undo", undo)])

@@ -151,9 +151,7 @@ class Tray(Scroller):
 
     def _save(self, key: str) -> None:
         parts = [item.part for item in self._drafts[key] if item.part]
-        drafts = self._stored.get(DRAFTS)
-        if drafts.get(key, []) != parts:
-            self._stored.set(DRAFTS, {k: v for k, v in (drafts | {key: parts}).items() if v})
+        self._stored.put(DRAFTS, key, parts or None)
         self._refresh()
 
     def _refresh(self) -> None:

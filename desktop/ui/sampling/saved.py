@@ -48,8 +48,8 @@ class SavedByName(Generic[T]):
 
     def _change(self, name: str, value: T | None, undoable: bool = True) -> None:
         name = f"{name} (mine)" if name in self._built_in else name
-        old, kept = self.own.get(name), {n: each for n, each in self.own.items() if n != name}
-        self._stored.set(self._setting, kept if value is None else kept | {name: value})
+        old = self.own.get(name)
+        self._stored.put(self._setting, name, value)
         if old is not None and undoable:
             text = f"{'Deleted' if value is None else 'Replaced'} the {self._noun} “{name}”."
             self._notices.post(

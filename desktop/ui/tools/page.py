@@ -102,7 +102,7 @@ class ToolsPage(QWidget):
     def _offer_undo(self, text: str, name: str, server: McpServer) -> None:
         def undo() -> None:
             self._stop(name)
-            self._stored.set(SERVERS, self._stored.get(SERVERS) | {name: server})
+            self._stored.put(SERVERS, name, server)
             self._refresh()
 
         self._notices.post(f"server {name}", text, [Button("Undo", undo)])
