@@ -216,10 +216,10 @@ class ModelSession:
         assert runner is not None
 
         def attempt(cancel: CancelToken) -> T:
-            with self._pool.request(
-                ChatRunner, runner.model, runner.options, Priority.IDLE
-            ) as lease:
-                return work(lease.wait(lambda _: None, cancel), cancel)
+            with self._pool.acquire(
+                ChatRunner, runner.model, runner.options, Priority.IDLE, lambda _: None, cancel
+            ) as leased:
+                return work(leased, cancel)
 
         def failed(failure: Failure) -> None:
             if failure.kind == "bug":

@@ -84,8 +84,10 @@ def tune(
     """Change one setting at a time, and keep a change that wins twice against the best so far."""
 
     def turn_s(tried: LoadOptions) -> float:
-        with pool.request(ChatRunner, model, tried, Priority.WINDOW) as lease:
-            return measure(lease.wait(lambda _: None, cancel), rounds, cancel).turn_s
+        with pool.acquire(
+            ChatRunner, model, tried, Priority.WINDOW, lambda _: None, cancel
+        ) as runner:
+            return measure(runner, rounds, cancel).turn_s
 
     with pool.acquire(ChatRunner, model, options, Priority.WINDOW, listener, cancel) as runner:
         alternatives = list(_alternatives(runner))

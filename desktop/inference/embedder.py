@@ -89,5 +89,7 @@ class Embedder(NamedTuple):
     priority: Priority
 
     def embed(self, request: Embed, cancel: CancelToken) -> Vectors:
-        with self.pool.request(EmbeddingRunner, self.model, LoadOptions(), self.priority) as lease:
-            return lease.wait(lambda _: None, cancel).process.run(request, lambda _: None, cancel)
+        with self.pool.acquire(
+            EmbeddingRunner, self.model, LoadOptions(), self.priority, lambda _: None, cancel
+        ) as runner:
+            return runner.process.run(request, lambda _: None, cancel)
