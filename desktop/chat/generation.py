@@ -5,7 +5,7 @@ from functools import partial
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Delta, Event, Listener, Notice, Progress
-from backends.protocol.failure import Cancelled, Failure, HomespunError
+from backends.protocol.failure import Cancelled, Failure
 from backends.protocol.messages import CallPart, Part
 from backends.protocol.results import Completion
 from desktop.chat.live_reply import ApprovalRequest, LiveReply
@@ -94,12 +94,8 @@ class GenerationController:
         self, reply: LiveReply, listener: Listener, cancel: CancelToken
     ) -> Lease[ChatRunner]:
         assert reply.other_model is not None
-        try:
+        with self._service.beginning(reply.turn):
             return self._session.lease_other(reply.other_model, listener, cancel)
-        except (Cancelled, HomespunError) as error:
-            failure = error.failure if isinstance(error, HomespunError) else None
-            self._service.leave_unanswered(reply.turn, failure)
-            raise
 
     def _ask(self, reply: LiveReply, call: CallPart, cancel: CancelToken) -> Decision:
         """Runs on the job's thread."""

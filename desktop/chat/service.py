@@ -5,7 +5,7 @@ remove anything from it. Each returns a `Turn`, which `run_turn` then generates.
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -195,18 +195,24 @@ class ChatService:
         how: RunOptions = IN_WINDOW,
     ) -> Completion:
         """Blocks until the reply ends. However it ends, the chat says so and keeps its text."""
-        try:
+        with self.beginning(turn):
             runner = lease.wait(listener, cancel)
             turn.writer = self._writer_for(turn, runner, listener, cancel, how)
-        except BaseException as error:
-            is_stop = isinstance(error, Cancelled | KeyboardInterrupt)
-            self.leave_unanswered(turn, None if is_stop else failure_from(error))
-            raise
         longest_result = runner.info.context  # as characters, which is about a quarter of it
         loop = ToolLoop(self._tools.bind(turn.options.tools), longest_result, approve, on_settled)
         done = loop.run(turn.writer, listener, cancel)
         note_use(self._registry, runner, None if lease.had_company else done)
         return done
+
+    @contextlib.contextmanager
+    def beginning(self, turn: Turn) -> Iterator[None]:
+        """If the block fails or is stopped, the chat says why the turn has no reply."""
+        try:
+            yield
+        except BaseException as error:
+            is_stop = isinstance(error, Cancelled | KeyboardInterrupt)
+            self.leave_unanswered(turn, None if is_stop else failure_from(error))
+            raise
 
     def leave_unanswered(self, turn: Turn, failure: Failure | None = None) -> None:
         """For a turn that ended before the model began it. What it was to continue stays."""
