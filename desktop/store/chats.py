@@ -10,6 +10,7 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.results import Trace
 from desktop.store import cache_folders
+from desktop.store.blobs import Blobs
 from desktop.store.database import Database, Statement
 from desktop.store.migrations import INDEX_EVERYTHING
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
@@ -38,6 +39,10 @@ def title_from(text: str) -> str:
 class Chats:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.blobs = Blobs(database.path.parent / "attachments", self._claim)
+
+    def _claim(self, digest: str) -> None:
+        self.database.write(("INSERT OR IGNORE INTO own_files (digest) VALUES (?)", (digest,)))
 
     def create(
         self, title: str, system_prompt: str = "", options: ReplyOptions | None = None
