@@ -1,6 +1,7 @@
 """`homespun chats`."""
 
 import sys
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import click
 
 from backends.common.units import count_text, timestamp
 from backends.protocol.cancel import CancelToken
+from backends.protocol.messages import AttachmentPart
 from desktop.cli.home import open_chats
 from desktop.cli.options import json_option
 from desktop.cli.output import Reporter, print_json, print_table, tell, write
@@ -88,38 +90,33 @@ def search_chats(text: str, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 def export(chat: str | None, form: str | None, everything: bool, as_json: bool) -> None:
     """Write a chat to standard output. The default format is Markdown."""
-    from desktop.chat.transfer.export import FORMATS, as_json_array, noting_missing
+    from desktop.chat.transfer.exporter import Exporter
     from desktop.documents.wording import missing
 
     if everything == (chat is not None) or (everything and form not in (None, "json")):
         raise click.UsageError("Name one CHAT, or use --all, which writes JSON.")
-    lost: list[str] = []
     with open_chats() as saved:
+        exporter = Exporter(saved)
         if chat is None:
-            wholes = (noting_missing(saved.whole(each), lost) for each in saved.recent())
-            for piece in as_json_array(wholes):
+            for piece in exporter.everything():
                 write(piece)
-        whole = None if chat is None else noting_missing(saved.whole(saved.require(chat)), lost)
-    if lost:
-        tell(missing(lost))
-    if whole is None:
-        return
-    for message in whole.messages:
-        if message.damaged:
-            tell(f"Message {message.id} is damaged. What is left of it is exported.")
-    if form == "pdf" and not as_json:
-        _write_pdf(whole)
-    else:
-        write(FORMATS["json" if as_json else form or "md"](whole))
+        elif form == "pdf" and not as_json:
+            sys.stdout.buffer.write(exporter.written(saved.require(chat), _as_pdf))
+        else:
+            write(exporter.text(saved.require(chat), "json" if as_json else form or "md"))
+    if exporter.missing:
+        tell(missing(exporter.missing))
+    for message_id in exporter.damaged:
+        tell(f"Message {message_id} is damaged. What is left of it is exported.")
 
 
-def _write_pdf(whole: WholeChat) -> None:
+def _as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart]) -> bytes:
     if sys.stdout.isatty():
         raise click.UsageError("A PDF cannot go to a terminal. Add `> chat.pdf`.")
     from desktop.ui.history import pdf
 
     _application = pdf.ensure_fonts()
-    sys.stdout.buffer.write(pdf.as_pdf(whole))
+    return pdf.as_pdf(whole, missing)
 
 
 @chats.command("import")

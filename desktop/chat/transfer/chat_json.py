@@ -1,14 +1,14 @@
 """The lossless JSON form of a chat, in both directions. docs/data.md describes it."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
-from backends.protocol.messages import Message, Part, Role
+from backends.protocol.messages import AttachmentPart, Message, Part, Role
 from backends.protocol.results import Trace
-from desktop.store.blobs import Blobs
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
 
 FORMAT, VERSION = "homespun-chat", 1
@@ -44,7 +44,7 @@ class _Document(msgspec.Struct, kw_only=True):
     missing_attachments: list[str] = []
 
 
-def as_json(whole: WholeChat) -> str:
+def as_json(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
     messages = [
         _Message(
             id=saved.id,
@@ -62,9 +62,8 @@ def as_json(whole: WholeChat) -> str:
     fields |= {
         key: datetime.fromtimestamp(fields[key], UTC) for key in ("created_at", "updated_at")
     }
-    blobs, parts = Blobs(), [part for saved in whole.messages for part in saved.message.attachments]
-    fields["missing_attachments"] = [part.name for part in blobs.missing(parts)]
-    encoded = msgspec.json.encode(_Document(**fields, messages=messages, files=blobs.pack(parts)))
+    fields["missing_attachments"] = [part.name for part in missing]
+    encoded = msgspec.json.encode(_Document(**fields, messages=messages, files=whole.files))
     return msgspec.json.format(encoded).decode() + "\n"
 
 

@@ -1,17 +1,16 @@
-"""A chat as Markdown, HTML or JSON."""
+"""A chat as Markdown or HTML, and the passages that every readable export is made of."""
 
 import base64
 import html
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from desktop.chat.transfer.chat_json import as_json
+from backends.protocol.messages import AttachmentPart
 from desktop.documents.wording import source_line
 from desktop.markdown.fences import fenced, json_block
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import to_html
 from desktop.markdown.typeset import typeset
-from desktop.store.blobs import Blobs
 from desktop.store.records import SavedMessage, WholeChat
 from desktop.store.tree import Tree
 from desktop.tools import wording
@@ -43,13 +42,6 @@ def shown_messages(whole: WholeChat) -> list[SavedMessage]:
     return [by_id[each] for each in tree.branch(whole.chat.leaf_id)]
 
 
-def noting_missing(whole: WholeChat, names: list[str]) -> WholeChat:
-    """Passes a chat on, and adds the names of its missing attachments to `names`."""
-    parts = (part for saved in whole.messages for part in saved.message.attachments)
-    names.extend(part.name for part in Blobs().missing(parts))
-    return whole
-
-
 def speaker(saved: SavedMessage) -> str:
     name = saved.message.role.capitalize()
     if saved.details and saved.details.model:
@@ -58,11 +50,10 @@ def speaker(saved: SavedMessage) -> str:
 
 
 def passages(
-    saved: SavedMessage,
+    saved: SavedMessage, missing: Sequence[AttachmentPart]
 ) -> Iterator[tuple[Literal["reasoning", "markdown", "plain"], str]]:
     if attached := saved.message.attachments:
-        lost = Blobs().missing(attached)
-        names = (part.name + " (missing)" * (part in lost) for part in attached)
+        names = (part.name + " (missing)" * (part in missing) for part in attached)
         yield "plain", f"Attached: {', '.join(names)}"
     for turn in saved.message.rounds:
         if turn.reasoning:
@@ -77,13 +68,13 @@ def passages(
         yield "plain", "Sources: " + "; ".join(dict.fromkeys(map(source_line, sources.passages)))
 
 
-def as_markdown(whole: WholeChat) -> str:
+def as_markdown(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
     sections = [f"# {whole.chat.title}"]
     if whole.chat.system_prompt:
         sections += ["## System", whole.chat.system_prompt]
     for saved in shown_messages(whole):
         sections.append(f"## {speaker(saved)}")
-        for kind, text in passages(saved):
+        for kind, text in passages(saved, missing):
             if kind == "reasoning":
                 sections.append("\n".join(f"> {line}" for line in text.split("\n")))
             else:
@@ -99,7 +90,7 @@ def _with_fence_closed(text: str) -> str:
     return text
 
 
-def as_html(whole: WholeChat) -> str:
+def as_html(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
     def plain(text: str) -> str:
         return f'<p class="plain" dir="auto">{html.escape(text)}</p>'
 
@@ -107,7 +98,7 @@ def as_html(whole: WholeChat) -> str:
     sections = [("System", plain(chat.system_prompt))] if chat.system_prompt else []
     for saved in shown_messages(whole):
         body = ""
-        for kind, text in passages(saved):
+        for kind, text in passages(saved, missing):
             if kind == "reasoning":
                 body += f"<details><summary>Reasoning</summary>{plain(text)}</details>"
             elif kind == "plain":
@@ -130,18 +121,3 @@ def _formula_image(latex: str, display: bool) -> str:
     place = 'class="display"' if display else f'style="vertical-align: {-picture.descent:.1f}px"'
     data = base64.b64encode(picture.svg.encode()).decode()
     return f'<img {place} alt="{source}" src="data:image/svg+xml;base64,{data}">'
-
-
-def as_json_array(wholes: Iterable[WholeChat]) -> Iterator[str]:
-    """In pieces, so that a whole history is never in memory."""
-    yield "["
-    for index, whole in enumerate(wholes):
-        yield "," * bool(index) + "\n" + as_json(whole).rstrip()
-    yield "\n]\n"
-
-
-FORMATS: dict[str, Callable[[WholeChat], str]] = {
-    "md": as_markdown,
-    "json": as_json,
-    "html": as_html,
-}

@@ -20,8 +20,6 @@ from desktop.chat.transfer.builder import words
 from desktop.chat.transfer.chat_json import FORMAT, from_document
 from desktop.chat.transfer.entries import LARGEST_ENTRY, Damage, entries
 from desktop.models.scan import walk
-from desktop.store.attached import claim
-from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.merge import merge
 from desktop.store.records import WholeChat
@@ -57,7 +55,7 @@ def import_chats(chats: Chats, path: Path, listener: Listener, cancel: CancelTok
             report.problems.append(found)
         elif found.messages:
             for data in found.files.values():
-                Blobs(claim=partial(claim, chats.database)).put(data)
+                chats.blobs.put(data)
             is_new, added = merge(chats, found)
             report.imported += is_new
             report.updated += bool(added) and not is_new

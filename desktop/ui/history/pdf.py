@@ -2,10 +2,12 @@
 
 import html
 import sys
+from collections.abc import Sequence
 
 from PySide6.QtCore import QBuffer, QLocale, QMarginsF, QSizeF, QUrl
 from PySide6.QtGui import QGuiApplication, QPageLayout, QPageSize, QPdfWriter, QTextDocument
 
+from backends.protocol.messages import AttachmentPart
 from desktop.chat.transfer.export import passages, shown_messages, speaker
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import to_html
@@ -25,7 +27,7 @@ def ensure_fonts() -> object:
     return QGuiApplication.instance() or QGuiApplication(["homespun", *_PLATFORM])
 
 
-def as_pdf(whole: WholeChat) -> bytes:
+def as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> bytes:
     document = QTextDocument()
     font = document.defaultFont()
     font.setPointSizeF(10.5)
@@ -64,7 +66,7 @@ def as_pdf(whole: WholeChat) -> bytes:
     ]
     for saved in shown_messages(whole):
         parts.append(plain(speaker(saved), "speaker"))
-        for kind, text in passages(saved):
+        for kind, text in passages(saved, missing):
             if kind == "markdown":
                 parts.append(with_formulas(to_html(text), formula))
             else:

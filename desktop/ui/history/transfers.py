@@ -91,17 +91,18 @@ class Transfers(QObject):
 
     def export_to(self, path: Path, chat_id: str | None, suffix: str) -> None:
         def work(_: Listener, cancel: CancelToken) -> str:
-            from desktop.chat.transfer.export import FORMATS, as_json_array, noting_missing
+            from desktop.chat.transfer.exporter import Exporter
             from desktop.ui.history.pdf import as_pdf
 
-            chats, lost = self._chats, list[str]()
+            exporter = Exporter(self._chats)
             if chat_id is None:
-                wholes = (noting_missing(chats.whole(each), lost) for each in chats.recent())
-                pieces: Iterable[bytes] = map(str.encode, as_json_array(wholes))
+                pieces: Iterable[bytes] = map(str.encode, exporter.everything())
+            elif suffix == "pdf":
+                pieces = [exporter.written(self._chats.require(chat_id), as_pdf)]
             else:
-                whole = noting_missing(chats.whole(chats.require(chat_id)), lost)
-                pieces = [as_pdf(whole) if suffix == "pdf" else FORMATS[suffix](whole).encode()]
+                pieces = [exporter.text(self._chats.require(chat_id), suffix).encode()]
             _write_whole(path, pieces, cancel)
+            lost = exporter.missing
             return f"Exported to {path.name}." + f" {missing(lost)}" * bool(lost)
 
         self._run("Exporting…", work, path)

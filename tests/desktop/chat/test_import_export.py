@@ -12,7 +12,8 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.results import Trace
 from desktop.chat.transfer import entries, importer
-from desktop.chat.transfer.export import as_html, as_json_array
+from desktop.chat.transfer.export import as_html
+from desktop.chat.transfer.exporter import Exporter
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.records import ReplyDetails, ReplyOptions
@@ -230,17 +231,17 @@ def test_our_json_loses_nothing(chats, tmp_path, title, text):
     chats.pin(chat.id, True)
     chats.move(chat.id, "Work")
     chats.set_draft(chat.id, text)
-    exported = "".join(as_json_array([chats.whole(chats.get(chat.id))]))
+    exported = Exporter(chats).text(chats.get(chat.id), "json")
     chats.delete(chat.id)
     chats.empty_bin()
     path = put(tmp_path / "mine.json", exported)
     assert (bring(chats, path).imported, bring(chats, path).unchanged) == (1, 1)
-    assert "".join(as_json_array([chats.whole(chats.get(chat.id))])) == exported
+    assert Exporter(chats).text(chats.get(chat.id), "json") == exported
 
 
 def test_a_copy_under_another_id_is_a_whole_chat_of_its_own(chats, tmp_path):
     chats.add((chat := chats.create("t")).id, None, *turns("q", "a"))
-    exported = "".join(as_json_array([chats.whole(chat)]))
+    exported = "".join(Exporter(chats).everything())
     bring(chats, put(tmp_path / "c.json", exported.replace(chat.id, "copy").replace('"t"', '"u"')))
     assert outline(chats, "u") == outline(chats, "t")
 
