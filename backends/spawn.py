@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 HELPER_FLAG = "--helper"  # how an installed app, which has no `python -m`, is asked for one
+PASSPHRASE, NEW_PASSPHRASE = "HOMESPUN_PASSPHRASE", "HOMESPUN_NEW_PASSPHRASE"
 _ROOT = Path(__file__).resolve().parents[1]
 _RUN_MODULE = (
     "import runpy, sys; sys.path.append(sys.argv.pop(1)); "
@@ -31,6 +32,7 @@ def spawn(
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     # numpy's own threads have no work in a helper, and spin on the engine's cores when they start.
     own = {"HF_HUB_OFFLINE": "1", "GGML_NO_BACKTRACE": "1", "OPENBLAS_NUM_THREADS": "1"}
+    own |= {PASSPHRASE: "", NEW_PASSPHRASE: ""}  # helpers parse strangers' files
     return subprocess.Popen(
         [*command_for(module), *arguments],
         stdin=subprocess.PIPE,

@@ -33,7 +33,7 @@ def _chat_for_ever(model: str) -> None:
     from PySide6.QtWidgets import QApplication
 
     from desktop.models.model import ModelChoice
-    from desktop.ui.application import make_window
+    from desktop.ui.windows import make_window
 
     def tell(*news: object) -> None:
         os.write(1, json.dumps([time.time(), *news]).encode() + b"\n")

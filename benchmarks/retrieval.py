@@ -99,7 +99,9 @@ def main(manual: Path, name: str, sizes: bool) -> None:
     model, home = prepared(name), assets.ASSETS / "benchmarks"
     with (
         open_app() as app,
-        contextlib.closing(Documents(app.registry, app.pool, home)) as documents,
+        contextlib.closing(
+            Documents(app.registry, app.pool, Blobs(home / "attachments"))
+        ) as documents,
     ):
         embedder = Embedder(app.pool, model, Priority.WINDOW)
         began = time.perf_counter()

@@ -28,8 +28,8 @@ from desktop.chat import settings
 from desktop.chat.live_reply import LiveReply
 from desktop.models.model import Model, ModelChoice
 from desktop.store import cache_folders
-from desktop.ui.application import make_window
 from desktop.ui.window import MainWindow
+from desktop.ui.windows import make_window
 
 ON_CPU = LoadOptions(device="cpu")
 _KEY_MS = 120  # 100 words a minute, and the same again before Enter

@@ -28,8 +28,8 @@ from desktop.chat.live_reply import LiveReply
 from desktop.chat.reply_writer import EMPTY_REPLY
 from desktop.chat.service import Turn
 from desktop.store.search import search
-from desktop.ui.application import make_window
 from desktop.ui.window import MainWindow
+from desktop.ui.windows import make_window
 
 _UPDATES, _STEP = 400, 12  # characters in each, which is about 90 tokens a second
 _QUERIES = ("the", "ba", "kunta", "the of", '"to the"', "varzi", "bobobo dudu", "absent")

@@ -4,11 +4,9 @@ Parts are made, and their modules imported, on first use, so a command pays only
 """
 
 import contextlib
-import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from backends.protocol.failure import Failure
@@ -17,6 +15,8 @@ from desktop.common import paths
 from desktop.models.model import Model
 from desktop.models.registry import ModelRegistry
 from desktop.models.settings import UNLOAD_AFTER_MINUTES
+from desktop.store import layout
+from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.memory import MemoryDatabase
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from desktop.documents.library import Documents
     from desktop.inference.estimator import Estimator
     from desktop.inference.pool import ModelPool
+    from desktop.store.keys import Key
     from desktop.tools.mcp.provider import McpProvider
     from desktop.tools.registry import ToolRegistry
 
@@ -36,11 +37,14 @@ MINUTE_S: float = 60
 
 class App:
     def __init__(
-        self, report: Callable[[str], None], report_unsaved: Callable[[Failure], None] | None = None
+        self,
+        report: Callable[[str], None],
+        report_unsaved: Callable[[Failure], None] | None = None,
+        key: "Key | None" = None,
     ) -> None:
         """`report` is told of damaged data. With `report_unsaved`, settings work on a full disk."""
         self._parts = contextlib.ExitStack()
-        self.database = database = Database(paths.database(), report)
+        self.database = database = Database(paths.database(), report, key)
         self._parts.callback(database.close)
         self.settings = (
             ForgivingSettings(database, report_unsaved) if report_unsaved else Settings(database)
@@ -70,7 +74,7 @@ class App:
 
     @cached_property
     def documents(self) -> "Documents":
-        return self._documents_in(paths.home(), self.database)
+        return self._documents_in(self.chats.blobs)
 
     @cached_property
     def mcp(self) -> "McpProvider":
@@ -97,8 +101,11 @@ class App:
         chats = Chats(self._parts.enter_context(contextlib.closing(MemoryDatabase())))
         documents = self.documents
         if with_files:
-            folder = self._parts.enter_context(tempfile.TemporaryDirectory(prefix="homespun-"))
-            documents = self._documents_in(Path(folder), None)
+            from desktop.store import temporary
+            from desktop.store.keys import Key
+
+            folder = self._parts.enter_context(temporary.folder())
+            documents = self._documents_in(Blobs(folder / layout.ATTACHMENTS, Key()))
         return ChatService(chats, self.registry, documents, self.tools)
 
     def served_models(
@@ -117,8 +124,8 @@ class App:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _documents_in(self, home: Path, owner: Database | None) -> "Documents":
+    def _documents_in(self, blobs: Blobs) -> "Documents":
         from desktop.documents.library import Documents
 
-        documents = Documents(self.registry, self.pool, home, owner)
+        documents = Documents(self.registry, self.pool, blobs)
         return self._parts.enter_context(contextlib.closing(documents))

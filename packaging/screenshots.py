@@ -17,9 +17,9 @@ from backends.protocol.messages import Message
 from bootstrap import assets
 from desktop.models.model import ModelChoice
 from desktop.ui import preferences
-from desktop.ui.application import make_window
 from desktop.ui.text.formulas import typesetter
 from desktop.ui.window import MainWindow
+from desktop.ui.windows import make_window
 
 _DOCS = Path(__file__).parents[1] / "docs"
 _QUESTION = "If I invest $1,000 at 5% a year, what do I have after 10 and 20 years?"

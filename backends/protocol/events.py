@@ -10,7 +10,17 @@ from backends.protocol.messages import CallPart
 from backends.protocol.results import Result
 
 Stage = Literal[
-    "find", "download", "verify", "convert", "load", "read", "move", "import", "index", "send"
+    "find",
+    "download",
+    "verify",
+    "convert",
+    "load",
+    "read",
+    "move",
+    "import",
+    "index",
+    "send",
+    "history",
 ]
 Topic = Literal["general", "gpu_failed", "template", "split", "unsplit"]
 

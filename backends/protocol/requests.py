@@ -106,6 +106,7 @@ class ChatCache(msgspec.Struct, frozen=True):
 
     folder: str
     budget: int  # bytes, for this folder and those beside it together
+    key: bytes = b""  # of a locked history
 
 
 class Generate(Request[Completion], frozen=True):

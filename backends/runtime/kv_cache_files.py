@@ -1,6 +1,7 @@
 """KV cache files: one for each chat and model, never trusted without its checksums.
 
-A file is the header's size and CRC-32, the header as JSON, and then the parts.
+A file is the header's size and CRC-32, the header as JSON, and then the parts. For a locked
+history, all that is encrypted.
 """
 
 import contextlib
@@ -18,6 +19,7 @@ import numpy as np
 
 from backends.common.cache_folders import shrink
 from backends.common.files import replacing
+from backends.common.private_files import reading_private, writing_private
 from backends.engines.base import Buffer
 from backends.formats.gguf_header import shard_names
 from backends.protocol.requests import ChatCache, Load
@@ -72,8 +74,8 @@ class KvCacheFiles:
     ) -> tuple[KvCacheHeader, list[tuple[int, Buffer]]] | None:
         path = Path(cache.folder, self._name)
         try:
-            with path.open("rb") as file:
-                header = self._read_header(file, os.fstat(file.fileno()).st_size)
+            with reading_private(path, cache.key) as file:
+                header = self._read_header(file, path.stat().st_size)
                 wanted = header.parts if with_parts else []
                 parts = [(part.length, _checked(file, part.size, part.checksum)) for part in wanted]
             if with_parts:
@@ -88,7 +90,7 @@ class KvCacheFiles:
     def _read_header(self, file: io.BufferedReader, whole: int) -> KvCacheHeader:
         size, checksum = _START.unpack(file.read(_START.size))
         header = msgspec.json.decode(_checked(file, min(size, whole), checksum), type=KvCacheHeader)
-        if header.key != self._key or file.tell() + sum(p.size for p in header.parts) != whole:
+        if header.key != self._key or size + sum(part.size for part in header.parts) > whole:
             raise ValueError("it is stale, or cut short")
         return header
 
@@ -108,13 +110,10 @@ class KvCacheFiles:
             if size > cache.budget or shutil.disk_usage(path.parent).free < size + _DISK_RESERVE:
                 return
             shrink(path.parent.parent, cache.budget - size, besides=path)
-            with replacing(path) as draft, open(draft, "wb", opener=_owner_only) as file:
-                file.write(_START.pack(len(header), zlib.crc32(header)) + header)
-                file.writelines(data for _, data in parts)
-
-
-def _owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+            with replacing(path) as draft, writing_private(draft, cache.key) as write:
+                write(_START.pack(len(header), zlib.crc32(header)) + header)
+                for _, data in parts:
+                    write(data)
 
 
 def _checked(file: io.BufferedReader, size: int, checksum: int) -> Buffer:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
-from backends.common.units import count_text, timestamp
+from backends.common.units import timestamp
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import AttachmentPart
-from desktop.cli.home import open_chats
+from desktop.cli import safekeeping
+from desktop.cli.home import do_chores, open_chats
 from desktop.cli.options import json_option
-from desktop.cli.output import Reporter, print_json, print_table, tell, write
-from desktop.store import backups, search
+from desktop.cli.output import Reporter, print_json, print_result, print_table, tell, write
+from desktop.store import search
 from desktop.store.records import Chat, WholeChat
 
 
@@ -28,13 +29,9 @@ def _described(chat: Chat) -> dict[str, object]:
     }
 
 
-def _report(value: dict[str, object], sentence: str, as_json: bool) -> None:
-    print_json(value) if as_json else write(sentence + "\n")
-
-
-@click.group()
+@click.group(commands=safekeeping.COMMANDS)
 def chats() -> None:
-    """Find, organise, export and import saved chats. CHAT is an id or a title."""
+    """Find, organise, export, back up and lock saved chats. CHAT is an id or a title."""
 
 
 @chats.command("list")
@@ -128,9 +125,10 @@ def import_path(path: Path, as_json: bool) -> None:
 
     with open_chats() as saved, Reporter() as reporter:
         report = import_chats(saved, path, reporter, CancelToken())
+        do_chores(saved)
     for problem in report.problems:
         tell(problem)
-    _report(vars(report), str(report), as_json)
+    print_result(vars(report), str(report), as_json)
 
 
 @chats.command()
@@ -152,7 +150,7 @@ def edit(chat: str, title: str | None, pin: bool | None, folder: str | None, as_
         if folder is not None:
             saved.move(chat_id, folder)
         edited = saved.require(chat_id)
-    _report(_described(edited), f"Saved “{edited.title}”.", as_json)
+    print_result(_described(edited), f"Saved “{edited.title}”.", as_json)
 
 
 @chats.command()
@@ -162,7 +160,7 @@ def rm(chat: str, as_json: bool) -> None:
     """Move a chat to the bin."""
     with open_chats() as saved:
         saved.delete((found := saved.require(chat)).id)
-    _report(
+    print_result(
         _described(found),
         f"“{found.title}” is in the bin. `homespun chats undelete {found.id}` undoes it.",
         as_json,
@@ -176,45 +174,4 @@ def undelete(chat: str, as_json: bool) -> None:
     """Take a chat out of the bin."""
     with open_chats() as saved:
         saved.restore((found := saved.require(chat, binned=True)).id)
-    _report(_described(found), f"Restored “{found.title}”.", as_json)
-
-
-@chats.command("empty-bin")
-@json_option
-def empty_bin(as_json: bool) -> None:
-    """Delete the chats in the bin for good."""
-    with open_chats() as saved:
-        count = saved.empty_bin()
-    _report({"deleted": count}, f"Deleted {count_text(count, 'chat')}.", as_json)
-
-
-@chats.command("backups")
-@click.option("--now", is_flag=True, help="Make one first.")
-@json_option
-def list_backups(now: bool, as_json: bool) -> None:
-    """List the backups, the newest first."""
-    with open_chats() as saved:
-        if now:
-            backups.back_up(saved)
-        found = backups.backups(saved)
-    if as_json:
-        print_json(
-            [
-                {"path": str(path), "created_at": timestamp(at.timestamp())}
-                for path, at in found.items()
-            ]
-        )
-    elif found:
-        write("".join(f"{path}\n" for path in found))
-    else:
-        tell("No backups yet. The window makes one a day, and `--now` makes one at once.")
-
-
-@chats.command()
-@click.argument("backup", type=click.Path(dir_okay=False, path_type=Path))
-@json_option
-def restore(backup: Path, as_json: bool) -> None:
-    """Bring back what a backup has and the history lacks. Nothing is removed."""
-    with open_chats() as saved:
-        restored = backups.restore(saved, backup, CancelToken())
-    _report(restored._asdict(), str(restored), as_json)
+    print_result(_described(found), f"Restored “{found.title}”.", as_json)

@@ -34,6 +34,10 @@ def print_json(value: object) -> None:
     write(msgspec.json.encode(value).decode() + "\n")
 
 
+def print_result(value: object, sentence: str, as_json: bool) -> None:
+    print_json(value) if as_json else write(sentence + "\n")
+
+
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

@@ -8,6 +8,7 @@ STAGE_NAMES: dict[Stage, str] = {
     "download": "Downloading",
     "verify": "Checking",
     "convert": "Converting",
+    "history": "Converting the history",
     "index": "Indexing",
     "import": "Importing",
     "load": "Loading",

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,15 +17,13 @@ from desktop.documents.context_builder import (
     rough_tokens,
     searched_in,
 )
-from desktop.documents.settings import COLLECTIONS, DRAFTS, Collection
+from desktop.documents.settings import COLLECTIONS, Collection
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.embedder import Embedder, chosen_embedding_model
 from desktop.inference.pool import ModelPool
 from desktop.models.registry import ModelRegistry
-from desktop.store import attached
+from desktop.store import layout
 from desktop.store.blobs import Blobs
-from desktop.store.chats import Chats
-from desktop.store.database import Database
 from desktop.store.passages import PassageIndex
 from desktop.store.records import Sources
 
@@ -41,13 +38,10 @@ _FOLLOW_UP_WORDS = 5  # a question this short leans on the one before
 class Documents:
     """Every method blocks, and may be called from any thread."""
 
-    def __init__(
-        self, registry: ModelRegistry, pool: ModelPool, home: Path, owner: Database | None = None
-    ) -> None:
-        """`owner` records the files that are stored, and so may remove them later."""
+    def __init__(self, registry: ModelRegistry, pool: ModelPool, blobs: Blobs) -> None:
         self._registry, self._stored, self._pool = registry, registry.settings, pool
-        self.blobs = Blobs(home / "attachments", partial(attached.claim, owner) if owner else None)
-        self._index = PassageIndex(home / "index")
+        self.blobs = blobs
+        self._index = PassageIndex(blobs.root.with_name(layout.INDEX), blobs.key)
         self.context_builder = ContextBuilder(self.blobs)
         self._scope: Scope | None = None
 
@@ -86,6 +80,7 @@ class Documents:
             return part
         with contextlib.suppress(HomespunError, OSError):
             return self.collect(part.name, Path(kept.folder), listener, cancel)
+        listener(Notice(f"{kept.folder} cannot be read, so {part.name} is used as it last was."))
         return kept.latest
 
     def embedder(self, priority: Priority) -> Embedder | None:
@@ -161,20 +156,6 @@ class Documents:
         while found[1:] and sum(rough_tokens(wording.passage(each)) for each in found) > room:
             found.pop()
         return Sources(tuple(part.name for part in parts), by_meaning, tuple(found))
-
-    def tidy(self, chats: Chats) -> None:
-        """Remove the files and passages that nothing needs, if they are this database's own."""
-        for key in self._stored.get(DRAFTS):
-            if key and not chats.select("id = ?", key):
-                self._stored.put(DRAFTS, key, None)
-        if not self.blobs.root.is_dir():
-            return
-        own = attached.own_digests(chats.database, self.blobs.needed_by)
-        if (wanted := attached.wanted_digests(chats)) is not None:
-            if removed := self.blobs.remove(own - self.blobs.needed_by(wanted)):
-                attached.disown(chats.database, removed)
-            if gone := [each for each in self._index.digests() if not self.blobs.has(each)]:
-                self._index.remove(gone)
 
 
 def unseen(part: AttachmentPart, runner: ChatRunner) -> HomespunError:

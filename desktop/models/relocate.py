@@ -3,10 +3,9 @@
 import contextlib
 import os
 import shutil
-import sys
 from pathlib import Path
 
-from backends.common.files import replacing
+from backends.common.files import replacing, sync
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
@@ -98,13 +97,7 @@ def _flush(files: list[Path], root: Path, target: Path) -> None:
     """The new names, and copies that were there already, must outlast a power cut."""
     inner = [file.relative_to(root) for file in files]
     for path in {*inner, *(folder for each in inner for folder in each.parents)}:
-        # Windows cannot open a folder, and some file systems refuse to flush one.
-        with contextlib.suppress(OSError):
-            handle = os.open(target / path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
-            try:
-                os.fsync(handle)
-            finally:
-                os.close(handle)
+        sync(target / path)
 
 
 def _is_copy(

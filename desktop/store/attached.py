@@ -1,47 +1,32 @@
-"""Which stored files this database may remove, and which of them something still refers to."""
+"""Removes the stored files that nothing refers to, if they are this database's own."""
 
 import contextlib
-import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from desktop.store import backups
+from desktop.store import copies, layout
 from desktop.store.chats import Chats
-from desktop.store.database import Database
-from desktop.store.migrations import REFERENCES_FROM_ROWS
+from desktop.store.passages import PassageIndex
 from desktop.store.rows import encoded
 
-_FIRST_WITH_REFERENCES = 3
 
-
-def claim(database: Database, digest: str) -> None:
-    """For a file that is about to be stored for the first time."""
-    database.write(("INSERT OR IGNORE INTO own_files (digest) VALUES (?)", (digest,)))
-
-
-def disown(database: Database, digests: Iterable[str]) -> None:
-    sql = "DELETE FROM own_files WHERE digest IN (SELECT value FROM json_each(?))"
-    database.write((sql, (encoded(list(digests)),)))
-
-
-def own_digests(database: Database, with_inner: Callable[[list[str]], set[str]]) -> set[str]:
-    """`with_inner` adds the files that adopted ones name, which SQL cannot see."""
+def remove_unwanted(chats: Chats, at_once: Iterable[str] = ()) -> None:
+    """Other than `at_once`, recent ones stay. The caller holds `locks.upkeep`."""
+    database, blobs = chats.database, chats.blobs
+    if not blobs.root.is_dir():
+        return
+    # Adopted files name others, which SQL cannot see.
     if adopted := [each for (each,) in database.read("SELECT digest FROM own_files WHERE adopted")]:
         sql = "REPLACE INTO own_files (digest) SELECT value FROM json_each(?)"
-        database.write((sql, (encoded(list(with_inner(adopted))),)))
-    return {digest for (digest,) in database.read("SELECT digest FROM own_files")}
-
-
-def wanted_digests(chats: Chats) -> set[str] | None:
-    """By a message, a draft, a collection or a backup. None if that cannot be known."""
-    found = {digest for (digest,) in chats.database.read("SELECT digest FROM file_references")}
-    for path in backups.backups(chats):
-        address = f"{path.as_uri()}?immutable=1"
-        try:
-            with contextlib.closing(sqlite3.connect(address, uri=True)) as backup:
-                (version,) = backup.execute("PRAGMA user_version").fetchone()
-                has_table = version >= _FIRST_WITH_REFERENCES
-                source = "file_references" if has_table else f"({REFERENCES_FROM_ROWS})"
-                found.update(digest for (digest,) in backup.execute(f"SELECT digest FROM {source}"))
-        except sqlite3.Error:
-            return None
-    return found
+        database.write((sql, (encoded(list(blobs.needed_by(adopted))),)))
+    own = {digest for (digest,) in database.read("SELECT digest FROM own_files")}
+    wanted = [digest for (digest,) in database.read("SELECT DISTINCT digest FROM file_references")]
+    for backup in layout.backups_in(database.home):
+        if backup.path.is_file():  # it has no files of its own yet
+            wanted += copies.references(backup.path, database.key)
+    doomed = blobs.stale(own - blobs.needed_by(wanted), blobs.needed_by(at_once))
+    if doomed:
+        with contextlib.closing(PassageIndex(database.home / layout.INDEX, database.key)) as index:
+            index.remove(doomed)
+    blobs.remove(doomed)
+    if doomed:
+        database.write((f"DELETE FROM own_files WHERE digest {copies.AMONG}", (encoded(doomed),)))

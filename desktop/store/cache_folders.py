@@ -4,17 +4,22 @@ import contextlib
 import hashlib
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backends.common.cache_folders import shrink
 from backends.common.files import file_size, paths_in
 from backends.protocol.requests import ChatCache
 from desktop.common import paths
+from desktop.store import layout
+
+if TYPE_CHECKING:
+    from desktop.store.keys import Key
 
 LARGEST_LIMIT_GB = 1000
 
 
 def root() -> Path:
-    return paths.home() / "caches"
+    return paths.home() / layout.CACHES
 
 
 def _folder(chat_id: str) -> Path:
@@ -22,12 +27,12 @@ def _folder(chat_id: str) -> Path:
     return root() / hashlib.sha256(chat_id.encode(errors="replace")).hexdigest()[:24]
 
 
-def cache_for(chat_id: str, limit_gb: int) -> ChatCache | None:
+def cache_for(chat_id: str, limit_gb: int, key: "Key | None" = None) -> ChatCache | None:
     if limit_gb:
         with contextlib.suppress(OSError):
             root().mkdir(mode=0o700, exist_ok=True)
             _folder(chat_id).mkdir(mode=0o700, exist_ok=True)
-            return ChatCache(str(_folder(chat_id)), limit_gb * 10**9)
+            return ChatCache(str(_folder(chat_id)), limit_gb * 10**9, key.caches if key else b"")
     return None
 
 

@@ -9,7 +9,7 @@ import msgspec
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.results import Trace
-from desktop.store import cache_folders
+from desktop.store import cache_folders, layout
 from desktop.store.blobs import Blobs
 from desktop.store.database import Database, Statement
 from desktop.store.migrations import INDEX_EVERYTHING
@@ -24,7 +24,6 @@ from desktop.store.rows import (
 )
 from desktop.store.tree import Tree
 
-DAYS_IN_BIN = 30
 _TITLE_LENGTH = 60
 
 
@@ -39,7 +38,7 @@ def title_from(text: str) -> str:
 class Chats:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.blobs = Blobs(database.path.parent / "attachments", self._claim)
+        self.blobs = Blobs(database.home / layout.ATTACHMENTS, database.key, self._claim)
 
     def _claim(self, digest: str) -> None:
         self.database.write(("INSERT OR IGNORE INTO own_files (digest) VALUES (?)", (digest,)))
@@ -120,24 +119,12 @@ class Chats:
 
     def delete(self, chat_id: str) -> None:
         """Move a chat to the bin."""
-        self._set(chat_id, "deleted_at", time.time())
+        sql = "UPDATE chats SET deleted_at = ?, days_in_bin = 0 WHERE id = ?"
+        self.database.write((sql, (time.time(), chat_id)))
         cache_folders.forget(chat_id)
 
     def restore(self, chat_id: str) -> None:
         self._set(chat_id, "deleted_at", None)
-
-    def empty_bin(self, older_than_days: float = 0) -> int:
-        condition, before = (
-            "FROM chats WHERE deleted_at <= ?",
-            time.time() - older_than_days * 86400,
-        )
-        if doomed := self.database.read(f"SELECT id {condition}", before):
-            # Until it is rebuilt, the index holds on to deleted words.
-            rebuild = "INSERT INTO search (search) VALUES ('optimize')"
-            self.database.write((f"DELETE {condition}", (before,)), (rebuild, ()))
-        for (chat_id,) in doomed:
-            cache_folders.forget(chat_id)
-        return len(doomed)
 
     def tree(self, chat_id: str) -> Tree:
         # One long string is several times quicker to fetch than a row for each message.

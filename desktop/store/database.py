@@ -1,40 +1,46 @@
-"""The database file: opening, migrating, and rescuing it when it is damaged."""
+"""The history's database: opening, migrating, and repairing it when it is damaged."""
 
 import contextlib
-import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import apsw
 
 from backends.common.files import replacing
-from backends.protocol.failure import HomespunError
-from desktop.store.migrations import ADOPT_REFERENCED, DERIVED_TABLES, INDEX_EVERYTHING, MIGRATIONS
-from desktop.store.words import folded, searchable_parts
+from backends.protocol.failure import Cancelled, HomespunError
+from desktop.store import layout, locks, schema, sqlite, staging
+
+if TYPE_CHECKING:
+    from desktop.store.keys import Key
 
 T = TypeVar("T")
-Statement = tuple[str, Sequence[object]]
+Statement = tuple[str, Sequence[Any]]
+Work = Callable[[apsw.Connection], T]
 
-DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_NO_ROOM_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
-_MOST_UNREADABLE_ROWS = 10_000  # in a run; past this the rest of a table is given up
+_NOTICE = "database.notice"  # a repair's report, kept until somebody has been told
 
 
 class Database:
     """Safe to share between threads, and with other Homespun processes."""
 
-    def __init__(self, path: Path, report: Callable[[str], None]) -> None:
-        self.path = path
+    def __init__(self, path: Path, report: Callable[[str], None], key: "Key | None" = None) -> None:
+        self.path, self.home, self.key = path, path.parent, key
         self.report = report  # told about damage, on whichever thread finds it
+        self.offered_backup: Path | None = None  # set before a report of lost chats
         self._lock = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
+        self._connection: apsw.Connection | None = None
+        self._view: apsw.Connection | None = None  # of an older format that cannot be migrated
+        self._in_use: contextlib.ExitStack | None = None
+        self._opened_file, self._is_retired = 0, False
 
     @property
     def exists(self) -> bool:
-        return self._connection is not None or self.path.exists()
+        return self._connection is not None or self.path.exists() or staging.is_unsettled(self.home)
 
-    def read(self, sql: str, *values: object) -> list[Any]:
+    def read(self, sql: str, *values: Any) -> list[Any]:
         return self._run(lambda connection: connection.execute(sql, values).fetchall())
 
     def write(self, *statements: Statement, durable: bool = False) -> int:
@@ -43,186 +49,192 @@ class Database:
         All survive a crash; `durable` ones survive a power cut too.
         """
 
-        def transact(connection: sqlite3.Connection) -> int:
-            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        def transact(connection: apsw.Connection) -> int:
+            connection.pragma("synchronous", "FULL" if durable else "NORMAL")
             with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                return sum(max(0, connection.execute(*each).rowcount) for each in statements)
+                counts = [_changes(connection, *each) for each in statements]
+            return sum(counts)
 
-        return self._run(transact)
+        return self._run(transact, writes=True)
 
     def tables(self) -> list[str]:
-        """Those that hold the person's data, each after the ones that it refers to."""
-        return self._run(_tables)
+        return self._run(schema.tables)
+
+    def clear_log(self) -> None:
+        self._run(sqlite.clear_log, writes=True)
+
+    def verify(self) -> None:
+        """Reads it all, and so repairs damage that no query has met yet."""
+
+        def check(connection: apsw.Connection) -> None:
+            if connection.execute("PRAGMA quick_check(1)").get != "ok":
+                raise apsw.CorruptError("it fails its integrity check")
+
+        self._run(check, writes=True)
 
     def copy_to(self, target: Path) -> None:
-        """A consistent copy, made on a connection of its own so that the app goes on meanwhile."""
-        try:
-            with replacing(target) as draft:
-                draft.touch(mode=0o600)
-                with (
-                    contextlib.closing(connect(self.path)) as source,
-                    contextlib.closing(connect(draft)) as copy,
-                ):
-                    source.backup(copy)
-        except sqlite3.Error as error:
-            message = f"Could not copy the chat database to {target}: {error}."
-            raise HomespunError("storage", message, "Check that its disk has room.") from error
+        """On a connection of its own, so that the app goes on meanwhile."""
+        self.write()
+        with sqlite.explaining(target):
+            try:
+                self._copy_to(target)
+            except sqlite.DAMAGE:
+                self.verify()
+                self._copy_to(target)
+
+    def _copy_to(self, target: Path) -> None:
+        with contextlib.closing(sqlite.connect(self.path, self.key)) as source:
+            sqlite.copy(source, target, self.key)
 
     def close(self) -> None:
         with self._lock:
             self._disconnect()
+            if self._in_use:
+                self._in_use.close()
+            self._in_use = None
 
-    def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        with self._lock:
+    def retire(self) -> None:
+        """Closes it for good, so that a job that outlives its window cannot open it again."""
+        self._is_retired = True
+        self.close()
+
+    def _run(self, work: Work[T], writes: bool = False) -> T:
+        with self._lock, sqlite.explaining(self.path):
+            if self._is_retired:
+                raise Cancelled
             try:
-                try:
-                    return work(self._connect())
-                except sqlite3.DatabaseError as error:
-                    if getattr(error, "sqlite_errorcode", 0) & 0xFF not in DAMAGE_CODES:
-                        raise
-                    self._rescue()
-                    return work(self._connect())
-            except sqlite3.Error as error:
-                if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
-                    message = (
-                        f"The disk is full, so nothing more can be saved in {self.path.parent}."
-                    )
-                    remedy = "Free some space. What was saved before is safe."
-                    raise HomespunError("storage", message, remedy) from error
-                raise HomespunError(
-                    "storage",
-                    f"Could not use the chat database {self.path}: {error}.",
-                    "Check that its disk has room and that you may write to it.",
-                ) from error
+                return self._attempt(work, writes)
+            except sqlite.DAMAGE:
+                damaged_file = self._opened_file
+                with self._turn():
+                    if self._file() == damaged_file:  # or another process has been first
+                        self._repair()
+                return self._attempt(work, writes)
 
-    def _connect(self) -> sqlite3.Connection:
-        if self._connection is None:
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
+    def _attempt(self, work: Work[T], writes: bool) -> T:
+        if writes:
+            with self._turn():
+                return work(self._connect())
+        if self._view:
+            return work(self._view)
+        if not self._connection or self._was_replaced():
             try:
-                self._connection = self._prepared(connect(self.path))
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF not in _NO_ROOM_CODES:
-                    raise
-                # Sharing needs a small file of its own. On a full disk, chats must still open.
-                self._connection = self._prepared(connect(self.path), "EXCLUSIVE")
-        return self._connection
+                with self._turn():
+                    self._connect()
+            except sqlite.UNWRITABLE:  # a read-only folder, or a full disk
+                return self._read_only(work)
+        return work(self._connect())
 
-    def _prepared(
-        self, connection: sqlite3.Connection, locking: str = "NORMAL"
-    ) -> sqlite3.Connection:
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._in_use:
+            (held := contextlib.ExitStack()).enter_context(locks.in_use(self.home))
+            self._in_use = held
+        with locks.writing(self.home):
+            if staging.is_unsettled(self.home) or self._was_replaced():
+                self._disconnect()
+                staging.settle(self.home)
+            yield
+
+    def _file(self) -> int:
         try:
-            connection.execute(f"PRAGMA locking_mode = {locking}")
-            if _version(connection) > len(MIGRATIONS):
-                message = f"{self.path} was written by a newer version of Homespun."
-                raise HomespunError(
-                    "storage", message, "Update Homespun. Nothing has been changed."
-                )
-            use_write_ahead_log(connection)
-            connection.execute("PRAGMA foreign_keys = ON")
-            connection.execute("PRAGMA secure_delete = ON")
-            connection.create_function("folded", 1, folded, deterministic=True)
-            connection.create_function("searchable", 1, searchable_parts, deterministic=True)
-            self._migrate(connection)
+            return self.path.stat().st_ino
+        except FileNotFoundError:
+            return 0
+
+    def _was_replaced(self) -> bool:
+        return self._file() not in (0, self._opened_file)
+
+    def _connect(self) -> apsw.Connection:
+        if self._connection:
+            return self._connection
+        if not self.key and (self.home / layout.KEY_FILE).exists():
+            raise HomespunError("access", "The history is locked.", "Start Homespun again.")
+        connection = sqlite.connect(self.path, self.key)
+        self._opened_file = self._file()
+        try:
+            self._prepare(connection)
         except BaseException:
             connection.close()
             raise
+        self._disconnect()
+        self._connection = connection
         return connection
 
+    def _prepare(self, connection: apsw.Connection) -> None:
+        is_behind = self._is_behind(connection)
+        connection.pragma("journal_mode", "WAL")
+        if is_behind:
+            if version := schema.version_of(connection):
+                with replacing(self.path.with_suffix(f".v{version}.db"), durable=True) as draft:
+                    sqlite.copy(connection, draft, self.key)
+            schema.migrate(connection)
+            if not version and (offer := self._offer()):
+                self.report(f"The chat database was missing or empty.{offer}")
+        if notice := connection.execute("SELECT value FROM settings WHERE key = ?", [_NOTICE]).get:
+            self.report(notice + self._offer())
+            connection.execute("DELETE FROM settings WHERE key = ?", [_NOTICE])
+
+    def _offer(self) -> str:
+        for newest in layout.backups_in(self.home)[:1]:
+            self.offered_backup = newest.path
+            return f" To bring back what is missing, restore {newest.path}."
+        return ""
+
+    def _is_behind(self, connection: apsw.Connection) -> bool:
+        if (steps := schema.versions_behind(connection)) < 0:
+            message = f"{self.path} was written by a newer version of Homespun."
+            raise HomespunError("storage", message, "Update Homespun. Nothing has been changed.")
+        schema.add_functions(connection)
+        return steps > 0
+
+    def _read_only(self, work: Work[T]) -> T:
+        """Opens the file for this one query, so that the next sees if there is room again."""
+        if self.path.exists():
+            with contextlib.closing(sqlite.connect_read_only(self.path, self.key)) as connection:
+                if not self._is_behind(connection):
+                    return work(connection)
+                view = sqlite.copy_to_memory(connection)
+        else:
+            view = apsw.Connection(":memory:")
+        schema.add_functions(view)
+        schema.migrate(view)
+        self._view = view
+        return work(view)
+
     def _disconnect(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        for connection in filter(None, (self._connection, self._view)):
+            connection.close()
+        self._connection = self._view = None
 
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        version = _version(connection)
-        if version == len(MIGRATIONS):
-            return
-        if version:
-            self.copy_to(self.path.with_suffix(f".v{version}.db"))
-        with connection:
-            connection.execute("BEGIN IMMEDIATE")
-            for step in MIGRATIONS[_version(connection) :]:  # another process may have been first
-                for statement in step:
-                    connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    def _repair(self) -> None:
+        """Swaps in a new file with every row that can be read, and keeps the damaged one."""
+        from desktop.store import salvage
 
-    def _rescue(self) -> None:
-        """Set the damaged file aside, and copy every row that can still be read to a new one."""
         self._disconnect()
+        kind = sqlite.kind_of(self.path)
+        if kind == ("plain" if self.key else "encrypted"):
+            raise self._foreign()
         aside = self.path.with_suffix(f".damaged-{time.time_ns()}.db")
-        for suffix in ("", "-wal", "-shm"):
-            with contextlib.suppress(FileNotFoundError):
-                Path(f"{self.path}{suffix}").rename(f"{aside}{suffix}")
-        fresh = self._connect()
-        fresh.execute("PRAGMA foreign_keys = OFF")
-        with contextlib.closing(connect(aside)) as damaged, fresh:
-            fresh.execute("BEGIN IMMEDIATE")
-            with contextlib.suppress(sqlite3.DatabaseError):
-                damaged.execute("PRAGMA writable_schema = ON")  # also accepts a file cut short
-            for table in _tables(fresh):
-                _copy_rows(damaged, fresh, table)
-            fresh.execute(
-                "INSERT INTO chats (id, title, created_at, updated_at) "
-                "SELECT chat_id, 'Recovered chat', min(created_at), max(created_at) FROM messages "
-                "WHERE chat_id NOT IN (SELECT id FROM chats) GROUP BY chat_id"
-            )
-            fresh.execute(INDEX_EVERYTHING)
-            fresh.execute(ADOPT_REFERENCED)  # and so never the files of a message that was lost
-        fresh.execute("PRAGMA foreign_keys = ON")
-        (count,) = fresh.execute("SELECT count(*) FROM messages").fetchone()
-        self.report(
-            f"The chat database was damaged. Messages recovered: {count:,}. "
-            f"The damaged file is kept as {aside}."
-        )
+        with staging.staging(self.home) as staged:
+            salvage.copy_with_log(self.path, staged(aside), self.key)
+            rows = salvage.salvage(staged(aside), self.key, staged(self.path), self.key)
+            if kind == "encrypted" and not rows and not sqlite.opens(self.path, self.key):
+                raise self._foreign()
+            with contextlib.closing(sqlite.connect(staged(self.path), self.key)) as fresh:
+                count = fresh.execute("SELECT count(*) FROM messages").get
+                notice = (
+                    f"The chat database was damaged. Messages recovered: {count:,}. "
+                    f"The damaged file is kept as {aside}."
+                )
+                fresh.execute("REPLACE INTO settings VALUES (?, ?)", (_NOTICE, notice))
+
+    def _foreign(self) -> HomespunError:
+        message = f"{self.path} does not go with {self.home / layout.KEY_FILE}."
+        remedy = "Move it to another folder, then restore it from there as a backup."
+        return HomespunError("storage", message, f"Nothing has been changed. {remedy}")
 
 
-def connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
-    connection.text_factory = lambda data: data.decode(errors="replace")
-    return connection
-
-
-def use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    # SQLite does not wait for this lock, so two first launches at once must take turns.
-    for attempts_left in reversed(range(100)):
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempts_left:
-                raise
-            time.sleep(0.02)
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
-
-
-def _tables(connection: sqlite3.Connection) -> list[str]:
-    sql = "SELECT name, rootpage FROM sqlite_master WHERE type = 'table' ORDER BY rowid"
-    pages = dict(connection.execute(sql).fetchall())
-    # A virtual table has no page, and keeps its data in tables that are named after it.
-    internal = ("sqlite_", *(f"{name}_" for name, page in pages.items() if not page))
-    return [name for name in pages if name not in DERIVED_TABLES and not name.startswith(internal)]
-
-
-def _copy_rows(damaged: sqlite3.Connection, fresh: sqlite3.Connection, table: str) -> None:
-    row_id, failures = 1, 0
-    while failures < _MOST_UNREADABLE_ROWS:
-        try:
-            # With `>`, SQLite would start on the page of the row before, which may be damaged.
-            sql = f"SELECT rowid, * FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
-            cursor = damaged.execute(sql, (row_id,))
-            if not (row := cursor.fetchone()):
-                return
-        except sqlite3.DatabaseError:
-            row_id, failures = row_id + 1, failures + 1
-            continue
-        row_id, failures = max(row[0], row_id) + 1, 0
-        columns = ", ".join(column[0] for column in cursor.description[1:])
-        places = ", ".join("?" * (len(row) - 1))
-        with contextlib.suppress(sqlite3.DatabaseError):
-            fresh.execute(f"INSERT INTO {table} ({columns}) VALUES ({places})", row[1:])
+def _changes(connection: apsw.Connection, sql: str, values: Sequence[Any]) -> int:
+    connection.execute(sql, values).fetchall()
+    return connection.changes()

@@ -6,7 +6,7 @@ INDEX_EVERYTHING = (
 
 ADOPT_REFERENCED = "INSERT OR IGNORE INTO own_files SELECT digest, 1 FROM file_references"
 # A rescue or a restore copies every table but these, which are worked out from the others.
-DERIVED_TABLES = ("search", "file_references", "own_files")
+DERIVED_TABLES = ("search", "file_references", "own_files", "purged_chats")
 
 
 def _digests_in(column: str) -> str:
@@ -61,7 +61,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             id TEXT PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,
             trace TEXT NOT NULL  -- JSON: a reply's tokens and their odds
         )""",
-        # Its rowids are those of `messages`, which is why that table is never vacuumed.
+        # Its rowids are those of `messages`, so a copy of the database must keep them.
         """CREATE VIRTUAL TABLE search USING fts5(
             words, tokenize = "unicode61 categories 'L* N* M* So'", prefix = '2 3', columnsize = 0
         )""",
@@ -94,5 +94,15 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         f"INSERT INTO file_references {REFERENCES_FROM_ROWS}",
         ADOPT_REFERENCED,
+    ),
+    (
+        # Counted, since a date would trust the clock.
+        "ALTER TABLE chats ADD COLUMN days_in_bin INTEGER NOT NULL DEFAULT 0",
+        # Deleted for good, and listed so that they can be found in backups.
+        """CREATE TABLE purged_chats (
+            id TEXT PRIMARY KEY,
+            created_at REAL NOT NULL,
+            files TEXT  -- JSON: the digests that it referred to, until its traces are erased
+        )""",
     ),
 )

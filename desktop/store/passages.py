@@ -1,17 +1,22 @@
 """The index of attachments' passages. It holds nothing that cannot be made again."""
 
 import contextlib
-import sqlite3
+import itertools
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import apsw
 
 from backends.protocol.failure import HomespunError
+from desktop.store import locks, sqlite
 from desktop.store.attachments import Section
-from desktop.store.database import DAMAGE_CODES, connect, use_write_ahead_log
 from desktop.store.rows import decoded, encoded
 from desktop.store.words import searchable
+
+if TYPE_CHECKING:
+    from desktop.store.keys import Key
 
 T = TypeVar("T")
 SHIFT = 20  # a passage's id is its file's, shifted, plus its number
@@ -39,37 +44,36 @@ _WORDS = (
 class PassageIndex:
     """Safe to share between threads and processes."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, key: "Key | None" = None) -> None:
         self.path = folder / "passages-1.db"  # another way to split or store them takes a new name
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+        self._key, self._lock = key, threading.RLock()
+        self._connection: apsw.Connection | None = None
 
     @contextlib.contextmanager
-    def _open(self, writes: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._lock:
+    def _open(self, writes: bool = False) -> Iterator[apsw.Connection]:
+        with self._lock, sqlite.explaining(self.path):
             try:
-                with self._connect() as connection:
-                    connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                connection = self._connect()
+                connection.transaction_mode = "IMMEDIATE" if writes else "DEFERRED"
+                with connection:
                     yield connection
-            except sqlite3.Error as error:
-                remedy = "Check that its disk has room."
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF in DAMAGE_CODES:
-                    self.close()
-                    for suffix in ("", "-wal", "-shm"):
-                        Path(f"{self.path}{suffix}").unlink(missing_ok=True)
-                    remedy = "Try again, and it will be made afresh."
-                message = f"Could not use the index of attachments: {error}."
+            except sqlite.DAMAGE as error:
+                self.close()
+                sqlite.remove(self.path)
+                message = "The index of attachments was damaged."
+                remedy = "Try again, and it will be made afresh."
                 raise HomespunError("disk", message, remedy) from error
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> apsw.Connection:
         if self._connection is None:
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.touch(mode=0o600)
-            self._connection = connection = connect(self.path)
-            connection.create_function("searchable", 1, searchable, deterministic=True)
-            connection.execute("PRAGMA page_size = 32768")  # a search reads every vector
-            use_write_ahead_log(connection)
-            connection.executescript(f"PRAGMA synchronous = 1; PRAGMA secure_delete = 1; {_SCHEMA}")
+            # Two processes cannot turn the write-ahead log on at once.
+            with locks.holding(self.path.with_name(".lock")):
+                self._connection = connection = sqlite.connect(self.path, self._key)
+                sqlite.define(connection, "searchable", searchable)
+                connection.pragma("page_size", 32768)  # a search reads every vector
+                connection.pragma("journal_mode", "WAL")
+                connection.pragma("synchronous", "NORMAL")
+                connection.execute(_SCHEMA)
         return self._connection
 
     def close(self) -> None:
@@ -78,7 +82,7 @@ class PassageIndex:
                 self._connection.close()
             self._connection = None
 
-    def _read(self, sql: str, *values: object) -> list[Any]:
+    def _read(self, sql: str, *values: Any) -> list[Any]:
         with self._open() as connection:
             return connection.execute(sql, values).fetchall()
 
@@ -104,8 +108,9 @@ class PassageIndex:
             added = []
             for name, digest, passages in files:
                 sql = "INSERT OR IGNORE INTO files VALUES (NULL, ?, ?, ?)"
-                if (cursor := connection.execute(sql, (name, digest, len(passages)))).rowcount:
-                    added.append(file := cursor.lastrowid or 0)
+                connection.execute(sql, (name, digest, len(passages)))
+                if connection.changes():
+                    added.append(file := connection.last_insert_rowid())
                     numbered = enumerate(passages, file << SHIFT)
                     rows = ((n, each.place, each.heading, each.text) for n, each in numbered)
                     connection.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
@@ -145,14 +150,21 @@ class PassageIndex:
         sql = f"SELECT (file << {SHIFT}) + first, count, data FROM vectors WHERE model = ?"
         with self._open() as connection:
             cursor = connection.execute(f"{sql} AND file {_AMONG}", (model, encoded(files)))
-            while rows := cursor.fetchmany(128):
+            while rows := list(itertools.islice(cursor, 128)):
                 yield rows
 
-    def digests(self) -> list[str]:
-        return [digest for (digest,) in self._read("SELECT DISTINCT digest FROM files")]
-
     def remove(self, digests: Sequence[str]) -> None:
-        ids = [file for file, _ in self.files(digests).values()]
+        """Leaves no word of them in the file or its log, nor a folder's listing that has one."""
+        if not self.path.exists():
+            return
+        try:
+            ids = [file for file, _ in self.files(digests).values()]
+            self._remove(ids, digests)
+        except HomespunError:
+            if self.path.exists():  # a damaged one has gone, and the words with it
+                raise
+
+    def _remove(self, ids: Sequence[int], digests: Sequence[str]) -> None:
         with self._open(writes=True) as connection:
             for sql in (
                 f"INSERT INTO words (words, rowid, title, body) SELECT 'delete', * FROM ({_WORDS})",
@@ -162,3 +174,7 @@ class PassageIndex:
             ):
                 connection.execute(sql, [encoded(ids)])
             connection.execute("INSERT INTO words (words) VALUES ('optimize')")
+            has_one = f"EXISTS (SELECT 1 FROM json_tree(seen) WHERE atom {_AMONG})"
+            connection.execute(f"DELETE FROM folders WHERE {has_one}", [encoded(digests)])
+        with self._lock, sqlite.explaining(self.path):
+            sqlite.clear_log(self._connect())

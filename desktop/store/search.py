@@ -5,14 +5,16 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
 
+from backends.protocol.failure import HomespunError
 from desktop.store.chats import Chats
 from desktop.store.records import Chat
 from desktop.store.rows import encoded
 from desktop.store.words import folded, searchable
 
 MOST_CHATS = 100
-_MOST_MESSAGES = 10_000  # the newest matches; a word that common finds nothing in particular
-_MOST_TERMS = 12
+MOST_TERMS = 200
+_QUICK_HITS = 5000  # looking up this many costs about as much as one pass over a large history
+_HITS = "SELECT rowid FROM search WHERE search MATCH ?1"
 _BEFORE, _AFTER = 24, 90  # characters of a snippet
 
 
@@ -26,7 +28,10 @@ class Found:
 
 def search(chats: Chats, query: str) -> list[Found]:
     """Chats with a title, or one message, that has every word. A word may be the start of one."""
-    terms = [quoted or word for quoted, word in re.findall(r'"([^"]+)"|(\S+)', query)][:_MOST_TERMS]
+    typed = (quoted or word for quoted, word in re.findall(r'"([^"]+)"|(\S+)', query))
+    if len(terms := list(dict.fromkeys(typed))) > MOST_TERMS:
+        message = f"A search can have at most {MOST_TERMS} different words."
+        raise HomespunError("usage", message, "Use fewer, or put the passage in quotes.")
     if not terms:
         return []
     in_title = " AND ".join(["deleted_at IS NULL"] + ["instr(folded(title), ?)"] * len(terms))
@@ -45,15 +50,23 @@ def _newest_mentions(chats: Chats, terms: list[str]) -> dict[str, str]:
     # Quoted, so that nothing typed is ever query syntax. One letter would start too many words.
     phrases = [searchable(term).replace('"', " ").replace("\0", " ") for term in terms]
     match = " ".join(f'"{p}"' + "*" * bool(re.search(r"\w\w$", p)) for p in phrases)
-    rows = chats.database.read(
-        "SELECT chat_id, messages.id, max(messages.rowid) AS newest FROM "
-        "(SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?) AS hit "
-        "CROSS JOIN messages ON messages.rowid = hit.rowid GROUP BY chat_id "
+    read, newest_first = chats.database.read, f"{_HITS} ORDER BY rowid DESC LIMIT"
+    quick = f"({newest_first} {_QUICK_HITS}) AS h CROSS JOIN messages ON messages.rowid = h.rowid"
+    rows = read(_newest_in_each_chat(quick), match)
+    if len(rows) < MOST_CHATS and read(f"{newest_first} 1 OFFSET {_QUICK_HITS}", match):
+        # A few long chats have all the newest matches. The narrow index finds the other chats.
+        every = f"messages INDEXED BY messages_by_chat WHERE +messages.rowid IN ({_HITS})"
+        rows = read(_newest_in_each_chat(every), match)
+    return dict(rows)
+
+
+def _newest_in_each_chat(matches: str) -> str:
+    return (
+        "SELECT chat_id, (SELECT id FROM messages WHERE rowid = newest) FROM ("
+        f"SELECT chat_id, max(messages.rowid) AS newest FROM {matches} GROUP BY chat_id "
         "HAVING (SELECT deleted_at FROM chats WHERE id = chat_id) IS NULL "
-        "ORDER BY newest DESC LIMIT ?",
-        *(match, _MOST_MESSAGES, MOST_CHATS),
+        f"ORDER BY newest DESC LIMIT {MOST_CHATS})"
     )
-    return {chat_id: message_id for chat_id, message_id, _ in rows}
 
 
 def _snippet(text: str, terms: list[str]) -> tuple[str, tuple[int, int]]:

@@ -21,34 +21,29 @@ from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from backends.protocol.failure import Failure, failure_from
+from backends.protocol.options import LoadOptions
 from desktop import APP_ID
 from desktop.common import paths
 from desktop.models.model import ModelChoice
-from desktop.ui.menus import build_menus
 from desktop.ui.single_instance import Launch, SingleInstance
 from desktop.ui.theme.icons import app_icon
-from desktop.ui.window import MainWindow
+from desktop.ui.windows import Windows
 
 GiveUp = Callable[[list[str]], None]  # is given Qt's warnings, and ends the process
 
 
 class _Application(QApplication):
-    window: MainWindow | None = None
+    windows: Windows | None = None
 
     def event(self, event: QEvent) -> bool:
         # How macOS passes a file that was double-clicked.
         if (
             isinstance(event, QFileOpenEvent)
-            and self.window
+            and self.windows
             and event.file().lower().endswith(".gguf")
         ):
-            self.window.manager.chat_with(ModelChoice(event.file()))
+            self.windows.bring_forward(Launch(ModelChoice(event.file()), LoadOptions()))
         return super().event(event)
-
-
-def make_window() -> MainWindow:
-    build_menus(window := MainWindow())
-    return window
 
 
 def open_window(launch: Launch, give_up: GiveUp) -> int:
@@ -57,31 +52,19 @@ def open_window(launch: Launch, give_up: GiveUp) -> int:
     if not instance.claim(launch):
         return 0
     try:
-        window = application.window = make_window()
+        windows = application.windows = Windows(launch)
 
         def report(_: type, error: BaseException, __: TracebackType | None) -> None:
             traceback.print_exception(error)
-            window.report(failure_from(error))
+            windows.report(failure_from(error))
 
         sys.excepthook = report
-        instance.launched_again.connect(lambda again: bring_forward(window, again))
-        window.models.flags = launch.options
-        window.manager.start(launch.model)
-        window.show()
+        instance.launched_again.connect(windows.bring_forward)
         gc.freeze()  # or each full collection walks the libraries, mid-reply
         gc.enable()
-        return _run_until_closed(application, window)
+        return _run_until_closed(application, windows)
     finally:
         instance.release()
-
-
-def bring_forward(window: MainWindow, launch: Launch) -> None:
-    window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
-    window.raise_()
-    window.activateWindow()
-    if launch.model:
-        window.models.select(launch.model, launch.options)
-        window.show_chat()
 
 
 def start_qt(give_up: GiveUp) -> _Application:
@@ -117,13 +100,13 @@ def show_failed_start(failure: Failure) -> None:
         box.exec()
 
 
-def _run_until_closed(application: QApplication, window: MainWindow) -> int:
+def _run_until_closed(application: QApplication, windows: Windows) -> int:
     status = 0
 
     def close_for(number: int, _: object) -> None:
         nonlocal status
         status = 128 + number
-        QTimer.singleShot(0, window.close)
+        QTimer.singleShot(0, windows.close)
 
     signal.signal(signal.SIGINT, close_for)
     signal.signal(signal.SIGTERM, close_for)
@@ -131,6 +114,6 @@ def _run_until_closed(application: QApplication, window: MainWindow) -> int:
     ours, theirs = socket.socketpair()
     theirs.setblocking(False)
     signal.set_wakeup_fd(theirs.fileno())
-    waker = QSocketNotifier(ours.fileno(), QSocketNotifier.Type.Read, window)
+    waker = QSocketNotifier(ours.fileno(), QSocketNotifier.Type.Read, windows)
     waker.activated.connect(lambda: ours.recv(64))
     return application.exec() or status

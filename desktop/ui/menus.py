@@ -96,6 +96,8 @@ def _file_menu(window: MainWindow, menu: QMenu) -> None:
     _add(menu, "Settings", window.show_settings, "Ctrl+,").setMenuRole(
         QAction.MenuRole.PreferencesRole
     )
+    lock = _add(menu, "Lock now", transfers.lock.lock_now, "Ctrl+Shift+L")
+    lock.setEnabled(bool(transfers.lock.key))
     _add(menu, "Close window", window.close, Standard.Close)
     _add(menu, "Quit", window.close, "Ctrl+Q").setMenuRole(QAction.MenuRole.QuitRole)
 

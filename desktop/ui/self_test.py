@@ -44,13 +44,14 @@ from desktop.store.records import ReplyDetails, ReplyOptions
 from desktop.store.search import search
 from desktop.tools.mcp import config, servers
 from desktop.tools.registry import BoundTool
-from desktop.ui.application import GiveUp, make_window, start_qt
+from desktop.ui.application import GiveUp, start_qt
 from desktop.ui.history.pdf import as_pdf
 from desktop.ui.text.formulas import typesetter
 from desktop.ui.text.highlight import coloured_lines
 from desktop.ui.text_view import TextView
 from desktop.ui.theme.icons import app_icon
 from desktop.ui.window import MainWindow
+from desktop.ui.windows import make_window
 
 T = TypeVar("T")
 _PATIENCE_S = 600  # a large model on a slow disk

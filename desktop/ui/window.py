@@ -54,6 +54,7 @@ from desktop.ui.widgets import Button, Frame, centred, column, row
 from desktop.ui.worker import Worker
 
 if TYPE_CHECKING:
+    from desktop.store.keys import Key
     from desktop.ui.api.page import ApiPage
     from desktop.ui.computers.page import ComputersPage
     from desktop.ui.models.page import ModelsPage
@@ -67,12 +68,12 @@ _FIRST_CHORES_MS, _LATER_CHORES_MS = 5000, 3_600_000
 
 
 class MainWindow(QMainWindow):
-    def __init__(self) -> None:
+    def __init__(self, key: "Key | None" = None) -> None:
         super().__init__()
         self.setWindowTitle("Homespun")
         self.has_painted = False
         self.worker = Worker(self)
-        self.app = app = App(self._report_damage, self._report_later)
+        self.app = app = App(self._report_damage, self._report_later, key)
         self.chats, self.settings = app.chats, app.settings
         self._apply_theme()
         self.notices = Notices()
@@ -241,7 +242,6 @@ class MainWindow(QMainWindow):
     def _do_chores(self) -> None:
         self._chores.setInterval(_LATER_CHORES_MS)
         self.organiser.transfers.tidy()
-        self.worker.start(lambda *_: self.app.documents.tidy(self.chats), lambda _: None)
 
     def report(self, failure: Failure) -> None:
         """Where a failure goes when it has no better place."""
@@ -371,7 +371,7 @@ class MainWindow(QMainWindow):
             rows.remake_views()
 
     def _report_damage(self, text: str) -> None:
-        self.worker.post(lambda: self.notices.post(text, text))
+        self.worker.post(lambda: self.organiser.transfers.report_damage(text))
 
     def _report_later(self, failure: Failure) -> None:
         self.worker.post(lambda: self.notices.post("message", failure))

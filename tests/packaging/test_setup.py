@@ -65,7 +65,7 @@ def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
     script = (
         "import sys, desktop; from desktop.cli.main import run_command\n"
         "from PySide6.QtWidgets import QApplication\n"
-        "from desktop.ui.application import make_window\n"
+        "from desktop.ui.windows import make_window\n"
         "application = QApplication(); window = make_window(); window.show(); window.close()\n"
         "print(desktop.__file__); run_command(['run', sys.argv[1], 'say otter', '--temp=0'])"
     )

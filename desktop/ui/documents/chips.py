@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from backends.common.units import count_text
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart
+from desktop.common import paths
 from desktop.documents import wording
 from desktop.store.blobs import Blobs
 from desktop.store.records import Sources
@@ -63,7 +64,7 @@ class AttachmentsView(RowView):
 
 def _caution(part: AttachmentPart) -> str:
     try:
-        Blobs().require(part, _FILES_CHECKED)
+        Blobs(paths.home() / "attachments").require(part, _FILES_CHECKED)
     except HomespunError:
         return "Missing"
     return ""

@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from backends.common.units import count_text
+from desktop.store import layout, purging
 from desktop.store.chats import Chats
 from desktop.store.settings import Settings
 from desktop.ui.dialogs import ask_name, confirm
@@ -88,7 +89,7 @@ class Organiser(QObject):
     def ask_to_empty_bin(self) -> None:
         def empty() -> None:
             self._notices.withdraw("deleted")
-            self.worker.start(lambda *_: self.chats.empty_bin(), lambda _: self.changed.emit())
+            self.worker.start(lambda *_: purging.empty_bin(self.chats), self._emptied)
 
         count = count_text(len(self.chats.binned()), "chat")
         confirm(
@@ -97,6 +98,18 @@ class Organiser(QObject):
             "Delete for good",
             empty,
         )
+
+    def _emptied(self, purged: purging.Purged) -> None:
+        def purge_backups() -> None:
+            done = partial(self._notices.post, "purged", "They are in no backup now.")
+            self.worker.start(lambda *_: purging.purge_backups(self.chats), lambda _: done())
+
+        self.changed.emit()
+        if purged.backups:
+            found = layout.backups_in(self.chats.database.home)
+            days = [f"{each.made_at:%d %B, %H:%M}" for each in found if each.path in purged.backups]
+            text = f"{purging.still_held(purged.backups)}: {'; '.join(days)}."
+            self._notices.post("purged", text, [Button("Remove them there too", purge_backups)])
 
     def _move(self, chat_id: str, folder: str) -> None:
         self.chats.move(chat_id, folder)

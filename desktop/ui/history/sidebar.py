@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QAbstractButton, QLineEdit, QSizePolicy
 
 from desktop.chat import settings
 from desktop.common.text_input import well_formed
-from desktop.store.chats import DAYS_IN_BIN
+from desktop.store.purging import DAYS_IN_BIN
 from desktop.store.records import Chat
 from desktop.store.search import Found, search
 from desktop.ui.history.chat_list import ChatList, ChatListEntry
@@ -102,7 +102,7 @@ class Sidebar(Frame):
                 lambda *_: search(self._chats, query), partial(self._show_found, query)
             )
         elif self.bin.isChecked():
-            note = f"Chats stay in the bin for {DAYS_IN_BIN} days. Click one to restore it."
+            note = f"Chats stay in the bin for {DAYS_IN_BIN} days of use. Click one to restore it."
             self._show(self._entries(self._chats.binned(self._most)), note)
         else:
             entries = self._filed()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QStandardPaths, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
@@ -14,12 +15,16 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure
 from desktop.documents.wording import missing
-from desktop.store import backups
-from desktop.store.chats import DAYS_IN_BIN, Chats
+from desktop.store import backups, restore
+from desktop.store.chats import Chats
+from desktop.ui.locking.actions import LockActions
 from desktop.ui.notices import Notices
 from desktop.ui.reveal import show_in_folder
 from desktop.ui.widgets import Button
 from desktop.ui.worker import Worker
+
+if TYPE_CHECKING:
+    from desktop.store.keys import Key
 
 EXPORT_FORMATS = {
     "md": "Markdown",
@@ -54,6 +59,7 @@ class Transfers(QObject):
     def __init__(self, window: QWidget, chats: Chats, worker: Worker, notices: Notices) -> None:
         super().__init__(window)
         self._window, self._chats, self._worker, self._notices = window, chats, worker, notices
+        self.lock = LockActions(window, chats, worker, notices)
 
     def ask_to_import(self, folder: bool = False) -> None:
         if folder:
@@ -111,14 +117,30 @@ class Transfers(QObject):
         self._run("Backing up…", lambda *_: f"Backed up to {backups.back_up(self._chats)}.")
 
     def restore(self, backup: Path) -> None:
-        self._run("Restoring…", lambda _, cancel: str(backups.restore(self._chats, backup, cancel)))
+        def start(key: "Key | None") -> None:
+            chats = self._chats
+            self._run(
+                "Restoring…", lambda _, cancel: str(restore.restore(chats, backup, cancel, key))
+            )
+
+        self.lock.open_backup(backup, start)
+
+    def report_damage(self, text: str) -> None:
+        database = self._chats.database
+        backup, database.offered_backup = database.offered_backup, None
+        offer = [Button("Restore it", partial(self.restore, backup))] if backup else []
+        self._notices.post(text, text, offer)
+        self.changed.emit()
 
     def tidy(self) -> None:
         """The daily chores."""
 
         def work(*_: object) -> int:
-            backups.back_up_if_due(self._chats)
-            return self._chats.empty_bin(older_than_days=DAYS_IN_BIN)
+            from desktop.store import temporary, upkeep
+
+            temporary.sweep()
+            upkeep.upgrade(self._chats)
+            return upkeep.do_chores(self._chats)
 
         self._worker.start(work, lambda emptied: self.changed.emit() if emptied else None)
 

@@ -6,11 +6,10 @@ from typing import Any, get_args
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QLayout, QMenu, QWidget
+from PySide6.QtWidgets import QLayout, QWidget
 
 from desktop.chat import settings
 from desktop.common import paths
-from desktop.store import backups
 from desktop.store.settings import Setting
 from desktop.ui import preferences
 from desktop.ui.fields import ChoiceButton, setting_row
@@ -18,13 +17,13 @@ from desktop.ui.history.organiser import Organiser
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.reveal import show_in_folder
 from desktop.ui.settings.documents import SearchOption
+from desktop.ui.settings.history import HistoryOptions
 from desktop.ui.settings.models import ModelOptions
 from desktop.ui.settings.speed import SpeedOptions
 from desktop.ui.widgets import (
     Button,
+    Item,
     Label,
-    MenuButton,
-    add_action,
     column,
     page_layout,
 )
@@ -78,7 +77,7 @@ class SettingsPage(QWidget):
         self._choices[setting] = ChoiceButton(name, labels, choose)
         return setting_row(name, meaning, self._choices[setting])
 
-    def _data_rows(self) -> list[QLayout]:
+    def _data_rows(self) -> list[Item]:
         transfers = self._organiser.transfers
         return [
             setting_row(
@@ -92,27 +91,13 @@ class SettingsPage(QWidget):
                 "Every chat and branch, as one JSON file.",
                 Button("Export all…", partial(transfers.ask_to_export, None, "json")),
             ),
-            setting_row(
-                "Backups",
-                f"One a day; the last {backups.KEPT} are kept. Restoring only ever adds.",
-                Button("Back up now", transfers.back_up),
-                MenuButton("Restore", self._fill_backups),
-            ),
+            HistoryOptions(self._organiser),
             setting_row(
                 "Data folder",
                 str(paths.home()),
                 Button("Show", partial(show_in_folder, paths.home()), name="Show the data folder"),
             ),
         ]
-
-    def _fill_backups(self, menu: QMenu) -> None:
-        found = backups.backups(self._organiser.chats)
-        for path, at in found.items():
-            add_action(
-                menu, f"{at:%d %B %Y, %H:%M}", partial(self._organiser.transfers.restore, path)
-            )
-        if not found:
-            add_action(menu, "No backups yet", lambda: None).setEnabled(False)
 
     def showEvent(self, event: QShowEvent) -> None:
         for setting, button in self._choices.items():

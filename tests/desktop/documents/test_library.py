@@ -1,4 +1,3 @@
-import contextlib
 import json
 import os
 import signal
@@ -16,9 +15,7 @@ from desktop.common import paths
 from desktop.documents import folders, reader, retrieval, wording
 from desktop.documents.settings import DRAFTS
 from desktop.models.settings import EMBEDDER
-from desktop.store import backups
-from desktop.store.chats import Chats
-from desktop.store.database import Database
+from desktop.store import purging, upkeep
 from tests.support.api import said, serving
 from tests.support.cli import homespun, homespun_json
 from tests.support.data import ENGINES, HYBRID, HYBRID_GGUF, PROJECTOR, WINDOW_GGUF, files_of
@@ -134,29 +131,25 @@ def test_a_parser_that_crashes_or_hangs_costs_one_file(monkeypatch):
                 helper.read("b.pdf", b"%PDF-", NEVER)
 
 
-def test_files_are_removed_only_when_no_chat_or_backup_needs_them(documents, folder, registry):
+def test_files_and_passages_are_removed_only_when_nothing_needs_them(documents, folder, app):
     def tidied():
-        for path in documents.blobs.root.glob("*/*"):
+        for path in documents.blobs.files():
             os.utime(path, (0, 0))
-        documents.tidy(chats)
-        return len(list(documents.blobs.root.glob("*/*")))
+        upkeep.do_chores(chats)
+        return len(documents.blobs.files())
 
-    with contextlib.closing(Database(paths.database(), pytest.fail)) as database:
-        chats, part = Chats(database), documents.attach(folder, quiet, NEVER)
-        unsent = documents.attach_bytes("unsent.txt", b"never sent", NEVER)
-        registry.settings.set(DRAFTS, {"a chat that is gone": [unsent]})
-        chat = chats.create("chat")
-        chats.add(chat.id, None, Message.of("user", "hi", after=(part,)))
-        best(documents, part, "boiler")
-        assert tidied() == 4
-        backup = backups.back_up(chats)
-        chats.delete(chat.id)
-        chats.empty_bin()
-        assert tidied() == 4
-        backup.unlink()
-        assert tidied() == 0
-    documents.close()
-    assert not any(b"boiler, hold" in data for data in files_of(paths.home() / "index").values())
+    chats, part = app.chats, documents.attach(folder, quiet, NEVER)
+    unsent = documents.attach_bytes("unsent.txt", b"never sent", NEVER)
+    app.settings.set(DRAFTS, {"a chat that is gone": [unsent]})
+    chat = chats.create("chat")
+    chats.add(chat.id, None, Message.of("user", "hi", after=(part,)))
+    best(documents, part, "boiler")
+    assert tidied() == 4
+    chats.delete(chat.id)
+    assert tidied() == 4
+    purging.empty_bin(chats)
+    assert documents.blobs.files() == []
+    assert not any(b"boiler" in data for data in files_of(paths.home() / "index").values())
 
 
 def test_a_digest_from_an_import_is_never_a_path(documents):

@@ -1,31 +1,29 @@
 import json
 import os
 import shutil
-import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import apsw
 import pytest
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import Message
 from backends.protocol.results import Trace
 from desktop.common import paths
-from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS
-from desktop.inference.pool import ModelPool
-from desktop.models.registry import ModelRegistry
-from desktop.store import backups
-from desktop.store import database as database_module
+from desktop.store import attached, purging, schema
 from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.migrations import MIGRATIONS
 from desktop.store.records import ReplyDetails, ReplyOptions
+from desktop.store.restore import restore
 from desktop.store.rows import encoded
 from desktop.store.settings import Settings
 from tests.support.cli import homespun
+from tests.support.history import attach
 
 NEVER = CancelToken()
 
@@ -36,16 +34,13 @@ def chats():
         yield Chats(database)
 
 
-def documents_of(database, owner=None):
-    return Documents(ModelRegistry(Settings(database)), ModelPool(lambda: 0), paths.home(), owner)
+def stored(text, owner=None):
+    blobs = Chats(owner).blobs if owner else Blobs(paths.home() / "attachments")
+    return attach(blobs, f"{text}.txt", text)
 
 
-def stored(text, **owner):
-    with (
-        closing(Database(paths.database(), pytest.fail)) as unopened,
-        closing(documents_of(unopened, **owner)) as documents,
-    ):
-        return documents.attach_bytes(f"{text}.txt", text.encode(), NEVER)
+def files():
+    return list(paths.home().glob("attachments/*/*"))
 
 
 def send(chats, part):
@@ -56,17 +51,16 @@ def send(chats, part):
 
 def tidied(chats):
     """How many files are left, once they are all old enough to go. An attachment has three."""
-    for path in Blobs().root.glob("*/*"):
+    for path in files():
         os.utime(path, (0, 0))
-    with closing(documents_of(chats.database)) as documents:
-        documents.tidy(chats)
-    return len(list(Blobs().root.glob("*/*")))
+    attached.remove_unwanted(chats)
+    return len(files())
 
 
 def delete_all(chats):
     for chat in chats.recent():
         chats.delete(chat.id)
-    chats.empty_bin()
+    purging.empty_bin(chats)
 
 
 def move_aside(chats):
@@ -80,7 +74,6 @@ def test_a_new_database_leaves_the_files_of_the_old_one(chats):
     assert tidied(chats) == 3
 
 
-@pytest.mark.slow
 def test_a_database_removes_only_files_that_it_stored(chats):
     send(chats, stored("shared", owner=chats.database))
     aside = move_aside(chats)
@@ -96,7 +89,6 @@ def test_a_database_removes_only_files_that_it_stored(chats):
     assert tidied(chats) == 3
 
 
-@pytest.mark.slow
 def test_a_rescued_database_leaves_the_files_of_messages_that_it_lost(chats):
     for name in ("first", "second", "lost", "last"):
         send(chats, stored(name))
@@ -113,12 +105,11 @@ def test_a_rescued_database_leaves_the_files_of_messages_that_it_lost(chats):
     assert tidied(chats) == 3
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS)))
+@pytest.mark.parametrize("version", [1, 2])
 def test_each_older_schema_and_its_backup_keep_their_files(chats, version):
     sent, drafted, _stranger = stored("sent"), stored("drafted"), stored("stranger")
-    with closing(sqlite3.connect(paths.database())) as old, old:
-        old.create_function("searchable", 1, str)
+    with closing(apsw.Connection(str(paths.database()))) as old:
+        old.create_scalar_function("searchable", str)
         for statement in (each for step in MIGRATIONS[:version] for each in step):
             old.execute(statement)
         old.execute("INSERT INTO chats (id, title, created_at, updated_at) VALUES ('c', 't', 1, 1)")
@@ -126,12 +117,12 @@ def test_each_older_schema_and_its_backup_keep_their_files(chats, version):
             old.execute("INSERT INTO messages VALUES (?, 'c', ?, 'user', ?, NULL, 1)", row)
         old.execute("INSERT INTO settings VALUES (?, ?)", (DRAFTS.key, encoded({"": [drafted]})))
         old.execute(f"PRAGMA user_version = {version}")
-    backups.folder_of(chats).mkdir()
-    backup = shutil.copy(paths.database(), backups.folder_of(chats) / "2026-01-01-000000.db")
+    (paths.home() / "backups").mkdir()
+    backup = shutil.copy(paths.database(), paths.home() / "backups/2026-01-01-000000.db")
     assert tidied(chats) == 9
     delete_all(chats)
     assert tidied(chats) == 9
-    assert backups.restore(chats, backup, NEVER) == (1, 2)
+    assert restore(chats, backup, NEVER)[:2] == (1, 2)
     backup.unlink()
     assert tidied(chats) == 9
     Settings(chats.database).set(DRAFTS, {})
@@ -146,8 +137,8 @@ def test_every_table_comes_back_even_one_that_is_added_later(chats, monkeypatch,
         names = ("chats", "messages", "traces", "file_references", "notes")
         return {name: chats.database.read(f"SELECT * FROM {name}") for name in names}
 
-    notes = "CREATE TABLE notes (id TEXT PRIMARY KEY REFERENCES chats (id), text TEXT)"
-    monkeypatch.setattr(database_module, "MIGRATIONS", (*MIGRATIONS, (notes,)))
+    notes = "CREATE TABLE notes (id PRIMARY KEY REFERENCES chats (id) ON DELETE CASCADE, text)"
+    monkeypatch.setattr(schema, "MIGRATIONS", (*MIGRATIONS, (notes,)))
     chat = send(chats, stored("file"))
     chats.set_options(chat.id, ReplyOptions(seed=1))
     (reply,) = chats.add(chat.id, chats.get(chat.id).leaf_id, Message.of("assistant", ""))
@@ -156,11 +147,15 @@ def test_every_table_comes_back_even_one_that_is_added_later(chats, monkeypatch,
     chats.database.write(("INSERT INTO notes VALUES (?, 'kept')", (chat.id,)))
     before = rows()
     if way == "rescue":
-        chats.database._rescue()
+        chats.database.close()
+        with paths.database().open("r+b") as file:
+            file.truncate(paths.database().stat().st_size - 1)
+            file.seek(28)
+            file.write(b"\x7f")  # the number of pages
     else:
         chats.delete((binned := chats.create("binned")).id)
         chats.database.write(("INSERT INTO notes VALUES (?, 'stays out')", (binned.id,)))
-        backups.restore(chats, move_aside(chats), NEVER)
+        restore(chats, move_aside(chats), NEVER)
     assert all(before.values())
     assert rows() == before
 
@@ -172,7 +167,7 @@ def test_the_terminal_and_exports_name_a_missing_attachment(dummy, tmp_path, los
     run = ("run", dummy(), "hi", "--chat", "c")
     homespun(*run, "--attach", note)
     assert "missing" not in homespun("chats", "export", "c").stdout
-    for path in list(Blobs().root.glob("*/*")):
+    for path in files():
         if lost == "everything" or path.read_bytes().startswith(b"["):
             path.unlink()
     said = "Missing or damaged in the attachments folder: note.txt."
@@ -186,7 +181,10 @@ def test_the_terminal_and_exports_name_a_missing_attachment(dummy, tmp_path, los
 
 
 def test_writers_of_the_same_file_at_once_all_get_it_whole_and_private():
-    blobs, files = Blobs(), [bytes([number]) * 500_000 for number in range(8)]
+    blobs, files = (
+        Blobs(paths.home() / "attachments"),
+        [bytes([number]) * 500_000 for number in range(8)],
+    )
     at_once = [data for data in files for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(lambda data: blobs.get(blobs.put(data, False)) == data, at_once))

@@ -1,43 +1,22 @@
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from datetime import datetime
 
+import apsw
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from desktop.chat import settings
 from desktop.common import paths
-from desktop.store import backups
-from desktop.store import database as database_module
-from desktop.store.chats import Chats
-from desktop.store.database import Database
-from desktop.store.migrations import MIGRATIONS
+from desktop.store import purging, schema
+from desktop.store.migrations import INDEX_EVERYTHING, MIGRATIONS
 from desktop.store.records import ReplyDetails, ReplyOptions
 from desktop.store.search import search
 from desktop.store.settings import Settings
 from tests.support.rig import chat as turns
-
-
-@pytest.fixture
-def reports():
-    return []
-
-
-@pytest.fixture
-def database(reports):
-    with closing(Database(paths.database(), reports.append)) as opened:
-        yield opened
-
-
-@pytest.fixture
-def chats(database):
-    return Chats(database)
 
 
 def texts(chats, chat):
@@ -45,7 +24,7 @@ def texts(chats, chat):
 
 
 def tamper(sql, *values):
-    with closing(sqlite3.connect(paths.database())) as connection, connection:
+    with closing(apsw.Connection(str(paths.database()))) as connection:
         connection.execute(sql, values)
 
 
@@ -73,7 +52,7 @@ def test_a_deleted_chat_stays_deleted_when_its_reply_lands(chats):
     chats.delete(chat.id)
     chats.update_reply(reply.id, Message.of("assistant", "late"), ReplyDetails())
     assert chats.recent() == []
-    chats.empty_bin()
+    purging.empty_bin(chats)
     chats.update_reply(reply.id, Message.of("assistant", "later"), ReplyDetails())
     assert chats.tree(chat.id).parents == {}
 
@@ -120,31 +99,24 @@ def test_a_snippet_marks_the_match_and_follows_the_latest_text(chats):
     assert search(chats, "geneve") == []
 
 
-def test_the_bin_is_emptied_of_old_chats_only_and_leaves_no_words_behind(database, chats):
-    for title in ("oldsecret", "recent"):
-        chats.add((chat := chats.create(title)).id, None, *turns(title))
-        chats.delete(chat.id)
-    tamper("UPDATE chats SET deleted_at = 1 WHERE title = 'oldsecret'")
-    assert (chats.empty_bin(older_than_days=30), [chat.title for chat in chats.binned()]) == (
-        1,
-        ["recent"],
+def test_search_looks_past_any_number_of_newer_matches_and_at_every_word(chats):
+    old, long = chats.create("old"), chats.create("long")
+    words = [f"word{number}" for number in range(30)]
+    (wanted,) = chats.add(old.id, None, Message.of("user", " ".join(["common", *words])))
+    chats.database.write(
+        (
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10050) "
+            "INSERT INTO messages SELECT i, ?, NULL, 'user', 'common', NULL, 1 FROM n",
+            (long.id,),
+        ),
+        (INDEX_EVERYTHING, ()),
     )
-    database.close()
-    assert b"oldsecret" not in paths.database().read_bytes()
-
-
-def test_backups_rotate_and_restoring_mends_without_taking_anything(chats):
-    chat = chats.create("t")
-    first, _ = chats.add(chat.id, None, *turns("one", "two"))
-    made = [backups.back_up(chats, datetime(2026, 1, day)) for day in range(1, 10)]
-    assert list(backups.backups(chats)) == made[:1:-1]
-    for _ in range(2):
-        backups.back_up_if_due(chats)
-    assert len(set(backups.backups(chats)) - set(made)) == 1
-    chats.add(chat.id, chats.branch(chat)[-1].id, *turns("three"))
-    tamper("UPDATE messages SET parts = 'oops' WHERE id = ?", first.id)
-    assert backups.restore(chats, made[-1], CancelToken()) == (0, 1)
-    assert texts(chats, chat) == ["one", "two", "three"]
+    assert {each.message_id for each in search(chats, "common")} == {"10050", wanted.id}
+    assert [each.chat.id for each in search(chats, " ".join(words))] == [old.id]
+    assert search(chats, " ".join([*words, "absent"])) == []
+    assert search(chats, " ".join(map(str, range(200)))) == []
+    with pytest.raises(HomespunError, match="at most 200"):
+        search(chats, " ".join(map(str, range(201))))
 
 
 def test_the_first_schema_opens_whole_and_searchable(chats):
@@ -172,7 +144,7 @@ def test_a_newer_database_is_refused_untouched(chats):
     before = paths.database().read_bytes()
     with pytest.raises(HomespunError, match="newer version"):
         chats.create("t")
-    assert (paths.database().read_bytes(), list(paths.home().iterdir())) == (
+    assert (paths.database().read_bytes(), list(paths.home().glob("homespun*"))) == (
         before,
         [paths.database()],
     )
@@ -212,33 +184,12 @@ def test_zero_is_kept_and_a_garbled_setting_costs_only_itself(database, reports)
     assert reports == ["The setting “chat.system_prompt” was damaged, and has been reset."]
 
 
-def test_a_damaged_page_loses_only_what_was_on_it(database, chats, reports):
-    chat = chats.create("t")
-    chats.add(chat.id, None, *turns(*(f"message {n:03} " + "x" * 300 for n in range(200))))
-    database.close()
-    content = bytearray(paths.database().read_bytes())
-    page = content.index(b'"message 100') // 4096 * 4096
-    content[page : page + 4096] = b"\xff" * 4096
-    paths.database().write_bytes(content)
-    assert 185 <= len(texts(chats, chat)) < 200
-    assert "damaged" in reports[0]
-    assert next(paths.home().glob("*.damaged-*.db")).read_bytes() == content
-
-
-@pytest.mark.slow
-def test_a_file_that_is_no_database_is_set_aside(chats, reports):
-    paths.home().mkdir()
-    paths.database().write_bytes(b"garbled" * 999)
-    assert chats.get(chats.create("t").id).title == "t"
-    assert "is kept as" in reports[0]
-
-
 def test_a_migration_keeps_the_data_and_a_backup_and_cannot_be_undone(database, chats, monkeypatch):
     chat = chats.create("t")
     database.close()
     with monkeypatch.context() as patch:
         later = (*MIGRATIONS, ("ALTER TABLE chats ADD COLUMN extra",))
-        patch.setattr(database_module, "MIGRATIONS", later)
+        patch.setattr(schema, "MIGRATIONS", later)
         assert database.read("SELECT id, extra FROM chats") == [(chat.id, None)]
     assert paths.database().with_suffix(f".v{len(MIGRATIONS)}.db").exists()
     database.close()

@@ -6,17 +6,37 @@ from PySide6.QtGui import QAction, QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel, QMenu, QScrollArea, QWidget
 
+from backends.protocol.options import LoadOptions
 from desktop.models.model import ModelChoice
-from desktop.ui.application import make_window
 from desktop.ui.notices import NoticeCard
+from desktop.ui.single_instance import Launch
 from desktop.ui.text.documents import span_of, text_of
+from desktop.ui.windows import Windows, make_window
 from tests.support.rig import chat as turns
 
 
 class Person:
     def __init__(self, qtbot):
         self.qtbot = qtbot
-        self.window = None
+        self.window = self.windows = None
+
+    def start_app(self, model=None):
+        """As a double-click does, so with the lock screen if there is one."""
+        self.quit()
+        self.windows = Windows(Launch(model and ModelChoice(str(model)), LoadOptions()))
+        return self.follow(QWidget)
+
+    def follow(self, kind):
+        """Waits for that kind of window to take the place of the one that is up."""
+        self.wait(
+            lambda: (
+                self.windows.current is not self.window and isinstance(self.windows.current, kind)
+            )
+        )
+        self.window = self.windows.current
+        self.wait(lambda: getattr(self.window, "has_painted", True))
+        self.pause()
+        return self.window
 
     def launch(self, model=None, engine="auto"):
         self.quit()
@@ -30,6 +50,8 @@ class Person:
         return self.window
 
     def quit(self):
+        if self.windows:
+            self.window, self.windows = self.windows.current, None
         if self.window:
             self.window.close()
             self.window.deleteLater()

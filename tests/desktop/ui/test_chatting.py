@@ -14,8 +14,8 @@ from PySide6.QtWidgets import (
 from backends.protocol.options import LoadOptions
 from desktop.models.model import ModelChoice
 from desktop.ui import theme
-from desktop.ui.application import make_window
 from desktop.ui.text_view import TextView
+from desktop.ui.windows import make_window
 from tests.support.data import WINDOW_GGUF
 from tests.support.rig import chat as turns
 

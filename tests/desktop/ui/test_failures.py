@@ -9,7 +9,6 @@ import pytest
 from backends.protocol.options import LoadOptions
 from desktop.common import paths
 from desktop.models.model import ModelChoice
-from desktop.ui.application import bring_forward
 from desktop.ui.single_instance import SingleInstance
 from tests.support.cli import start
 from tests.support.data import WINDOW_GGUF
@@ -133,11 +132,11 @@ def test_closing_mid_reply_keeps_it_and_leaves_no_process(person, dummy):
 
 @pytest.mark.slow
 def test_a_second_launch_raises_the_first_window_and_hands_over_its_file(person):
-    window = person.launch()
+    window = person.start_app()
     window.showMinimized()
     instance = SingleInstance(paths.home())
     assert instance.claim(None)
-    instance.launched_again.connect(lambda launch: bring_forward(window, launch))
+    instance.launched_again.connect(person.windows.bring_forward)
     with start(WINDOW_GGUF.name, cwd=WINDOW_GGUF.parent) as second:
         person.wait(lambda: second.poll() is not None and window.models.ready)
     instance.release()

@@ -1,0 +1,145 @@
+"""SQLite files, plain or encrypted: opening, copying, and explaining their errors.
+
+A process must open them through one SQLite library alone. On POSIX, closing any other handle to
+a file drops every lock that the process has on it.
+"""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlencode
+
+import apsw
+
+from backends.protocol.failure import HomespunError
+
+if TYPE_CHECKING:
+    from desktop.store.keys import Key
+
+PAGE_SIZE = 4096
+CIPHER_BYTES = 64  # at the end of each page: AEGIS-256's nonce and tag
+PATIENCE_S = 30
+DAMAGE = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
+UNWRITABLE = (apsw.FullError, apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError, OSError)
+SIDECARS = ("-wal", "-shm", "-journal")
+_MAGIC = b"SQLite format 3\0"
+_FLAGS = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE | apsw.SQLITE_OPEN_URI
+
+
+def _address(path: Path, key: "Key | None", **more: str) -> str:
+    # With no `key` at all, a copy would take its source's.
+    cipher = {"cipher": "aegis", "key": f"raw:{key.database.hex()}"} if key else {"key": ""}
+    return f"{path.absolute().as_uri()}?{urlencode(cipher | more)}"
+
+
+def _opened(address: str) -> apsw.Connection:
+    connection = apsw.Connection(address, _FLAGS)
+    connection.set_busy_timeout(PATIENCE_S * 1000)
+    connection.transaction_mode = "IMMEDIATE"
+    connection.pragma("secure_delete", True)
+    return connection
+
+
+def connect(path: Path, key: "Key | None") -> apsw.Connection:
+    if not path.exists():
+        path.touch(mode=0o600)
+    return _opened(_address(path, key))
+
+
+def connect_read_only(path: Path, key: "Key | None") -> apsw.Connection:
+    """Writes nothing, not even a lock. So it is good only until somebody else writes."""
+    if not Path(f"{path}-wal").exists():
+        return _opened(_address(path, key, mode="ro", immutable="1"))
+    unlocked = f"multipleciphers-{'win32' if os.name == 'nt' else 'unix'}-none"
+    connection = _opened(_address(path, key, mode="ro", vfs=unlocked))
+    connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+    connection.pragma("locking_mode", "EXCLUSIVE")  # the log's index then stays in memory
+    return connection
+
+
+def define(connection: apsw.Connection, name: str, function: Callable[..., str]) -> None:
+    connection.create_scalar_function(name, function, 1, deterministic=True)
+
+
+def opens(path: Path, key: "Key | None") -> bool:
+    with (
+        contextlib.suppress(*DAMAGE, *UNWRITABLE),
+        contextlib.closing(connect_read_only(path, key)) as connection,
+    ):
+        return bool(connection.pragma("schema_version"))
+    return False
+
+
+def copy(source: apsw.Connection, target: Path, key: "Key | None") -> None:
+    """A consistent copy under `key`. It keeps rowids, leaves out free pages, and finds damage."""
+    remove(target)
+    target.touch(mode=0o600)
+    source.execute("VACUUM INTO ?", (_address(target, key),))
+
+
+def copy_to_memory(source: apsw.Connection) -> apsw.Connection:
+    address = f"file:/{os.urandom(8).hex()}?vfs=memdb&key="
+    connection = _opened(address)
+    source.execute("VACUUM INTO ?", (address,))
+    return connection
+
+
+def remove(path: Path) -> None:
+    # The log goes last: without its database it is harmless, but not the other way round.
+    for suffix in ("", *SIDECARS):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def clear_log(connection: apsw.Connection) -> None:
+    """The write-ahead log holds old versions of pages, and so what was deleted."""
+    is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
+    if is_busy:
+        raise apsw.BusyError("another process is reading it")
+
+
+def kind_of(path: Path) -> Literal["plain", "encrypted", "unknown"]:
+    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_MAIN_DB
+    try:
+        file = apsw.VFSFile("", str(path), [flags, 0])
+    except apsw.CantOpenError:
+        return "unknown"
+    try:
+        header = file.xRead(100, 0)
+    except apsw.IOError:
+        return "unknown"
+    finally:
+        file.xClose()
+    if header.startswith(_MAGIC):
+        return "plain"
+    # The cipher leaves bytes 16 to 23 readable. In a plain file, bytes 72 to 91 are zero.
+    has_layout = header[20:24] == bytes([CIPHER_BYTES, 64, 32, 32])
+    return "encrypted" if has_layout and any(header[72:92]) else "unknown"
+
+
+@contextlib.contextmanager
+def explaining(path: Path, but: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    try:
+        yield
+    except but:
+        raise
+    except (apsw.Error, OSError, UnicodeDecodeError) as error:
+        raise HomespunError("storage", *_explanation(error, path)) from error
+
+
+def _explanation(error: Exception, path: Path) -> tuple[str, str]:
+    folder, number = path.parent, getattr(error, "errno", 0)
+    if isinstance(error, apsw.FullError) or number in (errno.ENOSPC, errno.EDQUOT):
+        message = f"The disk is full, so nothing more can be saved in {folder}."
+        return message, "Free some space. What was saved before is safe."
+    if isinstance(error, apsw.BusyError):
+        return f"Another Homespun is busy with {folder}.", "Try again when it has finished."
+    is_barred = folder.exists() and not os.access(folder, os.W_OK)
+    if is_barred or isinstance(error, apsw.ReadOnlyError) or number == errno.EROFS:
+        message = f"Nothing can be saved, because {folder if is_barred else path} is read-only."
+        return message, "Make it writable, or copy the folder and set HOMESPUN_HOME to the copy."
+    reason = getattr(error, "strerror", None) or error
+    remedy = "Check that its disk has room and that you may write to it."
+    return f"Could not use {getattr(error, 'filename', None) or path}: {reason}.", remedy

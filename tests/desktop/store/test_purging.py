@@ -1,0 +1,96 @@
+from contextlib import closing
+from datetime import date, timedelta
+
+import pytest
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.messages import Message
+from desktop.store import backups, cache_folders, purging
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+from desktop.store.restore import restore
+from tests.support.cli import homespun, homespun_json
+from tests.support.history import add_chat, contents_of, places_with
+
+
+def test_a_chat_leaves_every_file_at_once_while_the_app_is_open(chats, home):
+    doomed, _ = add_chat(chats, "zebrafinch"), add_chat(chats, "otter")
+    chats.database.copy_to(home / "homespun.v3.db")
+    chats.database.copy_to(home / "homespun.damaged-1.db")
+    (home / "tmpabcd1234").mkdir()
+    chats.database.copy_to(home / "tmpabcd1234/2026-01-01-000000.db")
+    cache = cache_folders.cache_for(doomed.id, 1, None)
+    (home / cache.folder / "model.cache").write_text("zebrafinch")
+    assert len(places_with("zebrafinch", home)) > 10
+    chats.delete(doomed.id)
+    kept = contents_of(chats)
+    with closing(Database(chats.database.path, pytest.fail)) as window:
+        Chats(window).recent()
+        assert purging.empty_bin(chats) == (1, [])
+        assert places_with("zebrafinch", home) == []
+    assert contents_of(chats) == kept
+    assert "homespun.v3.db" in places_with("otter", home)
+
+
+def test_a_file_that_another_chat_has_stays(chats):
+    doomed, other = add_chat(chats, "otter"), chats.create("other")
+    chats.add(
+        other.id, None, Message.of("user", "", after=chats.branch(doomed)[0].message.attachments)
+    )
+    chats.delete(doomed.id)
+    kept = contents_of(chats)
+    purging.empty_bin(chats)
+    assert (contents_of(chats), len(chats.blobs.files())) == (kept, 3)
+
+
+def test_a_damaged_file_from_before_the_chat_is_kept(chats, home):
+    chats.database.copy_to(older := home / "homespun.damaged-1.db")
+    chats.delete(add_chat(chats, "zebrafinch").id)
+    purging.empty_bin(chats)
+    assert older.exists()
+
+
+def test_backups_that_hold_it_are_named_and_can_be_rid_of_it_later(both_ways, chats, home):
+    add_chat(chats, "otter")
+    backups.back_up(chats)
+    doomed = add_chat(chats, "zebrafinch")
+    holding = [backups.back_up(chats) for _ in range(2)][::-1]
+    with (holding[0] / "homespun.db").open("r+b") as file:
+        file.write(bytes(100))
+    chats.delete(doomed.id)
+    kept = contents_of(chats)
+    assert (purging.empty_bin(chats), purging.empty_bin(chats)) == ((1, holding), (0, holding))
+    assert purging.purge_backups(chats) == holding
+    assert (places_with("zebrafinch", home), purging.empty_bin(chats)) == ([], (0, []))
+    for backup in holding:
+        assert len(list(backup.glob("attachments/*/*"))) == 6
+        chats.delete(chats.recent()[0].id)
+        purging.empty_bin(chats)
+        restore(chats, backup, CancelToken())
+        assert contents_of(chats) == kept
+
+
+def test_the_bin_counts_days_of_use_and_not_the_clock(chats):
+    def titles():
+        return [chat.title for chat in chats.binned()]
+
+    today = date(2026, 1, 1)
+    chats.delete(chats.create("first").id)
+    for jump in (0, 0, 365, 365, -365):
+        purging.expire(chats, today + timedelta(jump))
+    chats.delete(chats.create("second").id)
+    for day in range(1, 28):
+        purging.expire(chats, today + timedelta(day))
+    assert titles() == ["second", "first"]
+    assert (purging.expire(chats, today + timedelta(28)).chats, titles()) == (1, ["second"])
+
+
+@pytest.mark.slow
+def test_the_terminal_says_which_backups_hold_it_and_removes_it_there(chats, home):
+    chats.delete(add_chat(chats, "zebrafinch").id)
+    backup = backups.back_up(chats)
+    done = homespun("chats", "empty-bin")
+    assert (str(backup) in done.stderr, "--from-backups" in done.stderr) == (True, True)
+    assert all(place.startswith("backups/") for place in places_with("zebrafinch", home))
+    assert homespun_json("chats", "empty-bin", "--from-backups") == {"deleted": 0, "backups": []}
+    assert places_with("zebrafinch", home) == []
