@@ -1,6 +1,8 @@
 """Runs the window's turns as jobs, whichever chat is open. It lives on the event loop's thread."""
 
+import contextlib
 import queue
+from collections.abc import Iterator
 from functools import partial
 
 from backends.protocol.cancel import CancelToken
@@ -9,6 +11,7 @@ from backends.protocol.failure import Cancelled, Failure
 from backends.protocol.messages import CallPart, Part
 from backends.protocol.results import Completion
 from desktop.chat.live_reply import ApprovalRequest, LiveReply
+from desktop.chat.locks import Lock, chat_lock
 from desktop.chat.repetition import is_looping
 from desktop.chat.service import ChatService
 from desktop.chat.session import ModelSession
@@ -27,7 +30,32 @@ class GenerationController:
         self.starting = Hook[[]]()
         self.changed, self.asked = Hook[LiveReply](), Hook[LiveReply]()
         self.ended, self.noticed = Hook[LiveReply](), Hook[Notice]()
+        self._locks: dict[str, Lock] = {}
+        self._changing: list[str] = []
         session.changed.connect(self._start_ready)
+        session.closed.connect(lambda: self._release_locks(keep=set()))
+
+    @contextlib.contextmanager
+    def changing(self, chat_id: str) -> Iterator[bool]:
+        """Whether no other process is adding to the chat. If so, none can until the block and
+        the chat's replies have ended."""
+        lock = self._locks.setdefault(chat_id, chat_lock(chat_id))
+        self._changing.append(chat_id)
+        try:
+            yield lock.acquire(blocking=False)
+        finally:
+            self._changing.remove(chat_id)
+            self._release_unused_locks()
+
+    def is_busy_elsewhere(self, chat_id: str) -> bool:
+        return self._locks.get(chat_id, chat_lock(chat_id)).is_held_elsewhere()
+
+    def _release_unused_locks(self) -> None:
+        self._release_locks({*self._changing, *(reply.chat_id for reply in self.live.values())})
+
+    def _release_locks(self, keep: set[str]) -> None:
+        for chat_id in self._locks.keys() - keep:
+            self._locks.pop(chat_id).release()
 
     def active_in(self, chat_id: str | None) -> list[LiveReply]:
         return [r for r in self.live.values() if r.chat_id == chat_id and not r.stopped]
@@ -131,7 +159,10 @@ class GenerationController:
             self._session.note_failure(failure)
         if failure and failure.kind == "storage" and reply.turn.writer:
             self.unsaved[reply.id] = reply
-        self.ended.emit(reply)
+        try:
+            self.ended.emit(reply)  # a refused turn is taken back here, so still under the lock
+        finally:
+            self._release_unused_locks()
         if reply.cancel and any(not each.cancel for each in self.live.values()):
             self._session.ensure_loaded()
         self._start_ready()

@@ -1,7 +1,8 @@
 """The one way from a saved chat to a reply, for the window and the terminal alike.
 
 `send`, `edit`, `regenerate`, `continue_` and `fork` change the tree of messages at once, and never
-remove anything from it. Each returns a `Turn`, which `run_turn` then generates.
+remove anything from it. Each returns a `Turn`, which `run_turn` then generates. The caller
+holds the chat's lock (`locks.py`) from the one until the other has ended.
 """
 
 import contextlib
@@ -107,6 +108,9 @@ class ChatService:
 
     def continue_(self, chat_id: str, saved: SavedMessage, options: ReplyOptions) -> Turn:
         """In place. With its own seed and settings, it goes on as if it had never stopped."""
+        stored = self.chats.messages([saved.id])  # another process may have continued it
+        if not (stored and can_continue(saved := stored[0])):
+            raise HomespunError("usage", "This reply cannot be continued.", "Regenerate it.")
         details = saved.details or ReplyDetails()
         seed = details.seed if options.seed is None else options.seed
         prefix = AssistantPrefix(

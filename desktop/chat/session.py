@@ -48,6 +48,7 @@ class ModelSession:
         self.changed, self.preparing, self.needs_choice = Hook[[]](), Hook[[]](), Hook[[]]()
         self.progressed, self.noticed = Hook[Progress](), Hook[Notice]()
         self.failed, self.became_ready = Hook[Failure, ModelChoice](), Hook[ChatRunner]()
+        self.closed = Hook[[]]()
         pool.changed.connect(lambda: jobs.post(self._follow_pool))
 
     @property
@@ -240,6 +241,7 @@ class ModelSession:
 
     def close(self) -> None:
         self._abandon()
+        self.closed.emit()
 
     def _follow_pool(self) -> None:
         """A program's request may have loaded this model again."""

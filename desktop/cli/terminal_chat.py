@@ -1,7 +1,8 @@
 """One chat in the terminal: a view of the chat service, which prints its replies."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,8 +16,10 @@ from backends.protocol.messages import AttachmentPart, CallPart, Message, Part, 
 from backends.protocol.requests import Outputs, Priority
 from backends.protocol.results import Completion
 from desktop.app import App
+from desktop.chat.locks import locked_chat
+from desktop.chat.outside_change import OutsideChange
 from desktop.chat.reply_writer import ReplyWriter
-from desktop.chat.service import RunOptions, Turn, can_continue
+from desktop.chat.service import RunOptions, Turn
 from desktop.chat.tool_loop import MOST_ROUNDS, Decision
 from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell, write
 from desktop.documents import wording
@@ -31,6 +34,7 @@ from desktop.store.records import Chat, ReplyOptions, SavedMessage
 from desktop.tools import wording as tool_wording
 
 _MOST_NOTES = 20
+_WAITING = "Waiting for another reply in this chat to end. Ctrl-C cancels."
 _ANSWERS: dict[str, Decision] = {"y": "once", "yes": "once", "a": "always", "always": "always"}
 
 
@@ -68,6 +72,8 @@ class TerminalChat:
         )
         self._model: Model | None = None
         self._attached: list[AttachmentPart] = []
+        self._chat_id: str | None = None  # kept, as the chat can be renamed between turns
+        self._seen: list[str] = []  # its branch, as this terminal last left it
 
     def attach(self, paths: Sequence[Path], encoding: str) -> None:
         documents = self._service.documents
@@ -93,30 +99,57 @@ class TerminalChat:
         if not self._is_saved and self._system_prompt is not None and messages[0].role == "system":
             messages = messages[1:] or messages  # --system replaces the file's
 
-        def begin() -> Turn:
-            chats = self._service.chats
-            chat = chats.find(self._title) or chats.create(self._title)
+        def begin(chat: Chat) -> Turn:
+            if change := self._outside_change(chat):
+                tell(f"{change} Your message follows on from there.")
             return self._service.send(chat, messages, self._options_for(chat))
 
-        self._run(begin)
+        self._run(self._find_or_create, begin)
 
     def regenerate(self) -> None:
-        chat, reply = self._last_reply()
-        self._run(lambda: self._service.regenerate(chat.id, reply, self._options_for(chat)))
+        def begin(chat: Chat) -> Turn:
+            reply = self._last_reply(chat)
+            return self._service.regenerate(chat.id, reply, self._options_for(chat))
+
+        self._require_chat()  # before a model is loaded for nothing
+        self._run(self._require_chat, begin)
 
     def continue_(self) -> None:
-        chat, reply = self._last_reply()
-        if not can_continue(reply):
-            raise HomespunError("usage", "The last reply cannot be continued.", "Regenerate it.")
-        self._run(lambda: self._service.continue_(chat.id, reply, self._options_for(chat)))
+        def begin(chat: Chat) -> Turn:
+            return self._service.continue_(chat.id, self._last_reply(chat), self._options_for(chat))
 
-    def _last_reply(self) -> tuple[Chat, SavedMessage]:
+        self._require_chat()
+        self._run(self._require_chat, begin)
+
+    def _known_chat(self) -> Chat | None:
+        return self._service.chats.get(self._chat_id) if self._chat_id else None
+
+    def _find_or_create(self) -> Chat:
         chats = self._service.chats
-        chat = chats.require(self._title) if self._is_saved else chats.find(self._title)
-        last = chats.messages(chats.tree(chat.id).branch(chat.leaf_id)[-1:]) if chat else []
-        if not (chat and last and last[0].message.role == "assistant"):
-            raise HomespunError("usage", "This chat does not end in a reply.", "Send a message.")
-        return chat, last[0]
+        return self._known_chat() or chats.find(self._title) or chats.create(self._title)
+
+    def _require_chat(self) -> Chat:
+        if chat := self._known_chat():
+            return chat
+        if not self._is_saved:
+            raise _no_reply()
+        return self._service.chats.require(self._title)
+
+    def _outside_change(self, chat: Chat) -> OutsideChange:
+        if chat.id != self._chat_id:
+            return OutsideChange()
+        tree = self._service.chats.tree(chat.id)
+        return OutsideChange.between(self._seen, tree.branch(chat.leaf_id), tree.parents)
+
+    def _last_reply(self, chat: Chat) -> SavedMessage:
+        if change := self._outside_change(chat):
+            message = f"{change} Its last reply is not the one above, so nothing was done."
+            raise HomespunError("usage", message, "Give the command again to use that reply.")
+        chats = self._service.chats
+        last = chats.messages(chats.tree(chat.id).branch(chat.leaf_id)[-1:])
+        if not (last and last[0].message.role == "assistant"):
+            raise _no_reply()
+        return last[0]
 
     def _options_for(self, chat: Chat) -> ReplyOptions:
         """The chat's own, with whatever the flags set in their place."""
@@ -145,31 +178,54 @@ class TerminalChat:
 
             return lease.wait(report, CancelToken())
 
-    def _run(self, begin: Callable[[], Turn]) -> None:
+    def _run(self, find: Callable[[], Chat], begin: Callable[[Chat], Turn]) -> None:
         with self._lease() as lease:
-            runner, chats = self._wait_for(lease), self._service.chats  # first, as it may fail
-            turn, how = begin(), replace(self._how, template=self._settings.template)
-            prompt_before = chats.require(turn.chat_id).system_prompt
-            if self._system_prompt is not None:
-                chats.set_system_prompt(turn.chat_id, self._system_prompt)
-            approve = _ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
-            try:
-                with ReplyPrinter(streams=not self._display.as_json) as printer:
-
-                    def show_calls(parts: tuple[Part, ...]) -> None:
-                        printer.end_line()
-                        _show_result(parts, was_asked=approve is not None)
-
-                    done = self._service.run_turn(
-                        turn, lease, printer, CancelToken(), approve, show_calls, how
-                    )
-            except HomespunError as error:
-                if turn.was_refused(error.failure):
-                    chats.set_system_prompt(turn.chat_id, prompt_before)
-                    self._service.take_back(turn)
-                raise
+            runner = self._wait_for(lease)  # first, as it may fail, and nobody need wait for it
+            with self._holding(find) as chat:
+                turn = begin(chat)
+                done = self._generate(chat, turn, lease)
         assert turn.writer is not None
         self._report(runner, turn.writer, done)
+
+    @contextlib.contextmanager
+    def _holding(self, find: Callable[[], Chat]) -> Iterator[Chat]:
+        chats = self._service.chats
+        with (
+            locked_chat(chats, find, lambda: tell(_WAITING))
+            if self._is_saved
+            else contextlib.nullcontext(find())
+        ) as chat:
+            if self._seen and chat.id != self._chat_id:
+                tell(f"The chat was deleted elsewhere. This goes on in another, “{chat.title}”.")
+            try:
+                yield chat
+            finally:
+                left = chats.get(chat.id)
+                self._chat_id = chat.id
+                self._seen = chats.tree(chat.id).branch(left.leaf_id) if left else []
+
+    def _generate(self, chat: Chat, turn: Turn, lease: Lease[ChatRunner]) -> Completion:
+        chats, how = self._service.chats, replace(self._how, template=self._settings.template)
+        if self._system_prompt is not None:
+            chats.set_system_prompt(chat.id, self._system_prompt)
+        approve = _ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
+        try:
+            with ReplyPrinter(streams=not self._display.as_json) as printer:
+
+                def show_calls(parts: tuple[Part, ...]) -> None:
+                    printer.end_line()
+                    _show_result(parts, was_asked=approve is not None)
+
+                return self._service.run_turn(
+                    turn, lease, printer, CancelToken(), approve, show_calls, how
+                )
+        except HomespunError as error:
+            if turn.was_refused(error.failure):
+                # The window may have set another meanwhile, which stays.
+                if (now := chats.get(chat.id)) and now.system_prompt == self._system_prompt:
+                    chats.set_system_prompt(chat.id, chat.system_prompt)
+                self._service.take_back(turn)
+            raise
 
     def _report(self, runner: ChatRunner, writer: ReplyWriter, done: Completion) -> None:
         if sources := writer.details.sources:
@@ -197,6 +253,10 @@ class TerminalChat:
                 tell(f"{name}, {count_text(len(tokens), 'token')}: {listed}")
         if self._display.as_json:
             print_json(_result(runner, writer, done))
+
+
+def _no_reply() -> HomespunError:
+    return HomespunError("usage", "This chat does not end in a reply.", "Send a message.")
 
 
 def _ask(call: CallPart, _: CancelToken) -> Decision:

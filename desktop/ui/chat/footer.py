@@ -61,6 +61,7 @@ class Foot:
     shows_tokens: bool | None = None  # None if it has no record of them
     unsaved: Failure | None = None
     acts: bool = True
+    runs_elsewhere: bool = False
 
 
 class Footer(RowView):

@@ -130,6 +130,10 @@ class MessageRows:
     def thought_rows(self) -> list[Row]:
         return [row for each in self._rounds for row in each.thoughts.rows]
 
+    @property
+    def is_editing(self) -> bool:
+        return self._editor is not None
+
     def _new_fold(self, name: str) -> Row:
         fold: Row = Row(
             partial(FoldView, name, lambda: self._owner.toggle(self, fold)), ("", False), 0
@@ -159,6 +163,8 @@ class MessageRows:
                 is_live=True,
                 looping=live.looping and not live.stopped,
             )
+        elif foot.runs_elsewhere:
+            foot = replace(foot, status="Being written in a terminal…", is_live=True)
         else:
             tokens = foot.shows_tokens if foot.shows_tokens is None else self.trace is not None
             looping = self.is_reply and is_looping(

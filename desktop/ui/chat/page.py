@@ -28,6 +28,7 @@ from desktop.ui.chat.compare import CompareView, ComparisonChooser
 from desktop.ui.chat.composer import Composer
 from desktop.ui.chat.find_bar import FindBar
 from desktop.ui.chat.footer import Act
+from desktop.ui.chat.outside_watch import OutsideWatch
 from desktop.ui.chat.transcript import Transcript
 from desktop.ui.documents.attach_button import AttachButton
 from desktop.ui.documents.tray import Tray
@@ -37,6 +38,8 @@ from desktop.ui.widgets import Button, Frame, centred, column
 from desktop.ui.worker import Worker
 
 _DRAFT_DELAY_MS = 400
+_RETRY_MS = 100
+_BUSY = "A terminal is writing a reply in this chat."
 
 
 class ChatPage(QWidget):
@@ -86,7 +89,12 @@ class ChatPage(QWidget):
 
         self._draft_timer = QTimer(self, singleShot=True, interval=_DRAFT_DELAY_MS)
         self._draft_timer.timeout.connect(self._save_draft)
+        self._send_timer = QTimer(self, singleShot=True, interval=_RETRY_MS)
+        self._send_timer.timeout.connect(self._send_again)
+        self._outside = OutsideWatch(self, self._chats, replies)
+        self._outside.outdated.connect(self._catch_up)
         self.composer.edit.textChanged.connect(self._note_typing)
+        self.composer.edit.textChanged.connect(self._cancel_waiting_send)  # or half would go
         self.composer.edit.typed.connect(lambda: session.wake())
         self.composer.send_requested.connect(self.send)
         self.composer.stop_requested.connect(self.stop)
@@ -161,7 +169,9 @@ class ChatPage(QWidget):
         self._draft_timer.stop()
         self._sends_when_read = False
         self.tray.enter(self.chat_id)
-        self.notices.withdraw("message")
+        self._cancel_waiting_send()
+        self._outside.note_shown("", [])
+        self.notices.withdraw("message", "elsewhere")
         self.find_bar.dismiss()
         self.opened.emit()
         self.options_changed.emit()
@@ -191,18 +201,42 @@ class ChatPage(QWidget):
             chat = self._chat or self._chats.create(
                 title_from(text.strip() or attached[0].name), self.system_prompt, self.options
             )
-            turn = self._service.send(
-                chat, [Message.of("user", text, after=attached)], self.options
-            )
-            self.notices.withdraw("message")
-            self.composer.set_text("")
-            self._save_draft()
-            self.tray.put(())
-            self.chat_id = chat.id
-            self.tray.enter(chat.id)
-            self._compared.pop(chat.id, None)
-            self.opened.emit()
-            self._begin(LiveReply(turn), *self._compared_with(turn))
+            with self._replies.changing(chat.id) as is_free:
+                if is_free:
+                    with self._telling_what_changed():
+                        self._add_question(chat.id, Message.of("user", text, after=attached))
+                else:
+                    self._send_later()
+
+    def _add_question(self, chat_id: str, question: Message) -> None:
+        chat = self._chats.require(chat_id)  # where it ends is certain only under the lock
+        turn = self._service.send(chat, [question], self.options)
+        self.notices.withdraw("message")
+        self.composer.set_text("")
+        self._save_draft()
+        self.tray.put(())
+        self.chat_id = chat.id
+        self.tray.enter(chat.id)
+        self._compared.pop(chat.id, None)
+        self.opened.emit()
+        self._begin(LiveReply(turn), *self._compared_with(turn))
+
+    def _send_later(self) -> None:
+        if "waiting" not in self.notices.cards:
+            self._outside.look()
+            self.notices.post("waiting", f"{_BUSY} Yours goes as soon as that has ended.")
+        self._send_timer.start()
+
+    def _send_again(self) -> None:
+        if "waiting" in self.notices.cards:  # else it was dismissed
+            self.send()
+        if not self._send_timer.isActive():
+            self.notices.withdraw("waiting")
+
+    def _cancel_waiting_send(self) -> None:
+        if self._send_timer.isActive():
+            self._send_timer.stop()
+            self.notices.withdraw("waiting")
 
     def _send_if_waiting(self, has_failed: bool) -> None:
         if self._sends_when_read and has_failed:  # it would not be the message that was meant
@@ -231,6 +265,7 @@ class ChatPage(QWidget):
         return [LiveReply(second, target.model)]
 
     def stop(self) -> None:
+        self._cancel_waiting_send()
         self._replies.stop(self.chat_id)
 
     def act_on_last(self, act: Act, role: str = "assistant") -> None:
@@ -260,19 +295,23 @@ class ChatPage(QWidget):
             elif act == "save":
                 self._replies.save_again(saved.id)
             elif act == "continue":
-                self.stop()
-                self._begin(LiveReply(service.continue_(chat_id, saved, options)))
+                self._outside.look()
+                with self._changing():
+                    turn = service.continue_(chat_id, saved, options)
+                    self.stop()
+                    self._begin(LiveReply(turn))
             else:
                 if act == "unloop":
                     options = presets.against_loops(options, saved.details)
-                self._branch_off(service.regenerate(chat_id, saved, options))
+                with self._changing():
+                    self._branch_off(service.regenerate(chat_id, saved, options))
 
     def fork(self, saved: SavedMessage, start: Trace) -> None:
-        with self._saving():
+        with self._saving(), self._changing():
             self._branch_off(self._service.fork(self.chat_id or "", saved, start, self.options))
 
     def _save_edit(self, saved: SavedMessage, text: str) -> None:
-        with self._saving():
+        with self._saving(), self._changing():
             self._branch_off(self._service.edit(self.chat_id or "", saved, text, self.options))
             self.composer.setFocus()
 
@@ -297,6 +336,38 @@ class ChatPage(QWidget):
         except HomespunError as error:
             self.notices.post("message", error.failure)
 
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._replies.changing(self.chat_id or "") as is_free:
+            if not is_free:
+                self._outside.look()
+                raise HomespunError("usage", _BUSY, "Try again when that has ended.")
+            self.notices.withdraw("message")
+            with self._telling_what_changed():
+                yield
+
+    @contextlib.contextmanager
+    def _telling_what_changed(self) -> Iterator[None]:
+        """For a block that ends by showing the chat, which may have gone on elsewhere."""
+        change = self._outside.change()
+        yield
+        self.notices.withdraw("elsewhere")
+        if not change.added <= set(self.transcript.branch):
+            self.notices.post("elsewhere", f"{change} What was added is behind the arrows.")
+        elif change.displaced:
+            self.notices.post("elsewhere", f"{change} What was shown is behind the arrows.")
+        elif change:
+            self.notices.post("elsewhere", str(change))
+
+    def _catch_up(self) -> None:
+        if not (change := self._outside.change()):
+            self.refresh()
+        elif not self.transcript.is_editing(change.displaced):  # or what was typed would go
+            with self._telling_what_changed():
+                self._compared.pop(self.chat_id or "", None)
+                self.refresh()
+            self.chats_changed.emit()
+
     def _keep(self, side: int) -> None:
         with self._saving():
             self._show_branch(list(self._compared[self.chat_id or ""])[side])
@@ -304,10 +375,11 @@ class ChatPage(QWidget):
 
     def _show_branch(self, message_id: str) -> None:
         if self.chat_id:
-            with self._saving():
-                self._chats.show_branch(self.chat_id, message_id)
-            self._compared.pop(self.chat_id, None)
-            self.refresh()
+            with self._telling_what_changed():
+                with self._saving():
+                    self._chats.show_branch(self.chat_id, message_id)
+                self._compared.pop(self.chat_id, None)
+                self.refresh()
 
     def _show_live(self, reply: LiveReply) -> None:
         if reply.chat_id == self.chat_id:
@@ -367,6 +439,8 @@ class ChatPage(QWidget):
             self.comparison.show_replies(self._tree, compared, live)
         else:
             self._pages.setCurrentWidget(self.transcript if branch else self._welcome)
+        self._outside.note_shown(self.chat_id or "", branch)
+        self.transcript.running_elsewhere = self._outside.running
         self.transcript.show_branch(self._tree, branch, live)
         self.composer.show_replying(bool(self._replies.active_in(self.chat_id)))
         self.refreshed.emit()

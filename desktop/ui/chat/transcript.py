@@ -1,6 +1,6 @@
 """A branch of a chat. Only the messages near the screen are read from the database."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain, islice
 
 from PySide6.QtCore import Qt, QTimer, Signal
@@ -32,6 +32,7 @@ class Transcript(TextList):
         self.messages: dict[str, MessageRows] = {}  # those that are held, in order
         self.branch: list[str] = []
         self.latest = ReplyDetails()  # of the last reply that a model made a prompt for
+        self.running_elsewhere: str | None = None  # a reply that a terminal is writing
         self._tree = Tree([])
         self._live: Mapping[str, LiveReply] = {}
         self._held = range(0)
@@ -95,6 +96,9 @@ class Transcript(TextList):
         message.refresh()
         self.hold(message.rows[0], self.viewport().height() // 4)
         self._refresh(message)
+
+    def is_editing(self, ids: Collection[str]) -> bool:
+        return any(each.is_editing for key, each in self.messages.items() if key in ids)
 
     def mark_token(self, message_id: str | None, position: int | None) -> None:
         for message in self.messages.values():
@@ -161,6 +165,7 @@ class Transcript(TextList):
                 unseen=index < self.latest.dropped_messages,
                 shows_tokens=False if saved.id in traced else None,
                 acts=self._acts,
+                runs_elsewhere=saved.id == self.running_elsewhere,
             )
             message, live = (
                 before.get(saved.id) or MessageRows(self, foot),
