@@ -36,6 +36,7 @@ class Transcript(TextList):
         self._tree = Tree([])
         self._live: Mapping[str, LiveReply] = {}
         self._held = range(0)
+        self._selects_unheld = False
         self._more = QTimer(self, singleShot=True, interval=0)
         self._more.timeout.connect(self._hold_more)
         self.scrolled.connect(self._more.start)
@@ -188,9 +189,23 @@ class Transcript(TextList):
             self._hold_messages(start - _PAGE, min(stop, start - _PAGE + _MOST_HELD))
 
     def selectAll(self) -> None:
-        """A chat too long to hold is better exported, so this takes the part around the screen."""
         self._hold_messages(max(0, self._held.stop - _MOST_HELD), self._held.start + _MOST_HELD)
         super().selectAll()
+        self._selects_unheld = len(self._held) < len(self.branch)
+
+    def select(self, start: Place | None, end: Place | None = None) -> None:
+        self._selects_unheld = False
+        super().select(start, end)
+
+    def selected_text(self) -> str:
+        if not self._selects_unheld:
+            return super().selected_text()
+        # The source, since laying out thousands of messages would freeze the window.
+        messages = (
+            live.shown if (live := self._live.get(saved.id)) else saved.message
+            for saved in self._chats.messages(self.branch)
+        )
+        return "\n\n".join(filter(None, (message.text for message in messages)))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_End:

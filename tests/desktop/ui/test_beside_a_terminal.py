@@ -25,7 +25,10 @@ def test_the_window_and_a_terminal_wait_for_each_other(person, dummy):
             person.click("Regenerate")
             assert "A terminal is writing" in person.cards()[-1]
             assert person.status() == "Being written in a terminal…"
-            person.send(ENDLESS + "y")
+            person.send(ENDLESS)
+            person.find("Message").insertPlainText("y")
+            assert "Yours goes as soon" not in person.cards()[-1]
+            person.click("Send")
             assert len(person.saved()) == 4 and "Yours goes as soon" in person.cards()[-1]
         finally:
             run.kill()

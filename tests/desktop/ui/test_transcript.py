@@ -156,6 +156,17 @@ def test_find_walks_through_a_long_chat(person):
     assert (person.all("Find in chat"), window.chat.composer.hasFocus()) == ([], True)
 
 
+def test_select_all_copies_all_of_a_chat_that_is_too_long_to_hold(person):
+    transcript = person.launch().chat.transcript
+    texts = [f"message {n}" for n in range(300)]
+    person.open_chat(*texts)
+    transcript.selectAll()
+    transcript.copy()
+    assert QGuiApplication.clipboard().text().split("\n\n") == texts
+    transcript.select(None)
+    assert transcript.selected_text() == ""
+
+
 def test_a_long_message_is_folded_and_nothing_of_it_is_lost(person):
     window = person.launch()
     text = "".join(f"line {n}\n" for n in range(500)) + "word " * 2000
