@@ -7,9 +7,11 @@ from typing import Literal
 
 from backends.protocol.messages import AttachmentPart
 from desktop.documents.wording import source_line
+from desktop.markdown.containing import contained
+from desktop.markdown.escaping import literal, literal_line
 from desktop.markdown.fences import fenced, json_block
 from desktop.markdown.maths import as_typed, with_formulas
-from desktop.markdown.parser import to_html
+from desktop.markdown.parser import normalised, to_html
 from desktop.markdown.typeset import typeset
 from desktop.store.records import SavedMessage, WholeChat
 from desktop.store.tree import Tree
@@ -49,9 +51,28 @@ def speaker(saved: SavedMessage) -> str:
     return name + (", damaged record" if saved.damaged else "")
 
 
+def _why_cut(saved: SavedMessage) -> str:
+    details, message = saved.details, saved.message
+    if details is None:
+        is_unanswered = message.role == "assistant" and not (message.text or message.reasoning)
+        return "It was never begun." if is_unanswered and not message.calls else ""
+    if details.failure:
+        return details.failure.message or "It failed."
+    match details.finish_reason:
+        case None:
+            return "It had not finished when it was last saved."
+        case "cancelled":
+            return "It was stopped."
+        case "tool_calls":
+            return "It got no further than its tool calls."
+        case "length":
+            return "The context was full." if details.context_full else "It hit the length limit."
+    return ""
+
+
 def passages(
     saved: SavedMessage, missing: Sequence[AttachmentPart]
-) -> Iterator[tuple[Literal["reasoning", "markdown", "plain"], str]]:
+) -> Iterator[tuple[Literal["reasoning", "markdown", "plain", "note"], str]]:
     if attached := saved.message.attachments:
         names = (part.name + " (missing)" * (part in missing) for part in attached)
         yield "plain", f"Attached: {', '.join(names)}"
@@ -66,28 +87,29 @@ def passages(
             yield "markdown", fenced(wording.as_text(call, turn.results.get(call.id)))
     if saved.details and (sources := saved.details.sources):
         yield "plain", "Sources: " + "; ".join(dict.fromkeys(map(source_line, sources.passages)))
+    if why := _why_cut(saved):
+        yield "note", f"This reply was cut off. {why}"
 
 
 def as_markdown(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
-    sections = [f"# {whole.chat.title}"]
+    sections = [f"# {literal_line(whole.chat.title)}"]
     if whole.chat.system_prompt:
-        sections += ["## System", whole.chat.system_prompt]
+        sections += ["## System", literal(whole.chat.system_prompt)]
     for saved in shown_messages(whole):
-        sections.append(f"## {speaker(saved)}")
+        sections.append(f"## {literal_line(speaker(saved))}")
         for kind, text in passages(saved, missing):
             if kind == "reasoning":
-                sections.append("\n".join(f"> {line}" for line in text.split("\n")))
+                sections.append(_quoted(text))
+            elif kind == "note":
+                sections.append(f"*{literal_line(text)}*")
             else:
-                sections.append(_with_fence_closed(text))
+                sections.append(literal(text) if kind == "plain" else contained(text))
     return "\n\n".join(sections) + "\n"
 
 
-def _with_fence_closed(text: str) -> str:
-    """A reply that was stopped inside a code block must not swallow the rest of the file."""
-    for fence in ("", "\n```", "\n~~~", "\n" + "`" * 10):
-        if to_html(f"{text}{fence}\n\n# end").endswith("<h1>end</h1>\n"):
-            return text + fence
-    return text
+def _quoted(markdown: str) -> str:
+    # Quoting comes first, since it shifts tabs, and with them what counts as code.
+    return contained("\n".join(f"> {line}" for line in normalised(markdown).split("\n")))
 
 
 def as_html(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
@@ -101,6 +123,8 @@ def as_html(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
         for kind, text in passages(saved, missing):
             if kind == "reasoning":
                 body += f"<details><summary>Reasoning</summary>{plain(text)}</details>"
+            elif kind == "note":
+                body += f"<p><em>{html.escape(text)}</em></p>"
             elif kind == "plain":
                 body += plain(text)
             else:

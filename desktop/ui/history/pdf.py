@@ -69,6 +69,8 @@ def as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> bytes:
         for kind, text in passages(saved, missing):
             if kind == "markdown":
                 parts.append(with_formulas(to_html(text), formula))
+            elif kind == "note":
+                parts.append(f"<p><em>{html.escape(text)}</em></p>")
             else:
                 parts.append(plain(text, "thoughts" if kind == "reasoning" else ""))
     document.setHtml("".join(parts))
