@@ -1,4 +1,31 @@
-"""Chats in the shapes that other apps store them."""
+"""Chats in the shapes that other apps store them, and the means to import them."""
+
+import json
+import zipfile
+
+from backends.protocol.cancel import CancelToken
+from desktop.chat.transfer import importer
+
+
+def bring(chats, path):
+    return importer.import_chats(chats, path, lambda _: None, CancelToken())
+
+
+def outline(chats, title):
+    """Each message as (its parent's text, its text), and the branch that is shown."""
+    whole = chats.whole(chat := chats.require(title))
+    texts = {saved.id: saved.message.text for saved in whole.messages}
+    links = [(texts.get(saved.parent_id), saved.message.text) for saved in whole.messages]
+    return links, [saved.message.text for saved in chats.branch(chat)]
+
+
+def zipped(path, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(
+                name, content if isinstance(content, str | bytes) else json.dumps(content)
+            )
+    return path
 
 
 def node(name, parent, role, content, **message):

@@ -1,14 +1,28 @@
 """Builds a chat from another app's loose records, where any field may be missing or null."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from backends.protocol.messages import Message, Role
+from backends.protocol.results import FinishReason
+from desktop.chat.transfer.assets import Asset
 from desktop.common.text_input import well_formed
 from desktop.store.chats import title_from
 from desktop.store.merge import derived_id
 from desktop.store.records import Chat, ReplyDetails, SavedMessage, WholeChat
 from desktop.store.rows import LATEST_TIME
+
+
+class Picture(NamedTuple):
+    note: str  # the paragraph that stands for it in the message
+    name: str
+    file: Asset | None
+
+
+class FoundChat(NamedTuple):
+    whole: WholeChat
+    pictures: dict[str, list[Picture]]  # by message id, and not read yet
 
 
 def field(value: Any, *path: str) -> Any:
@@ -46,6 +60,7 @@ class ChatBuilder:
     def __init__(self, app: str, key: object) -> None:
         self._id = derived_id(app, key)
         self._messages: dict[str, SavedMessage] = {}
+        self._pictures: dict[str, list[Picture]] = {}
 
     def add(
         self,
@@ -56,13 +71,16 @@ class ChatBuilder:
         reasoning: str = "",
         at: Any = 0,
         model: str = "",
+        pictures: Sequence[Picture] = (),
+        finish_reason: FinishReason | None = "stop",
     ) -> str:
         message_id = derived_id(self._id, key)
-        details = ReplyDetails(model, finish_reason="stop") if role == "assistant" else None
+        details = ReplyDetails(model, finish_reason=finish_reason) if role == "assistant" else None
         saved = SavedMessage(
             message_id, parent, Message.of(role, text, reasoning), details, moment(at)
         )
-        self._messages.setdefault(message_id, saved)
+        if self._messages.setdefault(message_id, saved) is saved and pictures:
+            self._pictures[message_id] = list(pictures)
         return message_id
 
     def finish(
@@ -74,12 +92,11 @@ class ChatBuilder:
         system: str = "",
         pinned: bool = False,
         folder: str = "",
-    ) -> WholeChat:
+    ) -> FoundChat:
         messages = list(self._messages.values())
         first = next((saved.message.text for saved in messages if saved.message.role == "user"), "")
         times = [moment(created), moment(updated), *(saved.created_at for saved in messages)]
         began = moment(created) or min(filter(None, times), default=0)
         title = " ".join(title.split()) or title_from(first)
-        return WholeChat(
-            Chat(self._id, title, system, "", leaf, began, max(times), pinned, folder), messages
-        )
+        chat = Chat(self._id, title, system, "", leaf, began, max(times), pinned, folder)
+        return FoundChat(WholeChat(chat, messages), self._pictures)

@@ -4,14 +4,26 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from desktop.chat.transfer.builder import ChatBuilder, field, joined, moment, words
+from backends.protocol.results import FinishReason
+from desktop.chat.transfer.assets import Asset, Assets
+from desktop.chat.transfer.builder import (
+    ChatBuilder,
+    FoundChat,
+    Picture,
+    field,
+    joined,
+    moment,
+    words,
+)
 from desktop.common.text_input import well_formed
-from desktop.store.records import WholeChat
+from desktop.store.merge import IMAGE_NOTE, file_note
 
-_CITATION = re.compile("\ue200[^\ue201]{0,500}\ue201")
+_CITATION = re.compile("\ue200[^\ue201]{0,500}(\ue201|$)")  # a reply may be cut off inside one
+_CUTS: dict[str, FinishReason] = {"interrupted": "cancelled", "max_tokens": "length"}
+_FILE_NAMES = "conversation_asset_file_names.json"
 
 
-def read_chat(entry: dict[str, Any]) -> WholeChat:
+def read_chat(entry: dict[str, Any], assets: Assets) -> FoundChat:
     nodes: dict[str, Any] = entry["mapping"]
     key = entry.get("conversation_id") or entry.get("id") or min(nodes)
     builder, system = ChatBuilder("ChatGPT", key), ""
@@ -25,12 +37,15 @@ def read_chat(entry: dict[str, Any]) -> WholeChat:
         children[parent if parent in nodes else claimed_by.get(name)].append(name)
 
     shown: dict[str, str | None] = {}  # for each node, the last message on the way to it
-    pending: list[tuple[str, str | None, str]] = [(name, None, "") for name in children[None][::-1]]
+    # With each node go its parent message, and the thoughts and pictures of the reply so far.
+    pending: list[tuple[str, str | None, str, tuple[Picture, ...]]] = [
+        (name, None, "", ()) for name in children[None][::-1]
+    ]
     while pending:
-        name, parent, thoughts = pending.pop()
+        name, parent, thoughts, made = pending.pop()
         message = field(nodes[name], "message")
         role, kind = words(message, "author", "role"), words(message, "content", "content_type")
-        text = _text_of(message)
+        text, pictures = _text_of(message), _pictures_of(message, assets)
         at = field(message, "create_time")
         if kind == "user_editable_context":
             content = message["content"]
@@ -38,8 +53,10 @@ def read_chat(entry: dict[str, Any]) -> WholeChat:
         elif field(message, "metadata", "is_visually_hidden_from_conversation") or role == "system":
             pass
         elif role == "user":
-            parent, thoughts = builder.add(name, parent, "user", text, at=at), ""
+            parent = builder.add(name, parent, "user", text, at=at, pictures=pictures)
+            thoughts, made = "", ()
         else:
+            made += pictures
             is_answer = role == "assistant" and kind in ("text", "multimodal_text", "")
             is_answer &= words(message, "recipient") in ("all", "")
             thoughts = (
@@ -49,12 +66,13 @@ def read_chat(entry: dict[str, Any]) -> WholeChat:
                 model = words(message, "metadata", "model_slug") or words(
                     entry, "default_model_slug"
                 )
+                ending = _finish_reason(message)
                 parent = builder.add(
-                    name, parent, "assistant", text * is_answer, thoughts, at, model
+                    name, parent, "assistant", text * is_answer, thoughts, at, model, made, ending
                 )
-                thoughts = ""
+                thoughts, made = "", ()
         shown[name] = parent
-        pending += [(child, parent, thoughts) for child in reversed(children[name])]
+        pending += [(child, parent, thoughts, made) for child in reversed(children[name])]
     if len(shown) < len(nodes):
         raise ValueError("its messages form a loop")
     return builder.finish(
@@ -70,18 +88,58 @@ def _ends_turn(nodes: dict[str, Any], following: list[str]) -> bool:
     return all(words(nodes[name], "message", "author", "role") == "user" for name in following)
 
 
+def _finish_reason(message: Any) -> FinishReason | None:
+    if cut := _CUTS.get(words(message, "metadata", "finish_details", "type")):
+        return cut
+    return None if words(message, "status") == "in_progress" else "stop"
+
+
+def _pictures_of(message: Any, assets: Assets) -> tuple[Picture, ...]:
+    """An upload is usually listed twice: as an attachment with a name, and as a part."""
+    pointed, pictures = _pointers(message), []
+    for file in field(message, "metadata", "attachments") or ():
+        key, name = words(file, "id"), words(file, "name")
+        if key in pointed or words(file, "mime_type").startswith("image/"):
+            pictures.append(Picture(file_note(name), name or key, _file(key, assets)))
+    for key in _unlisted(message):
+        if file := _file(key, assets):
+            name = words(assets.table(_FILE_NAMES), file.path.name) or well_formed(file.path.name)
+            pictures.append(Picture(IMAGE_NOTE, name, file))
+    return tuple(pictures)
+
+
+def _pointers(message: Any) -> list[str]:
+    parts = field(message, "content", "parts") or ()
+    return [_pointer(part) for part in parts if "image" in words(part, "content_type")]
+
+
+def _pointer(part: Any) -> str:
+    return words(part, "asset_pointer").rpartition("://")[2]
+
+
+def _unlisted(message: Any) -> list[str]:
+    listed = {words(file, "id") for file in field(message, "metadata", "attachments") or ()}
+    return [key for key in _pointers(message) if key not in listed]
+
+
+def _file(key: str, assets: Assets) -> Asset | None:
+    """Its name is the id, with a suffix or the name that it was uploaded under."""
+    starts = (f"{key}.", f"{key}-", f"file-{key}.")
+    return next((file for start in starts if key for file in assets.starting(start)), None)
+
+
 def _text_of(message: Any) -> str:
     content = field(message, "content")
     texts = [words(content, "text"), words(content, "content")]
     for thought in field(content, "thoughts") or ():
         texts += [words(thought, "summary"), words(thought, "content")]
     names = [words(file, "name") for file in field(message, "metadata", "attachments") or ()]
-    parts = field(content, "parts") or []
+    parts, unlisted = field(content, "parts") or [], _unlisted(message)
     for part in [parts] if isinstance(parts, str) else parts:
         if isinstance(part, str):
             texts.append(well_formed(part))
-        elif "image" in words(part, "content_type") and not names:
-            texts.append("[Image]")
+        elif "image" in words(part, "content_type") and _pointer(part) in unlisted:
+            texts.append(IMAGE_NOTE)
         else:
             texts.append(words(part, "text"))
-    return _CITATION.sub("", joined(*(f"[Attached: {name}]" for name in names), *texts))
+    return _CITATION.sub("", joined(*map(file_note, names), *texts))

@@ -1,50 +1,34 @@
 import io
 import json
-import zipfile
-from contextlib import closing
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.results import Trace
 from desktop.chat.transfer import entries, importer
 from desktop.chat.transfer.export import as_html
 from desktop.chat.transfer.exporter import Exporter
-from desktop.store.chats import Chats
-from desktop.store.database import Database
 from desktop.store.records import ReplyDetails, ReplyOptions
-from tests.support.exports import chatgpt_chat, jan_messages, lm_studio_chat, node
+from tests.support.exports import (
+    bring,
+    chatgpt_chat,
+    jan_messages,
+    lm_studio_chat,
+    node,
+    outline,
+    zipped,
+)
 from tests.support.other_apps import put
 from tests.support.rig import chat as turns
 
 
 @pytest.fixture
-def chats(registry):
-    with closing(Database(registry.library.root.parent / "homespun.db", pytest.fail)) as database:
-        yield Chats(database)
-
-
-def bring(chats, path):
-    return importer.import_chats(chats, path, lambda _: None, CancelToken())
-
-
-def outline(chats, title):
-    """Each message as (its parent's text, its text), and the branch that is shown."""
-    whole = chats.whole(chat := chats.require(title))
-    texts = {saved.id: saved.message.text for saved in whole.messages}
-    links = [(texts.get(saved.parent_id), saved.message.text) for saved in whole.messages]
-    return links, [saved.message.text for saved in chats.branch(chat)]
-
-
-def zipped(path, files):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content if isinstance(content, str) else json.dumps(content))
-    return path
+def chats(app):
+    return app.chats
 
 
 def test_chatgpts_zip_comes_with_its_branches_and_twice_adds_only_what_is_new(chats, tmp_path):
@@ -156,6 +140,44 @@ def test_a_damaged_entry_is_named_and_the_rest_come_in(chats, tmp_path, damaged,
         True,
         True,
     )
+
+
+DAMAGE = [
+    '{"title": "bad", "mapping": {"a": {"id": "a',
+    '{"title": "bad", "mapping": null}',
+    '{"title": "bad", "mapping": [1',  # which holds every later entry
+    '{"tit#e" "bad", "links": [{"title": "a"}, {"url": "b"}, {"url": "c"}]}',
+    '{"title": "bad", "mapping": ' + "[" * 250,
+]
+
+
+def test_every_good_chat_is_read_among_any_number_of_damaged_ones(chats, tmp_path):
+    pieces = []
+    for number in range(30):
+        pieces += [*DAMAGE[number % 5 :], *DAMAGE, json.dumps(chatgpt_chat(f"good {number}"))]
+    report = bring(chats, put(tmp_path / "c.json", f"[{', '.join(pieces)}]"))
+    assert (report.imported, len(report.problems)) == (30, 101)
+    assert re.fullmatch(r"And \d+ more could not be read.", report.problems[-1])
+
+
+@pytest.mark.parametrize("damaged", DAMAGE, ids=range(len(DAMAGE)))
+def test_the_work_on_a_damaged_file_grows_only_with_its_length(monkeypatch, damaged):
+    decode, work = entries._decoder.raw_decode, []
+
+    def counted(text, start):
+        try:
+            return decode(text, start)
+        except ValueError as error:
+            work[-1] += error.pos  # it has counted the lines up to there
+            raise
+
+    monkeypatch.setattr(entries._decoder, "raw_decode", counted)
+    for count in (60, 240):
+        work.append(0)
+        data = ", ".join([damaged, '{"title": "good", "mapping": {}}'] * count).encode()
+        found = entries.entries(io.BytesIO(data), lambda entry: "mapping" in entry)
+        assert list(found).count({"title": "good", "mapping": {}}) == count
+    assert work[1] <= 6 * work[0]
 
 
 JSON = st.recursive(
