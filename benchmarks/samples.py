@@ -7,6 +7,7 @@ from desktop.store.chats import Chats
 from desktop.store.merge import merge
 from desktop.store.records import Chat, ReplyDetails, SavedMessage, WholeChat
 
+QUERIES = ("the", "ba", "kunta", "the of", '"to the"', "varzi", "bobobo dudu", "absent")
 _COMMON = "the of and to a in is that it for on with as was be by at this from or have".split()  # noqa: SIM905
 _SYLLABLES = [start + end for start in "bdfgklmnprstvz" for end in ("a", "e", "i", "o", "un", "är")]
 

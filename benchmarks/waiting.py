@@ -118,7 +118,7 @@ def reopened(model: Model) -> Callable[[Work], Timing]:
     """The next question of a long chat, put to an engine process that has only just started."""
 
     def ask(work: Work) -> Timing:
-        cache = cache_folders.cache_for(str(work.seed), 8)
+        cache = cache_folders.cache_for(str(work.seed), 8, None)
         for _ in range(2):
             with running(model, ON_CPU) as runner:
                 ours = Homespun(runner)

@@ -32,7 +32,6 @@ from desktop.ui.window import MainWindow
 from desktop.ui.windows import make_window
 
 _UPDATES, _STEP = 400, 12  # characters in each, which is about 90 tokens a second
-_QUERIES = ("the", "ba", "kunta", "the of", '"to the"', "varzi", "bobobo dudu", "absent")
 # Both report their first paint in the same way.
 _WATCH = """
 import sys, time
@@ -54,6 +53,7 @@ _USED = """
 from PySide6.QtTest import QTest
 from desktop.ui.application import *
 from desktop.ui.application import _run_until_closed
+from desktop.ui.windows import make_window
 app, window = QApplication([]), make_window()
 window.show()
 window.manager.start(ModelChoice(sys.argv[1]))
@@ -151,7 +151,7 @@ def _history(scale: int) -> None:
                 query: statistics.median(
                     _milliseconds(partial(search, window.chats, query)) for _ in range(5)
                 )
-                for query in _QUERIES
+                for query in samples.QUERIES
             }
             slowest = max(times, key=times.__getitem__)
             print(

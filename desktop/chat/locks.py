@@ -7,11 +7,11 @@ imported chat's id can be any text.
 import contextlib
 import hashlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backends.protocol.failure import HomespunError
 from desktop.common import paths
+from desktop.store import locks, sqlite
 from desktop.store.chats import Chats
 from desktop.store.records import Chat
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class Lock:
     def __init__(self, name: str) -> None:
-        self._path = paths.home() / "locks" / f"{name}.lock"
+        self._path = paths.home() / locks.FOLDER / f"{name}.lock"
         self._held: BaseFileLock | None = None
 
     def acquire(self, blocking: bool = True) -> bool:
@@ -29,13 +29,12 @@ class Lock:
 
         if self._held is None:
             lock = filelock.FileLock(self._path, mode=0o600, thread_local=False)
-            try:
+            with sqlite.explaining(paths.database()):
                 paths.home().mkdir(mode=0o700, parents=True, exist_ok=True)
-                lock.acquire(blocking=blocking)
-            except filelock.Timeout:
-                return False
-            except OSError as error:
-                raise _cannot_lock(self._path.parent, error) from error
+                try:
+                    lock.acquire(blocking=blocking)
+                except filelock.Timeout:
+                    return False
             self._held = lock
         return True
 
@@ -79,10 +78,3 @@ def locked_chat(
             if chat := chats.get(chat_id):  # a first message that is refused takes its chat along
                 yield chat
                 return
-
-
-def _cannot_lock(folder: Path, error: OSError) -> HomespunError:
-    message = f"Nothing can be added to the chat. Could not write in {folder}: {error.strerror}."
-    return HomespunError(
-        "storage", message, "Check that its disk has room and that you may write to it."
-    )

@@ -178,7 +178,9 @@ class ChatService:
         tools = tuple(each.tool for each in self._tools.bind(options.tools).values())
         cache = None
         if chat_id and how.keeps_cache:
-            cache = cache_folders.cache_for(chat_id, settings.get(CACHE_LIMIT_GB))
+            cache = cache_folders.cache_for(
+                chat_id, settings.get(CACHE_LIMIT_GB), self.chats.database.key
+            )
         return replace(
             request,
             prompt=replace(request.prompt, tools=tools),

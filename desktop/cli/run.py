@@ -1,7 +1,9 @@
 """`homespun run`: one reply, or a chat in the terminal."""
 
 import contextlib
+import signal
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.options import MAX_CONTEXT
 from backends.protocol.sampling_params import SAMPLING_PARAMS
-from desktop.cli.home import open_app
+from desktop.cli.home import do_chores, open_app
 from desktop.cli.inputs import read_messages, read_piped, read_schema_file
 from desktop.cli.options import (
     engine_option,
@@ -93,7 +95,7 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
     if not (messages or redoes) and (prompt is not None or not at_terminal):
         raise click.UsageError("There is nothing to answer. Give a PROMPT, or pipe some text in.")
 
-    with open_app() as app:
+    with _stopping_when_ended(), open_app() as app:
         chat = TerminalChat(
             app,
             ModelChoice(model, flags["engine"]),
@@ -114,6 +116,11 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
             has_attachments=bool(flags["attach"]),
         )
         chat.attach(flags["attach"], flags["encoding"])
+
+        def chores() -> None:
+            if flags["chat"] is not None:
+                do_chores(app.chats)
+
         if flags["regenerate"]:
             chat.regenerate()
         elif flags["continues"]:
@@ -121,10 +128,33 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
         elif messages:
             chat.send(messages)
         else:
-            _converse(chat)
+            _converse(chat, chores)
+        chores()
 
 
-def _converse(chat: TerminalChat) -> None:
+class _Ended(KeyboardInterrupt):
+    pass
+
+
+@contextlib.contextmanager
+def _stopping_when_ended() -> Iterator[None]:
+    """A closed terminal or a SIGTERM then saves the reply so far, and removes temporary files."""
+
+    def end(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a closed terminal sends it twice
+        raise _Ended(number)
+
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores one
+            signal.signal(number, end)
+    try:
+        yield
+    except _Ended as ended:
+        sys.exit(128 + ended.args[0])
+
+
+def _converse(chat: TerminalChat, after_turn: Callable[[], None]) -> None:
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (importing it gives `input` editing and history)
 
@@ -146,6 +176,9 @@ def _converse(chat: TerminalChat) -> None:
                 command()
             elif line.strip():
                 chat.send([Message.of("user", line)])
+                after_turn()  # a terminal may stay open for weeks, and then be closed
+        except _Ended:
+            raise
         except KeyboardInterrupt:
             tell("Stopped.")
         except HomespunError as error:

@@ -53,7 +53,10 @@ def from_bytes(
     name: str, data: bytes, blobs: Blobs, cancel: CancelToken, encoding: str = ""
 ) -> AttachmentPart:
     with FileReader() as reader:
-        reading = reader.read(name, data, cancel, encoding)
+        return from_reading(name, data, reader.read(name, data, cancel, encoding), blobs)
+
+
+def from_reading(name: str, data: bytes, reading: Reading, blobs: Blobs) -> AttachmentPart:
     files = (_stored(name, reading, blobs),) if reading.sections else ()
     images = tuple(StoredImage(blobs.put(image), place) for place, image in reading.images)
     contents = Contents(files, images, tuple(reading.left_out), reading.encoding)

@@ -27,7 +27,7 @@ def _folder(chat_id: str) -> Path:
     return root() / hashlib.sha256(chat_id.encode(errors="replace")).hexdigest()[:24]
 
 
-def cache_for(chat_id: str, limit_gb: int, key: "Key | None" = None) -> ChatCache | None:
+def cache_for(chat_id: str, limit_gb: int, key: "Key | None") -> ChatCache | None:
     if limit_gb:
         with contextlib.suppress(OSError):
             root().mkdir(mode=0o700, exist_ok=True)

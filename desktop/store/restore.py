@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _DONE_APART = ("chats", "messages", "traces", "settings")
 # Settings that describe one computer's state, or that would open a port unasked.
 NOT_RESTORED = (
+    "api.has_key",
     "api.on",
     "bin.day",
     "chat.open",

@@ -10,9 +10,10 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message
 from desktop.chat.transfer.assets import UNREADABLE, Asset
 from desktop.chat.transfer.builder import FoundChat, Picture
+from desktop.documents.attach import from_reading
 from desktop.documents.formats.images import is_image
 from desktop.documents.reader import FileReader
-from desktop.store.attachments import LARGEST_FILE, Contents, StoredImage
+from desktop.store.attachments import LARGEST_FILE
 from desktop.store.blobs import Blobs
 from desktop.store.records import SavedMessage, WholeChat
 
@@ -55,9 +56,7 @@ class Pictures:
                 raise
             self._report(f"A picture in “{title[:80]}” is only a note: {error.failure.message}")
             return None
-        images = tuple(StoredImage(self._blobs.put(image)) for _, image in reading.images)
-        contents = msgspec.json.encode(Contents((), images, tuple(reading.left_out)))
-        return AttachmentPart(name, "picture", self._blobs.put(contents), self._blobs.put(data))
+        return from_reading(name, data, reading, self._blobs)
 
 
 def _bytes_of(name: str, asset: Asset) -> bytes:

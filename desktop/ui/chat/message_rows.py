@@ -11,6 +11,7 @@ from backends.protocol.results import Trace
 from desktop.chat.live_reply import LiveReply
 from desktop.chat.repetition import is_looping
 from desktop.markdown.fences import json_block
+from desktop.store.blobs import Blobs
 from desktop.store.records import SavedMessage
 from desktop.ui.chat.footer import Act, Foot, Footer, ending, live_status
 from desktop.ui.chat.message_views import (
@@ -35,6 +36,8 @@ _FEWEST_ROW_TOKENS, _MOST_ROW_TOKENS = 120, 400
 
 
 class Owner(Protocol):
+    blobs: Blobs
+
     def act(self, message: "MessageRows", act: Act) -> None: ...
     def toggle(self, message: "MessageRows", fold: Row) -> None: ...
     def finish_edit(self, message: "MessageRows", text: str | None) -> None: ...
@@ -113,9 +116,10 @@ class MessageRows:
         self._fold = self._new_fold("Show the whole message")
         self._bubble: Row | None = None
         self._rounds: list[_RoundRows] = []
-        self._chips = Row(
-            partial(SourcesView if self.is_reply else AttachmentsView, owner.view), None, 0
+        self._files = Row(
+            partial(AttachmentsView, owner.view, owner.blobs, not self.is_reply), None, 0
         )
+        self._sources = Row(partial(SourcesView, owner.view), None, 0)
         self._tokens: list[Row] = []
         self.footer = Row(
             partial(Footer, partial(owner.act, self)), foot, 4 if self.is_reply else 0
@@ -179,13 +183,11 @@ class MessageRows:
             )
         self.footer.set_data(foot)
         body = self._reply_rows() if self.is_reply else self._question_rows()
-        if self.is_reply:
-            details = self.saved.details
-            self._chips.set_data(live.turn.sources if live else details and details.sources)
-        else:
-            self._chips.set_data(self.saved.message.attachments)
-        if self._chips.data:
-            body = [*body, self._chips] if self.is_reply else [self._chips, *body]
+        details = self.saved.details
+        self._sources.set_data(live.turn.sources if live else details and details.sources)
+        self._files.set_data(self.saved.message.attachments)
+        if chips := [each for each in (self._files, self._sources) if each.data]:
+            body = [*body, *chips] if self.is_reply else [*chips, *body]
         self.rows = [self._space, *body, self.footer]
 
     def _question_rows(self) -> list[Row]:

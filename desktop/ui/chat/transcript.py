@@ -28,7 +28,7 @@ class Transcript(TextList):
 
     def __init__(self, chats: Chats, name: str = "Transcript", acts: bool = True) -> None:
         super().__init__(name)
-        self._chats, self._acts = chats, acts
+        self._chats, self._acts, self.blobs = chats, acts, chats.blobs
         self.messages: dict[str, MessageRows] = {}  # those that are held, in order
         self.branch: list[str] = []
         self.latest = ReplyDetails()  # of the last reply that a model made a prompt for

@@ -8,7 +8,6 @@ from PySide6.QtCore import Qt
 from backends.common.units import count_text
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart
-from desktop.common import paths
 from desktop.documents import wording
 from desktop.store.blobs import Blobs
 from desktop.store.records import Sources
@@ -49,22 +48,23 @@ class Chip(Frame):
 
 
 class AttachmentsView(RowView):
-    def __init__(self, show: Callable[[object], None]) -> None:
+    def __init__(self, show: Callable[[object], None], blobs: Blobs, from_right: bool) -> None:
         super().__init__()
-        self._show, self._flow = show, Flow(from_right=True)
+        self._show, self._blobs, self._flow = show, blobs, Flow(from_right=from_right)
         self.setLayout(column(self._flow, margins=(0, 0, 0, 6)))
 
     def show_data(self, data: tuple[AttachmentPart, ...]) -> None:
         clear(self._flow)
         for part in data:
             self._flow.addWidget(chip := Chip(part.name, part.kind, partial(self._show, part)))
-            chip.show_notes(count_text(part.tokens, "token") if part.tokens else "", _caution(part))
+            tokens = count_text(part.tokens, "token") if part.tokens else ""
+            chip.show_notes(tokens, _caution(self._blobs, part))
             chip.show()
 
 
-def _caution(part: AttachmentPart) -> str:
+def _caution(blobs: Blobs, part: AttachmentPart) -> str:
     try:
-        Blobs(paths.home() / "attachments").require(part, _FILES_CHECKED)
+        blobs.require(part, _FILES_CHECKED)
     except HomespunError:
         return "Missing"
     return ""

@@ -10,7 +10,6 @@ from PySide6.QtCore import QObject, QStandardPaths, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from backends.common.files import replacing
-from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure
@@ -81,7 +80,7 @@ class Transfers(QObject):
             report = import_chats(self._chats, path, listener, cancel)
             if not report.problems:
                 return str(report)
-            message = f"{report} {count_text(len(report.problems), 'item')} could not be read."
+            message = f"{report} Not everything could be read."
             shown = " ".join(report.problems[:_PROBLEMS_SHOWN])
             return Failure("input", message, shown, "\n".join(report.problems))
 

@@ -11,7 +11,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import CallPart, Message, ReasoningPart, ResultPart, TextPart
 from backends.protocol.results import Trace
 from desktop.chat.transfer.chat_json import as_json
-from desktop.store import backups
+from desktop.store import backups, purging
 from desktop.store.merge import merge
 from desktop.store.records import Chat, ReplyDetails, SavedMessage, WholeChat
 from desktop.store.search import search
@@ -112,7 +112,7 @@ def test_two_computers_that_branched_apart_end_with_the_same_branches(chats):
     merge(chats, copy_of("q", "theirs", "more"))
     exported = chats.whole(chats.require("c"))
     chats.delete("c")
-    chats.empty_bin()
+    purging.empty_bin(chats)
     merge(chats, copy_of("q", "theirs", "more"))
     assert [merge(chats, exported)[1] for _ in range(2)] == [2, 0]
     assert paths(chats, "c") == [("q", "mine", "more"), ("q", "theirs", "more")]

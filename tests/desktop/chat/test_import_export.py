@@ -12,6 +12,7 @@ from backends.protocol.results import Trace
 from desktop.chat.transfer import entries, importer
 from desktop.chat.transfer.export import as_html
 from desktop.chat.transfer.exporter import Exporter
+from desktop.store import purging
 from desktop.store.records import ReplyDetails, ReplyOptions
 from tests.support.exports import (
     bring,
@@ -255,7 +256,7 @@ def test_our_json_loses_nothing(chats, tmp_path, title, text):
     chats.set_draft(chat.id, text)
     exported = Exporter(chats).text(chats.get(chat.id), "json")
     chats.delete(chat.id)
-    chats.empty_bin()
+    purging.empty_bin(chats)
     path = put(tmp_path / "mine.json", exported)
     assert (bring(chats, path).imported, bring(chats, path).unchanged) == (1, 1)
     assert Exporter(chats).text(chats.get(chat.id), "json") == exported

@@ -10,7 +10,7 @@ import pytest
 from desktop.models import hf_cache, other_apps, scan
 from desktop.models.hub.partial import bytes_held
 from desktop.models.model import Model
-from desktop.store import backups, cache_folders
+from desktop.store import backups, cache_folders, layout
 from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.database import Database
@@ -110,8 +110,8 @@ def test_prompt_caches():
     assert set(answers_while_deleted(cache_folders.root() / "gone", cache_folders.size)) == {5}
 
 
-def test_attachments():
-    blobs = Blobs()
+def test_attachments(home):
+    blobs = Blobs(home / "attachments")
     digest = blobs.put(b"recent")
     removed = answers_while_deleted(blobs.root / digest[:2], lambda: blobs.remove({digest}))
     assert not any(removed)
@@ -121,4 +121,4 @@ def test_backups(home):
     with contextlib.closing(Database(home / "chats.db", pytest.fail)) as database:
         chats = Chats(database)
         folder = backups.back_up(chats).parent
-        assert not any(answers_while_deleted(folder, lambda: backups.backups(chats)))
+        assert not any(answers_while_deleted(folder, lambda: layout.backups_in(home)))

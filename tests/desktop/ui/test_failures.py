@@ -1,8 +1,8 @@
 """Each failure is one card with a remedy. The window stays up, and the person's text is kept."""
 
-import sqlite3
 from contextlib import closing
 
+import apsw
 import psutil
 import pytest
 
@@ -111,7 +111,7 @@ def test_damage_is_named_and_hides_nothing_else(person, dummy):
     person.ask("say a")
     person.ask("say b")
     person.quit()
-    with closing(sqlite3.connect(paths.database())) as connection, connection:
+    with closing(apsw.Connection(str(paths.database()))) as connection:
         connection.execute("UPDATE messages SET parts = 'oops' WHERE rowid = 2")
         connection.execute("UPDATE settings SET value = '?' WHERE key = 'window.geometry'")
     person.launch()

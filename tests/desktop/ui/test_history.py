@@ -7,7 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
 from benchmarks.kills import kill_once
-from desktop.store import backups
+from desktop.common import paths
+from desktop.store import layout
 from desktop.ui.history.transfers import file_name_for
 from tests.support.exports import chatgpt_chat
 
@@ -85,8 +86,10 @@ def test_the_bin_keeps_a_chat_and_a_backup_outlasts_the_bin(person):
     person.click("Delete for good")
     person.settle()
     assert (window.chats.binned(), listed(window)) == ([], [])
+    assert "1 backup still holds chats that were deleted" in person.cards()[0]
+    person.click("Dismiss")
     person.click("Settings")
-    person.choose("Restore", f"{next(iter(backups.backups(window.chats).values())):%d %B %Y}")
+    person.choose("Restore", f"{layout.backups_in(paths.home())[0].made_at:%d %B %Y}")
     person.settle()
     assert (person.cards(), listed(window)) == (
         ["Restored 1 chat and 2 messages."],
