@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from backends.client import EngineProcess
 from backends.common.addresses import LOOPBACK
+from backends.common.socket_owner import SocketOwner
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
@@ -88,16 +89,18 @@ def _bare(stack: contextlib.ExitStack, model: Model, options: LoadOptions) -> Ch
     """The same two engines and the same layers, with nothing between them."""
     arrangement = placement.place(model, options, _quiet, _NEVER)
     assert arrangement
-    (port,), (own, other) = tunnel.free_ports(1), arrangement.split.shares
-    split = replace(arrangement.split, shares=(own, replace(other, port=port)))
     server, client = stack.enter_context(EngineProcess()), stack.enter_context(EngineProcess())
+    shard = ServeShard("llama.cpp", arrangement.split, 1, client.pid, 0, "", options.threads)
 
     def serve() -> None:
         with contextlib.suppress(HomespunError):
-            server.run(ServeShard("llama.cpp", split, 1, port, "", options.threads), _quiet, _NEVER)
+            server.run(shard, _quiet, _NEVER)
 
     tunnel.in_background(serve)
-    tunnel.call_engine(port, _NEVER).close()
+    while not (port := SocketOwner(server.pid).listening_port()):
+        time.sleep(0.05)
+    own, other = arrangement.split.shares
+    split = replace(arrangement.split, shares=(own, replace(other, port=port)))
     info = client.run(Load(model.path, "llama.cpp", options, split), _quiet, _NEVER)
     runner = ChatRunner(model, options, CoreShare())
     runner.process, runner.info = client, info

@@ -66,4 +66,4 @@ class Split(msgspec.Struct, frozen=True):
     cache_type: CacheType | None
     checkpoint_bytes: int
     widens: bool  # whether MLX works in float32, which its ranks must agree on
-    ring: tuple[int, int] = (0, 0)  # the ports where a rank of MLX listens, and calls the next
+    ring: tuple[int, int] = (0, 0)  # the app's ports for MLX's previous rank, and for its next

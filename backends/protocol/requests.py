@@ -57,7 +57,8 @@ class ServeShard(Request[None], frozen=True):
     engine: EngineName
     split: Split
     rank: int
-    port: int
+    caller: int  # the one process that llama.cpp's server answers
+    port: int  # where a rank of MLX calls the app for its steps
     folder: str  # MLX's model, or llama.cpp's cache if it has one
     threads: int | None
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import logging
 import socket
 import ssl
@@ -14,11 +15,13 @@ from pathlib import Path
 
 import msgspec
 
+from backends.client import EngineProcess
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import Cancelled, Failure, HomespunError, failure_from
 from backends.protocol.options import Split
 from desktop.cluster import protocol, tunnel
+from desktop.cluster.engine_links import EngineLinks
 from desktop.cluster.peers import dial, explained
 from desktop.cluster.placement import SplitPlan
 from desktop.cluster.protocol import (
@@ -55,6 +58,7 @@ class Coordinator:
     def __init__(self, model: Model, arrangement: SplitPlan) -> None:
         self._model, self._arrangement = model, arrangement
         self._over, self._lock = CancelToken(), threading.Lock()
+        self._engine = EngineLinks(self._over)
         self._failure: Failure | None = None
         self._on_loss: Callable[[Failure], object] = lambda _: None
         self.sent_bytes = 0
@@ -75,11 +79,13 @@ class Coordinator:
                 raise HomespunError.of(self._failure) from None
             raise
 
-    def when_lost(self, call: Callable[[Failure], object]) -> None:
+    def attach(self, process: EngineProcess) -> None:
+        """Opens the ports to this engine alone, and ends it if a worker is lost."""
+        self._engine.admit(process.pid)
         with self._lock:
-            self._on_loss = call
+            self._on_loss = process.close
             if self._failure:
-                call(self._failure)
+                process.close(self._failure)
 
     def close(self) -> None:
         self._over.cancel()
@@ -182,10 +188,12 @@ class Coordinator:
         if self._model.engine != "mlx":
             return split
         # Workers are not paired with each other, so every link of the ring passes through here.
-        (ring_port,) = tunnel.free_ports(1)
-        for lease, following in zip(leases, [*leases[1:], ring_port], strict=True):
-            tunnel.in_background(self._link_ring, lease, following)
-        return replace(split, ring=(ring_port, self._forward(leases[0], "ring_in")))
+        ring_in = tunnel.local_listener()
+        ring = (tunnel.port_of(ring_in), self._forward(leases[0], "ring_in"))
+        for lease, following in itertools.pairwise(leases):
+            tunnel.in_background(self._link_workers, lease, following)
+        tunnel.in_background(self._close_ring, leases[-1], ring_in)
+        return replace(split, ring=ring)
 
     def _forward(self, lease: _RemoteLease, endpoint: Endpoint) -> int:
         """A loopback port whose connections are tunnelled to the worker's endpoint."""
@@ -199,19 +207,22 @@ class Coordinator:
         def accept_all() -> None:
             with tunnel.held(local, self._over):
                 while True:
-                    tunnel.in_background(carry, tunnel.accept(local, self._over))
+                    tunnel.in_background(carry, self._engine.accept(local))
 
         tunnel.in_background(accept_all)
         return port
 
-    def _link_ring(self, lease: _RemoteLease, following: _RemoteLease | int) -> None:
-        with self._tunnel(lease, "ring_out") as link:
-            if isinstance(following, int):
-                with tunnel.held(tunnel.call_engine(following, self._over), self._over) as own:
-                    self._relay(own, link, {link: lease.peer})
-            else:
-                with self._tunnel(following, "ring_in") as onward:
-                    self._relay(link, onward, {link: lease.peer, onward: following.peer})
+    def _link_workers(self, lease: _RemoteLease, following: _RemoteLease) -> None:
+        with self._tunnel(lease, "ring_out") as link, self._tunnel(following, "ring_in") as onward:
+            self._relay(link, onward, {link: lease.peer, onward: following.peer})
+
+    def _close_ring(self, last: _RemoteLease, listener: socket.socket) -> None:
+        with (
+            tunnel.held(listener, self._over),
+            self._tunnel(last, "ring_out") as link,
+            tunnel.held(self._engine.accept_ring(listener), self._over) as own,
+        ):
+            self._relay(own, link, {link: last.peer})
 
     @contextlib.contextmanager
     def _tunnel(self, lease: _RemoteLease, endpoint: Endpoint) -> Iterator[ssl.SSLSocket]:

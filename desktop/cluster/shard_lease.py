@@ -6,6 +6,7 @@ import socket
 import ssl
 import threading
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
@@ -16,6 +17,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import failure_from
 from backends.protocol.requests import ServeShard
 from desktop.cluster import awake, tunnel, weights
+from desktop.cluster.engine_links import EngineLinks
 from desktop.cluster.protocol import Endpoint, LeaseRequest, PeerError
 from desktop.cluster.trust import PairedCoordinator
 from desktop.common import log
@@ -40,8 +42,10 @@ class ShardLease:
         self.missing = [name for name, size in request.files.items() if not self._has(name, size)]
         self._lock = threading.Lock()
         self._process: EngineProcess | None = None
-        self._ring_out = tunnel.local_listener()
-        self._engine_port, self._ring_port = tunnel.free_ports(2)
+        self._engine = EngineLinks(self.over)
+        # llama.cpp's server is called. A rank of MLX calls us, for each of its links.
+        endpoints = get_args(Endpoint) if request.engine == "mlx" else ()
+        self._listeners = {endpoint: tunnel.local_listener() for endpoint in endpoints}
         self._start_if_ready()
         tunnel.in_background(awake.stay_awake_until, self.over)
 
@@ -65,10 +69,11 @@ class ShardLease:
 
     def open(self, endpoint: Endpoint) -> socket.socket:
         """Waits for the engine."""
-        if endpoint == "ring_out":
-            return tunnel.accept(self._ring_out, self.over)
-        port = self._engine_port if endpoint == "engine" else self._ring_port
-        return tunnel.call_engine(port, self.over)
+        if not (listener := self._listeners.get(endpoint)):
+            return self._engine.call()
+        if endpoint == "ring_in":
+            return self._engine.accept_ring(listener)
+        return self._engine.accept(listener)
 
     def end(self, reason: PeerError | None = None) -> None:
         """Returns once the memory is free."""
@@ -78,20 +83,26 @@ class ShardLease:
             self.over.cancel()
             if self._process:
                 self._process.close()
-            self._ring_out.close()
+            for listener in self._listeners.values():
+                listener.close()
 
     def _start_if_ready(self) -> None:
         with self._lock:
             if not (self.missing or self._process or self.over.cancelled):
                 self._process = EngineProcess(environment_for(bool(self.share.gpu_layers)))
-                tunnel.in_background(self._run, self._process)
+                self._engine.admit(self._process.pid)
+                tunnel.in_background(self._run, self._process, self._shard_request())
 
-    def _run(self, process: EngineProcess) -> None:
-        request, ring = self._request, (self._ring_port, tunnel.port_of(self._ring_out))
-        split, folder = msgspec.structs.replace(request.split, ring=ring), str(self._folder or "")
-        serve = ServeShard(
-            request.engine, split, request.rank, self._engine_port, folder, self._threads
+    def _shard_request(self) -> ServeShard:
+        request, folder = self._request, str(self._folder or "")
+        ports = {endpoint: tunnel.port_of(each) for endpoint, each in self._listeners.items()}
+        ring = (ports.get("ring_in", 0), ports.get("ring_out", 0))
+        split, port = msgspec.structs.replace(request.split, ring=ring), ports.get("engine", 0)
+        return ServeShard(
+            request.engine, split, request.rank, os.getpid(), port, folder, self._threads
         )
+
+    def _run(self, process: EngineProcess, serve: ServeShard) -> None:
         reason = None
         try:
             process.run(serve, lambda _: None, CancelToken())

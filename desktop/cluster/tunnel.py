@@ -75,39 +75,34 @@ def kept_alive(connection: S) -> S:
 
 
 def local_listener() -> socket.socket:
-    return socket.create_server((LOOPBACK, 0))
+    listener = socket.socket()
+    if sys.platform == "win32":  # where another socket may otherwise bind the same port
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
+    listener.bind((LOOPBACK, 0))
+    listener.listen()
+    return listener
 
 
 def port_of(listener: socket.socket) -> int:
     return int(listener.getsockname()[1])
 
 
-def free_ports(count: int) -> list[int]:
-    """For an engine to listen on, since neither says which port the system gave it."""
-    with contextlib.ExitStack() as stack:
-        return [port_of(stack.enter_context(local_listener())) for _ in range(count)]
-
-
-def accept(listener: socket.socket, over: CancelToken) -> socket.socket:
+def accept(
+    listener: socket.socket, over: CancelToken, meanwhile: Callable[[], object] | None = None
+) -> socket.socket:
+    """Calls `meanwhile` over and over as it waits."""
     while True:
         over.check()
+        if meanwhile:
+            meanwhile()
         try:
-            listener.settimeout(_WAKE_S)
+            listener.settimeout(_RETRY_S if meanwhile else _WAKE_S)
             return without_delay(listener.accept()[0])
         except TimeoutError:
             continue
         except OSError as error:  # such as a caller that gave up, or too many open files
             over.sleep(_RETRY_S)  # first, since a listener that is being closed is no fault
             _log.warning(f"Could not accept a connection ({error_name(error)}).")
-
-
-def call_engine(port: int, over: CancelToken) -> socket.socket:
-    """Waits for it to start listening."""
-    while True:
-        try:
-            return without_delay(socket.create_connection((LOOPBACK, port), timeout=5))
-        except OSError:
-            over.sleep(_RETRY_S)
 
 
 def relay(

@@ -128,7 +128,7 @@ class ChatRunner(ModelRunner):
         environment = environment_for(request.options.device != "cpu")
         self.process = EngineProcess(environment, coordinator.close if coordinator else None)
         if coordinator:
-            coordinator.when_lost(self.process.close)
+            coordinator.attach(self.process)
         try:
             self.info = self.process.run(request, listener, cancel)
         except BaseException as error:

@@ -32,6 +32,11 @@ def built() -> list[str]:
     return [kind for kind in ("cpu", *_GPU_KINDS, "rpc") if any(_FOLDER.glob(f"*ggml-{kind}*"))]
 
 
+def mentions(kind: str, text: bytes) -> bool:
+    """Whether that back end's library holds `text`."""
+    return any(text in file.read_bytes() for file in _FOLDER.glob(f"*ggml-{kind}*"))
+
+
 def built_for_gpus() -> list[str]:
     return [kind for kind in built() if kind in _GPU_KINDS]
 

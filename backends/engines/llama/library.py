@@ -21,7 +21,7 @@ log: deque[str] = deque(maxlen=400)
 errors: deque[str] = deque(maxlen=20)
 
 
-def _record(level: int, text: bytes, _: object) -> None:
+def record(level: int, text: bytes, _: object) -> None:
     line = text.decode(errors="replace")
     log.append(line)
     if level == _ERROR_LEVEL:
@@ -29,7 +29,7 @@ def _record(level: int, text: bytes, _: object) -> None:
         print(line, end="", file=sys.stderr)  # the app shows this if the process then dies
 
 
-log_callback = llama_cpp.llama_log_callback(_record)
+log_callback = llama_cpp.llama_log_callback(record)
 llama_cpp.llama_log_set(log_callback, None)
 ggml_backends.start_cpu()
 

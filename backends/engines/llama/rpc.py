@@ -1,6 +1,6 @@
 """llama.cpp's RPC back end: serving this computer's devices, and using a worker's.
 
-It has no authentication, so both ends use only loopback, and the app tunnels between them.
+It has no authentication, so each end talks only to its own app, which tunnels between them.
 """
 
 import ctypes
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from backends.common.addresses import LOOPBACK
-from backends.engines.llama import ggml_backends
+from backends.engines.llama import ggml_backends, library, rpc_gate
 from backends.engines.llama.ggml_backends import ggml
 from backends.hardware import cores
 from backends.planning.memory_plan import choose_gpus
@@ -19,21 +19,27 @@ from backends.protocol.requests import ServeShard
 
 _POINTER, _SIZE, _TEXT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p
 _CPU_TYPE = 0
+_VERIFIES_CACHE = b"cached tensor does not match its hash"  # only a patched build can say so
 
 
 def serve(request: ServeShard) -> None:
     """Serve the GPUs, then the CPU, in the order advertised. Returns only if it cannot listen."""
+    rpc_gate.admit_only(request.caller)
     found = ggml_backends.gpus() if request.split.shares[request.rank].gpu_layers else []
     handles = ggml_backends.handles_of(choose_gpus([gpu for _, gpu in found], "auto"), found)
     handles.append(ggml("ggml_backend_dev_by_type", _POINTER, ctypes.c_int)(_CPU_TYPE))
     start = _procedure("ggml_backend_rpc_start_server", None, _TEXT, _TEXT, _SIZE, _SIZE, _POINTER)
-    cache = b"." if request.folder else None
+    cache = b"." if request.folder and ggml_backends.mentions("rpc", _VERIFIES_CACHE) else None
     if cache:  # on Windows it would read a path in the legacy code page
         os.chdir(request.folder)
     threads = request.threads or cores.thread_count()
-    start(
-        _endpoint(request.port), cache, threads, len(handles), (_POINTER * len(handles))(*handles)
-    )
+    devices = (_POINTER * len(handles))(*handles)
+    while True:
+        library.errors.clear()
+        start(_endpoint(0), cache, threads, len(handles), devices)
+        # On macOS, any caller that hangs up early enough would end it.
+        if "Failed to accept client connection" not in library.errors:
+            break
     raise HomespunError("engine", "llama.cpp could not start its server.", "Try again.")
 
 

@@ -6,11 +6,8 @@ Every rank must evaluate the same arrays in the same order, so nothing here is l
 import contextlib
 import inspect
 import itertools
-import json
 import os
-import socket
 import sys
-import tempfile
 import traceback
 import weakref
 from collections import deque
@@ -24,9 +21,8 @@ import msgspec
 from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.models.pipeline import PipelineMixin
 
-from backends.common.addresses import LOOPBACK
 from backends.engines.base import Checkpoint, DecodeInput
-from backends.engines.mlx import layer_caches
+from backends.engines.mlx import layer_caches, ring
 from backends.engines.mlx.engine import MlxEngine, MlxSlot, PendingToken, find_gpus, placed
 from backends.formats.metadata import read_config
 from backends.planning.split import plan_of
@@ -77,7 +73,7 @@ class _Rank(MlxEngine):
     allows_vision = False  # an image's embeddings would have to be sent to every rank
 
     def __init__(self, request: Load, split: Split, rank: int, emit: Listener) -> None:
-        self._split, self._group = split, _join(split, rank)
+        self._split, self._group = split, ring.join(split, rank)
         config = read_config(Path(request.path))
         gpus = find_gpus() if split.shares[rank].gpu_layers else []
         super().__init__(
@@ -108,9 +104,7 @@ class _Rank(MlxEngine):
 
 class Leader(_Rank):
     def __init__(self, request: Load, split: Split, emit: Listener) -> None:
-        self._followers = [socket.create_connection((LOOPBACK, s.port)) for s in split.shares[1:]]
-        for follower in self._followers:
-            follower.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._followers = [ring.call_app(share.port) for share in split.shares[1:]]
         self._numbers: weakref.WeakKeyDictionary[Checkpoint, int] = weakref.WeakKeyDictionary()
         self._counter, self._forgotten = itertools.count(), deque[int]()
         super().__init__(request, split, 0, emit)
@@ -162,8 +156,7 @@ class Leader(_Rank):
 
 def follow(request: ServeShard, emit: Listener) -> None:
     """Returns when rank 0 has gone."""
-    with socket.create_server((LOOPBACK, request.port)) as listener:
-        leader, _ = listener.accept()
+    leader = ring.call_app(request.port)
     rank = _Rank(Load(request.folder, "mlx"), request.split, request.rank, emit)
     saved: dict[int | None, Checkpoint] = {}
     for line in leader.makefile("rb"):
@@ -177,13 +170,3 @@ def follow(request: ServeShard, emit: Listener) -> None:
                 saved[step.checkpoint] = rank.checkpoint(step.slot)
             case _Rewind():
                 rank.rewind(step.slot, step.length, saved.get(step.checkpoint))
-
-
-def _join(split: Split, rank: int) -> Any:
-    """A rank listens at its own entry and calls the next one's. It never uses the others."""
-    own, following = split.ring
-    hosts = [[f"{LOOPBACK}:{own if at == rank else following}"] for at in range(len(split.shares))]
-    with tempfile.TemporaryDirectory(prefix="homespun-") as folder:
-        Path(folder, "hosts").write_text(json.dumps(hosts))
-        os.environ |= {"MLX_HOSTFILE": str(Path(folder, "hosts")), "MLX_RANK": str(rank)}
-        return mx.distributed.init(strict=True, backend="ring")
