@@ -28,7 +28,6 @@ from desktop.cluster.protocol import (
     Done,
     Endpoint,
     Heartbeat,
-    LeaseGrant,
     LeaseRequest,
     PeerError,
     receive,
@@ -138,7 +137,7 @@ class Coordinator:
                 )
                 link.settimeout(_GRANT_S)
                 send(link, request)
-                granted = receive(link, LeaseGrant)
+                granted = protocol.receive_grant(link)
                 tunnel.in_background(self._send_heartbeats, peer, link, on_failure.pop_all())
         except (OSError, PeerError) as error:
             self._over.check()
@@ -257,5 +256,7 @@ def _pieces(path: Path) -> Iterator[bytes]:
 
 def _key_of(files: dict[str, Path]) -> str:
     """Changes whenever a file does."""
-    stats = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files.values()]
+    # A copy can keep the size and the modification time of the file that it replaces.
+    found = {str(file): file.stat() for file in files.values()}
+    stats = [(name, at.st_size, at.st_mtime_ns, at.st_ctime_ns) for name, at in found.items()]
     return hashlib.sha256(ascii(stats).encode()).hexdigest()[:24]

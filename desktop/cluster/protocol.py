@@ -16,6 +16,7 @@ from backends.protocol.results import Device
 VERSION = 1
 HEARTBEAT_S = 1.0
 SILENCE_S = 6.0  # after which the other computer counts as gone
+CHECKING_S = 20.0  # between heartbeats, while a worker checks its cached files
 LONGEST_MESSAGE = 1 << 18
 
 Endpoint = Literal["engine", "ring_in", "ring_out"]
@@ -51,7 +52,10 @@ class Description(PeerMessage, frozen=True):
 
 
 class LeaseRequest(PeerMessage, frozen=True, tag="Borrow"):
-    """Answered by a `LeaseGrant`. The lease lasts for as long as both sides send heartbeats."""
+    """Answered by a `LeaseGrant`, after heartbeats if that takes long.
+
+    The lease lasts for as long as both sides send heartbeats.
+    """
 
     engine: EngineName
     version: str
@@ -128,6 +132,16 @@ def receive(link: ssl.SSLSocket, kind: type[M]) -> M:
         message = None
     if isinstance(message, Refused):
         raise RemoteError(message.failure.message, message.failure.remedy, message.failure.details)
+    return _as_kind(message, kind)
+
+
+def receive_grant(link: ssl.SSLSocket) -> LeaseGrant:
+    while isinstance(message := receive(link, PeerMessage), Heartbeat):
+        pass
+    return _as_kind(message, LeaseGrant)
+
+
+def _as_kind(message: object, kind: type[M]) -> M:
     if not isinstance(message, kind):
         raise PeerError("did not follow the conversation.", "Update Homespun on both computers.")
     return message

@@ -5,13 +5,12 @@ import secrets
 import socket
 import ssl
 import threading
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import get_args
 
 import msgspec
 
 from backends.client import EngineProcess, environment_for
-from backends.common.files import replacing
 from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import failure_from
@@ -27,7 +26,11 @@ class ShardLease:
     """Any thread may call it. `over` is cancelled when it ends, and `reason` then says why."""
 
     def __init__(
-        self, coordinator: PairedCoordinator, request: LeaseRequest, threads: int | None
+        self,
+        coordinator: PairedCoordinator,
+        request: LeaseRequest,
+        threads: int | None,
+        while_checking: Callable[[], object],
     ) -> None:
         self.coordinator, self.model = coordinator, " ".join(request.model.split())[:80]
         self.share = request.split.shares[request.rank]
@@ -39,7 +42,11 @@ class ShardLease:
         if request.files and not self._folder:  # llama.cpp can do without its cache
             what = f"lacks the {size_text(size)} of disk that this model's files need."
             raise PeerError(what, "Free some space there, and try again.")
-        self.missing = [name for name, size in request.files.items() if not self._has(name, size)]
+        self.missing = [
+            name
+            for name, size in request.files.items()
+            if not (self._folder and weights.is_intact(self._folder / name, size, while_checking))
+        ]
         self._lock = threading.Lock()
         self._process: EngineProcess | None = None
         self._engine = EngineLinks(self.over)
@@ -49,21 +56,10 @@ class ShardLease:
         self._start_if_ready()
         tunnel.in_background(awake.stay_awake_until, self.over)
 
-    def _has(self, name: str, size: int) -> bool:
-        path = Path(self._folder or "", name)
-        return path.is_file() and path.stat().st_size == size
-
     def receive_file(self, name: str, link: ssl.SSLSocket) -> None:
         if not self._folder or name not in self.missing:
             raise PeerError("did not ask for that file.", "Try again.")
-        left = self._request.files[name]
-        with replacing(self._folder / name) as draft, draft.open("wb") as file:
-            while left > 0:
-                if not (data := link.recv(min(left, tunnel.PIECE))):
-                    raise ConnectionResetError("the connection was closed")
-                left -= file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave zeros of the right size
+        weights.store(self._folder / name, _pieces(link, self._request.files[name]))
         self.missing.remove(name)
         self._start_if_ready()
 
@@ -113,3 +109,11 @@ class ShardLease:
             what = f"could not run its share. {failure.message}"
             reason = PeerError(what, failure.remedy, failure.details[-8000:])
         self.end(reason)
+
+
+def _pieces(link: ssl.SSLSocket, left: int) -> Iterator[bytes]:
+    while left > 0:
+        if not (data := link.recv(min(left, tunnel.PIECE))):
+            raise ConnectionResetError("the connection was closed")
+        left -= len(data)
+        yield data

@@ -199,6 +199,7 @@ class WorkerServer:
     def _hold_lease(
         self, link: ssl.SSLSocket, coordinator: PairedCoordinator, request: LeaseRequest
     ) -> None:
+        keep_waiting = self._keeps_waiting(link)
         self._resources.check(request, self.sharing.limit)
         before = self.lease
         # Its own last lease may have been cut off, and not yet have run out.
@@ -207,7 +208,9 @@ class WorkerServer:
             user = before.coordinator.name if before else "another computer"
             raise PeerError(f"is in use by {user}.", "Try again when that model is unloaded.")
         try:
-            self.lease = lease = ShardLease(coordinator, request, self.sharing.threads)
+            self.lease = lease = ShardLease(
+                coordinator, request, self.sharing.threads, keep_waiting
+            )
             try:
                 self._tell(f"{coordinator.name} is running {lease.model} here.")
                 send(link, LeaseGrant(lease.token, lease.missing))
@@ -219,6 +222,20 @@ class WorkerServer:
                 self._tell(f"{coordinator.name} has stopped using this computer.")
         finally:
             self._lease_lock.release()
+
+    def _keeps_waiting(self, link: ssl.SSLSocket) -> Callable[[], None]:
+        """A call that sends a heartbeat when one is due, and raises if the coordinator has left."""
+        told = time.monotonic()
+
+        def beat() -> None:
+            nonlocal told
+            if select.select([link], [], [], 0)[0]:  # it says nothing until it has the grant
+                raise Cancelled
+            if time.monotonic() - told >= protocol.CHECKING_S:
+                told = time.monotonic()
+                send(link, Heartbeat())
+
+        return beat
 
     def _answer_heartbeats(self, link: ssl.SSLSocket, lease: ShardLease) -> None:
         """Answers each heartbeat after a pause, or sooner with why the lease has ended."""
