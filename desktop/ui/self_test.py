@@ -3,6 +3,11 @@
 A feature that brings a new library, helper or data file adds a check here.
 """
 
+from desktop.common import paths
+from desktop.store import encryption, keychain, layout, unlocking
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+from desktop.store.keys import Key, KeyFile
 import contextlib
 import http.client
 import importlib
@@ -83,6 +88,7 @@ def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
             trial.check("Reply", trial.reply),
             trial.check("Saved cache", trial.saved_cache),
             trial.check("Search and export", trial.history),
+            trial.check("Locking", _locking),
             trial.check("Pages", trial.pages),
             trial.check("Local API", trial.api),
             trial.check("Tools", trial.tools),
@@ -307,6 +313,22 @@ def _forced_call(port: int) -> bytes:
     with contextlib.closing(http.client.HTTPConnection(LOOPBACK, port)) as link:
         link.request("POST", "/v1/messages", json.dumps(body))
         return link.getresponse().read()
+
+
+def _locking() -> str:
+    home, word = paths.home() / "locked", "zebrafinch"
+    with contextlib.closing(Database(home / layout.DATABASE, print)) as database:
+        Chats(database).create(word)
+        digest = Chats(database).blobs.put(word.encode())
+    encryption.encrypt(home, key := Key(), KeyFile.of(key, word), lambda _: None, CancelToken())
+    stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    _expect(word.encode() not in stored, "A word was left in the clear.")
+    key = unlocking.unlock(home, word)
+    with contextlib.closing(Database(home / layout.DATABASE, print, key)) as database:
+        chats = Chats(database)
+        _expect(chats.find(word) and chats.blobs.is_whole(digest), "It did not open again.")
+    keychain.system_backend()  # so that it is known to be in the app
+    return f"encrypted and opened, with {'a' if keychain.is_available() else 'no'} keychain"
 
 
 def _back_ends() -> str:

@@ -29,6 +29,7 @@ def compose(recipe: Recipe, modules: Iterable[str], system_libraries: Iterable[s
         *_engine(recipe),
         _python(),
         *_packages({name.partition(".")[0] for name in modules}),
+        ("SQLite3 Multiple Ciphers", _mit("Ulrich Telle; its AEGIS library, Frank Denis")),
         *_fonts(),
         *_system_packages(system_libraries),
         *((f"Licence text: {file.stem}", _read(file)) for file in sorted(_TEXTS.glob("*-*.txt"))),
@@ -94,9 +95,13 @@ def _licence_of(package: importlib.metadata.Distribution) -> str:
     if package.name == "cobble":  # which names it only in its README
         return f"Copyright {authors}. Under BSD-2-Clause, below."
     if "MIT" in declared:
-        terms = _read(ROOT / "LICENSE")
-        return f"Copyright {authors}\n\n{terms[terms.index('Permission') :]}"
+        return _mit(str(authors))
     raise SystemExit(f"{package.name} names no licence that is known here. Add it to {__file__}.")
+
+
+def _mit(authors: str) -> str:
+    terms = _read(ROOT / "LICENSE")
+    return f"Copyright {authors}\n\n{terms[terms.index('Permission') :]}"
 
 
 def _parts_of(package: importlib.metadata.Distribution) -> str:
