@@ -11,6 +11,7 @@ import msgspec
 from backends.protocol.messages import CallPart, Tool
 from backends.runtime.tool_call_formats import ToolCallFormat
 from backends.runtime.tool_parsers import ParsedCall, Untyped, parse_json
+from backends.runtime.tool_schemas import violation
 
 DEEPEST = 32
 _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
@@ -48,7 +49,7 @@ class CallChecker:
             for key, value in arguments.items()
         }
         _check_plain(typed, DEEPEST)
-        if problem := _violation(typed, tool.parameters):
+        if problem := violation(typed, tool.parameters):
             return _malformed(name, f"Its arguments do not fit the tool: {problem}.", written)
         return CallPart(_new_id(), name, typed)
 
@@ -97,7 +98,7 @@ def _typed(value: object, types: set[str]) -> object:
 
 
 def _fits(value: object, types: set[str]) -> bool:
-    return _violation(value, {"type": sorted(types)}) == ""
+    return violation(value, {"type": sorted(types)}) == ""
 
 
 def _check_plain(value: object, levels: int) -> None:
@@ -113,23 +114,6 @@ def _check_plain(value: object, levels: int) -> None:
         msgspec.json.decode(msgspec.json.encode(value)) != value
     ):
         raise ValueError("one of its values is not JSON")
-
-
-def _violation(value: object, schema: dict[str, Any]) -> str:
-    from jsonschema import Draft202012Validator, exceptions, validators
-    from referencing import Registry
-
-    # An untrusted regular expression could hang the engine, and the tool checks its own.
-    skipped = dict.fromkeys(("pattern", "patternProperties"), lambda *_: ())
-    kind = validators.extend(Draft202012Validator, skipped)
-    try:  # with an empty registry, a reference is never fetched
-        error = exceptions.best_match(kind(schema, registry=Registry()).iter_errors(value))
-    except Exception:  # the schema is at fault, and not the call
-        return ""
-    if error is None:
-        return ""
-    place = ".".join(map(str, error.absolute_path))
-    return f"{place}{': ' * bool(place)}{error.message}"[:300]
 
 
 def _malformed(name: str, problem: str, written: str) -> CallPart:
