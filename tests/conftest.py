@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
@@ -17,6 +18,8 @@ from desktop.common import edition, log
 from desktop.inference.estimator import machine_name
 from desktop.models.reference import use_mirror
 from desktop.models.settings import CALIBRATION, Calibration
+from desktop.store import keychain as system_keychain
+from tests.support.cli import wait_until
 from tests.support.hub import Hub
 from tests.support.needs import fetched
 from tests.support.releases import Releases
@@ -34,6 +37,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # or each engine's threads spin on the 
     os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every helper process compiles the app again
 os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # a developer's desktop is left alone
+os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"  # and so is their keychain
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 os.environ["HOMESPUN_ENGINE_PLUGINS"] = _DUMMY = "dummy=tests.support.dummy_engine"
 if sys.platform == "win32":  # where that platform finds no fonts by itself
@@ -76,6 +80,20 @@ def home(tmp_path, monkeypatch, closed_address):
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "hf/token"))
     log.start()
     return folder
+
+
+@pytest.fixture
+def keychain(tmp_path_factory, monkeypatch):
+    """A working keychain, in child processes too. Without this fixture there is none."""
+    from tests.support.keychain import FOLDER, Keychain
+
+    made = Keychain(tmp_path_factory.mktemp("keychain"))
+    monkeypatch.setenv(FOLDER, str(made.folder))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "tests.support.keychain.Backend")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+    yield made
+    made.state = "locked"  # which ends any wait for a prompt
+    wait_until(lambda: not system_keychain._overdue)
 
 
 @pytest.fixture

@@ -41,6 +41,7 @@ def has_mlx() -> bool:
 
 def modules_named_at_run_time() -> list[str]:
     always = _modules_in("backends") + _modules_in("desktop") + _chardet_modules()
+    always += _modules_in("keyring.backends")  # PyInstaller's hook adds its metadata
     if not has_mlx():
         return [name for name in always if ".mlx" not in name] + ["frozen.user_path"]
     seeing = [
