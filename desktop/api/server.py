@@ -31,6 +31,8 @@ class ApiServer:
     def __init__(
         self, access: Access, served: ServedModels, note: Callable[[AccessLogEntry], object]
     ) -> None:
+        if access.secret and not access.key:
+            raise HomespunError("access", "The API's key has not been read.", "Try again.")
         if not (access.key or is_loopback(access.host)):
             message = f"Other computers can reach {access.host}, so it needs a key."
             raise HomespunError("usage", message, "Give `--key`, or set HOMESPUN_API_KEY.")

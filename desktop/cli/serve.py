@@ -12,6 +12,7 @@ import click
 from backends.common.addresses import LOOPBACK
 from backends.formats.metadata import kind_of
 from backends.protocol.cancel import CancelToken
+from backends.protocol.failure import HomespunError
 from backends.protocol.options import LoadOptions
 from desktop.api.access import DEFAULT_PORT, Access, tidied_origins
 from desktop.api.access_log import AccessLogEntry
@@ -37,18 +38,19 @@ from desktop.models.resolve import resolve
     "--key",
     "--api-key",
     envvar="HOMESPUN_API_KEY",
-    default="",
     help="Requests must carry this. HOMESPUN_API_KEY keeps it out of the process list.",
 )
 @click.option("--allow-origin", multiple=True, metavar="URL", help="Let a web page in. Repeatable.")
 @engine_option
 @load_options
 @json_option
-def serve(model: str | None, host: str, port: int, key: str, **flags: Any) -> None:
+def serve(model: str | None, host: str, port: int, key: str | None, **flags: Any) -> None:
     """Serve the OpenAI and Anthropic APIs, until Ctrl-C."""
     from desktop.api.server import ApiServer
 
-    access = Access(host, port, key.strip(), tidied_origins(flags["allow_origin"]))
+    if key is not None and not key.strip():  # as from a shell variable that was never set
+        raise HomespunError("usage", "The key is empty.", "Give one, or leave `--key` out.")
+    access = Access(host, port, (key or "").strip(), tidied_origins(flags["allow_origin"]))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     overrides, usual = load_options_in(flags), dict[str, Model]()
     with open_app() as app:

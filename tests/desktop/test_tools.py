@@ -13,6 +13,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.messages import CallPart, Tool
 from desktop.common.schema_input import read_schema
+from desktop.store import secrets
 from desktop.tools import wording
 from desktop.tools.mcp import config, connections, servers
 from desktop.tools.mcp.provider import McpProvider
@@ -198,3 +199,51 @@ mcp = Connections()
 print(len(mcp.tools("calculator", McpServerConfig({MCP_SERVER!r}), CancelToken())))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2\n"
+
+
+def with_key(key="otter-lamp", program="no-such-program"):
+    return McpServerConfig((program, "--token", key), {"DEBUG": "true", "API_KEY": key})
+
+
+def test_a_servers_keys_stay_out_of_its_row_and_go_with_it(registry, keychain, home):
+    def launch():
+        return servers.with_keys("a", stored.get(SERVERS)["a"].launch)
+
+    stored = registry.settings
+    servers.add(stored, "a", with_key())
+    servers.set_always(stored, "a", "add", True)
+    assert not any(b"otter" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert servers.add(stored, "a", with_key()) is None
+    undo = servers.add(stored, "a", with_key("stone"))
+    assert (launch(), stored.get(SERVERS)["a"].always) == (with_key("stone"), ())
+    assert "otter" not in keychain.text
+    undo()
+    assert (launch(), stored.get(SERVERS)["a"].always) == (with_key(), ("add",))
+    undo = servers.remove(stored, "a")
+    assert keychain.text == ""
+    undo()
+    assert launch() == with_key()
+
+
+def test_a_server_whose_keys_are_elsewhere_names_them_and_is_not_started(registry, keychain):
+    def result():
+        tool = BoundTool(provider, "a", "add", Tool("add"))
+        return tool.run(CallPart("1", "add", {}), 1000, CancelToken()).text
+
+    servers.add(registry.settings, "a", with_key())
+    launch = registry.settings.get(SERVERS)["a"].launch
+    with contextlib.closing(McpProvider(registry.settings)) as provider:
+        keychain.state = "locked"
+        assert "keychain is locked" in result()
+        keychain.state = "open"
+        secrets.remove(launch.secret)
+        assert "not stored here: token, API_KEY. Edit it" in result()
+    with pytest.raises(HomespunError, match="real value"):
+        config.from_form("a", *config.as_form(launch))
+
+
+def test_a_server_gets_its_keys_and_its_failure_does_not_quote_them(add, keychain):
+    script = "import os, sys; sys.exit(sys.argv[2] + ' is ' + os.getenv('API_KEY')[::-1])"
+    command = (sys.executable, "-c", script, "--token", "otter-lamp")
+    _, text = add(1, McpServerConfig(command, {"API_KEY": "enots"}))
+    assert "stopped (${secret:token} is stone)" in text

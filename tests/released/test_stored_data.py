@@ -10,7 +10,11 @@ from contextlib import closing
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
+from desktop.api.access import ACCESS
+from desktop.store import secrets
+from desktop.tools.mcp.servers import SERVERS, with_keys
 from tests.released.stored import RELEASED, declared_settings, recorded, settings_in, trimmed
 from tests.support.cli import homespun, homespun_json, start, wait_until
 from tests.support.data import WINDOW_GGUF
@@ -34,12 +38,14 @@ def assert_prints(expected, *arguments):
 def assert_settings_are_read_whole(folder, expected):
     """Through each setting's own type, which would silently drop a field that was renamed."""
     rows, declared = settings_in(folder), declared_settings(expected)
-    read = {
-        key: json.loads(
-            msgspec.json.encode(msgspec.json.decode(json.dumps(rows[key]), type=declared[key].type))
-        )
-        for key in expected
+    values = {
+        key: msgspec.json.decode(json.dumps(rows[key]), type=declared[key].type) for key in expected
     }
+    if (access := values.get(ACCESS.key)) and access.secret:
+        values[ACCESS.key] = replace(access, key=secrets.read(access.secret))
+    for name, server in values.get(SERVERS.key, {}).items():
+        values[SERVERS.key][name] = replace(server, launch=with_keys(name, server.launch))
+    read = json.loads(msgspec.json.encode(values))
     assert trimmed(read, expected) == expected
 
 
@@ -79,6 +85,17 @@ def test_every_setting_preset_and_server_is_there(stored):
     assert_prints(ANSWERS["config"], "config")
     assert_prints(ANSWERS["models"], "models")
     assert_prints(ANSWERS["model_settings"], "settings", MODEL)
+    assert_settings_are_read_whole(stored, SETTINGS)
+
+
+def test_the_keys_move_to_the_keychain_and_every_setting_is_still_whole(stored, keychain):
+    with closing(sqlite3.connect(stored / "homespun.db")) as database, database:
+        for key in secrets.SETTINGS_WITH_SECRETS:
+            row = secrets.moved_out(key, json.dumps(SETTINGS[key]))
+            database.execute("UPDATE settings SET value = ? WHERE key = ?", [row, key])
+    rows = json.dumps(settings_in(stored))
+    assert all(key in keychain.text and key not in rows for key in ("hs-example", "Bearer example"))
+    assert '"PRECISION": "2"' in rows
     assert_settings_are_read_whole(stored, SETTINGS)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from backends.protocol.failure import HomespunError
-from desktop.common import loose_json
+from desktop.common import loose_json, redaction
 from desktop.tools.mcp.servers import McpServerConfig
 
 MOST_SERVERS = 50
@@ -120,6 +120,9 @@ def _checked(name: str, launch: McpServerConfig) -> McpServerConfig:
         raise HomespunError("input", f"A path of “{name}” has lost a backslash.", remedy)
     if found := re.search(r"\$\{(input:[^}]*|workspace\w*)\}", repr(launch)):
         message = f"“{name}” has {found[0]}, which only an editor can fill in."
+        raise HomespunError("input", message, "Put the real value in its place.")
+    if found := redaction.PLACEHOLDER.search(repr(launch)):
+        message = f"“{name}” has {found[0]} where a key should be."
         raise HomespunError("input", message, "Put the real value in its place.")
     return launch
 

@@ -17,6 +17,7 @@ import anyio
 import httpx2
 import msgspec
 from anyio.from_thread import BlockingPortal
+from anyio.to_thread import run_sync
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
@@ -25,9 +26,10 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.messages import Tool
 from desktop import __version__
+from desktop.common import redaction
 from desktop.common.loose_json import is_too_deep
 from desktop.common.text_input import well_formed
-from desktop.tools.mcp.servers import McpServerConfig
+from desktop.tools.mcp.servers import McpServerConfig, with_keys
 
 T = TypeVar("T")
 START_S = 60  # npx and uvx download a server when it first starts
@@ -45,6 +47,7 @@ class _Connection:
 
     def __init__(self, name: str, config: McpServerConfig) -> None:
         self._name, self.config = name, config
+        self._keys: dict[str, str] = {}
         self._failure: HomespunError | None = None
         self._settled, self._scope = anyio.Event(), anyio.CancelScope()
         self._log: Any = tempfile.TemporaryFile("a+")  # noqa: SIM115
@@ -52,8 +55,12 @@ class _Connection:
     async def hold(self) -> None:
         try:
             with self._scope:
-                transport = _transport(self.config, self._log)
-                async with Client(transport, client_info=_ABOUT) as self._client:
+                launch = await run_sync(with_keys, self._name, self.config, abandon_on_cancel=True)
+                self._keys = redaction.split(msgspec.to_builtins(launch))[1]
+                transport = _transport(launch, self._log)
+                # The SDK would check results with `re`, where a server's pattern can hang the app.
+                client = Client(transport, client_info=_ABOUT, validate_tool_results=False)
+                async with client as self._client:
                     self._settled.set()
                     # From here `close` cancels only this wait, so the SDK can end its session.
                     with anyio.CancelScope() as self._scope:
@@ -79,16 +86,23 @@ class _Connection:
             except MCPError as error:
                 if error.code == types.CONNECTION_CLOSED:
                     raise
-                return well_formed(str(error)), True
-        return well_formed(_text_of(result)), result.is_error
+                return self._scrubbed(str(error)), True
+        text = _text_of(result)
+        return self._scrubbed(text) if result.is_error else well_formed(text), result.is_error
+
+    def _scrubbed(self, text: str) -> str:
+        """An error may quote a key, and it is shown to the model and saved with the chat."""
+        return redaction.scrubbed(well_formed(text), self._keys)
 
     def close(self, cause: Exception | None = None, seconds: float = 0) -> HomespunError:
         """Returns what every caller is told from now on: the first cause stands."""
         if cause and not self._failure:
             file = self._log.fileno()
             os.lseek(file, max(0, os.fstat(file).st_size - _LOG_TAIL), os.SEEK_SET)
-            stderr = os.read(file, _LOG_TAIL).decode(errors="replace").strip()
-            self._failure = _explained(self._name, self.config, cause, seconds, stderr)
+            stderr = self._scrubbed(os.read(file, _LOG_TAIL).decode(errors="replace").strip())
+            self._failure = _explained(
+                self._name, self.config, cause, seconds, stderr, self._scrubbed
+            )
         if not self._failure:
             self._failure = HomespunError("network", f"{self._name} was closed.", "Try again.")
         self._settled.set()
@@ -214,11 +228,18 @@ def _text_of(result: types.CallToolResult) -> str:
 
 
 def _explained(
-    name: str, config: McpServerConfig, error: BaseException, seconds: float, stderr: str
+    name: str,
+    config: McpServerConfig,
+    error: BaseException,
+    seconds: float,
+    stderr: str,
+    scrubbed: Callable[[str], str],
 ) -> HomespunError:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    problem, remedy = f"failed ({error})", "Check its settings on the Tools page."
+    if isinstance(error, HomespunError):
+        return error
+    problem, remedy = f"failed ({scrubbed(str(error))})", "Check its settings on the Tools page."
     if isinstance(error, TimeoutError):
         problem, remedy = (
             f"did not answer within {seconds:g} s",
@@ -234,4 +255,5 @@ def _explained(
         problem, remedy = "cannot be reached", "Check that it is running, and its address."
     elif isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED:
         problem = f"stopped ({stderr.splitlines()[-1][:200]})" if stderr else "stopped"
-    return HomespunError("network", f"The server {name} {problem}.", remedy, stderr or repr(error))
+    details = stderr or scrubbed(repr(error))
+    return HomespunError("network", f"The server {name} {problem}.", remedy, details)

@@ -1,11 +1,15 @@
 """The MCP servers that the person has added. Their setting is part of the stored format."""
 
+import contextlib
 from collections.abc import Callable
 
 import msgspec
 from msgspec.structs import replace
 
+from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Tool
+from desktop.common import redaction
+from desktop.store import secrets
 from desktop.store.settings import Setting, Settings
 
 
@@ -17,6 +21,7 @@ class McpServerConfig(msgspec.Struct, frozen=True, omit_defaults=True):
     cwd: str = ""
     url: str = ""
     headers: dict[str, str] = {}
+    secret: str = ""  # the id of its keys, which have placeholders in the other fields
 
 
 class McpServer(msgspec.Struct, frozen=True):
@@ -26,16 +31,50 @@ class McpServer(msgspec.Struct, frozen=True):
 
 
 SERVERS = Setting[dict[str, McpServer]]("tools.servers", dict[str, McpServer], {})
+Undo = Callable[[], object]
 
 
-def add(stored: Settings, name: str, launch: McpServerConfig) -> None:
-    """Leave to run without asking was given to a program, and does not pass to another."""
+def add(stored: Settings, name: str, launch: McpServerConfig) -> Undo | None:
+    """Returns what brings back a server that it replaced. It may wait for the keychain.
 
-    def added(servers: dict[str, McpServer]) -> dict[str, McpServer]:
-        is_known = name in servers and servers[name].launch == launch
-        return servers if is_known else servers | {name: McpServer(launch)}
+    Leave to run without asking was given to a program, and does not pass to another.
+    """
+    if known := stored.get(SERVERS).get(name):
+        with contextlib.suppress(HomespunError):  # which is why its keys are entered again
+            if with_keys(name, known.launch) == launch:
+                return None
+    public = secrets.launch_moved_out(msgspec.to_builtins(launch))
+    server = McpServer(msgspec.convert(public, McpServerConfig))
+    try:
+        return _swap(stored, name, server)
+    except HomespunError:
+        if server.launch.secret != launch.secret:
+            _remove_keys(server)
+        raise
 
-    stored.update(SERVERS, added, must_save=True)
+
+def remove(stored: Settings, name: str) -> Undo | None:
+    """Its keys go too. It may wait for the keychain."""
+    return _swap(stored, name, None)
+
+
+def with_keys(name: str, launch: McpServerConfig) -> McpServerConfig:
+    """As it was entered. It may wait for the keychain."""
+    if not launch.secret:
+        return launch
+    try:
+        found = secrets.read(launch.secret)
+    except HomespunError as error:
+        message = f"The keys of {name} cannot be read. {error.failure.message}"
+        raise HomespunError.of(replace(error.failure, message=message)) from None
+    if found is None:
+        names = ", ".join(redaction.PLACEHOLDER.findall(repr(launch)))
+        message = f"The server {name} needs keys that are not stored here: {names}."
+        remedy = "Edit it on the Tools page, and enter them again."
+        raise HomespunError("access", message, remedy)
+    keys = msgspec.json.decode(found, type=dict[str, str])
+    whole = redaction.filled(msgspec.to_builtins(replace(launch, secret="")), keys)
+    return msgspec.convert(whole, McpServerConfig)
 
 
 def change(stored: Settings, name: str, **fields: object) -> None:
@@ -50,8 +89,33 @@ def set_always(stored: Settings, name: str, tool: str, always: bool) -> None:
     _update(stored, name, changed)
 
 
-def remove(stored: Settings, name: str) -> None:
-    stored.put(SERVERS, name, None)
+def _swap(stored: Settings, name: str, new: McpServer | None) -> Undo | None:
+    old: McpServer | None = None
+
+    def swapped(servers: dict[str, McpServer]) -> dict[str, McpServer]:
+        nonlocal old
+        old = servers.get(name)
+        others = {key: each for key, each in servers.items() if key != name}
+        return servers | {name: new} if new else others
+
+    stored.update(SERVERS, swapped, must_save=True)  # or the row on the disk would lose its keys
+    if old is None:
+        return None
+    is_shared = new and new.launch.secret == old.launch.secret
+    restore_keys = None if is_shared else _remove_keys(old)
+
+    def undo() -> None:
+        if restore_keys:
+            restore_keys()
+        _swap(stored, name, old)
+
+    return undo
+
+
+def _remove_keys(server: McpServer) -> Undo | None:
+    with contextlib.suppress(HomespunError):  # the row has changed, whatever becomes of these
+        return secrets.remove(server.launch.secret) if server.launch.secret else None
+    return None
 
 
 def _update(stored: Settings, name: str, change: Callable[[McpServer], McpServer]) -> None:

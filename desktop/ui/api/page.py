@@ -95,8 +95,10 @@ class ApiPage(QWidget):
         self._port.changed.connect(lambda port: self._change(port=port or DEFAULT_PORT))
         self._reach = ChoiceButton("Reachable from", _REACHES, self._set_reach)
         self._key = Label("", "small", wraps=True)
-        self._copy_key = CopyButton(lambda: self._service.access.key, name="Copy the key")
-        self._drop_key = Button("Remove", lambda: self._change(key=""), name="Remove the key")
+        self._copy_key = CopyButton(lambda: self._service.key or "", name="Copy the key")
+        self._drop_key = Button(
+            "Remove", lambda: self._change(key="", secret=""), name="Remove the key"
+        )
         renew = Button("New key", lambda: self._change(key=new_key()))
         self._origins = line_field("Web pages that may connect", "None")
         self._origins.setFixedWidth(260)
@@ -115,6 +117,7 @@ class ApiPage(QWidget):
         return Frame("", column(*rows, spacing=16))
 
     def showEvent(self, event: QShowEvent) -> None:
+        self._service.read_key()
         self._refresh()
         self._show_access_log()
 
@@ -127,8 +130,10 @@ class ApiPage(QWidget):
         self._service.set_access(replace(self._service.access, **fields))
 
     def _set_reach(self, host: str) -> None:
-        key = self._service.access.key
-        self._change(host=host, key=key if host == LOOPBACK else key or new_key())
+        if host == LOOPBACK or self._service.access.has_key:
+            self._change(host=host)
+        else:
+            self._change(host=host, key=new_key())
 
     def _read_origins(self) -> None:
         try:
@@ -156,14 +161,18 @@ class ApiPage(QWidget):
             )
         self._port.show_value(access.port)
         self._reach.show_value(access.host)
-        self._key.setText(access.key or "None: any program on this computer may connect.")
-        self._copy_key.setVisible(bool(access.key))
-        self._drop_key.setVisible(bool(access.key) and access.host == LOOPBACK)
+        if (key := service.key) is None:
+            self._key.setText(str(service.key_failure or "Waiting for the keychain…"))
+        else:
+            self._key.setText(key or "None: any program on this computer may connect.")
+        self._copy_key.setVisible(bool(key))
+        self._drop_key.setVisible(access.has_key and access.host == LOOPBACK)
         self._origins.setText(", ".join(access.origins))
         self._show_snippet()
 
     def _show_snippet(self) -> None:
-        model, key = self._session.model, self._service.access.key
+        model, key = self._session.model, self._service.key
+        key = "YOUR_KEY" if key is None else key
         name = model.name if model else "default"
         self._snippet.show_plain(snippets.snippet(self._kind.value, self._address, key, name))
 

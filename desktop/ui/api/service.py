@@ -5,9 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import asdict, replace
 from PySide6.QtCore import QObject, Signal
 
-from desktop.api.access import ACCESS, SWITCHED_ON, Access
+from backends.protocol.failure import Failure, HomespunError
+from desktop.api.access import ACCESS, SWITCHED_ON, Access, change_key, key_of, stored_access
 from desktop.api.access_log import AccessLogEntry
 from desktop.store.settings import Settings
 from desktop.ui.switched import SwitchedService
@@ -34,10 +36,18 @@ class ApiService(SwitchedService):
         self._served, self._stored = served, stored
         self.server: ApiServer | None = None
         self.access_log: deque[AccessLogEntry] = deque(maxlen=MOST_LOGGED)
+        self.key_failure: Failure | None = None
+        self._keys = {("", ""): ""}  # by `_key_id`
+        self._is_reading = False
 
     @property
     def access(self) -> Access:
-        return self._stored.get(ACCESS)
+        return stored_access(self._stored)
+
+    @property
+    def key(self) -> str | None:
+        """None until `read_key` has it."""
+        return self._keys.get(_key_id(self.access))
 
     @property
     def is_on(self) -> bool:
@@ -48,13 +58,53 @@ class ApiService(SwitchedService):
         self.apply()
 
     def set_access(self, access: Access) -> None:
-        if access != self.access:
-            self._stored.set(ACCESS, access)
+        old = self.access
+        fields = {
+            name: value
+            for name, value in asdict(access).items()
+            if name not in ("key", "secret") and value != getattr(old, name)
+        }
+        if _key_id(access) != _key_id(old):
+            self._worker.start(
+                lambda *_: change_key(self._stored, access.key, **fields), self._key_changed
+            )
+        elif fields:
+            self._stored.update(ACCESS, lambda now: replace(now, **fields))
             self.apply()
+
+    def read_key(self) -> None:
+        """Not a part of `_start`, or closing the window would wait for the keychain's prompt."""
+        if self._is_reading or self.key is not None:
+            return
+        access = self.access
+
+        def ended(outcome: str | Failure) -> None:
+            self._is_reading = False
+            if _key_id(access) != _key_id(self.access):
+                self._key_changed()
+            elif isinstance(outcome, Failure):
+                self.key_failure = outcome
+                self._restart(partial(_refuse, outcome) if self.is_on else None)
+            else:
+                self._keys[_key_id(access)] = outcome
+                self.apply()
+
+        self._is_reading, self.key_failure = True, None
+        self._worker.start(lambda *_: key_of(self._stored, access), ended, on_failure=ended)
 
     def apply(self) -> None:
         """Bring the server into line with the settings."""
-        self._restart(partial(self._start, self.access) if self.is_on else None)
+        if self.is_on and (key := self.key) is not None:
+            self._restart(partial(self._start, replace(self.access, key=key)))
+            return
+        if self.is_on:
+            self.read_key()
+        self._restart(None)
+
+    def _key_changed(self, _: object = None) -> None:
+        self.key_failure = None
+        self.read_key()
+        self.apply()
 
     def _stop(self) -> None:
         server, self.server = self.server, None
@@ -74,3 +124,11 @@ class ApiService(SwitchedService):
             self.logged.emit()
 
         self._worker.post(add)
+
+
+def _key_id(access: Access) -> tuple[str, str]:
+    return access.key, access.secret
+
+
+def _refuse(failure: Failure) -> None:
+    raise HomespunError.of(failure)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from functools import partial
 
-from backends.protocol.failure import HomespunError
+from backends.protocol.failure import Failure, HomespunError
 from desktop.common.text_input import well_formed
 from desktop.tools.mcp import config
 from desktop.tools.mcp.servers import McpServerConfig
@@ -19,7 +19,7 @@ _WARNING = "A command runs on this computer with your rights. Add only servers t
 
 
 class ServerForm(Frame):
-    """`save` is given the servers, and the old name of one that was renamed."""
+    """`save` is given the servers, and the old name of one that was renamed. `saved` follows."""
 
     def __init__(
         self,
@@ -57,7 +57,14 @@ class ServerForm(Frame):
         self._json.clear()
         self.edit("", McpServerConfig())
 
-    def edit(self, name: str, launch: McpServerConfig) -> None:
+    def saved(self, failure: Failure | None) -> None:
+        self.setEnabled(True)
+        if failure:
+            self._problem.show_text(str(failure))
+        else:
+            self.clear()
+
+    def edit(self, name: str, launch: McpServerConfig, problem: Failure | None = None) -> None:
         self._edited, self._cwd = name, launch.cwd
         target, lines = config.as_form(launch)
         self._name.setText(name)
@@ -66,6 +73,8 @@ class ServerForm(Frame):
         self._submit.set_label("Save" if name else "Add")
         self._cancel.setVisible(bool(name))
         self._show_json(False)
+        if problem:
+            self._problem.show_text(str(problem))
         if name:
             self._target.setFocus()
 
@@ -86,7 +95,7 @@ class ServerForm(Frame):
         except HomespunError as error:
             self._problem.show_text(str(error))
         else:
-            self.clear()
+            self.setEnabled(False)
 
     def _typed(self) -> dict[str, McpServerConfig]:
         typed = (self._name.text().strip(), self._target.text(), self._lines.toPlainText())

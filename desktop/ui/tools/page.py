@@ -14,7 +14,7 @@ from backends.protocol.messages import Tool
 from desktop.store.settings import Settings
 from desktop.tools.mcp import config, servers
 from desktop.tools.mcp.provider import McpProvider
-from desktop.tools.mcp.servers import SERVERS, McpServer, McpServerConfig
+from desktop.tools.mcp.servers import SERVERS, McpServer, McpServerConfig, Undo
 from desktop.ui.notices import NoticeCard, Notices
 from desktop.ui.tools.form import ServerForm
 from desktop.ui.widgets import (
@@ -60,16 +60,31 @@ class ToolsPage(QWidget):
         self._refresh()
 
     def _save(self, launches: dict[str, McpServerConfig], renamed: str) -> None:
-        before = self._stored.get(SERVERS)
-        for name, launch in launches.items():
-            servers.add(self._stored, name, launch)
-            self._connect(name)
-        if renamed and renamed not in launches:
-            self._forget(renamed)
-        elif not renamed:
-            for name in launches.keys() & before.keys():
-                if before[name].launch != launches[name]:
-                    self._offer_undo(f"Replaced {name}.", name, before[name])
+        added: dict[str, Undo | None] = {}
+
+        def work(*_: object) -> None:
+            for name, launch in launches.items():
+                added[name] = servers.add(self._stored, name, launch)
+            if renamed and renamed not in launches:
+                servers.remove(self._stored, renamed)
+
+        def ended(failure: Failure | None) -> None:
+            self._form.saved(failure)
+            if renamed and not failure:
+                self._stop(renamed)
+            for name, undo in added.items():
+                self._connect(name)
+                if undo and not renamed:
+                    self._offer_undo(f"Replaced {name}.", name, undo)
+
+        self._worker.start(work, ended, on_failure=ended)
+
+    def _edit(self, name: str, launch: McpServerConfig) -> None:
+        self._worker.start(
+            lambda *_: servers.with_keys(name, launch),
+            partial(self._form.edit, name),
+            on_failure=partial(self._form.edit, name, launch),  # so they can be entered again
+        )
 
     def _connect(self, name: str) -> None:
         def ended(failure: Failure | None = None) -> None:
@@ -90,22 +105,21 @@ class ToolsPage(QWidget):
         self._failures.pop(name, None)
         self._mcp.disconnect(name)
 
-    def _forget(self, name: str) -> None:
-        self._stop(name)
-        servers.remove(self._stored, name)
-        self._refresh()
-
-    def _remove(self, name: str, server: McpServer) -> None:
-        self._forget(name)
-        self._offer_undo(f"Removed {name}.", name, server)
-
-    def _offer_undo(self, text: str, name: str, server: McpServer) -> None:
-        def undo() -> None:
-            self._stop(name)
-            self._stored.put(SERVERS, name, server)
+    def _remove(self, name: str) -> None:
+        def removed(undo: Undo | None) -> None:
             self._refresh()
+            if undo:
+                self._offer_undo(f"Removed {name}.", name, undo)
 
-        self._notices.post(f"server {name}", text, [Button("Undo", undo)])
+        self._stop(name)
+        self._worker.start(lambda *_: servers.remove(self._stored, name), removed)
+
+    def _offer_undo(self, text: str, name: str, undo: Undo) -> None:
+        def start() -> None:
+            self._stop(name)
+            self._worker.start(lambda *_: undo(), lambda _: self._refresh())
+
+        self._notices.post(f"server {name}", text, [Button("Undo", start)])
 
     def _refresh(self) -> None:
         clear(self._list)
@@ -117,10 +131,8 @@ class ToolsPage(QWidget):
         heading = row(
             ElidedLabel(name, "heading"),
             Button("Restart", partial(self._connect, name), "quiet", name=f"Restart {name}"),
-            Button(
-                "Edit", partial(self._form.edit, name, server.launch), "quiet", name=f"Edit {name}"
-            ),
-            Button("Remove", partial(self._remove, name, server), "quiet", name=f"Remove {name}"),
+            Button("Edit", partial(self._edit, name, server.launch), "quiet", name=f"Edit {name}"),
+            Button("Remove", partial(self._remove, name), "quiet", name=f"Remove {name}"),
             spacing=2,
         )
         heading.setStretch(0, 1)

@@ -139,6 +139,7 @@ def test_a_key_is_checked(app, dummy):
 def test_serve_needs_a_free_port_and_beyond_loopback_a_key(api):
     assert "another program" in homespun("serve", "--port", api.server.port, status=1).stderr
     assert "needs a key" in homespun("serve", "--host", "0.0.0.0", status=2).stderr
+    assert "key is empty" in homespun("serve", "--port", 0, "--key", "", status=2).stderr
 
 
 def test_a_request_never_downloads_or_names_a_path(api, hub):

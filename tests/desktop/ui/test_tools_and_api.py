@@ -3,13 +3,14 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import psutil
 import pytest
 
 from backends.client import EngineProcess
 from backends.protocol.messages import Tool
 from backends.protocol.requests import Generate, PrefillOnly
-from desktop.api.access import Access
+from desktop.api.access import ACCESS, Access
 from desktop.chat import tool_loop
 from desktop.chat.transfer.chat_json import as_json, from_document
 from desktop.chat.transfer.export import as_html, as_markdown
@@ -135,6 +136,7 @@ def test_the_form_explains_keeps_what_was_typed_and_removing_can_be_undone(perso
     person.wait(lambda: any("no-such-program was not found" in card for card in person.cards()))
     person.click("Remove <b>mine")
     person.click("Undo")
+    person.find("Edit <b>mine")
     assert window.settings.get(servers.SERVERS)["<b>mine"].launch.command[1] == "--flag"
 
 
@@ -292,3 +294,70 @@ def test_a_port_that_is_taken_is_reported_at_the_next_start(person):
         window.api.switch(True)
         person.launch()
         person.wait(lambda: any("another program has it" in card for card in person.cards()))
+
+
+def test_a_servers_keys_are_read_only_to_edit_it_and_can_be_entered_again(person, keychain):
+    window = person.launch()
+    servers.add(window.settings, "a", McpServerConfig(("no-such-program",), {"KEY": "otter"}))
+    uses = keychain.uses
+    person.click("Tools")
+    lines = person.find("Variables or headers")
+    assert keychain.uses == uses
+    person.click("Edit a")
+    person.wait(lambda: lines.toPlainText() == "KEY=otter")
+    keychain.state = "absent"
+    person.click("Edit a")
+    person.wait(lambda: person.sees("cannot be reached"))
+    person.click("Save the server")
+    assert person.sees("${secret:KEY} where a key should be")
+    lines.setPlainText("KEY=lamp")
+    person.click("Save the server")
+    person.wait(lambda: any("was not found" in card for card in person.cards()))
+    launch = window.settings.get(servers.SERVERS)["a"].launch
+    assert servers.with_keys("a", launch).env == {"KEY": "lamp"}
+
+
+@pytest.mark.slow
+def test_the_api_never_starts_without_its_key(person, keychain, home):
+    def status(key=""):
+        person.wait(lambda: window.worker.idle and window.api.server)
+        with httpx2.Client(headers={"x-api-key": key}, verify=False) as client:
+            return client.get(f"{window.api.server.address}/v1/models").status_code
+
+    def refuses(reason):
+        person.wait(lambda: any(reason in card for card in person.cards()))
+        return window.api.server is None
+
+    window = person.launch()
+    window.api.set_access(Access(port=0, key="otter-lamp"))
+    person.wait(lambda: window.api.key)
+    window.api.switch(True)
+    assert (status(), status("otter-lamp")) == (401, 200)
+    assert not any(b"otter" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+    keychain.state, uses = "prompting", keychain.uses
+    window = person.launch()
+    person.wait(lambda: keychain.uses > uses)
+    person.click("Local API")
+    keychain.state = "locked"
+    assert refuses("keychain is locked")
+    keychain.state = "open"
+    person.click("Try again")
+    assert (status(), status("otter-lamp")) == (401, 200)
+
+    window.settings.set(ACCESS, Access(port=0))  # as when the row is damaged, and reset
+    window.api.apply()
+    assert refuses("not stored here")
+    person.click("Port, key and who may connect")
+    person.click("New key")
+    assert (status(), status(window.api.key)) == (401, 200)
+    key = window.api.key
+    person.click("Remove the key")
+    assert status() == 200 and key not in keychain.text
+
+
+def test_a_key_that_is_still_in_its_row_is_used(person):
+    window = person.launch()
+    window.settings.set(ACCESS, Access(port=0, key="otter"))
+    person.click("Local API")
+    person.wait(lambda: "Bearer otter" in person.find("Example request").toPlainText())
