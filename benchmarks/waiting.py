@@ -28,8 +28,8 @@ from desktop.chat import settings
 from desktop.chat.live_reply import LiveReply
 from desktop.models.model import Model, ModelChoice
 from desktop.store import cache_folders
-from desktop.ui.application import make_window
 from desktop.ui.window import MainWindow
+from desktop.ui.windows import make_window
 
 ON_CPU = LoadOptions(device="cpu")
 _KEY_MS = 120  # 100 words a minute, and the same again before Enter
@@ -118,7 +118,7 @@ def reopened(model: Model) -> Callable[[Work], Timing]:
     """The next question of a long chat, put to an engine process that has only just started."""
 
     def ask(work: Work) -> Timing:
-        cache = cache_folders.cache_for(str(work.seed), 8)
+        cache = cache_folders.cache_for(str(work.seed), 8, None)
         for _ in range(2):
             with running(model, ON_CPU) as runner:
                 ours = Homespun(runner)

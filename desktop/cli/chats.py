@@ -1,17 +1,20 @@
 """`homespun chats`."""
 
 import sys
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 import click
 
-from backends.common.units import count_text, timestamp
+from backends.common.units import timestamp
 from backends.protocol.cancel import CancelToken
-from desktop.cli.home import open_chats
+from backends.protocol.messages import AttachmentPart
+from desktop.cli import safekeeping
+from desktop.cli.home import do_chores, open_chats
 from desktop.cli.options import json_option
-from desktop.cli.output import Reporter, print_json, print_table, tell, write
-from desktop.store import backups, search
+from desktop.cli.output import Reporter, print_json, print_result, print_table, tell, write
+from desktop.store import search
 from desktop.store.records import Chat, WholeChat
 
 
@@ -26,13 +29,9 @@ def _described(chat: Chat) -> dict[str, object]:
     }
 
 
-def _report(value: dict[str, object], sentence: str, as_json: bool) -> None:
-    print_json(value) if as_json else write(sentence + "\n")
-
-
-@click.group()
+@click.group(commands=safekeeping.COMMANDS)
 def chats() -> None:
-    """Find, organise, export and import saved chats. CHAT is an id or a title."""
+    """Find, organise, export, back up and lock saved chats. CHAT is an id or a title."""
 
 
 @chats.command("list")
@@ -88,38 +87,33 @@ def search_chats(text: str, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 def export(chat: str | None, form: str | None, everything: bool, as_json: bool) -> None:
     """Write a chat to standard output. The default format is Markdown."""
-    from desktop.chat.transfer.export import FORMATS, as_json_array, noting_missing
+    from desktop.chat.transfer.exporter import Exporter
     from desktop.documents.wording import missing
 
     if everything == (chat is not None) or (everything and form not in (None, "json")):
         raise click.UsageError("Name one CHAT, or use --all, which writes JSON.")
-    lost: list[str] = []
     with open_chats() as saved:
+        exporter = Exporter(saved)
         if chat is None:
-            wholes = (noting_missing(saved.whole(each), lost) for each in saved.recent())
-            for piece in as_json_array(wholes):
+            for piece in exporter.everything():
                 write(piece)
-        whole = None if chat is None else noting_missing(saved.whole(saved.require(chat)), lost)
-    if lost:
-        tell(missing(lost))
-    if whole is None:
-        return
-    for message in whole.messages:
-        if message.damaged:
-            tell(f"Message {message.id} is damaged. What is left of it is exported.")
-    if form == "pdf" and not as_json:
-        _write_pdf(whole)
-    else:
-        write(FORMATS["json" if as_json else form or "md"](whole))
+        elif form == "pdf" and not as_json:
+            sys.stdout.buffer.write(exporter.written(saved.require(chat), _as_pdf))
+        else:
+            write(exporter.text(saved.require(chat), "json" if as_json else form or "md"))
+    if exporter.missing:
+        tell(missing(exporter.missing))
+    for message_id in exporter.damaged:
+        tell(f"Message {message_id} is damaged. What is left of it is exported.")
 
 
-def _write_pdf(whole: WholeChat) -> None:
+def _as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart]) -> bytes:
     if sys.stdout.isatty():
         raise click.UsageError("A PDF cannot go to a terminal. Add `> chat.pdf`.")
     from desktop.ui.history import pdf
 
     _application = pdf.ensure_fonts()
-    sys.stdout.buffer.write(pdf.as_pdf(whole))
+    return pdf.as_pdf(whole, missing)
 
 
 @chats.command("import")
@@ -131,9 +125,10 @@ def import_path(path: Path, as_json: bool) -> None:
 
     with open_chats() as saved, Reporter() as reporter:
         report = import_chats(saved, path, reporter, CancelToken())
+        do_chores(saved)
     for problem in report.problems:
         tell(problem)
-    _report(vars(report), str(report), as_json)
+    print_result(vars(report), str(report), as_json)
 
 
 @chats.command()
@@ -155,7 +150,7 @@ def edit(chat: str, title: str | None, pin: bool | None, folder: str | None, as_
         if folder is not None:
             saved.move(chat_id, folder)
         edited = saved.require(chat_id)
-    _report(_described(edited), f"Saved “{edited.title}”.", as_json)
+    print_result(_described(edited), f"Saved “{edited.title}”.", as_json)
 
 
 @chats.command()
@@ -165,7 +160,7 @@ def rm(chat: str, as_json: bool) -> None:
     """Move a chat to the bin."""
     with open_chats() as saved:
         saved.delete((found := saved.require(chat)).id)
-    _report(
+    print_result(
         _described(found),
         f"“{found.title}” is in the bin. `homespun chats undelete {found.id}` undoes it.",
         as_json,
@@ -179,45 +174,4 @@ def undelete(chat: str, as_json: bool) -> None:
     """Take a chat out of the bin."""
     with open_chats() as saved:
         saved.restore((found := saved.require(chat, binned=True)).id)
-    _report(_described(found), f"Restored “{found.title}”.", as_json)
-
-
-@chats.command("empty-bin")
-@json_option
-def empty_bin(as_json: bool) -> None:
-    """Delete the chats in the bin for good."""
-    with open_chats() as saved:
-        count = saved.empty_bin()
-    _report({"deleted": count}, f"Deleted {count_text(count, 'chat')}.", as_json)
-
-
-@chats.command("backups")
-@click.option("--now", is_flag=True, help="Make one first.")
-@json_option
-def list_backups(now: bool, as_json: bool) -> None:
-    """List the backups, the newest first."""
-    with open_chats() as saved:
-        if now:
-            backups.back_up(saved)
-        found = backups.backups(saved)
-    if as_json:
-        print_json(
-            [
-                {"path": str(path), "created_at": timestamp(at.timestamp())}
-                for path, at in found.items()
-            ]
-        )
-    elif found:
-        write("".join(f"{path}\n" for path in found))
-    else:
-        tell("No backups yet. The window makes one a day, and `--now` makes one at once.")
-
-
-@chats.command()
-@click.argument("backup", type=click.Path(dir_okay=False, path_type=Path))
-@json_option
-def restore(backup: Path, as_json: bool) -> None:
-    """Bring back what a backup has and the history lacks. Nothing is removed."""
-    with open_chats() as saved:
-        restored = backups.restore(saved, backup, CancelToken())
-    _report(restored._asdict(), str(restored), as_json)
+    print_result(_described(found), f"Restored “{found.title}”.", as_json)

@@ -5,17 +5,18 @@ import secrets
 import socket
 import ssl
 import threading
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from typing import get_args
 
 import msgspec
 
 from backends.client import EngineProcess, environment_for
-from backends.common.files import replacing
 from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import failure_from
 from backends.protocol.requests import ServeShard
 from desktop.cluster import awake, tunnel, weights
+from desktop.cluster.engine_links import EngineLinks
 from desktop.cluster.protocol import Endpoint, LeaseRequest, PeerError
 from desktop.cluster.trust import PairedCoordinator
 from desktop.common import log
@@ -25,7 +26,11 @@ class ShardLease:
     """Any thread may call it. `over` is cancelled when it ends, and `reason` then says why."""
 
     def __init__(
-        self, coordinator: PairedCoordinator, request: LeaseRequest, threads: int | None
+        self,
+        coordinator: PairedCoordinator,
+        request: LeaseRequest,
+        threads: int | None,
+        while_checking: Callable[[], object],
     ) -> None:
         self.coordinator, self.model = coordinator, " ".join(request.model.split())[:80]
         self.share = request.split.shares[request.rank]
@@ -37,38 +42,34 @@ class ShardLease:
         if request.files and not self._folder:  # llama.cpp can do without its cache
             what = f"lacks the {size_text(size)} of disk that this model's files need."
             raise PeerError(what, "Free some space there, and try again.")
-        self.missing = [name for name, size in request.files.items() if not self._has(name, size)]
+        self.missing = [
+            name
+            for name, size in request.files.items()
+            if not (self._folder and weights.is_intact(self._folder / name, size, while_checking))
+        ]
         self._lock = threading.Lock()
         self._process: EngineProcess | None = None
-        self._ring_out = tunnel.local_listener()
-        self._engine_port, self._ring_port = tunnel.free_ports(2)
+        self._engine = EngineLinks(self.over)
+        # llama.cpp's server is called. A rank of MLX calls us, for each of its links.
+        endpoints = get_args(Endpoint) if request.engine == "mlx" else ()
+        self._listeners = {endpoint: tunnel.local_listener() for endpoint in endpoints}
         self._start_if_ready()
         tunnel.in_background(awake.stay_awake_until, self.over)
-
-    def _has(self, name: str, size: int) -> bool:
-        path = Path(self._folder or "", name)
-        return path.is_file() and path.stat().st_size == size
 
     def receive_file(self, name: str, link: ssl.SSLSocket) -> None:
         if not self._folder or name not in self.missing:
             raise PeerError("did not ask for that file.", "Try again.")
-        left = self._request.files[name]
-        with replacing(self._folder / name) as draft, draft.open("wb") as file:
-            while left > 0:
-                if not (data := link.recv(min(left, tunnel.PIECE))):
-                    raise ConnectionResetError("the connection was closed")
-                left -= file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave zeros of the right size
+        weights.store(self._folder / name, _pieces(link, self._request.files[name]))
         self.missing.remove(name)
         self._start_if_ready()
 
     def open(self, endpoint: Endpoint) -> socket.socket:
         """Waits for the engine."""
-        if endpoint == "ring_out":
-            return tunnel.accept(self._ring_out, self.over)
-        port = self._engine_port if endpoint == "engine" else self._ring_port
-        return tunnel.call_engine(port, self.over)
+        if not (listener := self._listeners.get(endpoint)):
+            return self._engine.call()
+        if endpoint == "ring_in":
+            return self._engine.accept_ring(listener)
+        return self._engine.accept(listener)
 
     def end(self, reason: PeerError | None = None) -> None:
         """Returns once the memory is free."""
@@ -78,20 +79,26 @@ class ShardLease:
             self.over.cancel()
             if self._process:
                 self._process.close()
-            self._ring_out.close()
+            for listener in self._listeners.values():
+                listener.close()
 
     def _start_if_ready(self) -> None:
         with self._lock:
             if not (self.missing or self._process or self.over.cancelled):
                 self._process = EngineProcess(environment_for(bool(self.share.gpu_layers)))
-                tunnel.in_background(self._run, self._process)
+                self._engine.admit(self._process.pid)
+                tunnel.in_background(self._run, self._process, self._shard_request())
 
-    def _run(self, process: EngineProcess) -> None:
-        request, ring = self._request, (self._ring_port, tunnel.port_of(self._ring_out))
-        split, folder = msgspec.structs.replace(request.split, ring=ring), str(self._folder or "")
-        serve = ServeShard(
-            request.engine, split, request.rank, self._engine_port, folder, self._threads
+    def _shard_request(self) -> ServeShard:
+        request, folder = self._request, str(self._folder or "")
+        ports = {endpoint: tunnel.port_of(each) for endpoint, each in self._listeners.items()}
+        ring = (ports.get("ring_in", 0), ports.get("ring_out", 0))
+        split, port = msgspec.structs.replace(request.split, ring=ring), ports.get("engine", 0)
+        return ServeShard(
+            request.engine, split, request.rank, os.getpid(), port, folder, self._threads
         )
+
+    def _run(self, process: EngineProcess, serve: ServeShard) -> None:
         reason = None
         try:
             process.run(serve, lambda _: None, CancelToken())
@@ -102,3 +109,11 @@ class ShardLease:
             what = f"could not run its share. {failure.message}"
             reason = PeerError(what, failure.remedy, failure.details[-8000:])
         self.end(reason)
+
+
+def _pieces(link: ssl.SSLSocket, left: int) -> Iterator[bytes]:
+    while left > 0:
+        if not (data := link.recv(min(left, tunnel.PIECE))):
+            raise ConnectionResetError("the connection was closed")
+        left -= len(data)
+        yield data

@@ -11,6 +11,7 @@ from backends.protocol.results import Trace
 from desktop.chat.live_reply import LiveReply
 from desktop.chat.repetition import is_looping
 from desktop.markdown.fences import json_block
+from desktop.store.blobs import Blobs
 from desktop.store.records import SavedMessage
 from desktop.ui.chat.footer import Act, Foot, Footer, ending, live_status
 from desktop.ui.chat.message_views import (
@@ -35,6 +36,8 @@ _FEWEST_ROW_TOKENS, _MOST_ROW_TOKENS = 120, 400
 
 
 class Owner(Protocol):
+    blobs: Blobs
+
     def act(self, message: "MessageRows", act: Act) -> None: ...
     def toggle(self, message: "MessageRows", fold: Row) -> None: ...
     def finish_edit(self, message: "MessageRows", text: str | None) -> None: ...
@@ -113,9 +116,10 @@ class MessageRows:
         self._fold = self._new_fold("Show the whole message")
         self._bubble: Row | None = None
         self._rounds: list[_RoundRows] = []
-        self._chips = Row(
-            partial(SourcesView if self.is_reply else AttachmentsView, owner.view), None, 0
+        self._files = Row(
+            partial(AttachmentsView, owner.view, owner.blobs, not self.is_reply), None, 0
         )
+        self._sources = Row(partial(SourcesView, owner.view), None, 0)
         self._tokens: list[Row] = []
         self.footer = Row(
             partial(Footer, partial(owner.act, self)), foot, 4 if self.is_reply else 0
@@ -129,6 +133,10 @@ class MessageRows:
     @property
     def thought_rows(self) -> list[Row]:
         return [row for each in self._rounds for row in each.thoughts.rows]
+
+    @property
+    def is_editing(self) -> bool:
+        return self._editor is not None
 
     def _new_fold(self, name: str) -> Row:
         fold: Row = Row(
@@ -159,6 +167,8 @@ class MessageRows:
                 is_live=True,
                 looping=live.looping and not live.stopped,
             )
+        elif foot.runs_elsewhere:
+            foot = replace(foot, status="Being written in a terminal…", is_live=True)
         else:
             tokens = foot.shows_tokens if foot.shows_tokens is None else self.trace is not None
             looping = self.is_reply and is_looping(
@@ -173,13 +183,11 @@ class MessageRows:
             )
         self.footer.set_data(foot)
         body = self._reply_rows() if self.is_reply else self._question_rows()
-        if self.is_reply:
-            details = self.saved.details
-            self._chips.set_data(live.turn.sources if live else details and details.sources)
-        else:
-            self._chips.set_data(self.saved.message.attachments)
-        if self._chips.data:
-            body = [*body, self._chips] if self.is_reply else [self._chips, *body]
+        details = self.saved.details
+        self._sources.set_data(live.turn.sources if live else details and details.sources)
+        self._files.set_data(self.saved.message.attachments)
+        if chips := [each for each in (self._files, self._sources) if each.data]:
+            body = [*body, *chips] if self.is_reply else [*chips, *body]
         self.rows = [self._space, *body, self.footer]
 
     def _question_rows(self) -> list[Row]:

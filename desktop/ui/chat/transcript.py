@@ -1,6 +1,6 @@
 """A branch of a chat. Only the messages near the screen are read from the database."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain, islice
 
 from PySide6.QtCore import Qt, QTimer, Signal
@@ -28,13 +28,15 @@ class Transcript(TextList):
 
     def __init__(self, chats: Chats, name: str = "Transcript", acts: bool = True) -> None:
         super().__init__(name)
-        self._chats, self._acts = chats, acts
+        self._chats, self._acts, self.blobs = chats, acts, chats.blobs
         self.messages: dict[str, MessageRows] = {}  # those that are held, in order
         self.branch: list[str] = []
         self.latest = ReplyDetails()  # of the last reply that a model made a prompt for
+        self.running_elsewhere: str | None = None  # a reply that a terminal is writing
         self._tree = Tree([])
         self._live: Mapping[str, LiveReply] = {}
         self._held = range(0)
+        self._selects_unheld = False
         self._more = QTimer(self, singleShot=True, interval=0)
         self._more.timeout.connect(self._hold_more)
         self.scrolled.connect(self._more.start)
@@ -95,6 +97,9 @@ class Transcript(TextList):
         message.refresh()
         self.hold(message.rows[0], self.viewport().height() // 4)
         self._refresh(message)
+
+    def is_editing(self, ids: Collection[str]) -> bool:
+        return any(each.is_editing for key, each in self.messages.items() if key in ids)
 
     def mark_token(self, message_id: str | None, position: int | None) -> None:
         for message in self.messages.values():
@@ -161,6 +166,7 @@ class Transcript(TextList):
                 unseen=index < self.latest.dropped_messages,
                 shows_tokens=False if saved.id in traced else None,
                 acts=self._acts,
+                runs_elsewhere=saved.id == self.running_elsewhere,
             )
             message, live = (
                 before.get(saved.id) or MessageRows(self, foot),
@@ -183,9 +189,23 @@ class Transcript(TextList):
             self._hold_messages(start - _PAGE, min(stop, start - _PAGE + _MOST_HELD))
 
     def selectAll(self) -> None:
-        """A chat too long to hold is better exported, so this takes the part around the screen."""
         self._hold_messages(max(0, self._held.stop - _MOST_HELD), self._held.start + _MOST_HELD)
         super().selectAll()
+        self._selects_unheld = len(self._held) < len(self.branch)
+
+    def select(self, start: Place | None, end: Place | None = None) -> None:
+        self._selects_unheld = False
+        super().select(start, end)
+
+    def selected_text(self) -> str:
+        if not self._selects_unheld:
+            return super().selected_text()
+        # The source, since laying out thousands of messages would freeze the window.
+        messages = (
+            live.shown if (live := self._live.get(saved.id)) else saved.message
+            for saved in self._chats.messages(self.branch)
+        )
+        return "\n\n".join(filter(None, (message.text for message in messages)))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_End:

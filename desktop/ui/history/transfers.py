@@ -4,22 +4,26 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QStandardPaths, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from backends.common.files import replacing
-from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure
 from desktop.documents.wording import missing
-from desktop.store import backups
-from desktop.store.chats import DAYS_IN_BIN, Chats
+from desktop.store import backups, restore
+from desktop.store.chats import Chats
+from desktop.ui.locking.actions import LockActions
 from desktop.ui.notices import Notices
 from desktop.ui.reveal import show_in_folder
 from desktop.ui.widgets import Button
 from desktop.ui.worker import Worker
+
+if TYPE_CHECKING:
+    from desktop.store.keys import Key
 
 EXPORT_FORMATS = {
     "md": "Markdown",
@@ -54,6 +58,7 @@ class Transfers(QObject):
     def __init__(self, window: QWidget, chats: Chats, worker: Worker, notices: Notices) -> None:
         super().__init__(window)
         self._window, self._chats, self._worker, self._notices = window, chats, worker, notices
+        self.lock = LockActions(window, chats, worker, notices)
 
     def ask_to_import(self, folder: bool = False) -> None:
         if folder:
@@ -75,7 +80,7 @@ class Transfers(QObject):
             report = import_chats(self._chats, path, listener, cancel)
             if not report.problems:
                 return str(report)
-            message = f"{report} {count_text(len(report.problems), 'item')} could not be read."
+            message = f"{report} Not everything could be read."
             shown = " ".join(report.problems[:_PROBLEMS_SHOWN])
             return Failure("input", message, shown, "\n".join(report.problems))
 
@@ -91,17 +96,18 @@ class Transfers(QObject):
 
     def export_to(self, path: Path, chat_id: str | None, suffix: str) -> None:
         def work(_: Listener, cancel: CancelToken) -> str:
-            from desktop.chat.transfer.export import FORMATS, as_json_array, noting_missing
+            from desktop.chat.transfer.exporter import Exporter
             from desktop.ui.history.pdf import as_pdf
 
-            chats, lost = self._chats, list[str]()
+            exporter = Exporter(self._chats)
             if chat_id is None:
-                wholes = (noting_missing(chats.whole(each), lost) for each in chats.recent())
-                pieces: Iterable[bytes] = map(str.encode, as_json_array(wholes))
+                pieces: Iterable[bytes] = map(str.encode, exporter.everything())
+            elif suffix == "pdf":
+                pieces = [exporter.written(self._chats.require(chat_id), as_pdf)]
             else:
-                whole = noting_missing(chats.whole(chats.require(chat_id)), lost)
-                pieces = [as_pdf(whole) if suffix == "pdf" else FORMATS[suffix](whole).encode()]
+                pieces = [exporter.text(self._chats.require(chat_id), suffix).encode()]
             _write_whole(path, pieces, cancel)
+            lost = exporter.missing
             return f"Exported to {path.name}." + f" {missing(lost)}" * bool(lost)
 
         self._run("Exporting…", work, path)
@@ -110,14 +116,30 @@ class Transfers(QObject):
         self._run("Backing up…", lambda *_: f"Backed up to {backups.back_up(self._chats)}.")
 
     def restore(self, backup: Path) -> None:
-        self._run("Restoring…", lambda _, cancel: str(backups.restore(self._chats, backup, cancel)))
+        def start(key: "Key | None") -> None:
+            chats = self._chats
+            self._run(
+                "Restoring…", lambda _, cancel: str(restore.restore(chats, backup, cancel, key))
+            )
+
+        self.lock.open_backup(backup, start)
+
+    def report_damage(self, text: str) -> None:
+        database = self._chats.database
+        backup, database.offered_backup = database.offered_backup, None
+        offer = [Button("Restore it", partial(self.restore, backup))] if backup else []
+        self._notices.post(text, text, offer)
+        self.changed.emit()
 
     def tidy(self) -> None:
         """The daily chores."""
 
         def work(*_: object) -> int:
-            backups.back_up_if_due(self._chats)
-            return self._chats.empty_bin(older_than_days=DAYS_IN_BIN)
+            from desktop.store import temporary, upkeep
+
+            temporary.sweep()
+            upkeep.upgrade(self._chats)
+            return upkeep.do_chores(self._chats)
 
         self._worker.start(work, lambda emptied: self.changed.emit() if emptied else None)
 

@@ -1,15 +1,14 @@
 """Each failure is one card with a remedy. The window stays up, and the person's text is kept."""
 
-import sqlite3
 from contextlib import closing
 
+import apsw
 import psutil
 import pytest
 
 from backends.protocol.options import LoadOptions
 from desktop.common import paths
 from desktop.models.model import ModelChoice
-from desktop.ui.application import bring_forward
 from desktop.ui.single_instance import SingleInstance
 from tests.support.cli import start
 from tests.support.data import WINDOW_GGUF
@@ -112,7 +111,7 @@ def test_damage_is_named_and_hides_nothing_else(person, dummy):
     person.ask("say a")
     person.ask("say b")
     person.quit()
-    with closing(sqlite3.connect(paths.database())) as connection, connection:
+    with closing(apsw.Connection(str(paths.database()))) as connection:
         connection.execute("UPDATE messages SET parts = 'oops' WHERE rowid = 2")
         connection.execute("UPDATE settings SET value = '?' WHERE key = 'window.geometry'")
     person.launch()
@@ -133,11 +132,11 @@ def test_closing_mid_reply_keeps_it_and_leaves_no_process(person, dummy):
 
 @pytest.mark.slow
 def test_a_second_launch_raises_the_first_window_and_hands_over_its_file(person):
-    window = person.launch()
+    window = person.start_app()
     window.showMinimized()
     instance = SingleInstance(paths.home())
     assert instance.claim(None)
-    instance.launched_again.connect(lambda launch: bring_forward(window, launch))
+    instance.launched_again.connect(person.windows.bring_forward)
     with start(WINDOW_GGUF.name, cwd=WINDOW_GGUF.parent) as second:
         person.wait(lambda: second.poll() is not None and window.models.ready)
     instance.release()
