@@ -10,7 +10,6 @@ Whatever stores, reads or removes may wait for the keychain, so use a job.
 import contextlib
 import hashlib
 import os
-import sys
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,7 +18,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from backends.common.files import replacing
+from backends.common.files import replacing, sync
 from backends.protocol.failure import HomespunError, failure_from
 from desktop.common import paths, redaction
 from desktop.store import keychain
@@ -217,15 +216,8 @@ def _writing() -> Iterator[dict[str, _Entry]]:
 
 
 def _save(entries: dict[str, _Entry]) -> None:
-    with replacing(paths.home() / FILE_NAME) as draft:
+    with replacing(paths.home() / FILE_NAME, durable=True) as draft:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
         with os.fdopen(os.open(draft, flags, 0o600), "wb") as file:
             file.write(msgspec.json.encode(entries))
-            file.flush()
-            os.fsync(file.fileno())
-    if sys.platform != "win32":  # the new name must be on the disk before a row loses its key
-        folder = os.open(paths.home(), os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    sync(paths.home())  # the new name must be on the disk before a row loses its key

@@ -3,10 +3,12 @@
 import base64
 import json
 import os
+import re
 import shutil
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -127,7 +129,9 @@ def test_the_window_and_its_clean_up_lose_nothing(stored):
     with closing(sqlite3.connect(stored / "homespun.db")) as database, database:
         # The bin is emptied by age, and this folder only gets older.
         database.execute("UPDATE chats SET deleted_at = ? WHERE deleted_at", [time.time()])
-    before = files_in(stored)
+    # A backup changes its layout, so it is checked by restoring it.
+    before = {path for path in files_in(stored) if path.parts[0] != "backups"}
+    (backup,) = (stored / "backups").glob("*.db")
     # What a crash leaves of an attachment. It goes once the clean-up has run.
     unwanted = stored / "attachments/00/tmp0123abcd"
     unwanted.parent.mkdir()
@@ -150,3 +154,8 @@ def test_the_window_and_its_clean_up_lose_nothing(stored):
     assert_settings_are_read_whole(
         stored, {k: v for k, v in SETTINGS.items() if k not in rewritten}
     )
+    (path,) = [b["path"] for b in homespun_json("chats", "backups") if backup.stem in b["path"]]
+    homespun("chats", "restore", path)
+    assert_prints(ANSWERS["backed_up_chat"], "chats", "export", "Only in the backup")
+    for path in files_in(stored) - {Path(secrets.FILE_NAME)}:
+        assert not re.search(b"hs-example|Bearer example", (stored / path).read_bytes()), path
