@@ -3,14 +3,20 @@
 import base64
 import json
 import os
+import re
 import shutil
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
+from desktop.api.access import ACCESS
+from desktop.store import secrets
+from desktop.tools.mcp.servers import SERVERS, with_keys
 from tests.released.stored import RELEASED, declared_settings, recorded, settings_in, trimmed
 from tests.support.cli import homespun, homespun_json, start, wait_until
 from tests.support.data import WINDOW_GGUF
@@ -34,12 +40,14 @@ def assert_prints(expected, *arguments):
 def assert_settings_are_read_whole(folder, expected):
     """Through each setting's own type, which would silently drop a field that was renamed."""
     rows, declared = settings_in(folder), declared_settings(expected)
-    read = {
-        key: json.loads(
-            msgspec.json.encode(msgspec.json.decode(json.dumps(rows[key]), type=declared[key].type))
-        )
-        for key in expected
+    values = {
+        key: msgspec.json.decode(json.dumps(rows[key]), type=declared[key].type) for key in expected
     }
+    if (access := values.get(ACCESS.key)) and access.secret:
+        values[ACCESS.key] = replace(access, key=secrets.read(access.secret))
+    for name, server in values.get(SERVERS.key, {}).items():
+        values[SERVERS.key][name] = replace(server, launch=with_keys(name, server.launch))
+    read = json.loads(msgspec.json.encode(values))
     assert trimmed(read, expected) == expected
 
 
@@ -82,6 +90,17 @@ def test_every_setting_preset_and_server_is_there(stored):
     assert_settings_are_read_whole(stored, SETTINGS)
 
 
+def test_the_keys_move_to_the_keychain_and_every_setting_is_still_whole(stored, keychain):
+    with closing(sqlite3.connect(stored / "homespun.db")) as database, database:
+        for key in secrets.SETTINGS_WITH_SECRETS:
+            row = secrets.moved_out(key, json.dumps(SETTINGS[key]))
+            database.execute("UPDATE settings SET value = ? WHERE key = ?", [row, key])
+    rows = json.dumps(settings_in(stored))
+    assert all(key in keychain.text and key not in rows for key in ("hs-example", "Bearer example"))
+    assert '"PRECISION": "2"' in rows
+    assert_settings_are_read_whole(stored, SETTINGS)
+
+
 def test_a_chat_goes_on_with_its_model_and_that_models_settings(stored):
     reply = homespun_json("run", MODEL, "code?", "--temp", 0, "--chat", "The code")
     assert (reply["text"], reply["context"]) == ("It is 263.", 1024)
@@ -110,7 +129,9 @@ def test_the_window_and_its_clean_up_lose_nothing(stored):
     with closing(sqlite3.connect(stored / "homespun.db")) as database, database:
         # The bin is emptied by age, and this folder only gets older.
         database.execute("UPDATE chats SET deleted_at = ? WHERE deleted_at", [time.time()])
-    before = files_in(stored)
+    # A backup changes its layout, so it is checked by restoring it.
+    before = {path for path in files_in(stored) if path.parts[0] != "backups"}
+    (backup,) = (stored / "backups").glob("*.db")
     # What a crash leaves of an attachment. It goes once the clean-up has run.
     unwanted = stored / "attachments/00/tmp0123abcd"
     unwanted.parent.mkdir()
@@ -133,3 +154,8 @@ def test_the_window_and_its_clean_up_lose_nothing(stored):
     assert_settings_are_read_whole(
         stored, {k: v for k, v in SETTINGS.items() if k not in rewritten}
     )
+    (path,) = [b["path"] for b in homespun_json("chats", "backups") if backup.stem in b["path"]]
+    homespun("chats", "restore", path)
+    assert_prints(ANSWERS["backed_up_chat"], "chats", "export", "Only in the backup")
+    for path in files_in(stored) - {Path(secrets.FILE_NAME)}:
+        assert not re.search(b"hs-example|Bearer example", (stored / path).read_bytes()), path
