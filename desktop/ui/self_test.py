@@ -3,11 +3,6 @@
 A feature that brings a new library, helper or data file adds a check here.
 """
 
-from desktop.common import paths
-from desktop.store import encryption, keychain, layout, unlocking
-from desktop.store.chats import Chats
-from desktop.store.database import Database
-from desktop.store.keys import Key, KeyFile
 import contextlib
 import http.client
 import importlib
@@ -40,11 +35,14 @@ from desktop.api.access import Access
 from desktop.chat.transfer.export import as_html
 from desktop.cluster.peers import pair
 from desktop.cluster.settings import Sharing
-from desktop.common import edition
+from desktop.common import edition, paths
 from desktop.documents import samples
 from desktop.models.model import ModelChoice
 from desktop.models.settings import SPECULATIVE_PREFILL
-from desktop.store import cache_folders
+from desktop.store import cache_folders, encryption, keychain, layout, unlocking
+from desktop.store.chats import Chats
+from desktop.store.database import Database
+from desktop.store.keys import Key, KeyFile
 from desktop.store.records import ReplyDetails, ReplyOptions
 from desktop.store.search import search
 from desktop.tools.mcp import config, servers
