@@ -22,30 +22,34 @@ _DRAFT = ".backup.draft"
 
 
 def back_up(chats: Chats, now: datetime | None = None) -> Path:
-    database, home = chats.database, chats.database.home
-    database.write()  # which makes it, or says why nothing can be saved
-    with sqlite.explaining(database.path), locks.upkeep(home):
-        require_room(home, file_size(database.path), "A backup")
-        target = layout.next_backup(home, now or datetime.now())
-        _assemble(chats, target, database.copy_to)
-        for old in layout.backups_in(home)[KEPT:]:
-            remove(old.path.rename(old.path.with_name(_DRAFT)))  # never half there, yet listed
-    return target
+    chats.database.write()  # which makes it, or says why nothing can be saved
+    with sqlite.explaining(chats.database.path), locks.upkeep(chats.database.home):
+        return _back_up(chats, now or datetime.now())
 
 
 def back_up_if_due(chats: Chats) -> None:
-    """Only after new messages, so that a week away does not push out the useful copies."""
-    database = chats.database
+    """The caller holds `locks.upkeep`, or commands that end together would each make one."""
+    database, now = chats.database, datetime.now()
     if not (newest := database.read("SELECT id FROM messages ORDER BY rowid DESC LIMIT 1")):
         return
     for last in layout.backups_in(database.home)[:1]:
-        if abs(datetime.now() - last.made_at) < _INTERVAL:
+        if abs(now - last.made_at) < _INTERVAL:
             return
+        # Only after new messages, so that a week away does not push out the useful copies.
         with contextlib.suppress(apsw.Error):
             sql = "SELECT 1 FROM messages WHERE id = ?"
             if copies.read(last.database, database.key, sql, *newest[0]):
                 return
-    back_up(chats)
+    _back_up(chats, now)
+
+
+def _back_up(chats: Chats, now: datetime) -> Path:
+    database, home = chats.database, chats.database.home
+    require_room(home, file_size(database.path), "A backup")
+    _assemble(chats, target := layout.next_backup(home, now), database.copy_to)
+    for old in layout.backups_in(home)[KEPT:]:
+        remove(old.path.rename(old.path.with_name(_DRAFT)))  # never half there, yet listed
+    return target
 
 
 def complete_bare_ones(chats: Chats) -> None:

@@ -89,6 +89,7 @@ def edit(path: Path, key: "Key | None", change: Callable[[apsw.Connection], obje
             connection.pragma("journal_mode", "OFF")
             schema.add_functions(connection)
             change(connection)
+            sqlite.scrub(connection)
         for suffix in sqlite.SIDECARS:
             Path(f"{path}{suffix}").unlink(missing_ok=True)
 

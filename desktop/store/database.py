@@ -60,8 +60,8 @@ class Database:
     def tables(self) -> list[str]:
         return self._run(schema.tables)
 
-    def clear_log(self) -> None:
-        self._run(sqlite.clear_log, writes=True)
+    def scrub(self) -> None:
+        self._run(sqlite.scrub, writes=True)
 
     def verify(self) -> None:
         """Reads it all, and so repairs damage that no query has met yet."""

@@ -177,4 +177,4 @@ class PassageIndex:
             has_one = f"EXISTS (SELECT 1 FROM json_tree(seen) WHERE atom {_AMONG})"
             connection.execute(f"DELETE FROM folders WHERE {has_one}", [encoded(digests)])
         with self._lock, sqlite.explaining(self.path):
-            sqlite.clear_log(self._connect())
+            sqlite.scrub(self._connect())

@@ -1,6 +1,7 @@
 """Takes the keys that the first release kept in the database out of it, and out of its copies."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,15 +20,28 @@ _SWAP = "UPDATE settings SET value = ? WHERE key = ? AND CAST(value AS TEXT) = ?
 
 
 def move_out(database: Database) -> None:
-    for name, old in database.read(_ROWS, _KEYS):
-        if (new := secrets.moved_out(name, old)) != old:
-            database.write((_SWAP, (new, name, old)), durable=True)
-            database.clear_log()
+    rows = database.read(_ROWS, _KEYS)
+    if swaps := _swaps(rows, secrets.moved_out):
+        database.write(*((_SWAP, swap) for swap in swaps), durable=True)
+        database.scrub()
+
+
+def are_in(path: Path, key: "Key | None") -> bool:
+    return bool(_swaps_for(path, key))
 
 
 def strip(path: Path, key: "Key | None") -> None:
+    if swaps := _swaps_for(path, key):
+        copies.edit(path, key, lambda connection: connection.executemany(_SWAP, swaps))
+
+
+def _swaps_for(path: Path, key: "Key | None") -> list[tuple[str, str, str]]:
     with contextlib.suppress(*sqlite.DAMAGE, apsw.SQLError):
-        rows = copies.read(path, key, _ROWS, _KEYS)
-        swaps = [(secrets.without_secrets(name, old), name, old) for name, old in rows]
-        if any(new != old for new, _, old in swaps):
-            copies.edit(path, key, lambda connection: connection.executemany(_SWAP, swaps))
+        return _swaps(copies.read(path, key, _ROWS, _KEYS), secrets.without_secrets)
+    return []
+
+
+def _swaps(
+    rows: list[tuple[str, str]], change: Callable[[str, str], str]
+) -> list[tuple[str, str, str]]:
+    return [(new, name, old) for name, old in rows if (new := change(name, old)) != old]

@@ -108,7 +108,7 @@ def _erase_traces(chats: Chats) -> None:
         attached.remove_unwanted(
             chats, {d for row in rows for d in decoded(row[2], list[str]) or ()}
         )
-        database.clear_log()
+        database.scrub()
     database.write(
         (f"UPDATE purged_chats SET files = NULL WHERE id {copies.AMONG}", (encoded(ids),))
     )

@@ -93,8 +93,12 @@ def remove(path: Path) -> None:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
-def clear_log(connection: apsw.Connection) -> None:
-    """The write-ahead log holds old versions of pages, and so what was deleted."""
+def scrub(connection: apsw.Connection) -> None:
+    """Leaves nothing of what was deleted. It keeps the rowids of any table that has an index.
+
+    `secure_delete` misses the scraps of rows that were once moved, and old pages in the log.
+    """
+    connection.execute("VACUUM")
     is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get
     if is_busy:
         raise apsw.BusyError("another process is reading it")

@@ -15,8 +15,9 @@ def upgrade(chats: Chats) -> None:
     plain_keys.move_out(database)
     with sqlite.explaining(database.path):
         for path in layout.older_copies(database.home):
-            with locks.upkeep(database.home):
-                plain_keys.strip(path, database.key)
+            if plain_keys.are_in(path, database.key):
+                with locks.upkeep(database.home):
+                    plain_keys.strip(path, database.key)
     backups.complete_bare_ones(chats)
 
 
@@ -34,5 +35,5 @@ def do_chores(chats: Chats) -> int:
             for path in layout.leftovers(database.home):
                 remove(path)
         attached.remove_unwanted(chats)
-    backups.back_up_if_due(chats)
+        backups.back_up_if_due(chats)
     return expired

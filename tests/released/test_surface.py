@@ -124,7 +124,7 @@ def test_json_of_the_chat_commands(terminal):
     for command in ("edit", "rm", "undelete"):
         terminal.json(f"chats {command}", "Tools")
     terminal.json("chats empty-bin")
-    (backup,) = terminal.json("chats backups", "--now")
+    backup, *_ = terminal.json("chats backups", "--now")
     terminal.json("chats restore", backup["path"])
     assert_kept("json: chats", terminal.keys)
 

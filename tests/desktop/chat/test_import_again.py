@@ -14,6 +14,7 @@ from desktop.chat.transfer.chat_json import as_json
 from desktop.store import backups, purging
 from desktop.store.merge import merge
 from desktop.store.records import Chat, ReplyDetails, SavedMessage, WholeChat
+from desktop.store.restore import restore
 from desktop.store.search import search
 from tests.support.exports import bring, lm_studio_chat, node, outline
 from tests.support.other_apps import put
@@ -136,9 +137,9 @@ def test_a_backup_mends_a_damaged_reply_and_never_shortens_one(chats):
     merge(chats, with_reply((TextPart("It"),), RUNNING))
     backup = backups.back_up(chats)
     merge(chats, copy_of("q", "It is"))
-    assert backups.restore(chats, backup, CancelToken()) == (0, 0)
+    assert restore(chats, backup, CancelToken())[:2] == (0, 0)
     chats.database.write(("UPDATE messages SET parts = '[{' WHERE id = 'cb'", ()))
-    assert backups.restore(chats, backup, CancelToken()) == (0, 1)
+    assert restore(chats, backup, CancelToken())[:2] == (0, 1)
     (reply,) = chats.messages(["cb"])
     assert (reply.message.text, reply.details) == ("It", RUNNING)
 

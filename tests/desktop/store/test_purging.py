@@ -1,14 +1,19 @@
+import random
 from contextlib import closing
 from datetime import date, timedelta
 
 import pytest
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.messages import Message
+from backends.protocol.messages import AttachmentPart, Message
 from desktop.store import backups, cache_folders, purging
+from desktop.store.attachments import Section
 from desktop.store.chats import Chats
 from desktop.store.database import Database
+from desktop.store.passages import PassageIndex
+from desktop.store.records import ReplyDetails
 from desktop.store.restore import restore
+from desktop.store.search import search
 from tests.support.cli import homespun, homespun_json
 from tests.support.history import add_chat, contents_of, places_with
 
@@ -30,6 +35,38 @@ def test_a_chat_leaves_every_file_at_once_while_the_app_is_open(chats, home):
         assert places_with("zebrafinch", home) == []
     assert contents_of(chats) == kept
     assert "homespun.v3.db" in places_with("otter", home)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_scrap_of_it_stays_where_sqlite_once_moved_a_row_from(chats, home, seed):
+    chance, words = random.Random(seed), ("zebrafinch", "otter", "heron")
+    made = {word: chats.create(word) for word in words}
+    saved = [
+        (word, chats.add(made[word].id, None, Message.of("assistant", word))[0])
+        for word in chance.choices(words, k=150)
+    ]
+    for word, reply in chance.choices(saved, k=200):  # as replies grow, rows move between pages
+        text = " ".join(f"{word}{n}" for n in range(chance.randrange(60)))
+        chats.update_reply(reply.id, Message.of("assistant", text), ReplyDetails())
+    with closing(PassageIndex(home / "index")) as index:
+        for number, word in enumerate(chance.choices(words, k=40)):
+            digest = chats.blobs.put(f"{word} {number}".encode())
+            chats.add(
+                made[word].id,
+                None,
+                Message.of("user", "", after=(AttachmentPart("", "document", digest),)),
+            )
+            index.add([(f"{number}", digest, [Section(f"{word} " * chance.randrange(300))] * 9)])
+    backups.back_up(chats)
+    for word in words[:2]:
+        chats.delete(made[word].id)
+        purging.empty_bin(chats)
+        purging.purge_backups(chats)
+        assert places_with(word, home) == []
+    newest = max(
+        (each for word, each in saved if word == "heron"), key=lambda each: each.created_at
+    )
+    assert [found.message_id for found in search(chats, "heron")] == [newest.id]
 
 
 def test_a_file_that_another_chat_has_stays(chats):

@@ -69,7 +69,7 @@ def test_a_history_that_was_once_locked_is_salvaged_too(chats, home):
 
 def test_what_was_still_in_the_log_survives_a_lost_header(chats, tmp_path, reports):
     add_chat(chats, "otter")
-    chats.database.clear_log()
+    chats.database.scrub()
     chats.rename(chats.recent()[0].id, "Only in the log")
     subprocess.check_call([sys.executable, "-c", _COPY, paths.home(), tmp_path / "crashed"])
     with closing(Database(tmp_path / "crashed/homespun.db", reports.append)) as crashed:
