@@ -24,13 +24,14 @@ def empty_bin(from_backups: bool, as_json: bool) -> None:
     with open_chats() as saved:
         count, holding = purging.empty_bin(saved)
         changed = purging.purge_backups(saved) if from_backups else []
-    holding = [path for path in holding if path not in changed]
+    holding = [each for each in holding if each not in changed]
+    places = [str(each.path) for each in holding]
     sentence = f"Deleted {count_text(count, 'chat')}."
     if changed:
         sentence += f" Removed deleted chats from {count_text(len(changed), 'backup')}."
-    print_result({"deleted": count, "backups": list(map(str, holding))}, sentence, as_json)
+    print_result({"deleted": count, "backups": places}, sentence, as_json)
     if holding:
-        tell("\n  ".join([f"{purging.still_held(holding)}:", *map(str, holding)]))
+        tell("\n  ".join([f"{purging.still_held(holding)}:", *places]))
         tell("`homespun chats empty-bin --from-backups` removes them there too.")
 
 

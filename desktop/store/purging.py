@@ -25,10 +25,10 @@ _FILES_OF_CHAT = """(
 
 class Purged(NamedTuple):
     chats: int
-    backups: list[Path]  # that still hold a chat which was deleted for good, now or before
+    backups: list[layout.Backup]  # that still hold a chat which was deleted for good, now or before
 
 
-def still_held(backups: list[Path]) -> str:
+def still_held(backups: list[layout.Backup]) -> str:
     verb = "holds" if len(backups) == 1 else "hold"
     return f"{count_text(len(backups), 'backup')} still {verb} chats that were deleted"
 
@@ -48,10 +48,10 @@ def empty_bin(chats: Chats, after_days: int = 0) -> Purged:
             durable=True,
         )
     _erase_traces(chats)
-    holding = _backups_holding(chats)
+    holding = backups_holding(chats)
     if not holding and database.read("SELECT 1 FROM purged_chats LIMIT 1"):
         database.write(("DELETE FROM purged_chats WHERE files IS NULL", ()))
-    return Purged(count, [each.path for each in holding])
+    return Purged(count, holding)
 
 
 def expire(chats: Chats, today: date | None = None) -> Purged:
@@ -64,15 +64,15 @@ def expire(chats: Chats, today: date | None = None) -> Purged:
     return empty_bin(chats, DAYS_IN_BIN + 1)  # the day of deleting may be counted too
 
 
-def purge_backups(chats: Chats) -> list[Path]:
+def purge_backups(chats: Chats) -> list[layout.Backup]:
     """Takes the chats that were deleted for good out of the backups, and says which."""
     database, key = chats.database, chats.database.key
     with sqlite.explaining(database.path), locks.upkeep(database.home):
-        holding = _backups_holding(chats)
+        holding = backups_holding(chats)
         for backup in holding:
             files = Blobs(backup.path / layout.ATTACHMENTS, key)
             copies.forget_chats(backup.database, key, _purged_ids(chats), files.keep_only)
-    return [each.path for each in holding]
+    return holding
 
 
 def _purged_ids(chats: Chats) -> list[str]:
@@ -80,7 +80,7 @@ def _purged_ids(chats: Chats) -> list[str]:
     return [each for (each,) in chats.database.read(sql)]
 
 
-def _backups_holding(chats: Chats) -> list[layout.Backup]:
+def backups_holding(chats: Chats) -> list[layout.Backup]:
     database, ids = chats.database, _purged_ids(chats)
     with sqlite.explaining(database.path):
         backups = layout.backups_in(database.home) if ids else []

@@ -168,6 +168,7 @@ class MainWindow(QMainWindow):
         )
         self.models.preparing.connect(self._invite_first_message)
         self.organiser.deleted.connect(self._leave_chat)
+        self.organiser.deleted.connect(self.inspector.forget)
         self.organiser.restored.connect(self.chat.open)
         self.organiser.transfers.changed.connect(self.chat.refresh)
         self._titler.titled.connect(self.sidebar.refresh)

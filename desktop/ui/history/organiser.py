@@ -16,6 +16,11 @@ from desktop.ui.widgets import Button, add_action
 from desktop.ui.worker import Worker
 
 
+def still_held_text(backups: list[layout.Backup]) -> str:
+    days = "; ".join(f"{each.made_at:%d %B, %H:%M}" for each in backups)
+    return f"{purging.still_held(backups)}: {days}."
+
+
 class Organiser(QObject):
     changed = Signal()
     deleted = Signal(str)
@@ -100,16 +105,17 @@ class Organiser(QObject):
         )
 
     def _emptied(self, purged: purging.Purged) -> None:
-        def purge_backups() -> None:
-            done = partial(self._notices.post, "purged", "They are in no backup now.")
-            self.worker.start(lambda *_: purging.purge_backups(self.chats), lambda _: done())
-
         self.changed.emit()
         if purged.backups:
-            found = layout.backups_in(self.chats.database.home)
-            days = [f"{each.made_at:%d %B, %H:%M}" for each in found if each.path in purged.backups]
-            text = f"{purging.still_held(purged.backups)}: {'; '.join(days)}."
-            self._notices.post("purged", text, [Button("Remove them there too", purge_backups)])
+            remove = Button("Remove them there too", self.purge_backups)
+            self._notices.post("purged", still_held_text(purged.backups), [remove])
+
+    def purge_backups(self) -> None:
+        def done(_: object) -> None:
+            self._notices.post("purged", "They are in no backup now.")
+            self.changed.emit()
+
+        self.worker.start(lambda *_: purging.purge_backups(self.chats), done)
 
     def _move(self, chat_id: str, folder: str) -> None:
         self.chats.move(chat_id, folder)

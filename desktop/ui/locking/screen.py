@@ -101,7 +101,9 @@ class LockScreen(QMainWindow):
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
         card = Frame("", column(logo, heading, 8, *items, spacing=12))
         card.setFixedWidth(_WIDTH)
-        self.setCentralWidget(Frame("", column(STRETCH, row(STRETCH, card, STRETCH), 40, STRETCH)))
+        page = Frame("", column(STRETCH, row(STRETCH, card, STRETCH), 40, STRETCH))
+        self.setCentralWidget(page)
+        page.show()  # now, or the window is activated with nothing to focus
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.worker.shut_down()

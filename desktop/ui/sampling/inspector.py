@@ -142,6 +142,18 @@ class Inspector(QObject):
                     Spot(done.closest_call, lead, reply.turn.writer.details.model, found[0], trace)
                 )
 
+    def forget(self, chat_id: str) -> None:
+        """The chart must not go on quoting a chat that was deleted."""
+        if (
+            self.spot
+            and self.spot.saved
+            and self.spot.saved.id in self._chats.tree(chat_id).parents
+        ):
+            self._abandon()
+            self._show(None)
+            self._exampled = ""
+            self._follow_model()
+
     def _follow_model(self) -> None:
         runner = self._session.runner
         if not (runner and self._session.ready):

@@ -7,11 +7,11 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QLayout, QMenu, QWidget
 
 from desktop.common import paths
-from desktop.store import backups, keychain, layout, unlocking
+from desktop.store import backups, keychain, layout, purging, unlocking
 from desktop.ui.fields import ChoiceButton, setting_row
-from desktop.ui.history.organiser import Organiser
+from desktop.ui.history.organiser import Organiser, still_held_text
 from desktop.ui.reveal import show_in_folder
-from desktop.ui.widgets import Button, Frame, MenuButton, add_action, column
+from desktop.ui.widgets import Button, Frame, Label, MenuButton, add_action, column
 
 
 class HistoryOptions(QWidget):
@@ -25,6 +25,14 @@ class HistoryOptions(QWidget):
         meaning = "A remembered one is in this computer's keychain. Lock now forgets it."
         self._keychain_row = Frame("", setting_row("At start", meaning, self._remembered))
         self._keychain_row.hide()
+        self._held = Label("", "small", wraps=True)
+        purge = Button(
+            "Remove them", organiser.purge_backups, name="Remove deleted chats from backups"
+        )
+        self._held_row = Frame("", setting_row("Deleted chats", self._held, purge))
+        self._held_row.hide()
+        self._chats = organiser.chats
+        organiser.changed.connect(self._look_in_backups)
         backups_row = setting_row(
             "Backups",
             f"One a day, with attachments and settings; the last {backups.KEPT} are kept. "
@@ -32,7 +40,9 @@ class HistoryOptions(QWidget):
             Button("Back up now", self._transfers.back_up),
             MenuButton("Restore", self._fill_backups),
         )
-        self.setLayout(column(backups_row, self._lock_row(), self._keychain_row, spacing=16))
+        self.setLayout(
+            column(backups_row, self._held_row, self._lock_row(), self._keychain_row, spacing=16)
+        )
 
     def _lock_row(self) -> QLayout:
         if not (lock := self._lock).key:
@@ -47,8 +57,17 @@ class HistoryOptions(QWidget):
         )
 
     def showEvent(self, event: QShowEvent) -> None:
+        self._look_in_backups()
         if self._lock.key:
             self._worker.start(lambda *_: self._look_in_keychain(), self._show_remembered)
+
+    def _look_in_backups(self) -> None:
+        def show(holding: list[layout.Backup]) -> None:
+            self._held.setText(still_held_text(holding))
+            self._held_row.setVisible(bool(holding))
+
+        if self.isVisible():
+            self._worker.start(lambda *_: purging.backups_holding(self._chats), show)
 
     def _look_in_keychain(self) -> bool | None:
         return bool(unlocking.remembered(paths.home())) if keychain.is_available() else None

@@ -127,11 +127,12 @@ def test_rotation_keeps_the_last_made_whatever_the_clock_said(chats):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
-def test_a_backup_on_a_full_disk_fails_at_once_and_costs_no_other(chats):
+@pytest.mark.parametrize("room", [0, 40_000])
+def test_a_backup_on_a_full_disk_fails_at_once_and_costs_no_other(chats, room):
     import resource
 
     def fill():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     add_chat(chats, "otter")
     made = [backups.back_up(chats) for _ in range(7)]

@@ -6,7 +6,7 @@ import pytest
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import AttachmentPart, Message
-from desktop.store import backups, cache_folders, purging
+from desktop.store import backups, cache_folders, layout, purging
 from desktop.store.attachments import Section
 from desktop.store.chats import Chats
 from desktop.store.database import Database
@@ -91,15 +91,16 @@ def test_backups_that_hold_it_are_named_and_can_be_rid_of_it_later(both_ways, ch
     add_chat(chats, "otter")
     backups.back_up(chats)
     doomed = add_chat(chats, "zebrafinch")
-    holding = [backups.back_up(chats) for _ in range(2)][::-1]
-    with (holding[0] / "homespun.db").open("r+b") as file:
+    backups.back_up(chats), backups.back_up(chats)
+    holding = layout.backups_in(home)[:2]
+    with holding[0].database.open("r+b") as file:
         file.write(bytes(100))
     chats.delete(doomed.id)
     kept = contents_of(chats)
     assert (purging.empty_bin(chats), purging.empty_bin(chats)) == ((1, holding), (0, holding))
     assert purging.purge_backups(chats) == holding
     assert (places_with("zebrafinch", home), purging.empty_bin(chats)) == ([], (0, []))
-    for backup in holding:
+    for *_, backup in holding:
         assert len(list(backup.glob("attachments/*/*"))) == 6
         chats.delete(chats.recent()[0].id)
         purging.empty_bin(chats)

@@ -69,7 +69,7 @@ def test_from_locking_in_settings_to_removing_the_lock(person, home, dummy, tmp_
     assert not any(
         isinstance(w, MainWindow) and w.isVisible() for w in QApplication.topLevelWidgets()
     )
-    person.wait(lambda: not engine.alive)
+    person.wait(lambda: not engine.alive and person.find(ASKED).hasFocus())
     person.fill(ASKED, "wrong")
     person.wait(lambda: person.sees("That passphrase is wrong"))
     person.fill(ASKED, recovery_key)
@@ -138,7 +138,10 @@ def test_a_lost_database_offers_its_backup_and_the_bin_offers_to_clear_backups(p
     person.click("Bin")
     person.click("Empty the bin…")
     person.click("Delete for good")
-    person.click("Remove them there too")
+    person.find("Remove them there too")
+    person.start_app()  # the offer outlasts its card
+    person.click("Settings")
+    person.click("Remove deleted chats from backups")
     person.wait(lambda: "They are in no backup now." in person.cards())
     assert not any(
         place.startswith(("backups", "homespun")) for place in places_with("zebrafinch", home)

@@ -68,6 +68,16 @@ def test_a_token_is_charted_by_a_click_and_an_alternative_starts_a_branch(person
     assert person.shown()[-1] == "4711"
 
 
+def test_the_chart_stops_quoting_a_chat_that_is_deleted(person):
+    window = person.launch(HYBRID_GGUF)
+    window.sampling.change(sampling={"temperature": 0}, think=False)
+    person.ask("say 4711")
+    person.wait(lambda: window.inspector.spot and window.inspector.spot.saved)
+    person.menu("Move to the bin")
+    person.wait(lambda: "there was a" in window.sampling.chart.lead.text())
+    assert window.inspector.spot.saved is None
+
+
 def test_a_reply_is_not_charted_by_another_model(person):
     window = person.launch(HYBRID_GGUF)
     person.ask("say otter")
