@@ -225,7 +225,7 @@ class Database:
                 count = fresh.execute("SELECT count(*) FROM messages").get
                 notice = (
                     f"The chat database was damaged. Messages recovered: {count:,}. "
-                    f"The damaged file is kept as {aside}."
+                    f"The damaged file is kept beside it, as {aside.name}."
                 )
                 fresh.execute("REPLACE INTO settings VALUES (?, ?)", (_NOTICE, notice))
 

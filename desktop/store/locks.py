@@ -20,7 +20,7 @@ def holding(path: Path, shared: bool = False, wait_s: float = sqlite.PATIENCE_S)
     if not path.parent.is_dir():
         for folder in (path.parent.parent, path.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with contextlib.closing(apsw.Connection(str(path))) as lock:
+    with contextlib.closing(sqlite.connect_lock(path)) as lock:
         lock.set_busy_timeout(round(wait_s * 1000))
         lock.pragma("journal_mode", "OFF")
         if lock.readonly("main"):

@@ -71,17 +71,22 @@ def folder_of(backup: Path) -> Path:
 
 
 def needs_its_own_key(backup: Path, key: "Key | None") -> bool:
-    return copies.is_foreign(layout.database_in(backup), key)
+    source = layout.database_in(backup)
+    return not _is_same(source, paths.database()) and copies.is_foreign(source, key)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and one.samefile(other)
 
 
 def restore(
     chats: Chats, backup: Path, cancel: CancelToken, its_key: "Key | None" = None
 ) -> Restored:
     database, source = chats.database, layout.database_in(backup)
+    if _is_same(source, database.path):
+        return Restored(0, 0, 0, 0, 0)
     _require_database(backup, source)
     database.write()  # which makes the data folder, or says why it cannot
-    if source.samefile(database.path):
-        return Restored(0, 0, 0, 0, 0)
     its_key = None if sqlite.kind_of(source) == "plain" else its_key or database.key
     scratch = database.home / layout.SCRATCH
     with sqlite.explaining(database.path), locks.upkeep(database.home):

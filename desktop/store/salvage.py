@@ -67,7 +67,7 @@ def copy_with_log(damaged: Path, copy: Path, key: "Key | None") -> None:
     ):
         connection.pragma("schema_version")
     if (log := Path(f"{copy}-wal")).exists() and log.stat().st_size:
-        raise apsw.FullError("the write-ahead log could not be folded in")
+        raise apsw.IOError("the write-ahead log could not be folded in")
     for suffix in sqlite.SIDECARS:
         Path(f"{copy}{suffix}").unlink(missing_ok=True)
 

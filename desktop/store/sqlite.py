@@ -7,6 +7,8 @@ a file drops every lock that the process has on it.
 import contextlib
 import errno
 import os
+import re
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -14,6 +16,7 @@ from urllib.parse import urlencode
 
 import apsw
 
+from backends.common.files import file_size
 from backends.protocol.failure import HomespunError
 
 if TYPE_CHECKING:
@@ -25,14 +28,21 @@ PATIENCE_S = 30
 DAMAGE = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
 UNWRITABLE = (apsw.FullError, apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError, OSError)
 SIDECARS = ("-wal", "-shm", "-journal")
+_LEAST_ROOM = 1 << 16
+_UNCHANGING = {"mode": "ro", "immutable": "1"}
 _MAGIC = b"SQLite format 3\0"
 _FLAGS = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE | apsw.SQLITE_OPEN_URI
+
+
+def _uri(path: Path) -> str:
+    # SQLite takes a Windows share's server only as part of the path.
+    return re.sub("^file://(?!/)", "file:////", path.absolute().as_uri())
 
 
 def _address(path: Path, key: "Key | None", **more: str) -> str:
     # With no `key` at all, a copy would take its source's.
     cipher = {"cipher": "aegis", "key": f"raw:{key.database.hex()}"} if key else {"key": ""}
-    return f"{path.absolute().as_uri()}?{urlencode(cipher | more)}"
+    return f"{_uri(path)}?{urlencode(cipher | more)}"
 
 
 def _opened(address: str) -> apsw.Connection:
@@ -52,7 +62,7 @@ def connect(path: Path, key: "Key | None") -> apsw.Connection:
 def connect_read_only(path: Path, key: "Key | None") -> apsw.Connection:
     """Writes nothing, not even a lock. So it is good only until somebody else writes."""
     if not Path(f"{path}-wal").exists():
-        return _opened(_address(path, key, mode="ro", immutable="1"))
+        return _opened(_address(path, key, **_UNCHANGING))
     unlocked = f"multipleciphers-{'win32' if os.name == 'nt' else 'unix'}-none"
     connection = _opened(_address(path, key, mode="ro", vfs=unlocked))
     connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
@@ -62,6 +72,10 @@ def connect_read_only(path: Path, key: "Key | None") -> apsw.Connection:
 
 def define(connection: apsw.Connection, name: str, function: Callable[..., str]) -> None:
     connection.create_scalar_function(name, function, 1, deterministic=True)
+
+
+def connect_lock(path: Path) -> apsw.Connection:
+    return apsw.Connection(_uri(path), _FLAGS)
 
 
 def opens(path: Path, key: "Key | None") -> bool:
@@ -105,17 +119,17 @@ def scrub(connection: apsw.Connection) -> None:
 
 
 def kind_of(path: Path) -> Literal["plain", "encrypted", "unknown"]:
-    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_MAIN_DB
-    try:
-        file = apsw.VFSFile("", str(path), [flags, 0])
-    except apsw.CantOpenError:
+    if not file_size(path):
         return "unknown"
-    try:
-        header = file.xRead(100, 0)
-    except apsw.IOError:
-        return "unknown"
-    finally:
-        file.xClose()
+    # Asked of SQLite first, which keeps this process's locks on the file.
+    with (
+        contextlib.suppress(apsw.Error),
+        contextlib.closing(_opened(_address(path, None, **_UNCHANGING))) as plain,
+    ):
+        plain.pragma("schema_version")
+        return "plain"
+    with path.open("rb") as file:
+        header = file.read(100)
     if header.startswith(_MAGIC):
         return "plain"
     # The cipher leaves bytes 16 to 23 readable. In a plain file, bytes 72 to 91 are zero.
@@ -135,12 +149,15 @@ def explaining(path: Path, but: tuple[type[Exception], ...] = ()) -> Iterator[No
 
 def _explanation(error: Exception, path: Path) -> tuple[str, str]:
     folder, number = path.parent, getattr(error, "errno", 0)
-    if isinstance(error, apsw.FullError) or number in (errno.ENOSPC, errno.EDQUOT):
+    # SQLite reports a full disk as an I/O error if it is the log's index that cannot grow.
+    has_no_room = folder.exists() and shutil.disk_usage(folder).free < _LEAST_ROOM
+    is_barred = folder.exists() and not os.access(folder, os.W_OK)
+    is_full = isinstance(error, apsw.FullError) or number in (errno.ENOSPC, errno.EDQUOT)
+    if is_full or (has_no_room and not is_barred):
         message = f"The disk is full, so nothing more can be saved in {folder}."
         return message, "Free some space. What was saved before is safe."
     if isinstance(error, apsw.BusyError):
         return f"Another Homespun is busy with {folder}.", "Try again when it has finished."
-    is_barred = folder.exists() and not os.access(folder, os.W_OK)
     if is_barred or isinstance(error, apsw.ReadOnlyError) or number == errno.EROFS:
         message = f"Nothing can be saved, because {folder if is_barred else path} is read-only."
         return message, "Make it writable, or copy the folder and set HOMESPUN_HOME to the copy."

@@ -82,6 +82,22 @@ def test_no_word_is_left_on_the_disk_and_all_comes_back(
         assert {path.stat().st_mode & 0o077 for path in words} == {0}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are all Unicode")
+def test_a_folder_of_any_name_works(tmp_path, monkeypatch, key_file):
+    monkeypatch.setenv("HOMESPUN_HOME", str(home := tmp_path / "l\udce6tin ?key=#%41"))
+    with App(pytest.fail) as app:
+        add_chat(app.chats, "otter")
+        before, backup = contents_of(app.chats), backups.back_up(app.chats)
+    encryption.encrypt(home, KEY, key_file, *QUIET)
+    with (home / "homespun.db").open("r+b") as file:
+        file.write(bytes(100))
+    with App(lambda _: None, key=unlocking.unlock(home, KEY.recovery_key)) as app:
+        assert (contents_of(app.chats), any(restore(app.chats, backup, CancelToken()))) == (
+            before,
+            False,
+        )
+
+
 def test_what_opens_it_and_what_does_not(history, home, key_file):
     encryption.encrypt(home, KEY, key_file, *QUIET)
     copied_by_hand = KEY.recovery_key.lower().replace("-", " ").replace("i", "1").replace("o", "0")

@@ -53,7 +53,8 @@ def test_everything_comes_back_when_only_the_way_in_is_lost(both_ways, chats, re
     (aside,) = paths.home().glob("*.damaged-*")
     assert aside.read_bytes() == damaged
     assert [
-        f"Messages recovered: 202. The damaged file is kept as {aside}" in r for r in reports
+        f"Messages recovered: 202. The damaged file is kept beside it, as {aside.name}" in r
+        for r in reports
     ] == [True]
 
 
