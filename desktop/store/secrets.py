@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from backends.common.files import replacing, sync
 from backends.protocol.failure import HomespunError, failure_from
-from desktop.common import paths, redaction
+from desktop.common import paths
 from desktop.store import keychain
 
 _API, _SERVERS = "api.access", "tools.servers"
@@ -119,6 +119,8 @@ def _stripped(key: str, text: str, keep: Keep) -> str:
 def _stripped_launch(name: str, launch: dict[str, Any], keep: Keep) -> dict[str, Any]:
     if launch.get("secret"):
         return launch
+    from desktop.common import redaction  # slow to import
+
     public, keys = redaction.split(launch)
     if not keys:
         return launch

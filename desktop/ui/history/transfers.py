@@ -14,7 +14,6 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure
 from desktop.documents.wording import missing
-from desktop.store import backups, restore
 from desktop.store.chats import Chats
 from desktop.ui.locking.actions import LockActions
 from desktop.ui.notices import Notices
@@ -113,9 +112,13 @@ class Transfers(QObject):
         self._run("Exporting…", work, path)
 
     def back_up(self) -> None:
+        from desktop.store import backups
+
         self._run("Backing up…", lambda *_: f"Backed up to {backups.back_up(self._chats)}.")
 
     def restore(self, backup: Path) -> None:
+        from desktop.store import restore
+
         def start(key: "Key | None") -> None:
             chats = self._chats
             self._run(

@@ -13,7 +13,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
 from desktop.app import App
-from desktop.store import restore, unlocking
+from desktop.store import unlocking
 from desktop.store.chats import Chats
 from desktop.ui.notices import Notices
 from desktop.ui.worker import Worker
@@ -113,6 +113,7 @@ class LockActions(QObject):
 
     def open_backup(self, backup: Path, then: Callable[["Key | None"], object]) -> None:
         """`then` restores it, unless this history is empty and can take on the backup's lock."""
+        from desktop.store import restore
 
         def go_on(key: "Key") -> None:
             from desktop.store import encryption
