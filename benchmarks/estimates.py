@@ -3,6 +3,7 @@
 Every estimate comes from a fresh calibration, with no earlier load to learn from.
 """
 
+import itertools
 import statistics
 from pathlib import Path
 
@@ -77,16 +78,16 @@ def _at_depth(estimate: Estimate, depth: int) -> float:
 
 
 @click.command()
-@click.option("--quantisation", "labels", multiple=True, default=["Q4_K_M", "Q8_0", "F16"])
-@click.option("--context", "contexts", multiple=True, default=[512, 2048, 8192])
+@click.option("--model", "names", multiple=True, default=[SMOLLM], help="A SmolLM2 folder.")
+@click.option("--quantisation", "labels", multiple=True, default=["Q4_K_M", "Q8_0"])
+@click.option("--context", "contexts", multiple=True, default=[2048])
 @click.option("--rounds", default=3)
-def main(labels: list[str], contexts: list[int], rounds: int) -> None:
+def main(names: list[str], labels: list[str], contexts: list[int], rounds: int) -> None:
     print("Estimated / measured")
-    print("| Quantisation | Context | Memory | Tokens/s, new chat | Tokens/s, long chat |")
-    for label in labels:
-        model = prepared(f"{SMOLLM}:{label}")
-        for context in contexts:
-            print(f"| {label} | {context:,} | {_compare(model, context, rounds)} |", flush=True)
+    print("| Model | Context | Memory | Tokens/s, new chat | Tokens/s, long chat |")
+    for name, label, context in itertools.product(names, labels, contexts):
+        figures = _compare(prepared(f"{name}:{label}"), context, rounds)
+        print(f"| {Path(name).name} {label} | {context:,} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,6 @@ class Engine(ABC):
     state_format: str  # a saved KV cache loads only into an engine with the same format
     supports_vision = False
     persists_caches = True  # on disk; a split model's would have to cross the network
-    unplanned_bytes: int | None = None
     positions: Positions
     chunk_range: tuple[int, int]  # the smallest and largest useful `prefill` chunk, in tokens
     fixed_chunk = 0  # for seeded replies on a split model, so timings cannot shape chunks

@@ -5,13 +5,17 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from backends.common import plugins
+from backends.common.files import file_size
+from backends.formats.folder_layers import folder_layer, layer_count, width_of, with_defaults
 from backends.formats.gguf_header import FETCH_AGAIN, GgufHeader, read_header, shard_names
 from backends.formats.model_config import CACHE_VALUE_BYTES, STATE_VALUE_BYTES, Layer, ModelConfig
 from backends.formats.model_folder import ModelFolder, Tensor
+from backends.formats.projectors import projector_for
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import ModelKind
 from backends.protocol.sampling_params import usable_values
@@ -61,7 +65,9 @@ def read_config(path: Path) -> ModelConfig:
     if missing := [shard for shard in shards if not shard.is_file()]:
         message = f"{missing[0]} is missing, and this model comes in {len(shards)} parts."
         raise HomespunError("bad_model", message, FETCH_AGAIN)
-    return gguf_config([read_header(shard) for shard in shards], path)
+    config = gguf_config([read_header(shard) for shard in shards], path)
+    projector = projector_for(path, config.width)
+    return replace(config, projector_bytes=file_size(projector)) if projector else config
 
 
 @contextlib.contextmanager
@@ -145,6 +151,7 @@ def gguf_config(headers: Sequence[GgufHeader], source: Path | str) -> ModelConfi
             lookup_bytes=sum(sizes.get(name, 0) for name in lookups),
             expert_share=(own.get("expert_used_count") or 1) / (own.get("expert_count") or 1),
             formats={name: size / formats.total() for name, size in formats.items()},
+            prediction_layers=own["block_count"] - count,
         )
 
 
@@ -185,9 +192,12 @@ def folder_config(
     folder: ModelFolder, tensors: Mapping[str, Tensor], source: Path | str
 ) -> ModelConfig:
     with _understood(source):
-        hf_config = folder.text_config
-        # MLX leaves the parts for images and sound on the disk.
-        used = {n: t for n, t in tensors.items() if not re.search("vision|visual|audio", n)}
+        hf_config = with_defaults(str(folder.config["model_type"]), folder.text_config)
+        # MLX leaves the parts for sound and for drafts on the disk, and reads pictures' on demand.
+        seeing = {name for name in tensors if re.search("vision|visual|multi_modal", name)}
+        used = {
+            n: t for n, t in tensors.items() if n not in seeing and not re.search(r"audio|mtp\.", n)
+        }
         sizes = {name: tensor.size for name, tensor in used.items()}
         weights = _bytes_by_layer(sizes, rf"{_FOLDER_LAYER}\.")
         experts = _bytes_by_layer(sizes, rf"{_FOLDER_LAYER}.*\.(experts|switch_\w+)\.")
@@ -200,13 +210,11 @@ def folder_config(
             architecture=str(folder.config["model_type"]),
             quantisation=f"{bits}-bit" if bits else dtype,
             trained_context=max(16, int(hf_config.get("max_position_embeddings") or 4096)),
-            width=_width(hf_config),
+            width=width_of(hf_config),
             vocabulary_size=int(hf_config.get("vocab_size") or 262144),
             layers=tuple(
-                _folder_layer(hf_config, index, weights[index], experts[index])
-                for index in _layer_range(
-                    hf_config.get("num_hidden_layers") or hf_config["n_layer"]
-                )
+                folder_layer(hf_config, index, weights[index], experts[index])
+                for index in _layer_range(layer_count(hf_config))
             ),
             other_bytes=sum(sizes.values()) - weights.total(),
             template=folder.template(),
@@ -217,33 +225,21 @@ def folder_config(
                 for name, tensor in used.items()
                 if not name.endswith((".scales", ".biases"))
             ),
-            lookup_bytes=sum(n for name, n in sizes.items() if has_output and "embed_tok" in name),
+            lookup_bytes=sum(n for name, n in sizes.items() if _is_lookup(name, has_output)),
             expert_share=min(
                 1.0, experts_used / (hf_config.get("n_routed_experts") or expert_count)
             ),
             formats={f"mlx-{int(bits or (32 if dtype == 'F32' else 16))}": 1.0},
             has_vision="vision_config" in folder.config,
             head_divisor=math.gcd(*(int(hf_config.get(key) or 0) for key in _HEAD_COUNTS)) or 1,
+            projector_bytes=sum(tensors[name].size for name in seeing),
+            limits_mlx_cache=bool(hf_config.get("num_kv_shared_layers"))
+            or any(name.endswith(".sinks") for name in sizes),
         )
 
 
-def _folder_layer(hf_config: dict[str, Any], index: int, weights: int, experts: int) -> Layer:
-    kind = hf_config["layer_types"][index] if hf_config.get("layer_types") else "full_attention"
-    if kind == "linear_attention" and "linear_num_value_heads" in hf_config:
-        values = hf_config["linear_num_value_heads"] * hf_config["linear_value_head_dim"]
-        keys = hf_config["linear_num_key_heads"] * hf_config["linear_key_head_dim"]
-        convolution = (hf_config["linear_conv_kernel_dim"] - 1) * (values + 2 * keys)
-        state = convolution + values * hf_config["linear_key_head_dim"]
-        return Layer(weights, 0, 0, int(state) * STATE_VALUE_BYTES, experts)
-    heads = int(hf_config.get("num_attention_heads") or hf_config.get("n_head") or 1)
-    width = 2 * int(hf_config.get("head_dim") or _width(hf_config) // heads)
-    token_bytes = int(hf_config.get("num_key_value_heads") or heads) * width * CACHE_VALUE_BYTES
-    window = int(hf_config["sliding_window"]) if kind == "sliding_attention" else 0
-    return Layer(weights, token_bytes, window, 0, experts, heads * width)
-
-
-def _width(hf_config: dict[str, Any]) -> int:
-    return int(hf_config.get("hidden_size") or hf_config["n_embd"])
+def _is_lookup(name: str, has_output: bool) -> bool:
+    return "embed_tokens_per_layer" in name or (has_output and "embed_tok" in name)
 
 
 def _layer_range(count: int) -> range:

@@ -35,6 +35,17 @@ class ModelConfig:
     formats: dict[str, float] = field(default_factory=dict)
     has_vision: bool = False
     head_divisor: int = 1  # what every count of heads is a multiple of; known for folders only
+    prediction_layers: int = 0  # multi-token prediction blocks after `layers`, which are not loaded
+    projector_bytes: int = 0  # the weights that encode pictures
+    limits_mlx_cache: bool = False  # attention sinks or shared KV layers
+
+    @property
+    def is_mlx(self) -> bool:
+        return any(name.startswith("mlx-") for name in self.formats)
+
+    @property
+    def can_quantise_cache(self) -> bool:
+        return not (self.is_mlx and self.limits_mlx_cache)
 
     @property
     def weight_bytes(self) -> int:

@@ -1,11 +1,14 @@
 """This computer's memory and processor, within any container's limits."""
 
+import ctypes
 import os
 import platform
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
@@ -13,15 +16,37 @@ from backends.common.units import parse_size
 from backends.protocol.failure import HomespunError
 
 CGROUP = Path("/sys/fs/cgroup")
+_DONT_NEED = 4
+_LEAST_FOR_OTHERS = 2 * 10**9
 
 
 @dataclass(frozen=True)
 class Memory:
     total: int
     available: int
+    compressible: int = 0  # the part of `available` that other programs must be squeezed for
 
     def within(self, free_bytes: int | None) -> "Memory":
-        return self if free_bytes is None else Memory(self.total, min(self.available, free_bytes))
+        if free_bytes is None:
+            return self
+        return replace(self, available=min(self.available, free_bytes))
+
+
+def with_compression(memory: Memory, wired: int) -> Memory:
+    """macOS keeps little memory free, and compresses idle programs as soon as it needs to."""
+    for_others = max(_LEAST_FOR_OTHERS, memory.total // 5)
+    available = max(memory.available, memory.total - wired - for_others)
+    return Memory(memory.total, available, available - memory.available)
+
+
+def wired_memory() -> int | None:
+    if sys.platform == "darwin":
+        return psutil.virtual_memory().wired
+    return None
+
+
+def name() -> Literal["linux", "macos", "windows"]:
+    return "macos" if sys.platform == "darwin" else "windows" if os.name == "nt" else "linux"
 
 
 def memory(cgroup: Path = CGROUP) -> Memory:
@@ -39,6 +64,8 @@ def memory(cgroup: Path = CGROUP) -> Memory:
 
 def _real_memory(cgroup: Path) -> Memory:
     system = psutil.virtual_memory()
+    if (wired := wired_memory()) is not None:
+        return with_compression(Memory(system.total, system.available), wired)
     limit = words_in(cgroup / "memory.max")
     if not limit or not limit[0].isdigit():
         return Memory(system.total, system.available)
@@ -48,8 +75,15 @@ def _real_memory(cgroup: Path) -> Memory:
     return Memory(min(system.total, int(limit[0])), min(system.available, int(limit[0]) - used))
 
 
-def own_memory() -> int:
-    return psutil.Process().memory_info().rss
+def release_mapped(paths: Sequence[Path]) -> None:
+    """Has Linux stop counting these files' pages as ours, until they are next read."""
+    names = tuple(f" {path.resolve()}" for path in paths)
+    for line in _text(Path("/proc/self/maps")).splitlines():
+        if line.endswith(names) and "w" not in line.split()[1]:
+            start, end = (int(each, 16) for each in line.split()[0].split("-"))
+            ctypes.CDLL(None).madvise(
+                ctypes.c_void_p(start), ctypes.c_size_t(end - start), _DONT_NEED
+            )
 
 
 def processor_name() -> str:
@@ -72,6 +106,6 @@ def words_in(path: Path) -> list[str]:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""

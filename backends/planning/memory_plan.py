@@ -1,13 +1,10 @@
-"""The memory plan: context size, KV cache type and GPU offload, for the memory that is free."""
+"""A load plan, and the arithmetic of the memory that its parts take."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
-from backends.common.units import size_text
 from backends.formats.model_config import Layer, ModelConfig
-from backends.hardware.system import Memory
-from backends.protocol.failure import HomespunError
 from backends.protocol.options import CacheType, LoadOptions
 from backends.protocol.results import Device
 
@@ -47,7 +44,7 @@ class Plan:
     context: int
     slots: int
     gpu_layers: int  # counted from the end; the output layer is one more than the model's layers
-    experts_on_cpu: bool
+    experts_on_cpu: int  # of this many layers, from the first
     usage: MemoryUsage
     system_bytes: int
     batch: int = BATCH
@@ -55,6 +52,13 @@ class Plan:
     fit: Fit = "fits"  # tight: more than is free now, but no more than the computer has
     checkpoint_bytes: int = 0
     warnings: tuple[str, ...] = ()
+    gpu_split: tuple[int, ...] = ()  # `gpu_layers`, for each GPU that it was planned for
+    layer_bytes: int = 0  # the weights and cache of those layers
+    scratch: int = 0  # a batch's working memory, on each device
+    projector_on_gpu: bool = False
+
+    def is_all_on_gpu(self, config: ModelConfig) -> bool:
+        return self.gpu_layers > len(config.layers) and not self.experts_on_cpu
 
 
 def cache_bytes(
@@ -63,15 +67,22 @@ def cache_bytes(
     slots: int,
     batch: int = BATCH,
     cache_type: CacheType | None = None,
+    is_mlx: bool = False,
 ) -> int:
-    """The KV cache and recurrent state, as llama.cpp lays them out."""
+    """The KV cache and recurrent state, as the engine lays them out."""
+
+    def scale(layer: Layer) -> float:
+        usual = _CACHE_SCALES[cache_type]
+        if is_mlx and usual < 1:  # which keeps a bias too, and never quantises a window
+            return 1 if layer.window else usual + 2 / 64
+        return usual
 
     def cells(layer: Layer) -> int:
         held = min(context, layer.window * slots + batch) if layer.window else context
         return -(-held // 256) * 256
 
-    attention = sum(layer.token_bytes * cells(layer) for layer in layers)
-    return round(attention * _CACHE_SCALES[cache_type]) + slots * sum(n.state_bytes for n in layers)
+    attention = sum(layer.token_bytes * cells(layer) * scale(layer) for layer in layers)
+    return round(attention) + slots * sum(n.state_bytes for n in layers)
 
 
 def scratch_bytes(
@@ -92,136 +103,12 @@ def checkpoint_budget(spare: int) -> int:
     return min(_LARGEST_CHECKPOINT_BUDGET, max(0, spare) // 4)
 
 
-def best_plan(
-    config: ModelConfig,
-    memory: Memory,
-    gpus: Sequence[Device],
-    options: LoadOptions,
-    process_bytes: int = PROCESS_BYTES,
-) -> Plan:
-    """The best plan that fits, else the smallest."""
-    plan = _largest_plan(_Planner(config, gpus, options, process_bytes), memory)
-    cramped = plan.context < min(COMFORTABLE_CONTEXT, config.trained_context)
-    if cramped and not (options.context or options.cache_type or options.flash_attention is False):
-        # An 8-bit KV cache loses almost no quality, and far less than half of the context does.
-        quantised_kv = LoadOptions(cache_type="q8_0").over(options)
-        other = _largest_plan(_Planner(config, gpus, quantised_kv, process_bytes), memory)
-        if other.context > plan.context:
-            return other
-    return plan
-
-
-def _largest_plan(planner: "_Planner", memory: Memory) -> Plan:
-    config, gpus, options = planner.config, planner.gpus, planner.options
-    contexts = [options.context] if options.context else list(automatic_contexts(config))
-    free = memory.available - SYSTEM_RESERVE
-    for size, slots in [*((size, SLOTS) for size in contexts), (contexts[-1], 1)]:
-        plan = planner.plan(size, slots)
-        # A larger context is not worth a slower model, nor most of the computer's memory.
-        whole = plan.gpu_layers > len(config.layers) and not plan.experts_on_cpu
-        cheap = whole if gpus else plan.usage.cache <= memory.total // 6
-        if plan.system_bytes <= free and (cheap or size <= max(COMFORTABLE_CONTEXT, contexts[-1])):
-            return replace(plan, checkpoint_bytes=checkpoint_budget(free - plan.system_bytes))
-    return replace(plan, fit="tight" if plan.system_bytes <= memory.total else "too_large")
-
-
-def plan_load(
-    config: ModelConfig, memory: Memory, gpus: Sequence[Device], options: LoadOptions
-) -> Plan:
-    """`best_plan` with its warnings, or a refusal with the numbers before anything is allocated."""
-    plan = best_plan(config, memory, gpus, options)
-    if plan.fit == "too_large":
-        raise _too_large(_Planner(config, gpus, options), plan, memory)
-    warnings = []
-    if plan.context > config.trained_context:
-        warnings.append(
-            f"This model was trained on {config.trained_context:,} tokens of context; "
-            "replies may degrade beyond that."
-        )
-    if plan.fit == "tight":
-        warnings.append(
-            f"This model needs about {size_text(plan.system_bytes)} of memory and "
-            f"{size_text(max(0, memory.available - SYSTEM_RESERVE))} can be spared, so it may be "
-            "slow. Closing other programs will help."
-        )
-    return replace(plan, warnings=tuple(warnings))
-
-
 def automatic_contexts(config: ModelConfig) -> Iterator[int]:
     size = min(config.trained_context, LARGEST_AUTOMATIC_CONTEXT)
     yield size
     while size > SMALLEST_AUTOMATIC_CONTEXT:
         size = max(size // 2, SMALLEST_AUTOMATIC_CONTEXT)
         yield size
-
-
-@dataclass(frozen=True)
-class _Planner:
-    config: ModelConfig
-    gpus: Sequence[Device]
-    options: LoadOptions
-    process_bytes: int = PROCESS_BYTES
-
-    def plan(self, context: int, slots: int) -> Plan:
-        wanted = self.options.experts_on_cpu
-        has_experts = bool(self.gpus) and any(layer.expert_bytes for layer in self.config.layers)
-        plan = self._placed(context, slots, experts_on_cpu=has_experts and bool(wanted))
-        # Few experts are active for each token, so they cost least to leave on the CPU.
-        split = plan.gpu_layers <= len(self.config.layers) and self.options.gpu_layers is None
-        if has_experts and wanted is None and split and not self._shared:
-            return self._placed(context, slots, experts_on_cpu=True)
-        return plan
-
-    @property
-    def _shared(self) -> bool:
-        return any(gpu.shared for gpu in self.gpus)
-
-    def _placed(self, context: int, slots: int, experts_on_cpu: bool) -> Plan:
-        config, batch = self.config, self.options.batch or (BATCH if self.gpus else CPU_BATCH)
-        caches = [
-            cache_bytes([layer], context, slots, batch, self.options.cache_type)
-            for layer in config.layers
-        ]
-        scratch = scratch_bytes(config, context, slots, batch, self.options)
-        # In the order in which llama.cpp moves them: the output layer, then from the last.
-        costs = [config.other_bytes - config.lookup_bytes] + [
-            layer.weight_bytes - layer.expert_bytes * experts_on_cpu + cache
-            for layer, cache in zip(config.layers[::-1], caches[::-1], strict=True)
-        ]
-        count = self._gpu_layers(costs, scratch)
-        on_gpu = sum(costs[:count]) + scratch if count else 0
-        working = scratch + self.process_bytes + tokenizer_bytes(config)
-        usage = MemoryUsage(config.weight_bytes, sum(caches), working, on_gpu)
-        system = usage.total - (0 if self._shared else on_gpu)
-        return Plan(
-            context, slots, count, experts_on_cpu, usage, system, batch, self.options.cache_type
-        )
-
-    def _gpu_layers(self, costs: list[int], scratch: int) -> int:
-        if not self.gpus:
-            return 0
-        if (wanted := self.options.gpu_layers) is not None:
-            return min(wanted + 1, len(costs)) if wanted else 0
-        room = sum(max(0, gpu.free - GPU_RESERVE - scratch) for gpu in self.gpus)
-        for count, cost in enumerate(costs):
-            if (room := room - cost) < 0:
-                return count
-        return len(costs)
-
-
-def _too_large(planner: _Planner, plan: Plan, memory: Memory) -> HomespunError:
-    smaller = plan.context // 2
-    while smaller >= 512 and planner.plan(smaller, 1).system_bytes > memory.available:
-        smaller //= 2
-    return HomespunError(
-        "memory",
-        f"This model needs about {size_text(plan.system_bytes)} of memory "
-        f"({size_text(plan.usage.weights)} of weights, and {size_text(plan.usage.cache)} for a "
-        f"context of {plan.context:,} tokens), but this computer has {size_text(memory.total)}.",
-        f"Use a context of {smaller:,} tokens or fewer."
-        if smaller >= 512
-        else "Choose a smaller model or quantisation, or pair another computer to split it with.",
-    )
 
 
 def choose_gpus(available: Sequence[Device], wanted: str) -> list[Device]:

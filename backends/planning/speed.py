@@ -19,11 +19,12 @@ def tokens_per_second(config: ModelConfig, plan: Plan, cpu: Rates, gpu: Rates, d
     )
     for from_end, layer in enumerate(reversed(config.layers), 2):
         rates, byte_s = (gpu, gpu_byte_s) if from_end <= plan.gpu_layers else (cpu, cpu_byte_s)
+        index = len(config.layers) + 1 - from_end
         experts = layer.expert_bytes * config.expert_share
         seconds += (
             rates.layer_s
             + (layer.weight_bytes - layer.expert_bytes + 2 * layer.state_bytes) * byte_s
-            + experts * (cpu_byte_s if plan.experts_on_cpu else byte_s)
+            + experts * (cpu_byte_s if index < plan.experts_on_cpu else byte_s)
             + layer.attention_width * min(depth, layer.window or depth) * rates.attention_s
         )
     return 1 / seconds

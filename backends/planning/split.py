@@ -75,9 +75,10 @@ def plan_of(split: Split, config: ModelConfig) -> Plan:
     usage = MemoryUsage(config.weight_bytes, cache, max(0, total - config.weight_bytes - cache), 0)
     own = split.shares[0]
     return Plan(
-        *(split.context, split.slots, sum(own.gpu_layers) + any(own.gpu_layers), False, usage),
+        *(split.context, split.slots, sum(own.gpu_layers) + any(own.gpu_layers), 0, usage),
         *(own.size, split.batch, split.cache_type),
         checkpoint_bytes=split.checkpoint_bytes,
+        projector_on_gpu=any(own.gpu_layers),
     )
 
 

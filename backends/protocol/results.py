@@ -24,7 +24,6 @@ class ModelInfo(msgspec.Struct, frozen=True, tag=True):
     fallback_template: TemplateName | None
     system_bytes: int  # as planned
     gpu_bytes: int  # as planned
-    unplanned_bytes: int | None  # held beyond the plan, where the process's size shows that
     prompt_threads: int
     batch: int
     end_tokens: list[int]

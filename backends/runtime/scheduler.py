@@ -84,7 +84,6 @@ class Scheduler:
             fallback_template=self._prompts.fallback_name,
             system_bytes=engine.plan.system_bytes,
             gpu_bytes=engine.plan.usage.on_gpu,
-            unplanned_bytes=engine.unplanned_bytes,
             prompt_threads=engine.placement.prompt_threads,
             batch=engine.chunk_range[1],
             end_tokens=sorted(engine.vocabulary.end_tokens),

@@ -75,7 +75,7 @@ class Speculator:
     def __init__(self, engine: Engine, model: DraftModel | None) -> None:
         self._model, self._undoes = model, not engine.trims_drafts
         plan = engine.plan
-        on_gpu = plan.gpu_layers > len(engine.config.layers) and not plan.experts_on_cpu
+        on_gpu = plan.is_all_on_gpu(engine.config)
         self._cautious = StepCosts(_CAUTIOUS_COSTS["gpu" if on_gpu else "cpu"])
         self._by_depth: dict[int, StepCosts] = defaultdict(lambda: StepCosts(_OPTIMISTIC_COST))
         self._measured = self._by_depth[0]

@@ -1,5 +1,8 @@
 """Knowing a model before fetching it: `recommend`, `search` and `info`."""
 
+import re
+from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -8,6 +11,7 @@ from backends.common.units import size_text, tokens_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.cli.home import open_app, open_registry
+from desktop.cli.inputs import read_computer
 from desktop.cli.models import starter_json
 from desktop.cli.options import engine_option, json_option, load_options, load_options_in
 from desktop.cli.output import print_json, print_table, tell, write
@@ -30,7 +34,10 @@ def _estimate_json(estimate: Estimate) -> dict[str, object]:
         "verdict": estimate.verdict,
         "computers": [share.name for share in estimate.shares],
         "context": plan.context,
+        "slots": plan.slots,
+        "cache_type": plan.cache_type or "f16",
         "gpu_layers": max(0, plan.gpu_layers - 1),
+        "expert_layers_on_cpu": plan.experts_on_cpu,
         "memory": {
             "weights": usage.weights,
             "cache": usage.cache,
@@ -89,12 +96,20 @@ def search_hub(text: str, sort: Sort, number: int, as_json: bool) -> None:
 @click.command()
 @click.argument("model")
 @click.option("--card", is_flag=True, help="Print the publisher's model card too.")
+@click.option(
+    "--computer",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Plan for the computer that this JSON file describes.",
+)
 @engine_option
 @load_options
 @_recalibrate_option
 @json_option
 def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: Any) -> None:
     """Say whether a model will run here and how fast, without downloading it."""
+    computer = read_computer(flags["computer"]) if flags["computer"] else None
+    if computer and engine == "auto" and not _names_a_gguf(model):
+        engine = computer.engine
     with open_app() as app:
         registry, estimator, cancel = app.registry, app.estimator, CancelToken()
         if flags["recalibrate"]:
@@ -102,10 +117,8 @@ def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: A
         overview = overview_of(ModelChoice(model, engine), registry, cancel)
         if overview.problem and not overview.variants:
             raise HomespunError.of(overview.problem)
-        rated = [
-            (o, estimator.estimate_variant(o, load_options_in(flags), cancel))
-            for o in overview.variants
-        ]
+        rate = partial(estimator.estimate_on, computer) if computer else estimator.estimate_variant
+        rated = [(each, rate(each, load_options_in(flags), cancel)) for each in overview.variants]
     if overview.problem:
         tell(f"{overview.problem} These figures are guessed from file sizes.")
     if as_json:
@@ -113,12 +126,19 @@ def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: A
         return
     write(f"{overview.name}\n{' · '.join(overview.traits)}\n\n")
     print_table(
-        [("VERSION", "QUALITY", "SIZE", "MEMORY", "HERE"), *(_row(*each) for each in rated)]
+        [
+            ("VERSION", "QUALITY", "SIZE", "MEMORY", "THERE" if computer else "HERE"),
+            *(_row(*each) for each in rated),
+        ]
     )
     if overview.companions:
         write(f"\nCompanion files: {', '.join(overview.companions)}\n")
     if card:
         write(f"\n{overview.card}\n")
+
+
+def _names_a_gguf(model: str) -> bool:
+    return bool(re.search(r"gguf|:\w[\w-]*$", model, re.IGNORECASE))
 
 
 def _row(variant: ModelVariant, estimate: Estimate) -> tuple[str, ...]:

@@ -1,16 +1,22 @@
-"""What `run` reads besides its arguments: piped text, and files of messages or a schema."""
+"""What commands read besides their arguments: piped text, messages, a schema or a computer."""
 
 import json
 import sys
 import threading
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message, Role
 from desktop.cli.output import tell
+from desktop.common import loose_json
 from desktop.common.schema_input import read_schema
 from desktop.common.text_input import MAX_INPUT_BYTES, decode_text, well_formed
+
+if TYPE_CHECKING:
+    from backends.planning.computer import ComputerDescription
 
 _PIPE_PATIENCE_S = 3
 _ROLES: dict[str, Role] = {
@@ -79,3 +85,20 @@ def _decoded(data: bytes, source: str) -> str:
     if guessed:
         tell(f"{source} is not UTF-8, and was read as {guessed}.")
     return text
+
+
+def read_computer(path: Path) -> "ComputerDescription":
+    """A description by itself, or the whole of what `doctor --json` printed."""
+    from backends.planning.computer import ComputerDescription
+
+    found = loose_json.parse(_read_text(path), str(path))
+    if isinstance(found, dict) and "computer" in found:
+        found = found["computer"]
+    try:
+        return msgspec.convert(found, ComputerDescription)
+    except msgspec.ValidationError as error:
+        example = (
+            '{"system": "linux", "memory": "16GB", "gpus": [{"kind": "cuda", "memory": "8GB"}]}'
+        )
+        message = f"{path} does not describe a computer: {error}."
+        raise HomespunError("input", message, f"For example: {example}") from None

@@ -12,7 +12,8 @@ from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
 from backends.hardware import system
 from backends.hardware.system import Memory
-from backends.planning.memory_plan import COMFORTABLE_CONTEXT, best_plan, choose_gpus
+from backends.planning.memory_plan import COMFORTABLE_CONTEXT, choose_gpus
+from backends.planning.planner import best_plan
 from backends.planning.split import Computer, divide, usable_devices
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Notice, Progress

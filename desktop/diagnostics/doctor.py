@@ -11,6 +11,7 @@ import msgspec
 from backends.client import probe
 from backends.hardware import cores, system
 from backends.hardware.gpus import Gpu, find_gpus, installed_card_vendors
+from backends.planning.computer import ComputerDescription
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import EngineName
@@ -61,6 +62,7 @@ class Diagnosis(msgspec.Struct):
     disk_free: int
     advice: list[str]
     edition: str
+    computer: ComputerDescription
 
 
 def diagnose() -> Diagnosis:
@@ -87,6 +89,7 @@ def diagnose() -> Diagnosis:
         disk_free=shutil.disk_usage(existing).free,
         advice=advise(chosen, found.result(), installed_card_vendors()) + _rosetta_advice(),
         edition=edition.current().name,
+        computer=ComputerDescription.here(chosen.devices),
     )
 
 

@@ -13,7 +13,8 @@ from backends.client import probe
 from backends.formats.metadata import read_config
 from backends.hardware import system
 from backends.hardware.system import Memory
-from backends.planning.memory_plan import COMFORTABLE_CONTEXT, best_plan, choose_gpus, plan_load
+from backends.planning.memory_plan import COMFORTABLE_CONTEXT, choose_gpus
+from backends.planning.planner import best_plan, plan_load
 from backends.protocol.cancel import CancelToken
 from backends.protocol.options import EngineName, LoadOptions
 from backends.protocol.requests import Probe
@@ -38,7 +39,7 @@ class MemoryAccount:
 
     def memory(self) -> Memory:
         now, held = system.memory(), sum(map(_private_bytes, self._runners()))
-        return Memory(now.total, min(now.total, now.available + held))
+        return Memory(now.total, min(now.total, now.available + held), now.compressible)
 
     def free_bytes(self, beside: Sequence[Footprint]) -> int:
         return self.memory().available - sum(each.system_bytes for each in beside)

@@ -1,8 +1,10 @@
 """Says whether a model will run here, and how fast: from a calibration, corrected by real use."""
 
 import contextlib
+import math
 import statistics
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
@@ -16,7 +18,10 @@ from backends.common.units import speed_text
 from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
 from backends.hardware import cores, system
-from backends.planning.memory_plan import PROCESS_BYTES, Plan, best_plan, choose_gpus
+from backends.hardware.system import Memory
+from backends.planning.computer import ComputerDescription
+from backends.planning.memory_plan import Plan, choose_gpus
+from backends.planning.planner import best_plan
 from backends.planning.speed import formats_to_time, tokens_per_second
 from backends.planning.split import plan_of
 from backends.protocol.cancel import CancelToken
@@ -42,6 +47,7 @@ READABLE_SPEED, BEARABLE_SPEED = 10, 3  # tokens a second
 _USES_CONSULTED = 5
 _SMALLEST_TELLING_MODEL = 50e6  # bytes; a toy's speed says nothing about a real model's
 _BUSY_CORES = 0.5
+_RETRY_S = 20
 _PACKAGES: dict[EngineName, str] = {"llama.cpp": "llama-cpp-python", "mlx": "mlx"}
 
 
@@ -72,7 +78,7 @@ class Estimator:
         self._registry, self.account, self._idle = registry, pool.account, pool.idle
         self._lock = threading.RLock()
         self._known: Calibration | None = None
-        self._disturbed = False
+        self._disturbed, self._retry_at = False, 0.0
 
     def estimate(
         self,
@@ -83,14 +89,13 @@ class Estimator:
         name: str = "",
     ) -> Estimate:
         """`name` is an installed model's, whose own last load then counts before any other's."""
+        self._drop_disturbed_timings()
         supported = self._supports(engine, config.architecture, cancel)
         gpus = choose_gpus(self.account.gpus(engine, cancel), options.device)
         memory = self.account.memory()  # the pool makes room for a model, if it must
         uses = self._uses(engine, bool(gpus), name)
-        unplanned = [use.unplanned_bytes for use in uses if use.unplanned_bytes is not None]
-        process_bytes = max(0, PROCESS_BYTES + round(statistics.median(unplanned or [0])))
-        plan = best_plan(config, memory, gpus, options, process_bytes)
-        free = memory.available + sum(gpu.free for gpu in gpus if not gpu.shared)
+        plan = best_plan(config, memory, gpus, options)
+        free = _free_bytes(memory, gpus)
         if not supported:
             return Estimate(plan, "Not supported", "bad", free, supported=False)
         unsplit = ""
@@ -120,6 +125,22 @@ class Estimator:
             speeds[1],
             unsplit=unsplit,
         )
+
+    def estimate_on(
+        self,
+        computer: ComputerDescription,
+        variant: ModelVariant,
+        wanted: LoadOptions,
+        cancel: CancelToken,
+    ) -> Estimate:
+        """For another computer, whose speed cannot be known here."""
+        config, memory = variant.config, computer.usable_memory
+        gpus = choose_gpus(computer.devices, wanted.device)
+        plan, free = best_plan(config, memory, gpus, wanted), _free_bytes(memory, gpus)
+        with contextlib.suppress(HomespunError):  # this computer may not have that engine
+            if not self._supports(variant.engine, config.architecture, cancel):
+                return Estimate(plan, "Not supported", "bad", free, supported=False)
+        return Estimate(plan, *_verdict(plan, config, math.inf), free)
 
     @cached_property
     def _split_planner(self) -> "SplitPlanner":
@@ -182,10 +203,8 @@ class Estimator:
         self, config: ModelConfig, engine: EngineName, plan: Plan, depth: int, cancel: CancelToken
     ) -> float:
         formats, on_gpu = formats_to_time(config), plan.gpu_layers > 0
-        if engine == "mlx" and on_gpu:  # it is never split
-            plan = replace(plan, gpu_layers=len(config.layers) + 1, experts_on_cpu=False)
         rates = self._rates(engine, formats, on_gpu, cancel)
-        split = on_gpu and (plan.experts_on_cpu or plan.gpu_layers <= len(config.layers))
+        split = on_gpu and not plan.is_all_on_gpu(config)
         cpu = self._rates(engine, formats, False, cancel) if split else rates
         return tokens_per_second(config, plan, cpu, rates, depth)
 
@@ -209,10 +228,17 @@ class Estimator:
 
     def _calibrate(self, request: Calibrate, cancel: CancelToken) -> Rates:
         """In idle time, because a reply that ran meanwhile would ruin the timings."""
-        busy_cores = psutil.cpu_percent(0.15) / 100 * (psutil.cpu_count() or 1)
-        spare_cores = (psutil.cpu_count() or 1) - cores.thread_count()
-        self._disturbed |= busy_cores > spare_cores + _BUSY_CORES
-        return ask_engine(request, cancel)
+        was_busy, rates = _is_busy(), ask_engine(request, cancel)
+        self._disturbed |= was_busy or _is_busy()
+        self._retry_at = time.monotonic() + _RETRY_S
+        return rates
+
+    def _drop_disturbed_timings(self) -> None:
+        with self._lock:
+            if self._disturbed and time.monotonic() > self._retry_at:
+                self._retry_at = time.monotonic() + _RETRY_S
+                if not _is_busy():
+                    self._known, self._disturbed = None, False
 
     def _supports(self, engine: EngineName, architecture: str, cancel: CancelToken) -> bool:
         with self._lock:
@@ -231,9 +257,14 @@ class Estimator:
         return self._known
 
     def _save(self) -> None:
-        if not self._disturbed:  # timings from a busy computer serve this run only
+        if not self._disturbed:  # timings from a busy computer serve only until it is idle
             with contextlib.suppress(HomespunError, OSError):  # and so do these, on a full disk
                 self._registry.settings.set(settings.CALIBRATION, self._calibration())
+
+
+def _is_busy() -> bool:
+    busy_cores = psutil.cpu_percent(0.15) / 100 * (psutil.cpu_count() or 1)
+    return busy_cores > (psutil.cpu_count() or 1) - cores.thread_count() + _BUSY_CORES
 
 
 def recommend(estimates: dict[str, Estimate], total_memory: int) -> catalogue.CatalogueEntry:
@@ -253,6 +284,10 @@ def recommend(estimates: dict[str, Estimate], total_memory: int) -> catalogue.Ca
     return max(quick, key=worth, default=real[0] if runs_at(real[0], BEARABLE_SPEED) else trial)
 
 
+def _free_bytes(memory: Memory, gpus: Sequence[Device]) -> int:
+    return memory.available + sum(gpu.free for gpu in gpus if not gpu.shared)
+
+
 def _verdict(plan: Plan, config: ModelConfig, speed: float) -> tuple[str, Level]:
     if plan.fit != "fits":
         return ("Too large", "bad") if plan.fit == "too_large" else ("Tight fit", "caution")
@@ -260,8 +295,7 @@ def _verdict(plan: Plan, config: ModelConfig, speed: float) -> tuple[str, Level]
         return "Fits, but slow", "caution"
     if not plan.gpu_layers:
         return "Fits in memory", "good"
-    whole = plan.gpu_layers > len(config.layers) and not plan.experts_on_cpu
-    return ("Fits on GPU", "good") if whole else ("GPU + RAM", "caution")
+    return ("Fits on GPU", "good") if plan.is_all_on_gpu(config) else ("GPU + RAM", "caution")
 
 
 @lru_cache(maxsize=32)

@@ -13,7 +13,24 @@ from desktop.models import settings
 from desktop.models.registry import ModelRegistry
 from desktop.models.settings import LastUse
 
-_FEWEST_TIMED_TOKENS = 16
+_FEWEST_TIMED_TOKENS = 4
+_HALF_WEIGHT_TOKENS = 16  # a reply this long counts as much as all those before it
+
+
+def timed(use: LastUse, reply: Completion) -> LastUse:
+    """Every reply counts, so that one timing from a busy moment cannot stay."""
+    count, depth = len(reply.tokens), len(reply.prompt_tokens) + len(reply.tokens) // 2
+    # Without its drafts, it would have been no faster, and no slower than its steps were.
+    least = reply.tokens_per_s * max(1, count - reply.accepted_tokens) / count
+    if not use.tokens_per_s:
+        return msgspec.structs.replace(use, tokens_per_s=least or None, depth=depth)
+    speed = min(max(use.tokens_per_s, least), reply.tokens_per_s)
+    weight = count / (count + _HALF_WEIGHT_TOKENS)
+    return msgspec.structs.replace(
+        use,
+        tokens_per_s=use.tokens_per_s + weight * (speed - use.tokens_per_s),
+        depth=round(use.depth + weight * (depth - use.depth)),
+    )
 
 
 def note_use(registry: ModelRegistry, runner: ChatRunner, reply: Completion | None = None) -> None:
@@ -25,13 +42,10 @@ def note_use(registry: ModelRegistry, runner: ChatRunner, reply: Completion | No
         options = LoadOptions(peers=tuple(each.name for each in info.shares[1:])).over(options)
     if info.device == "cpu":
         options = LoadOptions(device="cpu").over(options)
-    use = LastUse(time.time(), runner.model.path, info.engine, options, info.unplanned_bytes)
-    earlier = uses.get(runner.model.name)
-    # Drafts speed up one kind of reply, and say little about the next.
-    if reply and len(reply.tokens) >= max(_FEWEST_TIMED_TOKENS, 10 * reply.accepted_tokens):
-        depth = len(reply.prompt_tokens) + len(reply.tokens) // 2
-        use = msgspec.structs.replace(use, tokens_per_s=reply.tokens_per_s, depth=depth)
-    elif earlier and earlier.options == options:
+    use = LastUse(time.time(), runner.model.path, info.engine, options)
+    if (earlier := uses.get(runner.model.name)) and earlier.options == options:
         use = msgspec.structs.replace(use, tokens_per_s=earlier.tokens_per_s, depth=earlier.depth)
+    if reply and len(reply.tokens) >= _FEWEST_TIMED_TOKENS:
+        use = timed(use, reply)
     with contextlib.suppress(HomespunError, OSError):  # a full disk must not fail a good reply
         registry.settings.put(settings.USES, runner.model.name, use)

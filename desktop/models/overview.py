@@ -1,7 +1,7 @@
 """What is known about a model before it is fetched or loaded: its abilities and its variants."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from backends.common.files import paths_in
@@ -202,6 +202,7 @@ def _gguf_variant(
         config = config.requantised(
             variant.size, label, quantisations.number_format(label, "llama.cpp")
         )
+    config = replace(config, projector_bytes=sum(file.size for file in projector))
     choice = ModelChoice(f"{name}:{label}")
     fetched = VariantFiles(label, variant.files + projector)
     return ModelVariant(

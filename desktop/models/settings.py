@@ -25,7 +25,6 @@ class LastUse(msgspec.Struct, frozen=True):
     path: str
     engine: EngineName
     options: LoadOptions  # as they came out, not as they were asked for
-    unplanned_bytes: int | None = None
     tokens_per_s: float | None = None
     depth: int = 0
 

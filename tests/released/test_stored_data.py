@@ -24,6 +24,8 @@ from tests.support.data import WINDOW_GGUF
 MODEL = "example/tiny-window:F16"
 EXPORT, ANSWERS = recorded("export"), recorded("answers")
 SETTINGS = settings_in(RELEASED / "home")
+for use in SETTINGS["models.uses"].values():
+    del use["unplanned_bytes"]  # dropped on purpose: it counted repacked weights twice
 
 
 @pytest.fixture

@@ -19,15 +19,18 @@ from backends.engines.base import (
     unusable_adapter,
 )
 from backends.engines.llama import ggml_backends, library, rpc
+from backends.engines.llama.params import ModelParams, context_params, dry_run, expert_pattern
 from backends.engines.llama.vocabulary import LlamaVocabulary
 from backends.engines.placement import load_with_fallback
 from backends.engines.positions import Positions
 from backends.formats.gguf_header import shard_names
-from backends.formats.metadata import EXPERT_TENSORS, read_config
+from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
 from backends.formats.projectors import projector_for
 from backends.hardware import cores, system
-from backends.planning.memory_plan import LONGEST_DRAFT, Plan, choose_gpus
+from backends.planning.memory_plan import Plan, choose_gpus
+from backends.planning.offload import fill_order
+from backends.planning.planner import Corrections
 from backends.planning.split import plan_of
 from backends.protocol.events import Listener, Progress, TryingGpu
 from backends.protocol.failure import HomespunError
@@ -47,8 +50,6 @@ _logits_address = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_in
 _NO_ABORT = llama_cpp.ggml_abort_callback()
 _OUTPUT_TENSORS = r"^(output|output_norm|token_embd)\."  # token_embd, for tied embeddings
 _FEWEST_ON_CPU, _FEWEST_ON_GPU = 16, 32
-_FLASH_ATTENTION = {None: -1, False: 0, True: 1}
-_CACHE_TYPES = {"q8_0": llama_cpp.GGML_TYPE_Q8_0, "q4_0": llama_cpp.GGML_TYPE_Q4_0}
 
 
 def probe(request: Probe) -> EngineReport:
@@ -84,17 +85,31 @@ def load(request: Load, emit: Listener) -> Engine:
     )
 
     def start(plan: Plan, gpus: Sequence[Device]) -> Engine:
-        handles = ggml_backends.handles_of(gpus, found)
         placement = Placement("cpu", system.processor_name(), *threads)
-        if gpus:
-            placement = Placement(gpus[0].kind, " + ".join(gpu.name for gpu in gpus), *threads)
-        return LlamaEngine(request, config, plan, placement, handles, emit)
+        if used := [gpu for gpu, _ in shares(plan, gpus)]:
+            placement = Placement(used[0].kind, " + ".join(gpu.name for gpu in used), *threads)
+        return LlamaEngine(request, config, plan, placement, layers_on(plan, gpus), emit)
+
+    def shares(plan: Plan, gpus: Sequence[Device]) -> list[tuple[Device, int]]:
+        """In the order of the model's layers."""
+        if request.split:
+            return list(zip(gpus, request.split.shares[0].gpu_layers, strict=False))
+        ordered = [(gpus[index], plan.gpu_split[index]) for index in reversed(fill_order(gpus))]
+        return [(gpu, count) for gpu, count in ordered if count]
+
+    def layers_on(plan: Plan, gpus: Sequence[Device]) -> list[tuple[int, int]]:
+        return [(ggml_backends.handles_of([gpu], found)[0], n) for gpu, n in shares(plan, gpus)]
+
+    def check(plan: Plan, gpus: Sequence[Device]) -> Corrections:
+        llama_cpp.llama_backend_init()
+        params = ModelParams(config, layers_on(plan, gpus), expert_pattern(plan.experts_on_cpu))
+        return dry_run(Path(request.path), params, plan, options)
 
     devices = [device for _, device in found]
     if split := request.split:
         planned = len(split.shares[0].gpu_layers)
         return start(plan_of(split, config), choose_gpus(devices, options.device)[:planned])
-    return load_with_fallback(request, config, devices, start, emit, ggml_backends.problems)
+    return load_with_fallback(request, config, devices, start, emit, ggml_backends.problems, check)
 
 
 class LlamaEngine(Engine):
@@ -107,7 +122,7 @@ class LlamaEngine(Engine):
         config: ModelConfig,
         plan: Plan,
         placement: Placement,
-        gpu_handles: Sequence[int],
+        gpu_handles: Sequence[tuple[int, int]],
         emit: Listener,
     ) -> None:
         self.config, self.plan, self.placement = config, plan, placement
@@ -120,7 +135,9 @@ class LlamaEngine(Engine):
             self.configure_for_split(request.split)
         llama_cpp.llama_backend_init()
         self._model = self._open_model(path, gpu_handles, request.split, emit)
-        self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())
+        self._context = llama_cpp.llama_init_from_model(
+            self._model, context_params(plan, self._options, placement.threads)
+        )
         if not self._context:
             llama_cpp.llama_model_free(self._model)
             raise library.load_error(path)
@@ -150,11 +167,13 @@ class LlamaEngine(Engine):
         except HomespunError:
             self.close()
             raise
-        if self.interruptible:
-            self.unplanned_bytes = system.own_memory() - plan.usage.total
 
     def _open_model(
-        self, path: Path, gpu_handles: Sequence[int], split: Split | None, emit: Listener
+        self,
+        path: Path,
+        gpu_handles: Sequence[tuple[int, int]],
+        split: Split | None,
+        emit: Listener,
     ) -> Any:
         reported = -1
 
@@ -165,47 +184,24 @@ class LlamaEngine(Engine):
                 emit(Progress("load", percent, 100))
             return True
 
-        params = llama_cpp.llama_model_default_params()
-        params.progress_callback = llama_cpp.llama_progress_callback(report)
-        params.n_gpu_layers = self.plan.gpu_layers
-        on_cpu = EXPERT_TENSORS if self.plan.experts_on_cpu else ""
-        counts: list[int] = []
+        layers, on_cpu = list(gpu_handles), expert_pattern(self.plan.experts_on_cpu)
         if split:
             remote = [each for share in split.shares[1:] for each in rpc.devices_of(share)]
-            own = list(zip(gpu_handles, split.shares[0].gpu_layers, strict=False))
             self._remote_handles = [handle for handle, _ in remote]
-            gpu_handles, counts = ([each[at] for each in remote + own] for at in (0, 1))
-            counts[-1] += 1  # the output layer; with no local GPU, the override moves it back
-            params.n_gpu_layers, on_cpu = sum(counts), "" if own else _OUTPUT_TENSORS
-            params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE  # mmap would hold the whole file
-        devices = (ctypes.c_void_p * (len(gpu_handles) + 1))(*gpu_handles)
-        params.devices = ctypes.addressof(devices)
-        params.tensor_split = shares = (ctypes.c_float * llama_cpp.llama_max_devices())(*counts)
-        pattern = ctypes.create_string_buffer(on_cpu.encode())
-        # One (pattern, buffer type) pair, and an empty one to end the list.
-        overrides = (ctypes.c_void_p * 4)(
-            ctypes.addressof(pattern), ggml_backends.cpu_buffer_type()
-        )
-        if on_cpu:
-            params.tensor_buft_overrides = ctypes.addressof(overrides)
-        # The model keeps pointers into these.
-        self._kept_alive = (devices, shares, params, pattern, overrides)
-        return library.open_model(path.with_name(shard_names(path.name)[0]), params)
-
-    def _context_params(self) -> Any:
-        params = llama_cpp.llama_context_default_params()
-        params.n_ctx = self.plan.context
-        params.n_batch = params.n_ubatch = self.chunk_range[1]
-        params.n_seq_max = self.plan.slots
-        params.n_outputs_max = max(self.plan.slots, LONGEST_DRAFT + 1)
-        params.flash_attn_type = _FLASH_ATTENTION[self._options.flash_attention]
-        params.n_threads = params.n_threads_batch = self.placement.threads
-        params.kv_unified = True  # or each slot gets only its share of the context
-        params.swa_full = False
-        params.no_perf = True
-        if cache_type := _CACHE_TYPES.get(self.plan.cache_type or ""):
-            params.type_k = params.type_v = cache_type
-        return params
+            # The last takes the output layer; with no local GPU, the override moves it back.
+            on_cpu = "" if layers else _OUTPUT_TENSORS
+            *layers, (last, count) = remote + layers
+            layers.append((last, count + 1))
+        self._params = params = ModelParams(self.config, layers, on_cpu)
+        params.value.progress_callback = llama_cpp.llama_progress_callback(report)
+        if split:
+            params.value.load_mode = (
+                llama_cpp.LLAMA_LOAD_MODE_NONE
+            )  # mmap would hold the whole file
+        model = params.open(path)
+        # Weights that were repacked or uploaded stay mapped, and would be counted twice.
+        system.release_mapped([path.with_name(name) for name in shard_names(path.name)])
+        return model
 
     def _attach_adapter(self, path: Path) -> None:
         library.errors.clear()

@@ -1,9 +1,11 @@
 """llama.cpp's shared library: its log, and opening a model."""
 
+import contextlib
 import os
 import re
 import sys
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,23 @@ log: deque[str] = deque(maxlen=400)
 errors: deque[str] = deque(maxlen=20)
 
 
+_listeners: list[list[str]] = []
+
+
+@contextlib.contextmanager
+def listening() -> Iterator[list[str]]:
+    """Every line, where `log` keeps only the last few hundred."""
+    _listeners.append(lines := list[str]())
+    try:
+        yield lines
+    finally:
+        _listeners.pop()
+
+
 def record(level: int, text: bytes, _: object) -> None:
     line = text.decode(errors="replace")
-    log.append(line)
+    for lines in (log, *_listeners):
+        lines.append(line)
     if level == _ERROR_LEVEL:
         errors.append(line.strip())
         print(line, end="", file=sys.stderr)  # the app shows this if the process then dies

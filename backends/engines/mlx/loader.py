@@ -11,10 +11,12 @@ from mlx_lm.utils import _get_classes
 from backends.engines.base import (
     Engine,
 )
+from backends.engines.mlx.cache_shapes import with_cache_shapes
 from backends.engines.mlx.distributed import Leader, follow, modes_of
 from backends.engines.mlx.engine import MlxEngine, find_gpus, placed
 from backends.engines.placement import load_with_fallback
 from backends.formats.metadata import read_config
+from backends.formats.model_folder import ModelFolder
 from backends.hardware import system
 from backends.planning.memory_plan import Plan
 from backends.protocol.events import Listener, TryingGpu
@@ -48,7 +50,8 @@ def serve_shard(request: ServeShard, emit: Listener) -> None:
 def load(request: Load, emit: Listener) -> Engine:
     if request.split:
         return Leader(request, request.split, emit)
-    config = read_config(Path(request.path))
+    config = read_config(path := Path(request.path))
+    config = with_cache_shapes(config, ModelFolder(path).config)
     available = [] if request.options.device == "cpu" else find_gpus()
     if available:
         emit(TryingGpu())

@@ -52,7 +52,7 @@ def test_a_quantised_cache_still_remembers_and_rewinds(engine):
 def test_llama_cpp_accepts_the_rule_that_keeps_experts_on_the_cpu(monkeypatch):
     plan_load = placement.plan_load
     monkeypatch.setattr(
-        placement, "plan_load", lambda *given: replace(plan_load(*given), experts_on_cpu=True)
+        placement, "plan_load", lambda *given: replace(plan_load(*given), experts_on_cpu=99)
     )
     with Rig(WINDOW_GGUF, "llama.cpp") as rig:
         assert rig.ask("say otter").text == "otter"

@@ -12,15 +12,15 @@ from backends.hardware.system import Memory
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import LoadOptions
-from backends.protocol.results import Device, Rates
+from backends.protocol.results import Completion, Device, Rates
 from desktop.inference import estimator
 from desktop.inference.estimator import Estimator
-from desktop.inference.usage import note_use
+from desktop.inference.usage import note_use, timed
 from desktop.models import model
 from desktop.models.hub.search import next_page, search
 from desktop.models.model import ModelChoice
 from desktop.models.overview import overview_of
-from desktop.models.settings import CALIBRATION, USES
+from desktop.models.settings import CALIBRATION, USES, LastUse
 from tests.support.data import (
     ENGINES,
     HYBRID,
@@ -70,7 +70,8 @@ def test_a_page_is_made_from_the_start_of_one_file(hub, registry, tmp_path, igno
     }
     hub.repositories["org/m"], hub.ignores_range = shards | others, ignores_range
     page = overview_of(ModelChoice("org/m"), registry, NEVER)
-    assert page.config == read_config(HYBRID_GGUF)
+    assert page.config == replace(read_config(HYBRID_GGUF), projector_bytes=0)
+    assert [variant.config.projector_bytes for variant in page.variants] == [1, 1]
     assert [(o.label, o.files, o.is_default) for o in page.variants] == [
         ("Q4_K_M", 2, True),  # with the projector
         ("F16", 4, False),
@@ -159,16 +160,42 @@ def test_a_real_load_corrects_the_estimates(app, registry, calibrated, get):
             read_config(WINDOW_GGUF), "llama.cpp", options, NEVER, ready.name
         )
 
-    before = estimate()
     note_use(registry, load(app.pool, ready, options))
     use = registry.uses()[ready.name]
-    assert abs(use.unplanned_bytes) < 40e6
-    seen = msgspec.structs.replace(
-        use, tokens_per_s=7, depth=estimator.NEW_CHAT_DEPTH, unplanned_bytes=10**8
-    )
+    seen = msgspec.structs.replace(use, tokens_per_s=7, depth=estimator.NEW_CHAT_DEPTH)
     registry.settings.set(USES, {ready.name: seen})
     assert estimate().tokens_per_s == pytest.approx(7)
-    assert estimate().plan.usage.total == before.plan.usage.total + 10**8
+
+
+@pytest.mark.parametrize(("count", "accepted"), [(9, 0), (60, 0), (60, 20)])
+def test_a_first_timing_from_a_busy_moment_does_not_outlast_later_replies(count, accepted):
+    def reply(speed):
+        return Completion(
+            *("stop", [1] * 50, [1] * count, 0, 0, False, 0.1, 0, speed), accepted_tokens=accepted
+        )
+
+    use = timed(LastUse(0, "", "llama.cpp", LoadOptions()), reply(5))
+    for speed in (17, 74, 40, 60) * 3:
+        use = timed(use, reply(speed))
+    assert 25 < use.tokens_per_s < 74
+
+
+def test_a_calibration_from_a_busy_moment_is_taken_again_once_it_is_idle(app, monkeypatch):
+    def speed(busy_percent, byte_s):
+        monkeypatch.setattr(estimator.psutil, "cpu_percent", lambda _: busy_percent)
+        monkeypatch.setattr(
+            estimator,
+            "ask_engine",
+            lambda asked, _: Rates(dict.fromkeys(asked.formats, byte_s), 0, 0),
+        )
+        config = replace(read_config(WINDOW_GGUF), architecture="")
+        return app.estimator.estimate(config, "llama.cpp", LoadOptions("cpu"), NEVER).tokens_per_s
+
+    monkeypatch.setattr(estimator, "_RETRY_S", 0)
+    slow = speed(100, 1e-8)
+    assert [speed(100, 1e-9), speed(0, 1e-9), speed(0, 1e-7)] == pytest.approx(
+        [slow, *[slow * 10] * 2]
+    )
 
 
 @pytest.mark.parametrize(
