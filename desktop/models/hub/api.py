@@ -6,7 +6,7 @@ import re
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlsplit
 
 import httpcore2
@@ -14,9 +14,11 @@ import httpx2
 import huggingface_hub
 import msgspec
 from huggingface_hub.errors import OfflineModeIsEnabled, OIDCError
+from socksio import SOCKSError
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
+from desktop.common.proxies import prepare_proxies
 from desktop.models.reference import hub_address
 from desktop.models.variants import ModelFile
 
@@ -88,18 +90,23 @@ class Busy(httpx2.HTTPError):
         self.wait_s = min(int(wait), _LONGEST_WAIT_S) if wait.isdecimal() else 0
 
 
+class _Client(httpx2.Client):
+    def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        try:
+            return super().send(request, **options)
+        except SOCKSError as error:  # which httpx lets through, also if the proxy just hangs up
+            raise httpx2.ProxyError("it gave no SOCKS5 answer", request=request) from error
+
+
 def new_client() -> httpx2.Client:
     """Uses the proxy variables and the system's certificates, and drops the token on a redirect."""
-    try:
-        return httpx2.Client(
-            follow_redirects=True,
-            timeout=_TIMEOUT,
-            mounts=dict.fromkeys(_LOOPBACK),
-            event_hooks={"request": [_refuse_if_offline]},
-        )
-    except (ValueError, httpx2.InvalidURL) as error:
-        message, remedy = "The proxy's address cannot be used.", "Check HTTPS_PROXY and HTTP_PROXY."
-        raise HomespunError("network", message, remedy) from error
+    prepare_proxies()
+    return _Client(
+        follow_redirects=True,
+        timeout=_TIMEOUT,
+        mounts=dict.fromkeys(_LOOPBACK),
+        event_hooks={"request": [_refuse_if_offline]},
+    )
 
 
 def _refuse_if_offline(_: httpx2.Request) -> None:
@@ -222,6 +229,9 @@ def explain(error: Exception, repository: str) -> HomespunError:
         remedy = (
             "If this network has a sign-in page, open it first. Check HF_ENDPOINT if it is set."
         )
+    elif isinstance(error, httpx2.ProxyError):
+        message = f"The proxy did not connect to {host} for {repository}: {str(error).rstrip('.')}."
+        remedy = "Check its address, kind and password in HTTPS_PROXY or ALL_PROXY."
     elif "certificate" in str(error).lower():
         message = f"The connection to {host} is not trusted, so {repository} was not fetched."
         remedy = "If a proxy inspects it, install the proxy's certificate or set SSL_CERT_FILE."

@@ -51,8 +51,9 @@ def next_page(page: SearchPage, cancel: CancelToken) -> SearchPage:
 
     ranked, following = [], []
     for address in page.following:
+        client = api.new_client()  # a fault in the proxy variables has its own words
         try:
-            with api.explained("search results"), api.new_client() as client:
+            with api.explained("search results"), client:
                 hits, next_address = api.get_json(client, address, list[Hit], cancel)
         except HomespunError as error:
             raise HomespunError(

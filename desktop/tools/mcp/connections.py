@@ -20,6 +20,7 @@ from anyio.from_thread import BlockingPortal
 from anyio.to_thread import run_sync
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
+from socksio import SOCKSError
 
 from backends.common.addresses import is_loopback
 from backends.protocol.cancel import CancelToken
@@ -28,6 +29,7 @@ from backends.protocol.messages import Tool
 from desktop import __version__
 from desktop.common import redaction
 from desktop.common.loose_json import is_too_deep
+from desktop.common.proxies import prepare_proxies
 from desktop.common.text_input import well_formed
 from desktop.tools.mcp.servers import McpServerConfig, with_keys
 
@@ -180,11 +182,13 @@ class Connections:
 @asynccontextmanager
 async def _transport(config: McpServerConfig, log: TextIO) -> AsyncIterator[Any]:
     if config.url:
+        if is_remote := not is_loopback(urlsplit(config.url).hostname or ""):
+            prepare_proxies()
         async with (
             httpx2.AsyncClient(
                 headers={key: _expanded(value) for key, value in config.headers.items()},
                 timeout=httpx2.Timeout(None, connect=15),
-                trust_env=not is_loopback(urlsplit(config.url).hostname or ""),
+                trust_env=is_remote,
                 event_hooks={"response": [_raise_if_unauthorised]},
             ) as http,
             streamable_http_client(config.url, http_client=http) as streams,
@@ -251,6 +255,9 @@ def _explained(
     elif isinstance(error, httpx2.HTTPStatusError):
         problem = f"refused us ({error.response.status_code})"
         remedy = "Give its key as a header, such as Authorization=Bearer KEY."
+    elif isinstance(error, httpx2.ProxyError | SOCKSError):
+        problem = "cannot be reached through the proxy"
+        remedy = "Check HTTPS_PROXY and ALL_PROXY, or name the server in NO_PROXY."
     elif isinstance(error, httpx2.TransportError):
         problem, remedy = "cannot be reached", "Check that it is running, and its address."
     elif isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED:
