@@ -9,7 +9,7 @@ from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-TOKEN = "hf_accepted"
+TOKEN, REFRESH_TOKEN = "hf_accepted", "renews"
 _PAGE = 3
 _BLOCK = 1 << 20
 _LFS = (".gguf", ".safetensors")
@@ -40,6 +40,9 @@ class Hub:
         self.sent = {}  # file: bytes of it served
         self.replacements = {}  # file: (content type, body)
         self.busy_replies = 0
+        self.busy_listings = 0
+        self.busy_headers = {"Retry-After": "0"}
+        self.expired_tokens = set()
         self.drop_after = None
         self.stall_at = None
         self.ignores_range = False
@@ -83,6 +86,11 @@ class _Handler(BaseHTTPRequestHandler):
         elif url.path == "/api/whoami-v2":
             known = self.headers["Authorization"] == f"Bearer {TOKEN}"
             self._json({"name": "tester"}) if known else self._send(401, {})
+        elif self.headers.get("Authorization", "").removeprefix("Bearer ") in hub.expired_tokens:
+            self._send(401, {})
+        elif api and hub.busy_listings:
+            hub.busy_listings -= 1
+            self._send(429, hub.busy_headers)
         elif repository in hub.refusals:
             status, code = hub.refusals[repository]
             self._send(status, headers={"X-Error-Code": code} if code else {})
@@ -99,6 +107,13 @@ class _Handler(BaseHTTPRequestHandler):
             )
 
     do_HEAD = do_GET  # noqa: N815
+
+    def do_POST(self):
+        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        if (self.path, form.get("refresh_token")) == ("/oauth/token", [REFRESH_TOKEN]):
+            self._json({"access_token": TOKEN, "expires_in": 30 * 24 * 3600})
+        else:
+            self._send(400, {})
 
     def _search(self, hub, url):
         if hub.search_is_down:
@@ -141,7 +156,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(302, headers={"Location": hub.redirects_to + self.path})
         if hub.busy_replies:
             hub.busy_replies -= 1
-            return self._send(429, headers={"Retry-After": "0"})
+            return self._send(429, hub.busy_headers)
 
         kind, data = hub.replacements.get(name, ("application/octet-stream", files[name]))
         etag = _digest("sha256", files[name])

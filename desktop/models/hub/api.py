@@ -4,19 +4,22 @@ import contextlib
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import httpcore2
 import httpx2
 import huggingface_hub
 import msgspec
 from huggingface_hub.errors import OfflineModeIsEnabled, OIDCError
+from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 from socksio import SOCKSError
 
 from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
 from desktop.common.proxies import prepare_proxies
 from desktop.models.reference import hub_address
@@ -28,7 +31,8 @@ httpcore2.HTTP11Connection.READ_NUM_BYTES = 1 << 20
 T = TypeVar("T")
 _TIMEOUT = httpx2.Timeout(30, connect=10)
 _LOOPBACK = ("all://localhost", "all://127.0.0.1", "all://[::1]")
-_LONGEST_WAIT_S = 300
+_LONGEST_WAIT_S = 301  # the hub counts requests in windows of five minutes
+_MOST_WINDOWS = 3  # that a listing waits for
 _SIGN_IN = "Sign in on the Models page or with `homespun login`, or set HF_TOKEN."
 
 
@@ -86,8 +90,16 @@ class Busy(httpx2.HTTPError):
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code}")
         self.response = response
-        wait = response.headers.get("Retry-After", "")
-        self.wait_s = min(int(wait), _LONGEST_WAIT_S) if wait.isdecimal() else 0
+        self.wait_s = _asked_wait_s(response)
+
+
+def _asked_wait_s(response: httpx2.Response) -> int:
+    # Every answer has RateLimit, so it gives the wait only once it is used up.
+    limit = parse_ratelimit_headers(response.headers)
+    if response.status_code == 429 and limit and not limit.remaining:
+        return min(limit.reset_in_seconds + 1, _LONGEST_WAIT_S)  # the hub rounds down
+    wait = response.headers.get("Retry-After", "")
+    return min(int(wait), _LONGEST_WAIT_S) if wait.isdecimal() else 0
 
 
 class _Client(httpx2.Client):
@@ -128,6 +140,24 @@ def _headers(token: str | None = None) -> dict[str, str]:
     return {"User-Agent": "homespun"} | ({"Authorization": f"Bearer {token}"} if token else {})
 
 
+def _get(
+    client: httpx2.Client,
+    address: str,
+    headers: dict[str, str],
+    token: str | None = None,
+    stream: bool = False,
+) -> httpx2.Response:
+    """Blocks, and renewing a token uses the network too."""
+    request = client.build_request("GET", address, headers=_headers(token) | headers)
+    response = client.send(request, stream=stream)
+    # A login that has expired must not shut a person out of public models.
+    if response.status_code == 401 and not token and "Authorization" in request.headers:
+        del request.headers["Authorization"]
+        response.close()
+        return client.send(request, stream=stream)
+    return response
+
+
 def get_json(
     client: httpx2.Client,
     address: str,
@@ -136,7 +166,7 @@ def get_json(
     token: str | None = None,
 ) -> tuple[T, str | None]:
     """The answer, checked against `kind`, and the address of its next page."""
-    response = cancel.wait_for(lambda: client.get(address, headers=_headers(token)))
+    response = cancel.wait_for(lambda: _get(client, address, {}, token))
     response.raise_for_status()
     try:
         answer = msgspec.json.decode(response.content, type=kind)
@@ -147,17 +177,36 @@ def get_json(
     return answer, f"{address.partition('?')[0]}?{query}" if query else None
 
 
-def list_files(repository: str, revision: str | None, cancel: CancelToken) -> RepositoryListing:
-    """Not through `HfApi`, which meets a malformed answer with a KeyError or a TypeError."""
+def _within_limit(ask: Callable[[], T], listener: Listener | None, cancel: CancelToken) -> T:
+    for _ in range(_MOST_WINDOWS):
+        try:
+            return ask()
+        except httpx2.HTTPStatusError as error:
+            if not (listener and (wait_s := _asked_wait_s(error.response))):
+                raise
+        listener(Progress("find", note=f"the server is busy; waiting {wait_s} s to retry"))
+        cancel.sleep(wait_s)
+    return ask()
+
+
+def list_files(
+    repository: str, revision: str | None, cancel: CancelToken, listener: Listener | None = None
+) -> RepositoryListing:
+    """Not through `HfApi`, which meets a malformed answer with a KeyError or a TypeError.
+
+    It waits for a rate limit to end only if it has a `listener` to tell.
+    """
     base = f"{hub_address()}/api/models/{repository}"
     files: list[ModelFile] = []
     with explained(repository), new_client() as client:
         address = f"{base}/revision/{quote(revision, safe='')}" if revision else base
-        info, _ = get_json(client, address, _ModelInfo, cancel)
+        ask_info = partial(get_json, client, address, _ModelInfo, cancel)
+        info, _ = _within_limit(ask_info, listener, cancel)
         commit = info.sha or revision or "main"
         page: str | None = f"{base}/tree/{quote(commit, safe='')}?recursive=true"
         while page:
-            entries, page = get_json(client, page, list[_FileEntry | _FolderEntry], cancel)
+            ask_page = partial(get_json, client, page, list[_FileEntry | _FolderEntry], cancel)
+            entries, page = _within_limit(ask_page, listener, cancel)
             files += [each.model_file() for each in entries if isinstance(each, _FileEntry)]
     licences = [tag.partition(":")[2] for tag in info.tags or () if tag.startswith("license:")]
     return RepositoryListing(
@@ -175,9 +224,7 @@ def open_range(
     cancel: CancelToken,
 ) -> Iterator[Sent]:
     wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-    headers = cancel.wait_for(_headers) | wanted  # renewing a token uses the network
-    request = client.build_request("GET", listing.url(file), headers=headers)
-    response = cancel.wait_for(lambda: client.send(request, stream=True))
+    response = cancel.wait_for(lambda: _get(client, listing.url(file), wanted, stream=True))
     with contextlib.closing(response), cancel.on_cancel(lambda: _hang_up(response)):
         if response.status_code in (408, 429) or response.is_server_error:
             raise Busy(response)
@@ -242,10 +289,26 @@ def explain(error: Exception, repository: str) -> HomespunError:
 
 def refusal(response: httpx2.Response, repository: str) -> HomespunError:
     status, code = response.status_code, response.headers.get("X-Error-Code")
-    details = f"HTTP {status} {code or ''} {response.headers.get('X-Error-Message', '')}".strip()
+    said = response.headers.get("X-Error-Message", "")
+    details = f"HTTP {status} {code or ''} {said}".strip()
     if code == "GatedRepo":
         remedy = f"Accept its terms at {hub_address()}/{repository}. {_SIGN_IN}"
         return HomespunError("access", f"{repository} is gated by its publisher.", remedy, details)
+    if code == "EgressLimitReached":
+        message = f"Your Hugging Face download allowance is used up, so {repository} must wait."
+        remedy = f"{said[:300]} Try again once it has renewed, or raise it in your account."
+        return HomespunError("access", message, remedy.strip(), details)
+    if code == "RevisionNotFound":
+        named = re.search(
+            r"/(?:revision|tree|resolve)/([^/?]+)", str(response.url).partition(repository)[2]
+        )
+        revision = f" “{unquote(named[1])}”" if named else " of that name"
+        message = f"{repository} has no branch, tag or commit{revision}."
+        remedy = f"Check the link, or give just {repository} for its newest version."
+        return HomespunError("not_found", message, remedy, details)
+    if code == "EntryNotFound":
+        message = f"{repository} lists a file that the hub does not have."
+        return HomespunError("not_found", message, "Try again, or choose another model.", details)
     if status == 404 or code == "RepoNotFound":
         message = f"{repository} was not found on the hub."
         remedy = "Check the spelling. If it is private, sign in first."
@@ -257,5 +320,9 @@ def refusal(response: httpx2.Response, repository: str) -> HomespunError:
         message = f"The hub refused access to {repository}."
         remedy = "Check that your token and your network allow it, or choose another model."
         return HomespunError("access", message, remedy, details)
+    if status == 429 and (wait_s := _asked_wait_s(response)):
+        message = f"The hub has had too many requests from here, so {repository} was not fetched."
+        remedy = f"Try again in {wait_s} s. Signing in raises the limit."
+        return HomespunError("network", message, remedy, details)
     message = f"The hub is busy or down (HTTP {status}), so {repository} was not fetched."
     return HomespunError("network", message, "Try again in a few minutes.", details)

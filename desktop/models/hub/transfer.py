@@ -25,6 +25,7 @@ from desktop.models.variants import ModelFile
 
 CONNECTIONS = 4
 RETRY_WAITS_S = (0.2, 1, 2, 4, 8, 15, 30)  # any progress starts these again
+RATE_LIMIT_WAITS_S = (60,) * 5  # after those, to outlast the hub's window of five minutes
 _TICK_S = 0.1
 _HASHED_EACH_TICK = 64 << 20
 _FLUSHED_EVERY = 32 << 20
@@ -143,14 +144,17 @@ class _Transfer:
             self._stop.check()
             if not self._takes_ranges:
                 return
-        waits = iter(RETRY_WAITS_S)
+        failures = 0
         while (start := self._missing_from(end)) is not None:
             try:
                 self._receive(start, end)
             except (httpx2.TransportError, api.Busy) as error:
                 if self._missing_from(end) != start:
-                    waits = iter(RETRY_WAITS_S)
-                self._wait_to_retry(error, next(waits, None))
+                    failures = 0
+                is_limited = isinstance(error, api.Busy) and error.response.status_code == 429
+                waits = RETRY_WAITS_S + RATE_LIMIT_WAITS_S * is_limited
+                self._wait_to_retry(error, waits[failures] if failures < len(waits) else None)
+                failures += 1
 
     def _missing_from(self, end: int) -> int | None:
         whole = self._takes_ranges is False
