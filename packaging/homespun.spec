@@ -58,6 +58,7 @@ def program(name, console):
         extras = {
             "icon": str(target.icons / "homespun.ico"),
             "version": windows.version_file(target),
+            "manifest": str(windows.MANIFEST),
         }
     options = [("X utf8", None, "OPTION")]  # whatever the locale, a name in any script opens
     return EXE(

@@ -39,8 +39,17 @@ def prepare(with_tests: bool) -> None:
         project = f"{ROOT}[test]" if with_tests else ROOT
         command = [*install, "-c", ROOT / "constraints.txt", "-e", project]
         run_step(command, NO_PACKAGES, on_line=_show_download)
+        escape_source_paths(VENV)
         for name in ("packages", "tests") if with_tests else ("packages",):
             _stamp(name, packages)
+
+
+def escape_source_paths(venv: Path) -> None:
+    """An editable install writes its folder in UTF-8, which Python 3.11 reads as the code page."""
+    for file in venv.glob("Lib/site-packages/*homespun.pth"):  # the layout on Windows
+        if not (text := file.read_text("utf-8")).isascii():
+            folders = list(dict.fromkeys(text.splitlines()))
+            file.write_text(f"import sys; sys.path += {folders!a}\n", "ascii")
 
 
 def pins() -> bytes:

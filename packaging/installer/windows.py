@@ -9,6 +9,7 @@ from installer.target import PACKAGING, VERSION, Recipe, Target
 
 # `homespun.exe` is the command, and Windows would take `Homespun.exe` for the same file.
 WINDOW_PROGRAM = "homespun-window"
+MANIFEST = PACKAGING / "windows/app.manifest"
 _VERSION_RESOURCE = """VSVersionInfo(
     ffi=FixedFileInfo(filevers={numbers}, prodvers={numbers}),
     kids=[

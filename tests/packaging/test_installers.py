@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from xml.etree import ElementTree
 
 import pytest
 import yaml
@@ -130,6 +131,15 @@ def test_the_release_commands_give_each_edition_an_update(system, ending, tmp_pa
     write_feed(tmp_path)
     offered = json.loads((tmp_path / "release.json").read_text())["downloads"]
     assert set(offered) == {f"{system}-x86_64", f"{system}-x86_64-nvidia"}
+
+
+def test_the_windows_programs_use_utf8_and_long_paths():
+    settings = ElementTree.parse(windows.MANIFEST).find(".//{*}windowsSettings")
+    assert {each.tag: each.text for each in settings} == {
+        "{http://schemas.microsoft.com/SMI/2019/WindowsSettings}activeCodePage": "UTF-8",
+        "{http://schemas.microsoft.com/SMI/2016/WindowsSettings}longPathAware": "true",
+    }
+    assert "windows.MANIFEST" in (ROOT / "packaging/homespun.spec").read_text()
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import os
+import site
 import subprocess
 import sys
 import tomllib
@@ -7,7 +8,7 @@ import zipfile
 import pytest
 
 from backends.hardware.gpus import Gpu
-from bootstrap import llama_build, system
+from bootstrap import environment, llama_build, system
 from bootstrap.shell import ROOT, SetupError
 from check_catalogue import problem_with
 from desktop.models.reference import RepositoryReference
@@ -28,6 +29,17 @@ CUDA, VULKAN = Gpu("cuda", "RTX"), Gpu("vulkan", "RTX")
 def test_a_gpu_build_needs_both_a_device_and_its_tools(monkeypatch, gpus, nvcc, backends):
     monkeypatch.setattr(llama_build, "find_nvcc", lambda: nvcc)
     assert llama_build.candidates(gpus) == backends
+
+
+def test_a_source_folder_outside_ascii_is_found_in_any_code_page(tmp_path, monkeypatch):
+    file, source = tmp_path / "Lib/site-packages/_editable_impl_homespun.pth", "C:\\Søren 試験"
+    file.parent.mkdir(parents=True)
+    file.write_text(f"{source}\n{source}", "utf-8")
+    for _ in range(2):
+        environment.escape_source_paths(tmp_path)
+    monkeypatch.setattr(sys, "path", [])
+    site.addpackage(file.parent, file.name, set())
+    assert (file.read_bytes().isascii(), sys.path) == (True, [source])
 
 
 def test_a_gpu_build_that_fails_gives_way_to_the_cpus(monkeypatch, tmp_path, capsys):
