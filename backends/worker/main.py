@@ -7,6 +7,7 @@ import os
 import queue
 import threading
 import traceback
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -77,7 +78,8 @@ class EngineWorker:
 
         match request:
             case Load():
-                self._scheduler = Scheduler(request, emit)
+                with _adapter_ready(request, emit) as ready:
+                    self._scheduler = Scheduler(ready, emit)
                 gc.freeze()  # or each full collection walks the libraries, mid-reply
                 emit(Finished(self._scheduler.info))
             case ServeShard():
@@ -142,6 +144,14 @@ class EngineWorker:
             self._inbox.put((request_id, request))
         elif stop := self._stop_flags.get(request_id):
             stop.set()
+
+
+def _adapter_ready(request: Load, emit: Listener) -> AbstractContextManager[Load]:
+    if not request.options.adapter:
+        return nullcontext(request)
+    from backends.convert.adapters import with_converted_adapter
+
+    return with_converted_adapter(request, emit)
 
 
 class _AppLogHandler(logging.Handler):
