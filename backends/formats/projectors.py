@@ -13,10 +13,10 @@ MLX_VISION_ARCHITECTURES = ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_unified"
 _GENERIC = re.compile(r"mmproj|model|gguf|b?f16|f32|q\d|[0-9k]")
 
 
-def supports_vision(model: Path, config: ModelConfig) -> bool:
+def supports_vision(model: Path, config: ModelConfig, named: str | None = None) -> bool:
     if model.is_dir():
         return config.has_vision and config.architecture in MLX_VISION_ARCHITECTURES
-    return projector_for(model, config.width) is not None
+    return projector_for(model, config.width, named) is not None
 
 
 def preference(name: str) -> tuple[int, str]:
@@ -28,8 +28,12 @@ def is_projector(name: str) -> bool:
     return "mmproj" in name.lower() and name.lower().endswith(".gguf")
 
 
-def projector_for(model: Path, width: int) -> Path | None:
-    """A projector in the same folder that matches its width, and is not named for another model."""
+def projector_for(model: Path, width: int, named: str | None = None) -> Path | None:
+    """The `named` one, else one beside it that has its width and is not named for another model."""
+    with contextlib.suppress(HomespunError, OSError):
+        # Its width is not compared, because LLaVA's projectors state CLIP's own.
+        if named and read_header(Path(named)).values.get("clip.has_vision_encoder"):
+            return Path(named)
     try:
         names = [file.name for file in model.parent.iterdir() if is_projector(file.name)]
     except OSError:

@@ -44,6 +44,7 @@ class Load(Request[ModelInfo], frozen=True):
     options: LoadOptions = LoadOptions()
     split: Split | None = None
     free_bytes: int | None = None  # the most to plan with, when other models are loaded
+    projector: str | None = None  # one that another app names; else it is looked for
 
 
 class LoadEmbedder(Request[None], frozen=True):

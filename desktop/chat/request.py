@@ -1,4 +1,4 @@
-"""Messages and options as a request: the person's settings, over the model maker's, over ours."""
+"""Messages and options as a request: the person's settings, over the model's, over ours."""
 
 import secrets
 from collections.abc import Sequence
@@ -24,7 +24,17 @@ def thinks(runner: ChatRunner, wanted: bool | None) -> bool:
 def recommended_sampling(runner: ChatRunner, think: bool | None) -> Sampling:
     sampling = Sampling().updated(runner.info.sampling)
     entry = catalogue.entry_for(runner.model.repository)
-    return sampling.updated(entry.sampling_for(thinks(runner, think))) if entry else sampling
+    if entry:
+        sampling = sampling.updated(entry.sampling_for(thinks(runner, think)))
+    return sampling.updated(dict(runner.model.defaults.sampling))
+
+
+def with_system_prompt(runner: ChatRunner, messages: Sequence[Message]) -> Sequence[Message]:
+    """The model's own, unless the chat begins with one."""
+    own = runner.model.defaults.system_prompt
+    if not own or (messages and messages[0].role == "system"):
+        return messages
+    return [Message.of("system", own), *messages]
 
 
 def make_request(
@@ -34,13 +44,14 @@ def make_request(
     template: TemplateName | None = None,
 ) -> Generate:
     sampling = recommended_sampling(runner, options.think).updated(options.sampling)
-    think = thinks(runner, options.think)
+    think, defaults = thinks(runner, options.think), runner.model.defaults
+    messages = with_system_prompt(runner, messages)
     return Generate(
         ChatPrompt(tuple(messages), think if runner.info.can_think else None, template),
         sampling=msgspec.structs.replace(sampling, temperature_last=options.temperature_last),
         seed=secrets.randbits(32) if options.seed is None else options.seed,
-        max_tokens=options.max_tokens,
-        stop=options.stop,
+        max_tokens=options.max_tokens or defaults.max_tokens,
+        stop=options.stop or defaults.stop,
         repeatable=options.seed is not None or sampling.temperature == 0,
         constraint=Constraint(options.schema),
     )

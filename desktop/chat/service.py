@@ -19,7 +19,7 @@ from backends.protocol.options import TemplateName
 from backends.protocol.requests import Constraint, Generate, Outputs
 from backends.protocol.results import Completion, Trace
 from desktop.chat.reply_writer import EMPTY_REPLY, AssistantPrefix, ReplyWriter
-from desktop.chat.request import make_request
+from desktop.chat.request import make_request, with_system_prompt
 from desktop.chat.tool_loop import Approver, ToolLoop
 from desktop.common.schema_input import read_schema
 from desktop.documents.context_builder import searched_in
@@ -173,6 +173,7 @@ class ChatService:
         """Every prompt for a chat is built here. `sources` are those of its last message."""
         settings = self._registry.settings
         template = how.template or self._registry.settings_for(runner.model.name).template
+        history = with_system_prompt(runner, history)  # first, as it leaves less room for files
         messages = self.documents.expand(history, runner, cancel, sources)
         request = make_request(runner, messages, options, template)
         tools = tuple(each.tool for each in self._tools.bind(options.tools).values())
@@ -236,7 +237,8 @@ class ChatService:
         cancel: CancelToken,
         how: RunOptions,
     ) -> ReplyWriter:
-        history, documents = self.history(turn.chat_id, turn.id), self.documents
+        history = with_system_prompt(runner, self.history(turn.chat_id, turn.id))
+        documents = self.documents
         if turn.prefix:  # its words follow from the passages that it had
             turn.sources = turn.prefix.sources
         else:

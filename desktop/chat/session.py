@@ -83,11 +83,11 @@ class ModelSession:
         return {model.name: model} if (model := self.model) else {}
 
     def is_current(self, model: Model) -> bool:
-        return self.runner is not None and self.runner.model.path == model.path
+        return self.runner is not None and self.runner.model.identity == model.identity
 
     def is_loaded(self, model: Model) -> bool:
         """Whoever loaded it."""
-        return any(each.model.path == model.path for each in self._pool.loaded(ChatRunner))
+        return any(each.model.identity == model.identity for each in self._pool.loaded(ChatRunner))
 
     def change_settings(self, name: str, chosen: ModelSettings) -> None:
         """If they are the loaded model's, it loads with them before the next reply."""
@@ -246,9 +246,9 @@ class ModelSession:
     def _follow_pool(self) -> None:
         """A program's request may have loaded this model again."""
         if self.runner and not self.busy and not self.ready:
-            wanted = self.runner.model.path, self.options_for(self.runner.model)
+            wanted = self.runner.model.identity, self.options_for(self.runner.model)
             for runner in self._pool.loaded(ChatRunner):
-                if (runner.model.path, runner.options) == wanted:
+                if (runner.model.identity, runner.options) == wanted:
                     self.runner, self._has_failed = runner, False
                     self.became_ready.emit(runner)
         self.changed.emit()

@@ -3,7 +3,10 @@
 import contextlib
 import logging
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
 
 from backends.client import EngineProcess, environment_for
 from backends.protocol.cancel import CancelToken
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from desktop.cluster.placement import SplitPlan
     from desktop.inference.account import MemoryAccount
 
+T = TypeVar("T")
 _logger = logging.getLogger(__name__)
 _SAVING_PATIENCE_S = 3
 
@@ -30,6 +34,7 @@ _SAVING_PATIENCE_S = 3
 class ChatRunner(ModelRunner):
     info: ModelInfo  # once it has loaded
     sent_bytes = 0  # to other computers, to load it
+    _drops_own_context = False
 
     def generate(self, request: Generate, listener: Listener, cancel: CancelToken) -> Completion:
         uses_cpu = self.info.gpu_layers < self.info.layers
@@ -43,7 +48,9 @@ class ChatRunner(ModelRunner):
     def room_test(self, account: "MemoryAccount", cancel: CancelToken) -> RoomTest:
         if self.options.peers:  # a split is planned on the whole of each computer
             return lambda _: Room.NONE
-        return account.room_test(self.model, self.options, self._may_split, cancel)
+        return self._fitting(
+            lambda: account.room_test(self.model, self._wanted, self._may_split, cancel)
+        )
 
     def close(self, reason: Failure) -> None:
         """Gives the chats' KV caches a moment to reach the disk."""
@@ -62,23 +69,53 @@ class ChatRunner(ModelRunner):
     def _may_split(self) -> bool:
         return bool(self.options.peers or (self.options.peers is None and PEERS.any()))
 
-    def _start(self, free_bytes: int | None, listener: Listener, cancel: CancelToken) -> None:
-        arrangement = None
-        if self._may_split:
-            from desktop.cluster.placement import place
+    @property
+    def _wanted(self) -> LoadOptions:
+        """The person's options, over the model's own."""
+        own = self.model.defaults.load
+        return self.options.over(replace(own, context=None) if self._drops_own_context else own)
 
-            arrangement = place(self.model, self.options, listener, cancel)
-        if arrangement:
-            self._start_split(arrangement, listener, cancel)
-        else:
-            self._start_with_fallback(free_bytes, listener, cancel)
+    def _fitting(self, attempt: Callable[[], T]) -> T:
+        """A context that came with the model gives way if it cannot fit. The person's does not."""
+        try:
+            return attempt()
+        except HomespunError as error:
+            if error.failure.kind != "memory" or self._wanted.context == self.options.context:
+                raise
+        self._drops_own_context = True
+        return attempt()
+
+    def _request(self, options: LoadOptions) -> Load:
+        return Load(self.model.path, self.model.engine, options, projector=self.model.projector)
+
+    def _start(self, free_bytes: int | None, listener: Listener, cancel: CancelToken) -> None:
+        self._fitting(lambda: self._place_and_start(free_bytes, listener, cancel))
         info = self.info
+        if self._drops_own_context:
+            text = (
+                f"The context of {self.model.defaults.load.context:,} tokens that it has in "
+                f"{self.model.source} does not fit in memory, so it gets {info.context:,}."
+            )
+            listener(Notice(text))
         self.system_bytes = info.shares[0].size if info.shares else info.system_bytes
         self.gpu_bytes = info.gpu_bytes
         _logger.info(
             f"Loaded {self.model.name}: {info.engine} on {info.device} ({info.device_name}), "
             f"{info.gpu_layers} GPU layers, context {info.context}."
         )
+
+    def _place_and_start(
+        self, free_bytes: int | None, listener: Listener, cancel: CancelToken
+    ) -> None:
+        arrangement = None
+        if self._may_split:
+            from desktop.cluster.placement import place
+
+            arrangement = place(self.model, self._wanted, listener, cancel)
+        if arrangement:
+            self._start_split(arrangement, listener, cancel)
+        else:
+            self._start_with_fallback(free_bytes, listener, cancel)
 
     def _start_split(
         self, arrangement: "SplitPlan", listener: Listener, cancel: CancelToken
@@ -87,7 +124,7 @@ class ChatRunner(ModelRunner):
 
         coordinator = Coordinator(self.model, arrangement)
         split = coordinator.start(listener, cancel)
-        request = Load(self.model.path, self.model.engine, self.options, split)
+        request = replace(self._request(self._wanted), split=split)
         self._start_process(request, listener, cancel, coordinator)
         self.sent_bytes, shares = coordinator.sent_bytes, self.info.shares
         listener(Notice(f"Split across computers. {'. '.join(wording.shares(shares))}.", "split"))
@@ -106,14 +143,14 @@ class ChatRunner(ModelRunner):
             listener(event)
 
         def request(options: LoadOptions) -> Load:
-            return Load(self.model.path, self.model.engine, options, free_bytes=free_bytes)
+            return replace(self._request(options), free_bytes=free_bytes)
 
         try:
-            self._start_process(request(self.options), watch, cancel)
+            self._start_process(request(self._wanted), watch, cancel)
         except HomespunError as error:
             if error.failure.kind != "crash" or not tried_gpu:
                 raise
-            on_cpu = LoadOptions(device="cpu").over(self.options)
+            on_cpu = LoadOptions(device="cpu").over(self._wanted)
             self._start_process(request(on_cpu), listener, cancel)
             text = "Running on the CPU, because the GPU could not be set up. "
             listener(Notice(text + error.failure.message, "gpu_failed"))

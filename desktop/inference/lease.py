@@ -59,8 +59,8 @@ class Lease(Generic[R]):
         self.release()
 
     def is_for(self, runner: ModelRunner) -> bool:
-        wanted = self.kind, self.model.path, self.options
-        return wanted == (type(runner), runner.model.path, runner.options)
+        wanted = self.kind, self.model.identity, self.options
+        return wanted == (type(runner), runner.model.identity, runner.options)
 
     def tell(self, event: Event) -> None:
         self._inbox.put(event)

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from backends.hardware.gpus import is_apple_silicon
-from backends.protocol.options import EngineName, ModelKind
+from backends.protocol.options import EngineName, LoadOptions, ModelKind
 
 EngineChoice = Literal["auto", "llama.cpp", "mlx"]
 
@@ -21,6 +21,16 @@ class ModelChoice(msgspec.Struct, frozen=True):
 OURS = "Homespun"
 
 
+class ModelDefaults(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What another app keeps with a model. The person's own settings go over these."""
+
+    system_prompt: str = ""
+    sampling: tuple[tuple[str, float], ...] = ()
+    stop: tuple[str, ...] = ()
+    max_tokens: int | None = None
+    load: LoadOptions = LoadOptions()
+
+
 class Model(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     path: str  # the file or folder that the engine loads
@@ -33,6 +43,13 @@ class Model(msgspec.Struct, frozen=True, omit_defaults=True):
     source: str = OURS  # whose folder it lies in
     problem: str | None = None  # why it will not load, if a glance shows that
     kind: ModelKind = "chat"
+    projector: str | None = None  # if another app names one
+    defaults: ModelDefaults = ModelDefaults()
+
+    @property
+    def identity(self) -> tuple[str, ModelDefaults]:
+        """Ollama's models share a file of weights when they differ only in their defaults."""
+        return self.path, self.defaults
 
     @property
     def choice(self) -> ModelChoice:

@@ -7,20 +7,18 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import platformdirs
 
 from backends.common.files import file_size
-from desktop.models import hf_cache, scan
+from desktop.models import hf_cache, ollama, scan
+from desktop.models.app_files import json_in, text_in
 from desktop.models.model import Model
 from desktop.models.reference import REPOSITORY
 from desktop.store.foreign import ollama_models_folder
 
 HF_CACHE = "Hugging Face cache"
-_LARGEST_SETTINGS_FILE = 4 << 20
-_OLLAMA_WEIGHTS = "application/vnd.ollama.image.model"
 _OLLAMA_SERVICE_FOLDERS = ("/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models")
 
 
@@ -30,22 +28,6 @@ def found_models() -> Iterator[Model]:
     for finder in finders:
         with contextlib.suppress(OSError, ValueError):  # one app's mess must not hide the others
             yield from finder()
-
-
-def _text(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(_LARGEST_SETTINGS_FILE).strip()
-    except OSError:
-        return ""
-
-
-def _json(path: Path) -> dict[str, Any]:
-    try:
-        value = json.loads(_text(path))
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def _folders(*candidates: object) -> list[Path]:
@@ -84,13 +66,13 @@ def _hugging_face() -> Iterator[Model]:
 
 
 def _lm_studio() -> Iterator[Model]:
-    pointer = _text(Path.home() / ".lmstudio-home-pointer")
+    pointer = text_in(Path.home() / ".lmstudio-home-pointer")
     try:
         moved = json.loads(pointer)
     except (ValueError, RecursionError):
         moved = pointer.strip('"')
     for home in _folders(moved, Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"):
-        chosen = _json(home / "settings.json").get("downloadsFolder")
+        chosen = json_in(home / "settings.json").get("downloadsFolder")
         for root in _folders(chosen, home / "models"):
             yield from _by_repository(root, "LM Studio", "lmstudio")
 
@@ -99,55 +81,43 @@ def _ollama() -> Iterator[Model]:
     app = platformdirs.user_data_path("Ollama", appauthor=False) / "db.sqlite"
     usual = (ollama_models_folder(app), Path.home() / ".ollama/models", *_OLLAMA_SERVICE_FOLDERS)
     for root in _folders(os.environ.get("OLLAMA_MODELS")) or _folders(*usual):
-        for folder, files in scan.walk(root / "manifests", depth=4):
-            parts = folder.relative_to(root / "manifests").parts
-            for file in files if len(parts) == 3 else ():
-                host, namespace, _ = parts
-                own = parts[1 + (namespace == "library") :] if "ollama" in host else parts
-                name = f"ollama/{'/'.join(own)}:{file.name}"
-                yield from _ollama_model(root, _json(folder / file.name), name)
-
-
-def _ollama_model(root: Path, manifest: dict[str, Any], name: str) -> Iterator[Model]:
-    layers = manifest.get("layers")
-    for layer in layers if isinstance(layers, list) else ():
-        if isinstance(layer, dict) and layer.get("mediaType") == _OLLAMA_WEIGHTS:
-            digest = re.fullmatch("sha256:([0-9a-f]{64})", str(layer.get("digest")))
-            if digest and (blob := root / "blobs" / f"sha256-{digest[1]}").is_file():
-                for model in scan.gguf_model(blob, file_size(blob), "Ollama"):
-                    yield msgspec.structs.replace(model, name=name)
+        yield from ollama.models_in(root)
 
 
 def _jan() -> Iterator[Model]:
     app = platformdirs.user_data_path("Jan", appauthor=False, roaming=True)
-    for data in _folders(_json(app / "settings.json").get("data_folder"), app / "data"):
+    for data in _folders(json_in(app / "settings.json").get("data_folder"), app / "data"):
         for root in (data / "llamacpp/models", data / "mlx/models"):
             yield from _by_repository(root, "Jan", "jan")
             for folder, _ in scan.walk(root):
                 name = f"jan/{folder.relative_to(root).as_posix()}"
-                # A file that was imported stays where it was.
-                if (path := _jan_model_path(folder / "model.yml")) and (data / path).is_file():
-                    for model in scan.gguf_model(data / path, file_size(data / path), "Jan"):
-                        yield _named(model, name)
+                files = _jan_files(folder / "model.yml", data)
+                if path := files.get("model_path"):  # a file that was imported stays where it was
+                    projector = str(files.get("mmproj_path", "")) or None
+                    for model in scan.gguf_model(path, file_size(path), "Jan"):
+                        yield msgspec.structs.replace(_named(model, name), projector=projector)
 
 
-def _jan_model_path(description: Path) -> str | None:
-    if not (text := _text(description)):
-        return None
+def _jan_files(description: Path, data: Path) -> dict[str, Path]:
+    """Those that it names and that exist. A path is absolute, or from the data folder."""
+    if not (text := text_in(description)):
+        return {}
     import yaml
 
     try:
-        path = yaml.safe_load(text)["model_path"]
-    except (yaml.YAMLError, TypeError, KeyError, RecursionError):
-        return None
-    return path if isinstance(path, str) else None
+        fields = yaml.safe_load(text)
+        names = {key: fields.get(key) for key in ("model_path", "mmproj_path")}
+    except (yaml.YAMLError, AttributeError, RecursionError):
+        return {}
+    paths = {key: data / name for key, name in names.items() if isinstance(name, str)}
+    return {key: path for key, path in paths.items() if path.is_file()}
 
 
 def _gpt4all() -> Iterator[Model]:
     config = Path.home() / ".config"
     if sys.platform != "darwin":  # where Qt keeps an .ini file
         config = platformdirs.user_config_path(roaming=True)
-    setting = re.search(r'^modelPath="?(.*?)"?$', _text(config / "nomic.ai/GPT4All.ini"), re.M)
+    setting = re.search(r'^modelPath="?(.*?)"?$', text_in(config / "nomic.ai/GPT4All.ini"), re.M)
     usual = platformdirs.user_data_path() / "nomic.ai/GPT4All"
     for root in _folders(setting and setting[1], usual, Path.home() / ".cache/gpt4all"):
         yield from _by_file(root, "GPT4All", "gpt4all")

@@ -13,7 +13,7 @@ from backends.protocol.failure import HomespunError
 from desktop.common import paths
 from desktop.models import other_apps, scan, settings
 from desktop.models.library import Library
-from desktop.models.model import Model
+from desktop.models.model import Model, ModelDefaults
 from desktop.models.reference import parse_local, use_mirror
 from desktop.models.settings import LastUse, ModelSettings
 from desktop.store.settings import Settings
@@ -36,11 +36,14 @@ class ModelRegistry:
         self.settings.set(settings.MIRROR, address.strip())
 
     def models(self) -> list[Model]:
-        """Ours, then linked ones, then other apps'. Each file is listed once, with its own name."""
-        files: dict[str, Model] = {}
+        """Ours, then linked ones, then other apps'. Each is listed once, with its own name."""
+        files: dict[tuple[str, ModelDefaults], Model] = {}
         for model in (*self.library.models(), *self._linked(), *other_apps.found_models()):
             if model.kind == "chat":
-                files.setdefault(os.path.realpath(model.path), model)
+                key = os.path.realpath(model.path), model.defaults
+                first = files.setdefault(key, model)
+                if model.projector and not first.projector:
+                    files[key] = msgspec.structs.replace(first, projector=model.projector)
         named: dict[str, Model] = {}
         for model in files.values():
             taken = model.name.casefold() in named

@@ -25,11 +25,23 @@ def cache_snapshot(name, files):
     return root / "snapshots/abc"
 
 
-def ollama_model(root, name, data):
+def ollama_blob(root, content):
+    data = content if isinstance(content, bytes) else content.encode()
     digest = hashlib.sha256(data).hexdigest()
+    return put(root / f"blobs/sha256-{digest}", data)
+
+
+def ollama_digest(blob):
+    return blob.name.replace("-", ":")
+
+
+def ollama_model(root, name, data, **more):
+    """`more` has the content of other layers, by their kinds."""
+    blobs = {kind: ollama_blob(root, content) for kind, content in ({"model": data} | more).items()}
+    digests = {"template": "sha256:" + "0" * 64} | {k: ollama_digest(b) for k, b in blobs.items()}
     layers = [
-        {"mediaType": "application/vnd.ollama.image.template", "digest": "sha256:" + "0" * 64},
-        {"mediaType": "application/vnd.ollama.image.model", "digest": f"sha256:{digest}"},
+        {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": digest}
+        for kind, digest in digests.items()
     ]
     put(root / "manifests" / name, json.dumps({"schemaVersion": 2, "layers": layers}))
-    return put(root / f"blobs/sha256-{digest}", data)
+    return blobs["model"]

@@ -128,7 +128,7 @@ class LlamaEngine(Engine):
         self._batch = llama_cpp.llama_batch_ext_init(self._context)
         self._position = (llama_cpp.llama_pos * 4)()
         self._lengths, self.positions = [0] * plan.slots, Positions()
-        self._projector = projector_for(path, config.width)
+        self._projector = projector_for(path, config.width, request.projector)
         self._vision: LlamaVision | None = None
         self.supports_vision = self._projector is not None
         self.vocabulary = LlamaVocabulary(self._model, config.end_tokens)
