@@ -49,7 +49,7 @@ _GGUF_LAYER = r"blk\.(\d+)"
 _FOLDER_LAYER = r"(?!.*(?:vis|audio|mtp)).*layers\.(\d+)"
 
 
-def read_config(path: Path) -> ModelConfig:
+def read_config(path: Path, named_projector: str | None = None) -> ModelConfig:
     if not path.exists():
         raise HomespunError(
             "not_found", f"There is no model at {path}.", "Check the path, or choose another model."
@@ -66,7 +66,7 @@ def read_config(path: Path) -> ModelConfig:
         message = f"{missing[0]} is missing, and this model comes in {len(shards)} parts."
         raise HomespunError("bad_model", message, FETCH_AGAIN)
     config = gguf_config([read_header(shard) for shard in shards], path)
-    projector = projector_for(path, config.width)
+    projector = projector_for(path, config.width, named_projector)
     return replace(config, projector_bytes=file_size(projector)) if projector else config
 
 

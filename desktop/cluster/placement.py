@@ -60,7 +60,7 @@ def place(
     """None keeps it here: it fits, or it nearly does and nobody can help."""
     if not (peers := wanted_peers(options)):
         return None
-    config, memory = read_config(Path(model.path)), system.memory()
+    config, memory = read_config(Path(model.path), model.projector), system.memory()
     if not options.peers and best_plan(config, memory, (), options).fit == "fits":
         return None
     report = _report(Probe(model.engine, config.architecture, options.device != "cpu"), cancel)

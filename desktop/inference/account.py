@@ -64,7 +64,7 @@ class MemoryAccount:
         self, model: Model, options: LoadOptions, may_split: bool, cancel: CancelToken
     ) -> RoomTest:
         """Raises for a model that cannot load even alone, so that none is evicted in vain."""
-        config = read_config(Path(model.path))
+        config = read_config(Path(model.path), model.projector)
         found = [] if options.device == "cpu" else self.gpus(model.engine, cancel)
         gpus = choose_gpus(found, options.device)
         if not may_split:

@@ -153,7 +153,7 @@ class Estimator:
     ) -> Estimate:
         """With the model's own settings, where `wanted` leaves a choice."""
         name = variant.choice.text
-        options = wanted.over(self._registry.settings_for(name).load)
+        options = wanted.over(self._registry.settings_for(name).load).over(variant.own_options)
         return self.estimate(variant.config, variant.engine, options, cancel, name)
 
     def starters(self, cancel: CancelToken) -> tuple[catalogue.CatalogueEntry, dict[str, Estimate]]:

@@ -12,7 +12,7 @@ from backends.formats.model_config import Layer, ModelConfig
 from backends.formats.model_folder import ModelFolder
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Failure, HomespunError, failure_from
-from backends.protocol.options import EngineName
+from backends.protocol.options import EngineName, LoadOptions
 from desktop.models import catalogue, quantisations, scan, variants
 from desktop.models.model import EngineChoice, Model, ModelChoice, default_engine, title_of
 from desktop.models.reference import RepositoryReference, parse_local, tidied
@@ -21,6 +21,7 @@ from desktop.models.resolve import find_installed, reference_for
 from desktop.models.variants import ModelFile, VariantFiles
 
 _REASONING = re.compile(r"think|<\|channel|reasoning_content", re.IGNORECASE)
+_AUTOMATIC = LoadOptions()
 _CONVERSIONS = ("Q8_0", "Q4_K_M", "F16")
 
 
@@ -35,6 +36,7 @@ class ModelVariant:
     config: ModelConfig
     files: int = 1
     is_default: bool = False
+    own_options: LoadOptions = _AUTOMATIC  # those that another app keeps with it
 
 
 @dataclass
@@ -59,7 +61,8 @@ class Overview:
         found = {
             "reasoning": _REASONING.search(template),
             "tools": re.search(r"\btools\b", template),
-            "images": has_projector or (self.config and self.config.has_vision),
+            "images": has_projector
+            or (self.config and (self.config.has_vision or self.config.projector_bytes)),
         }
         return [name for name, has in found.items() if has]
 
@@ -122,13 +125,13 @@ def local_overview(model: Model, engine: EngineChoice = "auto") -> Overview:
     path = Path(model.path)
     overview = Overview(model.name)
     try:
-        overview.config = config = read_config(path)
+        overview.config = config = read_config(path, model.projector)
     except (HomespunError, OSError) as error:
         overview.problem = failure_from(error)
         return overview
     label = model.quantisation or config.quantisation
     overview.variants = [
-        ModelVariant(label, model.choice, model.engine, 0, config, is_default=True)
+        ModelVariant(label, model.choice, model.engine, 0, config, 1, True, model.defaults.load)
     ]
     if path.is_file():
         overview.companions = [

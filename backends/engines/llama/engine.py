@@ -73,7 +73,7 @@ def serve_shard(request: ServeShard, _: Listener) -> None:
 
 
 def load(request: Load, emit: Listener) -> Engine:
-    config = read_config(Path(request.path))
+    config = read_config(Path(request.path), request.projector)
     found = []
     if request.options.device != "cpu" and ggml_backends.built_for_gpus():
         emit(TryingGpu())

@@ -93,7 +93,7 @@ def test_a_load_that_is_short_of_memory_goes_by_the_dry_run(folder, monkeypatch)
     wrong = replace(config, layers=tuple(replace(n, token_bytes=1) for n in config.layers))
     short = Memory(10**11, roomy.system_bytes + SYSTEM_RESERVE - roomy.usage.cache // 2)
     monkeypatch.setattr(system, "memory", lambda: short)
-    monkeypatch.setattr(engine, "read_config", lambda _: wrong)
+    monkeypatch.setattr(engine, "read_config", lambda *_: wrong)
     assert best_plan(wrong, short, [], LoadOptions()).context == 32768
     with Rig(path, "llama.cpp", device="cpu") as rig:
         plan = rig.engine.plan
