@@ -7,6 +7,8 @@ from backends.engines.base import DecodeInput, Engine
 from backends.engines.positions import starts_image_chunk
 from backends.protocol.events import Progress
 from backends.protocol.failure import Failure
+from backends.protocol.requests import Priority
+from backends.runtime.chunk_sizer import ChunkSizer
 from backends.runtime.drafts import DraftModel
 from backends.runtime.images import ImageTokens
 from backends.runtime.reply import Outcome, Reply
@@ -14,8 +16,7 @@ from backends.runtime.slots import Slot, Slots
 from backends.runtime.speculation import Speculator
 from backends.sampling.sampler import BAD_LOGITS
 
-_CHUNK_S = 0.12  # the longest that Stop or another reply should wait for a pass
-_MIN_SPECULATIVE_CHUNK = 64  # below this, attention on the CPU takes a path that is half as fast
+_ATTENTION_TILE = 64  # on the CPU, attention for fewer tokens takes a path that is half as fast
 _CHECKPOINT_EVERY = 1024  # so an edit or a Stop in a long prompt does not lose all of it
 _NOT_A_NUMBER = Failure(
     "engine",
@@ -27,7 +28,7 @@ _NOT_A_NUMBER = Failure(
 class Prefill:
     def __init__(self, engine: Engine, slots: Slots, images: ImageTokens) -> None:
         self._engine, self._slots, self._images = engine, slots, images
-        self._short_chunk = engine.chunk_range[0]  # as many tokens as take `_CHUNK_S`
+        self._sizer = ChunkSizer(*engine.chunk_range, on_gpu=engine.placement.device != "cpu")
 
     def run_chunk(self, reply: Reply, slot: Slot, shares_step: bool) -> None:
         start, last, speculative = len(slot.tokens), len(reply.tokens) - 1, reply.prefill_only
@@ -42,7 +43,7 @@ class Prefill:
         if self._engine.needs_checkpoints:
             regular = start - start % _CHECKPOINT_EVERY + _CHECKPOINT_EVERY
             stops = [at for at in (*reply.prompt.checkpoints, regular) if at > start]
-        end = min(start + self._chunk(reply, shares_step), last, *stops)
+        end = min(start + self._chunk(reply, start, shares_step), last, *stops)
         end = next((at for at in range(start, end) if reply.tokens[at] < 0), end)
 
         began = time.perf_counter()
@@ -51,34 +52,26 @@ class Prefill:
         if not self._engine.prefill(slot.index, reply.tokens[start:end], stopped):
             self._slots.rewind(slot, start)
             return
-        self._resize(end - start, time.perf_counter() - began)
+        self._sizer.note(start, end - start, time.perf_counter() - began)
         slot.tokens += reply.tokens[start:end]
         if end in stops:
             self._slots.checkpoint(slot)
         if end < last and not speculative:
             reply.emit(Progress("read", end, last))
 
-    def _chunk(self, reply: Reply, shares_step: bool) -> int:
-        speculative = reply.prefill_only
-        if reply.request.repeatable and self._engine.fixed_chunk:
-            return self._engine.fixed_chunk
-        if shares_step or not self._engine.interruptible:
-            return self._short_chunk
+    def _chunk(self, reply: Reply, start: int, shares_step: bool) -> int:
+        engine = self._engine
+        if reply.request.repeatable and engine.fixed_chunk:
+            return engine.fixed_chunk
+        if shares_step or not engine.interruptible:
+            # Idle work is never alone: a request that someone waits for may come at any time.
+            alone = not shares_step and reply.request.priority < Priority.IDLE
+            return self._sizer.size(start, alone)
+        if reply.prefill_only:
+            tiles = max(1, self._sizer.size(start, alone=False) // _ATTENTION_TILE)
+            return min(tiles * _ATTENTION_TILE, engine.chunk_range[1])
         # Stop can abort the pass, so a fixed size will do, and a seed repeats exactly.
-        return (
-            max(self._short_chunk, _MIN_SPECULATIVE_CHUNK)
-            if speculative
-            else self._engine.chunk_range[1]
-        )
-
-    def _resize(self, count: int, seconds: float) -> None:
-        smallest, largest = self._engine.chunk_range
-        if count >= self._short_chunk or seconds > _CHUNK_S:
-            expected = seconds * self._short_chunk / max(count, self._short_chunk)
-            if expected > _CHUNK_S:
-                self._short_chunk = max(smallest, self._short_chunk // 2)
-            elif expected < _CHUNK_S / 2:
-                self._short_chunk = min(largest, self._short_chunk * 2)
+        return engine.chunk_range[1]
 
 
 class Decode:
