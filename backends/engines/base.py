@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from backends.engines.positions import Positions
 from backends.formats.model_config import ModelConfig
 from backends.planning.memory_plan import Plan
+from backends.protocol.events import Notice
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import EngineName, Split
 from backends.sampling.sampler import SamplerState
@@ -117,6 +118,10 @@ class Engine(ABC):
 
     def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
         raise NotImplementedError
+
+    def take_notices(self) -> list[Notice]:
+        """What the person should know of the work since loading. Each is given once."""
+        return []
 
     @abstractmethod
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:

@@ -164,6 +164,7 @@ class Scheduler:
                 if other.prefill_only:
                     self._end(other, "cancelled")
         emit(Started(len(prompt.tokens), prompt.dropped_messages))
+        self._pass_on_notices(reply)
         reply.send_text()
         longest = len(reply.tokens) + (request.max_tokens or 0)
         if reply.is_whole:
@@ -274,6 +275,12 @@ class Scheduler:
             began = time.perf_counter()
             self._prefill.run_chunk(reply, self._running[reply], shares_step=bool(others))
             self._owed_s = time.perf_counter() - began if others else 0
+            self._pass_on_notices(reply)
+
+    def _pass_on_notices(self, reply: Reply) -> None:
+        if _priority(reply) == Priority.WINDOW:  # no other kind of reply shows them
+            for notice in self.engine.take_notices():
+                reply.emit(notice)
 
     def _release(self, reply: Reply) -> None:
         slot = self._running.pop(reply)

@@ -1,5 +1,6 @@
 """llama.cpp through its low-level API. Slots are sequences in one unified KV cache."""
 
+import contextlib
 import ctypes
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -23,13 +24,14 @@ from backends.engines.llama.vocabulary import LlamaVocabulary
 from backends.engines.placement import load_with_fallback
 from backends.engines.positions import Positions
 from backends.formats.gguf_header import shard_names
+from backends.formats.image_input import ImageInput, image_input
 from backends.formats.metadata import EXPERT_TENSORS, read_config
 from backends.formats.model_config import ModelConfig
 from backends.formats.projectors import projector_for
 from backends.hardware import cores, system
 from backends.planning.memory_plan import LONGEST_DRAFT, Plan, choose_gpus
 from backends.planning.split import plan_of
-from backends.protocol.events import Listener, Progress, TryingGpu
+from backends.protocol.events import Listener, Notice, Progress, TryingGpu
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import Split
 from backends.protocol.requests import Load, Probe, ServeShard
@@ -118,6 +120,9 @@ class LlamaEngine(Engine):
         self._remote_handles: list[int] = []
         if request.split:
             self.configure_for_split(request.split)
+        self._projector = projector_for(path, config.width)
+        self._image_input = image_input(self._projector) if self._projector else ImageInput()
+        self._vision_gpu = gpu_handles[0] if gpu_handles else None
         llama_cpp.llama_backend_init()
         self._model = self._open_model(path, gpu_handles, request.split, emit)
         self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())
@@ -128,7 +133,6 @@ class LlamaEngine(Engine):
         self._batch = llama_cpp.llama_batch_ext_init(self._context)
         self._position = (llama_cpp.llama_pos * 4)()
         self._lengths, self.positions = [0] * plan.slots, Positions()
-        self._projector = projector_for(path, config.width)
         self._vision: LlamaVision | None = None
         self.supports_vision = self._projector is not None
         self.vocabulary = LlamaVocabulary(self._model, config.end_tokens)
@@ -143,6 +147,8 @@ class LlamaEngine(Engine):
         self.trims_drafts = not self._recurrent
         layout = (placement.device, plan.cache_type, plan.slots, self._options.flash_attention)
         self.state_format = f"llama.cpp {llama_cpp.__version__} {layout}"
+        if self._image_input.batch:  # the same picture, scaled otherwise, fills other cells
+            self.state_format += f" {self._image_input}"
         try:
             if self._options.adapter:
                 self._attach_adapter(Path(self._options.adapter))
@@ -195,7 +201,8 @@ class LlamaEngine(Engine):
     def _context_params(self) -> Any:
         params = llama_cpp.llama_context_default_params()
         params.n_ctx = self.plan.context
-        params.n_batch = params.n_ubatch = self.chunk_range[1]
+        # A picture with two-way attention cannot be cut into batches.
+        params.n_batch = params.n_ubatch = max(self.chunk_range[1], self._image_input.batch)
         params.n_seq_max = self.plan.slots
         params.n_outputs_max = max(self.plan.slots, LONGEST_DRAFT + 1)
         params.flash_attn_type = _FLASH_ATTENTION[self._options.flash_attention]
@@ -225,33 +232,50 @@ class LlamaEngine(Engine):
     def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         for token in tokens:
             self._add(slot, token, wants_logits=False)
-        # Set only for prefill: it calls into Python once for every graph node.
-        abort = llama_cpp.ggml_abort_callback(lambda _: self.interruptible and stopped())
-        llama_cpp.llama_set_abort_callback(self._context, abort, None)
+        # Set only where it can work: it calls into Python once for every graph node on the CPU.
+        abort = llama_cpp.ggml_abort_callback(lambda _: stopped())
+        if self.interruptible:
+            llama_cpp.llama_set_abort_callback(self._context, abort, None)
+        try:
+            with self._prefilling():
+                return self._process()
+        finally:
+            llama_cpp.llama_set_abort_callback(self._context, _NO_ABORT, None)
+
+    @contextlib.contextmanager
+    def _prefilling(self) -> Iterator[None]:
+        """Ends when the devices have, since a GPU only queues a pass that gives no logits."""
         self._use_threads(self.placement.prompt_threads)
         try:
-            completed = self._process()
+            yield
             llama_cpp.llama_synchronize(self._context)
             rpc.wait_for(self._remote_handles)
         finally:
-            llama_cpp.llama_set_abort_callback(self._context, _NO_ABORT, None)
             self._use_threads(self.placement.threads)
-        return completed
 
     def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
         from backends.engines.llama.vision import LlamaVision
 
         assert self._projector
         if not self._vision:  # lazily, since most chats have no image
-            threads, on_gpu = self.placement.prompt_threads, self.placement.device != "cpu"
-            self._vision = LlamaVision(self._projector, self._model, threads, on_gpu)
+            self._vision = LlamaVision(
+                self._projector,
+                self._image_input,
+                self._model,
+                self.placement.prompt_threads,
+                self._vision_gpu,
+            )
         return list(self._vision.tokenize_image(image))
 
     def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
         assert self._vision
         position = self.positions.at(slot, self._lengths[slot])
         self._lengths[slot] += chunk.cells
-        self._vision.prefill(self._context, slot, position, chunk, self.plan.batch)
+        with self._prefilling():
+            self._vision.prefill(self._context, slot, position, chunk)
+
+    def take_notices(self) -> list[Notice]:
+        return self._vision.take_notices() if self._vision else []
 
     def share_cores(self, engines: int) -> None:
         self._engines_on_cpu = engines

@@ -98,7 +98,7 @@ class _Rank(MlxEngine):
         held = self._slots[step.slot]
         logits = self._forward(held, mx.array(step.tokens))
         mx.eval([layer.state for layer in held.cache], [logits] * step.wants_logits)
-        self._free_buffers(held, not step.wants_logits)
+        self._free_buffers()
         return logits
 
 

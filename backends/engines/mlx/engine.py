@@ -10,7 +10,6 @@ import mlx.core as mx
 import mlx_lm
 import numpy as np
 from mlx.utils import tree_flatten
-from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
 from mlx_lm.utils import load_adapters, load_model
 
 from backends.engines.base import (
@@ -23,14 +22,14 @@ from backends.engines.base import (
     unusable_adapter,
 )
 from backends.engines.folder_vocabulary import FolderVocabulary
-from backends.engines.mlx import layer_caches, mlx_sampler, mrope
+from backends.engines.mlx import layer_caches, mlx_sampler, mrope, two_way
 from backends.engines.positions import Positions
 from backends.formats import projectors
 from backends.formats.convertible import rope_settings
 from backends.formats.model_config import ModelConfig
 from backends.formats.model_folder import ModelFolder
 from backends.hardware import system
-from backends.planning.memory_plan import BATCH, Plan
+from backends.planning.memory_plan import Plan
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Load
@@ -42,7 +41,7 @@ if TYPE_CHECKING:
 
 _LOAD_STEPS = 25
 _CACHE_BITS = {"q8_0": 8, "q4_0": 4}
-_FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
+_MOST_SPARE_BYTES = 256 << 20  # of freed buffers, which MLX keeps to use again
 
 
 def find_gpus() -> list[Device]:
@@ -103,7 +102,7 @@ class MlxEngine(Engine):
         path, options = Path(request.path), request.options
         self._cache_bits = _CACHE_BITS.get(plan.cache_type or "")
         on_cpu = placement.device == "cpu"
-        self.chunk_range = (1 if on_cpu else 32, options.batch or BATCH)
+        self.chunk_range = (1 if on_cpu else 32, plan.batch)
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
         self._folder = ModelFolder(path)
         self.vocabulary = FolderVocabulary(self._folder)
@@ -112,6 +111,8 @@ class MlxEngine(Engine):
         self._vision: MlxVision | None = None
         with _explained(path):
             self._model = _opened(path, widen_to_float32)
+            if self._cache_bits:
+                layer_caches.check_quantisable(self._model, self._cache_bits, path)
             self._shard(self._model)
             _read_weights(self._model, emit)
             if options.adapter:
@@ -124,7 +125,7 @@ class MlxEngine(Engine):
             mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
         self.needs_checkpoints = not all(map(layer_caches.always_trims, self._slots[0].cache))
         self.trims_drafts = not self.needs_checkpoints
-        layout = (placement.device, self._cache_bits, widen_to_float32)
+        layout = (placement.device, self._cache_bits, widen_to_float32, self.supports_vision)
         self.state_format = f"mlx {mx.__version__} {mlx_lm.__version__} {layout}"
 
     def _shard(self, model: Any) -> None:
@@ -137,18 +138,13 @@ class MlxEngine(Engine):
             raise unusable_adapter(path, repr(error)) from None
 
     def _new_cache(self) -> list[Any]:
-        """Only the layers that keep the whole context can be quantised, and only they grow."""
-        bits = self._cache_bits
-        return [
-            QuantizedKVCache(group_size=32, bits=bits) if bits and type(layer) is KVCache else layer
-            for layer in make_prompt_cache(self._model)
-        ]
+        return layer_caches.new_cache(self._model, self._cache_bits)
 
     def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         held = self._slots[slot]
         self._forward(held, self._checked(tokens))
         mx.eval([layer.state for layer in held.cache])  # the logits are never computed
-        mx.clear_cache()
+        self._free_buffers()
         return True
 
     def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
@@ -161,11 +157,18 @@ class MlxEngine(Engine):
             return self._vision.tokenize_image(image)
 
     def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
+        assert self._vision
         held = self._slots[slot]
-        placeholders = mx.zeros(chunk.cells, mx.int32)
-        self._forward(held, placeholders, chunk.source, input_embeddings=chunk.encoded[None])
-        mx.eval(chunk.encoded, [layer.state for layer in held.cache])
-        mx.clear_cache()
+        mx.eval(chunk.encoded)
+        self._forward(
+            held,
+            mx.zeros(chunk.cells, mx.int32),  # placeholders
+            chunk.source,
+            cache=two_way.for_image(held.cache, self._vision.config),
+            input_embeddings=chunk.encoded[None],
+        )
+        mx.eval([layer.state for layer in held.cache])
+        mx.clear_cache()  # no later pass has a use for the encoder's buffers
 
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
@@ -179,11 +182,12 @@ class MlxEngine(Engine):
         # Queue the next pass before reading this token, so the device never waits for Python.
         held.logits_ahead = self._forward(held, mx.maximum(pending.token, 0)[None])[-1]
         mx.async_eval(held.logits_ahead)
-        self._free_buffers(held)
+        self._free_buffers()
         return map(PendingToken.result, [pending])
 
-    def _free_buffers(self, held: MlxSlot, now: bool = False) -> None:
-        if now or held.length % _FREE_BUFFERS_EVERY == 0:
+    def _free_buffers(self) -> None:
+        """A pass reuses the last one's buffers, but a growing cache leaves some that none can."""
+        if mx.get_cache_memory() > _MOST_SPARE_BYTES:
             mx.clear_cache()
 
     def _verify(self, feed: DecodeInput) -> Iterator[int]:
@@ -192,6 +196,7 @@ class MlxEngine(Engine):
         held.logits_ahead = None
         rows = self._forward(held, self._checked([*feed.tokens[len(known) :], *feed.draft]))
         mx.async_eval(rows)
+        self._free_buffers()
         wanted = [*known, *rows][-len(feed.draft) - 1 :]
         return (PendingToken(logits, feed.sampler).result() for logits in wanted)
 
@@ -204,7 +209,7 @@ class MlxEngine(Engine):
         self._rope_state.behind = held.length - self.positions.at(held.index, held.length)
         self._rope_state.grid = grid
         held.length += tokens.size
-        return self._model(tokens[None], cache=held.cache, **inputs)[0]
+        return self._model(tokens[None], **{"cache": held.cache} | inputs)[0]
 
     def checkpoint(self, slot: int) -> Checkpoint:
         held = self._slots[slot]

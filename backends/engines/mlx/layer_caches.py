@@ -1,18 +1,55 @@
-"""mlx-lm's cache of one layer: whether it can be trimmed, and copies of it."""
+"""mlx-lm's cache of one layer: whether it can be quantised or trimmed, and copies of it."""
 
 import copy
 import io
+from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
 from mlx.utils import tree_map
-from mlx_lm.models.cache import KVCache, QuantizedKVCache, load_prompt_cache, save_prompt_cache
+from mlx_lm.models.cache import (
+    KVCache,
+    QuantizedKVCache,
+    load_prompt_cache,
+    make_prompt_cache,
+    save_prompt_cache,
+)
 
 from backends.engines.base import Buffer
+from backends.protocol.failure import HomespunError
 
 
 class _File(io.BytesIO):
     name = "cache.safetensors"  # MLX tells the format by it
+
+
+def new_cache(model: Any, bits: int | None) -> list[Any]:
+    """Only the layers that keep the whole context can be quantised, and only they grow."""
+    return [
+        QuantizedKVCache(group_size=32, bits=bits) if bits and type(layer) is KVCache else layer
+        for layer in make_prompt_cache(model)
+    ]
+
+
+def check_quantisable(model: Any, bits: int, path: Path) -> None:
+    """Ask the model, by building a pass. That computes nothing, so no weight is read."""
+    token, cache = mx.array([[0]]), new_cache(model, bits)
+    model(token, cache=new_cache(model, None))  # a failure here is not the cache type's
+    try:
+        model(token, cache=cache)
+    except (ValueError, TypeError, AttributeError, LookupError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".: ")
+        if "sinks" in reason:
+            reason = "it has attention sinks"
+        elif len(cache) < len(model.layers):
+            reason = "some of its layers share their keys and values"
+        raise HomespunError(
+            "unsupported",
+            f"{path} cannot use a quantised cache on MLX: {reason}.",
+            "Set its cache type to automatic.",
+            str(error),
+            "cache_type_unsupported",
+        ) from None
 
 
 def always_trims(layer: Any) -> bool:

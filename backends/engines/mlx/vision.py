@@ -22,11 +22,13 @@ class MlxVision:
             module for name, module in model.named_modules() if name.endswith(".embed_tokens")
         )
         self._vlm.language_model.model.embed_tokens = self._embed
-        config = self._vlm.config
+        self.config = config = self._vlm.config
         self._cell = getattr(config, "image_token_id", None) or config.image_token_index
         around = [getattr(config, f"vision_{end}_token_id", None) for end in ("start", "end")]
         before, after = map(vocabulary.token_text, around)
         self._marker = before + self._processor.image_token + after
+        if config.model_type == "gemma3":  # its processor expands the opening token instead
+            self._marker = self._processor.boi_token
 
     def tokenize_image(self, image: bytes) -> list[int | ImageChunk]:
         rgb = Image.open(io.BytesIO(image)).convert("RGB")
@@ -37,10 +39,12 @@ class MlxVision:
         features = self._vlm.get_input_embeddings(**inputs)  # lazy: evaluated at prefill
         embeddings = features.inputs_embeds[0]
         # Some families scale embeddings here, and mlx-lm will do that again.
-        scale = mx.abs(embeddings[0]).sum() / mx.abs(self._embed(mx.array(tokens[0]))).sum()
+        pair = mx.stack([embeddings[0], self._embed(mx.array(tokens[0]))])
+        scaled, plain = mx.abs(pair).astype(mx.float32).sum(axis=1)
+        encoded = (embeddings[first : first + cells] * (plain / scaled)).astype(embeddings.dtype)
         grid, positions = None, cells
         if features.position_ids is not None and features.position_ids.ndim == 3:
             grid = features.position_ids[:, 0, first : first + cells].astype(mx.int32) - first
             positions = int(grid.max().item()) + 1
-        chunk = ImageChunk(cells, positions, grid, embeddings[first : first + cells] / scale)
+        chunk = ImageChunk(cells, positions, grid, encoded)
         return [*tokens[:first], chunk, *tokens[first + cells :]]
