@@ -27,6 +27,11 @@ def unusable_adapter(path: Path, details: str) -> HomespunError:
     return HomespunError("bad_model", f"{path} {problem}.", remedy, details)
 
 
+def unusable_picture(details: str) -> HomespunError:
+    message = "The model could not take that picture."
+    return HomespunError("input", message, "Crop it, or try another.", details)
+
+
 class Vocabulary(ABC):
     size: int
     bos: int | None

@@ -152,7 +152,7 @@ class LlamaEngine(Engine):
         try:
             if self._options.adapter:
                 self._attach_adapter(Path(self._options.adapter))
-            self._warm_up()
+            self._warm_up(path, bool(gpu_handles) and not request.split)
         except HomespunError:
             self.close()
             raise
@@ -222,10 +222,19 @@ class LlamaEngine(Engine):
         adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
         llama_cpp.llama_set_adapters_lora(self._context, adapters, 1, (ctypes.c_float * 1)(1))
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, path: Path, on_gpu: bool) -> None:
         """Page the weights in and build GPU kernels now, while a failure can still fall back."""
-        self._add(0, self.vocabulary.bos or 0, wants_logits=True)
-        self._process()
+        token = self.vocabulary.bos or 0
+        library.errors.clear()
+        try:
+            # A batch has kernels of its own, and Metal reports a failed pass only with the next.
+            if on_gpu:
+                self.prefill(0, [token] * self.chunk_range[0], lambda: False)
+            self._add(0, token, wants_logits=True)
+            self._process()
+        except HomespunError as error:
+            explained = library.load_error(path)  # short of memory, fewer layers are tried
+            raise (explained if explained.failure.kind == "memory" else error) from None
         llama_cpp.llama_synchronize(self._context)
         self.rewind(0, 0)
 

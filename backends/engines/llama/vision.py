@@ -13,7 +13,7 @@ import llama_cpp
 from llama_cpp import mtmd_cpp as mtmd
 from PIL import Image
 
-from backends.engines.base import ImageChunk
+from backends.engines.base import ImageChunk, unusable_picture
 from backends.engines.llama import library
 from backends.formats.image_input import ImageInput
 from backends.protocol.events import Notice
@@ -79,9 +79,7 @@ class LlamaVision:
         try:
             bitmaps = (ctypes.c_void_p * 1)(bitmap)
             if mtmd.mtmd_tokenize(self._mtmd, chunks, ctypes.byref(text), bitmaps, 1):
-                message = "The model could not take that picture."
-                details = "\n".join(library.errors)
-                raise HomespunError("input", message, "Crop it, or try another.", details)
+                raise unusable_picture("\n".join(library.errors))
             for index in range(mtmd.mtmd_input_chunks_size(chunks)):
                 yield from _pieces(mtmd.mtmd_input_chunks_get(chunks, index))
         finally:

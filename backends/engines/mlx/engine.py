@@ -22,7 +22,7 @@ from backends.engines.base import (
     unusable_adapter,
 )
 from backends.engines.folder_vocabulary import FolderVocabulary
-from backends.engines.mlx import layer_caches, mlx_sampler, mrope, two_way
+from backends.engines.mlx import errors, layer_caches, mlx_sampler, mrope, two_way
 from backends.engines.positions import Positions
 from backends.formats import projectors
 from backends.formats.convertible import rope_settings
@@ -31,7 +31,6 @@ from backends.formats.model_folder import ModelFolder
 from backends.hardware import system
 from backends.planning.memory_plan import Plan
 from backends.protocol.events import Listener, Progress
-from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Load
 from backends.protocol.results import Device
 from backends.sampling.sampler import SamplerState
@@ -79,6 +78,7 @@ class PendingToken:
         self._kept = [logits.astype(mx.float32)] if sampler.keeps_logits else []
         mx.async_eval(self.token, *self._kept)
 
+    @errors.running()
     def result(self) -> int:
         for logits in self._kept:
             self._sampler.kept_logits = np.array(logits)
@@ -109,7 +109,7 @@ class MlxEngine(Engine):
         self.supports_vision = self.allows_vision and projectors.supports_vision(path, config)
         self.positions, self._rope_state = Positions(), mrope.RopeState()
         self._vision: MlxVision | None = None
-        with _explained(path):
+        with errors.loading(path):
             self._model = _opened(path, widen_to_float32)
             if self._cache_bits:
                 layer_caches.check_quantisable(self._model, self._cache_bits, path)
@@ -140,6 +140,7 @@ class MlxEngine(Engine):
     def _new_cache(self) -> list[Any]:
         return layer_caches.new_cache(self._model, self._cache_bits)
 
+    @errors.running()
     def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         held = self._slots[slot]
         self._forward(held, self._checked(tokens))
@@ -150,12 +151,13 @@ class MlxEngine(Engine):
     def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
         from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for an image
 
-        with _explained(self._folder.path):
+        with errors.loading(self._folder.path):
             self._vision = self._vision or MlxVision(
                 self._folder.path, self._model, self.vocabulary
             )
             return self._vision.tokenize_image(image)
 
+    @errors.running()
     def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
         assert self._vision
         held = self._slots[slot]
@@ -170,6 +172,7 @@ class MlxEngine(Engine):
         mx.eval([layer.state for layer in held.cache])
         mx.clear_cache()  # no later pass has a use for the encoder's buffers
 
+    @errors.running()
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
 
@@ -282,19 +285,3 @@ def _read_weights(model: Any, emit: Listener) -> None:
         mx.eval(
             weights[len(weights) * step // _LOAD_STEPS : len(weights) * (step + 1) // _LOAD_STEPS]
         )
-
-
-@contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, RuntimeError, KeyError, TypeError) as error:
-        reason = str(error).partition("\n")[0].rstrip(".: ")
-        if "trust_remote_code" in str(error):
-            reason = "it needs code from its repository, which Homespun never runs"
-        raise HomespunError(
-            "memory" if "alloc" in reason else "unsupported",
-            f"MLX could not load {path}: {reason}.",
-            "Use a GGUF version of this model, or choose another.",
-            str(error),
-        ) from None

@@ -16,6 +16,7 @@ from mlx_lm.models.cache import (
 )
 
 from backends.engines.base import Buffer
+from backends.engines.mlx.errors import reason_of
 from backends.protocol.failure import HomespunError
 
 
@@ -38,7 +39,7 @@ def check_quantisable(model: Any, bits: int, path: Path) -> None:
     try:
         model(token, cache=cache)
     except (ValueError, TypeError, AttributeError, LookupError) as error:
-        reason = str(error).partition("\n")[0].rstrip(".: ")
+        reason = reason_of(error)
         if "sinks" in reason:
             reason = "it has attention sinks"
         elif len(cache) < len(model.layers):

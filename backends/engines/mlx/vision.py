@@ -9,7 +9,7 @@ import mlx.core as mx
 from mlx_vlm.utils import load_model, load_processor
 from PIL import Image
 
-from backends.engines.base import ImageChunk, Vocabulary
+from backends.engines.base import ImageChunk, Vocabulary, unusable_picture
 
 
 class MlxVision:
@@ -32,7 +32,10 @@ class MlxVision:
 
     def tokenize_image(self, image: bytes) -> list[int | ImageChunk]:
         rgb = Image.open(io.BytesIO(image)).convert("RGB")
-        given = self._processor(text=[self._marker], images=[rgb], add_special_tokens=False)
+        try:
+            given = self._processor(text=[self._marker], images=[rgb], add_special_tokens=False)
+        except ValueError as error:  # such as for a very thin one
+            raise unusable_picture(str(error)) from None
         inputs = {key: mx.array(value) for key, value in given.items() if key != "attention_mask"}
         tokens: list[int] = inputs["input_ids"][0].tolist()
         first, cells = tokens.index(self._cell), tokens.count(self._cell)

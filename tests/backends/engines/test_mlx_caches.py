@@ -61,6 +61,17 @@ def test_gemma_4_without_shared_layers_takes_a_quantised_cache(tmp_path):
         assert rig.ask("hi", max_tokens=1).done
 
 
+def test_running_out_of_memory_in_a_prompt_is_not_called_a_bug(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("[METAL] Command buffer execution failed: Insufficient Memory.")
+
+    with Rig(WINDOW, "mlx") as rig:
+        with monkeypatch.context() as patch:
+            patch.setattr("mlx.core.eval", fail)
+            assert rig.ask("say otter").failure.kind == "memory"
+        assert rig.ask("say otter").text == "otter"
+
+
 def test_buffers_are_kept_between_chunks_until_they_pile_up(monkeypatch):
     import mlx.core as mx
 

@@ -147,6 +147,12 @@ def test_gemma_4_with_random_weights_agrees_with_mlx_vlm(tmp_path):
     assert logits == pytest.approx({n: expected[n].item() for n in logits}, abs=0.002)
 
 
+@needs_mlx
+def test_a_picture_that_mlx_cannot_take_is_not_blamed_on_the_model():
+    with Rig(HYBRID, "mlx") as rig, pytest.raises(HomespunError, match="take that picture"):
+        rig.submit(showing(picture("red", (900, 4))))
+
+
 def test_a_model_without_vision_refuses_a_new_image_and_skips_an_old_one():
     with Rig(WINDOW_GGUF, "llama.cpp") as rig:
         with pytest.raises(HomespunError, match="cannot see"):

@@ -1,10 +1,14 @@
-"""The real encoder, on the CPU, behind a GPU that fails."""
+"""llama.cpp on the CPU, behind a simulated GPU that fails."""
 
+import llama_cpp
 import pytest
 from llama_cpp import mtmd_cpp as mtmd
 
+from backends.engines.llama import ggml_backends, library
+from backends.engines.llama.engine import LlamaEngine
 from backends.protocol.events import Notice
 from backends.protocol.messages import ImagePart, Message, TextPart
+from backends.protocol.results import Device
 from tests.support.data import HYBRID_GGUF
 from tests.support.files import picture
 from tests.support.rig import Rig
@@ -53,3 +57,29 @@ def test_a_failure_while_typing_is_told_with_the_reply(rig):
     typing = rig.speculative_prefill(showing("red"))
     rig.drain()
     assert (len(notices(typing)), len(notices(rig.ask(showing("red"))))) == (0, 1)
+
+
+def test_a_gpu_that_runs_out_of_memory_as_metal_does_is_given_fewer_layers(monkeypatch):
+    """Metal only logs the pass that fails, and refuses those after it."""
+    gpu = Device("metal", "Test GPU", 8 << 30, 8 << 30, shared=True)
+    real_open, real_process = LlamaEngine._open_model, llama_cpp.llama_process
+    layers, failed = [], []
+
+    def open_model(engine, path, _, *others):
+        layers.append(engine.plan.gpu_layers)
+        return real_open(engine, path, [], *others)
+
+    def process(*arguments):
+        if len(layers) > 1:
+            return real_process(*arguments)
+        library.errors.append("Insufficient Memory (kIOGPUCommandBufferCallbackErrorOutOfMemory)")
+        failed.append(1)
+        return -3 if len(failed) > 1 else 0
+
+    monkeypatch.setattr(ggml_backends, "built_for_gpus", lambda: ["metal"])
+    monkeypatch.setattr(ggml_backends, "gpus", lambda _: [(GPU, gpu)])
+    monkeypatch.setattr(LlamaEngine, "_open_model", open_model)
+    monkeypatch.setattr(llama_cpp, "llama_process", process)
+    with Rig(HYBRID_GGUF, "llama.cpp") as rig:
+        assert layers[0] > layers[1] > 0 and rig.scheduler.info.device == "metal"
+        assert rig.ask("say otter").text == "otter"
