@@ -17,10 +17,10 @@ def adaptable_layers(model: Path) -> Layers:
     """Asked of mlx-lm, which renames some of a model's modules. No weights are read."""
     import_models_only()
     from mlx import nn
-    from mlx_lm.utils import load_model
 
-    with contextlib.chdir(model):  # mlx-lm globs the path
-        loaded, _ = load_model(Path(), lazy=True, trust_remote_code=False)
+    from backends.engines.mlx.opening import open_lazily
+
+    loaded = open_lazily(model)
     layers: Layers = {}
     for name, module in loaded.named_modules():
         if isinstance(module, nn.Linear | nn.QuantizedLinear):

@@ -13,6 +13,7 @@ from backends.common import plugins
 from backends.common.files import file_size
 from backends.formats.folder_layers import folder_layer, layer_count, width_of, with_defaults
 from backends.formats.gguf_header import FETCH_AGAIN, GgufHeader, read_header, shard_names
+from backends.formats.image_input import image_input
 from backends.formats.model_config import CACHE_VALUE_BYTES, STATE_VALUE_BYTES, Layer, ModelConfig
 from backends.formats.model_folder import ModelFolder, Tensor
 from backends.formats.projectors import projector_for
@@ -66,8 +67,10 @@ def read_config(path: Path, named_projector: str | None = None) -> ModelConfig:
         message = f"{missing[0]} is missing, and this model comes in {len(shards)} parts."
         raise HomespunError("bad_model", message, FETCH_AGAIN)
     config = gguf_config([read_header(shard) for shard in shards], path)
-    projector = projector_for(path, config.width, named_projector)
-    return replace(config, projector_bytes=file_size(projector)) if projector else config
+    if not (projector := projector_for(path, config.width, named_projector)):
+        return config
+    batch = image_input(projector).batch
+    return replace(config, projector_bytes=file_size(projector), picture_batch=batch)
 
 
 @contextlib.contextmanager

@@ -37,6 +37,7 @@ class ModelConfig:
     head_divisor: int = 1  # what every count of heads is a multiple of; known for folders only
     prediction_layers: int = 0  # multi-token prediction blocks after `layers`, which are not loaded
     projector_bytes: int = 0  # the weights that encode pictures
+    picture_batch: int = 0  # the tokens of a picture that must share one pass
     limits_mlx_cache: bool = False  # attention sinks or shared KV layers
 
     @property

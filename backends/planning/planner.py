@@ -179,14 +179,15 @@ class _Planner:
     def plan(self, context: int, slots: int, cache_type: CacheType | None) -> Plan:
         config, options, corrections = self.config, self.options, self.corrections
         batch = options.batch or (BATCH if self.gpus else CPU_BATCH)
+        widest = max(batch, config.picture_batch)
         caches = [
             round(
-                cache_bytes([layer], context, slots, batch, cache_type, config.is_mlx)
+                cache_bytes([layer], context, slots, widest, cache_type, config.is_mlx)
                 * corrections.cache_scale
             )
             for layer in config.layers
         ]
-        scratch = scratch_bytes(config, context, slots, batch, options) + corrections.extra_scratch
+        scratch = scratch_bytes(config, context, slots, widest, options) + corrections.extra_scratch
         draft = self._draft_bytes(context, batch)
         projector = round(config.projector_bytes * (1 + _PROJECTOR_ACTIVATIONS))
         # A draft model on the CPU would be no quicker than the main one, so it is served first.

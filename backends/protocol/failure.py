@@ -30,6 +30,7 @@ Code = Literal[
     "",
     "cache_type_unsupported",
     "context_overflow",  # `prompt_tokens`, `context`
+    "device_failed",  # the engine refuses every later pass
     "no_vision",
     "not_a_chat_model",  # `model_kind`, which is "" for a file that is no whole model
     "unloaded",  # the app ended the engine process

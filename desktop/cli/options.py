@@ -113,7 +113,7 @@ _LOAD_OPTIONS = (
         "--lora",
         "adapter",
         type=click.Path(exists=True, resolve_path=True),
-        help="A LoRA adapter: a GGUF file, or a folder for MLX.",
+        help="A LoRA adapter: a PEFT folder, a GGUF file, or an mlx-lm folder.",
     ),
     click.option(
         "--draft-model",

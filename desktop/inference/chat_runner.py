@@ -43,6 +43,8 @@ class ChatRunner(ModelRunner):
                 return self.process.run(request, listener, cancel)
         except HomespunError as error:
             log.failure(error.failure)
+            if error.failure.code == "device_failed":  # so that the next reply loads it again
+                self.process.close(error.failure)
             raise
 
     def room_test(self, account: "MemoryAccount", cancel: CancelToken) -> RoomTest:

@@ -16,7 +16,7 @@ from backends.formats.gguf_header import FETCH_AGAIN, cut_short
 from backends.protocol.failure import HomespunError
 
 _ERROR_LEVEL = 4
-_ABORTED = 2
+_ABORTED, _COMPUTE_FAILED = 2, -3
 
 # A failed call returns None or a code; the reason is only ever logged.
 log: deque[str] = deque(maxlen=400)
@@ -73,6 +73,7 @@ def run_error(status: int) -> HomespunError:
         f"llama.cpp could not run the model (code {status}).",
         "Try again with a smaller context, or on the CPU.",
         "\n".join(errors),
+        "device_failed" if status == _COMPUTE_FAILED else "",
     )
 
 

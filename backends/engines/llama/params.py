@@ -27,6 +27,7 @@ class ModelParams:
 
     def __init__(self, config: ModelConfig, layers: Sequence[tuple[int, int]], on_cpu: str) -> None:
         """`layers` has each device's handle and count, in the model's order, the output last."""
+        self.config = config
         self.value = params = llama_cpp.llama_model_default_params()
         counts = [count for _, count in layers]
         if counts:  # llama.cpp counts the blocks that it does not load, just before the output
@@ -53,10 +54,10 @@ def expert_pattern(layers: int) -> str:
     return rf"^blk\.({'|'.join(map(str, range(layers)))}){EXPERT_TENSORS}" if layers else ""
 
 
-def context_params(plan: Plan, options: LoadOptions, threads: int) -> Any:
+def context_params(config: ModelConfig, plan: Plan, options: LoadOptions, threads: int) -> Any:
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = plan.context
-    params.n_batch = params.n_ubatch = plan.batch
+    params.n_batch = params.n_ubatch = max(plan.batch, config.picture_batch)
     params.n_seq_max = plan.slots
     params.n_outputs_max = max(plan.slots, LONGEST_DRAFT + 1)
     params.flash_attn_type = _FLASH_ATTENTION[options.flash_attention]
@@ -75,7 +76,9 @@ def dry_run(path: Path, params: ModelParams, plan: Plan, options: LoadOptions) -
     model = params.open(path)
     try:
         with library.listening() as lines:
-            context = llama_cpp.llama_init_from_model(model, context_params(plan, options, 1))
+            context = llama_cpp.llama_init_from_model(
+                model, context_params(params.config, plan, options, 1)
+            )
         if not context:
             raise library.load_error(path)
         llama_cpp.llama_free(context)

@@ -1,6 +1,5 @@
 """MLX, with mlx-lm's model definitions and caches. Each slot has a cache of its own."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,8 +9,7 @@ import mlx.core as mx
 import mlx_lm
 import numpy as np
 from mlx.utils import tree_flatten
-from mlx_lm.models.cache import KVCache, QuantizedKVCache, make_prompt_cache
-from mlx_lm.utils import load_adapters, load_model
+from mlx_lm.utils import load_adapters
 
 from backends.engines.base import (
     Buffer,
@@ -23,16 +21,16 @@ from backends.engines.base import (
     unusable_adapter,
 )
 from backends.engines.folder_vocabulary import FolderVocabulary
-from backends.engines.mlx import layer_caches, mlx_sampler, mrope
+from backends.engines.mlx import errors, layer_caches, mlx_sampler, mrope, two_way
+from backends.engines.mlx.opening import open_lazily
 from backends.engines.positions import Positions
 from backends.formats import projectors
 from backends.formats.convertible import rope_settings
 from backends.formats.model_config import ModelConfig
 from backends.formats.model_folder import ModelFolder
 from backends.hardware import system
-from backends.planning.memory_plan import BATCH, Plan
+from backends.planning.memory_plan import Plan
 from backends.protocol.events import Listener, Progress
-from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Load
 from backends.protocol.results import Device
 from backends.sampling.sampler import SamplerState
@@ -42,7 +40,7 @@ if TYPE_CHECKING:
 
 _LOAD_STEPS = 25
 _CACHE_BITS = {"q8_0": 8, "q4_0": 4}
-_FREE_BUFFERS_EVERY = 256  # the cache grows in steps of this many tokens, leaving old buffers
+_MOST_SPARE_BYTES = 256 << 20  # of freed buffers, which MLX keeps to use again
 
 
 def find_gpus() -> list[Device]:
@@ -80,6 +78,7 @@ class PendingToken:
         self._kept = [logits.astype(mx.float32)] if sampler.keeps_logits else []
         mx.async_eval(self.token, *self._kept)
 
+    @errors.running()
     def result(self) -> int:
         for logits in self._kept:
             self._sampler.kept_logits = np.array(logits)
@@ -103,15 +102,17 @@ class MlxEngine(Engine):
         path, options = Path(request.path), request.options
         self._cache_bits = _CACHE_BITS.get(plan.cache_type or "")
         on_cpu = placement.device == "cpu"
-        self.chunk_range = (1 if on_cpu else 32, options.batch or BATCH)
+        self.chunk_range = (1 if on_cpu else 32, plan.batch)
         mx.set_default_device(mx.cpu if on_cpu else mx.gpu)
         self._folder = ModelFolder(path)
         self.vocabulary = FolderVocabulary(self._folder)
         self.supports_vision = self.allows_vision and projectors.supports_vision(path, config)
         self.positions, self._rope_state = Positions(), mrope.RopeState()
         self._vision: MlxVision | None = None
-        with _explained(path):
+        with errors.loading(path):
             self._model = _opened(path, widen_to_float32)
+            if self._cache_bits:
+                layer_caches.check_quantisable(self._model, self._cache_bits, path)
             self._shard(self._model)
             _read_weights(self._model, emit)
             if options.adapter:
@@ -124,7 +125,7 @@ class MlxEngine(Engine):
             mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
         self.needs_checkpoints = not all(map(layer_caches.always_trims, self._slots[0].cache))
         self.trims_drafts = not self.needs_checkpoints
-        layout = (placement.device, self._cache_bits, widen_to_float32)
+        layout = (placement.device, self._cache_bits, widen_to_float32, self.supports_vision)
         self.state_format = f"mlx {mx.__version__} {mlx_lm.__version__} {layout}"
 
     def _shard(self, model: Any) -> None:
@@ -137,36 +138,41 @@ class MlxEngine(Engine):
             raise unusable_adapter(path, repr(error)) from None
 
     def _new_cache(self) -> list[Any]:
-        """Only the layers that keep the whole context can be quantised, and only they grow."""
-        bits = self._cache_bits
-        return [
-            QuantizedKVCache(group_size=32, bits=bits) if bits and type(layer) is KVCache else layer
-            for layer in make_prompt_cache(self._model)
-        ]
+        return layer_caches.new_cache(self._model, self._cache_bits)
 
+    @errors.running()
     def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
         held = self._slots[slot]
         self._forward(held, self._checked(tokens))
         mx.eval([layer.state for layer in held.cache])  # the logits are never computed
-        mx.clear_cache()
+        self._free_buffers()
         return True
 
     def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
         from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for an image
 
-        with _explained(self._folder.path):
+        with errors.loading(self._folder.path):
             self._vision = self._vision or MlxVision(
                 self._folder.path, self._model, self.vocabulary
             )
             return self._vision.tokenize_image(image)
 
+    @errors.running()
     def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
+        assert self._vision
         held = self._slots[slot]
-        placeholders = mx.zeros(chunk.cells, mx.int32)
-        self._forward(held, placeholders, chunk.source, input_embeddings=chunk.encoded[None])
-        mx.eval(chunk.encoded, [layer.state for layer in held.cache])
-        mx.clear_cache()
+        mx.eval(chunk.encoded)
+        self._forward(
+            held,
+            mx.zeros(chunk.cells, mx.int32),  # placeholders
+            chunk.source,
+            cache=two_way.for_image(held.cache, self._vision.config),
+            input_embeddings=chunk.encoded[None],
+        )
+        mx.eval([layer.state for layer in held.cache])
+        mx.clear_cache()  # no later pass has a use for the encoder's buffers
 
+    @errors.running()
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
 
@@ -179,11 +185,12 @@ class MlxEngine(Engine):
         # Queue the next pass before reading this token, so the device never waits for Python.
         held.logits_ahead = self._forward(held, mx.maximum(pending.token, 0)[None])[-1]
         mx.async_eval(held.logits_ahead)
-        self._free_buffers(held)
+        self._free_buffers()
         return map(PendingToken.result, [pending])
 
-    def _free_buffers(self, held: MlxSlot, now: bool = False) -> None:
-        if now or held.length % _FREE_BUFFERS_EVERY == 0:
+    def _free_buffers(self) -> None:
+        """A pass reuses the last one's buffers, but a growing cache leaves some that none can."""
+        if mx.get_cache_memory() > _MOST_SPARE_BYTES:
             mx.clear_cache()
 
     def _verify(self, feed: DecodeInput) -> Iterator[int]:
@@ -192,6 +199,7 @@ class MlxEngine(Engine):
         held.logits_ahead = None
         rows = self._forward(held, self._checked([*feed.tokens[len(known) :], *feed.draft]))
         mx.async_eval(rows)
+        self._free_buffers()
         wanted = [*known, *rows][-len(feed.draft) - 1 :]
         return (PendingToken(logits, feed.sampler).result() for logits in wanted)
 
@@ -204,7 +212,7 @@ class MlxEngine(Engine):
         self._rope_state.behind = held.length - self.positions.at(held.index, held.length)
         self._rope_state.grid = grid
         held.length += tokens.size
-        return self._model(tokens[None], cache=held.cache, **inputs)[0]
+        return self._model(tokens[None], **{"cache": held.cache} | inputs)[0]
 
     def checkpoint(self, slot: int) -> Checkpoint:
         held = self._slots[slot]
@@ -262,9 +270,7 @@ class MlxEngine(Engine):
 
 
 def _opened(path: Path, widen_to_float32: bool) -> Any:
-    # mlx-lm globs the path, which finds nothing under a folder with brackets in its name.
-    with contextlib.chdir(path):
-        model, _ = load_model(Path(), lazy=True, trust_remote_code=False)
+    model = open_lazily(path)
     if widen_to_float32:
         model.set_dtype(mx.float32)
     return model
@@ -277,19 +283,3 @@ def _read_weights(model: Any, emit: Listener) -> None:
         mx.eval(
             weights[len(weights) * step // _LOAD_STEPS : len(weights) * (step + 1) // _LOAD_STEPS]
         )
-
-
-@contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, RuntimeError, KeyError, TypeError) as error:
-        reason = str(error).partition("\n")[0].rstrip(".: ")
-        if "trust_remote_code" in str(error):
-            reason = "it needs code from its repository, which Homespun never runs"
-        raise HomespunError(
-            "memory" if "alloc" in reason else "unsupported",
-            f"MLX could not load {path}: {reason}.",
-            "Use a GGUF version of this model, or choose another.",
-            str(error),
-        ) from None

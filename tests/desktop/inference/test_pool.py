@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from backends.client import EngineProcess
+from backends.engines.llama import library
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Notice, Progress, Started
 from backends.protocol.failure import Cancelled, HomespunError
@@ -59,6 +60,17 @@ def test_a_crash_while_loading_is_told_to_all_who_wait(pool, dummy):
     for waiting in (lease(pool, model), lease(pool, model, priority=Priority.API)):
         with waiting, pytest.raises(HomespunError, match="it crashed"):
             waiting.wait(quiet, NEVER)
+
+
+def test_an_engine_whose_gpu_refuses_every_pass_is_replaced(pool, dummy, monkeypatch):
+    def refuse(*_):
+        raise library.run_error(-3)
+
+    broken = load(pool, model := model_at(dummy()))
+    monkeypatch.setattr(broken.process, "run", refuse)
+    with pytest.raises(HomespunError, match="code -3"):
+        broken.generate(None, lambda _: None, CancelToken())
+    assert (broken.alive, load(pool, model).alive) == (False, True)
 
 
 def test_a_model_is_loaded_once_and_a_dead_one_is_replaced(pool, dummy):
