@@ -98,6 +98,14 @@ def _adjusted(gpus: Sequence[Device], by: int) -> list[Device]:
     ]
 
 
+def resident_bytes(runner: Footprint) -> int:
+    """What its process has in RAM now, with the mapped weights that it has touched."""
+    if pid := runner.pid:
+        with contextlib.suppress(psutil.Error):
+            return int(psutil.Process(pid).memory_info().rss)
+    return 0
+
+
 def _private_bytes(runner: Footprint) -> int:
     if pid := runner.pid:
         with contextlib.suppress(psutil.Error):

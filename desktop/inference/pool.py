@@ -52,8 +52,20 @@ class _Slot:
     room: RoomTest | None = None
     is_blocked: bool = False  # by a model that is in use, which its leases have been told
     last_used: float = 0
+    served: set[Priority] = field(default_factory=set)
     cancel: CancelToken = field(default_factory=CancelToken)  # ends its planning or its load
     gone: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(frozen=True)
+class Occupant:
+    """A model that holds memory, as it stood at one moment."""
+
+    runner: ModelRunner
+    state: _State
+    served: frozenset[Priority]  # everyone who has asked for it since it began to load
+    is_working: bool  # for somebody who waits, so not in the background
+    unloads_in_s: float | None  # if nothing uses it meanwhile
 
 
 def _in_thread(task: Callable[[], None]) -> None:
@@ -87,6 +99,23 @@ class ModelPool:
         """The runners that a lease would get at once."""
         ready = [slot.runner for slot in list(self._slots) if slot.state == "ready"]
         return [r for r in ready if isinstance(r, kind) and r.alive and not r.is_retired]
+
+    def occupants(self) -> list[Occupant]:
+        """Every model that is loading, loaded or unloading, oldest first."""
+        usual_s = self._keep_alive_s()
+
+        def describe(slot: _Slot) -> Occupant:
+            limit_s = slot.runner.keep_alive_s or usual_s
+            is_working = any(
+                lease.generates and lease.priority < Priority.IDLE
+                for lease in self._leases_of(slot)
+            )
+            left_s = max(0, slot.last_used + limit_s - self._clock()) if limit_s else None
+            served = frozenset({slot.priority, *slot.served})
+            return Occupant(slot.runner, slot.state, served, is_working, left_s)
+
+        with self._lock:
+            return [describe(s) for s in self._slots if s.state not in ("queued", "planning")]
 
     def request(
         self, kind: type[R], model: Model, options: LoadOptions, priority: Priority
@@ -212,6 +241,7 @@ class ModelPool:
             if slot and slot.state == "ready":
                 if slot not in (draining or []):
                     lease.settle(slot.runner)
+                    slot.served.add(lease.priority)
             elif self._closed.is_set() or not may_load:
                 self._leases.remove(lease)
                 lease.settle()
@@ -261,7 +291,11 @@ class ModelPool:
         staying = choose_staying(new, slot.room, list(others.values())) if slot.room else []
         leaving = [each for each in others if each.runner not in staying]
         busy = [each for each in leaving if others[each].priority < Priority.IDLE]
-        if any(others[each].priority <= lease.priority for each in busy):
+        # The same model with other settings is never worth cutting a reply off for.
+        if any(
+            others[each].priority <= lease.priority or each.runner.model.path == new.model.path
+            for each in busy
+        ):
             if not slot.is_blocked:
                 self._tell(slot, Progress("load", note="waiting for a reply to finish"))
             slot.is_blocked = True
