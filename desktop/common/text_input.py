@@ -101,3 +101,10 @@ def parse_whole_number(text: str) -> int:
     if re.fullmatch(r"-?[1-9]\d{0,2}([.,\s]\d{3})+", text):
         text = re.sub(r"[.,\s]", "", text)
     return int(text)
+
+
+def parse_tokens(text: str) -> int:
+    """A whole number, or `16k` for 16,384, as contexts are shown. Raises ValueError."""
+    if found := re.fullmatch(r"(\d{1,9}(?:[.,]\d{1,2})?) ?([km])", text.strip().lower()):
+        return round(parse_number(found[1]) * (1024 if found[2] == "k" else 1024**2))
+    return parse_whole_number(text)

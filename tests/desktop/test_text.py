@@ -7,6 +7,7 @@ from desktop.common.text_input import (
     ENCODINGS,
     decode_text,
     parse_number,
+    parse_tokens,
     parse_whole_number,
     well_formed,
 )
@@ -70,6 +71,14 @@ def test_numbers_in_any_locale():
     for text in ("", "nan", "1,2,3", "1_0"):
         with pytest.raises(ValueError):
             parse_number(text)
+
+
+def test_a_context_is_read_as_it_is_shown():
+    typed = ("16k", " 16 K", "16,384", "1.5k", "1,5k", "1M")
+    assert [parse_tokens(text) for text in typed] == [16384, 16384, 16384, 1536, 1536, 2**20]
+    for text in ("k", "16kb", "-4k", "1e9k", "16,384k"):
+        with pytest.raises(ValueError):
+            parse_tokens(text)
 
 
 def test_a_lone_surrogate_is_replaced():
