@@ -60,10 +60,16 @@ class GenerationController:
     def active_in(self, chat_id: str | None) -> list[LiveReply]:
         return [r for r in self.live.values() if r.chat_id == chat_id and not r.stopped]
 
-    def add(self, *replies: LiveReply) -> None:
+    @property
+    def waiting(self) -> list[LiveReply]:
+        return [reply for reply in self.live.values() if not reply.cancel]
+
+    def add(self, *replies: LiveReply, loads: bool = True) -> None:
+        """Without `loads`, they wait for a model that something else brings."""
         self.starting.emit()
+        if loads:  # first, or they could start on a model whose settings have changed
+            self._session.ensure_loaded()
         self.live |= {reply.id: reply for reply in replies}
-        self._session.ensure_loaded()
         self._start_ready()
 
     def stop(self, chat_id: str | None) -> None:
@@ -98,6 +104,7 @@ class GenerationController:
             if not reply.cancel and reply.id in self.live:
                 if self._session.ready and reply.chat_id not in stopping:
                     self._start(reply)
+                reply.held_up_by = self._session.status
                 self.changed.emit(reply)
 
     def _start(self, reply: LiveReply) -> None:
@@ -163,6 +170,6 @@ class GenerationController:
             self.ended.emit(reply)  # a refused turn is taken back here, so still under the lock
         finally:
             self._release_unused_locks()
-        if reply.cancel and any(not each.cancel for each in self.live.values()):
+        if reply.cancel and self.waiting:
             self._session.ensure_loaded()
         self._start_ready()

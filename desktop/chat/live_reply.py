@@ -31,6 +31,7 @@ class LiveReply:
     looping: bool = False
     progress: Progress | None = None
     cancel: CancelToken | None = None  # None while it waits for the model
+    held_up_by: str = ""  # why it waits, in a sentence
     done: Completion | None = None
     failure: Failure | None = None
 

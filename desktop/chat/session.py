@@ -12,6 +12,7 @@ from desktop.chat import settings
 from desktop.common import log
 from desktop.common.hooks import Hook
 from desktop.common.jobs import JobRunner
+from desktop.common.progress_text import STAGE_NAMES
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.lease import Lease
 from desktop.inference.pool import ModelPool
@@ -23,6 +24,11 @@ from desktop.models.registry import ModelRegistry
 from desktop.models.settings import ModelSettings
 
 T = TypeVar("T")
+_HELD_DOWNLOADS = {
+    "queued": "{} is next to download.",
+    "paused": "The download of {} is paused.",
+    "retrying": "The download of {} has lost the network, and will try again.",
+}
 
 
 class ModelSession:
@@ -44,16 +50,23 @@ class ModelSession:
         self._loaded_as: ModelChoice | None = None
         self._stays_here = self._has_failed = False
         self._job: CancelToken | None = None
+        self._progress, self._told_status = Progress("find"), ""
         self._loading: Lease[ChatRunner] | None = None
-        self.changed, self.preparing, self.needs_choice = Hook[[]](), Hook[[]](), Hook[[]]()
+        self.changed, self.preparing = Hook[[]](), Hook[[]]()
         self.progressed, self.noticed = Hook[Progress](), Hook[Notice]()
         self.failed, self.became_ready = Hook[Failure, ModelChoice](), Hook[ChatRunner]()
         self.closed = Hook[[]]()
         pool.changed.connect(lambda: jobs.post(self._follow_pool))
+        downloads.changed.connect(self._tell_status)
+        downloads.progressed.connect(lambda _: self._tell_status())
 
     @property
     def busy(self) -> bool:
         return bool(self._job or self.awaited)
+
+    @property
+    def is_loading(self) -> bool:
+        return bool(self._job and self._loading)
 
     @property
     def ready(self) -> bool:
@@ -67,6 +80,25 @@ class ModelSession:
     @property
     def title(self) -> str:
         return friendly_title(self.choice.text) if self.choice else ""
+
+    @property
+    def status(self) -> str:
+        """Why the model is not ready, in a sentence."""
+        if self.choice is None:
+            return "No model is chosen yet."
+        if not self.busy:
+            return "" if self.ready else f"{self.title} is not loaded."
+        if self.awaited and self.awaited.state in _HELD_DOWNLOADS:
+            return _HELD_DOWNLOADS[self.awaited.state].format(self.title)
+        now = self.awaited.progress if self.awaited else self._progress
+        note = f": {now.note}" if now.note and not self.awaited else ""
+        return f"{STAGE_NAMES[now.stage]} {self.title}{note}."
+
+    @property
+    def is_outdated(self) -> bool:
+        """Loaded with settings that have been changed since."""
+        runner = self.runner
+        return bool(runner and self.ready and runner.options != self.options_for(runner.model))
 
     @property
     def model_settings(self) -> ModelSettings:
@@ -90,12 +122,14 @@ class ModelSession:
         return any(each.model.path == model.path for each in self._pool.loaded(ChatRunner))
 
     def change_settings(self, name: str, chosen: ModelSettings) -> None:
-        """If they are the loaded model's, it loads with them before the next reply."""
+        """A loaded model runs on as it is, and loads with them before the next reply."""
         before = self._registry.settings_for(name)
         self._registry.save_settings(name, chosen)
-        if self.runner and self.runner.model.name == name and chosen.load != before.load:
+        if self.model and self.model.name == name and chosen.load != before.load:
             self.flags, self._stays_here = LoadOptions(), False
-            self.unload()
+            if self.is_loading and self.choice:  # with the old ones
+                self.select(self.choice)
+            self.changed.emit()
 
     def resume(self) -> None:
         """Carry on with the last model, unless it was running when something crashed."""
@@ -127,9 +161,10 @@ class ModelSession:
         self._stays_here &= choice == self.choice
         self.choice, self.flags = choice, flags or self.flags
         self._settings.set(settings.MODEL, choice)  # now, so a download resumes after a restart
+        self._progress = Progress("find")
         self.preparing.emit()
         self._run(find, lambda model: self._load(model) if model else self._await(choice))
-        self.progressed.emit(Progress("find"))
+        self.progressed.emit(self._progress)
 
     def run_here(self, choice: ModelChoice | None = None) -> None:
         """Without the other computers, until another model or other settings are chosen."""
@@ -163,17 +198,18 @@ class ModelSession:
             self.select(choice, flags)
 
     def ensure_loaded(self) -> None:
-        if self.choice is None:
-            self.needs_choice.emit()
-        elif self.awaited:
+        if self.awaited:
             self._downloads.resume(self.awaited)
-        elif not self.busy and not self.ready:
+        elif self.is_outdated:
+            self.reload()
+        elif self.choice and not self.busy and not self.ready:
             self.select(self.choice)
 
     def wake(self) -> None:
         """The person has started to type, so an unloaded model should be back by Send."""
-        if self.asleep and self.choice and not self._pool.idle.is_busy:  # typing preempts nobody
-            self.select(self.choice)
+        is_due = self.asleep or self.is_outdated
+        if is_due and self.choice and not self._pool.idle.is_busy:  # typing preempts nobody
+            self.ensure_loaded()
 
     def unload(self) -> None:
         """Free the model's memory, once no reply needs it."""
@@ -181,12 +217,17 @@ class ModelSession:
             self._pool.unload(self.runner.model.path)
             self.changed.emit()
 
-    def forget(self) -> None:
-        """The loaded model is being removed."""
-        self._abandon()
-        self.unload()
-        self.runner = None
-        self._fall_back()
+    def forget(self, model: Model) -> bool:
+        """For one that is being removed. Returns whether it was the chosen one."""
+        is_chosen = bool(self.choice and self.choice.text == model.name)
+        if self.model and self.model.path == model.path:
+            is_chosen |= not self.busy or self.is_loading  # else another is being fetched
+            self.model = None
+        if self.is_current(model):
+            self.runner = None
+        if is_chosen:
+            self.cancel()
+        return is_chosen
 
     def cancel(self) -> None:
         self._abandon()
@@ -253,6 +294,11 @@ class ModelSession:
                     self.became_ready.emit(runner)
         self.changed.emit()
 
+    def _tell_status(self) -> None:
+        if self.busy and self.status != self._told_status:
+            self._told_status = self.status
+            self.changed.emit()
+
     def _await(self, choice: ModelChoice) -> None:
         self.awaited = self._downloads.add(choice, first=True)
         self.changed.emit()
@@ -261,7 +307,7 @@ class ModelSession:
         self.choice = ModelChoice(model.name, self.choice.engine if self.choice else "auto")
         self._settings.set(settings.MODEL, self.choice)
         self._settings.set(settings.SUSPECT_MODEL, model.name)
-        self.model = model
+        self.model, self._progress = model, Progress("load")
         options = self.options_for(model)
         lease = self._loading = self._pool.request(ChatRunner, model, options, Priority.WINDOW)
         lease.generates = False
@@ -298,7 +344,9 @@ class ModelSession:
 
     def _report(self, event: Event) -> None:
         if isinstance(event, Progress):
+            self._progress = event
             self.progressed.emit(event)
+            self._tell_status()
         elif isinstance(event, Notice):
             self.noticed.emit(event)
 
@@ -319,6 +367,7 @@ class ModelSession:
         if self._loading:
             self._loading.release()
         self._job = self._loading = self.awaited = None
+        self._told_status = ""
 
     def _fall_back(self, remember: bool = True) -> None:
         """Go back to the model before, if there was one. A passing fault is retried next start."""

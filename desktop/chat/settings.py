@@ -12,6 +12,8 @@ WRITE_TITLES = Setting("chat.write_titles", bool, True)
 CLOSED_FOLDERS = Setting[list[str]]("chat.closed_folders", list[str], [])
 NEW_CHAT_DRAFT = Setting("chat.new_draft", str, "")
 OPEN_CHAT = Setting[str | None]("chat.open", str | None, None)
+# The replies that wait for a model, each with its chat.
+WAITING = Setting[dict[str, str]]("chat.waiting", dict[str, str], {})
 
 MODEL = Setting[ModelChoice | None]("model.last", ModelChoice | None, None)
 # Set while a model loads and after its engine dies, so that the next start does not repeat a crash.

@@ -1,6 +1,7 @@
 """The starter models, and which of them suits this computer."""
 
 import contextlib
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -18,6 +19,13 @@ from desktop.models.model import title_of
 from desktop.models.reference import RepositoryReference
 
 _REPORTED_SHARE = 0.9  # a "16 GB" computer reports a little less
+_SHELVES = {
+    "best": "Recommended for this computer",
+    "good": "Also fit this computer",
+    "caution": "Slower, or a tight fit",
+    "bad": "Beyond this computer",
+    "unknown": "Starter models",
+}
 _Repository = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
 _Size = Annotated[float, msgspec.Meta(gt=0, lt=10_000)]
 
@@ -120,6 +128,17 @@ def entry_for(repository: str | None) -> CatalogueEntry | None:
         ),
         None,
     )
+
+
+def shelves(
+    levels: Mapping[str, str], best: CatalogueEntry | None
+) -> dict[str, list[CatalogueEntry]]:
+    """The starter models under headings that are true of them. `levels` has each one's verdict."""
+    found: dict[str, list[CatalogueEntry]] = {heading: [] for heading in _SHELVES.values()}
+    for entry in sorted(entries(), key=lambda entry: entry != best):
+        level = levels.get(entry.name, "unknown")
+        found[_SHELVES["best" if entry == best and level != "bad" else level]].append(entry)
+    return {heading: listed for heading, listed in found.items() if listed}
 
 
 def friendly_title(name: str) -> str:

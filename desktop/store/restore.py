@@ -28,6 +28,7 @@ NOT_RESTORED = (
     "api.on",
     "bin.day",
     "chat.open",
+    "chat.waiting",
     "model.suspect",
     "models.calibration",
     "models.queue",

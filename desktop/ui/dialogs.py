@@ -25,7 +25,7 @@ def ask_name(owner: QWidget, question: str, then: Callable[[str], object], start
 
 
 def confirm(owner: QWidget, question: str, verb: str, then: Callable[[], object]) -> None:
-    """Only for what cannot be undone."""
+    """Only for what cannot be undone, or not for long."""
     _ask(owner, question, verb, then)
 
 

@@ -68,6 +68,8 @@ class OptionalNumber(QWidget):
     """A whole number, or nothing."""
 
     changed = Signal(object)
+    _parse = staticmethod(parse_whole_number)
+    _WANTED = "a whole number"
 
     def __init__(
         self,
@@ -76,16 +78,20 @@ class OptionalNumber(QWidget):
         meaning: str,
         least: int | None = None,
         most: int | None = None,
+        width: int = 104,
     ) -> None:
         super().__init__()
         self._least, self._most = least, most
         self._value: int | None = None
-        self.field = number_field(label, 104)
+        self.field = number_field(label, width)
         self.field.setPlaceholderText(when_empty)
         self.field.setMaxLength(40)
         self.problem = Label("", "bad", wraps=True)
         self.problem.hide()
-        self.setLayout(column(setting_row(label, meaning, self.field), self.problem, spacing=2))
+        self._meaning = Label(meaning, "small", wraps=True)
+        self.setLayout(
+            column(setting_row(label, self._meaning, self.field), self.problem, spacing=2)
+        )
         self.field.editingFinished.connect(self._read_field)
 
     def show_value(self, value: int | None) -> None:
@@ -103,16 +109,29 @@ class OptionalNumber(QWidget):
         typed = self.field.text().strip()
         self.field.setModified(False)
         try:
-            value = parse_whole_number(typed) if typed else None
+            value = self._parse(typed) if typed else None
             if value is not None and not self._accepts(value):
                 raise ValueError(typed)
         except ValueError:
             bound = "" if self._least is None else f" of {self._least} or more"
             if self._most is not None:
                 bound = f" from {self._least} to {self._most:,}"
-            self.problem.show_text(f"“{typed}” will not do. Use a whole number{bound}, or nothing.")
+            self._show_problem(f"“{typed}” will not do. Use {self._WANTED}{bound}, or nothing.")
             self.show_value(self._value)
         else:
-            self.problem.hide()
-            self.show_value(value)
-            self.changed.emit(value)
+            self._take(value)
+
+    def _take(self, value: int | None) -> None:
+        self.start_afresh()
+        self.show_value(value)
+        self.changed.emit(value)
+
+    def start_afresh(self) -> None:
+        """Forget what was typed, and what was wrong with it."""
+        self.field.setModified(False)
+        self._show_problem("")
+
+    def _show_problem(self, text: str) -> None:
+        # In place of the meaning, so that the fields below move as little as they can.
+        self.problem.show_text(text)
+        self._meaning.setVisible(not text)

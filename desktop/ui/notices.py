@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
 from PySide6.QtWidgets import QWidget
 
@@ -46,6 +46,8 @@ class NoticeCard(Frame):
 class Notices(Frame):
     """A stack of cards. A new card replaces the one before it on the same topic."""
 
+    changed = Signal()
+
     def __init__(self) -> None:
         super().__init__()
         self._layout = column(spacing=6, margins=(0, 6, 0, 6))
@@ -73,9 +75,11 @@ class Notices(Frame):
         self._layout.addWidget(card)
         self.show()
         announce(self, card.text)
+        self.changed.emit()
 
     def withdraw(self, *topics: str) -> None:
         for topic in topics:
             if card := self.cards.pop(topic, None):
                 discard(card)
         self.setVisible(bool(self.cards))
+        self.changed.emit()

@@ -75,6 +75,15 @@ def clear(layout: QLayout) -> None:
             discard(widget)
 
 
+def set_kind(widget: QWidget, kind: str) -> None:
+    """Change the look of a widget that is already shown."""
+    if widget.property("kind") != kind:
+        widget.setProperty("kind", kind)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+        widget.updateGeometry()
+
+
 def set_tip(widget: QWidget, text: str) -> None:
     # Qt guesses whether a tooltip is HTML, so make it HTML for certain.
     widget.setToolTip(f"<span style='white-space:pre'>{html.escape(text)}</span>" if text else "")

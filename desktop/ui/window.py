@@ -158,7 +158,7 @@ class MainWindow(QMainWindow):
 
     def _connect(self) -> None:
         self.worker.failed.connect(self.report)
-        report_model_problems(self.manager, self.show_models)
+        report_model_problems(self.manager, self.show_models, self.show_installed)
         self.manager.chat_requested.connect(self.show_chat)
         self.manager.list_requested.connect(self.show_installed)
         self.manager.downloads.changed.connect(self._count_downloads)
@@ -201,6 +201,7 @@ class MainWindow(QMainWindow):
         self.header.picker.settings_requested.connect(
             lambda: self.show_installed(self.models.choice)
         )
+        self.header.picker.loaded_requested.connect(self.show_loaded)
         self.welcome.browse_requested.connect(self.show_models)
         self.header.chats_toggle.clicked.connect(
             lambda: self._toggle(self.sidebar, preferences.SHOW_CHATS)
@@ -232,6 +233,7 @@ class MainWindow(QMainWindow):
     def _finish_starting(self) -> None:
         _logger.info(f"The window has painted, on {QGuiApplication.platformName()}.")
         importlib.import_module("desktop.ui.text.markdown_rows")  # or the first reply would wait
+        self._look_after_waiting_messages()
         self.chat.refresh()
         self.welcome.start()
         self.manager.installed.refresh()
@@ -239,6 +241,13 @@ class MainWindow(QMainWindow):
             self.api.apply()
         if self.sharing.is_on:
             self.sharing.apply()
+
+    def _look_after_waiting_messages(self) -> None:
+        from desktop.chat.waiting import WaitingReplies
+        from desktop.ui.models.offer import ModelOffer
+
+        WaitingReplies(self.chats, self.replies, self.settings).start()
+        self.offer = ModelOffer(self.manager, self.replies, self.chat, self.show_models)
 
     def _do_chores(self) -> None:
         self._chores.setInterval(_LATER_CHORES_MS)
@@ -276,6 +285,10 @@ class MainWindow(QMainWindow):
         self._show_page(self.models_page, self.sidebar.models)
         self.models_page.show_local(choice)
 
+    def show_loaded(self) -> None:
+        self.models_page.show_loaded()
+        self._show_page(self.models_page, self.sidebar.models)
+
     def show_settings(self) -> None:
         self._show_page(self.settings_page, self.sidebar.settings)
 
@@ -312,7 +325,8 @@ class MainWindow(QMainWindow):
 
     def _count_downloads(self) -> None:
         count = sum(each.state in ("running", "queued") for each in self.manager.downloads.queue)
-        self.sidebar.downloading.setText(f"{count} downloading" if count else "")
+        text = f"↓ {count}" if self.width() < _NARROW_WIDTH else f"{count} downloading"
+        self.sidebar.downloading.setText(text if count else "")
 
     def _chat_opened(self) -> None:
         self.show_chat()
@@ -419,6 +433,7 @@ class MainWindow(QMainWindow):
         narrow = self.width() < _NARROW_WIDTH
         self.sidebar.setFixedWidth(196 if narrow else 248)
         self.sampling.setFixedWidth(252 if narrow else 292)
+        self._count_downloads()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         with contextlib.suppress(HomespunError):  # a full disk must not keep the window open

@@ -196,7 +196,9 @@ def live_status(reply: LiveReply) -> str:
     if reply.stopped:
         return "Stopped."
     if not reply.cancel:
-        return "Waiting for the model. This message goes as soon as one is ready."
+        if not reply.held_up_by:
+            return "Waiting for the last reply to stop…"
+        return f"{reply.held_up_by} This message is answered as soon as a model is ready."
     if reply.calling:
         return f"Writing a tool call… {count_text(reply.calling, 'character')}"
     if len((shown := reply.shown).results) < len(shown.calls) and reply.settled:

@@ -402,8 +402,9 @@ class ChatPage(QWidget):
     def _reply_ended(self, reply: LiveReply) -> None:
         failure, is_open = reply.failure, reply.chat_id == self.chat_id
         self.notices.withdraw(f"asking {reply.id}")
-        if failure and reply.turn.was_refused(failure) and reply.turn.question and is_open:
-            self._take_back(reply.turn, reply.turn.question)
+        turn = reply.turn
+        if failure and turn.was_refused(failure) and turn.question and turn.chat_before and is_open:
+            self._take_back(turn, turn.question)
             self.notices.post("message", failure)
         elif is_open:
             self.refresh()

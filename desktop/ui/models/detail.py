@@ -1,25 +1,28 @@
 """One model's page: what it is, its versions, the memory it needs, its settings and its card."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QTimer, Signal
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.failure import Failure
+from backends.protocol.failure import Failure, HomespunError
 from backends.protocol.options import LoadOptions
 from desktop.inference.estimator import Estimate
 from desktop.models import catalogue
-from desktop.models.model import Model, ModelChoice
+from desktop.models.model import Model, ModelChoice, default_engine
 from desktop.models.overview import ModelVariant, Overview, overview_of, starter_overview
+from desktop.models.resolve import reference_for
 from desktop.ui.flow import Flow
 from desktop.ui.models.actions import ModelActions
+from desktop.ui.models.context_field import ContextField
 from desktop.ui.models.load_settings import LoadSettings
 from desktop.ui.models.manager import ModelManager
-from desktop.ui.models.memory import MemoryView
+from desktop.ui.models.memory import MemoryView, verdict_text
 from desktop.ui.models.variant_list import VariantList, best_variant
 from desktop.ui.notices import NoticeCard
 from desktop.ui.text.markdown_rows import MarkdownView
@@ -33,6 +36,8 @@ from desktop.ui.widgets import (
     Scroller,
     clear,
     column,
+    set_kind,
+    set_tip,
 )
 
 T = TypeVar("T")
@@ -41,26 +46,37 @@ _CARD_PREVIEW = 6000  # characters
 
 
 class ModelDetail(Scroller):
+    """What arrives late goes below what is there, or into room that was kept for it."""
+
+    looked_up = Signal(str)  # a repository, for its other versions
+
     def __init__(self, manager: ModelManager, when_empty: str) -> None:
         self._title, self._name = Label("", "title", wraps=True), ElidedLabel("", "muted")
         self._waiting, self._pills, self._problem = Bar("Reading about the model"), Flow(), column()
         self._waiting.show_share(0, 0)
         self._actions, self._variants = ModelActions(manager), VariantList(manager)
-        self._verdict, self._companions = column(), Label("", "small", wraps=True)
-        self.memory, self._settings = MemoryView(self._choose_context), LoadSettings(manager)
+        self._verdict, self._companions = ElidedLabel("", "small"), Label("", "small", wraps=True)
+        self.memory, self._settings = MemoryView(), LoadSettings(manager)
+        self._trial = ContextField("Try a size, to see what it would need. Nothing is saved.")
+        self._others = Button("Other versions and the model card", self._look_up, "quiet", "right")
+        self._offline = Label("", "small", wraps=True)
         self.card = MarkdownView("Model card")
         self._whole_card = Button("Show the whole card", self._show_whole_card, "quiet", "down")
         self._card_part = Frame(
             "", column(Label("Model card", "heading"), self.card, self._whole_card)
         )
-        self._body = Frame(
+        self._read_part = Frame(
             "",
             column(
-                column(self._title, self._name, 6, self._pills, spacing=2),
-                *(self._waiting, self._problem, self._verdict, self._actions, self._variants),
-                *(self._companions, self.memory, self._settings, self._card_part),
-                spacing=16,
+                *(self._pills, self._problem, self._offline, self._variants, self._verdict),
+                *(self.memory, self._trial, self._settings, self._companions, self._card_part),
+                self._others,
+                spacing=12,
             ),
+        )
+        heading = column(self._title, self._name, spacing=2)
+        self._body = Frame(
+            "", column(heading, self._actions, self._waiting, self._read_part, spacing=12)
         )
         self._body.setMaximumWidth(760)
         self._empty = Label(when_empty, "muted", wraps=True)
@@ -74,12 +90,16 @@ class ModelDetail(Scroller):
         self._estimates: dict[ModelChoice, Estimate] = {}
         self._picked: ModelVariant | None = None
         self._context: int | None = None  # tried out on a model that is not here yet
+        self._loaded_context: int | None = None
         self._fetched: dict[ModelChoice, Overview] = {}
         self._jobs: dict[str, CancelToken] = {}
         self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._settle.timeout.connect(self._read)
         self._variants.selected.connect(self._pick)
         self._settings.changed.connect(self._estimate)
+        self._trial.changed.connect(self._try_context)
+        manager.installed.changed.connect(self._follow_list)
+        manager.session.changed.connect(self._follow_load)
         self.show_choice(None)
 
     def show_choice(self, choice: ModelChoice | None) -> None:
@@ -93,11 +113,59 @@ class ModelDetail(Scroller):
         self._settle.stop()
         if choice is None:
             return
-        self._model = self._manager.installed.named(choice.text)
-        self._show(self._fetched.get(choice) or self._outline(choice))
-        if choice not in self._fetched:
-            self._waiting.show()
+        self._trial.start_afresh()
+        self._trial.show_value(None)
+        self._offline.hide()
+        self._begin(self._manager.installed.standing_for(choice))
+        if self._model:
+            self._read()
+        elif choice in self._fetched:
+            self._show(self._fetched[choice], False)
+        else:
             self._settle.start()
+
+    def _begin(self, model: Model | None) -> None:
+        assert self._choice is not None
+        self._model = model
+        self.overview = Overview(model.name if model else self._outline(self._choice).name)
+        self._show_name()
+        self._actions.setVisible(model is not None)
+        if model:
+            self._actions.show_model(model)
+        self._read_part.hide()
+        self._waiting.show()
+
+    def _show_name(self) -> None:
+        self._title.setText(catalogue.friendly_title(self.overview.name))
+        self._name.setText(self.overview.name)
+
+    def _follow_list(self) -> None:
+        """The model may have been deleted, or listed only after its page was opened."""
+        if not self._choice:
+            return
+        installed = self._manager.installed
+        if self._model:
+            is_stale = installed.named(self._model.name) is None
+        else:  # a list of versions stays, and offers Chat for the one that has arrived
+            is_found = installed.standing_for(self._choice) is not None
+            is_stale = is_found and self._choice not in self._fetched
+        if is_stale:
+            self.show_choice(self._choice)
+
+    def _follow_load(self) -> None:
+        if self._model and self._context_in_use() != self._loaded_context:
+            self._estimate()
+
+    def _context_in_use(self) -> int | None:
+        """An automatic context was sized at the load, and might come out otherwise now."""
+        session, model = self._manager.session, self._model
+        if model and session.runner and session.is_current(model) and session.ready:
+            return None if session.is_outdated else session.runner.info.context
+        return None
+
+    def _look_up(self) -> None:
+        if self._model and self._model.repository:
+            self.looked_up.emit(self._model.repository)
 
     @staticmethod
     def _outline(choice: ModelChoice) -> Overview:
@@ -105,21 +173,41 @@ class ModelDetail(Scroller):
         return starter_overview(starter) if starter else Overview(choice.text)
 
     def _read(self) -> None:
-        if not (choice := self._choice):
+        if not (choice := self._model.choice if self._model else self._choice):
             return
+        manager, is_here = self._manager, self._model is not None
+        account = manager.machine.estimator().account
 
-        def show(overview: Overview) -> None:
+        def read(cancel: CancelToken) -> tuple[Overview, bool]:
+            overview = overview_of(choice, manager.registry, cancel)
+            # Asked now, or the settings for a GPU would appear among the others later.
+            with contextlib.suppress(HomespunError):  # the estimate then says what is wrong
+                return overview, is_here and bool(account.gpus(default_engine(), cancel))
+            return overview, False
+
+        def show(found: tuple[Overview, bool]) -> None:
+            overview = found[0]
             if not overview.problem and overview.variants[0].download_size:
                 self._fetched[choice] = overview
-            self._show(overview)
+            self._show(*found)
+
+        def failed(failure: Failure) -> None:
+            if not is_here and (here := self._version_here(choice)):
+                self._begin(here)
+                self._offline.show_text("Its other versions cannot be looked up just now.")
+                set_tip(self._offline, str(failure))
+                self._read()
+            else:
+                self._show(replace(self._outline(choice), problem=failure), False)
 
         self._waiting.show()
-        self._run(
-            "overview",
-            lambda cancel: overview_of(choice, self._manager.registry, cancel),
-            show,
-            lambda failure: self._show(replace(self._outline(choice), problem=failure)),
-        )
+        self._run("overview", read, show, failed)
+
+    def _version_here(self, choice: ModelChoice) -> Model | None:
+        with contextlib.suppress(HomespunError):
+            repository = reference_for(choice).repository
+            return next(iter(self._manager.installed.versions_in(repository)), None)
+        return None
 
     def _run(
         self,
@@ -137,21 +225,30 @@ class ModelDetail(Scroller):
             on_failure=lambda failure: None if job.cancelled else failed(failure),
         )
 
-    def _show(self, overview: Overview) -> None:
+    def _show(self, overview: Overview, has_gpu: bool) -> None:
         self.overview, self._estimates, self._picked = overview, {}, None
-        self._title.setText(catalogue.friendly_title(overview.name))
-        self._name.setText(overview.name)
+        model, variants = self._model, overview.variants
+        self._show_name()
         self._waiting.hide()
         clear(self._pills)
         for trait in overview.traits:
-            self._pills.addWidget(Label(trait[:40], "pill"))
-        self._show_problem(overview.problem)
-        self._actions.setVisible(self._model is not None)
-        self._settings.setVisible(bool(self._model and overview.variants))
-        if self._model:
-            self._actions.show_model(self._model)
-            if overview.variants:
-                self._settings.show_model(overview.variants[0])
+            self._pills.addWidget(pill := Label(trait[:40], "pill"))
+            pill.show()  # now, so that the page is laid out with it
+        clear(self._problem)
+        if overview.problem:
+            retry = Button("Try again", self._read, name="Read about it again")
+            self._problem.addWidget(NoticeCard(overview.problem, [retry]))
+        self._variants.show_variants([] if model else variants)
+        self.memory.setVisible(bool(variants))
+        for part in (self._variants, self._trial):
+            part.setVisible(bool(variants and not model))
+        for own_part in (self._verdict, self._settings):
+            own_part.setVisible(bool(variants and model))
+        self._others.setVisible(bool(model and model.repository and self._offline.isHidden()))
+        if variants:
+            self._trial.longest = variants[0].config.trained_context
+            if model:
+                self._settings.show_model(variants[0], has_gpu)
         companions = ", ".join(overview.companions[:8])
         self._companions.show_text(
             companions and f"Companion files, for images or drafts: {companions}"
@@ -162,28 +259,24 @@ class ModelDetail(Scroller):
         self.card.show_markdown(preview)
         self._whole_card.setVisible(is_long)
         self._show_estimates({})
+        self._read_part.show()
         self._estimate()
-
-    def _show_problem(self, failure: Failure | None) -> None:
-        clear(self._problem)
-        if failure:
-            retry = Button("Try again", self._read, name="Read about it again")
-            self._problem.addWidget(NoticeCard(failure, [retry]))
 
     def _show_whole_card(self) -> None:
         self._whole_card.hide()
         self.card.show_markdown(self.overview.card)
 
-    def _choose_context(self, context: int | None) -> None:
-        if self._model:
-            self._settings.set_option("context", context)
-        else:
-            self._context = context
-            self._estimate()
+    def _try_context(self, context: int | None) -> None:
+        self._context = context
+        self._trial.show_automatic(None)
+        self._estimate()
 
     def _estimate(self) -> None:
-        estimator, variants = self._manager.machine.estimator(), self.overview.variants
-        wanted = LoadOptions(context=self._context)
+        self._loaded_context = self._context_in_use()
+        if not (variants := self.overview.variants):
+            return
+        estimator = self._manager.machine.estimator()
+        wanted = LoadOptions(context=self._context or self._loaded_context)
 
         def work(cancel: CancelToken) -> dict[ModelChoice, Estimate]:
             estimates = {}
@@ -198,8 +291,14 @@ class ModelDetail(Scroller):
             if not cancel.cancelled:
                 self._show_estimates(self._estimates | estimates)
 
+        def failed(failure: Failure) -> None:
+            self._verdict.setText("No estimate")
+            set_kind(self._verdict, "small")
+            retry = Button("Try again", self._estimate, name="Estimate again")
+            self.memory.show_problem(NoticeCard(failure, [retry]))
+
         began = time.monotonic()
-        self._run("estimates", work, self._show_estimates, self._show_problem)
+        self._run("estimates", work, self._show_estimates, failed)
 
     def _pick(self, variant: ModelVariant) -> None:
         self._picked = variant
@@ -209,17 +308,21 @@ class ModelDetail(Scroller):
         self._estimates, variants = estimates, self.overview.variants
         variant = self._picked or (best_variant(variants, estimates) if variants else None)
         estimate = estimates.get(variant.choice) if variant else None
-        self._variants.setVisible(bool(variants) and not self._model)
-        self._variants.show_variants([] if self._model else variants, estimates, variant)
-        self.memory.setVisible(estimate is not None and estimate.supported)
-        clear(self._verdict)
+        self._variants.show_estimates(estimates, variant)
+        self._verdict.setText(verdict_text(estimate))
+        set_kind(self._verdict, estimate.level if estimate else "small")
         if not variant or not estimate:
-            return
-        if not estimate.supported:
+            self.memory.show_pending()
+            self._trial.show_automatic(None)
+        elif not estimate.supported:
             architecture = variant.config.architecture
             text = f"This version of {variant.engine} cannot run its architecture ({architecture})."
-            self._verdict.addWidget(NoticeCard(f"{text} Update Homespun, or choose another model."))
-        elif self._model:
-            self._verdict.addWidget(Label(f"● {estimate.summary}", estimate.level, wraps=True))
-        context = self._settings.chosen.load.context if self._model else self._context
-        self.memory.show_estimate(variant, estimate, context)
+            self.memory.show_problem(
+                NoticeCard(f"{text} Update Homespun, or choose another model.")
+            )
+        else:
+            self.memory.show_estimate(variant, estimate, is_rough=self.overview.config is None)
+            saved = self._manager.registry.settings_for(variant.choice.text).load.context
+            self._trial.show_automatic(estimate.plan.context, is_saved=bool(saved))
+            if self._model:
+                self._settings.show_plan(estimate.plan)

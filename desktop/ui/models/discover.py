@@ -43,6 +43,7 @@ class Discover(QWidget):
         self._hits: dict[str, Hit] = {}
         self._page = SearchPage([], ())
         self._job: CancelToken | None = None
+        self._shelves = manager.machine.shelves()
         self.query = QLineEdit(placeholderText="Search Hugging Face, or paste a link")
         self.query.setAccessibleName("Search Hugging Face")
         self.query.setMaxLength(500)
@@ -61,6 +62,7 @@ class Discover(QWidget):
         self.query.returnPressed.connect(self._search)
         manager.machine.changed.connect(self._refresh)
         manager.installed.changed.connect(self._refresh)
+        self.list.pointer_left.connect(self._regroup)
         self.status.hide()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -109,18 +111,29 @@ class Discover(QWidget):
         self.status.show_text("Searching…" if job else "")
         self._refresh()
 
+    def _regroup(self) -> None:
+        if self._shelves != self._manager.machine.shelves():
+            self._refresh()
+
     def _refresh(self) -> None:
         if not self.isVisible():
             return
+        machine = self._manager.machine
+        if not self.list.underMouse():  # or a click meant for one model could land on another
+            self._shelves = machine.shelves()
+        is_sorted = self._shelves == machine.shelves() and (machine.estimates or machine.failure)
         sections = {
             "Link": self._pasted(),
-            "Starter models" if self._text else "Recommended for this computer": self._starters(),
+            **self._starters(),
             "Found in other apps": self._in_other_apps(),
             "On Hugging Face": list(map(_hit_row, self._hits.values())),
         }
         self.list.show_rows(
-            [each for name, rows in sections.items() if rows for each in (ModelRow(name), *rows)]
+            [each for name, rows in sections.items() if rows for each in (ModelRow(name), *rows)],
+            is_final=bool(self._text or is_sorted),
         )
+        if not self._text:  # the page that is open stays open, whatever a later verdict says
+            self.list.prefer(self.list.choice)
         self._tools.setVisible(bool(self._hits or self._page.following))
         self._more.setVisible(bool(self._page.following))
         self._more.setEnabled(not self._job)
@@ -139,19 +152,22 @@ class Discover(QWidget):
     def _matches(self, text: str) -> bool:
         return all(word in text.casefold() for word in self._text.casefold().split())
 
-    def _starters(self) -> list[ModelRow]:
-        machine, rows = self._manager.machine, []
-        here = [catalogue.entry_for(model.repository) for model in self._manager.installed.models]
-        for entry in sorted(
-            catalogue.entries(), key=lambda entry: entry is not machine.recommended
-        ):
-            if self._matches(f"{entry.title} {entry.name}"):
-                estimate = machine.estimates.get(entry.name)
-                badge = (estimate.verdict, estimate.level) if estimate else ()
-                detail = f"{size_text(entry.gb * 1e9)} · {entry.summary}"
-                badge = ("Ready", "good") if entry in here else badge
-                rows.append(ModelRow(entry.title, ModelChoice(entry.name), detail, *badge))
-        return rows
+    def _starters(self) -> dict[str, list[ModelRow]]:
+        sections = {}
+        shelves = {"Starter models": catalogue.entries()} if self._text else self._shelves
+        for heading, entries in shelves.items():
+            matching = [each for each in entries if self._matches(f"{each.title} {each.name}")]
+            sections[heading] = list(map(self._starter_row, matching))
+        return sections
+
+    def _starter_row(self, entry: catalogue.CatalogueEntry) -> ModelRow:
+        choice, estimate = ModelChoice(entry.name), self._manager.machine.estimates.get(entry.name)
+        badge = (estimate.verdict, estimate.level) if estimate else ()
+        size = entry.gb * 1e9
+        if here := self._manager.installed.standing_for(choice):
+            size = here.size
+            badge = badge if estimate and estimate.level == "bad" else ("Ready", "good")
+        return ModelRow(entry.title, choice, f"{size_text(size)} · {entry.summary}", *badge)
 
     def _in_other_apps(self) -> list[ModelRow]:
         return [

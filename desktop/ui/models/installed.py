@@ -5,6 +5,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from backends.protocol.failure import Failure
+from desktop.models import catalogue
 from desktop.models.model import Model, ModelChoice
 from desktop.models.registry import ModelRegistry
 from desktop.ui.worker import Worker
@@ -27,14 +28,27 @@ class Installed(QObject):
     def named(self, name: str) -> Model | None:
         return next((m for m in self.models if m.name.casefold() == name.casefold()), None)
 
+    def standing_for(self, choice: ModelChoice) -> Model | None:
+        """The model of that name, or any sound version of the starter model of that name."""
+        if not (entry := catalogue.named(choice.text)):
+            return self.named(choice.text)
+        versions = self.versions_in(entry.repository) + self.versions_in(entry.mlx_repository)
+        return min(versions, key=lambda m: m.quantisation != entry.quantisation, default=None)
+
+    def versions_in(self, repository: str) -> list[Model]:
+        wanted = repository.casefold()
+        return [
+            m for m in self.models if (m.repository or "").casefold() == wanted and not m.problem
+        ]
+
     def version_of(self, choice: ModelChoice) -> Model | None:
         """The model that a `repository:quantisation` stands for, whichever app fetched it."""
         repository, _, label = choice.text.casefold().partition(":")
-        for model in self.models:
-            known = (model.repository or "").casefold(), (model.quantisation or "").casefold()
-            if known == (repository, label) and not model.problem:
+        for model in self.versions_in(repository):
+            if (model.quantisation or "").casefold() == label:
                 return model
-        return None
+        named = self.standing_for(choice)
+        return None if named and named.problem else named
 
     def hide(self, path: str, hidden: bool) -> None:
         """For what is about to be removed."""

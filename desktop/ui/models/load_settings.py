@@ -1,4 +1,4 @@
-"""How one model is loaded. Everything is automatic until it is changed."""
+"""How one model is loaded. Everything is automatic until it is changed, and says what that is."""
 
 from functools import partial
 from pathlib import Path
@@ -9,9 +9,10 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from backends.formats.metadata import MAX_LAYERS
+from backends.hardware import cores
+from backends.planning.memory_plan import Plan
 from backends.protocol.options import (
     LARGEST_BATCH,
-    MAX_CONTEXT,
     MAX_THREADS,
     SMALLEST_BATCH,
     TemplateName,
@@ -21,9 +22,10 @@ from desktop.models.model import title_of
 from desktop.models.overview import ModelVariant
 from desktop.models.settings import ModelSettings
 from desktop.ui.fields import ChoiceButton, OptionalNumber, setting_row
+from desktop.ui.models.context_field import FIELD_WIDTH, ContextField, automatic_text
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.models.peer_chooser import PeerChooser
-from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
+from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column, row
 
 _AUTO = "Automatic"
 _CACHE_TYPES = {None: _AUTO, "f16": "16 bits", "q8_0": "8 bits", "q4_0": "4 bits"}
@@ -33,6 +35,10 @@ _MODES = {None: _AUTO, "pipeline": "By layer", "tensor": "By tensor"}
 _TEMPLATES = {None: "The model's own"} | {name: name for name in get_args(TemplateName)}
 
 
+def _number(label: str, meaning: str, least: int, most: int) -> OptionalNumber:
+    return OptionalNumber(label, _AUTO, meaning, least, most, FIELD_WIDTH)
+
+
 class LoadSettings(QWidget):
     changed = Signal()
 
@@ -40,25 +46,20 @@ class LoadSettings(QWidget):
         super().__init__()
         self._manager = manager
         self._name, self._wants_folder = "", False
+        self._plan: Plan | None = None
+        self._layers = 0
+        self._context = ContextField("How much of a chat the model can see, in tokens.")
         self._numbers = {
-            "context": OptionalNumber(
-                "Context size", _AUTO, "Tokens that the model can see.", 16, MAX_CONTEXT
+            "context": self._context,
+            "gpu_layers": _number(
+                "GPU layers", "0 keeps the whole model on the CPU.", 0, MAX_LAYERS
             ),
-            "gpu_layers": OptionalNumber(
-                "GPU layers", _AUTO, "0 keeps the whole model on the CPU.", 0, MAX_LAYERS
+            "threads": _number("Threads", "More than the fast cores is slower.", 1, MAX_THREADS),
+            "prompt_threads": _number(
+                "Reading threads", "For a prompt, where slow cores help too.", 1, MAX_THREADS
             ),
-            "threads": OptionalNumber(
-                "Threads", _AUTO, "More than the fast cores is slower.", 1, MAX_THREADS
-            ),
-            "prompt_threads": OptionalNumber(
-                "Reading threads", _AUTO, "For a prompt, where slow cores help too.", 1, MAX_THREADS
-            ),
-            "batch": OptionalNumber(
-                "Batch size",
-                _AUTO,
-                "Prompt tokens read in one pass.",
-                SMALLEST_BATCH,
-                LARGEST_BATCH,
+            "batch": _number(
+                "Batch size", "Prompt tokens read in one pass.", SMALLEST_BATCH, LARGEST_BATCH
             ),
         }
         for key, number in self._numbers.items():
@@ -98,14 +99,17 @@ class LoadSettings(QWidget):
         )
         meaning = "On the CPU, they leave the GPU to the parts that every token needs."
         self._experts_row = Frame("", setting_row("Experts", meaning, self._experts))
+        self._reload = Button("Reload now", manager.session.reload, "quiet", "regenerate")
+        self._state = ElidedLabel("", "small")
+        manager.session.changed.connect(self._show_state)
         heading = Label("Load settings", "heading")
         heading.setMinimumHeight(28)  # as tall as Reset, so that nothing jumps when that appears
         self.setLayout(
             column(
-                row(heading, STRETCH, self._reset),
+                column(row(heading, STRETCH, self._reload, self._reset), self._state, spacing=0),
+                *self._numbers.values(),
                 self._peers_row,
                 self._mode_row,
-                *self._numbers.values(),
                 self._experts_row,
                 setting_row(
                     "Cache type",
@@ -132,9 +136,13 @@ class LoadSettings(QWidget):
     def chosen(self) -> ModelSettings:
         return self._manager.registry.settings_for(self._name)
 
-    def show_model(self, variant: ModelVariant) -> None:
+    def show_model(self, variant: ModelVariant, has_gpu: bool) -> None:
         self._name, self._wants_folder = variant.choice.text, variant.engine == "mlx"
-        splits = variant.engine != "mlx" and bool(self._manager.machine.gpus)
+        self._plan, self._layers = None, len(variant.config.layers)
+        self._context.longest = variant.config.trained_context
+        for number in self._numbers.values():
+            number.start_afresh()
+        splits = variant.engine != "mlx" and has_gpu
         load = self.chosen.load
         self._peers_row.setVisible(may_split := PEERS.any() or load.peers is not None)
         self._mode_row.setVisible(may_split and variant.engine == "mlx")
@@ -150,6 +158,11 @@ class LoadSettings(QWidget):
         chosen = {load.draft_model: title_of(load.draft_model)} if load.draft_model else {}
         self._draft.labels = {None: "None", **chosen, **{each.path: each.title for each in smaller}}
         self._experts_row.setVisible(splits and variant.config.expert_share < 1)
+        self._show_chosen()
+
+    def show_plan(self, plan: Plan) -> None:
+        """What the settings come to, which gives the automatic ones their values."""
+        self._plan = plan
         self._show_chosen()
 
     def set_option(self, key: str, value: Any) -> None:
@@ -172,11 +185,14 @@ class LoadSettings(QWidget):
 
     def _save(self, chosen: ModelSettings) -> None:
         self._manager.session.change_settings(self._name, chosen)
+        self._plan = None
         self._show_chosen()
         self.changed.emit()
 
     def _show_chosen(self) -> None:
         chosen = self.chosen
+        self._show_automatic()
+        self._show_state()
         for key, number in self._numbers.items():
             number.show_value(getattr(chosen.load, key))
         self._cache.show_value(chosen.load.cache_type)
@@ -191,3 +207,32 @@ class LoadSettings(QWidget):
         )
         self._no_adapter.setVisible(bool(chosen.load.adapter))
         self._reset.setVisible(chosen != ModelSettings())
+
+    def _show_automatic(self) -> None:
+        plan, load = self._plan, self.chosen.load
+        self._context.show_automatic(plan.context if plan else None)
+        values = {
+            "gpu_layers": plan and min(plan.gpu_layers, self._layers + 1),
+            "threads": cores.thread_count(),
+            "prompt_threads": load.threads or cores.prompt_thread_count(),
+            "batch": plan and plan.batch,
+        }
+        for key, value in values.items():
+            self._numbers[key].field.setPlaceholderText(automatic_text(value))
+        cache = experts = None
+        if plan and load.cache_type is None:
+            cache = _CACHE_TYPES[plan.cache_type or "f16"]
+        if plan and load.experts_on_cpu is None:
+            experts = "using the CPU" if plan.experts_on_cpu else "on the GPU"
+        self._cache.labels = _CACHE_TYPES | {None: automatic_text(cache)}
+        self._experts.labels = _EXPERTS | {None: automatic_text(experts)}
+
+    def _show_state(self) -> None:
+        session = self._manager.session
+        is_ours = bool(session.runner and session.runner.model.name == self._name)
+        self._reload.setVisible(is_outdated := is_ours and session.is_outdated)
+        self._state.setText(
+            "Saved. They apply from your next message."
+            if is_outdated
+            else "Saved as you change them. A reply is never cut off."
+        )

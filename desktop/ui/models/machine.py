@@ -53,6 +53,10 @@ class Machine(QObject):
             self.assessing = True
             self._worker.start(work, self._found, on_failure=self._failed)
 
+    def shelves(self) -> dict[str, list[catalogue.CatalogueEntry]]:
+        levels = {name: estimate.level for name, estimate in self.estimates.items()}
+        return catalogue.shelves(levels, self.recommended)
+
     def next_choices(self, after: catalogue.CatalogueEntry) -> list[catalogue.CatalogueEntry]:
         """The smaller starter models that fit, best first."""
         return [

@@ -59,6 +59,12 @@ class ModelManager(QObject):
         else:
             self.session.resume()
 
+    def usable_models(self) -> list[Model]:
+        """The one that was used last comes first."""
+        uses = self.registry.uses()
+        usable = [model for model in self.installed.models if not model.problem]
+        return sorted(usable, key=lambda model: -uses[model.name].at if model.name in uses else 0)
+
     def chat_with(self, choice: ModelChoice) -> None:
         self.session.select(choice)
         self.chat_requested.emit()
@@ -70,6 +76,17 @@ class ModelManager(QObject):
             self.chat_with(choice)
         else:
             self.downloads.add(choice)
+
+    def unload(self, model: Model | None = None) -> None:
+        """One model, or all. Replies finish first, and the chat's own load is called off."""
+        session = self.session
+        if (
+            session.is_loading
+            and session.model
+            and (model or session.model).path == session.model.path
+        ):
+            session.cancel()
+        self.pool.unload(model.path if model else None)
 
     def add_path(self, path: Path) -> None:
         """A single model is opened; a folder of several is listed."""
@@ -95,6 +112,8 @@ class ModelManager(QObject):
         def undo() -> None:
             del self._removals[path]
             self.installed.hide(path, False)
+            if was_chosen and self.session.choice is None:
+                self.session.select(model.choice)
 
         def delete(_: Listener, cancel: CancelToken) -> None:
             self.pool.drain(model.path, cancel)  # Windows cannot remove a file that is open
@@ -113,9 +132,8 @@ class ModelManager(QObject):
                 self.notices.withdraw(topic)
                 self.worker.start(delete, ended, on_failure=ended)
 
+        was_chosen = self.session.forget(model)
         self.pool.unload(model.path)
-        if self.session.is_current(model):
-            self.session.forget()
         self.installed.hide(path, True)
         ours = not link and self.registry.library.owns(model)
         text = f"Deleted {model.title}." if ours else f"Removed {path} from the list."
@@ -139,6 +157,8 @@ class ModelManager(QObject):
             return
         if model.kind == "embedding":
             self.notices.post("downloaded", "Long attachments are now searched by meaning too.")
+        elif self.session.choice is None:
+            self.session.select(model.choice)
         else:
             use = Button("Chat with it", partial(self.chat_with, model.choice))
             self.notices.post("downloaded", f"{friendly_title(model.name)} is ready.", [use])

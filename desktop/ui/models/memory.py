@@ -1,20 +1,34 @@
 """What a model's memory goes to, against what is free now."""
 
-from collections.abc import Callable
-
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from backends.common.units import size_text, speed_text, tokens_text
 from desktop.cluster import wording
+from desktop.cluster.trust import PEERS
 from desktop.inference.estimator import Estimate
 from desktop.models.overview import ModelVariant
-from desktop.ui.fields import ChoiceButton
+from desktop.ui.notices import NoticeCard
 from desktop.ui.theme import colours
-from desktop.ui.widgets import STRETCH, ElidedLabel, Label, column, row
+from desktop.ui.widgets import STRETCH, ElidedLabel, Frame, Label, clear, column, row
 
-_CONTEXTS = [2**power for power in range(11, 21)]
+_SLOWEST_TOLD = 0.1  # tokens a second
+_HEIGHT, _SPLIT_NOTES_HEIGHT = 98, 32
+
+
+def pace_text(tokens_per_s: float) -> str:
+    if tokens_per_s < _SLOWEST_TOLD:
+        return f"under {speed_text(_SLOWEST_TOLD)}"
+    return f"about {speed_text(tokens_per_s)}"
+
+
+def verdict_text(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "Estimating…"
+    if estimate.tokens_per_s is None or estimate.level == "bad":
+        return f"● {estimate.verdict}"
+    return f"● {estimate.verdict} · {pace_text(estimate.tokens_per_s)}"
 
 
 class _MemoryBar(QWidget):
@@ -44,48 +58,52 @@ class _MemoryBar(QWidget):
 
 
 class MemoryView(QWidget):
-    def __init__(self, context_chosen: Callable[[int | None], object]) -> None:
+    """It takes its room before there is an estimate, so that nothing moves when one arrives."""
+
+    def __init__(self) -> None:
         super().__init__()
         self._heading, self._bar = ElidedLabel("", "heading"), _MemoryBar()
-        self.context = ChoiceButton("Context", {None: ""}, context_chosen)
-        self.parts, self.total = Label("", "small", wraps=True), Label("", "small")
-        self.total.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self._speed = Label("", "small", wraps=True)
-        figures = row(self.parts, self.total)
-        figures.setStretch(0, 1)
-        self.setLayout(
-            column(
-                row(self._heading, STRETCH, self.context),
-                self._bar,
-                figures,
-                self._speed,
-                spacing=6,
-            )
-        )
+        self.parts, self.total = ElidedLabel("", "small"), ElidedLabel("", "small")
+        self._notes = Label("", "small", wraps=True)
+        top = row(self._heading, STRETCH, self.total)
+        self._figures = Frame("", column(top, self._bar, self.parts, self._notes, spacing=6))
+        self._problem = column()
+        self.setLayout(column(self._figures, self._problem, STRETCH, spacing=0))
 
-    def show_estimate(self, variant: ModelVariant, estimate: Estimate, context: int | None) -> None:
-        plan, usage, longest = estimate.plan, estimate.plan.usage, variant.config.trained_context
-        sizes = {*(size for size in _CONTEXTS if size < longest), longest, context or longest}
-        automatic = (
-            "Automatic context" if context else f"{tokens_text(plan.context)} context (automatic)"
-        )
-        self.context.labels = {None: automatic} | {
-            n: f"{tokens_text(n)} context" for n in sorted(sizes)
-        }
-        self.context.show_value(context)
-        self._heading.setText(f"Memory at {variant.label}" if variant.label else "Memory")
-        self._bar.parts, self._bar.free = (
-            (usage.weights, usage.cache, usage.working),
-            estimate.free_bytes,
-        )
-        self._bar.update()
-        named = zip(("Weights", "Context", "Working"), self._bar.parts, strict=True)
+    def show_pending(self) -> None:
+        self.setMinimumHeight(_HEIGHT + _SPLIT_NOTES_HEIGHT * PEERS.any())
+        self._show("Memory", (), 1)
+        for label in (self.parts, self.total, self._notes):
+            label.clear()
+
+    def show_problem(self, card: NoticeCard) -> None:
+        clear(self._problem)
+        self._figures.hide()
+        self._problem.addWidget(card)
+
+    def show_estimate(self, variant: ModelVariant, estimate: Estimate, is_rough: bool) -> None:
+        """A rough one is for a typical model of that size, since this one could not be read."""
+        plan, usage = estimate.plan, estimate.plan.usage
+        at = ", ".join(filter(None, [variant.label, f"{tokens_text(plan.context)} context"]))
+        parts = usage.weights, usage.cache, usage.working
+        self._show(f"Memory at {at}", parts, estimate.free_bytes)
+        named = zip(("Weights", "Context", "Working"), parts, strict=True)
         self.parts.setText(" · ".join(f"{name} {size_text(size)}" for name, size in named))
         self.total.setText(f"{size_text(usage.total)} of {size_text(estimate.free_bytes)} free")
         notes = [f"{size_text(usage.on_gpu)} of it is on the GPU."] if usage.on_gpu else []
         notes += [f"{line}." for line in wording.shares(estimate.shares)] + [estimate.unsplit]
-        if estimate.tokens_per_s_full and estimate.level != "bad":
-            notes.append(
-                f"With the context full, expect about {speed_text(estimate.tokens_per_s_full)}."
-            )
-        self._speed.show_text(" ".join(filter(None, notes)))
+        if is_rough:
+            notes.append("A rough guess, for a typical model of this size.")
+        elif plan.context > variant.config.trained_context:
+            trained = tokens_text(variant.config.trained_context)
+            notes.append(f"It was trained on {trained}, and may write nonsense beyond that.")
+        elif estimate.tokens_per_s_full and estimate.level != "bad":
+            notes.append(f"With the context full, expect {pace_text(estimate.tokens_per_s_full)}.")
+        self._notes.setText(" ".join(filter(None, notes)))
+
+    def _show(self, heading: str, parts: tuple[int, ...], free: int) -> None:
+        clear(self._problem)
+        self._figures.show()
+        self._heading.setText(heading)
+        self._bar.parts, self._bar.free = parts, free
+        self._bar.update()

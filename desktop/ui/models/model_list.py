@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from PySide6.QtCore import (
+    QEvent,
     QModelIndex,
     QPersistentModelIndex,
     QRect,
@@ -97,6 +98,7 @@ class _RowPainter(QStyledItemDelegate):
 
 class ModelList(QListWidget):
     chosen = Signal(object)  # None when the list is empty
+    pointer_left = Signal()
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -110,11 +112,16 @@ class ModelList(QListWidget):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.itemSelectionChanged.connect(self._pick)
 
-    def show_rows(self, rows: Sequence[ModelRow]) -> None:
-        """What the person picked stays selected. Failing that, the first model is."""
+    def leaveEvent(self, event: QEvent) -> None:
+        super().leaveEvent(event)
+        self.pointer_left.emit()
+
+    def show_rows(self, rows: Sequence[ModelRow], is_final: bool = True) -> None:
+        """What the person picked stays selected. Failing that the first model is, once final."""
         choices, scrolled = [each.choice for each in rows], self.verticalScrollBar().value()
         is_listed = self._picked is not None and self._picked in choices
-        choice = self._picked if is_listed else next(filter(None, choices), None)
+        first = next(filter(None, choices), None) if is_final else None
+        choice = self._picked if is_listed else first
         with QSignalBlocker(self):
             self.clear()
             self.rows = rows

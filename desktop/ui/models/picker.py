@@ -45,6 +45,7 @@ def fill_template_menu(session: ModelSession, menu: QMenu) -> None:
 class ModelPicker(MenuButton):
     browse_requested = Signal()
     settings_requested = Signal()
+    loaded_requested = Signal()
 
     def __init__(self, manager: ModelManager) -> None:
         super().__init__("Model", self._fill_menu, "picker", "down")
@@ -81,10 +82,7 @@ class ModelPicker(MenuButton):
 
     def _fill_menu(self, menu: QMenu) -> None:
         manager, session = self._manager, self._session
-        uses = manager.registry.uses()
-        usable = [model for model in manager.installed.models if not model.problem]
-        usable.sort(key=lambda model: -uses[model.name].at if model.name in uses else 0)
-        for model in usable[:_MOST_LISTED]:
+        for model in manager.usable_models()[:_MOST_LISTED]:
             text = " · ".join(
                 filter(
                     None, [friendly_title(model.name), model.quantisation, size_text(model.size)]
@@ -99,9 +97,9 @@ class ModelPicker(MenuButton):
         if session.runner:
             menu.addSeparator()
             add_action(menu, "Context and load settings…", self.settings_requested.emit)
+        if manager.pool.occupants():
+            add_action(menu, "What is loaded…", self.loaded_requested.emit)
         if session.ready:
             add_action(menu, "Unload", session.unload)
         if (count := len(manager.pool.loaded(ChatRunner))) > session.ready:
-            add_action(
-                menu, f"Unload everything ({count_text(count, 'model')})", manager.pool.unload
-            )
+            add_action(menu, f"Unload everything ({count_text(count, 'model')})", manager.unload)

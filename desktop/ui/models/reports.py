@@ -8,6 +8,7 @@ import msgspec
 from backends.common.units import size_text
 from backends.protocol.events import Notice
 from backends.protocol.failure import Failure
+from backends.protocol.options import LoadOptions
 from desktop.models import catalogue
 from desktop.models.model import ModelChoice
 from desktop.ui.models.manager import ModelManager
@@ -17,7 +18,9 @@ from desktop.ui.widgets import Button, MenuButton
 _NEXT_CHOICES = 2
 
 
-def report_model_problems(manager: ModelManager, browse: Callable[[], None]) -> None:
+def report_model_problems(
+    manager: ModelManager, browse: Callable[[], None], show_settings: Callable[[ModelChoice], None]
+) -> None:
     session, notices = manager.session, manager.notices
 
     def instead(entry: catalogue.CatalogueEntry) -> Button:
@@ -28,9 +31,16 @@ def report_model_problems(manager: ModelManager, browse: Callable[[], None]) -> 
 
     def show_failure(failure: Failure, choice: ModelChoice) -> None:
         starter = catalogue.named(choice.text)
-        others = manager.machine.next_choices(starter)[:_NEXT_CHOICES] if starter else []
+        is_offline = failure.kind == "network"  # so no other would download either
+        others = manager.machine.next_choices(starter) if starter and not is_offline else []
         retry = Button("Try again", partial(session.select, choice))
-        actions = [*map(instead, others), retry, Button("Choose another model", browse)]
+        actions = [*map(instead, others[:_NEXT_CHOICES]), retry]
+        if manager.registry.settings_for(choice.text).load != LoadOptions():
+            actions.append(Button("Change its load settings", partial(show_settings, choice)))
+        if is_offline and (here := manager.usable_models()):
+            title = catalogue.friendly_title(here[0].name)
+            actions.append(Button(f"Use {title}", partial(manager.chat_with, here[0].choice)))
+        actions.append(Button("Choose another model", browse))
         if failure.kind == "peer":
             actions = [retry, Button("Run on this computer", partial(session.run_here, choice))]
         notices.post("model", failure, actions)
@@ -53,11 +63,6 @@ def report_model_problems(manager: ModelManager, browse: Callable[[], None]) -> 
     def clear_old() -> None:
         notices.withdraw(*(topic for topic in list(notices.cards) if topic.startswith("model")))
 
-    def ask_for_model() -> None:
-        if "model" not in notices.cards:  # else that card already asks, and says why
-            browse()
-
-    session.needs_choice.connect(ask_for_model)
     session.failed.connect(show_failure)
     session.noticed.connect(show_notice)
     session.preparing.connect(clear_old)

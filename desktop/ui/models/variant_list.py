@@ -1,10 +1,10 @@
 """A model's versions, a row each: how good, how large, how it would run here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from backends.common.units import size_text
 from desktop.inference.estimator import Estimate
@@ -12,10 +12,23 @@ from desktop.models import quantisations
 from desktop.models.model import ModelChoice
 from desktop.models.overview import ModelVariant
 from desktop.ui.models.manager import ModelManager
-from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, clear, column, row
+from desktop.ui.models.memory import verdict_text
+from desktop.ui.widgets import (
+    STRETCH,
+    Button,
+    ElidedLabel,
+    Frame,
+    Label,
+    clear,
+    column,
+    row,
+    set_kind,
+)
 
 _ALWAYS_LISTED = ("Q3_K_M", "Q4_K_M", "Q6_K", "Q8_0")
 _SHORT_LIST = 6
+_BUTTON_WIDTH = 100
+_STATES = {"running": "Downloading", "paused": "Paused"}
 
 
 def best_variant(
@@ -34,99 +47,110 @@ def best_variant(
     )
 
 
+class _VariantRow(Frame):
+    def __init__(
+        self, manager: ModelManager, variant: ModelVariant, select: Callable[[], object]
+    ) -> None:
+        self._manager, self.variant = manager, variant
+        self._quality, self._verdict = ElidedLabel(), ElidedLabel("", "small")
+        self._label = Button(variant.label, select, "tag", name=f"Show memory at {variant.label}")
+        self._label.setCheckable(True)
+        self._button = Button("Download", self._act)
+        self._button.setMinimumWidth(_BUTTON_WIDTH)
+        parts = f", {variant.files} files" if variant.files > 1 else ""
+        size = Label(size_text(variant.download_size) + parts, "muted")
+        words = column(row(self._label, self._quality, STRETCH, size), self._verdict, spacing=0)
+        layout = row(words, self._button, spacing=12, margins=(0, 7, 0, 9))
+        layout.setStretch(0, 1)
+        super().__init__("row", layout)
+
+    def refresh(
+        self, estimate: Estimate | None, is_best: bool, has_rivals: bool, is_current: bool
+    ) -> None:
+        variant = self.variant
+        is_advised = is_best and has_rivals and estimate and estimate.level != "bad"
+        self._quality.setText(
+            "Best balance here" if is_advised else quantisations.quality(variant.label)
+        )
+        self._label.setChecked(is_current)
+        self._verdict.setText(verdict_text(estimate))
+        set_kind(self._verdict, estimate.level if estimate else "small")
+        download = self._manager.downloads.find(variant.choice)
+        state = download.state if download else "cancelled"
+        if state != "cancelled":
+            text = name = _STATES.get(state, "In the queue")
+        elif self._manager.installed.version_of(variant.choice):
+            text, name = "Chat", f"Chat with {variant.label}"
+        else:
+            text, name = "Download", f"Download {variant.label}"
+        self._button.set_label(text)
+        self._button.setAccessibleName(name)
+        self._button.setEnabled(state == "cancelled" and (not estimate or estimate.supported))
+        is_urged = is_best and state == "cancelled" and not (estimate and estimate.level == "bad")
+        set_kind(self._button, "primary" if is_urged else "")
+
+    def _act(self) -> None:
+        if model := self._manager.installed.version_of(self.variant.choice):
+            self._manager.chat_with(model.choice)
+        else:
+            self._manager.download(self.variant.choice)
+
+
 class VariantList(QWidget):
+    """Its rows stay in place as estimates arrive, so that a click lands where it was aimed."""
+
     selected = Signal(object)
 
     def __init__(self, manager: ModelManager) -> None:
         super().__init__()
         self._manager = manager
         self._layout = column(spacing=0)
-        self.setLayout(self._layout)
+        self._more = Button("Show all versions", self._show_all, "quiet", "down")
+        self.setLayout(column(self._layout, self._more, spacing=0))
         self._variants: Sequence[ModelVariant] = []
+        self._rows: list[_VariantRow] = []
         self._estimates: Mapping[ModelChoice, Estimate] = {}
         self._current: ModelVariant | None = None
-        self._shows_all = False
         manager.downloads.changed.connect(self._refresh)
         manager.installed.changed.connect(self._refresh)
 
-    def show_variants(
-        self,
-        variants: Sequence[ModelVariant],
-        estimates: Mapping[ModelChoice, Estimate],
-        current: ModelVariant | None,
+    def show_variants(self, variants: Sequence[ModelVariant]) -> None:
+        self._variants, self._estimates, self._current = variants, {}, None
+        usual = [each for each in variants if each.is_default or each.label in _ALWAYS_LISTED]
+        self._list(usual if usual and len(variants) > _SHORT_LIST else variants)
+
+    def show_estimates(
+        self, estimates: Mapping[ModelChoice, Estimate], current: ModelVariant | None
     ) -> None:
-        self._shows_all &= variants is self._variants
-        self._variants, self._estimates, self._current = variants, estimates, current
+        self._estimates, self._current = estimates, current
         self._refresh()
 
     def _show_all(self) -> None:
-        self._shows_all = True
+        self._list(self._variants)
+
+    def _list(self, variants: Sequence[ModelVariant]) -> None:
+        clear(self._layout)
+        self._rows = []
+        for variant in variants:
+            self._add_row(variant)
         self._refresh()
 
+    def _add_row(self, variant: ModelVariant) -> None:
+        self._rows.append(_VariantRow(self._manager, variant, partial(self.selected.emit, variant)))
+        self._layout.addWidget(self._rows[-1])
+
     def _refresh(self) -> None:
-        focused = self.focusWidget()
-        refocus = focused.accessibleName() if focused and focused.hasFocus() else None
-        clear(self._layout)
         if not (variants := self._variants):
             return
         best = best_variant(variants, self._estimates)
-        if len(variants) > _SHORT_LIST and not self._shows_all:
-            variants = [
-                o for o in variants if o is best or o.is_default or o.label in _ALWAYS_LISTED
-            ]
-        for variant in variants:
-            self._layout.addWidget(Frame("row", self._row(variant, variant is best)))
-        if len(variants) < len(self._variants):
-            self._layout.addWidget(
-                Button(f"Show all {len(self._variants)} versions", self._show_all, "quiet", "down")
+        is_settled = len(self._estimates) == len(variants)
+        if is_settled and all(each.variant is not best for each in self._rows):
+            self._add_row(best)
+        for each in self._rows:
+            estimate = self._estimates.get(each.variant.choice)
+            each.refresh(
+                estimate, each.variant is best, len(variants) > 1, each.variant is self._current
             )
-        for button in self.findChildren(Button):
-            if button.accessibleName() == refocus:
-                button.setFocus()
-
-    def _row(self, variant: ModelVariant, is_best: bool) -> QLayout:
-        estimate = self._estimates.get(variant.choice)
-        label = Button(
-            variant.label,
-            partial(self.selected.emit, variant),
-            "tag",
-            name=f"Show memory at {variant.label}",
-        )
-        label.setCheckable(True)
-        label.setChecked(variant is self._current)
-        is_advised = is_best and len(self._variants) > 1 and estimate and estimate.level != "bad"
-        quality = "Best balance here" if is_advised else quantisations.quality(variant.label)
-        verdict = ElidedLabel(
-            f"● {estimate.summary}" if estimate else "Estimating…",
-            estimate.level if estimate else "small",
-        )
-        words = column(row(ElidedLabel(quality), label, STRETCH), verdict, spacing=0)
-        parts = f", {variant.files} files" if variant.files > 1 else ""
-        size = Label(size_text(variant.download_size) + parts, "muted")
-        button = self._button(variant, is_best)
-        if estimate and not estimate.supported:
-            button.setEnabled(False)
-        layout = row(words, size, button, spacing=12, margins=(0, 7, 0, 9))
-        layout.setStretch(0, 1)
-        return layout
-
-    def _button(self, variant: ModelVariant, is_best: bool) -> Button:
-        manager, kind = self._manager, "primary" if is_best else ""
-        download = manager.downloads.find(variant.choice)
-        if download and download.state != "cancelled":
-            button = Button("In the queue" if download.state != "running" else "Downloading")
-            button.setEnabled(False)
-            return button
-        if model := manager.installed.version_of(variant.choice):
-            return Button(
-                "Chat",
-                partial(manager.chat_with, model.choice),
-                kind,
-                name=f"Chat with {variant.label}",
-            )
-        return Button(
-            "Download",
-            partial(manager.download, variant.choice),
-            kind,
-            name=f"Download {variant.label}",
-        )
+        self._more.set_label(text := f"Show all {len(variants)} versions")
+        self._more.setAccessibleName(text)
+        self._more.setVisible(len(self._rows) < len(variants))

@@ -65,51 +65,58 @@ class Welcome(Scroller):
             self._offer_models()
 
     def _offer_models(self) -> None:
-        manager, machine, trial = self._manager, self._manager.machine, catalogue.entries()[0]
-        if best := machine.recommended:
-            self._choices.addWidget(self._card(best))
-        elif machine.failure:
-            self._choices.addWidget(
-                NoticeCard(machine.failure, [Button("Try again", machine.assess)])
-            )
-        else:
-            if self._may_assess:
-                machine.assess()
-            bar = Bar("Timing this computer")
-            bar.show_share(0, 0)
-            waiting = column(
-                Label("Finding the model that suits this computer…"),
-                bar,
-                spacing=14,
-                margins=(18, 24, 18, 26),
-            )
-            self._choices.addWidget(Frame("card", waiting))
+        manager, trial = self._manager, catalogue.entries()[0]
+        self._choices.addWidget(recommendation(manager, self._may_assess))
         if here := [model for model in manager.installed.models if not model.problem]:
             text = f"Use what is on this computer ({count_text(len(here), 'model')})"
             self._add_link(Button(text, manager.list_requested.emit, "quiet"))
-        if best != trial:
-            text = f"Try a tiny model first ({size_text(trial.gb * 1e9)})"
-            self._add_link(
-                Button(text, partial(manager.download, ModelChoice(trial.name)), "quiet")
-            )
+        if manager.machine.recommended != trial:
+            self._add_link(trial_button(manager))
         self._add_link(Button("More models…", self.browse_requested.emit, "quiet"))
 
     def _add_link(self, button: Button) -> None:
         self._choices.addWidget(button, 0, Qt.AlignmentFlag.AlignHCenter)
 
-    def _card(self, entry: catalogue.CatalogueEntry) -> Frame:
-        estimate = self._manager.machine.estimates[entry.name]
-        words = max(1, round((estimate.tokens_per_s or 0) * _WORDS_PER_TOKEN))
-        figures = f"{size_text(entry.gb * 1e9)} · about {count_text(words, 'word')} a second"
-        get = partial(self._manager.download, ModelChoice(entry.name))
-        about = column(
-            Label("Recommended for this computer", "section", wraps=True),
-            Label(entry.title, "heading", wraps=True),
-            Label(entry.summary, "muted", wraps=True),
-            Label(f"{estimate.verdict} · {figures}", estimate.level, wraps=True),
-            spacing=4,
-        )
+
+def trial_button(manager: ModelManager) -> Button:
+    trial = catalogue.entries()[0]
+    text = f"Try a tiny model first ({size_text(trial.gb * 1e9)})"
+    return Button(text, partial(manager.download, ModelChoice(trial.name)), "quiet")
+
+
+def recommendation(manager: ModelManager, may_assess: bool = True) -> Frame:
+    """The starter model for this computer, or why none can be named yet."""
+    machine = manager.machine
+    if machine.recommended:
+        return _card(manager, machine.recommended)
+    if machine.failure:
+        return NoticeCard(machine.failure, [Button("Try again", machine.assess)])
+    if may_assess:
+        machine.assess()
+    bar = Bar("Timing this computer")
+    bar.show_share(0, 0)
+    finding = Label("Finding the model that suits this computer…", wraps=True)
+    return Frame("card", column(finding, bar, spacing=14, margins=(18, 24, 18, 26)))
+
+
+def _card(manager: ModelManager, entry: catalogue.CatalogueEntry) -> Frame:
+    estimate = manager.machine.estimates[entry.name]
+    words = max(1, round((estimate.tokens_per_s or 0) * _WORDS_PER_TOKEN))
+    figures = f"{size_text(entry.gb * 1e9)} · about {count_text(words, 'word')} a second"
+    heading = "The smallest model" if estimate.level == "bad" else "Recommended for this computer"
+    about = column(
+        Label(heading, "section", wraps=True),
+        Label(entry.title, "heading", wraps=True),
+        Label(entry.summary, "muted", wraps=True),
+        Label(f"{estimate.verdict} · {figures}", estimate.level, wraps=True),
+        spacing=4,
+    )
+    if here := manager.installed.standing_for(ModelChoice(entry.name)):
+        use = partial(manager.chat_with, here.choice)
+        button = Button("Use it", use, "primary", name=f"Use {entry.title}")
+    else:
+        get = partial(manager.download, ModelChoice(entry.name))
         button = Button("Download", get, "primary", name=f"Download {entry.title}")
-        layout = row(about, button, spacing=12, margins=(18, 16, 18, 16))
-        layout.setStretch(0, 1)
-        return Frame("card", layout)
+    layout = row(about, button, spacing=12, margins=(18, 16, 18, 16))
+    layout.setStretch(0, 1)
+    return Frame("card", layout)

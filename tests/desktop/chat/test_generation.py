@@ -6,12 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from backends.protocol.messages import Message
+from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Priority
 from desktop.chat.generation import GenerationController
 from desktop.chat.live_reply import LiveReply
 from desktop.chat.session import ModelSession
 from desktop.models.download_queue import DownloadQueue
 from desktop.models.model import ModelChoice
+from desktop.models.settings import ModelSettings
 from desktop.store.records import ReplyOptions
 from tests.support.loop import Loop
 from tests.support.pool import lease, load, model_at
@@ -92,3 +94,34 @@ def test_an_evicted_model_sleeps_and_is_adopted_when_a_program_loads_it_again(ap
     again = load(app.pool, session.model)
     window.until(lambda: session.ready)
     assert session.runner is again
+
+
+@pytest.mark.slow
+def test_new_settings_wait_for_a_programs_reply_though_both_do_not_fit(app, window, dummy):
+    session = window.session
+    session.select(ModelChoice(str(dummy(**LARGE))))
+    window.until(lambda: session.ready)
+    with lease(app.pool, session.model, priority=Priority.API) as program:
+        session.change_settings(session.model.name, ModelSettings(LoadOptions(context=512)))
+        reply = window.send("say otter")
+        window.until(lambda: "waiting for a reply to finish" in reply.held_up_by or reply.done)
+        assert program.runner.alive
+    window.until(lambda: reply.done)
+    assert (reply.text, session.runner.info.context) == ("otter", 512)
+
+
+def test_settings_that_change_during_a_load_are_used(window, dummy):
+    session = window.session
+    session.select(ModelChoice(str(dummy(load_s=0.2))))
+    window.until(lambda: session.model)
+    session.change_settings(session.model.name, ModelSettings(LoadOptions(context=512)))
+    window.until(lambda: session.ready)
+    assert session.runner.info.context == 512
+
+
+def test_a_model_that_is_removed_while_it_loads_is_given_up(window, dummy):
+    session = window.session
+    session.select(ModelChoice(str(dummy(load_s=5))))
+    window.until(lambda: session.model)
+    assert session.forget(session.model)
+    assert (session.busy, session.choice) == (False, None)

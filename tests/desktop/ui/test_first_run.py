@@ -21,7 +21,7 @@ def test_pick_download_and_get_a_reply(person, hub, monkeypatch):
     person.click("Download Qwen3.5 4B")
     person.wait(lambda: "of 1.4 MB" in person.download_row().figures.text())
     person.send("say Grüße")
-    assert "Waiting for the model" in person.status()
+    assert "Downloading Qwen3.5 4B." in person.status()
     assert (window.progress.isVisible(), person.shown()) == (True, ["say Grüße", ""])
 
     hub.resume.set()
@@ -44,6 +44,7 @@ def test_a_message_sent_with_no_model_waits_for_a_pasted_one(person, hub):
     hub.repositories["org/tiny"] = {"m-F16.gguf": WINDOW_GGUF.read_bytes()}
     person.launch()
     person.send("say lamp")
+    person.click("More models…")
     person.fill("Search Hugging Face", f"{hub.address}/org/tiny")
     person.click("Download F16")
     assert person.reply() == "lamp"

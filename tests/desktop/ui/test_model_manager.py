@@ -47,7 +47,7 @@ def test_search_read_download_and_chat_while_the_old_model_goes_on(person, hub, 
     person.wait(lambda: page.remote_detail.overview.name == "org/otter-b" and person.sees("tok/s"))
     assert person.find("Model card").toPlainText() == "Hi"
     before = page.remote_detail.memory.parts.text()
-    person.choose("Context", "2k context")
+    person.choose("Usual context sizes", "2k")
     person.wait(lambda: page.remote_detail.memory.parts.text() != before)
 
     hub.stall_at = 600_000
@@ -152,11 +152,14 @@ def test_delete_can_be_undone_and_is_not_offered_for_another_apps_model(
     window.show_installed()
     listed = window.models_page.local.list
     person.click("Delete")
+    person.click("Delete the model")
     assert (titles(listed), window.models.choice, person.all("Delete")) == (["tiny:1b"], None, [])
     person.click("Undo")
     assert titles(listed) == ["otter-a", "tiny:1b"]
+    person.wait(lambda: window.models.ready)
     monkeypatch.setattr(manager, "UNDO_MS", 0)
     person.click("Delete")
+    person.click("Delete the model")
     person.wait(lambda: names(registry) == ["ollama/tiny:1b"])
     person.click("Chat")
     assert (person.ask("say otter"), window.models.runner.model.path) == ("otter", str(blob))
