@@ -244,7 +244,7 @@ class MainWindow(QMainWindow):
 
     def _look_after_waiting_messages(self) -> None:
         from desktop.chat.waiting import WaitingReplies
-        from desktop.ui.models.offer import ModelOffer
+        from desktop.ui.chat.model_offer import ModelOffer
 
         WaitingReplies(self.chats, self.replies, self.settings).start()
         self.offer = ModelOffer(self.manager, self.replies, self.chat, self.show_models)

@@ -76,6 +76,19 @@ def test_a_model_that_is_here_is_offered_before_a_download(person, registry):
     assert person.reply() == "stone"
 
 
+def test_after_a_cancelled_download_the_unloaded_model_is_offered(person, hub, dummy):
+    hub.stall_at = 600_000
+    window = person.launch(dummy())
+    person.wait(lambda: window.models.ready)
+    window.models.unload()
+    window.models.select(model.ModelChoice("qwen3.5-4b"))
+    person.send("say moss")
+    person.click("Cancel download")
+    says(person, "model.dummy is not loaded.")
+    person.click("Use model.dummy")
+    assert person.reply() == "moss"
+
+
 @pytest.mark.parametrize("meanwhile", ["stopped", "deleted", "answered", "went on"])
 def test_a_restart_takes_up_only_what_still_waits(person, app, meanwhile):
     window = person.launch()
