@@ -43,5 +43,5 @@ def _supports_vision(model: Model) -> bool:
     from backends.formats.projectors import supports_vision
 
     with contextlib.suppress(HomespunError, OSError):
-        return supports_vision(Path(model.path), read_config(Path(model.path)))
+        return supports_vision(Path(model.path), read_config(Path(model.path)), model.projector)
     return False

@@ -1,5 +1,6 @@
 """How one model is loaded. Everything is automatic until it is changed, and says what that is."""
 
+from backends.common.units import count_text
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -179,7 +180,8 @@ class LoadSettings(QWidget):
         if self._wants_folder:
             path = QFileDialog.getExistingDirectory(self, title, start)
         else:
-            path, _ = QFileDialog.getOpenFileName(self, title, start, "Adapters (*.gguf)")
+            kinds = "Adapters (*.gguf adapter_model.safetensors)"
+            path, _ = QFileDialog.getOpenFileName(self, title, start, kinds)
         if path:
             self.set_option("adapter", path)
 
@@ -223,7 +225,8 @@ class LoadSettings(QWidget):
         if plan and load.cache_type is None:
             cache = _CACHE_TYPES[plan.cache_type or "f16"]
         if plan and load.experts_on_cpu is None:
-            experts = "using the CPU" if plan.experts_on_cpu else "on the GPU"
+            on_cpu = f"{count_text(plan.experts_on_cpu, 'layer')} on the CPU"
+            experts = on_cpu if plan.experts_on_cpu else "on the GPU"
         self._cache.labels = _CACHE_TYPES | {None: automatic_text(cache)}
         self._experts.labels = _EXPERTS | {None: automatic_text(experts)}
 
