@@ -18,7 +18,7 @@ def head_dim(config: dict[str, Any]) -> int:
 
 
 def add_hyperparameters(writer: GGUFWriter, folder: ModelFolder) -> None:
-    config = folder.config
+    config = folder.text_config
     heads = config["num_attention_heads"]
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])

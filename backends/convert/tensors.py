@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from backends.convert import bert
 from backends.convert.hyperparameters import head_dim
+from backends.formats import idefics3
 from backends.formats.convertible import unconvertible
 from backends.formats.model_folder import ModelFolder, Tensor
 
@@ -31,7 +32,10 @@ _LAYER_NAMES = {
     "mlp.up_proj": "ffn_up",
     "mlp.down_proj": "ffn_down",
 }
-_NAME = re.compile(r"(?:model\.)?(?:layers\.(?P<layer>\d+)\.)?(?P<part>.+)\.(?P<kind>weight|bias)")
+_NAME = re.compile(
+    r"(?:model\.)?(?:text_model\.|language_model\.)?(?:layers\.(?P<layer>\d+)\.)?"
+    r"(?P<part>.+)\.(?P<kind>weight|bias)"
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class TensorConversion:
     name: str
     source: Tensor
     format: Any
-    interleaved_width: int  # the head dimension, if rows must be permuted; else 0
+    interleaved_width: int = 0  # the head dimension, if rows must be permuted; else 0
 
     @property
     def byte_shape(self) -> tuple[int, ...]:
@@ -54,7 +58,7 @@ class TensorConversion:
             # transformers rotates the two halves of a head; llama.cpp's Llama rotates neighbours.
             halves = stored.reshape(-1, 2, self.interleaved_width // 2, *source.shape[1:])
             stored = halves.swapaxes(1, 2).reshape(source.shape)
-        rows = np.atleast_2d(stored)
+        rows = stored.reshape(-1, source.shape[-1])
         result = np.empty((len(rows), self.byte_shape[-1]), np.uint8)
         step = max(1, _BLOCK_VALUES // rows.shape[1])
         for start in range(0, len(rows), step):
@@ -66,32 +70,41 @@ class TensorConversion:
         return result.reshape(self.byte_shape)
 
 
+def stored_format(folder: ModelFolder, name: str, wanted: str) -> Any:
+    """The number format that is wanted for a tensor, or F16 if its rows do not suit that."""
+    tensor = folder.tensors[name]
+    if tensor.dtype not in _STORED_AS:
+        reason = f"it has an unexpected tensor, {name} ({tensor.dtype})"
+        raise unconvertible(str(folder.path), reason)
+    is_ragged = wanted == "Q8_0" and tensor.shape[-1] % _Q8_GROUP
+    return GGMLQuantizationType["F16" if is_ragged else wanted]
+
+
 def plan_tensors(
     folder: ModelFolder, architecture: str, matrix_format: str
 ) -> list[TensorConversion]:
     conversions, is_bert = [], architecture == "bert"
+    config, has_projector = folder.text_config, idefics3.is_idefics3(folder.config)
     for name, tensor in folder.tensors.items():
+        if has_projector and idefics3.is_vision_tensor(name):
+            continue
         if name.endswith("rotary_emb.inv_freq") or (is_bert and bert.UNUSED.search(name)):
             continue
         match = (bert.NAME if is_bert else _NAME).fullmatch(name)
         own_names = _LAYER_NAMES if match and match["layer"] else _TOP_NAMES
         part = match and (bert.PARTS if is_bert else own_names).get(match["part"])
-        if not match or not part or tensor.dtype not in _STORED_AS:
-            reason = f"it has an unexpected tensor, {name} ({tensor.dtype})"
-            raise unconvertible(str(folder.path), reason)
-        if part == "output" and folder.config.get("tie_word_embeddings"):
+        if not match or not part:
+            raise unconvertible(str(folder.path), f"it has an unexpected tensor, {name}")
+        if part == "output" and config.get("tie_word_embeddings"):
             continue
         is_multiplied = len(tensor.shape) > 1 and part not in ("position_embd", "token_types")
-        number_format = matrix_format if is_multiplied else "F32"
-        if number_format == "Q8_0" and tensor.shape[-1] % _Q8_GROUP:
-            number_format = "F16"
         rotated = architecture == "llama" and part in ("attn_q", "attn_k")
         conversions.append(
             TensorConversion(
                 (f"blk.{match['layer']}." if match["layer"] else "") + f"{part}.{match['kind']}",
                 tensor,
-                GGMLQuantizationType[number_format],
-                head_dim(folder.config) if rotated else 0,
+                stored_format(folder, name, matrix_format if is_multiplied else "F32"),
+                head_dim(config) if rotated else 0,
             )
         )
     return conversions

@@ -1,16 +1,18 @@
-"""Writes the GGUF file. The caller owns the target's folder, and cleans up after a failure."""
+"""Writes the GGUF files. The caller owns the target's folder, and cleans up after a failure."""
 
 import contextlib
 import ctypes
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import llama_cpp
 import numpy as np
 from gguf import GGML_QUANT_VERSION, GGUFWriter
 
-from backends.convert import bert
+from backends.common.files import sync
+from backends.convert import bert, projector
 from backends.convert.hyperparameters import add_hyperparameters, rope_divisors
 from backends.convert.tensors import TensorConversion, plan_tensors
 from backends.convert.tokenizer import add_tokenizer, check_tokenizer
@@ -20,6 +22,7 @@ from backends.formats.convertible import (
     checked_quantisation,
     gguf_architecture,
     is_embedding,
+    projector_format,
     unconvertible,
 )
 from backends.formats.metadata import FILE_TYPES
@@ -37,11 +40,22 @@ def convert(request: Convert, emit: Listener) -> None:
     folder, target = ModelFolder(Path(request.source)), Path(request.target)
     quantisation = checked_quantisation(request.quantisation)
     vocabulary = FolderVocabulary(folder)
+    gguf_architecture(folder.config, str(folder.path))  # refuses before anything is written
+    done, total = 0, sum(tensor.size for tensor in folder.tensors.values())
+
+    def advance(size: int) -> None:
+        nonlocal done
+        emit(Progress("convert", done, total))
+        done += size
+
+    if request.projector and (number_format := projector_format(folder.config, quantisation)):
+        _write_projector(folder, Path(request.projector), number_format, advance)
+        sync(Path(request.projector))
     if quantisation in _WRITTEN_DIRECTLY:
-        _write(folder, vocabulary, target, quantisation, emit)
+        _write_model(folder, vocabulary, target, quantisation, advance)
     else:
         unquantised = target.with_name(f"{target.name}.f16")
-        _write(folder, vocabulary, unquantised, "F16", emit)
+        _write_model(folder, vocabulary, unquantised, "F16", advance)
         emit(Progress("convert", note=f"quantising to {quantisation}"))
         _quantise(unquantised, target, quantisation)
         unquantised.unlink()
@@ -49,57 +63,65 @@ def convert(request: Convert, emit: Listener) -> None:
         bert.check_tokenizer(target, folder)
     else:
         check_tokenizer(target, folder, vocabulary)
-    with target.open("rb+") as file:
-        os.fsync(file.fileno())
+    sync(target)
 
 
-def _write(
-    folder: ModelFolder, vocabulary: FolderVocabulary, path: Path, file_type: str, emit: Listener
+def _write_model(
+    folder: ModelFolder,
+    vocabulary: FolderVocabulary,
+    path: Path,
+    file_type: str,
+    advance: Callable[[int], None],
 ) -> None:
     architecture = gguf_architecture(folder.config, str(folder.path))
     tensors = plan_tensors(folder, architecture, file_type)
-    writer = GGUFWriter(path, architecture)
-    try:
-        writer.add_file_type(FILE_TYPES[file_type])
-        writer.add_quantization_version(GGML_QUANT_VERSION)
-        _describe(writer, folder, vocabulary, tensors)
-        if (divisors := rope_divisors(folder.config)) is not None:
+    with contextlib.closing(GGUFWriter(path, architecture)) as writer:
+        try:
+            rows = {each.name: each.source.shape for each in tensors}["token_embd.weight"][0]
+            if is_embedding(folder.config):
+                bert.describe(writer, folder, rows)
+            else:
+                add_hyperparameters(writer, folder)
+                add_tokenizer(writer, folder, vocabulary, rows)
+        except KeyError as missing:
+            raise unconvertible(str(folder.path), f"it has no {missing}") from None
+        if (divisors := rope_divisors(folder.text_config)) is not None:
             writer.add_tensor_info(
                 "rope_freqs.weight", divisors.shape, divisors.dtype, divisors.nbytes
             )
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-
-        done, total = 0, sum(tensor.source.size for tensor in tensors)
-        for tensor in tensors:
-            emit(Progress("convert", done, total))
-            writer.write_tensor_data(tensor.data())
-            done += tensor.source.size
+        _write_header(writer, file_type, tensors)
         if divisors is not None:
             writer.write_tensor_data(divisors)
-    finally:
-        writer.close()
+        _write_tensors(writer, tensors, advance)
 
 
-def _describe(
-    writer: GGUFWriter,
-    folder: ModelFolder,
-    vocabulary: FolderVocabulary,
-    tensors: list[TensorConversion],
+def _write_projector(
+    folder: ModelFolder, path: Path, file_type: str, advance: Callable[[int], None]
 ) -> None:
-    try:
-        rows = {tensor.name: tensor.source.shape for tensor in tensors}["token_embd.weight"][0]
-        if is_embedding(folder.config):
-            bert.describe(writer, folder, rows)
-        else:
-            add_hyperparameters(writer, folder)
-            add_tokenizer(writer, folder, vocabulary, rows)
-    except KeyError as missing:
-        raise unconvertible(str(folder.path), f"it has no {missing}") from None
+    tensors = projector.plan_tensors(folder, file_type)
+    with contextlib.closing(GGUFWriter(path, "clip")) as writer:
+        projector.describe(writer, folder)
+        _write_header(writer, file_type, tensors)
+        _write_tensors(writer, tensors, advance)
+
+
+def _write_header(writer: GGUFWriter, file_type: str, tensors: list[TensorConversion]) -> None:
+    writer.add_file_type(FILE_TYPES[file_type])
+    writer.add_quantization_version(GGML_QUANT_VERSION)
     for tensor in tensors:
         shape = tensor.byte_shape
         writer.add_tensor_info(tensor.name, shape, np.uint8, math.prod(shape), tensor.format)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+
+
+def _write_tensors(
+    writer: GGUFWriter, tensors: list[TensorConversion], advance: Callable[[int], None]
+) -> None:
+    for tensor in tensors:
+        advance(tensor.source.size)
+        writer.write_tensor_data(tensor.data())
 
 
 def _quantise(source: Path, target: Path, quantisation: str) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from backends.formats import idefics3
 from backends.protocol.failure import HomespunError
 
 DEFAULT_QUANTISATION = "Q8_0"
@@ -41,7 +42,20 @@ def is_embedding(config: dict[str, Any]) -> bool:
     return config.get("model_type") == "bert"
 
 
+def projector_format(config: dict[str, Any], quantisation: str) -> str | None:
+    """The number format of the projector that is written beside the model, if it has one."""
+    if not idefics3.is_idefics3(config):
+        return None
+    return quantisation if quantisation in ("F32", "BF16") else "F16"
+
+
 def gguf_architecture(config: dict[str, Any], model: str) -> str:
+    if idefics3.is_idefics3(config):
+        if not all(isinstance(config.get(f"{part}_config"), dict) for part in ("text", "vision")):
+            raise unconvertible(model, "its config does not describe both of its parts")
+        vision, config = idefics3.vision_config(config), idefics3.text_config(config)
+        if (vision["hidden_act"], config["model_type"]) != ("gelu_pytorch_tanh", "llama"):
+            raise unconvertible(model, "it departs from the standard layers of its family")
     kind = config.get("model_type")
     if is_embedding(config):
         layers = config.get("hidden_act", "gelu"), config.get("position_embedding_type", "absolute")
@@ -49,7 +63,8 @@ def gguf_architecture(config: dict[str, Any], model: str) -> str:
             raise unconvertible(model, "it departs from the standard layers of its family")
         return "bert"
     if not isinstance(kind, str) or kind not in _ARCHITECTURES:
-        raise unconvertible(model, f"its architecture is {kind}, not Llama, Qwen2, Qwen3 or BERT")
+        known = "Llama, Qwen2, Qwen3, SmolVLM or BERT"
+        raise unconvertible(model, f"its architecture is {kind}, not {known}")
     if config.get("quantization") or config.get("quantization_config"):
         raise unconvertible(model, "it is already quantised for another engine")
     if (rope := rope_settings(config)["rope_type"]) not in _ROPE_TYPES:
@@ -57,6 +72,15 @@ def gguf_architecture(config: dict[str, Any], model: str) -> str:
     if config.get("hidden_act", "silu") != "silu" or config.get("use_sliding_window"):
         raise unconvertible(model, "it departs from the standard layers of its family")
     return _ARCHITECTURES[kind]
+
+
+def architecture_after(model_type: str) -> str:
+    """llama.cpp's name for a convertible model's architecture."""
+    return (
+        "llama"
+        if model_type in idefics3.ARCHITECTURES
+        else _ARCHITECTURES.get(model_type, model_type)
+    )
 
 
 def rope_settings(config: dict[str, Any]) -> dict[str, Any]:

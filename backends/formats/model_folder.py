@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from backends.formats import idefics3
 from backends.formats.gguf_header import FETCH_AGAIN, cut_short
 from backends.protocol.failure import HomespunError
 
@@ -36,7 +37,24 @@ class ModelFolder:
     @property
     def text_config(self) -> dict[str, Any]:
         """The language model's settings, which vision models nest."""
+        if idefics3.is_idefics3(self.config):
+            return idefics3.text_config(self.config)
         return self.config | (self.config.get("text_config") or {})
+
+    def preprocessing(self, origin: str = "") -> idefics3.Preprocessing:
+        """How an Idefics3 model's pictures are prepared. `origin` is its name in an error."""
+        alone, combined = idefics3.PROCESSOR_FILES
+        settings = self.json(combined).get("image_processor") or self.json(alone)
+        try:
+            return idefics3.preprocessing(settings, self.config)
+        except (LookupError, TypeError, ValueError, OverflowError) as error:
+            problem = "has an unusable" if settings else "has no"
+            raise HomespunError(
+                "bad_model",
+                f"{origin or self.path} {problem} {alone}, which says how to prepare a picture.",
+                "Use a complete copy of the model, or a GGUF version of it.",
+                repr(error),
+            ) from None
 
     def require(self, name: str) -> Path:
         if not (self.path / name).is_file():

@@ -180,6 +180,7 @@ class Convert(Request[None], frozen=True):
     source: str
     target: str
     quantisation: str
+    projector: str | None = None  # where a vision model's image encoder goes
 
 
 class Probe(Request[EngineReport], frozen=True):

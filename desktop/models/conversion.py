@@ -1,5 +1,6 @@
 """Turns a safetensors folder into an installed GGUF model, in an engine process."""
 
+import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -7,8 +8,14 @@ from pathlib import Path
 import msgspec
 
 from backends.client import EngineProcess
-from backends.common.files import replacing
-from backends.formats.convertible import gguf_architecture, is_embedding, splitting_rule
+from backends.common.files import paths_in, replacing
+from backends.formats import idefics3
+from backends.formats.convertible import (
+    gguf_architecture,
+    is_embedding,
+    projector_format,
+    splitting_rule,
+)
 from backends.formats.model_folder import ModelFolder
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
@@ -24,6 +31,13 @@ _ROOM_FACTOR_OTHERS = 1.45
 
 def room_needed(source_size: int, quantisation: str) -> int:
     return int(source_size * _ROOM_FACTORS.get(quantisation, _ROOM_FACTOR_OTHERS))
+
+
+def check_settings(original: ModelFolder, origin: str) -> None:
+    """Refuses what a model's smallest files show to be unconvertible."""
+    gguf_architecture(original.config, origin)
+    if idefics3.is_idefics3(original.config):
+        original.preprocessing(origin)
 
 
 def fingerprint(folder: Path) -> str:
@@ -48,22 +62,33 @@ def convert_into(
     """Install `model`, whose path and size are filled in here. The caller holds `folder`."""
     original = ModelFolder(source)
     origin = model.repository or str(source)
-    gguf_architecture(original.config, origin)
+    check_settings(original, origin)
     splitting_rule(original.json("tokenizer.json", required=True), origin)
     quantisation = folder.name
-    size = sum(tensor.size for tensor in original.tensors.values())
+    encoder = projector_format(original.config, quantisation)
+    room = sum(
+        room_needed(
+            tensor.size, encoder if encoder and idefics3.is_vision_tensor(name) else quantisation
+        )
+        for name, tensor in original.tensors.items()
+    )
 
     target = folder / f"{model.title}-{quantisation}.gguf"
+    projectors = [folder / f"mmproj-{encoder}.gguf"] if encoder else []
     listener(Progress("convert"))
-    with replacing(target) as draft:
+    with contextlib.ExitStack() as stack:
+        draft, *others = (stack.enter_context(replacing(path)) for path in (target, *projectors))
+        request = Convert(str(source), str(draft), quantisation, *map(str, others))
         try:
             _remove_leftovers(draft)
-            require_room(folder, room_needed(size, quantisation))
+            require_room(folder, room)
             with EngineProcess() as process:
-                process.run(Convert(str(source), str(draft), quantisation), listener, cancel)
+                process.run(request, listener, cancel)
         finally:
             _remove_leftovers(draft)
-    size = target.stat().st_size
+    for stale in set(paths_in(folder, "mmproj-*.gguf")) - {target, *projectors}:
+        stale.unlink()  # of a model that was in the source folder before
+    size = sum(path.stat().st_size for path in (target, *projectors))
     return library.add(
         folder,
         msgspec.structs.replace(

@@ -12,9 +12,9 @@ from backends.formats.convertible import (
     DEFAULT_QUANTISATION,
     POOLING_FILE,
     checked_quantisation,
-    gguf_architecture,
     splitting_rule,
 )
+from backends.formats.idefics3 import PROCESSOR_FILES
 from backends.formats.metadata import kind_of, read_config
 from backends.formats.model_folder import ModelFolder
 from backends.protocol.cancel import CancelToken
@@ -148,7 +148,7 @@ class RepositoryInstaller:
             try:
                 choice = self._choose(scan.files_in(source))
                 if choice.convert_to:  # if it cannot be, the hub may have a GGUF beside it
-                    gguf_architecture(ModelFolder(source).config, self._repository)
+                    conversion.check_settings(ModelFolder(source), self._repository)
                 if choice.variant.missing or not self._is_sound(source, choice.variant):
                     continue
             except (HomespunError, OSError):  # unsuitable, damaged, or being deleted
@@ -205,9 +205,10 @@ class RepositoryInstaller:
         source, files = folder / "original", choice.variant.files
         source.mkdir(exist_ok=True)
         try:
-            # The two small files that decide it come first, so a refusal costs no download.
-            self._download(listing, [f for f in files if f.path == "config.json"], source, False)
-            gguf_architecture(ModelFolder(source).config, self._repository)
+            # The small files that decide it come first, so a refusal costs no download.
+            settings = [file for file in files if file.path in ("config.json", *PROCESSOR_FILES)]
+            self._download(listing, settings, source, False)
+            conversion.check_settings(ModelFolder(source), self._repository)
             self._download(listing, [f for f in files if f.path == "tokenizer.json"], source, False)
             splitting_rule(ModelFolder(source).json("tokenizer.json"), self._repository)
             if pooling := [file for file in listing.files if file.path == POOLING_FILE]:
