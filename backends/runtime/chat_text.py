@@ -67,7 +67,9 @@ class ChatText:
 
     def render(self, messages: Sequence[Message], generation_prompt: bool = True) -> str:
         request, reasoning_format = self._request, self.template.reasoning_format
-        text = self.template.render(messages, self._think, generation_prompt, self._tools)
+        text = self.template.render(
+            messages, self._think, generation_prompt, self._tools, self.mark
+        )
         # The grammar must know whether reasoning comes first, so the prompt opens it.
         is_constrained = request.constraint.needs_grammar
         if (

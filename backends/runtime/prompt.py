@@ -102,11 +102,7 @@ class PromptBuilder:
         chat = self._chat(request)
         if isinstance(request.prompt, RawPrompt):
             return self._build_raw(chat, request.prompt)
-        messages, reasoning_format, separator = (
-            chat.messages,
-            chat.template.reasoning_format,
-            chat.separator,
-        )
+        messages, reasoning_format = chat.messages, chat.template.reasoning_format
         first = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
         system, history = messages[:first], messages[first:]
         room = min(request.max_tokens or self._context, reply_room(self._context))
@@ -116,7 +112,7 @@ class PromptBuilder:
             text = chat.render(kept)
             tokens, length = self._encode(chat, text)
             is_open = reasoning_format.is_open(text)
-            start = self._prefix_tokens(request.prefix, reasoning_format, is_open, separator)
+            start = self._prefix_tokens(chat, request.prefix, is_open)
             if tokens and length + len(start) + room <= self._context:
                 break
         else:
@@ -150,7 +146,7 @@ class PromptBuilder:
             else reasoning_format.skip_thought,
             call_format=chat.template.call_format if request.tools else None,
             stops=chat.template.stops,
-            drops_leading_space=self.escaper.adds_space,
+            drops_leading_space=self.escaper.adds_space or chat.template.spaces_reply,
             images=chat.images,
         )
 
@@ -182,18 +178,15 @@ class PromptBuilder:
         return common_prefix_length(text, chat.render([*messages[:-1], settled]))
 
     def _prefix_tokens(
-        self,
-        start: list[int] | Message | None,
-        reasoning_format: ReasoningFormat,
-        is_open: bool,
-        separator: str,
+        self, chat: ChatText, start: list[int] | Message | None, is_open: bool
     ) -> list[int]:
         if not isinstance(start, Message):
             return start or []
-        begun = self.escaper.escape_all(start, separator)
-        return self.escaper.encode(
-            reasoning_format.written(begun.reasoning, begun.text, is_open), separator
-        )
+        begun = self.escaper.escape_all(start, chat.separator)
+        text = chat.template.reasoning_format.written(begun.reasoning, begun.text, is_open)
+        if text and chat.template.spaces_reply and not self.escaper.adds_space:
+            text = f" {text}"
+        return self.escaper.encode(text, chat.separator)
 
     def _cuts(self, chat: ChatText, history: Sequence[Message]) -> Iterator[int]:
         """How many old messages to leave out, fewest first.

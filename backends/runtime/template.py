@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -15,11 +16,12 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import CallPart, Message, ResultPart, Role, Tool
-from backends.runtime import tool_turns
+from backends.runtime import content_parts, tool_turns
 from backends.runtime.reasoning_formats import reasoning_format_of
 from backends.runtime.tool_call_formats import JSON_IN_TAGS, TOOL_CALL_FORMATS, ToolCallFormat
 
 MAX_TEMPLATE_LENGTH = 1 << 20
+_ONE_MARKER = re.compile(r"<[^<>\s]+>")
 _PROBE_TOOL = Tool(
     "probe_tool", "", {"type": "object", "properties": {"a": {"type": "string", "description": ""}}}
 )
@@ -69,7 +71,8 @@ class ChatTemplate:
         except Exception as error:
             raise _unusable(error) from None
 
-        self._demands_reasoning = False
+        self._demands_reasoning = self._demands_parts = False
+        self._demands_parts = not self._accepts("user")
         question = [Message.of("user", "probe-0")]
         prompt = self._render(question)
         if "probe-0" not in prompt:
@@ -84,6 +87,34 @@ class ChatTemplate:
         thinking, direct = self.render(question, think=True), self.render(question, think=False)
         self.can_think = thinking != direct
         self.thinks_by_default = self.can_think and prompt == thinking
+
+    @cached_property
+    def spaces_reply(self) -> bool:
+        """Whether the model writes the space after its header, as in `Assistant: Hello`."""
+        question = Message.of("user", "probe-0")
+        try:
+            answered = self._render([question, Message.of("assistant", "probe-1")], None, False)
+        except HomespunError:
+            return False
+        return answered.startswith(f"{self._render([question])} probe-1")
+
+    @cached_property
+    def _image_placeholder(self) -> str:
+        """What it writes for an image part, if a message that starts with one is laid out anew."""
+
+        def shown(*parts: dict[str, str]) -> str:
+            return self._run([{"role": "user", "content": list(parts)}], True, {})
+
+        first, second = (content_parts.text(f"probe-{n}") for n in range(2))
+        try:
+            around = shown(first, content_parts.IMAGE, second)
+            placeholder = around.partition("probe-0")[2].rpartition("probe-1")[0]
+            as_text = self._render([Message.of("user", f"{placeholder}probe-0")])
+            as_part = shown(content_parts.IMAGE, first)
+        except HomespunError:
+            return ""
+        # Anything more is the template's own structure, or a list that it printed as Python does.
+        return placeholder if _ONE_MARKER.fullmatch(placeholder) and as_part != as_text else ""
 
     @cached_property
     def own_call_format(self) -> ToolCallFormat | None:
@@ -120,11 +151,12 @@ class ChatTemplate:
         think: bool | None = None,
         generation_prompt: bool = True,
         tools: Sequence[Tool] = (),
+        image_mark: str = "",
     ) -> str:
-        """`messages` must have been through `adapt`."""
+        """`messages` must have been through `adapt`. `image_mark` is around each image's number."""
         shown = tools if tools and self.own_call_format else ()
         prompt, reasoning_format = (
-            self._render(messages, think, generation_prompt, shown),
+            self._render(messages, think, generation_prompt, shown, image_mark),
             self.reasoning_format,
         )
         if think is not False or not generation_prompt:
@@ -187,6 +219,7 @@ class ChatTemplate:
         think: bool | None = None,
         generation_prompt: bool = True,
         tools: Sequence[Tool] = (),
+        image_mark: str = "",
     ) -> str:
         # What is not set stays undefined: templates test `is defined`, and choke on None.
         given: dict[str, object] = {}
@@ -194,9 +227,23 @@ class ChatTemplate:
             given |= {"enable_thinking": think, "thinking": think}
         if tools:
             given["tools"] = [tool_turns.described(tool) for tool in tools]
+        entries = list(self._entries(messages))
+        has_images = image_mark and any(image_mark in message.text for message in messages)
+        if has_images and self._image_placeholder:
+            listed, marks = content_parts.listed(entries, image_mark)
+            prompt = self._run(listed, generation_prompt, given)
+            if marked := content_parts.with_marks(prompt, self._image_placeholder, marks):
+                return marked
+        if self._demands_parts:
+            entries = content_parts.listed(entries)[0]
+        return self._run(entries, generation_prompt, given)
+
+    def _run(
+        self, entries: list[dict[str, Any]], generation_prompt: bool, given: dict[str, object]
+    ) -> str:
         try:
             return self._template.render(
-                messages=list(self._entries(messages)),
+                messages=entries,
                 add_generation_prompt=generation_prompt,
                 **self._variables,
                 **given,

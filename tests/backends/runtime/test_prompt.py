@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from backends.engines.llama.library import open_model
 from backends.engines.llama.vocabulary import LlamaVocabulary
 from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Message
 from backends.runtime.prompt import PromptBuilder
 from backends.runtime.special_tokens import SpecialTokenEscaper, unused_separator
+from tests.support import idefics3
 from tests.support.dummy_engine import Behaviour, ByteVocabulary
 from tests.support.rig import chat, request
 
@@ -28,6 +30,14 @@ def test_bos_appears_once_or_not_at_all(writes_bos, wants_bos, count):
     template = "{{ bos_token }}" * writes_bos + CHATML
     tokens = PromptBuilder(vocabulary, template, 256).build(request("hi")).tokens
     assert tokens.count(vocabulary.bos) == tokens[:1].count(vocabulary.bos) == count
+
+
+@pytest.mark.parametrize(("template", "space"), [(idefics3.TEMPLATE, b" "), (CHATML, b"")])
+def test_the_space_after_a_header_is_the_models_but_no_part_of_the_reply(template, space):
+    asked = request("hi", prefix=Message.of("assistant", "It is"))
+    prompt = PromptBuilder(VOCABULARY, template, 256).build(asked)
+    assert b"".join(map(VOCABULARY.token_bytes, prompt.prefix)) == space + b"It is"
+    assert prompt.drops_leading_space == bool(space)
 
 
 def test_old_turns_go_whole_and_in_large_steps():

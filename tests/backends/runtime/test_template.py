@@ -9,6 +9,7 @@ from backends.protocol.options import TemplateName
 from backends.runtime.fallback_templates import fallback_template
 from backends.runtime.reply_text import ReplyText
 from backends.runtime.template import ChatTemplate
+from tests.support import idefics3
 from tests.support.rig import chat
 
 AWKWARD = [
@@ -78,6 +79,22 @@ def test_a_reply_as_each_template_writes_it_is_split_again(real):
             assert reply.take() == ("ANSWER", "THOUGHT"), name
             split += 1
     assert split >= 25
+
+
+def test_a_template_that_takes_only_parts_lays_out_text_and_pictures():
+    template = ChatTemplate(idefics3.TEMPLATE)
+    assert template.render(chat("|0||1|a", "b", "c|2|"), image_mark="|") == (
+        "<|im_start|>User:|0||1|a<end_of_utterance>\nAssistant: b<end_of_utterance>\n"
+        "User: c|2|<end_of_utterance>\nAssistant:"
+    )
+    assert "User: |0|<image>" in template.render(chat("|0|<image>"), image_mark="|")
+
+
+def test_no_real_template_loses_a_picture_or_prints_its_part(real):
+    for name, template in real.items():
+        prompt = template.render(chat("|0|a|1|"), image_mark="|")
+        assert prompt.count("|0|a|1|") == 1, name
+        assert prompt.count("type") == template.render(chat("a")).count("type"), name
 
 
 @pytest.mark.parametrize("name", get_args(TemplateName))
