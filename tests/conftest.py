@@ -24,6 +24,7 @@ from tests.support.hub import Hub
 from tests.support.needs import fetched
 from tests.support.releases import Releases
 
+collect_ignore = ["large"]  # collected only when it is named, as `--test --large` does
 _SETTINGS = (
     "HF_",
     "HUGGINGFACE_",

@@ -12,6 +12,8 @@ MODEL_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = ASSETS / "SmolLM2-135M-Instruct"
 EMBEDDER = ASSETS / "all-MiniLM-L6-v2"
 _REPOSITORIES = {MODEL: MODEL_REPOSITORY, EMBEDDER: "sentence-transformers/all-MiniLM-L6-v2"}
+SMOLVLM = ASSETS / "SmolVLM-256M-Instruct"
+LARGER_MODELS = (ASSETS / "SmolLM2-360M-Instruct", ASSETS / "SmolLM2-1.7B-Instruct")
 TEMPLATES = ASSETS / f"llama-cpp-python-{llama_build.VERSION}"  # the vocabularies lie here too
 _LINTER_PACKAGES = ("actionlint=1.7.12", "shellcheck")
 WORKFLOW_LINTERS = conda.folder_of(_LINTER_PACKAGES)
@@ -21,7 +23,8 @@ _FROM_ARCHIVE = re.compile(
 )
 _FETCH = (
     "import sys, huggingface_hub; huggingface_hub.snapshot_download(sys.argv[1], "
-    "local_dir=sys.argv[2], allow_patterns=['*.safetensors', '*config.json', 'tokenizer.json'])"
+    "local_dir=sys.argv[2], "
+    "allow_patterns=['*.safetensors', '*config.json', 'tokenizer.json', 'chat_template.*'])"
 )
 
 
@@ -30,7 +33,17 @@ def is_fetched(folder: Path) -> bool:
 
 
 def fetch_model(python: Path) -> None:
-    for folder, repository in _REPOSITORIES.items():
+    _fetch_repositories(python, _REPOSITORIES)
+
+
+def fetch_large(python: Path) -> None:
+    """4.7 GB, for the tests that run only when asked for."""
+    folders = (SMOLVLM, *LARGER_MODELS)
+    _fetch_repositories(python, {folder: f"HuggingFaceTB/{folder.name}" for folder in folders})
+
+
+def _fetch_repositories(python: Path, repositories: dict[Path, str]) -> None:
+    for folder, repository in repositories.items():
         if not is_fetched(folder):
             say(f"Fetching {repository} for the tests...")
             run_step(

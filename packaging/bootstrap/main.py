@@ -10,6 +10,7 @@ from bootstrap.environment import PYTHON
 from bootstrap.shell import ROOT, SetupError, say
 
 _IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
+_LARGE_TESTS = "tests/large"
 _LINTERS = (
     ["-m", "ruff", "check"],
     ["-m", "ruff", "format", "--check"],
@@ -53,7 +54,11 @@ def _test(pytest_arguments: list[str]) -> int:
     checks = system.INSTALLER_CHECKS + system.NETWORK_CHECKS
     system.require(system.WINDOW + (checks if shutil.which("dpkg") else []))
     environment.prepare(with_tests=True)
-    assets.fetch(PYTHON)
+    if "--large" in pytest_arguments:
+        assets.fetch_large(PYTHON)
+        pytest_arguments = [_LARGE_TESTS, *(each for each in pytest_arguments if each != "--large")]
+    else:
+        assets.fetch(PYTHON)
     steps = [
         *(() if pytest_arguments else _LINTERS),
         ["-m", "pytest", *(pytest_arguments or _IN_PARALLEL)],

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from backends.hardware.gpus import Gpu
-from bootstrap import llama_build, system
+from bootstrap import assets, environment, llama_build, main, system
 from bootstrap.shell import ROOT, SetupError
 from check_catalogue import problem_with
 from desktop.models.reference import RepositoryReference
@@ -49,6 +49,25 @@ def test_an_ordinary_user_is_given_the_exact_command(monkeypatch):
     monkeypatch.setattr(system.shutil, "which", lambda name: name == "dnf")
     with pytest.raises(SetupError, match=r"sudo dnf install -y b$"):
         system.require([system.Need(lambda: False, "a", "b", "c"), system.Need(lambda: 1, *"xyz")])
+
+
+@pytest.mark.parametrize(
+    ("given", "fetch", "passed"),
+    [(["--large", "-x"], "fetch_large", ["tests/large", "-x"]), (["-x"], "fetch", ["-x"])],
+)
+def test_large_models_are_fetched_and_run_only_when_asked_for(monkeypatch, given, fetch, passed):
+    steps = []
+
+    def run(command, cwd):
+        steps.append(command[3:])
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setattr(system, "require", lambda needs: None)
+    monkeypatch.setattr(environment, "prepare", lambda with_tests: None)
+    for name in ("fetch", "fetch_large"):
+        monkeypatch.setattr(assets, name, lambda python, name=name: steps.append(name))
+    monkeypatch.setattr(subprocess, "run", run)
+    assert (main.main(["--test", *given]), steps) == (0, [fetch, passed])
 
 
 def test_the_launcher_builds_the_version_that_is_pinned():

@@ -8,14 +8,14 @@ import pytest
 from bootstrap import assets
 
 
-def fetched(folder):
-    return folder if assets.is_fetched(folder) else _lacking(folder)
+def fetched(folder, option="--test"):
+    return folder if assets.is_fetched(folder) else _lacking(folder, option)
 
 
 def program(name):
     return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin") or _lacking(name)
 
 
-def _lacking(what):
-    reason = f"{what} is missing. `python3 launch.py --test` fetches it."
+def _lacking(what, option="--test"):
+    reason = f"{what} is missing. `python3 launch.py {option}` fetches it."
     pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
