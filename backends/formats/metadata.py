@@ -187,7 +187,9 @@ def folder_config(
     with _understood(source):
         hf_config = folder.text_config
         # MLX leaves the parts for images and sound on the disk.
-        used = {n: t for n, t in tensors.items() if not re.search("vision|visual|audio", n)}
+        used = {
+            n: t for n, t in tensors.items() if not re.search("vision|visual|audio|connector", n)
+        }
         sizes = {name: tensor.size for name, tensor in used.items()}
         weights = _bytes_by_layer(sizes, rf"{_FOLDER_LAYER}\.")
         experts = _bytes_by_layer(sizes, rf"{_FOLDER_LAYER}.*\.(experts|switch_\w+)\.")

@@ -9,7 +9,14 @@ from backends.formats.model_config import ModelConfig
 from backends.protocol.failure import HomespunError
 
 # Architectures whose language model takes an image as just embeddings and positions.
-MLX_VISION_ARCHITECTURES = ("qwen3_5", "qwen3_5_moe", "gemma4", "gemma4_unified")
+MLX_VISION_ARCHITECTURES = (
+    "qwen3_5",
+    "qwen3_5_moe",
+    "gemma4",
+    "gemma4_unified",
+    "idefics3",
+    "smolvlm",
+)
 _GENERIC = re.compile(r"mmproj|model|gguf|b?f16|f32|q\d|[0-9k]")
 
 

@@ -1,12 +1,12 @@
 """What is known about a model before it is fetched or loaded: its abilities and its variants."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from backends.common.files import paths_in
 from backends.common.units import parameters_text, tokens_text
-from backends.formats.convertible import gguf_architecture
+from backends.formats.convertible import architecture_after, gguf_architecture
 from backends.formats.metadata import read_config
 from backends.formats.model_config import Layer, ModelConfig
 from backends.formats.model_folder import ModelFolder
@@ -228,6 +228,7 @@ def _count_weights(files: tuple[ModelFile, ...]) -> int:
 
 def _conversions(name: str, config: ModelConfig, download_size: int) -> list[ModelVariant]:
     found: list[ModelVariant] = []
+    config = replace(config, architecture=architecture_after(config.architecture))
     for label in _CONVERSIONS:
         bits, number_format = quantisations.converted(label, config.width)
         converted = config.requantised(round(config.parameters * bits / 8), label, number_format)

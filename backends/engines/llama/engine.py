@@ -239,12 +239,14 @@ class LlamaEngine(Engine):
         return completed
 
     def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
-        from backends.engines.llama.vision import LlamaVision
+        from backends.engines.llama.tiled_vision import open_vision
 
         assert self._projector
         if not self._vision:  # lazily, since most chats have no image
             threads, on_gpu = self.placement.prompt_threads, self.placement.device != "cpu"
-            self._vision = LlamaVision(self._projector, self._model, threads, on_gpu)
+            self._vision = open_vision(
+                self._projector, self.vocabulary, self._model, threads, on_gpu
+            )
         return list(self._vision.tokenize_image(image))
 
     def prefill_image(self, slot: int, chunk: ImageChunk) -> None:

@@ -20,10 +20,13 @@ _TEXT_CHUNK = 0
 
 
 class LlamaVision:
+    most_image_tokens = -1  # the projector's own limit
+
     def __init__(self, path: Path, model: Any, threads: int, on_gpu: bool) -> None:
         mtmd.mtmd_helper_log_set(library.log_callback, None)
         params = mtmd.mtmd_context_params_default()
         params.n_threads, params.print_timings, params.warmup = threads, False, False
+        params.image_max_tokens = self.most_image_tokens
         for params.use_gpu in dict.fromkeys([on_gpu, False]):  # the model may have filled the GPU
             library.errors.clear()
             self._mtmd = mtmd.mtmd_init_from_file(os.fsencode(path), model, params)

@@ -24,8 +24,9 @@ from backends.engines.base import (
 )
 from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.mlx import layer_caches, mlx_sampler, mrope
+from backends.engines.mlx.model_classes import model_classes
 from backends.engines.positions import Positions
-from backends.formats import projectors
+from backends.formats import idefics3, projectors
 from backends.formats.convertible import rope_settings
 from backends.formats.model_config import ModelConfig
 from backends.formats.model_folder import ModelFolder
@@ -38,6 +39,7 @@ from backends.protocol.results import Device
 from backends.sampling.sampler import SamplerState
 
 if TYPE_CHECKING:
+    from backends.engines.mlx.tiled_vision import TiledVision
     from backends.engines.mlx.vision import MlxVision
 
 _LOAD_STEPS = 25
@@ -109,7 +111,7 @@ class MlxEngine(Engine):
         self.vocabulary = FolderVocabulary(self._folder)
         self.supports_vision = self.allows_vision and projectors.supports_vision(path, config)
         self.positions, self._rope_state = Positions(), mrope.RopeState()
-        self._vision: MlxVision | None = None
+        self._vision: MlxVision | TiledVision | None = None
         with _explained(path):
             self._model = _opened(path, widen_to_float32)
             self._shard(self._model)
@@ -152,12 +154,12 @@ class MlxEngine(Engine):
         return True
 
     def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
+        from backends.engines.mlx.tiled_vision import TiledVision
         from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for an image
 
+        vision = TiledVision if idefics3.is_idefics3(self._folder.config) else MlxVision
         with _explained(self._folder.path):
-            self._vision = self._vision or MlxVision(
-                self._folder.path, self._model, self.vocabulary
-            )
+            self._vision = self._vision or vision(self._folder.path, self._model, self.vocabulary)
             return self._vision.tokenize_image(image)
 
     def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
@@ -264,7 +266,9 @@ class MlxEngine(Engine):
 def _opened(path: Path, widen_to_float32: bool) -> Any:
     # mlx-lm globs the path, which finds nothing under a folder with brackets in its name.
     with contextlib.chdir(path):
-        model, _ = load_model(Path(), lazy=True, trust_remote_code=False)
+        model, _ = load_model(
+            Path(), lazy=True, get_model_classes=model_classes, trust_remote_code=False
+        )
     if widen_to_float32:
         model.set_dtype(mx.float32)
     return model

@@ -6,13 +6,13 @@ from typing import Any
 
 import mlx.core as mx
 import mlx_lm
-from mlx_lm.utils import _get_classes
 
 from backends.engines.base import (
     Engine,
 )
 from backends.engines.mlx.distributed import Leader, follow, modes_of
 from backends.engines.mlx.engine import MlxEngine, find_gpus, placed
+from backends.engines.mlx.model_classes import model_classes
 from backends.engines.placement import load_with_fallback
 from backends.formats.metadata import read_config
 from backends.hardware import system
@@ -36,7 +36,7 @@ def probe(request: Probe) -> EngineReport:
 
 def _model_class(architecture: str) -> Any:
     try:
-        return _get_classes({"model_type": architecture})[0]
+        return model_classes({"model_type": architecture})[0]
     except (ValueError, AttributeError):
         return None
 
