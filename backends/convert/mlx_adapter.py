@@ -1,6 +1,5 @@
 """Writes a PEFT adapter as mlx-lm's own kind of adapter folder."""
 
-import contextlib
 import json
 from pathlib import Path
 from typing import Any

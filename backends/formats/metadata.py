@@ -197,7 +197,9 @@ def folder_config(
     with _understood(source):
         hf_config = with_defaults(str(folder.config["model_type"]), folder.text_config)
         # MLX leaves the parts for sound and for drafts on the disk, and reads pictures' on demand.
-        seeing = {name for name in tensors if re.search("vision|visual|multi_modal", name)}
+        seeing = {
+            name for name in tensors if re.search("vision|visual|multi_modal|connector", name)
+        }
         used = {
             n: t for n, t in tensors.items() if n not in seeing and not re.search(r"audio|mtp\.", n)
         }

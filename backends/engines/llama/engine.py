@@ -256,12 +256,13 @@ class LlamaEngine(Engine):
             self._use_threads(self.placement.threads)
 
     def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
-        from backends.engines.llama.vision import LlamaVision
+        from backends.engines.llama.tiled_vision import open_vision
 
         assert self._projector
         if not self._vision:  # lazily, since most chats have no image
-            self._vision = LlamaVision(
+            self._vision = open_vision(
                 self._projector,
+                self.vocabulary,
                 self._image_input,
                 self._model,
                 self.placement.prompt_threads,

@@ -29,6 +29,8 @@ _logger = logging.getLogger(__name__)
 
 
 class LlamaVision:
+    most_image_tokens = -1  # the projector's own limit
+
     def __init__(
         self, path: Path, image_input: ImageInput, model: Any, threads: int, gpu: int | None
     ) -> None:
@@ -48,8 +50,7 @@ class LlamaVision:
         params.n_threads, params.print_timings, params.warmup = self._threads, False, False
         # Left to itself it takes the first GPU of any back end, be it another computer's.
         params.use_gpu, params.device = bool(gpu), gpu
-        if self._input.batch:
-            params.image_max_tokens = self._input.batch
+        params.image_max_tokens = self._input.batch or self.most_image_tokens
         library.errors.clear()
         return mtmd.mtmd_init_from_file(os.fsencode(self._path), self._model, params)
 

@@ -6,15 +6,15 @@ from typing import Any
 import mlx.core as mx
 from mlx.utils import tree_flatten
 from mlx_lm.models.cache import KVCache, RotatingKVCache, make_prompt_cache
-from mlx_lm.utils import _get_classes
 
+from backends.engines.mlx.model_classes import model_classes
 from backends.formats.model_config import CACHE_VALUE_BYTES, STATE_VALUE_BYTES, Layer, ModelConfig
 
 
 def with_cache_shapes(config: ModelConfig, hf_config: dict[str, Any]) -> ModelConfig:
     """MLX is lazy, so a step that is never evaluated gives the shapes and allocates nothing."""
     try:
-        model_class, arguments = _get_classes(hf_config)
+        model_class, arguments = model_classes(hf_config)
         model = model_class(arguments.from_dict(hf_config))
         model(mx.array([[0]]), cache=(caches := make_prompt_cache(model)))
     except Exception:  # the real load says what is wrong

@@ -24,7 +24,7 @@ from backends.engines.folder_vocabulary import FolderVocabulary
 from backends.engines.mlx import errors, layer_caches, mlx_sampler, mrope, two_way
 from backends.engines.mlx.opening import open_lazily
 from backends.engines.positions import Positions
-from backends.formats import projectors
+from backends.formats import idefics3, projectors
 from backends.formats.convertible import rope_settings
 from backends.formats.model_config import ModelConfig
 from backends.formats.model_folder import ModelFolder
@@ -36,6 +36,7 @@ from backends.protocol.results import Device
 from backends.sampling.sampler import SamplerState
 
 if TYPE_CHECKING:
+    from backends.engines.mlx.tiled_vision import TiledVision
     from backends.engines.mlx.vision import MlxVision
 
 _LOAD_STEPS = 25
@@ -108,7 +109,7 @@ class MlxEngine(Engine):
         self.vocabulary = FolderVocabulary(self._folder)
         self.supports_vision = self.allows_vision and projectors.supports_vision(path, config)
         self.positions, self._rope_state = Positions(), mrope.RopeState()
-        self._vision: MlxVision | None = None
+        self._vision: MlxVision | TiledVision | None = None
         with errors.loading(path):
             self._model = _opened(path, widen_to_float32)
             if self._cache_bits:
@@ -149,12 +150,12 @@ class MlxEngine(Engine):
         return True
 
     def tokenize_image(self, image: bytes) -> Sequence[int | ImageChunk]:
+        from backends.engines.mlx.tiled_vision import TiledVision
         from backends.engines.mlx.vision import MlxVision  # takes seconds, so only for an image
 
+        vision = TiledVision if idefics3.is_idefics3(self._folder.config) else MlxVision
         with errors.loading(self._folder.path):
-            self._vision = self._vision or MlxVision(
-                self._folder.path, self._model, self.vocabulary
-            )
+            self._vision = self._vision or vision(self._folder.path, self._model, self.vocabulary)
             return self._vision.tokenize_image(image)
 
     @errors.running()

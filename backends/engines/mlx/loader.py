@@ -6,7 +6,6 @@ from typing import Any
 
 import mlx.core as mx
 import mlx_lm
-from mlx_lm.utils import _get_classes
 
 from backends.engines.base import (
     Engine,
@@ -14,6 +13,7 @@ from backends.engines.base import (
 from backends.engines.mlx.cache_shapes import with_cache_shapes
 from backends.engines.mlx.distributed import Leader, follow, modes_of
 from backends.engines.mlx.engine import MlxEngine, find_gpus, placed
+from backends.engines.mlx.model_classes import model_classes
 from backends.engines.placement import load_with_fallback
 from backends.formats.metadata import read_config
 from backends.formats.model_folder import ModelFolder
@@ -38,7 +38,7 @@ def probe(request: Probe) -> EngineReport:
 
 def _model_class(architecture: str) -> Any:
     try:
-        return _get_classes({"model_type": architecture})[0]
+        return model_classes({"model_type": architecture})[0]
     except (ValueError, AttributeError):
         return None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from mlx_lm.utils import load_model
 
+from backends.engines.mlx.model_classes import model_classes
 from backends.formats.model_folder import ModelFolder
 
 
@@ -13,7 +14,13 @@ def open_lazily(path: Path) -> Any:
     older_form = _flat_rope(ModelFolder(path).config)
     # mlx-lm globs the path, which finds nothing under a folder with brackets in its name.
     with contextlib.chdir(path):
-        return load_model(Path(), lazy=True, model_config=older_form, trust_remote_code=False)[0]
+        return load_model(
+            Path(),
+            lazy=True,
+            model_config=older_form,
+            get_model_classes=model_classes,
+            trust_remote_code=False,
+        )[0]
 
 
 def _flat_rope(config: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """How one model is loaded. Everything is automatic until it is changed, and says what that is."""
 
-from backends.common.units import count_text
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -9,6 +8,7 @@ import msgspec
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
+from backends.common.units import count_text
 from backends.formats.metadata import MAX_LAYERS
 from backends.hardware import cores
 from backends.planning.memory_plan import Plan
