@@ -145,7 +145,8 @@ class Blobs:
 
     def remove(self, digests: Iterable[str]) -> None:
         """With any draft that a crash left."""
-        for digest in digests:
+        # Those that name others go last, so that after a kill the rest can still be found.
+        for digest in sorted(digests, key=lambda each: len(self.needed_by([each]))):
             self.path(digest).unlink(missing_ok=True)
         if drafts := [each for each in paths_in(self.root, "*/*") if each.name.startswith(_DRAFTS)]:
             with locks.holding(self.root / ".lock"):

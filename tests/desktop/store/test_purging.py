@@ -1,6 +1,7 @@
 import random
 from contextlib import closing
 from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -78,6 +79,22 @@ def test_a_file_that_another_chat_has_stays(chats):
     kept = contents_of(chats)
     purging.empty_bin(chats)
     assert (contents_of(chats), len(chats.blobs.files())) == (kept, 3)
+
+
+@pytest.mark.parametrize("removed", range(6))
+def test_it_goes_on_after_a_stop_between_any_two_files(chats, home, monkeypatch, removed):
+    def unlink_some(path, **how):
+        if path.parent.parent == chats.blobs.root and len(chats.blobs.files()) == 6 - removed:
+            raise KeyboardInterrupt
+        unlink(path, **how)
+
+    chats.delete(add_chat(chats, "zebrafinch").id)
+    unlink = Path.unlink
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "unlink", unlink_some)
+        purging.empty_bin(chats)
+    purging.empty_bin(chats)
+    assert places_with("zebrafinch", home) == []
 
 
 def test_a_damaged_file_from_before_the_chat_is_kept(chats, home):
