@@ -134,7 +134,7 @@ def test_chats_are_imported_found_organised_exported_and_restored(tmp_path):
     pdf = subprocess.check_output([*COMMAND, "chats", "export", "Paris", "--format", "pdf"])
     assert (pdf[:5], len(exported[0]["messages"])) == (b"%PDF-", 3)
 
-    (backup,) = homespun_json("chats", "backups", "--now")
+    backup, _by_the_import = homespun_json("chats", "backups", "--now")
     for command in (("rm", "Paris"), ("undelete", "Paris"), ("rm", "Paris")):
         homespun("chats", *command)
     assert homespun_json("chats", "list", "--bin") == [edited]
