@@ -20,6 +20,8 @@ _CHAT = {
     "gpt-oss": gpt_oss.model,
 }
 NAMES = tuple(_CHAT)
+WITH_EXPERTS = ("qwen35-moe", "gemma4-moe", "gpt-oss")
+WITH_VISION = ("qwen35", "qwen35-moe")  # they borrow tiny-hybrid's tower
 EMBEDDER = "gemma-embedding2"  # for llama.cpp only
 
 
