@@ -50,6 +50,7 @@ class FolderVocabulary(Vocabulary):
         usual = [token for token, added in self._added.items() if added.content in _END_OF_TURN]
         named = [self.eos, *folder.token_ids("eos_token_id"), *usual]
         self.end_tokens = frozenset(token for token in named if token is not None)
+        self.suppressed = [n for n in folder.token_ids("suppress_tokens") if 0 <= n < self.size]
 
     def _special(self, folder: ModelFolder, name: str) -> int | None:
         text = folder.special_token(name)

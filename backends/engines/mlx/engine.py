@@ -89,6 +89,7 @@ class PendingToken:
 class MlxEngine(Engine):
     name = "mlx"
     allows_vision = True
+    vocabulary: FolderVocabulary
 
     def __init__(
         self,
@@ -213,7 +214,10 @@ class MlxEngine(Engine):
         self._rope_state.behind = held.length - self.positions.at(held.index, held.length)
         self._rope_state.grid = grid
         held.length += tokens.size
-        return self._model(tokens[None], **{"cache": held.cache} | inputs)[0]
+        logits = self._model(tokens[None], **{"cache": held.cache} | inputs)[0]
+        if suppressed := self.vocabulary.suppressed:
+            logits[:, mx.array(suppressed)] = -mx.inf
+        return logits
 
     def checkpoint(self, slot: int) -> Checkpoint:
         held = self._slots[slot]

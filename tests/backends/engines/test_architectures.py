@@ -120,11 +120,11 @@ def test_drafts_right_or_wrong_change_nothing(rig, cold, monkeypatch):
     assert done.drafted_tokens > done.accepted_tokens > 0
 
 
-def test_a_q8_0_cache_works_or_is_refused(case, cold, tmp_path):
+def test_a_q8_0_cache_works_or_is_refused_by_name(case, cold, tmp_path):
     if case.engine == "mlx" and case.name in ("gemma4-shared-kv", "gpt-oss"):
         with pytest.raises(HomespunError) as refusal:
             case.load(cache_type="q8_0")
-        assert refusal.value.failure.kind == "unsupported"
+        assert refusal.value.failure.code == "cache_type_unsupported"
         return
     saved = cache_in(tmp_path / "chat")
     with case.load(cache_type="q8_0") as rig:

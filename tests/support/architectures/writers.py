@@ -7,7 +7,7 @@ import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
-from tests.support.data import HYBRID, HYBRID_GGUF, PROJECTOR, WINDOW, WINDOW_GGUF
+from tests.support.data import HYBRID, HYBRID_GGUF, PROJECTOR, WINDOW, WINDOW_GGUF, edit_json
 
 _GGUF_OF = {HYBRID: HYBRID_GGUF, WINDOW: WINDOW_GGUF}
 _TOKENIZER_FILES = (
@@ -44,6 +44,8 @@ def write_gguf(model, path, quantised):
     for name, field in gguf.GGUFReader(_GGUF_OF[model.tokenizer]).fields.items():
         if name.startswith("tokenizer."):
             writer.add_key_value(name, field.contents(), *field.types)
+    if suppressed := model.config.get("suppress_tokens"):
+        writer.add_array("tokenizer.ggml.suppress_tokens", suppressed)
     for name, values in model.gguf.items():
         kind = _tensor_type(model, name, values, quantised)
         stored = gguf.quantize(np.ascontiguousarray(values, np.float32), kind)
@@ -68,6 +70,8 @@ def _tensor_type(model, name, values, quantised):
 def write_folder(model, folder, quantised):
     for name in _TOKENIZER_FILES:
         shutil.copy(model.tokenizer / name, folder)
+    if suppressed := model.config.pop("suppress_tokens", None):
+        edit_json(folder / "generation_config.json", suppress_tokens=suppressed)
     config = model.wrapper | {"text_config": model.config} if model.wrapper else dict(model.config)
     tensors = {name: values.astype(np.float16) for name, values in model.mlx.items()}
     if quantised:
