@@ -20,7 +20,7 @@ from desktop.models.settings import EMBEDDER
 if TYPE_CHECKING:
     from desktop.inference.account import MemoryAccount
 
-_WORKING_BYTES = 150_000_000  # the process, and a batch's activations
+_WORKING_BYTES = 400_000_000  # the process, its tokenizer and a batch, at EmbeddingGemma 2's shape
 
 
 class Prefixes(NamedTuple):
