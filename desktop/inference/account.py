@@ -13,7 +13,7 @@ from backends.client import probe
 from backends.formats.metadata import read_config
 from backends.hardware import system
 from backends.hardware.system import Memory
-from backends.planning.memory_plan import COMFORTABLE_CONTEXT, choose_gpus
+from backends.planning.memory_plan import COMFORTABLE_CONTEXT, SYSTEM_RESERVE, choose_gpus
 from backends.planning.planner import best_plan, plan_load
 from backends.protocol.cancel import CancelToken
 from backends.protocol.options import EngineName, LoadOptions
@@ -78,6 +78,7 @@ class MemoryAccount:
             plan = best_plan(config, left, gpus_left, options)
             is_as_fast = (
                 plan.fit == "fits"
+                and plan.system_bytes <= left.available - SYSTEM_RESERVE
                 and plan.gpu_layers >= alone.gpu_layers
                 and plan.experts_on_cpu <= alone.experts_on_cpu
             )

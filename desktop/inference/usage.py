@@ -21,7 +21,7 @@ def timed(use: LastUse, reply: Completion) -> LastUse:
     """Every reply counts, so that one timing from a busy moment cannot stay."""
     count, depth = len(reply.tokens), len(reply.prompt_tokens) + len(reply.tokens) // 2
     # Without its drafts, it would have been no faster, and no slower than its steps were.
-    least = reply.tokens_per_s * max(1, count - reply.accepted_tokens) / count
+    least = reply.tokens_per_s * (max(1, count - reply.accepted_tokens) / count)
     if not use.tokens_per_s:
         return msgspec.structs.replace(use, tokens_per_s=least or None, depth=depth)
     speed = min(max(use.tokens_per_s, least), reply.tokens_per_s)

@@ -65,7 +65,8 @@ def test_a_picture_of_any_shape_fits_one_batch(size):
 
 
 def test_a_two_way_picture_is_refused_rather_than_cut(monkeypatch):
-    monkeypatch.setattr("backends.engines.llama.engine.image_input", lambda _: ImageInput())
+    for module in ("engines.llama.engine", "formats.metadata"):
+        monkeypatch.setattr(f"backends.{module}.image_input", lambda _: ImageInput())
     with Rig(gguf_of("gemma3"), "llama.cpp", batch=128) as rig:
         assert "batch size to 256" in rig.ask(showing(PICTURE)).failure.remedy
 

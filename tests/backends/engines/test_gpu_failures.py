@@ -6,6 +6,7 @@ from llama_cpp import mtmd_cpp as mtmd
 
 from backends.engines.llama import ggml_backends, library
 from backends.engines.llama.engine import LlamaEngine
+from backends.planning.planner import Corrections
 from backends.protocol.events import Notice
 from backends.protocol.messages import ImagePart, Message, TextPart
 from backends.protocol.results import Device
@@ -78,6 +79,7 @@ def test_a_gpu_that_runs_out_of_memory_as_metal_does_is_given_fewer_layers(monke
 
     monkeypatch.setattr(ggml_backends, "built_for_gpus", lambda: ["metal"])
     monkeypatch.setattr(ggml_backends, "gpus", lambda _: [(GPU, gpu)])
+    monkeypatch.setattr("backends.engines.llama.engine.dry_run", lambda *_: Corrections())
     monkeypatch.setattr(LlamaEngine, "_open_model", open_model)
     monkeypatch.setattr(llama_cpp, "llama_process", process)
     with Rig(HYBRID_GGUF, "llama.cpp") as rig:

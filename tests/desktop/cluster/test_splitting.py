@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from backends.convert.writer import convert
+from backends.hardware.system import Memory
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import ImagePart, Message, TextPart
@@ -143,7 +144,7 @@ def test_a_model_that_fits_here_stays_here(pool, workers):
 
 def test_a_tight_fit_stays_here_when_nobody_can_help(pool, attic, monkeypatch):
     attic.paired().stop()
-    monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "250MB")
+    monkeypatch.setattr("backends.hardware.system.memory", lambda: Memory(10**9, 10**7))
     model, events = Model("m", str(WINDOW_GGUF), "llama.cpp"), []
     assert load_model(pool, model, LoadOptions(), events.append, NEVER).info.shares == ()
     assert any("attic cannot be reached" in getattr(event, "text", "") for event in events)
