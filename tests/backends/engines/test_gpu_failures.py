@@ -60,14 +60,14 @@ def test_a_failure_while_typing_is_told_with_the_reply(rig):
     assert (len(notices(typing)), len(notices(rig.ask(showing("red"))))) == (0, 1)
 
 
-def test_a_gpu_that_runs_out_of_memory_as_metal_does_is_given_fewer_layers(monkeypatch):
+def test_a_gpu_that_runs_out_of_memory_as_metal_does_is_given_less(monkeypatch):
     """Metal only logs the pass that fails, and refuses those after it."""
     gpu = Device("metal", "Test GPU", 8 << 30, 8 << 30, shared=True)
     real_open, real_process = LlamaEngine._open_model, llama_cpp.llama_process
     layers, failed = [], []
 
     def open_model(engine, path, _, *others):
-        layers.append(engine.plan.gpu_layers)
+        layers.append(engine.plan.layer_bytes)
         return real_open(engine, path, [], *others)
 
     def process(*arguments):

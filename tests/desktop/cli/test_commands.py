@@ -139,7 +139,8 @@ def test_chats_are_imported_found_organised_exported_and_restored(tmp_path):
         homespun("chats", *command)
     assert homespun_json("chats", "list", "--bin") == [edited]
     assert homespun_json("chats", "empty-bin")["deleted"] == 1
-    assert homespun_json("chats", "restore", backup["path"]) == {"chats": 1, "messages": 3}
+    restored = homespun_json("chats", "restore", backup["path"])
+    assert (restored["chats"], restored["messages"]) == (1, 3)
     assert homespun_json("chats", "export", "--all") == exported
 
 
