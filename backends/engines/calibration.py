@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,6 +36,7 @@ class SyntheticShape:
     number_format: str
     width: int
     layers: int
+    heads_per_group: int = _HEADS_PER_GROUP
 
     @property
     def heads(self) -> int:
@@ -42,7 +44,7 @@ class SyntheticShape:
 
     @property
     def kv_heads(self) -> int:
-        return self.heads // _HEADS_PER_GROUP
+        return self.heads // self.heads_per_group
 
 
 SyntheticLoader = Callable[[SyntheticShape], AbstractContextManager[Engine]]
@@ -66,7 +68,7 @@ def calibrate(
         name: max(seconds / 2, seconds - layers * rates.layer_s) / weights
         for name, (seconds, layers, weights) in wide.items()
     }
-    return Rates(rates.byte_s | byte_s, rates.layer_s, rates.attention_s)
+    return msgspec.structs.replace(rates, byte_s=rates.byte_s | byte_s)
 
 
 def _time_layers(
@@ -77,17 +79,32 @@ def _time_layers(
     with synthetic(SyntheticShape(number_format, 256, _THIN_LAYERS)) as engine:
         seconds = _step_seconds(engine, cache_evictor)
         layer_s = max(seconds / 4, seconds - engine.config.weight_bytes * byte_s) / _THIN_LAYERS
-    # Wide, so that its keys and values outgrow a core's own cache, as a real chat's do.
-    with synthetic(SyntheticShape(number_format, 2048, 1)) as engine:
+    # Both do as many multiplications, so the difference is the cost of reading a larger cache.
+    (grouped_s, width, few), (plain_s, _, many) = (
+        _time_attention(synthetic, SyntheticShape(number_format, 2048, 1, group), cache_evictor)
+        for group in (_HEADS_PER_GROUP, 1)
+    )
+    cache_byte_s = min(max(0.0, plain_s - grouped_s) / (many - few), grouped_s / few)
+    return Rates({}, layer_s, (grouped_s - few * cache_byte_s) / width, cache_byte_s)
+
+
+def _time_attention(
+    synthetic: SyntheticLoader, shape: SyntheticShape, cache_evictor: NDArray[np.uint8] | None
+) -> tuple[float, int, int]:
+    """For each token attended to: seconds, multiplications and bytes.
+
+    The shape is wide, so that its keys and values outgrow a core's own cache, as a real chat's do.
+    """
+    with synthetic(shape) as engine:
         shallow_s = _step_seconds(engine, cache_evictor)
         engine.rewind(0, 0)
         began, depth = time.perf_counter(), 0
         while depth < _DEPTH and time.perf_counter() - began < _MAX_PREFILL_S:
             engine.prefill(0, [1] * _CHUNK, lambda: False)
             depth += _CHUNK
-        attended = sum(layer.attention_width for layer in engine.config.layers) * depth
-        attention_s = max(0.0, _step_seconds(engine, cache_evictor) - shallow_s) / attended
-    return Rates({}, layer_s, attention_s)
+        (layer,) = engine.config.layers
+        seconds = max(0.0, _step_seconds(engine, cache_evictor) - shallow_s) / depth
+    return seconds, layer.attention_width, layer.token_bytes
 
 
 def _step_seconds(engine: Engine, cache_evictor: NDArray[np.uint8] | None = None) -> float:

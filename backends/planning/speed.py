@@ -25,7 +25,8 @@ def tokens_per_second(config: ModelConfig, plan: Plan, cpu: Rates, gpu: Rates, d
             rates.layer_s
             + (layer.weight_bytes - layer.expert_bytes + 2 * layer.state_bytes) * byte_s
             + experts * (cpu_byte_s if index < plan.experts_on_cpu else byte_s)
-            + layer.attention_width * min(depth, layer.window or depth) * rates.attention_s
+            + min(depth, layer.window or depth)
+            * (layer.attention_width * rates.attention_s + layer.token_bytes * rates.cache_byte_s)
         )
     return 1 / seconds
 

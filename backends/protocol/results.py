@@ -107,6 +107,7 @@ class Rates(msgspec.Struct, frozen=True, tag=True):
     byte_s: dict[str, float]  # for each byte of weights, by number format
     layer_s: float  # for each layer, whatever its size
     attention_s: float  # for each multiplication in attention
+    cache_byte_s: float = 0  # and for each byte of the KV cache that it reads
 
 
 Result = ModelInfo | Vectors | Completion | EngineReport | Rates | int | None

@@ -90,6 +90,13 @@ def test_the_cache_estimate_is_what_llama_cpp_allocates(
     assert estimate == pytest.approx(sum(map(float, logged)), abs=0.02)
 
 
+def test_a_larger_cache_for_each_token_costs_time_deep_in_a_chat():
+    config, rates = replace(EIGHT_B, formats={"q": 1}), Rates({"q": 0}, 0, 0, 1e-10)
+    plan = plan_load(config, Memory(16 * GB, 12 * GB), [], AUTO)
+    speed = tokens_per_second(config, plan, rates, rates, 1000)
+    assert speed == pytest.approx(1 / (32 * 4096 * 1000 * 1e-10))
+
+
 def test_an_8_bit_cache_is_chosen_only_to_save_a_cramped_context():
     def chosen(free_gb, **options):
         plan = plan_load(EIGHT_B, Memory(16 * GB, free_gb * GB), [], LoadOptions(**options))
