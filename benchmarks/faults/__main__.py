@@ -24,6 +24,8 @@ _NO_FAULT = 1 << 60
 
 def _run_spoilt(operation: Operation, disk: Path, call: int, fault: int) -> tuple[list[str], int]:
     """In a child process. Gives what it acknowledged, and how many writes it came to."""
+    if sys.platform == "win32":
+        raise SystemExit("This needs Linux.")
     shim, (ours, theirs) = ctypes.CDLL(os.environ["LD_PRELOAD"]), os.pipe()
 
     def tell(kind: str, text: object) -> None:
