@@ -21,11 +21,13 @@ WORKFLOW_LINTERS = conda.folder_of(_LINTER_PACKAGES)
 _FROM_ARCHIVE = re.compile(
     r"/llama\.cpp/models/(templates/[^/]+\.jinja|ggml-vocab-(llama-spm|gemma-4|qwen35)\.gguf)$"
 )
-_FETCH = (
-    "import sys, huggingface_hub; huggingface_hub.snapshot_download(sys.argv[1], "
-    "local_dir=sys.argv[2], "
-    "allow_patterns=['*.safetensors', '*config.json', 'tokenizer.json', 'chat_template.*'])"
-)
+# File by file, because a mirror may serve the main branch and yet list no files for its commit.
+_FETCH = r"""
+import re, sys, huggingface_hub as hub
+for name in hub.list_repo_files(sys.argv[1]):
+    if re.search(r"(\.safetensors|config\.json|^tokenizer\.json|^chat_template\..*)$", name):
+        hub.hf_hub_download(sys.argv[1], name, local_dir=sys.argv[2])
+"""
 
 
 def is_fetched(folder: Path) -> bool:
