@@ -23,7 +23,8 @@ from mlx_lm.models.pipeline import PipelineMixin
 
 from backends.engines.base import Checkpoint, DecodeInput
 from backends.engines.mlx import layer_caches, ring
-from backends.engines.mlx.engine import MlxEngine, MlxSlot, PendingToken, find_gpus, placed
+from backends.engines.mlx.engine import MlxEngine, MlxSlot, find_gpus, placed
+from backends.engines.mlx.pending_token import PendingToken, sampled_lazily
 from backends.formats.metadata import read_config
 from backends.planning.split import plan_of
 from backends.protocol.events import Listener
@@ -32,8 +33,8 @@ from backends.protocol.requests import Load, ServeShard
 
 
 class _Pass(msgspec.Struct, tag=True, array_like=True):
-    slot: int
-    tokens: list[int]
+    slots: list[int]
+    tokens: list[list[int]]  # a row for each slot
     wants_logits: bool
 
 
@@ -95,9 +96,8 @@ class _Rank(MlxEngine):
         return self._trims
 
     def _pass(self, step: _Pass) -> Any:
-        held = self._slots[step.slot]
-        logits = self._forward(held, mx.array(step.tokens))
-        mx.eval([layer.state for layer in held.cache], [logits] * step.wants_logits)
+        logits = self._forward(step.slots, mx.array(step.tokens))
+        mx.eval(self._state(step.slots), [logits] * step.wants_logits)
         self._free_buffers()
         return logits
 
@@ -119,23 +119,31 @@ class Leader(_Rank):
             traceback.print_exc()
             os._exit(1)
 
-    def _run(self, slot: int, tokens: Sequence[int], wants_logits: bool) -> Any:
-        self._checked(tokens)
-        with self._together(step := _Pass(slot, list(tokens), wants_logits)):
+    def _run(self, step: _Pass) -> Any:
+        for tokens in step.tokens:
+            self._checked(tokens)
+        with self._together(step):
             return self._pass(step)
 
     def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
-        self._run(slot, tokens, wants_logits=False)
+        self._run(_Pass([slot], [list(tokens)], wants_logits=False))
         return True
 
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
-        return [self._samples(feed) for feed in feeds]
-
-    def _samples(self, feed: DecodeInput) -> Iterator[int]:
-        rows = self._run(feed.slot, [*feed.tokens, *feed.draft], wants_logits=True)
-        return (
-            PendingToken(logits, feed.sampler).result() for logits in rows[-len(feed.draft) - 1 :]
-        )
+        tokens = {feed.slot: [*feed.tokens, *feed.draft] for feed in feeds}
+        rows: dict[int, Any] = {}
+        for slots in self._passes(tokens):
+            logits = self._run(_Pass(slots, [tokens[slot] for slot in slots], wants_logits=True))
+            rows.update(zip(slots, logits, strict=True))
+        plain = [feed for feed in feeds if not feed.draft]
+        last = [rows[feed.slot][-1] for feed in plain]
+        pending = iter(PendingToken.start(last, [feed.sampler for feed in plain]))
+        return [
+            sampled_lazily(rows[feed.slot][-len(feed.draft) - 1 :], feed.sampler)
+            if feed.draft
+            else map(PendingToken.result, [next(pending)])
+            for feed in feeds
+        ]
 
     def checkpoint(self, slot: int) -> Checkpoint:
         forgotten = [self._forgotten.popleft() for _ in range(len(self._forgotten))]

@@ -1,13 +1,12 @@
 """MLX, with mlx-lm's model definitions and caches. Each slot has a cache of its own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mlx.core as mx
 import mlx_lm
-import numpy as np
 from mlx.utils import tree_flatten
 from mlx_lm.utils import load_adapters
 
@@ -21,8 +20,10 @@ from backends.engines.base import (
     unusable_adapter,
 )
 from backends.engines.folder_vocabulary import FolderVocabulary
-from backends.engines.mlx import errors, layer_caches, mlx_sampler, mrope, two_way
+from backends.engines.mlx import errors, layer_caches, mrope, row_attention, two_way
+from backends.engines.mlx.batch import Batch, can_batch
 from backends.engines.mlx.opening import open_lazily
+from backends.engines.mlx.pending_token import PendingToken, sampled_lazily
 from backends.engines.positions import Positions
 from backends.formats import idefics3, projectors
 from backends.formats.convertible import rope_settings
@@ -33,7 +34,6 @@ from backends.planning.memory_plan import Plan
 from backends.protocol.events import Listener, Progress
 from backends.protocol.requests import Load
 from backends.protocol.results import Device
-from backends.sampling.sampler import SamplerState
 
 if TYPE_CHECKING:
     from backends.engines.mlx.tiled_vision import TiledVision
@@ -65,25 +65,9 @@ def placed(config: ModelConfig, plan: Plan, gpus: Sequence[Device]) -> tuple[Pla
 
 @dataclass
 class MlxSlot:
-    index: int
     cache: list[Any]
     length: int = 0
     logits_ahead: Any = None  # for the last sampled token, which is already in the cache
-
-
-class PendingToken:
-    """A sampled token that the device is still computing."""
-
-    def __init__(self, logits: Any, sampler: SamplerState) -> None:
-        self.token, self._sampler = mlx_sampler.sample(logits, sampler), sampler
-        self._kept = [logits.astype(mx.float32)] if sampler.keeps_logits else []
-        mx.async_eval(self.token, *self._kept)
-
-    @errors.running()
-    def result(self) -> int:
-        for logits in self._kept:
-            self._sampler.kept_logits = np.array(logits)
-        return int(self.token.item())
 
 
 class MlxEngine(Engine):
@@ -111,10 +95,15 @@ class MlxEngine(Engine):
         self.supports_vision = self.allows_vision and projectors.supports_vision(path, config)
         self.positions, self._rope_state = Positions(), mrope.RopeState()
         self._vision: MlxVision | TiledVision | None = None
+        self._batch: Batch | None = None
+        self._batch_slots: Sequence[int] = ()
         with errors.loading(path):
             self._model = _opened(path, widen_to_float32)
             if self._cache_bits:
                 layer_caches.check_quantisable(self._model, self._cache_bits, path)
+            row_attention.install()
+            # Before it is sharded, since another rank may hold the layers that cannot.
+            self._batches = plan.slots > 1 and can_batch(self._model, self._cache_bits)
             self._shard(self._model)
             _read_weights(self._model, emit)
             if options.adapter:
@@ -122,7 +111,7 @@ class MlxEngine(Engine):
             if self.supports_vision:
                 rope = rope_settings(self._folder.text_config)
                 mrope.install(self._model, rope, self._rope_state)
-            self._slots = [MlxSlot(index, self._new_cache()) for index in range(plan.slots)]
+            self._slots = [MlxSlot(self._new_cache()) for _ in range(plan.slots)]
             # Build the kernels now, while a failure can still fall back.
             mx.eval(self._model(mx.array([[0]]), cache=self._new_cache()))
         self.needs_checkpoints = not all(map(layer_caches.always_trims, self._slots[0].cache))
@@ -144,9 +133,8 @@ class MlxEngine(Engine):
 
     @errors.running()
     def prefill(self, slot: int, tokens: Sequence[int], stopped: Callable[[], bool]) -> bool:
-        held = self._slots[slot]
-        self._forward(held, self._checked(tokens))
-        mx.eval([layer.state for layer in held.cache])  # the logits are never computed
+        self._forward([slot], self._checked(tokens)[None])
+        mx.eval(self._state([slot]))  # the logits are never computed
         self._free_buffers()
         return True
 
@@ -162,33 +150,57 @@ class MlxEngine(Engine):
     @errors.running()
     def prefill_image(self, slot: int, chunk: ImageChunk) -> None:
         assert self._vision
-        held = self._slots[slot]
         mx.eval(chunk.encoded)
         self._forward(
-            held,
-            mx.zeros(chunk.cells, mx.int32),  # placeholders
+            [slot],
+            mx.zeros((1, chunk.cells), mx.int32),  # placeholders
             chunk.source,
-            cache=two_way.for_image(held.cache, self._vision.config),
+            cache=two_way.for_image(self._slots[slot].cache, self._vision.config),
             input_embeddings=chunk.encoded[None],
         )
-        mx.eval([layer.state for layer in held.cache])
+        mx.eval(self._state([slot]))
         mx.clear_cache()  # no later pass has a use for the encoder's buffers
 
     @errors.running()
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
-        return [self._verify(feed) if feed.draft else self._run_ahead(feed) for feed in feeds]
+        plain = [feed for feed in feeds if not feed.draft]
+        pending = iter(self._run_ahead(plain) if plain else ())
+        return [
+            self._verify(feed) if feed.draft else map(PendingToken.result, [next(pending)])
+            for feed in feeds
+        ]
 
-    def _run_ahead(self, feed: DecodeInput) -> Iterator[int]:
-        held = self._slots[feed.slot]
-        logits = held.logits_ahead
-        if logits is None:
-            logits = self._forward(held, self._checked(feed.tokens))[-1]
-        pending = PendingToken(logits, feed.sampler)
-        # Queue the next pass before reading this token, so the device never waits for Python.
-        held.logits_ahead = self._forward(held, mx.maximum(pending.token, 0)[None])[-1]
-        mx.async_eval(held.logits_ahead)
+    def _run_ahead(self, feeds: Sequence[DecodeInput]) -> list[PendingToken]:
+        held = [self._slots[feed.slot] for feed in feeds]
+        unfed = {
+            feed.slot: feed.tokens[each.logits_ahead is not None :]
+            for feed, each in zip(feeds, held, strict=True)
+        }
+        self._advance({slot: self._checked(tokens) for slot, tokens in unfed.items() if tokens})
+        pending = PendingToken.start(
+            [each.logits_ahead for each in held], [feed.sampler for feed in feeds]
+        )
+        # Queue the next pass before reading these tokens, so the device never waits for Python.
+        sampled = [mx.maximum(each.token, 0)[None] for each in pending]
+        self._advance(dict(zip(unfed, sampled, strict=True)))
+        mx.async_eval([each.logits_ahead for each in held])
         self._free_buffers()
-        return map(PendingToken.result, [pending])
+        return pending
+
+    def _advance(self, tokens: Mapping[int, Any]) -> None:
+        for slots in self._passes(tokens):
+            logits = self._forward(slots, mx.stack([tokens[slot] for slot in slots]))
+            for row, slot in enumerate(slots):
+                self._slots[slot].logits_ahead = logits[row, -1]
+
+    def _passes(self, tokens: Mapping[int, Sized]) -> list[list[int]]:
+        """The slots of each pass. Single tokens share one, if there is state to stack."""
+        shared = [
+            slot
+            for slot in sorted(tokens)
+            if self._batches and len(tokens[slot]) == 1 and self._slots[slot].length
+        ]
+        return [[slot] for slot in tokens if slot not in shared] + [shared] * bool(shared)
 
     def _free_buffers(self) -> None:
         """A pass reuses the last one's buffers, but a growing cache leaves some that none can."""
@@ -199,28 +211,58 @@ class MlxEngine(Engine):
         held = self._slots[feed.slot]
         known = [] if held.logits_ahead is None else [held.logits_ahead]
         held.logits_ahead = None
-        rows = self._forward(held, self._checked([*feed.tokens[len(known) :], *feed.draft]))
+        tokens = self._checked([*feed.tokens[len(known) :], *feed.draft])
+        rows = self._forward([feed.slot], tokens[None])[0]
         mx.async_eval(rows)
         self._free_buffers()
         wanted = [*known, *rows][-len(feed.draft) - 1 :]
-        return (PendingToken(logits, feed.sampler).result() for logits in wanted)
+        return sampled_lazily(wanted, feed.sampler)
 
     def _checked(self, tokens: Sequence[int]) -> Any:
         if not 0 <= min(tokens) <= max(tokens) < self.vocabulary.size:  # MLX would crash
             raise ValueError("a token is not in the vocabulary")
         return mx.array(list(tokens))
 
-    def _forward(self, held: MlxSlot, tokens: Any, grid: Any = None, **inputs: Any) -> Any:
-        self._rope_state.behind = held.length - self.positions.at(held.index, held.length)
+    def _forward(self, slots: Sequence[int], tokens: Any, grid: Any = None, **inputs: Any) -> Any:
+        """One pass. `tokens` and the logits have a row for each slot."""
+        cache, behind = self._cache_of(slots), []
+        for slot in slots:
+            held = self._slots[slot]
+            behind.append(held.length - self.positions.at(slot, held.length))
+            held.length += tokens.shape[1]
+        self._rope_state.behind = mx.array(behind) if len(slots) > 1 else behind[0]
         self._rope_state.grid = grid
-        held.length += tokens.size
-        logits = self._model(tokens[None], **{"cache": held.cache} | inputs)[0]
+        logits = self._model(tokens, **{"cache": cache} | inputs)
         if suppressed := self.vocabulary.suppressed:
-            logits[:, mx.array(suppressed)] = -mx.inf
+            logits[:, :, mx.array(suppressed)] = -mx.inf
         return logits
 
+    def _cache_of(self, slots: Sequence[int]) -> list[Any]:
+        if len(slots) == 1:
+            return self._unbatched(slots[0]).cache
+        if self._batch is None or slots != self._batch_slots:
+            mx.async_eval(self._disband())
+            self._batch = Batch([self._slots[slot].cache for slot in slots])
+            self._batch_slots = slots
+        return self._batch.cache
+
+    def _unbatched(self, slot: int) -> MlxSlot:
+        """The slot, with all of its cache in its own hands."""
+        if slot in self._batch_slots:
+            mx.async_eval(self._disband())
+        return self._slots[slot]
+
+    def _disband(self) -> list[Any]:
+        batch, self._batch, self._batch_slots = self._batch, None, ()
+        return batch.disband() if batch else []
+
+    def _state(self, slots: Sequence[int]) -> list[Any]:
+        """Everything that the last pass over these slots wrote."""
+        stacked = self._batch.state if self._batch and len(slots) > 1 else []
+        return [stacked, *(layer.state for slot in slots for layer in self._slots[slot].cache)]
+
     def checkpoint(self, slot: int) -> Checkpoint:
-        held = self._slots[slot]
+        held = self._unbatched(slot)
         saved = [
             None if layer_caches.always_trims(layer) else layer_caches.copied(layer)
             for layer in held.cache
@@ -232,12 +274,14 @@ class MlxEngine(Engine):
         held.logits_ahead = None
         if length >= held.length:
             return held.length
+        if slot in self._batch_slots:
+            self._disband()  # not evaluated, since a rewind also follows a pass that failed
         if length and self._can_trim(held):
             saved = [None] * len(held.cache)
         elif checkpoint:
             length, saved = checkpoint.length, checkpoint.state
         else:
-            self._slots[slot] = MlxSlot(slot, self._new_cache())
+            self._slots[slot] = MlxSlot(self._new_cache())
             return 0
         for index, layer in enumerate(saved):
             if layer is None:
@@ -251,7 +295,7 @@ class MlxEngine(Engine):
         return all(map(layer_caches.trims_now, held.cache))
 
     def export(self, slot: int, checkpoints: Sequence[Checkpoint]) -> list[Buffer]:
-        caches = [self._slots[slot].cache, *(saved.state for saved in checkpoints)]
+        caches = [self._unbatched(slot).cache, *(saved.state for saved in checkpoints)]
         return [
             layer_caches.packed([each for each in cache if each is not None]) for cache in caches
         ]
@@ -261,7 +305,7 @@ class MlxEngine(Engine):
             cache, *others = [layer_caches.unpacked(data) for _, data in parts]
         except (ValueError, RuntimeError, LookupError):
             return None
-        self._slots[slot] = MlxSlot(slot, cache, parts[0][0])
+        self._slots[slot] = MlxSlot(cache, parts[0][0])
         checkpoints = []
         for (length, data), layers in zip(parts[1:], map(iter, others), strict=True):
             saved = [None if layer_caches.always_trims(layer) else next(layers) for layer in cache]
@@ -270,7 +314,7 @@ class MlxEngine(Engine):
 
     def close(self) -> None:
         mx.synchronize()
-        del self._model, self._slots
+        del self._model, self._slots, self._batch
         mx.clear_cache()
 
 

@@ -10,7 +10,7 @@ import mlx.core as mx
 class RopeState:
     """The position offsets of the forward pass that is being built."""
 
-    behind: int = 0  # how far positions lag behind cells
+    behind: Any = 0  # how far positions lag behind cells; in a batch, an array by row
     grid: Any = None  # for an image: time, row and column of each cell, from 0
 
 
@@ -20,7 +20,7 @@ class GridRope:
     def __init__(self, rope: Any, axes: list[int], rope_state: RopeState) -> None:
         self._rope, self._axes, self._rope_state = rope, axes, rope_state
 
-    def __call__(self, heads: Any, offset: int = 0) -> Any:
+    def __call__(self, heads: Any, offset: Any = 0) -> Any:
         start, grid = offset - self._rope_state.behind, self._rope_state.grid
         if grid is None:
             return self._rope(heads, offset=start)
