@@ -74,7 +74,7 @@ def _rate(write: Writer, count: int, turn: int, tokens: int) -> float:
 
 
 @click.command()
-@click.option("--rounds", default=7)
+@click.option("--rounds", default=6)
 @click.option("--tokens", default=12, help="In each reply.")
 def main(rounds: int, tokens: int) -> None:
     model = prepared(SMOLLM, "mlx")
