@@ -7,12 +7,13 @@ import pytest
 
 from backends.engines.base import DecodeInput
 from backends.protocol.messages import ImagePart, Message, TextPart
+from backends.protocol.requests import RawPrompt
 from backends.sampling.sampler import SamplerState
 from tests.backends.engines.test_mlx_caches import built
 from tests.support.architectures import NAMES
 from tests.support.architectures.fingerprint import SCRIPTED, distance, scripted
 from tests.support.architectures.weights import WINDOW
-from tests.support.data import needs_mlx
+from tests.support.data import HYBRID, needs_mlx
 from tests.support.files import picture
 from tests.support.rig import Rig, chat
 
@@ -187,3 +188,19 @@ def test_a_picture_shifts_only_its_own_replys_positions(vision_case, monkeypatch
     assert (2, 1) in shapes
     for answer, expected in zip(answers, alone, strict=True):
         assert distance(answer.done, expected) < ROUNDING
+
+
+def test_running_out_of_memory_in_a_batch_leaves_the_engine_usable(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("[metal::malloc] Resource limit exceeded.")
+
+    with Rig(HYBRID, "mlx") as rig:
+        shapes = passes_of(rig.engine, monkeypatch)
+        answers = [rig.submit(RawPrompt([n, n]), **scripted(100)) for n in (70, 71)]
+        while rig.scheduler.busy and (2, 1) not in shapes:
+            rig.step()
+        with monkeypatch.context() as patch:
+            patch.setattr("mlx.core.async_eval", fail)
+            rig.drain()
+        assert [answer.failure.kind for answer in answers] == ["memory", "memory"]
+        assert rig.ask("say otter", think=False).text == "otter"
