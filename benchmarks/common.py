@@ -55,10 +55,14 @@ def empty_home() -> Iterator[Path]:
         yield Path(folder)
 
 
+def _home(folder: Path) -> contextlib.AbstractContextManager[None]:
+    return variables(HOMESPUN_HOME=str(folder), HF_HOME=str(folder / "hf"))
+
+
 @contextlib.contextmanager
-def _home(folder: Path) -> Iterator[None]:
+def variables(**values: str) -> Iterator[None]:
     before = dict(os.environ)
-    os.environ.update(HOMESPUN_HOME=str(folder), HF_HOME=str(folder / "hf"))
+    os.environ.update(values)
     try:
         yield
     finally:

@@ -22,7 +22,7 @@ from bootstrap.shell import ROOT
 from desktop.models.model import Model
 
 Results = dict[str, list[Timing]]
-_PARTS = ("prose", "window", "reading", "deep", "edit", "together", "mlx", "sampling", "memory")
+_PARTS = ("prose", "window", "reading", "edit", "together", "mlx", "sampling", "memory")
 _OURS, _BARE = "Homespun", "Bare loop"
 _DRAFTS = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "4")
 _TINY_HYBRID = ROOT / "tests/data/models/tiny-hybrid-gguf/tiny-hybrid-F16.gguf"
@@ -141,10 +141,6 @@ def _llama_cpp(model: Model, parts: set[str], scale: float) -> dict[str, dict[st
             for against in (_OURS, typed, reopened):
                 medians = _report(title, results, "first_token_s", against)
             panels[title] = _best_of_each(medians, min)
-        if "deep" in parts:
-            few = {name: field[name] for name in (_OURS, _BARE, "llama-server", "Ollama")}
-            results = _in_turns(few, works.after_long_prompt, rounds(8))
-            _report("Prose after 2,000 tokens, tokens/s", results, "tokens_per_s", _OURS)
         if "edit" in parts:
             results = _in_turns(field, works.edit, rounds(4))
             medians = _report("Editing code, tokens/s", results, "tokens_per_s", _OURS)
@@ -184,7 +180,7 @@ def main(only: tuple[str, ...], scale: float, picture: Path | None) -> None:
     parts = set(only or _PARTS)
     model, for_mlx, hybrid = prepared(SMOLLM), prepared(SMOLLM, "mlx"), prepared(str(_TINY_HYBRID))
     with empty_home() as home:
-        if with_peers := parts & set(_PARTS[:6]):
+        if with_peers := parts & set(_PARTS[:5]):
             panels = _llama_cpp(model, with_peers, scale)
             if picture:
                 picture.write_text(chart.bars(panels), encoding="utf-8")

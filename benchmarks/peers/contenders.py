@@ -28,7 +28,7 @@ from desktop.chat.request import make_request
 from desktop.inference.chat_runner import ChatRunner
 from desktop.store.records import ReplyOptions
 
-_CONTEXT = 8192
+CONTEXT = 8192
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -46,8 +46,9 @@ class Work:
     @property
     def sampling(self) -> dict[str, float]:
         usual = Sampling()
-        filters = {"top_p": usual.top_p, "min_p": usual.min_p, "top_k": 0, "repeat_penalty": 1.0}
-        return {"temperature": self.temperature, "seed": self.seed, **filters}
+        filters = {"top_p": usual.top_p, "min_p": usual.min_p, "repeat_penalty": 1.0}
+        top_k = 0 if self.temperature else 1  # or a greedy peer would still sort every token
+        return {"temperature": self.temperature, "seed": self.seed, "top_k": top_k, **filters}
 
 
 class Timing(NamedTuple):
@@ -122,18 +123,14 @@ def library(name: str, path: str, **options: object) -> Iterator[Contender]:
 
 
 @contextlib.contextmanager
-def llama_server(path: str, threads: int, *flags: str) -> Iterator[Contender]:
+def llama_server(
+    path: str, threads: int, *flags: str, program: Path | None = None
+) -> Iterator[Contender]:
+    """`program` is a fork's server, which takes the same requests."""
     port = _free_port()
     where = ["--host", "127.0.0.1", "--port", str(port), "-m", path]
-    command = [
-        str(programs.llama_server()),
-        *where,
-        "-t",
-        str(threads),
-        "-c",
-        str(_CONTEXT),
-        *flags,
-    ]
+    sizes = ["-t", str(threads), "-c", str(CONTEXT)]
+    command = [str(program or programs.llama_server()), *where, *sizes, *flags]
 
     def ask(work: Work) -> Timing:
         body = {"messages": work.messages, "max_tokens": work.most_tokens, **work.sampling}
@@ -150,7 +147,7 @@ def ollama(path: str, threads: int, **variables: str) -> Iterator[Contender]:
     program, port = str(programs.ollama()), _free_port()
 
     def ask(work: Work) -> Timing:
-        options = {"num_predict": work.most_tokens, "num_thread": threads, "num_ctx": 4096}
+        options = {"num_predict": work.most_tokens, "num_thread": threads, "num_ctx": CONTEXT}
         body = {"model": "m", "messages": work.messages, "options": options | work.sampling}
         first_s, last = _stream(port, "/api/chat", body, b'"content"')
         count = last.get("eval_count", 0)

@@ -1,7 +1,6 @@
 """What the contenders are asked. Each round's first words differ, so that no cache has them."""
 
 import random
-from dataclasses import replace
 
 from benchmarks.peers.contenders import Work
 
@@ -41,10 +40,10 @@ def _asked(turn: int, question: str, most_tokens: int, **more: float) -> Work:
     return Work((("system", system), ("user", question)), most_tokens, turn, **more)
 
 
-def pasted(turn: int) -> str:
-    """About 2,000 tokens."""
+def pasted(turn: int, lines: int = 147) -> str:
+    """By default about 2,000 tokens."""
     pick = random.Random(turn).choice
-    days = (f"Day {n}: {pick(_PEOPLE)} {pick(_DEEDS)} {pick(_THINGS)}." for n in range(1, 148))
+    days = (f"Day {n + 1}: {pick(_PEOPLE)} {pick(_DEEDS)} {pick(_THINGS)}." for n in range(lines))
     return "\n".join(days) + "\n\n"
 
 
@@ -56,9 +55,11 @@ def long_prompt(turn: int) -> Work:
     return _asked(turn, f"{pasted(turn)}{QUESTION}?", 24)
 
 
-def after_long_prompt(turn: int) -> Work:
-    """The same prompt in every round, since only the writing is timed."""
-    return replace(_asked(0, f"{pasted(0)}Write a long story about the pilot.", 64), seed=turn)
+def at_depth(turn: int, tokens: int, most_tokens: int) -> Work:
+    """A prompt of about that many of SmolLM2's tokens, and a greedy reply."""
+    lines = round((tokens - 35) / (12.9 if tokens < 1000 else 13.5 if tokens < 4000 else 13.8))
+    question = f"{pasted(turn, lines)}Write a long story about the pilot."
+    return _asked(turn, question, most_tokens, temperature=0)
 
 
 def edit(turn: int) -> Work:

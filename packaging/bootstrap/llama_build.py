@@ -18,7 +18,7 @@ from bootstrap.shell import ROOT, SetupError, cache_folder, run_step, say
 
 VERSION = "0.3.38"
 ARCHIVE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
-PATCHES = ROOT / "packaging/patches"
+PATCHES, KERNELS = ROOT / "packaging/patches", ROOT / "packaging/kernels"
 
 FLAGS = {
     "cpu": ["-DGGML_METAL=OFF"],
@@ -27,6 +27,7 @@ FLAGS = {
     "vulkan": ["-DGGML_VULKAN=ON"],
 }
 _COMMON_FLAGS = ["-DGGML_RPC=ON", "-DGGML_RPC_RDMA=OFF", "-DGGML_NATIVE=ON"]
+_KERNELS_IN_SOURCE = "vendor/llama.cpp/ggml/src/ggml-cpu/kernels"
 _MEMORY_PER_JOB = 3 << 29
 
 
@@ -48,20 +49,24 @@ def candidates(gpus: Sequence[Gpu]) -> list[str]:
 
 def build_key(backend: str) -> str:
     """Differs whenever a wheel could not be reused: it is tuned to this very processor."""
-    cpu = Path("/proc/cpuinfo")
-    features = re.search(r"^(flags|Features).*", cpu.read_text(), re.M) if cpu.exists() else None
-    machine = (platform.machine(), platform.libc_ver(), features and features[0])
     tools = {"cuda": find_nvcc(), "vulkan": shutil.which("glslc")}.get(backend)
     flags = _COMMON_FLAGS + FLAGS[backend]
-    recipe = repr((machine, flags, patches_digest(), tools and Path(tools).resolve()))
+    recipe = repr((machine(), flags, edits_digest(), tools and Path(tools).resolve()))
     return f"{VERSION}-{backend}-{hashlib.sha256(recipe.encode()).hexdigest()[:10]}"
 
 
-def patches_digest() -> str:
-    return hashlib.sha256(b"".join(patch.read_bytes() for patch in _patches())).hexdigest()
+def machine() -> object:
+    cpu = Path("/proc/cpuinfo")
+    features = re.search(r"^(flags|Features).*", cpu.read_text(), re.M) if cpu.exists() else None
+    return platform.machine(), platform.libc_ver(), features and features[0]
 
 
-def _patches() -> list[Path]:
+def edits_digest() -> str:
+    files = (*patches(), *sorted(KERNELS.iterdir()))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def patches() -> list[Path]:
     """In the order they apply. A patch's line numbers allow for those before it."""
     return sorted(PATCHES.glob("*.patch"))
 
@@ -131,12 +136,13 @@ def unpack(archive: Path, folder: Path, python: Path) -> Path:
         [python, "-m", "pip", "install", "-c", ROOT / "constraints.txt", "patch-ng"],
         "Could not install patch-ng. Check your connection, then try again.",
     )
-    apply_patches(source, python)
+    apply_patches(source, python, patches())
+    shutil.copytree(KERNELS, source / _KERNELS_IN_SOURCE, dirs_exist_ok=True)
     return source
 
 
-def apply_patches(source: Path, python: Path) -> None:
-    for patch in _patches():
+def apply_patches(source: Path, python: Path, chosen: Sequence[Path]) -> None:
+    for patch in chosen:
         run_step(
             [python, "-m", "patch_ng", "--strip=1", "--directory", source, patch],
             f"{patch.name} does not apply to llama-cpp-python {VERSION}. "

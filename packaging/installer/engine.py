@@ -48,12 +48,12 @@ def cmake_options(target: Target) -> dict[str, str]:
 
 
 def source_key() -> str:
-    return _key(llama_build.patches_digest())
+    return _key(llama_build.edits_digest())
 
 
 def libraries_key(target: Target) -> str:
     compilers = toolkits.VULKAN_PACKAGES + toolkits.CUDA_PACKAGES * target.nvidia
-    return _key(target, cmake_options(target), compilers, llama_build.patches_digest())
+    return _key(target, cmake_options(target), compilers, llama_build.edits_digest())
 
 
 def source_folder(python: Path) -> Path:

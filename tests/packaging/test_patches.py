@@ -36,7 +36,7 @@ def test_every_patch_applies_to_the_pinned_source(tmp_path):
     with tarfile.open(assets.ASSETS.parent / f"{top}.tar.gz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(tmp_path, (member for member in archive if member.name in files))
-    llama_build.apply_patches(tmp_path / top, PYTHON)
+    llama_build.apply_patches(tmp_path / top, PYTHON, llama_build.patches())
     patched = {line for file in files for line in (tmp_path / file).read_text("utf-8").splitlines()}
     assert added and added <= patched
 
@@ -49,7 +49,7 @@ def test_patches_apply_in_order_with_no_tools_and_either_line_ending(
     (patches / "02.patch").write_text(PATCH.format("three", "four"), newline=newline)
     (patches / "01.patch").write_text(PATCH.format("two", "three"), newline=newline)
     (tmp_path / "code.c").write_bytes(b"one\ntwo\n")
-    llama_build.apply_patches(tmp_path, PYTHON)
+    llama_build.apply_patches(tmp_path, PYTHON, llama_build.patches())
     assert (tmp_path / "code.c").read_bytes() == b"one\nfour\n"
 
 
@@ -62,11 +62,11 @@ def test_a_patch_that_does_not_apply_is_named(patches, tmp_path, text):
     (patches / "stale.patch").write_text(text)
     (tmp_path / "code.c").write_text("one\ntwo\n")
     with pytest.raises(SetupError, match=r"stale\.patch does not apply"):
-        llama_build.apply_patches(tmp_path, PYTHON)
+        llama_build.apply_patches(tmp_path, PYTHON, llama_build.patches())
     assert (tmp_path / "code.c").read_text() == "one\ntwo\n"
 
 
-def test_cached_builds_follow_the_bytes_of_the_patches(patches, tmp_path, monkeypatch):
+def test_cached_builds_follow_the_bytes_of_the_patches_and_kernels(patches, tmp_path, monkeypatch):
     def cached():
         return {
             llama_build.build_key("cpu"),
@@ -79,4 +79,9 @@ def test_cached_builds_follow_the_bytes_of_the_patches(patches, tmp_path, monkey
     monkeypatch.setattr(llama_build, "PATCHES", shutil.copytree(patches, tmp_path / "clone"))
     assert cached() == before
     (tmp_path / "clone/01.patch").write_text(PATCH.format("two", "four"))
+    assert cached().isdisjoint(before)
+    before, kernels = cached(), shutil.copytree(llama_build.KERNELS, tmp_path / "kernels")
+    monkeypatch.setattr(llama_build, "KERNELS", kernels)
+    assert cached() == before
+    (kernels / "simd.h").write_text("")
     assert cached().isdisjoint(before)

@@ -1,0 +1,63 @@
+"""Perplexity over 6,000 tokens of the GPL, with our kernels and with llama.cpp's own."""
+
+import math
+import os
+import subprocess
+import sys
+
+import click
+import numpy as np
+
+from backends.hardware import cores
+from benchmarks.common import SMOLLM, prepared
+from benchmarks.peers import programs
+from bootstrap.shell import ROOT
+
+_TOKENS = 6000
+
+
+def _measure(path: str, batch: int) -> float:
+    from llama_cpp import Llama
+
+    threads = cores.thread_count()
+    sizes = {"n_ctx": _TOKENS, "n_batch": batch, "n_threads": threads, "n_threads_batch": threads}
+    model = Llama(path, **sizes, flash_attn=True, logits_all=True, verbose=False)  # type: ignore[arg-type]
+    tokens = model.tokenize((ROOT / "packaging/licences/GPL-3.0.txt").read_bytes())[:_TOKENS]
+    model.eval(tokens)
+    losses = []
+    for logits, following in zip(model.scores, tokens[1:], strict=False):
+        shifted = logits.astype(np.float64) - logits.max()
+        losses.append(math.log(np.exp(shifted).sum()) - shifted[following])
+    return math.exp(np.mean(losses))
+
+
+def _in_child(path: str, batch: int, preload: object = "") -> float:
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.perplexity",
+        "--model",
+        path,
+        "--batch",
+        str(batch),
+    ]
+    return float(subprocess.check_output(command, env=os.environ | {"LD_PRELOAD": str(preload)}))
+
+
+@click.command()
+@click.option("--model", "name", default=f"{SMOLLM}:Q8_0")
+@click.option("--batch", type=int, hidden=True)
+def main(name: str, batch: int | None) -> None:
+    if batch:
+        print(_measure(name, batch))
+        return
+    path = prepared(name).path
+    unedited = programs.cpu_library(edited=False, avx2_only=False)
+    print(f"Unedited, in batches of 512: {(expected := _in_child(path, 512, unedited)):.4f}")
+    for title, size in (("prefill kernels, in batches of 512", 512), ("decode kernels, in 4s", 4)):
+        found = _in_child(path, size)
+        print(f"Our {title}: {found:.4f} ({found / expected - 1:+.3%})", flush=True)
+
+
+if __name__ == "__main__":
+    main()
