@@ -87,6 +87,34 @@ class Placement:
     prompt_threads: int = 1
 
 
+class Drafter(ABC):
+    """Something cheaper than the model that guesses its next tokens, for one reply at a time.
+
+    `tokens` is that reply so far, with its prompt. The model has been fed all but the last.
+    """
+
+    share_of_weights: float  # that a guess reads, beside those that a step of the model reads
+
+    @abstractmethod
+    def begin(self, slot: int, prompt_length: int, afresh: bool) -> None:
+        """Turn to another reply. If `afresh`, no cache or earlier reply may shape the guesses."""
+
+    @abstractmethod
+    def behind(self, tokens: Sequence[int]) -> int:
+        """How many tokens before the last it has yet to be fed. Call this before the next two."""
+
+    @abstractmethod
+    def catch_up(self, tokens: Sequence[int], count: int) -> None:
+        """Prefill `count` of those, mainly the latest, and skip the others."""
+
+    @abstractmethod
+    def guesses(self, tokens: Sequence[int], sampler: SamplerState) -> Iterator[int]:
+        """One pass for each; the first also feeds the few tokens that it may still be behind.
+
+        The caller has the sampler accept each guess before it asks for the next.
+        """
+
+
 class Engine(ABC):
     name: EngineName
     config: ModelConfig
@@ -95,6 +123,8 @@ class Engine(ABC):
     vocabulary: Vocabulary
     needs_checkpoints: bool
     trims_drafts: bool  # else rejected draft tokens are undone through a checkpoint
+    rollback = 0  # or, up to this many, by a `rewind` that directly follows their step
+    head: Drafter | None = None  # the model's own MTP head
     interruptible = False  # whether `prefill` checks `stopped` in the middle of a pass
     state_format: str  # a saved KV cache loads only into an engine with the same format
     supports_vision = False

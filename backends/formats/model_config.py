@@ -15,6 +15,13 @@ class Layer:
     expert_bytes: int = 0  # the part of the weights that is a mixture of experts
     attention_width: int = 0  # multiplications for each token attended to
 
+    def step_bytes(self, expert_share: float) -> float:
+        return self.weight_bytes - self.expert_bytes * (1 - expert_share)
+
+    def scaled(self, scale: float) -> "Layer":
+        weights, experts = round(self.weight_bytes * scale), round(self.expert_bytes * scale)
+        return replace(self, weight_bytes=weights, expert_bytes=experts)
+
 
 @dataclass(frozen=True)
 class ModelConfig:
@@ -35,7 +42,8 @@ class ModelConfig:
     formats: dict[str, float] = field(default_factory=dict)
     has_vision: bool = False
     head_divisor: int = 1  # what every count of heads is a multiple of; known for folders only
-    prediction_layers: int = 0  # multi-token prediction blocks after `layers`, which are not loaded
+    prediction_layers: int = 0  # multi-token prediction blocks after `layers`
+    head: Layer | None = None  # that block, if there is just one and the file has its weights
     projector_bytes: int = 0  # the weights that encode pictures
     picture_batch: int = 0  # the tokens of a picture that must share one pass
     limits_mlx_cache: bool = False  # attention sinks or shared KV layers
@@ -52,21 +60,20 @@ class ModelConfig:
     def weight_bytes(self) -> int:
         return self.other_bytes + sum(layer.weight_bytes for layer in self.layers)
 
+    @property
+    def step_bytes(self) -> float:
+        """The weights that one token is multiplied by."""
+        layers = sum(layer.step_bytes(self.expert_share) for layer in self.layers)
+        return max(1, layers + self.other_bytes - self.lookup_bytes)
+
     def requantised(self, size: int, quantisation: str, number_format: str) -> "ModelConfig":
         """The same model in another quantisation, without reading that file's header."""
         scale = size / max(1, self.weight_bytes)
-        layers = tuple(
-            replace(
-                layer,
-                weight_bytes=round(layer.weight_bytes * scale),
-                expert_bytes=round(layer.expert_bytes * scale),
-            )
-            for layer in self.layers
-        )
         return replace(
             self,
             quantisation=quantisation,
-            layers=layers,
+            layers=tuple(layer.scaled(scale) for layer in self.layers),
+            head=self.head and self.head.scaled(scale),
             other_bytes=round(self.other_bytes * scale),
             lookup_bytes=round(self.lookup_bytes * scale),
             formats={number_format: 1.0},

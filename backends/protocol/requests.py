@@ -45,6 +45,7 @@ class Load(Request[ModelInfo], frozen=True):
     split: Split | None = None
     free_bytes: int | None = None  # the most to plan with, when other models are loaded
     projector: str | None = None  # one that another app names; else it is looked for
+    is_drafter: bool = False  # so it needs no drafter of its own
 
 
 class LoadEmbedder(Request[None], frozen=True):
@@ -125,6 +126,7 @@ class Generate(Request[Completion], frozen=True):
     priority: Priority = Priority.WINDOW
     cache: ChatCache | None = None
     speculates: bool = True
+    prompt_lookup: bool = True  # off only to measure another drafter alone
     # Timings must not shape the steps, because another shape can round differently.
     repeatable: bool = False
 

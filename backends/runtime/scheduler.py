@@ -15,7 +15,7 @@ from backends.protocol.failure import Failure, HomespunError, failure_from
 from backends.protocol.messages import ImagePart, TextPart
 from backends.protocol.requests import Generate, Load, PrefillOnly, Priority
 from backends.protocol.results import ModelInfo
-from backends.runtime.drafts import load_draft_model
+from backends.runtime.draft_model import load_draft_model
 from backends.runtime.images import ImageTokens
 from backends.runtime.kv_cache_files import KvCacheFiles
 from backends.runtime.prompt import PromptBuilder
@@ -50,7 +50,7 @@ class Scheduler:
         self._running: dict[Reply, Slot] = {}
         self.draft_model = load_draft_model(request, engine, emit)
         self._prefill = Prefill(engine, self._slots, images)
-        self._decode = Decode(engine, self._slots, self.draft_model)
+        self._decode = Decode(engine, self._slots, self.draft_model or engine.head)
         self._prompt_cache = PromptCache(
             engine, self._slots, KvCacheFiles(request, engine.state_format)
         )

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from backends.engines.base import DecodeInput, Engine
+from backends.engines.base import DecodeInput, Drafter, Engine
 from backends.engines.positions import starts_image_chunk
 from backends.protocol.events import Progress
 from backends.protocol.failure import Failure
 from backends.protocol.requests import Priority
 from backends.runtime.chunk_sizer import ChunkSizer
-from backends.runtime.drafts import DraftModel
 from backends.runtime.images import ImageTokens
 from backends.runtime.reply import Outcome, Reply
 from backends.runtime.slots import Slot, Slots
@@ -75,9 +74,9 @@ class Prefill:
 
 
 class Decode:
-    def __init__(self, engine: Engine, slots: Slots, draft_model: DraftModel | None) -> None:
+    def __init__(self, engine: Engine, slots: Slots, drafter: Drafter | None) -> None:
         self._engine, self._slots = engine, slots
-        self._speculator = Speculator(engine, draft_model)
+        self._speculator = Speculator(engine, drafter)
 
     def step(
         self, replies: Sequence[Reply], running: Mapping[Reply, Slot]
@@ -97,14 +96,15 @@ class Decode:
         engine, feed, accepted = self._engine, _feed(reply, slot), reply.accepted
         # The first token never waits for a draft, nor do tokens that are being fed again.
         may_draft = reply.request.speculates and reply.sampled and len(feed.tokens) == 1
-        if may_draft and (draft := self._speculator.propose(reply, self._room(reply))):
+        if may_draft and (draft := self._speculator.propose(reply, slot.index, self._room(reply))):
             feed = feed._replace(draft=draft)
         began = time.perf_counter()
-        undo = engine.checkpoint(slot.index) if feed.draft and not engine.trims_drafts else None
+        needs_undo = len(feed.draft) > engine.rollback and not engine.trims_drafts
+        undo = engine.checkpoint(slot.index) if needs_undo else None
         outcome = self._take(reply, slot, feed, engine.step([feed])[0])
         accepted = reply.accepted - accepted
         if may_draft:
-            self._speculator.note(len(feed.draft), accepted, time.perf_counter() - began)
+            self._speculator.note(reply, len(feed.draft), accepted, time.perf_counter() - began)
         if accepted < len(feed.draft) and outcome is not _NOT_A_NUMBER:
             self._slots.rewind(slot, len(reply.tokens) - 1, undo)
         return outcome

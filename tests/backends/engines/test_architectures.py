@@ -112,7 +112,7 @@ def test_a_saved_cache_comes_back_with_its_checkpoints(case, cold, tmp_path):
 def test_drafts_right_or_wrong_change_nothing(rig, cold, monkeypatch):
     truth, right = cold(ASKED).tokens, itertools.cycle([1, 0, 3, 2])
 
-    def propose(_, reply, room):
+    def propose(_, reply, slot, room):
         return [*truth[reply.sampled :][: next(right)], 20, 21, 22][: min(3, room)]
 
     monkeypatch.setattr(Speculator, "propose", propose)

@@ -100,7 +100,7 @@ def test_drafts_right_or_wrong_change_nothing(rig, monkeypatch, right):
     for way in both_ways(rig):
         cold, counts = rig.cold(messages, **way).done, itertools.cycle(right)
 
-        def propose(_, reply, room, truth=cold.tokens, counts=counts):
+        def propose(_, reply, slot, room, truth=cold.tokens, counts=counts):
             good = truth[reply.sampled :][: next(counts)]
             return [*good, 99, 98, 97][: min(3, room)]
 
@@ -130,6 +130,7 @@ def test_a_draft_model_changes_nothing(load, record_property):
         rig.scheduler.draft_model.share_of_weights = 0.01
         for question in ("say 4711 93", "code?"):
             done = assert_equals_cold(rig, chat(*EARLIER[:2], question), repeatable=True)
+            assert done.accepted_tokens > 0
         done = rig.ask(chat(*EARLIER[:2], "say 5839"), endless(rig, SAMPLED), repeatable=True).done
         record_property("accepted", f"{done.accepted_tokens} of {done.drafted_tokens}")
         assert done.accepted_tokens > done.drafted_tokens // 2  # it uses the same random numbers

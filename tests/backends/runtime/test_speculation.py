@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.protocol.events import Notice
-from backends.runtime.drafts import PromptLookupDrafter
-from backends.runtime.speculation import StepCosts, best_length
+from backends.runtime import speculation
+from backends.runtime.draft_costs import StepCosts, best_length
+from backends.runtime.prompt_lookup import PromptLookupDrafter
 from tests.support.data import WINDOW_GGUF
 from tests.support.rig import Rig
 
@@ -67,3 +68,15 @@ def test_a_draft_model_that_cannot_serve_is_a_notice(tmp_path, smollm_gguf):
         with Rig(WINDOW_GGUF, "llama.cpp", draft_model=str(draft)) as rig:
             (notice,) = [event.text for event in rig.load_events if isinstance(event, Notice)]
             assert said in notice and rig.ask("say otter").text == "otter"
+
+
+def test_a_drafter_that_has_failed_is_tried_again_where_code_begins(dummy, monkeypatch):
+    prose, code = "word " * 30, "`" + "x = 1; " * 8
+    path, drafter = dummy(reply=prose + code), dummy("drafter", reply="?" * len(prose) + code)
+    monkeypatch.setattr(speculation, "_CODE_FENCE", b"`")  # a token is a byte here
+    with Rig(path, "dummy", draft_model=str(drafter)) as rig:
+        rig.scheduler.draft_model.share_of_weights = 0.02
+        answer = rig.ask("hi", max_tokens=300, repeatable=True, prompt_lookup=False)
+    done = answer.done
+    assert answer.text == prose + code and done.accepted_tokens > len(code) // 2
+    assert done.drafted_tokens - done.accepted_tokens < len(prose) // 3
