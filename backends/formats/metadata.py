@@ -130,8 +130,12 @@ def gguf_config(headers: Sequence[GgufHeader], source: Path | str) -> ModelConfi
         own = {key.removeprefix(f"{architecture}."): value for key, value in values.items()}
         weights = _bytes_by_layer(sizes, rf"{_GGUF_LAYER}\.")
         experts = _bytes_by_layer(sizes, _GGUF_LAYER + EXPERT_TENSORS)
-        # The last layers of some files only predict drafts, and are not loaded.
+        # The last layers of some files only predict drafts.
         count = own["block_count"] - own.get("nextn_predict_layers", 0)
+        head = None
+        if own["block_count"] == count + 1 and f"blk.{count}.nextn.eh_proj.weight" in sizes:
+            with contextlib.suppress(IndexError):  # values for each layer may leave it out
+                head = _gguf_layer(own, count, weights[count], experts[count], sizes)
         sampling = {name: values.get(key) for name, key in GGUF_SAMPLING_KEYS.items()}
         type_names = {number: name for name, number in FILE_TYPES.items()}
         template = values.get("tokenizer.chat_template")
@@ -155,6 +159,7 @@ def gguf_config(headers: Sequence[GgufHeader], source: Path | str) -> ModelConfi
             expert_share=(own.get("expert_used_count") or 1) / (own.get("expert_count") or 1),
             formats={name: size / formats.total() for name, size in formats.items()},
             prediction_layers=own["block_count"] - count,
+            head=head,
         )
 
 

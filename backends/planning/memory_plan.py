@@ -56,6 +56,9 @@ class Plan:
     layer_bytes: int = 0  # the weights and cache of those layers
     scratch: int = 0  # a batch's working memory, on each device
     projector_on_gpu: bool = False
+    # Both are part of the working memory, and 0 where the model goes without.
+    head_bytes: int = 0  # the MTP head
+    rollback_bytes: int = 0  # snapshots of recurrent state, which undo a short draft
 
     def is_all_on_gpu(self, config: ModelConfig) -> bool:
         return self.gpu_layers > len(config.layers) and not self.experts_on_cpu

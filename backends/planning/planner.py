@@ -1,18 +1,16 @@
 """Chooses a load plan: the context, slots and KV cache type that suit the memory that is free."""
 
-import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from pathlib import Path
+from functools import cached_property
 
 import msgspec
 
 from backends.common.units import size_text
-from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
 from backends.hardware.system import Memory
+from backends.planning.drafting import draft_model_bytes, head_bytes, rollback_bytes, with_drafting
 from backends.planning.memory_plan import (
     BATCH,
     COMFORTABLE_CONTEXT,
@@ -28,7 +26,7 @@ from backends.planning.memory_plan import (
     scratch_bytes,
     tokenizer_bytes,
 )
-from backends.planning.offload import offload
+from backends.planning.offload import offload, room_on
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import CacheType, LoadOptions
 from backends.protocol.results import Device
@@ -45,6 +43,8 @@ class Corrections:
     cache_scale: float = 1
     extra_scratch: int = 0
     most_layer_bytes: float = math.inf  # on the GPUs, after they ran out of memory
+    head_scale: float = 1  # 0 if the engine has none to give
+    rollback_scale: float = 1  # the same
 
 
 _NONE = Corrections()
@@ -172,9 +172,28 @@ class _Planner:
         untrimmable = [each for each in self.config.layers if each.window or each.state_bytes]
         one = cache_bytes(untrimmable, plan.context, 1, 0, plan.cache_type)
         spare = self.memory.available - SYSTEM_RESERVE - plan.system_bytes
-        return replace(
-            plan, checkpoint_bytes=max(checkpoint_budget(spare), _FEWEST_CHECKPOINTS * one)
-        )
+        checkpoints = max(checkpoint_budget(spare), _FEWEST_CHECKPOINTS * one)
+        return self._with_drafting(replace(plan, checkpoint_bytes=checkpoints))
+
+    def _with_drafting(self, plan: Plan) -> Plan:
+        """An MTP head and rollback only save time, so they get only what a finished plan leaves."""
+        config, memory, corrections = self.config, self.memory, self.corrections
+        used = [gpu for gpu, count in zip(self.gpus, plan.gpu_split, strict=False) if count]
+        is_on_one_device = not used or (len(used) == 1 and plan.is_all_on_gpu(config))
+        if plan.fit != "fits" or not is_on_one_device or corrections.most_layer_bytes < math.inf:
+            return plan
+        free = memory.available - memory.compressible - SYSTEM_RESERVE - plan.checkpoint_bytes
+        most_in_ram = (plan.system_bytes + free) // 2  # half of the rest stays for other programs
+        head = round(head_bytes(config, plan, self.options) * corrections.head_scale)
+        rollback = round(rollback_bytes(config, plan) * corrections.rollback_scale)
+        # Prompt lookup alone has no use for rollback: the drafts that pay are too long for it.
+        has_drafter = bool(head or self.options.draft_model)
+        for sizes in ((head, rollback * has_drafter), (head, 0)):
+            wider = with_drafting(config, plan, *sizes)
+            fits_gpu = all(wider.usage.on_gpu <= room_on(gpu) for gpu in used)
+            if any(sizes) and fits_gpu and wider.system_bytes <= most_in_ram:
+                return wider
+        return plan
 
     def plan(self, context: int, slots: int, cache_type: CacheType | None) -> Plan:
         config, options, corrections = self.config, self.options, self.corrections
@@ -188,7 +207,7 @@ class _Planner:
             for layer in config.layers
         ]
         scratch = scratch_bytes(config, context, slots, widest, options) + corrections.extra_scratch
-        draft = self._draft_bytes(context, batch)
+        draft = draft_model_bytes(options.draft_model, context, batch)
         projector = round(config.projector_bytes * (1 + _PROJECTOR_ACTIVATIONS))
         # A draft model on the CPU would be no quicker than the main one, so it is served first.
         gpus = _less(self.gpus, draft)
@@ -212,12 +231,6 @@ class _Planner:
             scratch=max(scratch, placed.scratch * bool(layers)),
             projector_on_gpu=has_projector,
         )
-
-    def _draft_bytes(self, context: int, batch: int) -> int:
-        if not (self.options.draft_model and (draft := _draft_config(self.options.draft_model))):
-            return 0
-        scratch = scratch_bytes(draft, context, SLOTS, batch, LoadOptions())
-        return draft.weight_bytes + cache_bytes(draft.layers, context, SLOTS, batch) + scratch
 
     def refusal(self, plan: Plan) -> HomespunError:
         smaller, memory = plan.context // 2, self.memory
@@ -248,10 +261,3 @@ def _best_for_its_size(plans: list[Plan]) -> Plan:
 def _less(gpus: Sequence[Device], size: int) -> list[Device]:
     largest = max(gpus, key=lambda gpu: gpu.free, default=None)
     return [msgspec.structs.replace(gpu, free=gpu.free - size * (gpu is largest)) for gpu in gpus]
-
-
-@lru_cache(maxsize=8)
-def _draft_config(path: str) -> ModelConfig | None:
-    with contextlib.suppress(HomespunError, OSError):  # its load says why it is not used
-        return read_config(Path(path))
-    return None

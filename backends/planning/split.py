@@ -7,6 +7,7 @@ from backends.formats.model_config import ModelConfig
 from backends.hardware import system
 from backends.hardware.system import Memory
 from backends.planning import memory_plan
+from backends.planning.drafting import draft_model_bytes
 from backends.planning.memory_plan import MemoryUsage, Plan
 from backends.protocol.options import EngineName, LoadOptions, Share, Split, SplitMode
 from backends.protocol.results import Device
@@ -99,9 +100,9 @@ class _Divider:
             + memory_plan.cache_bytes([layer], context, slots, batch, options.cache_type)
             for layer in config.layers
         ]
-        pools = list(
-            self._pools(memory_plan.scratch_bytes(config, context, slots, batch, options), spills)
-        )
+        scratch = memory_plan.scratch_bytes(config, context, slots, batch, options)
+        draft = draft_model_bytes(options.draft_model, context, batch)
+        pools = list(self._pools(scratch, draft, spills))
         if any(pool.room < 0 for pool in pools if pool.computer == 0 and not pool.on_gpu):
             return None
         working = [pool for pool in self._in_layer_order(pools) if pool.takes_layers]
@@ -123,7 +124,7 @@ class _Divider:
             widens=all(not s.gpu_layers and _WIDENED * s.size < room for s, room in rooms),
         )
 
-    def _pools(self, scratch: int, spills: bool) -> Iterator[_Pool]:
+    def _pools(self, scratch: int, draft: int, spills: bool) -> Iterator[_Pool]:
         config = self.config
         for index, computer in enumerate(self.computers):
             *gpus, _ = computer.devices
@@ -137,7 +138,7 @@ class _Divider:
             for at, device in enumerate(computer.devices):
                 works = at == 0 if self.engine == "mlx" else at < len(gpus) or not gpus or spills
                 works = works and not (at and host_at == 0)
-                fixed = scratch * works + host * (at == host_at)
+                fixed = scratch * works + host * (at == host_at) + draft * (index == at == 0)
                 fixed += (config.other_bytes - config.lookup_bytes) * (has_ends and at == output_at)
                 yield _Pool(index, at, at < len(gpus), fixed, device.free - fixed, works)
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.hardware.system import Memory
-from backends.planning.memory_plan import COMFORTABLE_CONTEXT, cache_bytes
+from backends.planning.drafting import with_drafting
+from backends.planning.memory_plan import COMFORTABLE_CONTEXT, GPU_RESERVE, cache_bytes
 from backends.planning.offload import fill_order, room_on
 from backends.planning.planner import Corrections, best_plan, plan_load
 from backends.protocol.failure import HomespunError
@@ -153,6 +154,53 @@ def test_the_projector_and_a_draft_model_are_planned_and_cost_no_layer():
     assert small.system_bytes - without.system_bytes >= seeing.projector_bytes
     drafted = plan_on(pc(32, 12), seeing, context=8192, draft_model=str(WINDOW_GGUF))
     assert drafted.usage.on_gpu - large.usage.on_gpu > WINDOW_GGUF.stat().st_size
+
+
+def with_head(config):
+    return replace(config, architecture="qwen35", head=config.layers[-1])
+
+
+@pytest.mark.parametrize("name", COMPUTERS)
+def test_a_head_and_rollback_take_only_what_the_plan_leaves(name):
+    computer = COMPUTERS[name]
+    for config in (MODELS[each] for each in MODELS if each.startswith("qwen")):
+        plain, plan = plan_on(computer, config), plan_on(computer, with_head(config))
+        assert with_drafting(config, plan) == plain
+        if drafting := plan.head_bytes + plan.rollback_bytes:
+            assert plan.usage.total >= plain.usage.total + drafting
+            assert plan.system_bytes + plan.checkpoint_bytes < computer.usable_memory.available
+            assert plan.usage.on_gpu <= max(map(room_on, computer.devices), default=0)
+
+
+def test_rollback_goes_before_the_head_does_and_the_dry_run_can_rule_out_either():
+    config = with_head(replace(MODELS["qwen3.5-9b"], projector_bytes=0))
+
+    def parts(gigabytes, **corrections):
+        memory, options = Memory(64 * GB, 48 * GB), LoadOptions(context=8192)
+        plan = best_plan(config, memory, card(gigabytes), options, Corrections(**corrections))
+        assert plan.is_all_on_gpu(config)
+        return bool(plan.head_bytes), bool(plan.rollback_bytes)
+
+    least = plan_on(pc(64, 24), replace(config, architecture="any"), context=8192).usage.on_gpu
+    snug = (least + GPU_RESERVE) / GB
+    assert [parts(snug + more) for more in (0.01, 0.4, 1.2)] == [
+        (False, False),
+        (True, False),
+        (True, True),
+    ]
+    assert (parts(24, head_scale=0), parts(24, rollback_scale=100)) == (
+        (False, False),
+        (True, False),
+    )
+
+
+def test_rollback_is_planned_only_where_it_is_cheaper_than_a_copy():
+    headless = replace(MODELS["qwen3.5-4b"], architecture="qwen35")
+    light = with_head(headless.requantised(GB // 2, "Q1", "ggml-12"))
+    drafted = {"draft_model": str(WINDOW_GGUF)}
+    assert plan_on(pc(32), headless, **drafted).rollback_bytes
+    assert not plan_on(pc(32), headless).rollback_bytes
+    assert plan_on(pc(32, 12), light).rollback_bytes and not plan_on(pc(32), light).rollback_bytes
 
 
 def test_mlx_is_never_given_a_quantised_cache_that_it_would_refuse():

@@ -10,6 +10,7 @@ from backends.hardware.system import Memory
 from backends.planning.split import Computer, divide, usable_devices
 from backends.protocol.options import LoadOptions
 from backends.protocol.results import Device
+from tests.support.data import WINDOW_GGUF
 
 GB = 10**9
 
@@ -31,6 +32,14 @@ def layers(*computers, engine="llama.cpp", mode="pipeline"):
 def test_layers_go_by_free_memory():
     assert layers(computer(21.5), computer(60.5)) == [(10,), (30,)]
     assert layers(computer(16), computer(16)) is None
+
+
+def test_a_draft_model_is_counted_on_this_computer():
+    def total(**options):
+        split = divide(model(), "llama.cpp", "pipeline", [computer(40)] * 2, LoadOptions(**options))
+        return sum(share.size for share in split.shares)
+
+    assert total(draft_model=str(WINDOW_GGUF)) - total() > WINDOW_GGUF.stat().st_size
 
 
 def test_gpus_are_filled_before_any_processor():

@@ -20,7 +20,14 @@ from backends.engines.base import (
     unusable_adapter,
 )
 from backends.engines.llama import ggml_backends, library, rpc
-from backends.engines.llama.params import ModelParams, context_params, dry_run, expert_pattern
+from backends.engines.llama.mtp import MtpHead
+from backends.engines.llama.params import (
+    ModelParams,
+    context_params,
+    dry_run,
+    expert_pattern,
+    head_params,
+)
 from backends.engines.llama.vocabulary import LlamaVocabulary
 from backends.engines.placement import load_with_fallback
 from backends.engines.positions import Positions
@@ -30,6 +37,7 @@ from backends.formats.metadata import read_config
 from backends.formats.model_config import ModelConfig
 from backends.formats.projectors import projector_for
 from backends.hardware import cores, system
+from backends.planning.drafting import with_drafting
 from backends.planning.memory_plan import Plan, choose_gpus
 from backends.planning.offload import fill_order
 from backends.planning.planner import Corrections
@@ -90,7 +98,11 @@ def load(request: Load, emit: Listener) -> Engine:
         placement = Placement("cpu", system.processor_name(), *threads)
         if used := [gpu for gpu, _ in shares(plan, gpus)]:
             placement = Placement(used[0].kind, " + ".join(gpu.name for gpu in used), *threads)
-        return LlamaEngine(request, config, plan, placement, layers_on(plan, gpus), emit)
+        layers, plain = layers_on(plan, gpus), with_drafting(config, plan)
+        if plan != plain and not request.is_drafter:
+            with contextlib.suppress(HomespunError):  # drafting is never worth a failed load
+                return LlamaEngine(request, config, plan, placement, layers, emit)
+        return LlamaEngine(request, config, plain, placement, layers, emit)
 
     def shares(plan: Plan, gpus: Sequence[Device]) -> list[tuple[Device, int]]:
         """In the order of the model's layers."""
@@ -117,6 +129,7 @@ def load(request: Load, emit: Listener) -> Engine:
 class LlamaEngine(Engine):
     name = "llama.cpp"
     vocabulary: LlamaVocabulary
+    head: MtpHead | None
 
     def __init__(
         self,
@@ -150,6 +163,7 @@ class LlamaEngine(Engine):
         self._batch = llama_cpp.llama_batch_ext_init(self._context)
         self._position = (llama_cpp.llama_pos * 4)()
         self._lengths, self.positions = [0] * plan.slots, Positions()
+        self._cells: list[tuple[int, int]] = []  # the slot and cell of each row in the batch
         self._vision: LlamaVision | None = None
         self.supports_vision = self._projector is not None
         self.vocabulary = LlamaVocabulary(self._model, config.end_tokens)
@@ -162,6 +176,8 @@ class LlamaEngine(Engine):
         )
         self.needs_checkpoints = self._recurrent or self._window > 0
         self.trims_drafts = not self._recurrent
+        self.rollback = llama_cpp.llama_n_rs_seq(self._context)
+        self._verified: int | None = None  # the slot whose draft was in the last pass
         layout = (placement.device, plan.cache_type, plan.slots, self._options.flash_attention)
         self.state_format = f"llama.cpp {llama_cpp.__version__} {layout}"
         if self._image_input.batch:  # the same picture, scaled otherwise, fills other cells
@@ -169,6 +185,8 @@ class LlamaEngine(Engine):
         try:
             if self._options.adapter:
                 self._attach_adapter(Path(self._options.adapter))
+            if plan.head_bytes:
+                self.head = self._open_head(path)
             self._warm_up(path, bool(gpu_handles) and not request.split)
         except HomespunError:
             self.close()
@@ -200,12 +218,19 @@ class LlamaEngine(Engine):
             layers.append((last, count + 1))
         self._params = params = ModelParams(self.config, layers, on_cpu)
         params.value.progress_callback = llama_cpp.llama_progress_callback(report)
+        params.value.load_mtp = bool(self.plan.head_bytes)
         if split:  # mmap would hold the whole file
             params.value.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
         model = params.open(path)
         # Weights that were repacked or uploaded stay mapped, and would be counted twice.
         system.release_mapped([path.with_name(name) for name in shard_names(path.name)])
         return model
+
+    def _open_head(self, path: Path) -> MtpHead:
+        params = head_params(self.plan, self._options, self.placement.threads)
+        if not (context := llama_cpp.llama_init_from_model(self._model, params)):
+            raise library.load_error(path)
+        return MtpHead(context, self._context, self.config, self.plan, self.positions)
 
     def _attach_adapter(self, path: Path) -> None:
         library.errors.clear()
@@ -225,6 +250,8 @@ class LlamaEngine(Engine):
                 self.prefill(0, [token] * self.chunk_range[0], lambda: False)
             self._add(0, token, wants_logits=True)
             self._process()
+            if self.head:
+                self.head.warm_up([token] * (self._lengths[0] + 1))
         except HomespunError as error:
             explained = library.load_error(path)  # short of memory, fewer layers are tried
             raise (explained if explained.failure.kind == "memory" else error) from None
@@ -274,6 +301,7 @@ class LlamaEngine(Engine):
         assert self._vision
         position = self.positions.at(slot, self._lengths[slot])
         self._lengths[slot] += chunk.cells
+        self._verified = None
         with self._prefilling():
             self._vision.prefill(self._context, slot, position, chunk)
 
@@ -287,6 +315,8 @@ class LlamaEngine(Engine):
     def _use_threads(self, count: int) -> None:
         count = max(1, count // self._engines_on_cpu)
         llama_cpp.llama_set_n_threads(self._context, count, count)
+        if self.head:
+            self.head.use_threads(count)
 
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         samples = []
@@ -296,6 +326,8 @@ class LlamaEngine(Engine):
             rows = [self._add(slot, token, wants_logits=True) for token in (tokens[-1], *draft)]
             samples.append(self._samples(rows, sampler))
         self._process()
+        if len(feeds) == 1 and feeds[0].draft:
+            self._verified = feeds[0].slot
         return samples
 
     def _samples(self, rows: list[int], sampler: SamplerState) -> Iterator[int]:
@@ -316,8 +348,10 @@ class LlamaEngine(Engine):
         row = llama_cpp.llama_batch_ext_add_token(self._batch, slot, token)
         if row < 0:
             llama_cpp.llama_batch_ext_clear(self._batch)
+            self._cells.clear()
             raise ValueError(f"llama.cpp refused token {token} with code {row}")
         self._position[0] = self.positions.at(slot, self._lengths[slot])
+        self._cells.append((slot, self._lengths[slot]))
         self._lengths[slot] += 1
         llama_cpp.llama_batch_ext_set_pos(self._batch, row, self._position)
         if wants_logits:
@@ -325,7 +359,11 @@ class LlamaEngine(Engine):
         return int(row)
 
     def _process(self) -> bool:
-        return library.process(self._context, self._batch)
+        cells, self._cells, self._verified = self._cells, [], None
+        is_done = library.process(self._context, self._batch)
+        if is_done and self.head:
+            self.head.note(cells)
+        return is_done
 
     def checkpoint(self, slot: int) -> Checkpoint:
         state = self._state(slot, _UNTRIMMABLE_PART)
@@ -365,20 +403,24 @@ class LlamaEngine(Engine):
         return 0
 
     def _can_trim(self, slot: int, length: int) -> bool:
-        if self._recurrent:
-            return False
+        if self._recurrent:  # once cells have moved, llama.cpp may accept another slot's snapshots
+            return slot == self._verified and self._lengths[slot] - length <= self.rollback
         # Trimming a sliding window reports success even when the tokens it needs have gone.
         oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, slot)
         return bool(0 <= oldest <= (max(0, length - self._window) if self._window else 0))
 
     def _trim(self, slot: int, length: int) -> bool:
-        self._lengths[slot] = length
+        self._lengths[slot], self._verified = length, None
+        if self.head:
+            self.head.trim(slot, length)
         first = self.positions.at(slot, length) or -1
         return bool(llama_cpp.llama_memory_seq_rm(self._memory, slot, first, -1))
 
     def close(self) -> None:
         if self._vision:
             self._vision.close()
+        if self.head:
+            self.head.close()
         llama_cpp.llama_batch_ext_free(self._batch)
         llama_cpp.llama_free(self._context)
         llama_cpp.llama_model_free(self._model)

@@ -12,6 +12,7 @@ from backends.engines.llama import ggml_backends, library
 from backends.formats.gguf_header import shard_names
 from backends.formats.metadata import EXPERT_TENSORS
 from backends.formats.model_config import ModelConfig
+from backends.planning import drafting
 from backends.planning.memory_plan import LONGEST_DRAFT, Plan
 from backends.planning.planner import Corrections
 from backends.protocol.options import LoadOptions
@@ -30,7 +31,7 @@ class ModelParams:
         self.config = config
         self.value = params = llama_cpp.llama_model_default_params()
         counts = [count for _, count in layers]
-        if counts:  # llama.cpp counts the blocks that it does not load, just before the output
+        if counts:  # llama.cpp counts MTP blocks, loaded or not, just before the output
             counts[-1] += config.prediction_layers
         params.n_gpu_layers = sum(counts)
         self._devices = (ctypes.c_void_p * (len(layers) + 1))(*(handle for handle, _ in layers))
@@ -59,6 +60,7 @@ def context_params(config: ModelConfig, plan: Plan, options: LoadOptions, thread
     params.n_ctx = plan.context
     params.n_batch = params.n_ubatch = max(plan.batch, config.picture_batch)
     params.n_seq_max = plan.slots
+    params.n_rs_seq = drafting.ROLLBACK * bool(plan.rollback_bytes)
     params.n_outputs_max = max(plan.slots, LONGEST_DRAFT + 1)
     params.flash_attn_type = _FLASH_ATTENTION[options.flash_attention]
     params.n_threads = params.n_threads_batch = threads
@@ -70,24 +72,55 @@ def context_params(config: ModelConfig, plan: Plan, options: LoadOptions, thread
     return params
 
 
+def head_params(plan: Plan, options: LoadOptions, threads: int) -> Any:
+    params = llama_cpp.llama_context_default_params()
+    params.ctx_type = llama_cpp.LLAMA_CONTEXT_TYPE_MTP
+    params.n_ctx = drafting.head_context(plan)
+    params.n_batch = params.n_ubatch = drafting.HEAD_BATCH
+    params.n_seq_max = params.n_outputs_max = 1
+    params.flash_attn_type = _FLASH_ATTENTION[options.flash_attention]
+    params.n_threads = params.n_threads_batch = threads
+    params.no_perf = True
+    return params
+
+
 def dry_run(path: Path, params: ModelParams, plan: Plan, options: LoadOptions) -> Corrections:
-    """Builds the model's graph without allocating, and reads the sizes from the log."""
+    """Builds the model's graph without allocating, and reads the sizes from the log.
+
+    Drafting is sized apart, so that an error in its figures cannot cost the context or a layer.
+    """
+    config, plain = params.config, drafting.with_drafting(params.config, plan)
     params.value.no_alloc, params.value.load_mode = True, llama_cpp.LLAMA_LOAD_MODE_NONE
+    params.value.load_mtp, head_scale, rollback_scale = bool(plan.head_bytes), 1.0, 1.0
     model = params.open(path)
     try:
-        with library.listening() as lines:
-            context = llama_cpp.llama_init_from_model(
-                model, context_params(params.config, plan, options, 1)
-            )
-        if not context:
+        if not (sizes := _sizes(model, context_params(config, plain, options, 1), plan)):
             raise library.load_error(path)
-        llama_cpp.llama_free(context)
+        if plan.rollback_bytes:
+            wider = _sizes(model, context_params(config, plan, options, 1), plan) or sizes
+            rollback_scale = max(0, sum(wider) - sum(sizes)) / plan.rollback_bytes
+        if plan.head_bytes and config.head:
+            own = _sizes(model, head_params(plan, options, 1), plan)
+            head_scale = (config.head.weight_bytes + sum(own)) / plan.head_bytes if own else 0
     finally:
         llama_cpp.llama_model_free(model)
+    cache, scratch = sizes
+    cache_scale = cache / plan.usage.cache if cache and plan.usage.cache else 1
+    extra_scratch = round(scratch) - plan.scratch
+    return Corrections(
+        cache_scale, extra_scratch, head_scale=head_scale, rollback_scale=rollback_scale
+    )
+
+
+def _sizes(model: Any, params: Any, plan: Plan) -> tuple[float, float] | None:
+    """A context's cache and scratch, in bytes. None if llama.cpp refuses it."""
+    with library.listening() as lines:
+        context = llama_cpp.llama_init_from_model(model, params)
+    if not context:
+        return None
+    llama_cpp.llama_free(context)
     logged = "".join(lines)
     cache = sum(map(float, _CACHE_SIZE.findall(logged))) * 2**20
     sizes = dict(_SCRATCH_SIZE.findall(logged))
     on_gpus = [size for name, size in sizes.items() if not re.search("CPU|Host", name)]
-    scratch = max(map(float, on_gpus or sizes.values()), default=plan.scratch / 2**20) * 2**20
-    is_told = cache and plan.usage.cache
-    return Corrections(cache / plan.usage.cache if is_told else 1, round(scratch) - plan.scratch)
+    return cache, max(map(float, on_gpus or sizes.values()), default=plan.scratch / 2**20) * 2**20
