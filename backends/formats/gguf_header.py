@@ -70,6 +70,12 @@ def read_header(path: Path, peek: bool = False) -> GgufHeader:
             return parse_header(data, size, path, lambda _: None, peek)
 
 
+def read_first_tokens(path: Path, count: int) -> list[str]:
+    """Of a file whose header has been read without an error."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return _Parser(data, len(data), lambda _: None).first_tokens(count)
+
+
 def parse_header(
     data: mmap.mmap | bytearray,
     size: int,
@@ -132,6 +138,12 @@ class _Parser:
                 for (start, name, count, ggml_type), following in spans
             },
         )
+
+    def first_tokens(self, count: int) -> list[str]:
+        if self.header(peek=True).tensors:  # it did not stop at a vocabulary
+            return []
+        _, _, length = self._numbers("IIQ")
+        return [self._string() for _ in range(min(count, length))]
 
     def _tensor(self) -> tuple[int, str, int, int]:
         name = self._string()

@@ -17,6 +17,7 @@ from desktop.cli.options import engine_option, json_option, load_options, load_o
 from desktop.cli.output import print_json, print_table, tell, write
 from desktop.inference.estimator import Estimate
 from desktop.models import catalogue, quantisations
+from desktop.models.draft_models import suggested_draft_model
 from desktop.models.hub.search import Sort, next_page, search
 from desktop.models.model import EngineChoice, ModelChoice
 from desktop.models.overview import ModelVariant, Overview, overview_of
@@ -119,10 +120,13 @@ def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: A
             raise HomespunError.of(overview.problem)
         rate = partial(estimator.estimate_on, computer) if computer else estimator.estimate_variant
         rated = [(each, rate(each, load_options_in(flags), cancel)) for each in overview.variants]
+        drafter = None
+        if overview.model and overview.config and not computer:
+            drafter = suggested_draft_model(overview.model, overview.config, registry.models())
     if overview.problem:
         tell(f"{overview.problem} These figures are guessed from file sizes.")
     if as_json:
-        print_json(_overview_json(overview, rated))
+        print_json(_overview_json(overview, rated) | {"draft_model": drafter and drafter.name})
         return
     write(f"{overview.name}\n{' · '.join(overview.traits)}\n\n")
     print_table(
@@ -133,6 +137,8 @@ def info(model: str, engine: EngineChoice, card: bool, as_json: bool, **flags: A
     )
     if overview.companions:
         write(f"\nCompanion files: {', '.join(overview.companions)}\n")
+    if drafter:
+        write(f"\n{drafter.title} can draft for it: add `--draft-model {drafter.name}`\n")
     if card:
         write(f"\n{overview.card}\n")
 

@@ -49,6 +49,7 @@ class Overview:
     companions: list[str] = field(default_factory=list)
     card: str = ""
     problem: Failure | None = None
+    model: Model | None = None  # if it is on this computer
 
     @property
     def title(self) -> str:
@@ -123,7 +124,7 @@ def starter_overview(entry: catalogue.CatalogueEntry) -> Overview:
 
 def local_overview(model: Model, engine: EngineChoice = "auto") -> Overview:
     path = Path(model.path)
-    overview = Overview(model.name)
+    overview = Overview(model.name, model=model)
     try:
         overview.config = config = read_config(path, model.projector)
     except (HomespunError, OSError) as error:

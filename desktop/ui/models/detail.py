@@ -14,6 +14,7 @@ from backends.protocol.failure import Failure, HomespunError
 from backends.protocol.options import LoadOptions
 from desktop.inference.estimator import Estimate
 from desktop.models import catalogue
+from desktop.models.draft_models import suggested_draft_model
 from desktop.models.model import Model, ModelChoice, default_engine
 from desktop.models.overview import ModelVariant, Overview, overview_of, starter_overview
 from desktop.models.resolve import reference_for
@@ -175,17 +176,20 @@ class ModelDetail(Scroller):
     def _read(self) -> None:
         if not (choice := self._model.choice if self._model else self._choice):
             return
-        manager, is_here = self._manager, self._model is not None
+        manager, model, is_here = self._manager, self._model, self._model is not None
+        installed = manager.installed.models
         account = manager.machine.estimator().account
 
-        def read(cancel: CancelToken) -> tuple[Overview, bool]:
+        def read(cancel: CancelToken) -> tuple[Overview, bool, Model | None]:
             overview = overview_of(choice, manager.registry, cancel)
+            config = overview.config
+            drafter = suggested_draft_model(model, config, installed) if model and config else None
             # Asked now, or the settings for a GPU would appear among the others later.
             with contextlib.suppress(HomespunError):  # the estimate then says what is wrong
-                return overview, is_here and bool(account.gpus(default_engine(), cancel))
-            return overview, False
+                return overview, is_here and bool(account.gpus(default_engine(), cancel)), drafter
+            return overview, False, drafter
 
-        def show(found: tuple[Overview, bool]) -> None:
+        def show(found: tuple[Overview, bool, Model | None]) -> None:
             overview = found[0]
             if not overview.problem and overview.variants[0].download_size:
                 self._fetched[choice] = overview
@@ -225,7 +229,7 @@ class ModelDetail(Scroller):
             on_failure=lambda failure: None if job.cancelled else failed(failure),
         )
 
-    def _show(self, overview: Overview, has_gpu: bool) -> None:
+    def _show(self, overview: Overview, has_gpu: bool, drafter: Model | None = None) -> None:
         self.overview, self._estimates, self._picked = overview, {}, None
         model, variants = self._model, overview.variants
         self._show_name()
@@ -248,7 +252,7 @@ class ModelDetail(Scroller):
         if variants:
             self._trial.longest = variants[0].config.trained_context
             if model:
-                self._settings.show_model(variants[0], has_gpu)
+                self._settings.show_model(variants[0], has_gpu, drafter)
         companions = ", ".join(overview.companions[:8])
         self._companions.show_text(
             companions and f"Companion files, for images or drafts: {companions}"

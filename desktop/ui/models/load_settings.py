@@ -8,7 +8,7 @@ import msgspec
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from backends.common.units import count_text
+from backends.common.units import count_text, size_text
 from backends.formats.metadata import MAX_LAYERS
 from backends.hardware import cores
 from backends.planning.memory_plan import Plan
@@ -19,7 +19,7 @@ from backends.protocol.options import (
     TemplateName,
 )
 from desktop.cluster.trust import PEERS
-from desktop.models.model import title_of
+from desktop.models.model import Model, title_of
 from desktop.models.overview import ModelVariant
 from desktop.models.settings import ModelSettings
 from desktop.ui.fields import ChoiceButton, OptionalNumber, setting_row
@@ -83,6 +83,11 @@ class LoadSettings(QWidget):
         self._draft = ChoiceButton(
             "Draft model", {None: "None"}, partial(self.set_option, "draft_model")
         )
+        self._suggested: Model | None = None
+        self._draft_meaning = Label("", "small", wraps=True)
+        self._use_suggested = Button(
+            "Use suggested", self._take_suggestion, name="Use the suggested draft model"
+        )
         self._peers = PeerChooser(partial(self.set_option, "peers"))
         self._mode = ChoiceButton("Split mode", _MODES, partial(self.set_option, "split_mode"))
         when = "Automatic splits it only when it does not fit here."
@@ -118,11 +123,7 @@ class LoadSettings(QWidget):
                     self._cache,
                 ),
                 self._flash_row,
-                setting_row(
-                    "Draft model",
-                    "A much smaller one of the same family guesses, and this one checks.",
-                    self._draft,
-                ),
+                setting_row("Draft model", self._draft_meaning, self._use_suggested, self._draft),
                 setting_row("LoRA adapter", self._adapter, self._no_adapter, choose),
                 setting_row(
                     "Chat template",
@@ -137,7 +138,8 @@ class LoadSettings(QWidget):
     def chosen(self) -> ModelSettings:
         return self._manager.registry.settings_for(self._name)
 
-    def show_model(self, variant: ModelVariant, has_gpu: bool) -> None:
+    def show_model(self, variant: ModelVariant, has_gpu: bool, drafter: Model | None) -> None:
+        self._suggested = drafter
         self._name, self._wants_folder = variant.choice.text, variant.engine == "mlx"
         self._plan, self._layers = None, len(variant.config.layers)
         self._context.longest = variant.config.trained_context
@@ -155,7 +157,7 @@ class LoadSettings(QWidget):
             for model in self._manager.installed.models
             if model.engine == variant.engine and model.name != self._name and not model.problem
             if model.size < variant.config.weight_bytes
-        ]
+        ] + ([drafter] if drafter else [])
         chosen = {load.draft_model: title_of(load.draft_model)} if load.draft_model else {}
         self._draft.labels = {None: "None", **chosen, **{each.path: each.title for each in smaller}}
         self._experts_row.setVisible(splits and variant.config.expert_share < 1)
@@ -171,6 +173,10 @@ class LoadSettings(QWidget):
         self._save(
             ModelSettings(msgspec.structs.replace(chosen.load, **{key: value}), chosen.template)
         )
+
+    def _take_suggestion(self) -> None:
+        if self._suggested:
+            self.set_option("draft_model", self._suggested.path)
 
     def _set_template(self, template: TemplateName | None) -> None:
         self._save(ModelSettings(self.chosen.load, template))
@@ -201,7 +207,7 @@ class LoadSettings(QWidget):
         self._peers.show_value(chosen.load.peers)
         self._mode.show_value(chosen.load.split_mode)
         self._flash.show_value(chosen.load.flash_attention)
-        self._draft.show_value(chosen.load.draft_model)
+        self._show_draft_model(chosen.load.draft_model)
         self._experts.show_value(chosen.load.experts_on_cpu)
         self._template.show_value(chosen.template)
         self._adapter.setText(
@@ -209,6 +215,20 @@ class LoadSettings(QWidget):
         )
         self._no_adapter.setVisible(bool(chosen.load.adapter))
         self._reset.setVisible(chosen != ModelSettings())
+
+    def _show_draft_model(self, path: str | None) -> None:
+        self._draft.show_value(path)
+        offered = None if path else self._suggested
+        self._use_suggested.setVisible(offered is not None)
+        meaning = "A much smaller one of the same family guesses, and this one checks."
+        if offered:
+            meaning = (
+                f"{offered.title} ({size_text(offered.size)}) can guess ahead for this model. "
+                "Code often comes faster, and replies stay the same."
+            )
+        elif not path and self._plan and self._plan.head_bytes:
+            meaning = "None is needed: this model guesses ahead by itself."
+        self._draft_meaning.setText(meaning)
 
     def _show_automatic(self) -> None:
         plan, load = self._plan, self.chosen.load

@@ -3,6 +3,7 @@ import pytest
 from desktop.common import power
 from desktop.models.model import ModelChoice
 from desktop.store import cache_folders
+from tests.support import architectures
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.rig import FILLER
 
@@ -75,3 +76,18 @@ def test_a_smaller_model_can_be_chosen_to_draft(person, smollm_gguf):
     window.models.wake()
     person.wait(lambda: "another vocabulary" in " ".join(person.cards()))
     assert window.models.model_settings.load.draft_model == str(WINDOW_GGUF)
+
+
+@pytest.mark.slow
+def test_an_installed_model_that_suits_is_offered_to_draft(person, tmp_path, registry, calibrated):
+    small, main = (
+        architectures.build("llama", "llama.cpp", tmp_path, num_hidden_layers=n) for n in (2, 24)
+    )
+    (chosen,), _ = registry.link(main), registry.link(small)
+    window = person.launch()
+    person.wait(lambda: len(window.manager.installed.models) == 2)
+    window.show_installed(chosen.choice)
+    person.settle()
+    button = person.find("Use the suggested draft model")
+    person.click("Use the suggested draft model")
+    assert registry.settings_for(chosen.name).load.draft_model == str(small) and button.isHidden()
