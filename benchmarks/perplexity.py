@@ -20,8 +20,16 @@ def _measure(path: str, batch: int) -> float:
     from llama_cpp import Llama
 
     threads = cores.thread_count()
-    sizes = {"n_ctx": _TOKENS, "n_batch": batch, "n_threads": threads, "n_threads_batch": threads}
-    model = Llama(path, **sizes, flash_attn=True, logits_all=True, verbose=False)  # type: ignore[arg-type]
+    model = Llama(
+        path,
+        n_ctx=_TOKENS,
+        n_batch=batch,
+        n_threads=threads,
+        n_threads_batch=threads,
+        flash_attn=True,
+        logits_all=True,
+        verbose=False,
+    )
     tokens = model.tokenize((ROOT / "packaging/licences/GPL-3.0.txt").read_bytes())[:_TOKENS]
     model.eval(tokens)
     losses = []
@@ -32,15 +40,7 @@ def _measure(path: str, batch: int) -> float:
 
 
 def _in_child(path: str, batch: int, preload: object = "") -> float:
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks.perplexity",
-        "--model",
-        path,
-        "--batch",
-        str(batch),
-    ]
+    command = [sys.executable, "-m", "benchmarks.perplexity", f"--model={path}", f"--batch={batch}"]
     return float(subprocess.check_output(command, env=os.environ | {"LD_PRELOAD": str(preload)}))
 
 

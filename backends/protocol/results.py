@@ -94,6 +94,7 @@ class EngineReport(msgspec.Struct, frozen=True, tag=True):
     gpu_problems: dict[str, str] = {}  # for each back end that was tried and gave no device
     split_version: str = ""  # what two computers must have alike; empty if it cannot take part
     split_modes: list[SplitMode] = []  # for the architecture that was asked about
+    lacks_kernels: bool = False
 
 
 class Vectors(msgspec.Struct, frozen=True, tag=True):

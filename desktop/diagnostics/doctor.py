@@ -33,6 +33,11 @@ _MESA = (
     "Install its Vulkan driver (on Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers`)"
 )
 _NEWER_NVIDIA = "CUDA needs NVIDIA's driver 580 or newer, and a GeForce GTX 16 or RTX card."
+_NO_KERNELS = (
+    "This llama.cpp was built without Homespun's CPU kernels, as pip builds it, so on the CPU long "
+    "chats and prompts are slower. To get them, use an installer, or run `python3 launch.py` in a "
+    "clone of Homespun."
+)
 
 
 class EngineState(msgspec.Struct):
@@ -44,6 +49,7 @@ class EngineState(msgspec.Struct):
     problem: str = ""
     cpu_variant: str = ""
     gpu_problems: dict[str, str] = {}
+    lacks_kernels: bool = False
 
 
 class Diagnosis(msgspec.Struct):
@@ -108,12 +114,17 @@ def examine(name: EngineName) -> EngineState:
         report.devices,
         cpu_variant=report.cpu_variant,
         gpu_problems=report.gpu_problems,
+        lacks_kernels=report.lacks_kernels,
     )
 
 
 def advise(engine: EngineState, gpus: list[Gpu], card_vendors: list[str]) -> list[str]:
     if not engine.available:
         return [engine.problem]
+    return _gpu_advice(engine, gpus, card_vendors) + [_NO_KERNELS] * engine.lacks_kernels
+
+
+def _gpu_advice(engine: EngineState, gpus: list[Gpu], card_vendors: list[str]) -> list[str]:
     if engine.devices:
         return _faster_with_cuda(engine, gpus)
     why = " and ".join(engine.gpu_problems.values())

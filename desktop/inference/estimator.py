@@ -5,6 +5,7 @@ import math
 import statistics
 import threading
 import time
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
@@ -29,6 +30,7 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.options import EngineName, LoadOptions, Share
 from backends.protocol.requests import Calibrate, Probe
 from backends.protocol.results import Device, Rates
+from desktop import __version__
 from desktop.cluster.trust import PEERS
 from desktop.inference.pool import ModelPool
 from desktop.models import catalogue, settings
@@ -309,5 +311,8 @@ def _config_of(path: str) -> ModelConfig | None:
 def machine_name() -> str:
     import importlib.metadata
 
-    version = importlib.metadata.version(_PACKAGES[default_engine()])
-    return f"{system.processor_name()}, {cores.thread_count()} threads, engine {version}"
+    engine = importlib.metadata.distribution(_PACKAGES[default_engine()])
+    # The record has the libraries' hashes, so it tells builds of one version apart.
+    build = zlib.crc32(f"{__version__} {engine.read_text('RECORD')}".encode())
+    threads = cores.thread_count()
+    return f"{system.processor_name()}, {threads} threads, engine {engine.version} {build:08x}"

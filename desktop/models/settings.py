@@ -30,7 +30,7 @@ class LastUse(msgspec.Struct, frozen=True):
 
 
 class Calibration(msgspec.Struct):
-    machine: str = ""  # rates from another processor or engine version are thrown away
+    machine: str = ""  # rates from another processor or engine build are thrown away
     rates: dict[str, Rates] = {}
     architectures: dict[str, bool] = {}
 

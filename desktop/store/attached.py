@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from desktop.store import copies, layout
 from desktop.store.chats import Chats
 from desktop.store.passages import PassageIndex
-from desktop.store.rows import encoded
+from desktop.store.rows import AMONG, encoded
 
 
 def remove_unwanted(chats: Chats, at_once: Iterable[str] = ()) -> None:
@@ -29,4 +29,4 @@ def remove_unwanted(chats: Chats, at_once: Iterable[str] = ()) -> None:
             index.remove(doomed)
     blobs.remove(doomed)
     if doomed:
-        database.write((f"DELETE FROM own_files WHERE digest {copies.AMONG}", (encoded(doomed),)))
+        database.write((f"DELETE FROM own_files WHERE digest {AMONG}", (encoded(doomed),)))

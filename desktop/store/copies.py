@@ -13,13 +13,12 @@ import apsw
 from backends.common.files import replacing
 from desktop.store import schema, sqlite
 from desktop.store.migrations import REFERENCES_FROM_ROWS
-from desktop.store.rows import encoded
+from desktop.store.rows import AMONG, encoded
 
 if TYPE_CHECKING:
     from desktop.store.keys import Key
 
 _FIRST_WITH_SEARCH, _FIRST_WITH_REFERENCES = 2, 3
-AMONG = "IN (SELECT value FROM json_each(?))"
 # Until it is merged, the index holds on to deleted words.
 MERGE_SEARCH = "INSERT INTO search (search) VALUES ('optimize')"
 _DRAFTS = "json_each(settings.value) AS draft"

@@ -12,7 +12,7 @@ import apsw
 from backends.protocol.failure import HomespunError
 from desktop.store import locks, sqlite
 from desktop.store.attachments import Section
-from desktop.store.rows import decoded, encoded
+from desktop.store.rows import AMONG, decoded, encoded
 from desktop.store.words import searchable
 
 if TYPE_CHECKING:
@@ -33,11 +33,10 @@ CREATE TABLE IF NOT EXISTS vectors (model TEXT, file INTEGER, first INTEGER, cou
 CREATE UNIQUE INDEX IF NOT EXISTS vectors_by_file ON vectors (model, file, first, count);
 CREATE TABLE IF NOT EXISTS folders (path TEXT PRIMARY KEY, seen TEXT);
 """
-_AMONG = "IN (SELECT value FROM json_each(?))"
 _WORDS = (
     "SELECT p.id, searchable(name || ' ' || heading), searchable(text) FROM files AS f "
     f"JOIN passages AS p ON p.id BETWEEN f.id << {SHIFT} AND (f.id << {SHIFT}) + count - 1 "
-    f"WHERE f.id {_AMONG}"
+    f"WHERE f.id {AMONG}"
 )
 
 
@@ -96,7 +95,7 @@ class PassageIndex:
 
     def files(self, digests: Iterable[str]) -> dict[tuple[str, str], tuple[int, int]]:
         """For each name and digest, its id and its number of passages."""
-        sql = f"SELECT name, digest, id, count FROM files WHERE digest {_AMONG}"
+        sql = f"SELECT name, digest, id, count FROM files WHERE digest {AMONG}"
         return {row[:2]: row[2:] for row in self._read(sql, encoded(list(digests)))}
 
     def stamp(self) -> tuple[int, int]:
@@ -120,7 +119,7 @@ class PassageIndex:
         """Each with its file's name."""
         sql = (
             "SELECT p.id, name, text, place, heading FROM passages AS p "
-            f"JOIN files AS f ON f.id = p.id >> {SHIFT} WHERE p.id {_AMONG}"
+            f"JOIN files AS f ON f.id = p.id >> {SHIFT} WHERE p.id {AMONG}"
         )
         found = {row[0]: (row[1], Section(*row[2:])) for row in self._read(sql, encoded(ids))}
         return {each: found[each] for each in ids if each in found}
@@ -131,13 +130,13 @@ class PassageIndex:
         match = " OR ".join('"{}"'.format(phrase.replace('"', " ")) for phrase in phrases)
         sql = (
             "SELECT rowid, -bm25(words, 2, 1) AS score FROM words WHERE words MATCH ? "
-            f"AND rowid >> {SHIFT} {_AMONG} ORDER BY score DESC LIMIT ?"
+            f"AND rowid >> {SHIFT} {AMONG} ORDER BY score DESC LIMIT ?"
         )
         return dict(self._read(sql, match, encoded(files), most)) if phrases else {}
 
     def embedded(self, model: str, files: Sequence[int]) -> dict[int, int]:
         """How many of each file's passages have vectors. They are always its first."""
-        sql = f"SELECT file, max(first + count) FROM vectors WHERE model = ? AND file {_AMONG}"
+        sql = f"SELECT file, max(first + count) FROM vectors WHERE model = ? AND file {AMONG}"
         return dict(self._read(f"{sql} GROUP BY file", model, encoded(files)))
 
     def add_vectors(self, model: str, file: int, first: int, count: int, data: bytes) -> None:
@@ -149,7 +148,7 @@ class PassageIndex:
         """Runs of passages, as the first one's id, their count and their vectors; a few at once."""
         sql = f"SELECT (file << {SHIFT}) + first, count, data FROM vectors WHERE model = ?"
         with self._open() as connection:
-            cursor = connection.execute(f"{sql} AND file {_AMONG}", (model, encoded(files)))
+            cursor = connection.execute(f"{sql} AND file {AMONG}", (model, encoded(files)))
             while rows := list(itertools.islice(cursor, 128)):
                 yield rows
 
@@ -168,13 +167,13 @@ class PassageIndex:
         with self._open(writes=True) as connection:
             for sql in (
                 f"INSERT INTO words (words, rowid, title, body) SELECT 'delete', * FROM ({_WORDS})",
-                f"DELETE FROM passages WHERE id >> {SHIFT} {_AMONG}",
-                f"DELETE FROM vectors WHERE file {_AMONG}",
-                f"DELETE FROM files WHERE id {_AMONG}",
+                f"DELETE FROM passages WHERE id >> {SHIFT} {AMONG}",
+                f"DELETE FROM vectors WHERE file {AMONG}",
+                f"DELETE FROM files WHERE id {AMONG}",
             ):
                 connection.execute(sql, [encoded(ids)])
             connection.execute("INSERT INTO words (words) VALUES ('optimize')")
-            has_one = f"EXISTS (SELECT 1 FROM json_tree(seen) WHERE atom {_AMONG})"
+            has_one = f"EXISTS (SELECT 1 FROM json_tree(seen) WHERE atom {AMONG})"
             connection.execute(f"DELETE FROM folders WHERE {has_one}", [encoded(digests)])
         with self._lock, sqlite.explaining(self.path):
             sqlite.scrub(self._connect())

@@ -9,12 +9,12 @@ import apsw
 
 from desktop.store import copies, secrets, sqlite
 from desktop.store.database import Database
-from desktop.store.rows import encoded
+from desktop.store.rows import AMONG, encoded
 
 if TYPE_CHECKING:
     from desktop.store.keys import Key
 
-_ROWS = f"SELECT key, CAST(value AS TEXT) FROM settings WHERE key {copies.AMONG}"
+_ROWS = f"SELECT key, CAST(value AS TEXT) FROM settings WHERE key {AMONG}"
 _KEYS = encoded(secrets.SETTINGS_WITH_SECRETS)
 _SWAP = "UPDATE settings SET value = ? WHERE key = ? AND CAST(value AS TEXT) = ?"
 

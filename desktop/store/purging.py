@@ -10,7 +10,7 @@ from backends.common.units import count_text
 from desktop.store import attached, cache_folders, copies, layout, locks, sqlite
 from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
-from desktop.store.rows import decoded, encoded
+from desktop.store.rows import AMONG, decoded, encoded
 from desktop.store.settings import Setting, Settings
 
 DAYS_IN_BIN = 30
@@ -109,9 +109,7 @@ def _erase_traces(chats: Chats) -> None:
             chats, {d for row in rows for d in decoded(row[2], list[str]) or ()}
         )
         database.scrub()
-    database.write(
-        (f"UPDATE purged_chats SET files = NULL WHERE id {copies.AMONG}", (encoded(ids),))
-    )
+    database.write((f"UPDATE purged_chats SET files = NULL WHERE id {AMONG}", (encoded(ids),)))
 
 
 def _was_set_aside_after(damaged: Path, time: float) -> bool:

@@ -15,7 +15,7 @@ from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.merge import merge
 from desktop.store.migrations import ADOPT_REFERENCED
-from desktop.store.rows import decoded, encoded
+from desktop.store.rows import AMONG, decoded, encoded
 from desktop.store.settings import Setting, Settings
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ def _restore(chats: Chats, old: Database, files: Blobs, cancel: CancelToken) -> 
             _add_missing_rows(old, chats.database, table)
     rows = old.read("SELECT key, CAST(value AS TEXT) FROM settings")
     setting_count = sum(_add_setting(chats.database, *row) for row in rows)
-    adopt = f"{ADOPT_REFERENCED} WHERE digest {copies.AMONG}"
+    adopt = f"{ADOPT_REFERENCED} WHERE digest {AMONG}"
     chats.database.write((adopt, (encoded(digests),)), durable=True)
     return Restored(chat_count, message_count, file_count, setting_count, missing)
 

@@ -12,6 +12,7 @@ CHAT_COLUMNS = (
     "id, title, system_prompt, draft, leaf_id, created_at, updated_at, pinned, folder, options"
 )
 MESSAGE_COLUMNS = "id, parent_id, role, parts, details, created_at"
+AMONG = "IN (SELECT value FROM json_each(?))"  # takes an `encoded` list
 LATEST_TIME = 32_000_000_000  # about the year 3000, where some systems' calendars end
 
 

@@ -333,6 +333,7 @@ def _back_ends() -> str:
     report = probe(Probe("llama.cpp", "llama"), CancelToken())
     missing = set(edition.current().backends) - set(report.backends)
     _expect(not missing, f"llama.cpp lacks {', '.join(sorted(missing))}.")
+    _expect(not (is_frozen() and report.lacks_kernels), "llama.cpp lacks our CPU kernels.")
     _expect(report.knows_architecture, "llama.cpp does not know Llama models.")
     with spawn("backends.hardware.gpus", "none") as helper:
         _expect(helper.communicate()[0].strip() == b"[]", "The search for GPUs does not start.")

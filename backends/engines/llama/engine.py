@@ -75,6 +75,7 @@ def probe(request: Probe) -> EngineReport:
         ggml_backends.problems,
         llama_cpp.__version__ * ("rpc" in ggml_backends.built()),
         ["pipeline"],
+        not ggml_backends.has_kernels(),
     )
 
 

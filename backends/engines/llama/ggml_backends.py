@@ -37,6 +37,18 @@ def mentions(kind: str, text: bytes) -> bool:
     return any(text in file.read_bytes() for file in _FOLDER.glob(f"*ggml-{kind}*"))
 
 
+@cache
+def has_kernels() -> bool:
+    """Whether it was built with `packaging/kernels` and the patches. A pip install is not."""
+    return mentions("cpu", b"LONG_CONTEXT_KERNELS")
+
+
+@cache
+def may_crash_on_amx() -> bool:
+    """Unpatched, GCC 12 drops the AMX tiles' configuration, and the first batch is fatal."""
+    return not has_kernels() and mentions("cpu", b"ggml_backend_amx_buffer_type")
+
+
 def built_for_gpus() -> list[str]:
     return [kind for kind in built() if kind in _GPU_KINDS]
 

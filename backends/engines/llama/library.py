@@ -52,6 +52,7 @@ ggml_backends.start_cpu()
 
 def open_model(path: Path, params: Any) -> Any:
     errors.clear()
+    params.use_extra_bufts &= not ggml_backends.may_crash_on_amx()
     model = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
     if not model:
         raise load_error(path)

@@ -30,4 +30,6 @@ def ggml(request):
     library = Ggml(request.param)
     if "-cpu-" in request.param.name and not library.call("backend_score", result=ctypes.c_int):
         pytest.skip("This processor cannot run that library.")
+    if not library.call("kernels_available", result=ctypes.c_bool):
+        pytest.skip("That library is for a processor without AVX2 or NEON.")
     return library

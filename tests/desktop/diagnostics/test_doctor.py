@@ -52,6 +52,11 @@ def test_doctor_is_quiet_when_the_gpu_works_or_there_is_none():
     assert advise(EngineState("llama.cpp", True), [], []) == []
 
 
+def test_doctor_says_how_to_get_the_kernels_that_pip_leaves_out():
+    (advice,) = advise(EngineState("llama.cpp", True, lacks_kernels=True), [], [])
+    assert "CPU kernels" in advice and "python3 launch.py" in advice
+
+
 def test_cards_are_found_without_a_driver(tmp_path):
     for name, kind, vendor in (("a", "0x030000", "0x10de"), ("b", "0x020000", "0x8086")):
         (tmp_path / name).mkdir()
