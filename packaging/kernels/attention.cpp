@@ -389,9 +389,9 @@ template <int N> void lane_rows(const problem & p, const block & b, const scratc
     for (int i = 0; i < cells; ++i) {
         GGML_UNROLL for (int j = 0; j < N; ++j) { tops[j] = larger(tops[j], load(s.scores + i * PANEL + j * LANES)); }
     }
-    float drop = 0.0f;
+    float drop = 0.0f;  // a sum, since one row's NaN could hide the others' maximum
     GGML_UNROLL for (int j = 0; j < N; ++j) {
-        drop      = std::max(drop, max_of(sub(tops[j], load(t.tops + j * LANES))));
+        drop += sum_of(sub(tops[j], load(t.tops + j * LANES)));
         shrink[j] = pow2(sub(load(t.tops + j * LANES), tops[j]));
         totals[j] = mul(load(t.totals + j * LANES), shrink[j]);
         store(t.tops + j * LANES, tops[j]);
