@@ -31,11 +31,11 @@ namespace {
 
 constexpr int BLOCK      = 32;                        // cells
 constexpr int PANEL      = 3 * LANES;                 // rows in `by_lanes`' registers
-constexpr int TILE       = 96;                        // rows that share a widened block
+constexpr int TILE       = 192;                       // rows that share a widened block
 constexpr int BROADCASTS = REGISTERS == 32 ? 8 : 4;   // with a panel, they fill the registers
 constexpr int DOT_ROWS   = REGISTERS == 32 ? 4 : 3;
 constexpr int DOT_WIDTH  = 4 * LANES;                 // dimensions in `by_dots`' registers
-constexpr int FEW_ROWS   = LANES == 16 ? 12 : 7;      // beyond this, lanes are quicker than dots
+constexpr int FEW_ROWS   = LANES == 8 ? 16 : 12;      // beyond this, lanes are quicker than dots
 constexpr int FEW_TOKENS = 32;
 constexpr int MOST_SPANS = 32;
 
@@ -169,8 +169,9 @@ struct block {
     }
 
     void load_cells(const ggml_tensor * cache, int64_t kv_head, float * to, int width) const {
-        const char * head  = head_of(cache, kv_head);
-        const size_t bytes = ggml_row_size(cache->type, cache->ne[0]), stride = cache->nb[1];
+        const char * head = head_of(cache, kv_head);
+        // `by_dots` prefetches for itself.
+        const size_t bytes = p.takes_dots() ? 0 : ggml_row_size(cache->type, cache->ne[0]), stride = cache->nb[1];
         for (int i = 0; i < BLOCK; ++i, to += width) {
             for (size_t at = 0; cell[BLOCK + i] >= 0 && at < bytes; at += 64) { prefetch(head + cell[BLOCK + i] * stride + at); }
             if (cell[i] >= 0) {
@@ -229,7 +230,7 @@ inline void multiply(float * c, int c_i, const float * a, int a_i, int a_k, cons
     }
     for (int k = 0; k < count; ++k, a += a_k, b += b_k) {
         vec right[N];
-        GGML_UNROLL for (int j = 0; j < N; ++j) { right[j] = load(b + j * LANES); }
+        GGML_UNROLL for (int j = 0; j < N; ++j) { right[j] = held(load(b + j * LANES)); }
         GGML_UNROLL for (int i = 0; i < M; ++i) {
             const vec left = splat(a[i * a_i]);
             GGML_UNROLL for (int j = 0; j < N; ++j) { sums[i][j] = madd(left, right[j], sums[i][j]); }
@@ -254,8 +255,6 @@ struct widened {
     int           width;
 
     const float * operator[](int i) const { return data + i * width; }
-
-    void prefetch_next(int, int) const {}
 };
 
 struct in_cache {
@@ -264,33 +263,63 @@ struct in_cache {
     ptrdiff_t     stride;
 
     const ggml_fp16_t * operator[](int i) const { return (const ggml_fp16_t *) (head + b.cell[i] * stride); }
+};
 
-    // Spread through the arithmetic, since a burst of prefetches would stall it.
-    GGML_INLINE_LAMBDA void prefetch_next(int i, int d) const {
-        GGML_UNROLL for (int at = 0; at < 2 * DOT_WIDTH; at += 64) { prefetch(head + b.cell[BLOCK + i] * stride + 2 * d + at); }
+// Prefetches one head's share of the next block. A cell holds all its heads together, so the share is
+// some whole cells: following the head's own stride was up to twice as slow. The calls are spread
+// through the arithmetic, since a burst of prefetches would stall it.
+struct lookahead {
+    static constexpr int LINES = (2 * DOT_WIDTH + 63) / 64;
+
+    const char *    data;
+    const int32_t * cell;
+    ptrdiff_t       stride, size, at, step;
+
+    lookahead(const block & b, const ggml_tensor * cache, int64_t kv_head, int calls_for_a_cell) :
+        data(b.head_of(cache, 0)), cell(b.cell + BLOCK + kv_head * BLOCK / b.p.kv_heads), stride(cache->nb[1]) {
+        const ptrdiff_t head = ggml_row_size(cache->type, cache->ne[0]);
+        size = head * b.p.kv_heads;
+        at   = kv_head * BLOCK % b.p.kv_heads * head << 8;  // with a fraction, so that the steps never overshoot
+        step = (head << 8) / (calls_for_a_cell * LINES);
+    }
+
+    GGML_INLINE_LAMBDA void advance() {
+        GGML_UNROLL for (int line = 0; line < LINES; ++line) {
+            prefetch(data + *cell * stride + (at >> 8));
+            if ((at += step) >= size << 8) {
+                at -= size << 8;
+                ++cell;
+            }
+        }
     }
 };
 
 // Adds a block to the partial results of ROWS rows.
 template <int ROWS, typename Cells>
-void dot_rows(const problem & p, const block & b, const scratch & s, Cells keys, Cells values, int64_t first_row, const float * queries, float * partials) {
+void dot_rows(const problem & p, const block & b, const scratch & s, Cells keys, Cells values, lookahead * ahead, int64_t first_row,
+              const float * queries, float * partials) {
     const int k_width = p.k_width, v_width = p.v_width, partial_size = p.partial_size();
     vec       sums[ROWS][4];
+    lookahead next = ahead[0];  // a copy stays in registers
     for (int i = 0; i < BLOCK; i += 4) {
         GGML_UNROLL for (int r = 0; r < ROWS; ++r) {
             GGML_UNROLL for (int j = 0; j < 4; ++j) { sums[r][j] = splat(0.0f); }
         }
         for (int first = 0; first < k_width; first += DOT_WIDTH) {
-            GGML_UNROLL for (int j = 0; j < 4; ++j) { keys.prefetch_next(i + j, first); }
+            GGML_UNROLL for (int j = 0; j < 4; ++j) { next.advance(); }
             GGML_UNROLL for (int d = 0; d < DOT_WIDTH; d += LANES) {
+                vec query[ROWS];
+                GGML_UNROLL for (int r = 0; r < ROWS; ++r) { query[r] = held(load(queries + r * k_width + first + d)); }
                 GGML_UNROLL for (int j = 0; j < 4; ++j) {
-                    const vec key = load(keys[i + j] + first + d);
-                    GGML_UNROLL for (int r = 0; r < ROWS; ++r) { sums[r][j] = madd(key, load(queries + r * k_width + first + d), sums[r][j]); }
+                    const vec key = held(load(keys[i + j] + first + d));
+                    GGML_UNROLL for (int r = 0; r < ROWS; ++r) { sums[r][j] = madd(key, query[r], sums[r][j]); }
                 }
             }
         }
         GGML_UNROLL for (int r = 0; r < ROWS; ++r) { store_sums(s.scores + r * BLOCK + i, sums[r][0], sums[r][1], sums[r][2], sums[r][3]); }
     }
+    ahead[0] = next;
+    next     = ahead[1];
     apply_soft_cap(p, s.scores, ROWS * BLOCK);
     for (int r = 0; r < ROWS; ++r) {
         float *scores = s.scores + r * BLOCK, *partial = partials + r * partial_size;
@@ -316,9 +345,9 @@ void dot_rows(const problem & p, const block & b, const scratch & s, Cells keys,
             GGML_UNROLL for (int j = 0; j < 4; ++j) { sums[r][j] = load(partials + r * partial_size + d + j * LANES); }
         }
         for (int i = 0; i < BLOCK; ++i) {
-            values.prefetch_next(i, d);
+            next.advance();
             GGML_UNROLL for (int j = 0; j < 4; ++j) {
-                const vec value = load(values[i] + d + j * LANES);
+                const vec value = held(load(values[i] + d + j * LANES));
                 GGML_UNROLL for (int r = 0; r < ROWS; ++r) { sums[r][j] = madd(value, splat(s.scores[r * BLOCK + i]), sums[r][j]); }
             }
         }
@@ -326,14 +355,18 @@ void dot_rows(const problem & p, const block & b, const scratch & s, Cells keys,
             GGML_UNROLL for (int j = 0; j < 4; ++j) { store(partials + r * partial_size + d + j * LANES, sums[r][j]); }
         }
     }
+    ahead[1] = next;
 }
 
 template <typename Cells>
 void dot_head(const problem & p, const block & b, const scratch & s, Cells keys, Cells values, int64_t kv_head, float * partials) {
     constexpr decltype(&dot_rows<1, Cells>) kernels[] = { dot_rows<1, Cells>, dot_rows<2, Cells>, dot_rows<3, Cells>, dot_rows<DOT_ROWS, Cells> };
-    for (int64_t row = 0; row < p.rows(); row += DOT_ROWS) {
-        const int64_t at = kv_head * p.rows() + row;
-        kernels[std::min<int64_t>(DOT_ROWS, p.rows() - row) - 1](p, b, s, keys, values, row, s.queries + at * p.k_width, partials + at * p.partial_size());
+    const int passes  = (p.rows() + DOT_ROWS - 1) / DOT_ROWS;
+    lookahead ahead[] = { { b, p.k, kv_head, passes * p.k_width / DOT_WIDTH }, { b, p.v, kv_head, passes * p.v_width / DOT_WIDTH } };
+    for (int pass = 0; pass < passes; ++pass) {
+        const range   rows = range{ 0, p.rows() }.part(pass, passes);
+        const int64_t at   = kv_head * p.rows() + rows.begin;
+        kernels[rows.end - rows.begin - 1](p, b, s, keys, values, ahead, rows.begin, s.queries + at * p.k_width, partials + at * p.partial_size());
     }
 }
 
@@ -375,7 +408,7 @@ struct panel {
 };
 
 // Adds a block to a panel whose rows fill N vectors.
-template <int N> void lane_rows(const problem & p, const block & b, const scratch & s, const panel & t) {
+template <int N> void lane_rows(const problem & p, const block & b, const scratch s, const panel t) {
     const int cells = GGML_PAD(b.size, BROADCASTS);
     for (int i = 0; i < cells; i += BROADCASTS) {
         multiply<BROADCASTS, N, false>(s.scores + i * PANEL, PANEL, s.keys + i * p.k_width, p.k_width, 1, t.queries, PANEL, p.dk);

@@ -21,7 +21,7 @@ namespace {
 constexpr int FEW_TOKENS  = 12;
 constexpr int DOT_TOKENS  = REGISTERS == 32 ? 8 : 4;
 constexpr int DOT_STRIPS  = 2048 / STRIP;  // whose inputs stay in the level 1 cache
-constexpr int LANE_TOKENS = REGISTERS == 32 ? 6 : 3;
+constexpr int LANE_TOKENS = REGISTERS == 32 ? 6 : 4;
 constexpr int PANEL       = 2 * LANES;     // rows of weights in `by_lanes`
 constexpr int AHEAD       = 8192;          // bytes of weights to prefetch
 constexpr int JOB_BYTES   = 256 << 10;     // a smaller job would not repay its first wait for memory
@@ -131,19 +131,17 @@ template <typename Format> input_strip strip_of_inputs(const float * from, int c
 // Adds some strips of some rows to the outputs of TOKENS tokens. `inputs` are by strip, then by token.
 template <typename Format, int TOKENS>
 void dot_tokens(const problem & p, range rows, range strips, int64_t first_token, const input_strip * inputs, size_t ahead) {
-    constexpr int AT_ONCE = products_at_once<Format>(4);
-    const int     width = p.width, apart = p.tokens;
+    const int width = p.width, apart = p.tokens;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
         vec totals[GGML_PAD(TOKENS, 4)];
         GGML_UNROLL for (vec & total : totals) { total = splat(0.0f); }
         each_strip<Format>(p.row(row), width, strips, ahead, [&](int index, const strip & w) GGML_INLINE_LAMBDA {
             GGML_UNROLL for (int t = 0; t < TOKENS; ++t) {
                 const input_strip & x    = inputs[index * apart + first_token + t];
-                bytes               sums = Format::BIAS ? x.extras : words(0);
-                GGML_UNROLL for (int i = 0; i < 4; i += AT_ONCE) {
-                    sums = add_products<Format, AT_ONCE>(sums, [&](int j) { return w.quants[i + j]; }, [&](int j) { return x.quants[i + j]; });
-                }
-                totals[t] = madd(to_floats(sums), mul(w.scales, x.scales), totals[t]);
+                products<Format, 4> sums;
+                sums.total = Format::BIAS ? x.extras : words(0);
+                GGML_UNROLL for (int i = 0; i < 4; ++i) { sums.add(i, w.quants[i], x.quants[i]); }
+                totals[t] = madd(to_floats(sums.total), mul(w.scales, x.scales), totals[t]);
                 if constexpr (Format::HAS_MINIMUMS) { totals[t] = madd(w.minimums, floats_of(x.extras), totals[t]); }
             }
         });
@@ -214,29 +212,27 @@ template <typename Format> void fill_panel(const problem & p, int64_t first_row,
 // `inputs` are by block, then by token.
 template <typename Format, int TOKENS>
 void lane_tokens(const problem & p, int64_t first_row, int64_t first_token, const panel_block<Format> * w, const input_block * x) {
-    constexpr int STEPS = Format::SCALED / 4, AT_ONCE = products_at_once<Format>(STEPS);
+    constexpr int STEPS = Format::SCALED / 4;
     vec           totals[TOKENS][2];
     GGML_UNROLL for (int t = 0; t < TOKENS; ++t) { totals[t][0] = totals[t][1] = splat(0.0f); }
     for (const auto * end = w + p.width / 32; w < end; ++w, x += LANE_TOKENS) {
         GGML_UNROLL for (int part = 0; part < 32 / Format::SCALED; ++part) {
-            bytes sums[TOKENS][2];
-            GGML_UNROLL for (int t = 0; t < TOKENS; ++t) { sums[t][0] = sums[t][1] = words(Format::BIAS ? x[t].biases[part] : 0); }
-            GGML_UNROLL for (int i = part * STEPS; i < (part + 1) * STEPS; i += AT_ONCE) {
+            products<Format, STEPS> sums[TOKENS][2];
+            GGML_UNROLL for (int t = 0; t < TOKENS; ++t) { sums[t][0].total = sums[t][1].total = words(Format::BIAS ? x[t].biases[part] : 0); }
+            GGML_UNROLL for (int i = 0; i < STEPS; ++i) {
+                const bytes * weights = w->quants[part * STEPS + i];
+                const bytes   left = held(weights[0]), right = held(weights[1]);
                 GGML_UNROLL for (int t = 0; t < TOKENS; ++t) {
-                    const auto inputs = [&](int j) {
-                        int32_t four;
-                        memcpy(&four, x[t].quants + 4 * (i + j), sizeof(four));
-                        return words(four);
-                    };
-                    GGML_UNROLL for (int side = 0; side < 2; ++side) {
-                        sums[t][side] = add_products<Format, AT_ONCE>(sums[t][side], [&](int j) { return w->quants[i + j][side]; }, inputs);
-                    }
+                    int32_t four;
+                    memcpy(&four, x[t].quants + 4 * (part * STEPS + i), sizeof(four));
+                    sums[t][0].add(i, left, words(four));
+                    sums[t][1].add(i, right, words(four));
                 }
             }
             GGML_UNROLL for (int t = 0; t < TOKENS; ++t) {
                 GGML_UNROLL for (int side = 0; side < 2; ++side) {
                     vec & total = totals[t][side];
-                    total       = madd(to_floats(sums[t][side]), mul(w->scales[part][side], splat(x[t].scale)), total);
+                    total       = madd(to_floats(sums[t][side].total), mul(w->scales[part][side], splat(x[t].scale)), total);
                     if constexpr (Format::HAS_MINIMUMS) { total = madd(w->minimums[side], splat(x[t].sum), total); }
                 }
             }
@@ -306,6 +302,7 @@ decltype(&multiply<q8_0>) kernel_for(ggml_type type) {
     switch (type) {
         case GGML_TYPE_Q8_0: return multiply<q8_0>;
         case GGML_TYPE_Q5_0: return multiply<q5_0>;
+        case GGML_TYPE_Q4_0: return multiply<q4_0>;
         case GGML_TYPE_Q4_K: return multiply<q4_k>;
         case GGML_TYPE_Q5_K: return multiply<q5_k>;
         case GGML_TYPE_Q6_K: return multiply<q6_k>;

@@ -158,6 +158,14 @@ struct range {
     }
 };
 
+// Keeps a loaded vector in a register. Tuning for Zen, GCC would load it again for each use.
+template <typename Vector> GGML_ALWAYS_INLINE Vector held(Vector x) {
+#    if defined(__GNUC__) && defined(__AVX2__)
+    __asm__("" : "+v"(x));
+#    endif
+    return x;
+}
+
 // Into the level 2 cache. GCC deletes a call that only prefetches, unless it is inlined first.
 GGML_ALWAYS_INLINE void prefetch(const void * p) {
 #    if defined(__AVX2__)

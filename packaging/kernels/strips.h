@@ -161,25 +161,32 @@ struct q8_0 {
     }
 };
 
-struct q5_0 {
-    using block = block_q5_0;
-    static constexpr int  SIZE = 32, SCALED = 32, LARGEST = 31, BIAS = 16;
+// Q4_0, and Q5_0 with its fifth bits.
+template <typename Block, int BITS> struct q_0 {
+    using block = Block;
+    static constexpr int  SIZE = 32, SCALED = 32, LARGEST = (1 << BITS) - 1, BIAS = 1 << (BITS - 1);
     static constexpr bool HAS_MINIMUMS = false;
 
     template <int PART> GGML_ALWAYS_INLINE void unpack(const block * b, int blocks, strip & s) {
         const bytes shifts = from_halves([](int) { return _mm256_setr_epi64x(0, 0, 4, 4); });
-        const bytes octets = from_halves([](int) { return _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303); });
-        const bytes bits   = from_halves([](int) { return _mm256_set1_epi64x(0x8040201008040201); });
         GGML_UNROLL for (int i = 0; i < 4; ++i) {
-            const auto  at   = [&](int half) { return b + std::min(i * HALVES + half, blocks - 1); };
-            const bytes low  = from_halves([&](int half) { return _mm256_broadcastsi128_si256(load_16(at(half)->qs)); });
-            const bytes high = from_halves([&](int half) { return _mm256_broadcastd_epi32(load_16(at(half)->qh)); });
-            const bytes set  = GGML_INT(min_epu8)(GGML_BITS(and)(GGML_INT(shuffle_epi8)(high, octets), bits), GGML_INT(set1_epi8)(1));
-            s.quants[i]      = GGML_BITS(or)(GGML_BITS(and)(GGML_INT(srlv_epi64)(low, shifts), GGML_INT(set1_epi8)(15)), GGML_INT(slli_epi32)(set, 4));
+            const auto  at  = [&](int half) { return b + std::min(i * HALVES + half, blocks - 1); };
+            const bytes low = from_halves([&](int half) { return _mm256_broadcastsi128_si256(load_16(at(half)->qs)); });
+            s.quants[i]     = GGML_BITS(and)(GGML_INT(srlv_epi64)(low, shifts), GGML_INT(set1_epi8)(15));
+            if constexpr (BITS == 5) {
+                const bytes octets = from_halves([](int) { return _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303); });
+                const bytes bits   = from_halves([](int) { return _mm256_set1_epi64x(0x8040201008040201); });
+                const bytes high   = from_halves([&](int half) { return _mm256_broadcastd_epi32(load_16(at(half)->qh)); });
+                const bytes set    = GGML_INT(min_epu8)(GGML_BITS(and)(GGML_INT(shuffle_epi8)(high, octets), bits), GGML_INT(set1_epi8)(1));
+                s.quants[i]        = GGML_BITS(or)(s.quants[i], GGML_INT(slli_epi32)(set, 4));
+            }
         }
         s.scales = block_scales(b, blocks);
     }
 };
+
+using q4_0 = q_0<block_q4_0, 4>;
+using q5_0 = q_0<block_q5_0, 5>;
 
 // Q4_K, and Q5_K with its fifth bits.
 template <typename Block, int BITS> struct q_k {
@@ -254,31 +261,25 @@ GGML_ALWAYS_INLINE void each_strip(const char * row, int width, range indexes, s
     }
 }
 
-// How many vectors of products `add_products` can sum in 16 bits.
-template <typename Format> constexpr int products_at_once(int most) {
-#if defined(GGML_DOT4)
-    return std::min(most, 1);
-#else
-    return std::clamp(32767 / (2 * 127 * Format::LARGEST), 1, most);
-#endif
-}
+// A running sum, in each lane, of the products of four weights and four inputs at a time.
+template <typename Format, int STEPS> struct products {
+    static constexpr int AT_ONCE = std::clamp(32767 / (2 * 127 * Format::LARGEST), 1, STEPS);  // that fit in 16 bits
 
-// Adds, in each lane, the products of COUNT times four weights and inputs.
-template <typename Format, int COUNT, typename Weights, typename Inputs>
-GGML_ALWAYS_INLINE bytes add_products(bytes sums, Weights weights, Inputs inputs) {
+    bytes total, pairs;
+
+    // `step` counts up to STEPS. Holding each sum stops the compiler from reordering them into spills.
+    GGML_INLINE_LAMBDA void add(int step, bytes weights, bytes inputs) {
 #if defined(GGML_DOT4)
-    static_assert(COUNT == 1);
-    return GGML_DOT4(sums, weights(0), inputs(0));
+        GGML_UNUSED(step);
+        total = GGML_DOT4(total, weights, inputs);
 #else
-    // Bytes up to 255 would saturate, so signed weights lend their signs to the inputs.
-    const auto pairs = [&](int i) {
-        return Format::LARGEST < 128 ? _mm256_maddubs_epi16(weights(i), inputs(i)) :
-                                       _mm256_maddubs_epi16(_mm256_abs_epi8(weights(i)), _mm256_sign_epi8(inputs(i), weights(i)));
-    };
-    bytes total = pairs(0);
-    GGML_UNROLL for (int i = 1; i < COUNT; ++i) { total = _mm256_add_epi16(total, pairs(i)); }
-    return _mm256_add_epi32(sums, _mm256_madd_epi16(total, _mm256_set1_epi16(1)));
+        // Bytes up to 255 would saturate, so signed weights lend their signs to the inputs.
+        const bytes next = Format::LARGEST < 128 ? _mm256_maddubs_epi16(weights, inputs) :
+                                                   _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(inputs, weights));
+        pairs = step % AT_ONCE ? held(_mm256_add_epi16(pairs, next)) : next;
+        if ((step + 1) % AT_ONCE == 0) { total = held(_mm256_add_epi32(total, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))); }
 #endif
-}
+    }
+};
 
 }  // namespace ggml::cpu::strips
