@@ -15,7 +15,7 @@ from backends.runtime.slots import Slot, Slots
 from backends.runtime.speculation import Speculator
 from backends.sampling.sampler import BAD_LOGITS
 
-_ATTENTION_TILE = 64  # on the CPU, attention for fewer tokens takes a path that is half as fast
+_ATTENTION_TILE = 64  # on the CPU, a smaller chunk prefills more slowly
 _CHECKPOINT_EVERY = 1024  # so an edit or a Stop in a long prompt does not lose all of it
 _NOT_A_NUMBER = Failure(
     "engine",

@@ -10,7 +10,9 @@ pytestmark = pytest.mark.skipif(
     platform.machine().lower() not in ("x86_64", "amd64"), reason="These kernels are for x86."
 )
 formats = pytest.mark.parametrize(
-    "kind", [Type.Q8_0, Type.Q5_0, Type.Q4_0, Type.Q4_K, Type.Q5_K, Type.Q6_K], ids=lambda kind: kind.name
+    "kind",
+    [Type.Q8_0, Type.Q5_0, Type.Q4_0, Type.Q4_K, Type.Q5_K, Type.Q6_K],
+    ids=lambda kind: kind.name,
 )
 
 
