@@ -48,6 +48,8 @@ NEW_CHAT_DEPTH = 128
 READABLE_SPEED, BEARABLE_SPEED = 10, 3  # tokens a second
 _USES_CONSULTED = 5
 _SMALLEST_TELLING_MODEL = 50e6  # bytes; a toy's speed says nothing about a real model's
+# A calibration and a reply that differ by more were not timed alike: other work slowed one.
+_LARGEST_BORROWED_CORRECTION = 2
 _BUSY_CORES = 0.5
 _RETRY_S = 20
 _PACKAGES: dict[EngineName, str] = {"llama.cpp": "llama-cpp-python", "mlx": "mlx"}
@@ -95,7 +97,6 @@ class Estimator:
         supported = self._supports(engine, config.architecture, cancel)
         gpus = choose_gpus(self.account.gpus(engine, cancel), options.device)
         memory = self.account.memory()  # the pool makes room for a model, if it must
-        uses = self._uses(engine, bool(gpus), name)
         plan = best_plan(config, memory, gpus, options)
         free = _free_bytes(memory, gpus)
         if not supported:
@@ -114,8 +115,9 @@ class Estimator:
                 unsplit = str(error)
                 if options.peers:
                     return Estimate(plan, "Cannot be split now", "bad", free, unsplit=unsplit)
+        correction = self._correction(engine, gpus, name, cancel)
         speeds = [
-            self._speed(config, engine, plan, depth, cancel) * self._correction(uses, gpus, cancel)
+            self._speed(config, engine, plan, depth, cancel) * correction
             for depth in (NEW_CHAT_DEPTH, plan.context)
         ]
         return Estimate(
@@ -174,32 +176,34 @@ class Estimator:
             self._known, self._disturbed = None, False
             self._registry.settings.set(settings.CALIBRATION, Calibration())
 
-    def _uses(self, engine: EngineName, on_gpu: bool, name: str) -> list[LastUse]:
+    def _correction(
+        self, engine: EngineName, gpus: Sequence[Device], name: str, cancel: CancelToken
+    ) -> float:
+        """Real speed over estimated: this model's own, or else that of the latest few."""
+        ratio = partial(self._real_over_estimated, gpus=gpus, cancel=cancel)
         alike = {
             model: use
             for model, use in self._registry.uses().items()
-            if use.engine == engine and (use.options.device != "cpu") == on_gpu
+            if use.engine == engine and (use.options.device != "cpu") == bool(gpus)
             if not (use.options.threads or use.options.adapter or use.options.peers)
         }
-        if name in alike and alike[name].tokens_per_s:
-            return [alike[name]]
-        return [
+        if name in alike and (own := ratio(alike[name])):
+            return own
+        telling = [
             use
             for use in sorted(alike.values(), key=lambda use: -use.at)[:_USES_CONSULTED]
             if (config := _config_of(use.path)) and config.weight_bytes >= _SMALLEST_TELLING_MODEL
         ]
+        borrowed = statistics.median(list(filter(None, map(ratio, telling))) or [1.0])
+        return min(max(borrowed, 1 / _LARGEST_BORROWED_CORRECTION), _LARGEST_BORROWED_CORRECTION)
 
-    def _correction(
-        self, uses: Sequence[LastUse], gpus: Sequence[Device], cancel: CancelToken
-    ) -> float:
-        ratios = []
-        for use in uses:
-            if use.tokens_per_s and (config := _config_of(use.path)):
-                plan = best_plan(config, system.memory(), gpus, use.options)
-                ratios.append(
-                    use.tokens_per_s / self._speed(config, use.engine, plan, use.depth, cancel)
-                )
-        return statistics.median(ratios or [1.0])
+    def _real_over_estimated(
+        self, use: LastUse, gpus: Sequence[Device], cancel: CancelToken
+    ) -> float | None:
+        if not (use.tokens_per_s and (config := _config_of(use.path))):
+            return None
+        plan = best_plan(config, system.memory(), gpus, use.options)
+        return use.tokens_per_s / self._speed(config, use.engine, plan, use.depth, cancel)
 
     def _speed(
         self, config: ModelConfig, engine: EngineName, plan: Plan, depth: int, cancel: CancelToken

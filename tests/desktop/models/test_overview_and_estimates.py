@@ -167,6 +167,25 @@ def test_a_real_load_corrects_the_estimates(app, registry, calibrated, get):
     assert estimate().tokens_per_s == pytest.approx(7)
 
 
+@pytest.mark.parametrize(("surprise", "borrowed"), [(1.3, 1.3), (26, 2), (1 / 26, 0.5)])
+def test_one_models_surprising_speed_changes_anothers_estimate_by_half_or_double_at_most(
+    app, registry, calibrated, monkeypatch, surprise, borrowed
+):
+    def speed():
+        config = read_config(WINDOW_GGUF)
+        return app.estimator.estimate(config, "llama.cpp", options, NEVER, "unused").tokens_per_s
+
+    monkeypatch.setattr(estimator, "_SMALLEST_TELLING_MODEL", 0)
+    options = LoadOptions(device="cpu")
+    before = speed()
+    use = LastUse(0, str(WINDOW_GGUF), "llama.cpp", options)
+    seen = msgspec.structs.replace(
+        use, tokens_per_s=before * surprise, depth=estimator.NEW_CHAT_DEPTH
+    )
+    registry.settings.set(USES, {"used": seen})
+    assert speed() == pytest.approx(before * borrowed)
+
+
 @pytest.mark.parametrize(("count", "accepted"), [(9, 0), (60, 0), (60, 20)])
 def test_a_first_timing_from_a_busy_moment_does_not_outlast_later_replies(count, accepted):
     def reply(speed):
