@@ -90,6 +90,10 @@ struct problem {
         return (const ggml_fp16_t *) ((const char *) mask->data + token * mask->nb[1] + slice % mask->ne[3] * mask->nb[3]);
     }
 
+    const char * head_of(const ggml_tensor * cache, int64_t slice, int64_t kv_head) const {
+        return (const char *) cache->data + kv_head * cache->nb[2] + slice / (slices / cache->ne[3]) * cache->nb[3];
+    }
+
     const int32_t * cells_of(int64_t slice) const {
         return kv_rows ? (const int32_t *) ((const char *) kv_rows->data + slice * kv_rows->nb[1]) : nullptr;
     }
@@ -164,12 +168,8 @@ struct block {
         is_masked = any < 0 || bias;
     }
 
-    const char * head_of(const ggml_tensor * cache, int64_t kv_head) const {
-        return (const char *) cache->data + kv_head * cache->nb[2] + slice / (p.slices / cache->ne[3]) * cache->nb[3];
-    }
-
     void load_cells(const ggml_tensor * cache, int64_t kv_head, float * to, int width) const {
-        const char * head = head_of(cache, kv_head);
+        const char * head = p.head_of(cache, slice, kv_head);
         // `by_dots` prefetches for itself.
         const size_t bytes = p.takes_dots() ? 0 : ggml_row_size(cache->type, cache->ne[0]), stride = cache->nb[1];
         for (int i = 0; i < BLOCK; ++i, to += width) {
@@ -265,42 +265,45 @@ struct in_cache {
     const ggml_fp16_t * operator[](int i) const { return (const ggml_fp16_t *) (head + b.cell[i] * stride); }
 };
 
-// Prefetches one head's share of the next block. A cell holds all its heads together, so the share is
-// some whole cells: following the head's own stride was up to twice as slow. The calls are spread
-// through the arithmetic, since a burst of prefetches would stall it.
+// Prefetches the cells from the next block's first, which usually are that block. A cell holds all its
+// heads together, and following one head's stride was up to twice as slow. The calls are spread through
+// the arithmetic, since a burst of prefetches would stall it.
 struct lookahead {
     static constexpr int LINES = (2 * DOT_WIDTH + 63) / 64;
 
-    const char *    data;
-    const int32_t * cell;
-    ptrdiff_t       stride, size, at, step;
-
-    lookahead(const block & b, const ggml_tensor * cache, int64_t kv_head, int calls_for_a_cell) :
-        data(b.head_of(cache, 0)), cell(b.cell + BLOCK + kv_head * BLOCK / b.p.kv_heads), stride(cache->nb[1]) {
-        const ptrdiff_t head = ggml_row_size(cache->type, cache->ne[0]);
-        size = head * b.p.kv_heads;
-        at   = kv_head * BLOCK % b.p.kv_heads * head << 8;  // with a fraction, so that the steps never overshoot
-        step = (head << 8) / (calls_for_a_cell * LINES);
-    }
+    const char * at;
+    ptrdiff_t    step;
 
     GGML_INLINE_LAMBDA void advance() {
-        GGML_UNROLL for (int line = 0; line < LINES; ++line) {
-            prefetch(data + *cell * stride + (at >> 8));
-            if ((at += step) >= size << 8) {
-                at -= size << 8;
-                ++cell;
-            }
-        }
+        GGML_UNROLL for (int line = 0; line < LINES; ++line, at += step) { prefetch(at); }
     }
+};
+
+// The keys or the values, as `by_dots` walks them.
+struct walk {
+    const char * data;
+    ptrdiff_t    cell_stride, head_stride;
+    lookahead    ahead;
+
+    walk(const problem & p, const ggml_tensor * cache, int64_t slice, int calls_for_a_cell) :
+        data(p.head_of(cache, slice, 0)), cell_stride(cache->nb[1]), head_stride(cache->nb[2]),
+        ahead{ data, (ptrdiff_t) ggml_row_size(cache->type, cache->ne[0]) / (calls_for_a_cell * lookahead::LINES) } {}
+
+    // Threads that divide the heads each prefetch a share.
+    void look_past(const block & b, int64_t first_head) {
+        ahead.at = data + std::max(0, b.cell[BLOCK]) * cell_stride + first_head * BLOCK * head_stride;
+    }
+
+    in_cache cells(const block & b, int64_t kv_head) const { return { b, data + kv_head * head_stride, cell_stride }; }
 };
 
 // Adds a block to the partial results of ROWS rows.
 template <int ROWS, typename Cells>
-void dot_rows(const problem & p, const block & b, const scratch & s, Cells keys, Cells values, lookahead * ahead, int64_t first_row,
-              const float * queries, float * partials) {
+void dot_rows(const problem & p, const block & b, const scratch & s, const Cells & keys, const Cells & values, walk * walks,
+              int64_t first_row, const float * queries, float * partials) {
     const int k_width = p.k_width, v_width = p.v_width, partial_size = p.partial_size();
     vec       sums[ROWS][4];
-    lookahead next = ahead[0];  // a copy stays in registers
+    lookahead next = walks[0].ahead;  // a copy stays in registers
     for (int i = 0; i < BLOCK; i += 4) {
         GGML_UNROLL for (int r = 0; r < ROWS; ++r) {
             GGML_UNROLL for (int j = 0; j < 4; ++j) { sums[r][j] = splat(0.0f); }
@@ -318,8 +321,8 @@ void dot_rows(const problem & p, const block & b, const scratch & s, Cells keys,
         }
         GGML_UNROLL for (int r = 0; r < ROWS; ++r) { store_sums(s.scores + r * BLOCK + i, sums[r][0], sums[r][1], sums[r][2], sums[r][3]); }
     }
-    ahead[0] = next;
-    next     = ahead[1];
+    walks[0].ahead = next;
+    next           = walks[1].ahead;
     apply_soft_cap(p, s.scores, ROWS * BLOCK);
     for (int r = 0; r < ROWS; ++r) {
         float *scores = s.scores + r * BLOCK, *partial = partials + r * partial_size;
@@ -355,18 +358,16 @@ void dot_rows(const problem & p, const block & b, const scratch & s, Cells keys,
             GGML_UNROLL for (int j = 0; j < 4; ++j) { store(partials + r * partial_size + d + j * LANES, sums[r][j]); }
         }
     }
-    ahead[1] = next;
+    walks[1].ahead = next;
 }
 
 template <typename Cells>
-void dot_head(const problem & p, const block & b, const scratch & s, Cells keys, Cells values, int64_t kv_head, float * partials) {
+void dot_head(const problem & p, const block & b, const scratch & s, const Cells & keys, const Cells & values, walk * walks,
+              int64_t kv_head, int64_t pass_rows, float * partials) {
     constexpr decltype(&dot_rows<1, Cells>) kernels[] = { dot_rows<1, Cells>, dot_rows<2, Cells>, dot_rows<3, Cells>, dot_rows<DOT_ROWS, Cells> };
-    const int passes  = (p.rows() + DOT_ROWS - 1) / DOT_ROWS;
-    lookahead ahead[] = { { b, p.k, kv_head, passes * p.k_width / DOT_WIDTH }, { b, p.v, kv_head, passes * p.v_width / DOT_WIDTH } };
-    for (int pass = 0; pass < passes; ++pass) {
-        const range   rows = range{ 0, p.rows() }.part(pass, passes);
-        const int64_t at   = kv_head * p.rows() + rows.begin;
-        kernels[rows.end - rows.begin - 1](p, b, s, keys, values, ahead, rows.begin, s.queries + at * p.k_width, partials + at * p.partial_size());
+    for (int64_t row = 0, rows = p.rows(); row < rows; row += pass_rows) {
+        const int64_t at = kv_head * rows + row;
+        kernels[std::min(pass_rows, rows - row) - 1](p, b, s, keys, values, walks, row, s.queries + at * p.k_width, partials + at * p.partial_size());
     }
 }
 
@@ -382,15 +383,17 @@ void by_dots(const problem & p, const scratch & s, int64_t slice, range kv_heads
         std::fill_n(partial, p.partial_size(), 0.0f);
         partial[p.v_width] = -FLT_MAX;
     }
+    const int passes  = (rows + DOT_ROWS - 1) / DOT_ROWS, pass_rows = (rows + passes - 1) / passes;
+    walk      walks[] = { { p, p.k, slice, passes * p.k_width / DOT_WIDTH }, { p, p.v, slice, passes * p.v_width / DOT_WIDTH } };
     for (; columns.begin < columns.end; columns.begin += BLOCK) {
         const block b(p, slice, { 0, p.tokens }, columns);
+        for (walk & each : walks) { each.look_past(b, kv_heads.begin); }
         for (int64_t kv_head = kv_heads.begin; b.is_seen && kv_head < kv_heads.end; ++kv_head) {
             if (is_plain && !b.is_masked) {
-                const auto cells = [&](const ggml_tensor * cache) { return in_cache{ b, b.head_of(cache, kv_head), (ptrdiff_t) cache->nb[1] }; };
-                dot_head(p, b, s, cells(p.k), cells(p.v), kv_head, partials);
+                dot_head(p, b, s, walks[0].cells(b, kv_head), walks[1].cells(b, kv_head), walks, kv_head, pass_rows, partials);
             } else {
                 b.load_head(kv_head, s.keys, s.values);
-                dot_head(p, b, s, widened{ s.keys, p.k_width }, widened{ s.values, p.v_width }, kv_head, partials);
+                dot_head(p, b, s, widened{ s.keys, p.k_width }, widened{ s.values, p.v_width }, walks, kv_head, pass_rows, partials);
             }
         }
     }
