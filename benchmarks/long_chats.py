@@ -132,7 +132,11 @@ def _instructions(avx2_only: bool, edited: bool) -> AbstractContextManager[None]
 
 @click.command()
 @click.option("--model", "name", default=f"{SMOLLM}:Q8_0", help="A SmolLM2 folder, and a format.")
-@click.option("--ik", type=click.Path(path_type=Path), help="The folder of ik_llama.cpp's server.")
+@click.option(
+    "--ik",
+    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    help="The folder of ik_llama.cpp's server.",
+)
 @click.option("--avx2-only", is_flag=True, help="Build us and llama-server without AVX-512.")
 @click.option("--depth", "depths", multiple=True, default=[2000, 6000])
 @click.option("--trial-depth", default=2000, help="Where the peers' settings are compared.")

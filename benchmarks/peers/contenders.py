@@ -173,9 +173,12 @@ def _serving(
     command: list[str], variables: Mapping[str, str], port: int, ready: str
 ) -> Iterator[None]:
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        command, env={**os.environ, **variables}, stdout=quiet, stderr=quiet
-    ) as server:
+    with (
+        tempfile.TemporaryDirectory() as folder,  # ik_llama.cpp writes a log where it runs
+        subprocess.Popen(
+            command, cwd=folder, env={**os.environ, **variables}, stdout=quiet, stderr=quiet
+        ) as server,
+    ):
         try:
             while True:
                 if server.poll() is not None:
