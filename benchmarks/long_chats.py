@@ -49,7 +49,8 @@ def _settings(path: str, threads: int, ik: Path | None, avx2_only: bool) -> dict
 
 def _best(stack: ExitStack, name: str, starts: Starts, depth: int) -> list[tuple[str, Contender]]:
     """The best at prefill, and the best at decode. They may be the same."""
-    started = {label: stack.enter_context(start()) for label, start in starts.items()}
+    owners = {label: stack.enter_context(ExitStack()) for label in starts}
+    started = {label: owners[label].enter_context(start()) for label, start in starts.items()}
     _in_turns(started, works.at_depth(next(_turns), _NEW_CHAT, 4), 1)
     work = works.at_depth(next(_turns), depth, _REPLY)
     timings = _in_turns(started, work, 3)
@@ -60,6 +61,8 @@ def _best(stack: ExitStack, name: str, starts: Starts, depth: int) -> list[tuple
         min(timings, key=lambda label: timings[label][0].first_token_s),
         max(timings, key=lambda label: _median_speed(timings[label])),
     )
+    for loser in starts.keys() - labels:  # each holds a whole KV cache
+        owners[loser].close()
     return [(f"{name} {label}".strip(), started[label]) for label in labels]
 
 
