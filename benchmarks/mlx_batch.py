@@ -69,7 +69,7 @@ def _rate(write: Writer, count: int, turn: int, tokens: int) -> float:
     seconds = time.perf_counter() - began
     if written != count * tokens:
         raise SystemExit(f"{written} tokens were written, not {count * tokens}.")
-    time.sleep(1.5 * seconds / tokens)  # both run a pass ahead, which must not slow the next turn
+    time.sleep(1.5 * seconds / tokens)  # mlx-lm's pass ahead must not slow the next turn
     return written / seconds
 
 

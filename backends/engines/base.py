@@ -58,6 +58,7 @@ class DecodeInput(NamedTuple):
     tokens: Sequence[int]  # mostly one
     sampler: SamplerState
     draft: Sequence[int] = ()  # speculative tokens to verify in the same pass
+    is_last: bool = False  # the reply ends with the token that is sampled
 
 
 @dataclass(frozen=True, eq=False)

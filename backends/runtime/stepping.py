@@ -133,4 +133,5 @@ class Decode:
 
 
 def _feed(reply: Reply, slot: Slot) -> DecodeInput:
-    return DecodeInput(slot.index, reply.tokens[len(slot.tokens) :], reply.sampler)
+    is_last = reply.sampled + 1 == reply.request.max_tokens
+    return DecodeInput(slot.index, reply.tokens[len(slot.tokens) :], reply.sampler, is_last=is_last)

@@ -181,9 +181,15 @@ class MlxEngine(Engine):
             [each.logits_ahead for each in held], [feed.sampler for feed in feeds]
         )
         # Queue the next pass before reading these tokens, so the device never waits for Python.
-        sampled = [mx.maximum(each.token, 0)[None] for each in pending]
-        self._advance(dict(zip(unfed, sampled, strict=True)))
-        mx.async_eval([each.logits_ahead for each in held])
+        going_on = {
+            feed.slot: mx.maximum(each.token, 0)[None]
+            for feed, each in zip(feeds, pending, strict=True)
+            if not feed.is_last
+        }
+        for each in held:
+            each.logits_ahead = None
+        self._advance(going_on)
+        mx.async_eval([self._slots[slot].logits_ahead for slot in going_on])
         self._free_buffers()
         return pending
 

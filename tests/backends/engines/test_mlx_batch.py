@@ -15,7 +15,7 @@ from tests.support.architectures.fingerprint import SCRIPTED, distance, scripted
 from tests.support.architectures.weights import WINDOW
 from tests.support.data import HYBRID, needs_mlx
 from tests.support.files import picture
-from tests.support.rig import Rig, chat
+from tests.support.rig import Rig, chat, endless
 
 pytestmark = [needs_mlx, pytest.mark.slow]
 
@@ -139,6 +139,19 @@ def assert_equals_alone(engine, monkeypatch, seed, passes=((4, 1),)):
 def test_replies_share_one_pass_and_join_leave_and_rewind_unharmed(case, monkeypatch):
     with case.load() as rig:
         assert_equals_alone(rig.engine, monkeypatch, case.name)
+
+
+@on_mlx("qwen35")
+def test_no_pass_runs_ahead_of_a_replys_last_token(case, monkeypatch):
+    with case.load() as rig:
+        shapes = passes_of(rig.engine, monkeypatch)
+        answers = [
+            rig.submit(RawPrompt([word]), endless(rig), max_tokens=tokens, speculates=False)
+            for word, tokens in ((5, 2), (6, 4))
+        ]
+        rig.drain()
+        assert [len(each.done.tokens) for each in answers] == [2, 4]
+        assert sum(rows * length for rows, length in shapes) == 2 + 4
 
 
 @on_mlx("qwen35")
