@@ -53,10 +53,11 @@ def main(name: str, batch: int | None) -> None:
         return
     path = prepared(name).path
     unedited = programs.cpu_library(edited=False, avx2_only=False)
-    print(f"Unedited, in batches of 512: {(expected := _in_child(path, 512, unedited)):.4f}")
-    for title, size in (("prefill kernels, in batches of 512", 512), ("decode kernels, in 4s", 4)):
-        found = _in_child(path, size)
-        print(f"Our {title}: {found:.4f} ({found / expected - 1:+.3%})", flush=True)
+    # Rounding alone moves perplexity, so the unedited engine is run at both sizes too.
+    for title, size in (("Prefill, in batches of 512", 512), ("Decode, in steps of 4", 4)):
+        expected, found = _in_child(path, size, unedited), _in_child(path, size)
+        change = f"{found / expected - 1:+.3%}"
+        print(f"{title}: {found:.4f}, against {expected:.4f} unedited ({change})", flush=True)
 
 
 if __name__ == "__main__":

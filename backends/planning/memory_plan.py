@@ -11,7 +11,7 @@ from backends.protocol.results import Device
 SLOTS = 4
 LONGEST_DRAFT = 15
 BATCH = 512
-CPU_BATCH = 128  # larger ones prefill no faster there, and delay Stop
+CPU_BATCH = 128  # larger ones gain under a tenth there, and delay Stop
 LARGEST_AUTOMATIC_CONTEXT = 32768  # beyond this, prefill takes minutes on most computers
 COMFORTABLE_CONTEXT = 8192  # worth keeping even if some layers then leave the GPU
 SMALLEST_AUTOMATIC_CONTEXT = 2048
