@@ -107,7 +107,7 @@ class _Race:
 
     def decode(self, depth: int, rounds: int, turn: int) -> None:
         work, config = works.at_depth(turn, depth, _REPLY), read_config(Path(self.model.path))
-        field = {_OURS: self.ours, **self.at_decode}
+        field: dict[str, Contender] = {_OURS: self.ours, **self.at_decode}
         _in_turns(field, work, 1)
         depth = _prompt_size(self.ours)
         step_bytes = config.weight_bytes - config.lookup_bytes

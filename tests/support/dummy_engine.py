@@ -132,7 +132,7 @@ class DummyEngine(Engine):
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         time.sleep(self._behaviour.step_s * sum(1 + len(feed.draft) for feed in feeds) / len(feeds))
         samples: list[Iterator[int]] = []
-        for slot, tokens, sampler, draft in feeds:
+        for slot, tokens, sampler, draft, _ in feeds:
             for token in (*tokens, *draft):
                 self._append(slot, token)
             held = self._slots[slot]

@@ -321,7 +321,7 @@ class LlamaEngine(Engine):
 
     def step(self, feeds: Sequence[DecodeInput]) -> list[Iterator[int]]:
         samples = []
-        for slot, tokens, sampler, draft in feeds:
+        for slot, tokens, sampler, draft, _ in feeds:
             for token in tokens[:-1]:
                 self._add(slot, token, wants_logits=False)
             rows = [self._add(slot, token, wants_logits=True) for token in (tokens[-1], *draft)]
