@@ -19,6 +19,13 @@ from desktop.models.reference import REPOSITORY
 from desktop.store.foreign import ollama_models_folder
 
 HF_CACHE = "Hugging Face cache"
+APPS_BY_PREFIX = {
+    "lmstudio": "LM Studio",
+    "ollama": "Ollama",
+    "jan": "Jan",
+    "gpt4all": "GPT4All",
+    "llama.cpp": "llama.cpp",
+}
 _OLLAMA_SERVICE_FOLDERS = ("/usr/share/ollama/.ollama/models", "/var/lib/ollama/.ollama/models")
 
 

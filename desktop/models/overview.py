@@ -17,7 +17,7 @@ from desktop.models import catalogue, quantisations, scan, variants
 from desktop.models.model import EngineChoice, Model, ModelChoice, default_engine, title_of
 from desktop.models.reference import RepositoryReference, parse_local, tidied
 from desktop.models.registry import ModelRegistry
-from desktop.models.resolve import find_installed, reference_for
+from desktop.models.resolve import find_installed, reference_for, refuse_if_another_apps
 from desktop.models.variants import ModelFile, VariantFiles
 
 _REASONING = re.compile(r"think|<\|channel|reasoning_content", re.IGNORECASE)
@@ -91,6 +91,7 @@ def overview_of(choice: ModelChoice, registry: ModelRegistry, cancel: CancelToke
         return local_overview(Model(path, path, engine), choice.engine)
     if model := find_installed(text, registry):
         return local_overview(model, choice.engine)
+    refuse_if_another_apps(text, registry.library)
     return repository_overview(reference_for(choice), choice.engine, cancel)
 
 

@@ -15,7 +15,7 @@ from backends.protocol.failure import HomespunError
 from desktop.models import catalogue, conversion, variants
 from desktop.models.library import LOCAL, Library
 from desktop.models.model import OURS, EngineChoice, Model, ModelChoice, default_engine
-from desktop.models.other_apps import HF_CACHE
+from desktop.models.other_apps import APPS_BY_PREFIX, HF_CACHE
 from desktop.models.reference import (
     LocalReference,
     RepositoryReference,
@@ -45,8 +45,21 @@ def resolve(
         if model.source != OURS or not model.repository:
             local = LocalReference(Path(model.path))
             return _from_path(local, engine, registry.library, listener, cancel)
+    if not model:
+        refuse_if_another_apps(text, registry.library)
     installer = RepositoryInstaller(reference_for(choice), engine, registry, listener, cancel)
     return installer.install(any_quantisation=catalogue.named(text) is not None, offline=offline)
+
+
+def refuse_if_another_apps(name: str, library: Library) -> None:
+    """Such a name is private, and a repository that shares it would be a stranger's."""
+    prefix, slash, _ = name.casefold().partition("/")
+    if not (slash and (app := APPS_BY_PREFIX.get(prefix))):
+        return
+    repository = name.casefold().partition(":")[0]
+    if all((model.repository or "").casefold() != repository for model in library.models()):
+        remedy = f"Get it again in {app}. If it is on Hugging Face, `homespun pull` its link."
+        raise HomespunError("not_found", f"{name} is not among {app}'s models.", remedy)
 
 
 def find_installed(name: str, registry: ModelRegistry) -> Model | None:

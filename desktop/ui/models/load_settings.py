@@ -224,7 +224,7 @@ class LoadSettings(QWidget):
         if offered:
             meaning = (
                 f"{offered.title} ({size_text(offered.size)}) can guess ahead for this model. "
-                "Code often comes faster, and replies stay the same."
+                "Code often comes faster, and replies are just as good."
             )
         elif not path and self._plan and self._plan.head_bytes:
             meaning = "None is needed: this model guesses ahead by itself."

@@ -7,7 +7,10 @@ from pathlib import Path
 import platformdirs
 import pytest
 
+from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
+from desktop.models.model import ModelChoice
+from desktop.models.overview import overview_of
 from tests.support.data import PROJECTOR, WINDOW_GGUF, split_gguf
 from tests.support.other_apps import cache_snapshot, ollama_model, put
 
@@ -145,3 +148,22 @@ def test_an_added_path_is_listed_once_and_only_ever_forgotten(registry, tmp_path
     for path in (first, first.parent):
         assert registry.remove(str(path)) == (str(path), False)
     assert (found(registry), all(map(Path.exists, shards))) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "owner"),
+    [
+        ("ollama/my-diary:latest", "Ollama"),
+        ("lmstudio/org/repo:Q4_K_M", "LM Studio"),
+        ("jan/notes", "Jan"),
+        ("GPT4All/file", "GPT4All"),
+        ("llama.cpp/file", "llama.cpp"),
+    ],
+)
+def test_another_apps_model_that_has_gone_is_not_looked_for_on_the_hub(
+    hub, get, registry, name, owner
+):
+    for look_up in (get, lambda text: overview_of(ModelChoice(text), registry, CancelToken())):
+        with pytest.raises(HomespunError, match=f"is not among {owner}'s models"):
+            look_up(name)
+    assert not hub.requests
