@@ -83,10 +83,10 @@ def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
             raise refusal(name, "is a picture", "Attach it by itself.")
         return images.read(name, data)
     if data.startswith(b"PK\x03\x04"):
-        from desktop.documents.formats import office
+        from desktop.documents.formats import slides, spreadsheets, word
 
-        reading: Reading = getattr(office, _office_kind(name, data))(name, data)
-        return reading
+        readers = {"docx": word.docx, "xlsx": spreadsheets.xlsx, "pptx": slides.pptx}
+        return readers[_office_kind(name, data)](name, data)
     if data.startswith(_OLD_OFFICE) and "EncryptedPackage".encode("utf-16-le") in data:
         raise encrypted(name)
     if data.startswith((_OLD_OFFICE, rb"{\rtf")):

@@ -4,6 +4,7 @@ import re
 from html.parser import HTMLParser
 
 from backends.common.units import count_text
+from desktop.documents.formats.outline import Outline
 from desktop.store.attachments import Reading, Section
 
 _HIDDEN = {"script", "style", "template", "svg", "rp"}
@@ -12,28 +13,7 @@ _PARAGRAPHS = {"p", "pre", "table", "blockquote", "hr", "dl", "figure", "title",
 _LINES = {"div", "dd", "li", "tr", "ul", "ol", "section", "article", "header", "footer", "nav"}
 _LINES |= {"aside", "main", "caption", "figcaption", "summary", "option", "address", "form"}
 _AROUND = {"sup": ("^(", ")"), "sub": ("_(", ")"), "s": ("~~", "~~"), "del": ("~~", "~~")}
-_LONGEST_TITLE = 120
 _MENUS_SHARE = 0.6
-
-
-class Outline:
-    def __init__(self) -> None:
-        self._titles: dict[int, str] = {}
-
-    def enter(self, level: int, title: str) -> None:
-        self.leave(level)
-        self._titles[level] = " ".join(title[: 2 * _LONGEST_TITLE].split())[:_LONGEST_TITLE]
-
-    def leave(self, level: int) -> None:
-        self._titles = {above: title for above, title in self._titles.items() if above < level}
-
-    @property
-    def path(self) -> str:
-        return " > ".join(dict.fromkeys(filter(None, self._titles.values())))
-
-    @property
-    def place(self) -> str:
-        return next((t for n, t in reversed(self._titles.items()) if t and n < 7), "the start")
 
 
 class _Page(HTMLParser):

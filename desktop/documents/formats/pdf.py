@@ -10,7 +10,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from desktop.documents.formats import encrypted, images, listed, refusal, too_long
-from desktop.documents.formats.markup import Outline
+from desktop.documents.formats.outline import Outline
 from desktop.store.attachments import LONGEST_TEXT, Reading, Section
 
 MOST_PAGES = 5000

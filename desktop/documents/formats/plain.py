@@ -8,6 +8,7 @@ from pathlib import PurePath
 from backends.protocol.failure import HomespunError
 from desktop.common.text_input import decode_text
 from desktop.documents.formats import markup
+from desktop.documents.formats.outline import Outline
 from desktop.store.attachments import Reading, Section
 
 _WEB_PAGES = (".html", ".htm", ".xhtml")
@@ -38,7 +39,7 @@ def read(name: str, data: bytes, encoding: str) -> Reading:
 
 
 def _by_heading(text: str) -> Iterator[Section]:
-    outline, start, is_code = markup.Outline(), 0, False
+    outline, start, is_code = Outline(), 0, False
     for line in _MARKDOWN_LINE.finditer(text):
         is_code ^= bool(line["fence"])
         if line["title"] and not is_code:

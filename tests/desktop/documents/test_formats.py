@@ -1,19 +1,15 @@
-import datetime
 import io
 import zipfile
 
-import docx
-import openpyxl
-import pptx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from backends.protocol.failure import HomespunError
-from desktop.documents import chunking, formats, samples
-from desktop.store.attachments import Section
+from desktop.documents import formats, samples
 from tests.support.files import locked_pdf, pdf, picture, saved
+from tests.support.reading import read, text_of
 
 NOTES = {
     "cp932": "明日の会議は十時からです。\n資料を忘れないでください。\n",
@@ -26,14 +22,6 @@ NOTES = {
     "utf-16": "Grüße 🦦\n東京\n",
     "utf-16-le": "Plain words, with no mark\nand é\n",
 }
-
-
-def read(name, data, encoding=""):
-    return formats.read(name, data, encoding, with_images=True)
-
-
-def text_of(name, data, encoding=""):
-    return "".join(section.text for section in read(name, data, encoding).sections)
 
 
 def image_of(data):
@@ -71,59 +59,6 @@ def test_a_web_page_reads_as_it_looks():
         "a | b | c\nwide |  | 9\n\nif x:\n    y\n\n"
     )
     assert text_of("a.html", b"<div>" * 100_000 + b"deep") == "deep\n\n"
-
-
-def test_a_pdfs_scanned_pages_are_named_and_rendered():
-    reading = read("a.pdf", pdf("First page", None, None, "Fourth page", None))
-    assert [(each.place, each.text) for each in reading.sections] == [
-        ("page 1", "[Page 1]\nFirst page\n\n"),
-        ("page 4", "[Page 4]\nFourth page\n\n"),
-    ]
-    assert reading.left_out == ["Scanned, with no text to read: pages 2–3, 5."]
-    assert [place for place, _ in reading.images] == ["page 2", "page 3", "page 5"]
-    assert Image.open(io.BytesIO(reading.images[0][1])).getpixel((99, 99))[2] > 200
-
-
-@pytest.mark.slow
-def test_word_with_tracked_changes_a_table_and_a_header():
-    document = docx.Document()
-    document.add_heading("Terms", 1)
-    paragraph = document.add_paragraph("Rent is ")
-    for kind, tag, text in (("del", "delText", "500"), ("ins", "t", "600")):
-        change = (
-            f"<w:{kind} {docx.oxml.ns.nsdecls('w')}><w:r><w:{tag}>{text}</w:{tag}></w:r></w:{kind}>"
-        )
-        paragraph._p.append(docx.oxml.parse_xml(change))
-    for cell, text in zip(document.add_table(1, 2).rows[0].cells, ("a <b>", "c"), strict=True):
-        cell.text = text
-    document.sections[0].header.paragraphs[0].text = "Draft"
-    assert text_of("misnamed.txt", saved(document)) == "# Terms\n\nRent is 600\n\na <b> | c\n\n"
-    assert read("a.docx", saved(document)).left_out == ["Its page headers and footers."]
-
-
-def test_excel_keeps_what_cells_mean():
-    book = openpyxl.Workbook()
-    book.active.append([0.075, 1234, 0.1 + 0.2, datetime.date(2026, 2, 1), None, "a,b", "=A1*2", 5])
-    for cell, shown in (("A1", "0.0%"), ("B1", "00000"), ("H1", "[$€-407]0.00")):
-        book.active[cell].number_format = shown
-    (hidden := book.create_sheet("Old")).append([True])
-    hidden.sheet_state = "hidden"
-    assert text_of("a.xlsx", saved(book)) == (
-        '[Sheet: Sheet]\n7.5%,01234,0.3,2026-02-01,,"a,b",=A1*2,€5\n\n'
-        "[Sheet: Old, hidden]\nTRUE\n\n"
-    )
-
-
-def test_slides_with_groups_tables_notes_and_an_image():
-    deck = pptx.Presentation()
-    slide = deck.slides.add_slide(deck.slide_layouts[5])
-    slide.shapes.title.text = "Plan"
-    slide.shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text = "Inside"
-    slide.shapes.add_table(1, 2, 0, 0, 9, 9).table.cell(0, 1).text = "x"
-    slide.shapes.add_picture(io.BytesIO(picture("red")), 0, 0)
-    slide.notes_slide.notes_text_frame.text = "Smile"
-    assert text_of("a.pptx", saved(deck)) == "[Slide 1]\nPlan\nInside\n | x\nNotes: Smile\n\n"
-    assert read("a.pptx", saved(deck)).left_out == ["1 picture or drawing inside it."]
 
 
 def test_images_are_upright_opaque_modest_and_bare():
@@ -177,16 +112,3 @@ def test_what_cannot_be_read_is_refused_by_name(name, monkeypatch):
     monkeypatch.setattr(formats, "LARGEST_UNPACKED", 1999)
     with pytest.raises(HomespunError, match=f"^{name} .*{reason}"):
         read(name, make())
-
-
-@given(
-    st.lists(st.sampled_from(["word ", "\n", "\n\n", ". ", "東京" * 99, "x" * 700]), max_size=30)
-)
-def test_passages_lose_nothing_and_know_their_lines(pieces):
-    text = "".join(pieces)
-    found = list(chunking.passages([Section(text)]))
-    assert "".join("".join(each.text for each in found).split()) == "".join(text.split())
-    for each in found:
-        first, _, last = each.place.split()[1].partition("–")
-        assert each.text.strip() in "\n".join(text.split("\n")[int(first) - 1 : int(last or first)])
-        assert len(each.text) <= 1100

@@ -1,4 +1,4 @@
-"""Word, Excel and PowerPoint files."""
+"""Spreadsheets, each sheet as CSV."""
 
 import csv
 import datetime
@@ -9,35 +9,10 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from desktop.documents.formats import markup, too_long
+from desktop.documents.formats import too_long
 from desktop.store.attachments import LONGEST_TEXT, Reading, Section
 
-_UNREAD_IN_WORD = {
-    r"word/(header|footer)\d*\.xml": (rb"<w:t[ >]", "Its page headers and footers."),
-    r"word/document\d*\.xml": (rb"<m:oMath|<c:chart|<dgm:", "Its equations, charts and diagrams."),
-}
 _MOST_CELLS = 5_000_000
-
-
-def docx(name: str, data: bytes) -> Reading:
-    import mammoth
-
-    converted = mammoth.convert_to_html(
-        io.BytesIO(data),
-        style_map="p.Title => h1:fresh\ncomment-reference => sup",
-        include_embedded_style_map=False,
-        external_file_access=False,
-        convert_image=mammoth.images.img_element(lambda _: {}),
-    )
-    reading = markup.read(converted.value.replace("↑</a>", "</a>"))
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        for members, (sign, note) in _UNREAD_IN_WORD.items():
-            names = (each for each in archive.namelist() if re.fullmatch(members, each))
-            if any(re.search(sign, archive.read(each)) for each in names):
-                reading.left_out.append(note)
-    if "<ol>" in converted.value:
-        reading.left_out.append("Word's own numbering: each list here counts from 1.")
-    return reading
 
 
 def xlsx(name: str, data: bytes) -> Reading:
@@ -101,34 +76,3 @@ def _shown(value: object, number_format: str) -> str:
     return (currency[0] if currency else "") + (
         f"{value:.15g}" if type(value) is float else str(value)
     )
-
-
-def pptx(name: str, data: bytes) -> Reading:
-    from pptx import Presentation
-
-    reading, unread = Reading(), 0
-    for number, slide in enumerate(Presentation(io.BytesIO(data)).slides, 1):
-        found = list(_texts(slide.shapes))
-        unread += found.count(None)
-        notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
-        found += [f"Notes: {notes.text}"] if notes is not None and notes.text.strip() else []
-        if text := "\n".join(each for each in found if each).replace("\v", "\n"):
-            title = slide.shapes.title.text if slide.shapes.title is not None else ""
-            section = Section(f"[Slide {number}]\n{text}\n\n", f"slide {number}", title[:200])
-            reading.sections.append(section)
-    reading.left_out += markup.images_note(unread)
-    return reading
-
-
-def _texts(shapes: Any) -> Iterator[str | None]:
-    """None for an image, a chart or a diagram."""
-    for shape in shapes:
-        if hasattr(shape, "shapes"):
-            yield from _texts(shape.shapes)
-        elif shape.has_text_frame:
-            yield shape.text_frame.text.strip()
-        elif getattr(shape, "has_table", False):
-            for row in shape.table.rows:
-                yield " | ".join(" ".join(cell.text.split()) for cell in row.cells)
-        elif not hasattr(shape, "begin_x"):  # a connecting line
-            yield None
