@@ -1,28 +1,16 @@
 """One reader for each kind of file. They run only in the helper process of `reader`."""
 
-import io
-import zipfile
+from collections.abc import Callable
 from pathlib import PurePath
 
-from backends.common.units import size_text
 from backends.protocol.failure import HomespunError
 from desktop.store.attachments import LONGEST_TEXT, Reading
 
-LARGEST_UNPACKED = 500_000_000
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_OFFICE_FOLDERS = {"word/": "docx", "xl/": "xlsx", "ppt/": "pptx"}
-_NEVER_TEXT = (
-    ".pdf",
-    ".docx",
-    ".xlsx",
-    ".pptx",
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".webp",
-    ".heic",
-    ".heif",
-)
+# Not .xls, .doc or .rtf: many programs give those names to web pages and plain text.
+_NEVER_TEXT = {
+    *(".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".epub"),
+    *(".png", ".jpg", ".jpeg", ".webp", ".heic", ".heif", ".avif"),
+}
 
 
 def refusal(name: str, problem: str, remedy: str) -> HomespunError:
@@ -69,7 +57,7 @@ def read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
 
 
 def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
-    from desktop.documents.formats import images, plain
+    from desktop.documents.formats import containers, images, plain
 
     suffix = PurePath(name).suffix.lower()
     if not data:
@@ -83,30 +71,35 @@ def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
             raise refusal(name, "is a picture", "Attach it by itself.")
         return images.read(name, data)
     if data.startswith(b"PK\x03\x04"):
-        from desktop.documents.formats import slides, spreadsheets, word
-
-        readers = {"docx": word.docx, "xlsx": spreadsheets.xlsx, "pptx": slides.pptx}
-        return readers[_office_kind(name, data)](name, data)
-    if data.startswith(_OLD_OFFICE) and "EncryptedPackage".encode("utf-16-le") in data:
-        raise encrypted(name)
-    if data.startswith((_OLD_OFFICE, rb"{\rtf")):
-        raise refusal(name, "is in an old Office format", "Save it as DOCX, XLSX, PPTX or PDF.")
+        return _reader(containers.zip_kind(name, data))(name, data)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        return _reader(containers.ole_kind(name, data))(name, data)
+    if data[:64].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(rb"{\rtf"):
+        return _reader("rtf")(name, data)
     if suffix in _NEVER_TEXT:
         raise damaged(name)
     return plain.read(name, data, encoding)
 
 
-def _office_kind(name: str, data: bytes) -> str:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        members = archive.infolist()
-    if (size := sum(member.file_size for member in members)) > LARGEST_UNPACKED:
-        problem = f"unpacks to {size_text(size)}, and the limit is {size_text(LARGEST_UNPACKED)}"
-        raise refusal(name, problem, "Attach a part of it.")
-    if any(member.flag_bits & 1 for member in members):
-        raise encrypted(name)
-    names = {member.filename for member in members}
-    for folder, kind in _OFFICE_FOLDERS.items():
-        if "[Content_Types].xml" in names and any(each.startswith(folder) for each in names):
-            return kind
-    remedy = "Unpack an archive and attach its folder. Save a document as DOCX, XLSX or PDF."
-    raise refusal(name, "is an archive, or a kind of document that Homespun cannot read", remedy)
+def _reader(kind: str) -> Callable[[str, bytes], Reading]:
+    """Imported by statements, so that PyInstaller finds them, and only when they are needed."""
+    match kind:
+        case "docx":
+            from desktop.documents.formats.word import docx as reader
+        case "pptx":
+            from desktop.documents.formats.slides import pptx as reader
+        case "xlsx":
+            from desktop.documents.formats.spreadsheets import xlsx as reader
+        case "xls":
+            from desktop.documents.formats.spreadsheets import xls as reader
+        case "ods":
+            from desktop.documents.formats.spreadsheets import ods as reader
+        case "odt":
+            from desktop.documents.formats.opendocument import odt as reader
+        case "odp":
+            from desktop.documents.formats.opendocument import odp as reader
+        case "epub":
+            from desktop.documents.formats.epub import read as reader
+        case _:
+            from desktop.documents.formats.rtf import read as reader
+    return reader
