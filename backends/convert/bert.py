@@ -1,18 +1,16 @@
-"""BERT-style embedding models: their settings, tensor names and WordPiece tokenizer."""
+"""BERT, RoBERTa and XLM-R, as embedding or reranking models: their settings and tensor names."""
 
 import re
-from pathlib import Path
+from typing import Any
 
-from gguf import GGUFWriter, PoolingType, TokenType
-from tokenizers import Tokenizer
+from gguf import GGUFWriter, PoolingType
 
-from backends.convert.tokenizer import tokenizes_differently, vocabulary_in
-from backends.formats.convertible import POOLING_FILE, unconvertible
+from backends.formats.convertible import POOLING_FILE, kind_after, unconvertible
 from backends.formats.model_folder import ModelFolder
 
-UNUSED = re.compile(r"pooler\.|position_ids|^cls\.")
 NAME = re.compile(
-    r"(?:bert\.)?(?:encoder\.layer\.(?P<layer>\d+)|embeddings)\.(?P<part>.+)\.(?P<kind>weight|bias)"
+    r"(?:bert\.|roberta\.)?(?:encoder\.layer\.(?P<layer>\d+)\.|embeddings\.)?"
+    r"(?P<part>.+)\.(?P<kind>weight|bias)"
 )
 PARTS = {
     "word_embeddings": "token_embd",
@@ -27,21 +25,42 @@ PARTS = {
     "intermediate.dense": "ffn_up",
     "output.dense": "ffn_down",
     "output.LayerNorm": "layer_output_norm",
+    # A reranker's head, as BERT names it and then as RoBERTa does.
+    "pooler.dense": "cls",
+    "classifier": "cls.output",
+    "classifier.dense": "cls",
+    "classifier.out_proj": "cls.output",
 }
+UNQUANTISED = ("position_embd", "token_types", "cls", "cls.output")
 _POOLING = {"pooling_mode_mean_tokens": PoolingType.MEAN, "pooling_mode_cls_token": PoolingType.CLS}
-_PROBES = ("Hello, world! It's 9:41, they'll pay $1,234.", "Grüße, café. unbelievably_long 東京")
 
 
-def describe(writer: GGUFWriter, folder: ModelFolder, rows: int) -> None:
+def is_unused(name: str, config: dict[str, Any]) -> bool:
+    if "pooler." in name:
+        return (kind_after(config), config["model_type"]) != ("reranking", "bert")
+    return name.endswith("position_ids") or name.startswith(("cls.", "lm_head."))
+
+
+def first_position(config: dict[str, Any]) -> int:
+    """RoBERTa counts positions from just after its padding token's id."""
+    return 0 if config["model_type"] == "bert" else int(config.get("pad_token_id", 1)) + 1
+
+
+def describe(writer: GGUFWriter, folder: ModelFolder) -> None:
     config = folder.config
     writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_context_length(config["max_position_embeddings"] - first_position(config))
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(config["num_attention_heads"])
     writer.add_layer_norm_eps(config.get("layer_norm_eps", 1e-12))
     writer.add_causal_attention(False)
     writer.add_token_type_count(config.get("type_vocab_size", 2))
+    is_reranker = kind_after(config) == "reranking"
+    writer.add_pooling_type(PoolingType.RANK if is_reranker else _pooling(folder))
+
+
+def _pooling(folder: ModelFolder) -> PoolingType:
     # sentence-transformers takes the mean when a model does not say.
     pooling = folder.json(POOLING_FILE) or {"pooling_mode_mean_tokens": True}
     modes = [key for key, on in pooling.items() if key.startswith("pooling_mode_") and on]
@@ -50,39 +69,4 @@ def describe(writer: GGUFWriter, folder: ModelFolder, rows: int) -> None:
         raise unconvertible(str(folder.path), "it pools by neither the mean nor the first token")
     if steps.is_file() and b".Dense" in steps.read_bytes():
         raise unconvertible(str(folder.path), "it has a further layer after pooling")
-    writer.add_pooling_type(_POOLING[modes[0]])
-    _add_tokenizer(writer, folder, rows)
-
-
-def _add_tokenizer(writer: GGUFWriter, folder: ModelFolder, rows: int) -> None:
-    source = folder.json("tokenizer.json", required=True)
-    ids = source["model"]["vocab"]
-    special = {added["content"] for added in source["added_tokens"] if added["special"]}
-    # WordPiece marks a word's continuation (##), and llama.cpp its start (▁).
-    entries = {
-        token: (text, TokenType.CONTROL)
-        if text in special
-        else (text[2:] if text.startswith("##") else f"▁{text}", TokenType.NORMAL)
-        for text, token in ids.items()
-    }
-    listed = [entries.get(token) or (f"[PAD{token}]", TokenType.UNUSED) for token in range(rows)]
-    writer.add_tokenizer_model("bert")
-    writer.add_token_list([text for text, _ in listed])
-    writer.add_token_types([int(kind) for _, kind in listed])
-    writer.add_bos_token_id(ids["[CLS]"])
-    writer.add_sep_token_id(ids["[SEP]"])
-    writer.add_unk_token_id(ids["[UNK]"])
-    writer.add_pad_token_id(ids["[PAD]"])
-    normaliser = source.get("normalizer") or {}
-    lowers, strips = bool(normaliser.get("lowercase")), normaliser.get("strip_accents")
-    writer.add_bool("tokenizer.ggml.normalizer.lowercase", lowers)
-    writer.add_bool("tokenizer.ggml.normalizer.strip_accents", lowers if strips is None else strips)
-
-
-def check_tokenizer(file: Path, folder: ModelFolder) -> None:
-    original = Tokenizer.from_str(folder.require("tokenizer.json").read_text("utf-8-sig"))
-    original.no_padding()
-    with vocabulary_in(file) as converted:
-        for text in _PROBES:
-            if converted.tokenize(text, True, False) != original.encode(text).ids:
-                raise tokenizes_differently(folder, text)
+    return _POOLING[modes[0]]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,14 @@ def stored_format(folder: ModelFolder, name: str, wanted: str) -> Any:
     return GGMLQuantizationType["F16" if is_ragged else wanted]
 
 
+def _without_first_rows(tensor: Tensor, count: int) -> Tensor:
+    rows, width = tensor.shape
+    skipped = tensor.size // rows * count
+    return replace(
+        tensor, shape=(rows - count, width), start=tensor.start + skipped, size=tensor.size - skipped
+    )
+
+
 def plan_tensors(
     folder: ModelFolder, architecture: str, matrix_format: str
 ) -> list[TensorConversion]:
@@ -88,7 +96,7 @@ def plan_tensors(
     for name, tensor in folder.tensors.items():
         if has_projector and idefics3.is_vision_tensor(name):
             continue
-        if name.endswith("rotary_emb.inv_freq") or (is_bert and bert.UNUSED.search(name)):
+        if name.endswith("rotary_emb.inv_freq") or (is_bert and bert.is_unused(name, config)):
             continue
         match = (bert.NAME if is_bert else _NAME).fullmatch(name)
         own_names = _LAYER_NAMES if match and match["layer"] else _TOP_NAMES
@@ -97,7 +105,9 @@ def plan_tensors(
             raise unconvertible(str(folder.path), f"it has an unexpected tensor, {name}")
         if part == "output" and config.get("tie_word_embeddings"):
             continue
-        is_multiplied = len(tensor.shape) > 1 and part not in ("position_embd", "token_types")
+        if part == "position_embd":
+            tensor = _without_first_rows(tensor, bert.first_position(config))
+        is_multiplied = len(tensor.shape) > 1 and part not in bert.UNQUANTISED
         rotated = architecture == "llama" and part in ("attn_q", "attn_k")
         conversions.append(
             TensorConversion(

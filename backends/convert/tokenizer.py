@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import llama_cpp
 from gguf import GGUFWriter, TokenType
@@ -43,8 +44,7 @@ def add_tokenizer(
     writer.add_vocab_size(rows)
     writer.add_token_list([text for text, _ in listed])
     writer.add_token_types([int(kind) for _, kind in listed])
-    merges = source["model"]["merges"]
-    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
+    add_merges(writer, source)
     # Left unset, llama.cpp takes token 11 for both.
     if (bos := original.eos if original.bos is None else original.bos) is not None:
         writer.add_bos_token_id(bos)
@@ -54,6 +54,11 @@ def add_tokenizer(
     writer.add_array(END_TOKENS_KEY, sorted(original.end_tokens))
     if template := folder.template():
         writer.add_chat_template(template)
+
+
+def add_merges(writer: GGUFWriter, source: dict[str, Any]) -> None:
+    merges = source["model"]["merges"]
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
 
 
 def check_tokenizer(file: Path, folder: ModelFolder, original: FolderVocabulary) -> None:

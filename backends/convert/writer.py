@@ -12,7 +12,7 @@ import numpy as np
 from gguf import GGML_QUANT_VERSION, GGUFWriter
 
 from backends.common.files import sync
-from backends.convert import bert, projector
+from backends.convert import bert, bert_tokenizer, projector
 from backends.convert.hyperparameters import add_hyperparameters, rope_divisors
 from backends.convert.tensors import TensorConversion, plan_tensors
 from backends.convert.tokenizer import add_tokenizer, check_tokenizer
@@ -21,7 +21,7 @@ from backends.engines.llama import library
 from backends.formats.convertible import (
     checked_quantisation,
     gguf_architecture,
-    is_embedding,
+    kind_after,
     projector_format,
     unconvertible,
 )
@@ -59,8 +59,8 @@ def convert(request: Convert, emit: Listener) -> None:
         emit(Progress("convert", note=f"quantising to {quantisation}"))
         _quantise(unquantised, target, quantisation)
         unquantised.unlink()
-    if is_embedding(folder.config):
-        bert.check_tokenizer(target, folder)
+    if kind_after(folder.config) != "chat":
+        bert_tokenizer.check_tokenizer(target, folder)
     else:
         check_tokenizer(target, folder, vocabulary)
     sync(target)
@@ -78,8 +78,9 @@ def _write_model(
     with contextlib.closing(GGUFWriter(path, architecture)) as writer:
         try:
             rows = {each.name: each.source.shape for each in tensors}["token_embd.weight"][0]
-            if is_embedding(folder.config):
-                bert.describe(writer, folder, rows)
+            if architecture == "bert":
+                bert.describe(writer, folder)
+                bert_tokenizer.add_tokenizer(writer, folder, rows)
             else:
                 add_hyperparameters(writer, folder)
                 add_tokenizer(writer, folder, vocabulary, rows)

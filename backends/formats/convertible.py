@@ -4,6 +4,7 @@ from typing import Any
 
 from backends.formats import idefics3
 from backends.protocol.failure import HomespunError
+from backends.protocol.options import ModelKind
 
 DEFAULT_QUANTISATION = "Q8_0"
 POOLING_FILE = "1_Pooling/config.json"
@@ -13,6 +14,7 @@ QUANTISATIONS = (
 )  # fmt: skip
 
 _ARCHITECTURES = {"llama": "llama", "mistral": "llama", "qwen2": "qwen2", "qwen3": "qwen3"}
+_ENCODERS = ("bert", "roberta", "xlm-roberta")
 _ROPE_TYPES = ("default", "linear", "llama3", "yarn")
 
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -38,8 +40,12 @@ def checked_quantisation(wanted: str | None) -> str:
     return name
 
 
-def is_embedding(config: dict[str, Any]) -> bool:
-    return config.get("model_type") == "bert"
+def kind_after(config: dict[str, Any]) -> ModelKind:
+    """What a convertible model is for."""
+    if config.get("model_type") not in _ENCODERS:
+        return "chat"
+    is_classifier = "ForSequenceClassification" in str(config.get("architectures"))
+    return "reranking" if is_classifier else "embedding"
 
 
 def projector_format(config: dict[str, Any], quantisation: str) -> str | None:
@@ -57,13 +63,15 @@ def gguf_architecture(config: dict[str, Any], model: str) -> str:
         if (vision["hidden_act"], config["model_type"]) != ("gelu_pytorch_tanh", "llama"):
             raise unconvertible(model, "it departs from the standard layers of its family")
     kind = config.get("model_type")
-    if is_embedding(config):
+    if kind in _ENCODERS:
+        if kind_after(config) == "reranking" and len(config.get("id2label") or ()) != 1:
+            raise unconvertible(model, "it sorts texts into classes, and gives no single score")
         layers = config.get("hidden_act", "gelu"), config.get("position_embedding_type", "absolute")
         if layers != ("gelu", "absolute"):
             raise unconvertible(model, "it departs from the standard layers of its family")
         return "bert"
     if not isinstance(kind, str) or kind not in _ARCHITECTURES:
-        known = "Llama, Qwen2, Qwen3, SmolVLM or BERT"
+        known = "Llama, Qwen2, Qwen3, SmolVLM, BERT or RoBERTa"
         raise unconvertible(model, f"its architecture is {kind}, not {known}")
     if config.get("quantization") or config.get("quantization_config"):
         raise unconvertible(model, "it is already quantised for another engine")
@@ -94,8 +102,6 @@ def rope_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def splitting_rule(tokenizer: dict[str, Any], model: str) -> str:
-    if tokenizer.get("model", {}).get("type") == "WordPiece":
-        return "bert"
     splitter = tokenizer.get("pre_tokenizer") or {}
     steps = splitter.get("pretokenizers", [splitter])
     byte_level = any(step.get("type") == "ByteLevel" for step in steps)

@@ -41,6 +41,7 @@ class GgufTensor(NamedTuple):
     size: int
     values: int
     ggml_type: int
+    start: int  # in the file
 
 
 @dataclass(frozen=True)
@@ -127,14 +128,15 @@ class _Parser:
         starts = sorted(self._tensor() for _ in range(tensor_count))
 
         # Sizes come from the gaps between tensors, so new quantisations need no table here.
-        data_size = self._size - self._at - -self._at % values.get("general.alignment", 32)
+        data_start = self._at + -self._at % values.get("general.alignment", 32)
+        data_size = self._size - data_start
         if starts and starts[-1][0] >= data_size:
             raise EOFError
         spans = pairwise([*starts, (data_size, "", 0, 0)])
         return GgufHeader(
             values,
             {
-                name: GgufTensor(following[0] - start, count, ggml_type)
+                name: GgufTensor(following[0] - start, count, ggml_type, data_start + start)
                 for (start, name, count, ggml_type), following in spans
             },
         )

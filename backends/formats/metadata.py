@@ -22,6 +22,12 @@ from backends.protocol.options import ModelKind
 from backends.protocol.sampling_params import usable_values
 
 MAX_LAYERS = 4096
+KIND_NAMES: dict[ModelKind, str] = {
+    "chat": "a chat model",
+    "embedding": "an embedding model",
+    "reranking": "a reranking model",
+}
+_RANK_POOLING = 4
 END_TOKENS_KEY = "homespun.end_token_ids"  # GGUF's own keys hold three; a config may name more
 EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch)?exps"
 
@@ -82,25 +88,30 @@ def _understood(source: Path | str) -> Iterator[None]:
         raise HomespunError("bad_model", message, "Choose another model.", repr(error)) from None
 
 
-def gguf_kind(values: Mapping[str, Any]) -> ModelKind | None:
-    """None for a file that is only a part of a model: a projector, an adapter or an imatrix."""
+def gguf_kind(header: GgufHeader) -> ModelKind | None:
+    """None for a file that is only a part of a model: a projector, an adapter or an imatrix. After
+    a peek, a reranker may pass for an embedding model, since some show only by their tensors."""
+    values = header.values
     architecture = values.get("general.architecture")
     if architecture == "clip" or values.get("general.type") in ("adapter", "imatrix"):
         return None
-    is_pooled = values.get(f"{architecture}.pooling_type") in (1, 2, 3)
+    pooling = values.get(f"{architecture}.pooling_type")
     is_causal = values.get(f"{architecture}.attention.causal") is not False
-    return "chat" if is_causal and not is_pooled else "embedding"
+    has_head = not header.tensors.keys().isdisjoint(("cls.weight", "cls.output.weight"))
+    if pooling == _RANK_POOLING or (has_head and not is_causal):
+        return "reranking"
+    return "chat" if is_causal and pooling not in (1, 2, 3) else "embedding"
 
 
 def kind_of(path: Path) -> ModelKind | None:
     is_gguf = path.is_file() and not plugins.engine_for(path)
-    return gguf_kind(read_header(path).values) if is_gguf else "chat"
+    return gguf_kind(read_header(path)) if is_gguf else "chat"
 
 
-def _not_for_chat(source: Path | str, values: Mapping[str, Any]) -> HomespunError:
-    if kind := gguf_kind(values):
-        what = "a header with no weights" if kind == "chat" else f"an {kind} model"
-    elif values.get("general.architecture") == "clip":
+def _not_for_chat(source: Path | str, header: GgufHeader) -> HomespunError:
+    if kind := gguf_kind(header):
+        what = "a header with no weights" if kind == "chat" else KIND_NAMES[kind]
+    elif header.values.get("general.architecture") == "clip":
         what = "the image part (mmproj) of a model"
     else:
         what = "a LoRA adapter or other companion of a model"
@@ -117,8 +128,8 @@ def _not_for_chat(source: Path | str, values: Mapping[str, Any]) -> HomespunErro
 def gguf_config(headers: Sequence[GgufHeader], source: Path | str) -> ModelConfig:
     values = headers[0].values
     tensors = {name: tensor for header in headers for name, tensor in header.tensors.items()}
-    if gguf_kind(values) != "chat" or not tensors:
-        raise _not_for_chat(source, values)
+    if gguf_kind(headers[0]) != "chat" or not tensors:
+        raise _not_for_chat(source, headers[0])
     sizes = {name: tensor.size for name, tensor in tensors.items()}
     formats: Counter[str] = Counter()
     for tensor in tensors.values():

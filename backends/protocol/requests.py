@@ -7,7 +7,7 @@ import msgspec
 
 from backends.protocol.messages import ImagePart, Message, TextPart, Tool
 from backends.protocol.options import EngineName, LoadOptions, Split, TemplateName
-from backends.protocol.results import Completion, EngineReport, ModelInfo, Rates, Vectors
+from backends.protocol.results import Completion, EngineReport, ModelInfo, Rates, Scores, Vectors
 from backends.protocol.sampling_params import Sampling
 
 R = TypeVar("R")
@@ -48,9 +48,12 @@ class Load(Request[ModelInfo], frozen=True):
     is_drafter: bool = False  # so it needs no drafter of its own
 
 
-class LoadEmbedder(Request[None], frozen=True):
+class LoadEncoder(Request[None], frozen=True):
+    """An embedding model, or a cross-encoder."""
+
     path: str
     on_gpu: bool
+    reranks: bool = False
 
 
 class ServeShard(Request[None], frozen=True):
@@ -165,6 +168,15 @@ class Embed(Request[Vectors], frozen=True):
 
     texts: list[str]
     truncates: bool  # else a text that is too long is refused
+
+
+class Rerank(Request[Scores], frozen=True):
+    """A pair that is too long loses the end of its text."""
+
+    on_cancel: ClassVar[Cancellation] = "abandon"
+
+    query: str
+    texts: list[str]
 
 
 class ShareCores(Request[None], frozen=True):

@@ -102,6 +102,11 @@ class Vectors(msgspec.Struct, frozen=True, tag=True):
     tokens: int
 
 
+class Scores(msgspec.Struct, frozen=True, tag=True):
+    logits: list[float]  # that each text answers the query
+    tokens: int
+
+
 class Rates(msgspec.Struct, frozen=True, tag=True):
     """Seconds that a step takes on one device."""
 
@@ -111,4 +116,4 @@ class Rates(msgspec.Struct, frozen=True, tag=True):
     cache_byte_s: float = 0  # and for each byte of the KV cache that it reads
 
 
-Result = ModelInfo | Vectors | Completion | EngineReport | Rates | int | None
+Result = ModelInfo | Vectors | Scores | Completion | EngineReport | Rates | int | None

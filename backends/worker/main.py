@@ -25,10 +25,11 @@ from backends.protocol.requests import (
     Embed,
     Generate,
     Load,
-    LoadEmbedder,
+    LoadEncoder,
     PrefillOnly,
     Probe,
     Request,
+    Rerank,
     SaveCaches,
     ServeShard,
     ShareCores,
@@ -36,6 +37,7 @@ from backends.protocol.requests import (
 
 if TYPE_CHECKING:
     from backends.engines.llama.embedder import LlamaEmbedder
+    from backends.engines.llama.reranker import LlamaReranker
     from backends.runtime.scheduler import Scheduler
 
 _IDLE_S = 0.5  # without a request, before a cache is saved
@@ -49,6 +51,7 @@ class EngineWorker:
         self._stop_flags: dict[int, threading.Event] = {}
         self._scheduler: Scheduler | None = None
         self._embedder: LlamaEmbedder | None = None
+        self._reranker: LlamaReranker | None = None
 
     def serve(self) -> None:
         threading.Thread(target=self._read_requests, daemon=True).start()
@@ -91,7 +94,14 @@ class EngineWorker:
                 emit(Finished(self._scheduler.count(request.request)))
             case CountPart() if self._scheduler:
                 emit(Finished(self._scheduler.measure(request.part)))
-            case LoadEmbedder():
+            case LoadEncoder(reranks=True):
+                from backends.engines.llama.reranker import LlamaReranker
+
+                self._reranker = LlamaReranker(request)
+                emit(Finished())
+            case Rerank() if self._reranker:
+                emit(Finished(self._reranker.rerank(request, stop.is_set)))
+            case LoadEncoder():
                 from backends.engines.llama.embedder import LlamaEmbedder
 
                 self._embedder = LlamaEmbedder(request)

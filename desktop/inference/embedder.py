@@ -8,7 +8,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import LoadOptions
-from backends.protocol.requests import Embed, LoadEmbedder, Priority
+from backends.protocol.requests import Embed, LoadEncoder, Priority
 from backends.protocol.results import Vectors
 from desktop.inference.pool import ModelPool
 from desktop.inference.room import Room, RoomTest
@@ -75,7 +75,7 @@ class EmbeddingRunner(ModelRunner):
     def _start_process(self, on_gpu: bool, cancel: CancelToken) -> None:
         self.process = EngineProcess()
         try:
-            self.process.run(LoadEmbedder(self.model.path, on_gpu), lambda _: None, cancel)
+            self.process.run(LoadEncoder(self.model.path, on_gpu), lambda _: None, cancel)
         except BaseException:
             self.process.close()
             raise

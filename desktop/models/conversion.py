@@ -12,7 +12,7 @@ from backends.common.files import paths_in, replacing
 from backends.formats import idefics3
 from backends.formats.convertible import (
     gguf_architecture,
-    is_embedding,
+    kind_after,
     projector_format,
     splitting_rule,
 )
@@ -40,6 +40,12 @@ def check_settings(original: ModelFolder, origin: str) -> None:
         original.preprocessing(origin)
 
 
+def check_tokenizer(original: ModelFolder, origin: str) -> None:
+    tokenizer = original.json("tokenizer.json", required=True)
+    if kind_after(original.config) == "chat":
+        splitting_rule(tokenizer, origin)
+
+
 def fingerprint(folder: Path) -> str:
     """Changes when a file in the folder does."""
     stats = {path.name: path.stat() for path in sorted(folder.iterdir()) if path.is_file()}
@@ -63,7 +69,7 @@ def convert_into(
     original = ModelFolder(source)
     origin = model.repository or str(source)
     check_settings(original, origin)
-    splitting_rule(original.json("tokenizer.json", required=True), origin)
+    check_tokenizer(original, origin)
     quantisation = folder.name
     encoder = projector_format(original.config, quantisation)
     room = sum(
@@ -95,7 +101,7 @@ def convert_into(
             model,
             path=str(target),
             size=size,
-            kind="embedding" if is_embedding(original.config) else "chat",
+            kind=kind_after(original.config),
         ),
     )
 

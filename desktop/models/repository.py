@@ -12,7 +12,6 @@ from backends.formats.convertible import (
     DEFAULT_QUANTISATION,
     POOLING_FILE,
     checked_quantisation,
-    splitting_rule,
 )
 from backends.formats.idefics3 import PROCESSOR_FILES
 from backends.formats.metadata import kind_of, read_config
@@ -212,7 +211,7 @@ class RepositoryInstaller:
             self._download(listing, settings, source, False)
             conversion.check_settings(ModelFolder(source), self._repository)
             self._download(listing, [f for f in files if f.path == "tokenizer.json"], source, False)
-            splitting_rule(ModelFolder(source).json("tokenizer.json"), self._repository)
+            conversion.check_tokenizer(ModelFolder(source), self._repository)
             if pooling := [file for file in listing.files if file.path == POOLING_FILE]:
                 (source / POOLING_FILE).parent.mkdir(exist_ok=True)
                 self._download(listing, pooling, (source / POOLING_FILE).parent, False)
@@ -259,7 +258,7 @@ class RepositoryInstaller:
             return conversion.convert_into(
                 self._library, folder, source, model, self._listener, self._cancel
             )
-        if kind_of(path) == "embedding":
-            return self._library.add(folder, msgspec.structs.replace(model, kind="embedding"))
+        if (kind := kind_of(path)) and kind != "chat":
+            return self._library.add(folder, msgspec.structs.replace(model, kind=kind))
         read_config(path)  # what cannot chat is never listed as ready
         return self._library.add(folder, model)

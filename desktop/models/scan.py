@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from backends.formats.convertible import gguf_architecture, is_embedding
+from backends.formats.convertible import gguf_architecture, kind_after
 from backends.formats.gguf_header import read_header
 from backends.formats.metadata import gguf_kind
 from backends.formats.model_folder import parse_json
@@ -79,7 +79,7 @@ def gguf_model(path: Path, size: int, source: str) -> Iterator[Model]:
     """Nothing, if the file is not for chat. A damaged one is listed with its problem."""
     problem = None
     try:
-        if gguf_kind(read_header(path, peek=True).values) != "chat":
+        if gguf_kind(read_header(path, peek=True)) != "chat":
             return
     except FileNotFoundError:  # deleted since its folder was listed
         return
@@ -98,6 +98,6 @@ def _runs_here(folder: Path) -> bool:
             return bool(_CHAT_CLASS.search(str(config.get("architectures")))) and not config.get(
                 "is_encoder_decoder"
             )
-        return bool(gguf_architecture(config, str(folder))) and not is_embedding(config)
+        return bool(gguf_architecture(config, str(folder))) and kind_after(config) == "chat"
     except (HomespunError, OSError, TypeError):
         return False

@@ -42,3 +42,9 @@ class Contents(msgspec.Struct, frozen=True, omit_defaults=True, rename={"images"
     @property
     def characters(self) -> int:
         return sum(file.characters for file in self.files)
+
+
+class RenderedPage(msgspec.Struct, frozen=True):
+    png: bytes
+    pages: int  # in the whole file
+    boxes: list[tuple[int, int, int, int]]  # a passage's lines: left, top, right, bottom in pixels

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 from backends.engines.llama.embedder import LlamaEmbedder
 from backends.protocol.failure import HomespunError
-from backends.protocol.requests import Embed, LoadEmbedder
+from backends.protocol.requests import Embed, LoadEncoder
 
 WEATHER = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
 TEXTS = [*WEATHER, "Grüße aus Köln, 東京", "SELECT count(*) FROM t_1;", "tea and cake " * 60]
@@ -48,7 +48,7 @@ def reference(folder, text):
 
 @pytest.fixture(scope="module")
 def embed(minilm_gguf):
-    embedder = LlamaEmbedder(LoadEmbedder(str(minilm_gguf), on_gpu=False))
+    embedder = LlamaEmbedder(LoadEncoder(str(minilm_gguf), on_gpu=False))
 
     def vectors(texts, truncates=False):
         data = embedder.embed(Embed(texts, truncates), lambda: False).data

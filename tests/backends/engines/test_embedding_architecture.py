@@ -6,7 +6,7 @@ import pytest
 from backends.engines.llama import ggml_backends
 from backends.engines.llama.embedder import LlamaEmbedder
 from backends.formats.metadata import kind_of
-from backends.protocol.requests import Embed, LoadEmbedder
+from backends.protocol.requests import Embed, LoadEncoder
 from tests.support.architectures import EMBEDDER
 from tests.support.rig import FILLER
 
@@ -22,8 +22,8 @@ def test_a_text_has_the_same_vector_alone_and_among_others(build, on_gpu):
     path = build(EMBEDDER, "llama.cpp")
     assert kind_of(path) == "embedding"
     assert not on_gpu or ggml_backends.gpus()
-    together = vectors(LlamaEmbedder(LoadEmbedder(str(path), on_gpu)), TEXTS)
-    reference = LlamaEmbedder(LoadEmbedder(str(path), on_gpu=False))
+    together = vectors(LlamaEmbedder(LoadEncoder(str(path), on_gpu)), TEXTS)
+    reference = LlamaEmbedder(LoadEncoder(str(path), on_gpu=False))
     alone = np.concatenate([vectors(reference, [text]) for text in TEXTS])
     assert together.shape == (len(TEXTS), 192)  # the projection's width, not the model's
     similarity = together @ alone.T
@@ -33,5 +33,5 @@ def test_a_text_has_the_same_vector_alone_and_among_others(build, on_gpu):
 
 def test_a_four_bit_file_embeds_much_as_the_whole_one_does(build, on_gpu):
     paths = [build(EMBEDDER, "llama.cpp", quantised=quantised) for quantised in (False, True)]
-    whole, rounded = (vectors(LlamaEmbedder(LoadEmbedder(str(p), on_gpu)), TEXTS) for p in paths)
+    whole, rounded = (vectors(LlamaEmbedder(LoadEncoder(str(p), on_gpu)), TEXTS) for p in paths)
     assert (whole @ rounded.T).argmax(axis=1).tolist() == list(range(len(TEXTS)))
