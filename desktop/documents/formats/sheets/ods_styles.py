@@ -1,0 +1,115 @@
+"""An ODS file's styles, with its number formats put in Excel's notation."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from desktop.documents.formats.sheets.cell_text import symbol_font
+from desktop.documents.formats.sheets.cells import Font, Script, Style
+from desktop.documents.formats.sheets.package import Element, attributes, tag_of, whole_number
+
+_DEEPEST = 32  # parents of one style
+_MOST_DIGITS = 64
+_NUMBER_STYLES = ("number-style", "currency-style", "percentage-style", "text-style")
+
+
+class Styles:
+    def __init__(self) -> None:
+        self._own: dict[tuple[str, str], dict[str, str]] = {}  # by family and name
+        self._numbers: dict[str, tuple[str, list[tuple[str, str]]]] = {}
+        self._cells: dict[str, Style] = {}
+
+    def add(self, listing: Element) -> None:
+        for element in listing:
+            own = attributes(element)
+            maps = [attributes(each) for each in element.iterfind("{*}map")]
+            if (tag := tag_of(element)) == "style":
+                for child in element.iterchildren("{*}text-properties", "{*}table-properties"):
+                    own |= attributes(child)
+                self._own[own.get("family", ""), own.get("name", "")] = own
+            elif tag in _NUMBER_STYLES:
+                cases = [(m.get("condition", ""), m.get("apply-style-name", "")) for m in maps]
+                self._numbers[own.get("name", "")] = "".join(_code(element)), cases
+
+    def cell(self, name: str) -> Style:
+        if name not in self._cells:
+            own = self._inherited("table-cell", name)
+            code = self._number_format(own.get("data-style-name", ""))
+            self._cells[name] = Style(code, _font(own, Font()))
+        return self._cells[name]
+
+    def span(self, name: str, around: Font) -> Font:
+        return _font(self._inherited("text", name), around)
+
+    def is_hidden_table(self, name: str) -> bool:
+        return self._inherited("table", name).get("display") == "false"
+
+    def _inherited(self, family: str, name: str) -> dict[str, str]:
+        properties: dict[str, str] = {}
+        for _ in range(_DEEPEST):
+            if not (own := self._own.get((family, name))):
+                break
+            properties, name = own | properties, own.get("parent-style-name", "")
+        return properties
+
+    def _number_format(self, name: str) -> str:
+        if name not in self._numbers:
+            return "General"
+        otherwise, cases = self._numbers[name]
+        sections = []
+        for at, (condition, other) in enumerate(cases[:3]):
+            test = condition.replace("value()", "").replace("!=", "<>").replace(" ", "")
+            code = self._numbers.get(other, ("General", []))[0]
+            sections.append(f"[{test}]{code}" if at < 2 and test != ">=0" else code)
+        return ";".join([*sections, otherwise]) or ";;"
+
+
+def _code(style: Element) -> Iterator[str]:
+    is_percentage = tag_of(style) == "percentage-style"
+    for part in style:
+        tag = tag_of(part)
+        if tag in ("text", "currency-symbol"):
+            text = "".join(part.itertext())
+            yield "%".join(map(_quoted, text.split("%"))) if is_percentage else _quoted(text)
+        elif tag in ("number", "scientific-number", "fraction"):
+            yield _number_code(part)
+        elif tag == "text-content":
+            yield "@"
+        elif tag == "fill-character":
+            yield "* "
+
+
+def _number_code(part: Element) -> str:
+    own = attributes(part)
+    # Embedded text is placed by the count of digits to its right.
+    literals = {
+        min(whole_number(attributes(each).get("position")), _MOST_DIGITS): each.text or ""
+        for each in part.iterfind("{*}embedded-text")
+    }
+    zeros = min(whole_number(own.get("min-integer-digits")), _MOST_DIGITS)
+    places = reversed(range(max(zeros, max(literals, default=0) + 1)))
+    code = "".join(("0" if n < zeros else "#") + _quoted(literals.get(n, "")) for n in places)
+    factor = whole_number(own.get("display-factor"), 1) or 1
+    decimals = ".0" * bool(whole_number(own.get("decimal-places")))
+    return code + decimals + "," * min(round(math.log10(factor) / 3), 5)
+
+
+def _quoted(text: str) -> str:
+    return '\\"'.join(f'"{piece}"' if piece else "" for piece in text.split('"'))
+
+
+def _font(own: dict[str, str], around: Font) -> Font:
+    is_struck, script, symbols = around
+    if line := own.get("text-line-through-style"):
+        is_struck = line != "none"
+    if position := own.get("text-position"):
+        script = _script(position)
+    if name := own.get("font-name") or own.get("font-family"):
+        symbols = symbol_font(name)
+    return Font(is_struck, script, symbols)
+
+
+def _script(position: str) -> Script:
+    if re.match(r"sub|-0*[1-9]", position):
+        return "lowered"
+    return "raised" if re.match(r"super|0*[1-9]", position) else ""
