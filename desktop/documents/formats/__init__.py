@@ -1,5 +1,6 @@
 """One reader for each kind of file. They run only in the helper process of `reader`."""
 
+import re
 from collections.abc import Callable
 from pathlib import PurePath
 
@@ -11,6 +12,15 @@ _NEVER_TEXT = {
     *(".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".epub"),
     *(".png", ".jpg", ".jpeg", ".webp", ".heic", ".heif", ".avif"),
 }
+_BARE_WORKBOOK = re.compile(rb"\x09[\0\2\4\x08].\0", re.S)  # with no OLE container around it
+_MAIL = (".eml", ".emlx", ".mbox", ".mbx", ".mht", ".mhtml")
+_MAIL_HEADERS = re.compile(
+    rb"(\xef\xbb\xbf)?\s*+(From .*\n|\d++ *\n)?([!-9;-~]++:.*\n([ \t].*\n)*+)++"
+)
+
+
+class TextTooLong(Exception):
+    """From a part of a reader that does not know the file's name."""
 
 
 def refusal(name: str, problem: str, remedy: str) -> HomespunError:
@@ -29,6 +39,10 @@ def too_long(name: str) -> HomespunError:
     return refusal(name, f"has over {LONGEST_TEXT:,} characters", "Attach a part of it.")
 
 
+def too_deep(name: str) -> HomespunError:
+    return refusal(name, "is nested too deeply to read", "Save it as a PDF, and attach that.")
+
+
 def listed(numbers: list[int]) -> str:
     """With each run as a range."""
     present = set(numbers)
@@ -43,6 +57,10 @@ def read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
         reading = _read(name, data, encoding, with_images)
     except MemoryError:
         raise refusal(name, "needs too much memory to read", "Attach a part of it.") from None
+    except RecursionError:
+        raise too_deep(name) from None
+    except TextTooLong:
+        raise too_long(name) from None
     except (HomespunError, ImportError):
         raise
     except Exception as error:  # a parser can raise anything at a damaged file
@@ -78,7 +96,29 @@ def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
         return _reader("rtf")(name, data)
     if suffix in _NEVER_TEXT:
         raise damaged(name)
+    if suffix == ".xls" and _BARE_WORKBOOK.match(data):
+        return _reader("xls")(name, data)
+    if _is_notebook(suffix, data):
+        return _reader("ipynb")(name, data)
+    if _is_mail(suffix, data):
+        from desktop.documents.formats import mail
+
+        return mail.read(name, data, encoding)
     return plain.read(name, data, encoding)
+
+
+def _is_notebook(suffix: str, data: bytes) -> bool:
+    if suffix not in (".ipynb", ".json", ".txt", "") or b"{" not in data[:16]:
+        return False
+    has_version = re.search(rb'"nbformat": ?\d', data[:500] + data[-500:])
+    return suffix == ".ipynb" or (bool(has_version) and b'"cell_type"' in data)
+
+
+def _is_mail(suffix: str, data: bytes) -> bool:
+    """A note may begin with "Subject:", and git writes its patches as mail."""
+    if suffix in (".patch", ".diff") or not (headers := _MAIL_HEADERS.match(data[:200_000])):
+        return False
+    return suffix in _MAIL or bool(re.search(rb"(?im)^mime-version:", headers[0]))
 
 
 def _reader(kind: str) -> Callable[[str, bytes], Reading]:
@@ -100,6 +140,10 @@ def _reader(kind: str) -> Callable[[str, bytes], Reading]:
             from desktop.documents.formats.opendocument import odp as reader
         case "epub":
             from desktop.documents.formats.epub import read as reader
+        case "ipynb":
+            from desktop.documents.formats.notebook import read as reader
+        case "msg":
+            from desktop.documents.formats.outlook import read as reader
         case _:
             from desktop.documents.formats.rtf import read as reader
     return reader

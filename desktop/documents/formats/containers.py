@@ -23,7 +23,7 @@ _MEDIA_TYPES = {
     _OPENDOCUMENT + "presentation": "odp",
     _OPENDOCUMENT + "spreadsheet": "ods",
 }
-_STREAMS = {"workbook": "xls", "book": "xls"}
+_STREAMS = {"workbook": "xls", "book": "xls", "__properties_version1.0": "msg"}
 _SAVE_AS = "Save it as DOCX, XLSX, PPTX or PDF."
 
 

@@ -17,7 +17,7 @@ _KEPT_PIXELS, _LONGEST_SIDE = 1_400_000, 4096
 _FLATTEST = 100  # Qwen refuses an image 200 times as wide as it is high
 _SIGNS = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*"
-    rb"|....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
+    rb"|....ftyp(hei[cxms]|hev[cx]|mif1|msf1|avi[fs])",
     re.S,
 )
 
@@ -29,7 +29,7 @@ def is_image(data: bytes) -> bool:
 def read(name: str, data: bytes) -> Reading:
     from PIL import Image, ImageOps
 
-    if data[4:8] == b"ftyp":
+    if data[4:8] == b"ftyp" and not re.search(b"avi[fs]", data[8 : int.from_bytes(data[:4])]):
         import pi_heif
 
         pi_heif.register_heif_opener(thumbnails=False)
@@ -39,7 +39,7 @@ def read(name: str, data: bytes) -> Reading:
         problem = f"has {pixels / 1e6:,.0f} megapixels, and the limit is {MOST_PIXELS // 10**6}"
         raise refusal(name, problem, "Scale it down.")
     has_more = getattr(image, "n_frames", 1) > 1 and image.format != "MPO"
-    is_photo = image.format in ("JPEG", "MPO", "HEIF")
+    is_photo = image.format in ("JPEG", "MPO", "HEIF", "AVIF")
     image.draft("RGB", _fitted(image))
     prepared = encoded(_opaque(ImageOps.exif_transpose(image)), is_photo)
     return Reading(images=[("", prepared)], left_out=["All but its first frame."] * has_more)

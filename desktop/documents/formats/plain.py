@@ -1,45 +1,76 @@
-"""Text, source code, Markdown, CSV and web pages. All but the last are passed on as they are."""
+"""Text, source code, Markdown, CSV and web pages. Only the last is not passed on as it is."""
 
-import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
 from backends.protocol.failure import HomespunError
-from desktop.common.text_input import decode_text
-from desktop.documents.formats import markup
+from desktop.common.text_input import MAX_INPUT_BYTES, decode_text
+from desktop.documents.formats import charsets, damaged, markup
+from desktop.documents.formats.omissions import Omissions
 from desktop.documents.formats.outline import Outline
 from desktop.store.attachments import Reading, Section
 
 _WEB_PAGES = (".html", ".htm", ".xhtml")
+_EXPORTS = (".xls", ".doc", ".rtf")  # many programs give these names to web pages and CSV
+_WHOLE_PAGE = re.compile(r"\s*+(<\?xml[^>]*>\s*+)?<(!doctype\s+html|html)\b", re.I)
+_PART_OF_PAGE = re.compile(r"\s*+(?=<).*?<(html|body|table|div|p)[\s>]", re.I | re.S)
 _MARKDOWN_LINE = re.compile(
     r"^(?:(?P<fence> {0,3}(```|~~~))|(?P<marks>#{1,6}) +(?P<title>.+))", re.M
+)
+_DATA_URI = re.compile(
+    r"data:([\w.+-]{1,40}/[\w.+-]{1,80})(?:;[\w=-]{1,40}){0,4};base64,"
+    r"[A-Za-z0-9+/=%]{40,}+(?:\r?\n[A-Za-z0-9+/=%]++(?=[\r\n\"')]))*+"
 )
 
 
 def read(name: str, data: bytes, encoding: str) -> Reading:
     suffix = PurePath(name).suffix.lower()
-    text, guess = decode_text(data, name, encoding)
-    declared = re.search(rb"""(?i)<meta[^>]+charset=["']?([\w-]+)""", data[:4096])
-    if guess and declared and suffix in _WEB_PAGES:
-        with contextlib.suppress(HomespunError):
-            own = re.sub("(?i)^(iso-8859-1|latin-?1)$", "windows-1252", declared[1].decode())
-            text, guess = decode_text(data, name, own)[0], own
-    if suffix in _WEB_PAGES:
+    is_page = _is_page(suffix, data)
+    given = encoding or (charsets.of_page(data) if is_page else "")
+    try:
+        text, guess = decode_text(data, name, given)
+    except HomespunError:
+        if suffix in _EXPORTS and not encoding and len(data) <= MAX_INPUT_BYTES:
+            raise damaged(name) from None
+        raise
+    if is_page:
         reading = markup.read(text)
     elif suffix in (".md", ".markdown"):
-        reading = Reading(list(_by_heading(text)))
+        text = without_data_uris(text, omitted := Omissions())
+        reading = Reading(list(by_heading(text, Outline())), left_out=omitted.notes())
     else:
-        is_table = suffix in (".csv", ".tsv")
+        is_table = suffix in (".csv", ".tsv", ".xls")
         reading = Reading([Section(text, heading=text[:300].partition("\n")[0] * is_table)])
-    reading.encoding = encoding or guess or ""
-    if guess and (count := text.count("\ufffd")):
+    reading.encoding = encoding or guess or ("" if given == "utf-8" else charsets.shown(given))
+    if reading.encoding and (count := text.count("\ufffd")):
         reading.left_out.append(f"Damaged characters, shown as \ufffd: {count:,}.")
     return reading
 
 
-def _by_heading(text: str) -> Iterator[Section]:
-    outline, start, is_code = Outline(), 0, False
+def _is_page(suffix: str, data: bytes) -> bool:
+    """Under another name, such as .php or .txt, markup is source code."""
+    start = data[:65_536].decode("ascii", "ignore").replace("\0", "")  # whatever its encoding
+    if suffix in _EXPORTS:
+        return bool(_PART_OF_PAGE.match(start)) and "<Workbook" not in start
+    return suffix in _WEB_PAGES or (not suffix and bool(_WHOLE_PAGE.match(start)))
+
+
+def without_data_uris(text: str, omitted: Omissions) -> str:
+    """One picture in base64 can fill a model's context, and tells it nothing."""
+
+    def note(found: re.Match[str]) -> str:
+        if found[1].startswith("image/"):
+            omitted.pictures += 1
+        else:
+            omitted.embedded.append(f"a file of type {found[1]}")
+        return f"data:{found[1]},…"
+
+    return _DATA_URI.sub(note, text)
+
+
+def by_heading(text: str, outline: Outline) -> Iterator[Section]:
+    start, is_code = 0, False
     for line in _MARKDOWN_LINE.finditer(text):
         is_code ^= bool(line["fence"])
         if line["title"] and not is_code:

@@ -1,0 +1,30 @@
+"""The charsets that web pages and e-mail declare, under the names that browsers know."""
+
+import codecs
+import re
+
+_IN_PAGE = re.compile(
+    rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w.:-]+)""", re.I
+)
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def codec(label: str) -> str:
+    """Empty if it says nothing. To a browser, "gb2312" is all of GB18030, and "latin1" has €."""
+    import turbohtml.detect  # noqa: F401  registers the codecs
+    import webencodings
+
+    known = webencodings.lookup(label)
+    if not known or "ascii" in label.lower() or known.name in ("replacement", "x-user-defined"):
+        return ""
+    return "utf-8" if known.name == "utf-8" else f"whatwg-{known.name}"
+
+
+def of_page(data: bytes) -> str:
+    found = None if data.startswith(_BYTE_ORDER_MARKS) else _IN_PAGE.search(data[:8192])
+    is_true = found and not found[1].lower().startswith((b"utf-16", b"unicode"))  # it is legible
+    return codec(found[1].decode()) if found and is_true else ""
+
+
+def shown(name: str) -> str:
+    return name.removeprefix("whatwg-")
