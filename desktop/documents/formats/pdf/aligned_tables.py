@@ -1,0 +1,226 @@
+"""Tables that show only by how their text lines up.
+
+A table is drawn row by row, and prose column by column. So only lines that were drawn one after
+another can form a table, and columns of prose keep their order.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from desktop.documents.formats.pdf import columns as finding
+from desktop.documents.formats.pdf import tables
+from desktop.documents.formats.pdf.geometry import Box, around
+from desktop.documents.formats.pdf.tables import Row, Table
+from desktop.documents.formats.pdf.words import Line, Word
+
+_TALLEST_ROW = 12  # lines
+_MOST_BETWEEN = 3  # rows of one cell, within a table
+_MARGIN_LINES = 5  # of a page's header or footer
+_MARKER = re.compile(
+    r"\(?(\d{1,3}(\.\d+)*[.)]|\d{1,2}(\.\d)*|[a-zA-Z][.)]|[ivx]+[.)]|[^\w\s]|o)|\[\w+\]"
+)
+_COMMENT = ("#", "//", "/*", "--", ";")
+
+
+@dataclass(slots=True, eq=False)
+class _Phrase(Box):
+    words: Line
+
+
+@dataclass(slots=True)
+class _Band:
+    """Lines that stand side by side."""
+
+    lines: list[Line]
+    phrases: list[_Phrase]
+    is_split: bool
+
+    @property
+    def bottom(self) -> float:
+        return min(phrase.bottom for phrase in self.phrases)
+
+
+class AlignedTables:
+    """For one document, as a table that goes on over the page keeps its columns."""
+
+    def __init__(self) -> None:
+        self._carried: list[Box] = []
+        self._lines_since = 0
+
+    def rows(self, lines: list[Line], breaks: frozenset[Word]) -> Table:
+        rows: Table = []
+        for run in _runs(_bands(lines, breaks)):
+            rows += self._read(run)
+        return rows
+
+    def _read(self, run: list[_Band], may_cut: bool = True) -> Table:
+        if not any(band.is_split for band in run):
+            return self._plain(run)
+        columns = finding.columns_of([list(band.phrases) for band in run if band.is_split])
+        if may_cut and len(parts := list(_cut(run, columns))) > 1:
+            return [row for part in parts for row in self._read(part, may_cut=False)]
+        boxes: list[list[Box]] = [list(band.phrases) for band in run]
+        columns = finding.with_headings_joined(finding.columns_of(boxes), boxes)
+        goes_on = self._lines_since <= 2 * _MARGIN_LINES and _fits(columns, self._carried, run)
+        columns = self._carried if goes_on else columns
+        table = [row for band in run for row in tables.unstacked(_row(band, columns), 3)]
+        texts = [[line for row in table for line in row[n]] for n in range(len(columns))]
+        worded = [lines for lines in texts if lines and not _are_markers(lines)]
+        if len(worded) > 1 and all(map(tables.is_prose, worded)):
+            if _flows(texts) and all(len(band.lines) == 1 for band in run):
+                return [[[line]] for lines in tables.in_reading_order([texts])[0] for line in lines]
+            return self._plain(run)
+        if not goes_on and not _is_table(table, texts, run, columns):
+            return self._plain(run)
+        self._carried, self._lines_since = columns, 0
+        return tables.in_reading_order(_unwrapped(table))
+
+    def _plain(self, run: list[_Band]) -> Table:
+        rows = [[[line]] for band in run for line in band.lines]
+        self._lines_since += len(rows)
+        return rows
+
+
+def _bands(lines: list[Line], breaks: frozenset[Word]) -> list[_Band]:
+    """After a cell of several lines, the next cell starts back up beside it."""
+    bands: list[_Band] = []
+    for line in lines:
+        phrases = [_phrase(words) for words in tables.phrases_of(line, breaks)]
+        first, count = len(bands), 0
+        while first and count <= _TALLEST_ROW and bands[first - 1].bottom < phrases[0].top:
+            first -= 1
+            count += len(bands[first].lines)
+        beside = [phrase for band in bands[first:] for phrase in band.phrases]
+        is_tall = len(bands) - first > _TALLEST_ROW or count > 8 * _TALLEST_ROW
+        if not beside or is_tall or line[0].style.angle or _collides(phrases, beside):
+            bands.append(_Band([line], phrases, len(phrases) > 1))
+        else:
+            merged = [each for band in bands[first:] for each in band.lines]
+            bands[first:] = [_Band([*merged, line], beside + phrases, True)]
+    return bands
+
+
+def _phrase(words: Line) -> _Phrase:
+    """Only as tall as its capitals, so that lines do not overlap."""
+    left, right = min(words[0].left, words[-1].left), max(words[0].right, words[-1].right)
+    main = max(words[0], words[-1], key=lambda word: word.style.size)
+    return _Phrase(
+        left, main.baseline, max(right, left + 1), main.baseline + 0.7 * main.style.size, words
+    )
+
+
+def _collides(phrases: list[_Phrase], earlier: list[_Phrase]) -> bool:
+    return any(a.bottom < b.top and a.gap(b) < 0 for a in earlier[-200:] for b in phrases[:50])
+
+
+def _runs(bands: list[_Band]) -> Iterator[list[_Band]]:
+    """Each starts at a band of several cells, and ends at a gap or where prose begins."""
+    run: list[_Band] = []
+    singles = 0
+    for band in bands:
+        if run:
+            first = max(band.phrases, key=lambda phrase: phrase.top)
+            is_near = 0 < run[-1].bottom - first.bottom < 6 * first.height
+            if (
+                not is_near
+                or not run[0].is_split
+                or (singles >= _MOST_BETWEEN and not band.is_split)
+            ):
+                yield run
+                run = []
+        run.append(band)
+        singles = 0 if band.is_split else singles + 1
+    yield run
+
+
+def _cut(run: list[_Band], columns: list[Box]) -> Iterator[list[_Band]]:
+    """At a line that runs across the columns, or that stands at the margin under the last row."""
+    part: list[_Band] = []
+    last = max(n for n, band in enumerate(run) if band.is_split)
+    for n, band in enumerate(run):
+        found = finding.under(columns, band.phrases[0])
+        is_outside = len(found) != 1 or (n > last and not found.start)
+        if not band.is_split and (is_outside or not part):
+            yield from filter(None, (part, [band]))
+            part = []
+        else:
+            part.append(band)
+    yield from filter(None, [part])
+
+
+def _row(band: _Band, columns: list[Box]) -> Row:
+    row: Row = [[] for _ in columns]
+    for phrase in band.phrases:
+        row[min(finding.under(columns, phrase).start, len(row) - 1)].append(phrase.words)
+    return row
+
+
+def _fits(columns: list[Box], carried: list[Box], run: list[_Band]) -> bool:
+    homes = [finding.under(carried, column) for column in columns]
+    is_narrower = 1 < len({home.start for home in homes}) == len(columns) <= len(carried)
+    is_enough = len(columns) > 2 or any(tables.is_number([p.words]) for p in run[0].phrases[1:])
+    is_page_number = (
+        len(run) == 1 and len(columns) == 2 and tables.spelled(run[0].phrases[-1].words).isdigit()
+    )
+    return (
+        is_narrower and is_enough and not is_page_number and all(len(home) == 1 for home in homes)
+    )
+
+
+def _are_markers(lines: list[Line]) -> bool:
+    """Of a list's items, of numbered lines or equations, or of comments in code."""
+    texts = map(tables.spelled, lines)
+    return sum(bool(_MARKER.fullmatch(t)) or t.startswith(_COMMENT) for t in texts) > 0.7 * len(
+        lines
+    )
+
+
+def _flows(texts: list[list[Line]]) -> bool:
+    """Whether sentences run on down each column."""
+    lines = [line for lines in texts for line in lines[1:]]
+    runs_on = sum(line[0].text[0].islower() for line in lines) > 0.4 * len(lines)
+    is_unheaded = all(len(lines) > 4 and tables.length(lines[0]) >= 4 for lines in texts)
+    return runs_on or is_unheaded
+
+
+def _is_table(table: Table, texts: list[list[Line]], run: list[_Band], columns: list[Box]) -> bool:
+    records = sum(sum(map(bool, row)) > 1 for row in table)
+    if records < 2 or len(columns) < 2:
+        return False
+    if len(columns) == 2:
+        has_figures = any(tables.is_number(row[1]) for row in table)
+        if _are_markers(texts[0]) or not has_figures and (records < 3 or _are_markers(texts[1])):
+            return False
+    phrases = [phrase for band in run for phrase in band.phrases]
+    astride = sum(len(finding.under(columns, phrase)) > 1 for phrase in phrases)
+    shared = [[around(line) for line in lines] for lines in texts if len(lines) > 1]
+    is_wide = all(b.left - a.right > 2 * phrases[0].height for a, b in pairwise(columns))
+    aligned = sum(finding.is_aligned(boxes) or (is_wide and len(boxes) < 3) for boxes in shared)
+    return astride <= len(phrases) / 8 and aligned >= max(2 - is_wide, 0.6 * len(shared))
+
+
+def _unwrapped(table: Table) -> Table:
+    """A line that carries on the cells above it joins their row."""
+    steps = [_step(above, row) for above, row in pairwise(table)]
+    usual = median(
+        [step for step, row in zip(steps, table[1:], strict=True) if row[0] and any(row[1:])] or [0]
+    )
+    rows = table[:1]
+    for step, row in zip(steps, table[1:], strict=True):
+        cells = [(cell, above) for cell, above in zip(row, rows[-1], strict=True) if cell]
+        is_rest = all(above and not tables.is_number(cell) for cell, above in cells)
+        is_lower = not row[0] and all(cell[0][0].text[0].islower() for cell, _ in cells)
+        if is_rest and len(cells) < sum(map(bool, rows[-1])) and (step < 0.88 * usual or is_lower):
+            for cell, above in cells:
+                above += cell
+        else:
+            rows.append(row)
+    return rows
+
+
+def _step(above: Row, row: Row) -> float:
+    lowest = min(line[0].baseline for cell in above for line in cell)
+    return lowest - max(line[0].baseline for cell in row for line in cell)

@@ -1,0 +1,95 @@
+"""Arabic and Hebrew, from the order in which glyphs stand to the order in which they are read."""
+
+import re
+import unicodedata
+from bisect import bisect
+from dataclasses import replace
+
+from desktop.documents.formats.pdf.words import RIGHT_TO_LEFT, Line, Word
+
+_FORMS = re.compile("[\ufb1d-\ufdfb\ufe70-\ufefc]")
+_LIGATURES = {
+    unicodedata.normalize("NFKC", chr(code))
+    for code in (*range(0xFC00, 0xFDFC), *range(0xFEF5, 0xFEFD))
+}
+# Glyphs are matched by class: Left, Right, Number, separator (,), unit (%), or neutral (.).
+_CLASSES = {"L": "L", "R": "R", "AL": "R", "EN": "N", "AN": "N", "CS": ",", "ES": ",", "ET": "%"}
+_NUMBER = "%*N+(?:,N+)*%*"
+_LEFTWARD = re.compile("R(?:[^L]*R)?")
+_RIGHTWARD = re.compile(f"(?:{_NUMBER})?L(?:[^R]*[LN])?|{_NUMBER}")
+_BRACKETS = {bracket: pair for pair in ("()", "[]", "{}") for bracket in pair}
+
+
+def has_right_to_left(words: Line) -> bool:
+    return bool(RIGHT_TO_LEFT.search("".join([word.text for word in words])))
+
+
+def is_right_to_left(words: Line) -> bool:
+    text = "".join(word.text for word in words)
+    return 2 * len(RIGHT_TO_LEFT.findall(text)) >= max(1, sum(map(str.isalpha, text)))
+
+
+def as_shown(glyphs: Line) -> Line:
+    """From left to right, with each vowel mark on its letter, and spaces taken in."""
+    marks = [glyph for glyph in glyphs if all(map(unicodedata.combining, glyph.text))]
+    letters = sorted(set(glyphs).difference(marks), key=lambda glyph: (glyph.x, glyph.start))
+    shown: Line = []
+    is_spaced = True
+    for glyph in letters:
+        if glyph.text != " ":
+            is_apart = bool(shown) and glyph.left - shown[-1].right > 0.18 * glyph.style.size
+            is_spaced = is_spaced or glyph.is_spaced or is_apart
+            shown.append(replace(glyph, text=_spelled(glyph.text), is_spaced=is_spaced))
+        is_spaced = glyph.text == " "
+    lefts = [glyph.left for glyph in shown]
+    for mark in marks if shown else ():
+        shown[max(0, bisect(lefts, mark.x) - 1)].text += mark.text
+    return shown
+
+
+def as_read(shown: Line, is_leftward: bool) -> Line:
+    """The reverse of Unicode's bidirectional algorithm, for two levels of embedding."""
+    slots: list[Word | None] = []  # a space is None
+    for word in shown:
+        slots += [None, word] if word.is_spaced and slots else [word]
+    classes = "".join(_class(word.text) if word else "." for word in slots)
+    ends = classes.replace("N", "").strip(".,%")
+    if ends and ends[0] == ends[-1] == "R":
+        is_leftward = True
+    order = list(range(len(slots)))
+    spans = [(0, len(slots))] if is_leftward else [m.span() for m in _LEFTWARD.finditer(classes)]
+    for start, end in spans:
+        for run in _RIGHTWARD.finditer(classes, start, end):
+            order[run.start() : run.end()] = reversed(order[run.start() : run.end()])
+        order[start:end] = reversed(order[start:end])
+    slots = [None, *(slots[index] for index in order), None]
+    return [
+        replace(word, text=_facing(before, word, after), is_spaced=not before)
+        for before, word, after in zip(slots, slots[1:], slots[2:], strict=False)
+        if word
+    ]
+
+
+def _class(text: str) -> str:
+    classes = {_CLASSES.get(unicodedata.bidirectional(letter), ".") for letter in text}
+    return next((each for each in "RLN%," if each in classes), ".")
+
+
+def _spelled(text: str) -> str:
+    """PDFium reverses the letters that a font gives for one glyph, but not those of a ligature that
+    it takes apart itself."""
+    if len(text) > 1 and RIGHT_TO_LEFT.search(text):
+        letters = "".join(each for each in text if not unicodedata.combining(each))
+        marks = "".join(filter(unicodedata.combining, text))
+        is_in_order = letters in _LIGATURES and letters[::-1] not in _LIGATURES
+        text = (letters if is_in_order else letters[::-1]) + marks
+    return _FORMS.sub(lambda form: unicodedata.normalize("NFKC", form[0]), text)
+
+
+def _facing(before: Word | None, word: Word, after: Word | None) -> str:
+    """Files differ on whether a bracket is stored mirrored, so it faces what it touches."""
+    if word.text not in _BRACKETS:
+        return word.text
+    opens = bool(after and after.text[0].isalnum())
+    closes = bool(before) and not opens
+    return _BRACKETS[word.text][closes] if closes or (opens and not before) else word.text
