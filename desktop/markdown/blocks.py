@@ -12,10 +12,11 @@ from typing import Any
 
 from markdown_it.token import Token
 
-from desktop.markdown import maths, parser
+from desktop.markdown import definitions, display_maths, parser
 
 CODE_LINES, TABLE_ROWS, PARAGRAPH_CHARACTERS = 24, 4, 1200
 _BULLETS = "•◦▪"
+_BRACKETS = (("[", "]"), ("\\(", "\\)"), ("\\begin{", "\\end{"))
 _BREAK = re.compile(r"\n(?=\w)|[.!?] (?=[^\W\d])|[。！？]")
 
 
@@ -34,6 +35,7 @@ class Resume:
 class Block:
     content: str  # source code if `language` is set, and else HTML
     language: str | None = None
+    caption: str = ""  # all that follows the fence, of which the language is the first word
     depth: int = 0  # of lists
     quotes: int = 0
     marker: str = ""
@@ -89,11 +91,19 @@ class _Splitter:
             if token.level == 0 and token.map:
                 self._next_resume = Resume(self._offset(token.map[0]))
             self._take(token, tokens)
+        if (line := self._links.get(display_maths.UNDECIDED)) is not None:
+            self._unsettle(self._offset(line))
         if self.blocks and resume.offset:
             self.blocks[0] = replace(self.blocks[0], resume=resume)
 
     def _offset(self, line: int) -> int:
         return self._starts[line] + self._shift
+
+    def _unsettle(self, offset: int) -> None:
+        """What follows an open formula may yet turn out to be inside it."""
+        for index, block in enumerate(self.blocks):
+            if block.resume and block.resume.offset > offset:
+                self.blocks[index] = replace(block, resume=None)
 
     def _take(self, token: Token, rest: Iterator[Token]) -> None:
         match token.type:
@@ -129,7 +139,9 @@ class _Splitter:
             case "table_open":
                 self._table(token, rest)
             case "formula_block":
-                self._add(parser.formula_block(token).replace(maths.PIPE, "|"))
+                self._add(parser.formula_block(token, self._links), token.content)
+            case "definition":
+                self._add(definitions.as_html(token))
             case "hr":
                 self._add("<hr />")
 
@@ -169,15 +181,15 @@ class _Splitter:
             self._cut_at(token, offset + end)
 
     def _code(self, token: Token) -> None:
-        lines = token.content.replace(maths.PIPE, "|").removesuffix("\n").split("\n")
+        lines = token.content.removesuffix("\n").split("\n")
         language, first = next(iter(token.info.split()), ""), (token.map or [0])[0]
         for at in range(0, len(lines), CODE_LINES):
             if at and token.type == "fence":
                 self._cut_at(token, self._offset(first + 1 + at), self._lines[first] + "\n")
             end = at + CODE_LINES
-            self._add(
-                "\n".join(lines[at:end]), language=language, joined=at > 0, goes_on=end < len(lines)
-            )
+            cuts: dict[str, Any] = {"joined": at > 0, "goes_on": end < len(lines)}
+            code = "\n".join(lines[at:end])
+            self._add(code, language=language, caption=token.info.strip(), **cuts)
 
     def _table(self, token: Token, rest: Iterator[Token]) -> None:
         rows: list[list[str]] = []
@@ -190,7 +202,7 @@ class _Splitter:
             elif each.type == "th_open":
                 sides.append(str(each.attrs.get("style", "left")).rpartition(":")[2])
             elif each.type == "inline":
-                rows[-1].append(each.content.replace("\\" + maths.PIPE, maths.PIPE))
+                rows[-1].append(each.content)
         header, body, first = rows[0], rows[1:], (token.map or [0])[0]
         widths = self._resume.widths if self._within else _column_widths(rows[: 1 + TABLE_ROWS])
 
@@ -216,8 +228,12 @@ class _Splitter:
 
 def _column_widths(rows: list[list[str]]) -> tuple[int, ...]:
     """Percentages, fixed by the first rows so that the table's blocks line up."""
-    weights = [min(60, max(map(len, column))) + 8 for column in zip(*rows, strict=True)]
+    weights = [min(60, max(map(_longest_line, column))) + 8 for column in zip(*rows, strict=True)]
     return tuple(max(1, 100 * weight // sum(weights)) for weight in weights)
+
+
+def _longest_line(cell: str) -> int:
+    return max(map(len, parser.LINE_BREAK.split(cell)))
 
 
 def _paragraph_cut(text: str, start: int) -> int:
@@ -225,8 +241,8 @@ def _paragraph_cut(text: str, start: int) -> int:
     least, most = start + PARAGRAPH_CHARACTERS, start + 2 * PARAGRAPH_CHARACTERS
     for found in _BREAK.finditer(text, least, most):
         piece = text[start : found.end()]
-        paired = not any(piece.count(mark) % 2 for mark in ("**", "*", "`", "$$", "$"))
-        if paired and piece.count("[") == piece.count("]"):
+        paired = not any(piece.count(mark) % 2 for mark in ("**", "*", "~~", "`", "$$", "$"))
+        if paired and all(piece.count(left) == piece.count(right) for left, right in _BRACKETS):
             return found.end()
     if len(text) <= most:
         return len(text)

@@ -1,4 +1,6 @@
-"""The Markdown dialect: CommonMark with tables, task lists and maths, but no HTML or images."""
+"""The Markdown dialect: CommonMark with tables, task lists and maths, no images, and only `<br>`
+of HTML.
+"""
 
 import html
 import re
@@ -8,13 +10,17 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, paragraph
+from markdown_it.rules_core import StateCore
+from markdown_it.rules_inline import StateInline, emphasis, strikethrough
 from markdown_it.token import Token
 
-from desktop.markdown import maths
+from desktop.markdown import definitions, display_maths, maths, tables
+from desktop.markdown.emphasis import beside_cjk
 from desktop.markdown.links import is_safe_link
 
 DEEPEST = 24  # a quote takes one level, and a list two
 TASK_MARKS = {"[ ] ": "☐", "[x] ": "☑", "[X] ": "☑"}
+LINE_BREAK = re.compile(r"<br ?/?>(?: *\n)?", re.IGNORECASE)
 
 
 class _Parser(MarkdownIt):
@@ -31,10 +37,40 @@ def _formula(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str
     return maths.element(tokens[index].content, tokens[index].meta["display"])
 
 
-def formula_block(token: Token) -> str:
+def _link_open(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    is_empty = tokens[index + 1].type == "link_close"
+    words = html.escape(str(tokens[index].attrs["href"])) if is_empty else ""
+    return str(renderer.renderToken(tokens, index, *rest)) + words
+
+
+def _definition(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
+    return definitions.as_html(tokens[index]) + "\n"
+
+
+def _fence(renderer: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    info = tokens[index].info.strip()
+    caption = f"<p><code>{html.escape(info)}</code></p>\n" if len(info.split()) > 1 else ""
+    return caption + str(renderer.fence(tokens, index, *rest))
+
+
+def formula_block(token: Token, environment: dict[str, Any]) -> str:
     if token.meta["closed"]:
-        return f"<p>{maths.element(token.content[2:-2], True)}</p>"
+        return f"<p>{inline_html(token.content, environment)}</p>"
     return "<p>" + html.escape(token.content).replace("\n", "<br />") + "</p>"
+
+
+def _line_break(state: StateInline, silent: bool) -> bool:
+    if not (found := LINE_BREAK.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("hardbreak", "br", 0)
+    state.pos = found.end()
+    return True
+
+
+def _drop_used_definitions(state: StateCore) -> None:
+    if not state.inlineMode:
+        state.tokens = definitions.without_used(state.tokens, _whole, state.env)
 
 
 def _flatten_if_too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
@@ -44,17 +80,28 @@ def _flatten_if_too_deep(state: StateBlock, start: int, end: int, silent: bool) 
 
 def _new_parser() -> MarkdownIt:
     # Models break lines on purpose, in poems and addresses, so single line breaks are kept.
-    parser = _Parser(
-        "commonmark", {"html": False, "breaks": True, "maxNesting": DEEPEST + 4}
-    ).enable(["table", "strikethrough"])
-    parser.inline.ruler.before("escape", "formula", maths.inline_rule)
-    parser.block.ruler.before(
-        "fence", "formula_block", maths.block_rule, {"alt": ["paragraph", "blockquote", "list"]}
+    options = {"html": False, "breaks": True, "maxNesting": DEEPEST + 4}
+    options |= {"inline_definitions": True, "store_labels": True}
+    parser = _Parser("commonmark", options).enable(["table", "strikethrough"])
+    blocks, inline = parser.block.ruler, parser.inline.ruler
+    blocks.at("table", tables.block_rule, {"alt": ["paragraph", "reference"]})
+    blocks.before("table", "too_deep", _flatten_if_too_deep)
+    blocks.before(
+        "lheading", "formula_block", display_maths.block_rule, {"alt": ["paragraph", "blockquote"]}
     )
-    parser.block.ruler.before("table", "too_deep", _flatten_if_too_deep)
+    inline.before("escape", "formula", maths.inline_rule)
+    inline.before("autolink", "line_break", _line_break)
+    inline.at("emphasis", beside_cjk(emphasis.tokenize))
+    inline.at("strikethrough", beside_cjk(strikethrough.tokenize))
+    parser.core.ruler.after("block", "used_definitions", _drop_used_definitions)
     parser.add_render_rule("image", _image_as_link)
+    parser.add_render_rule("link_open", _link_open)
+    parser.add_render_rule("fence", _fence)
     parser.add_render_rule("formula", _formula)
-    parser.add_render_rule("formula_block", lambda _, tokens, at, *__: formula_block(tokens[at]))
+    parser.add_render_rule(
+        "formula_block", lambda _, tokens, at, __, links: formula_block(tokens[at], links)
+    )
+    parser.add_render_rule("definition", _definition)
     return parser
 
 
@@ -67,21 +114,21 @@ def normalised(text: str) -> str:
 
 
 def to_html(text: str) -> str:
-    markup = str(_whole.render(maths.hide_pipes(normalised(text)))).replace(maths.PIPE, "|")
+    markup = str(_whole.render(normalised(text)))
     return re.sub(r"(<li>\s*(?:<p>)?)(\[[ xX]\] )", lambda m: f"{m[1]}{TASK_MARKS[m[2]]} ", markup)
 
 
 def block_tokens(text: str, environment: dict[str, Any]) -> list[Token]:
     """Their inline content is not parsed yet. `environment` collects the link definitions."""
-    return _blocks_only.parse(maths.hide_pipes(text), environment)
+    return _blocks_only.parse(text, environment)
 
 
 def inline_html(text: str, environment: dict[str, Any]) -> str:
     if environment.get("references") and "[" in text:
-        return str(_whole.renderInline(text, environment)).replace(maths.PIPE, "|")
+        return str(_whole.renderInline(text, environment))
     return _cached_inline(text)
 
 
 @lru_cache(maxsize=256)  # a streamed list or table is parsed again with mostly the same cells
 def _cached_inline(text: str) -> str:
-    return str(_whole.renderInline(text)).replace(maths.PIPE, "|")
+    return str(_whole.renderInline(text))

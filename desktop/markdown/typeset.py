@@ -7,6 +7,18 @@ from backends.helper import serve
 from desktop.markdown.maths import LONGEST_FORMULA
 
 _LARGEST_SIDE = 4000  # pixels
+# The typesetter knows few environments, and has no numbering.
+_REWRITES = (
+    (r"\\(?:begin|end)\{(?:equation\*?|displaymath)\}|\\label\{[^{}]*\}", ""),
+    (r"\\(?:nonumber|notag)\b", ""),
+    (r"(\\begin\{align(?:ed)?at\*?\})\{\d+\}", r"\1"),
+    (r"(\\(?:begin|end)\{)(?:(?:fl)?align|aligned|align(?:ed)?at)\*?\}", r"\1align*}"),
+    (r"\\begin\{eqnarray\*?\}", r"\\begin{array}{rcl}"),
+    (r"\\begin\{(?:gather|gathered|multline)\*?\}", r"\\begin{array}{c}"),
+    (r"\\end\{(?:eqnarray|gather|gathered|multline)\*?\}", r"\\end{array}"),
+    (r"\\tag\*?\{([^{}]*)\}", r"\\qquad\\text{(\1)}"),
+    (r"\{dcases\}", "{cases}"),
+)
 
 
 class TypesetFormula(NamedTuple):
@@ -20,14 +32,14 @@ def typeset(latex: str, display: bool, size: float, colour: str) -> TypesetFormu
     """None if it is not a formula that can be drawn, and is better shown as it was written."""
     import ziamath
 
+    from desktop.markdown import maths_font
+
+    maths_font.install()
     ziamath.config.svg2 = False  # or QtSvg drops the glyphs
-    # The typesetter knows these environments only by their older names, and has no numbering.
-    latex = re.sub(
-        r"(\\(?:begin|end)\{)(?:aligned|align|gathered|gather\*?)\}", r"\1align*}", latex
-    )
-    latex = re.sub(r"\\(?:begin|end)\{equation\*?\}", "", latex)
     if len(latex) > LONGEST_FORMULA:
         return None
+    for unknown, known in _REWRITES:
+        latex = re.sub(unknown, known, latex)
     try:
         svg = ziamath.Latex(latex, size=size, color=colour, inline=not display).svg()
         _, top, width, height = map(float, re.findall(r'viewBox="([^"]*)"', svg)[0].split())

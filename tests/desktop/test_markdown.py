@@ -17,6 +17,8 @@ LONG = {
     "table": "| a | b |\n|---|--:|\n" + "".join(f"| {n} | **{n * n}** |\n" for n in range(600)),
     "one line": "A sentence with **bold. Words** in it. " * 800,
     "no spaces": "東" * 30000,
+    "formulas": "So:\n$$\n\na\n\n- b\n\n+ c\n\n$$\n" * 100,
+    "never closed": "$$\n\n" + "x\n\n" * 900,
     "no blank lines": "A line of a poem\n" * 2000,
 }
 

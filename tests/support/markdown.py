@@ -28,5 +28,6 @@ _FRAGMENTS = [
         "$$\n",
         r"\(z\)",
     ),
+    *("`a|b`", "<br>", "**注：**", "$$", "\\[\n", "\\]\n", "\\begin{align}\n", "\\end{align}\n"),
 ]
 MARKDOWN = st.lists(st.sampled_from(_FRAGMENTS), max_size=25).map("".join)

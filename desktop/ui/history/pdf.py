@@ -1,6 +1,7 @@
 """A chat as a PDF. It needs Qt's fonts but no widget, so any thread may write one."""
 
 import html
+import re
 import sys
 from collections.abc import Sequence
 
@@ -18,6 +19,8 @@ from desktop.ui.theme import LIGHT, code_font
 
 _DOTS_PER_INCH = 96  # so that a pixel here is a pixel in the window
 _FORMULA_SCALE = 4
+# A displayed formula has a line of its own already.
+_BREAK_BESIDE = re.compile(r"<br />\s*(?=<div )|(?<=</div>)<br />")
 # Elsewhere, only the native platform knows the system's fonts.
 _PLATFORM = ["-platform", "offscreen"] if sys.platform == "linux" else []
 
@@ -68,7 +71,7 @@ def as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> bytes:
         parts.append(plain(speaker(saved), "speaker"))
         for kind, text in passages(saved, missing):
             if kind == "markdown":
-                parts.append(with_formulas(to_html(text), formula))
+                parts.append(_BREAK_BESIDE.sub("", with_formulas(to_html(text), formula)))
             elif kind == "note":
                 parts.append(f"<p><em>{html.escape(text)}</em></p>")
             else:

@@ -146,7 +146,7 @@ class CodeView(_BlockView):
             )
             self.text.setTabStopDistance(4 * self.text.fontMetrics().horizontalAdvance(" "))
         self._place(block, space_above(block))
-        self._language.setText(block.language or "text")
+        self._language.setText(block.caption or "text")
         self.text.setAccessibleName(f"{block.language} code".strip())
         if before and before.language != block.language:
             self.text.show_plain("")

@@ -13,6 +13,7 @@ from desktop.chat.service import Turn
 from desktop.ui.text.documents import plain_pieces, text_of
 from desktop.ui.text.formulas import typesetter
 from tests.support.markdown import MARKDOWN
+from tests.support.reading import INPUTS
 
 LEFT, NO_KEY = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -232,3 +233,19 @@ def test_however_a_reply_is_chunked_it_ends_up_as_when_given_whole(person):
         assert rendering() == whole
 
     check()
+
+
+def test_tables_bold_and_formulas_as_models_write_them(person):
+    person.launch()
+    names = ["table-pipe-in-code", "table-br", "cjk-bold", "cjk-in-formula", "display-maths"]
+    replies = [(INPUTS / f"reply-{name}-a.md").read_text("utf-8") for name in names]
+    person.open_chat("?", "\n".join(replies))
+    typeset_all(person)
+    assert [view.toPlainText().strip() for view in person.all("Reply")] == [
+        "Command\nDoes\nls | wc -l\nCounts the files",
+        "Day\nJobs\nMon\nSweep\nMop",
+        "注意：请先关闭阀门。",
+        "\ufffc",
+        "So:",
+        "\ufffc",
+    ]
