@@ -120,7 +120,7 @@ def _as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart]) -> bytes:
 @click.argument("path", type=click.Path(path_type=Path))
 @json_option
 def import_path(path: Path, as_json: bool) -> None:
-    """Add chats from Homespun's JSON, ChatGPT's export, or LM Studio's or Jan's folder."""
+    """Add chats from Homespun, ChatGPT's or Claude's export, or LM Studio's or Jan's folder."""
     from desktop.chat.transfer.importer import import_chats
 
     with open_chats() as saved, Reporter() as reporter:

@@ -130,3 +130,41 @@ def jan_messages():
         line("4", "assistant", "chosen", parentId="3"),
         line("5", "assistant", "orphan", parentId=None),
     ]
+
+
+def claude_message(name, sender, *blocks, **more):
+    content = [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]
+    return {"uuid": name, "sender": sender, "text": "", "content": content, **more}
+
+
+def tool_use(name, arguments, **more):
+    return {"type": "tool_use", "name": name, "input": arguments, **more}
+
+
+def tool_result(name, *content, **more):
+    return {"type": "tool_result", "name": name, "content": list(content), **more}
+
+
+def claude_chat(*messages):
+    page = {"type": "knowledge", "title": "Tides", "url": "https://a.test/t", "text": "All of it"}
+    cited = {"type": "text", "text": "At six.", "citations": [{"details": {"url": page["url"]}}]}
+    upload = {"file_name": "port.pdf", "extracted_content": "Berth 4"}
+    files = [{"file_name": "port.pdf"}, {"file_name": "map.png"}]
+    usual = [
+        claude_message("q", "human", "High tide?", attachments=[upload], files=files),
+        claude_message(
+            "a",
+            "assistant",
+            {"type": "thinking", "thinking": "Look it up."},
+            "Searching.",
+            tool_use("web_search", {"query": "tide"}, id="1"),
+            tool_use("repl", {"code": "1/0"}),
+            tool_result("repl", {"type": "text", "text": "No"}, is_error=True),
+            tool_result("", page, tool_use_id="1"),
+            {"type": "token_budget"},
+            cited,
+            text="A flattened copy",
+            stop_reason="user_canceled",
+        ),
+    ]
+    return {"uuid": "c", "name": "Port", "chat_messages": list(messages) or usual}

@@ -1,10 +1,11 @@
 """Builds a chat from another app's loose records, where any field may be missing or null."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from backends.protocol.messages import Message, Role
+from backends.protocol.messages import Message, Part, Role
 from backends.protocol.results import FinishReason
 from desktop.chat.transfer.assets import Asset
 from desktop.common.text_input import well_formed
@@ -20,9 +21,17 @@ class Picture(NamedTuple):
     file: Asset | None
 
 
+class Extract(NamedTuple):
+    """The text that another app read from a file."""
+
+    name: str
+    text: str
+
+
 class FoundChat(NamedTuple):
     whole: WholeChat
     pictures: dict[str, list[Picture]]  # by message id, and not read yet
+    extracts: Mapping[str, Sequence[Extract]] = {}  # likewise, and not stored yet
 
 
 def field(value: Any, *path: str) -> Any:
@@ -36,8 +45,17 @@ def words(value: Any, *path: str) -> str:
     return well_formed(found) if isinstance(found, str) else ""
 
 
+def items(value: Any, *path: str) -> list[Any]:
+    found = field(value, *path)
+    return found if isinstance(found, list) else []
+
+
 def joined(*texts: str) -> str:
     return "\n\n".join(text for text in texts if text.strip())
+
+
+def absence_note(what: str) -> str:
+    return f"[Not imported: {' '.join(re.findall('[A-Za-z0-9]+', what[:80]))}]"
 
 
 def moment(value: Any) -> float:
@@ -61,6 +79,7 @@ class ChatBuilder:
         self._id = derived_id(app, key)
         self._messages: dict[str, SavedMessage] = {}
         self._pictures: dict[str, list[Picture]] = {}
+        self._extracts: dict[str, Sequence[Extract]] = {}
 
     def add(
         self,
@@ -73,14 +92,20 @@ class ChatBuilder:
         model: str = "",
         pictures: Sequence[Picture] = (),
         finish_reason: FinishReason | None = "stop",
+        steps: tuple[Part, ...] = (),
+        extracts: Sequence[Extract] = (),
     ) -> str:
+        """`steps` are a reply's earlier rounds, with their tool calls."""
         message_id = derived_id(self._id, key)
         details = ReplyDetails(model, finish_reason=finish_reason) if role == "assistant" else None
         saved = SavedMessage(
-            message_id, parent, Message.of(role, text, reasoning), details, moment(at)
+            message_id, parent, Message.of(role, text, reasoning, steps), details, moment(at)
         )
-        if self._messages.setdefault(message_id, saved) is saved and pictures:
-            self._pictures[message_id] = list(pictures)
+        if self._messages.setdefault(message_id, saved) is saved:
+            if pictures:
+                self._pictures[message_id] = list(pictures)
+            if extracts:
+                self._extracts[message_id] = extracts
         return message_id
 
     def finish(
@@ -99,4 +124,4 @@ class ChatBuilder:
         began = moment(created) or min(filter(None, times), default=0)
         title = " ".join(title.split()) or title_from(first)
         chat = Chat(self._id, title, system, "", leaf, began, max(times), pinned, folder)
-        return FoundChat(WholeChat(chat, messages), self._pictures)
+        return FoundChat(WholeChat(chat, messages), self._pictures, self._extracts)

@@ -1,6 +1,5 @@
 """A conversation from ChatGPT's export. Its thoughts and tool steps become a reply's reasoning."""
 
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -15,10 +14,10 @@ from desktop.chat.transfer.builder import (
     moment,
     words,
 )
+from desktop.chat.transfer.chatgpt_markers import in_words
 from desktop.common.text_input import well_formed
 from desktop.store.merge import IMAGE_NOTE, file_note
 
-_CITATION = re.compile("\ue200[^\ue201]{0,500}(\ue201|$)")  # a reply may be cut off inside one
 _CUTS: dict[str, FinishReason] = {"interrupted": "cancelled", "max_tokens": "length"}
 _FILE_NAMES = "conversation_asset_file_names.json"
 
@@ -142,4 +141,5 @@ def _text_of(message: Any) -> str:
             texts.append(IMAGE_NOTE)
         else:
             texts.append(words(part, "text"))
-    return _CITATION.sub("", joined(*map(file_note, names), *texts))
+    references = field(message, "metadata", "content_references")
+    return in_words(joined(*map(file_note, names), *texts), references)

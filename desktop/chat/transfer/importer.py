@@ -15,7 +15,7 @@ from backends.common.units import count_text, size_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
-from desktop.chat.transfer import chatgpt, jan, lm_studio
+from desktop.chat.transfer import chatgpt, claude, jan, lm_studio
 from desktop.chat.transfer.assets import (
     UNREADABLE,
     Asset,
@@ -27,6 +27,7 @@ from desktop.chat.transfer.assets import (
 from desktop.chat.transfer.builder import FoundChat, words
 from desktop.chat.transfer.chat_json import FORMAT, from_document
 from desktop.chat.transfer.entries import LARGEST_ENTRY, Damage, entries
+from desktop.chat.transfer.extracts import with_extracts
 from desktop.chat.transfer.pictures import Pictures
 from desktop.documents.reader import FileReader
 from desktop.store.chats import Chats
@@ -36,7 +37,10 @@ LARGEST_UNPACKED = 4_000_000_000
 _MOST_PROBLEMS = 100  # are named, and the rest only counted
 _DEPTH, _DEPTH_BESIDE_A_FILE = 8, 3
 _CHAT_FILE = re.compile(r"conversations(-\d+)?\.json|.*\.conversation\.json|messages\.jsonl")
-_ACCEPTED = "Choose Homespun's JSON, ChatGPT's export zip, or LM Studio's or Jan's chats folder."
+_ACCEPTED = (
+    "Choose Homespun's JSON, ChatGPT's or Claude's export zip, "
+    "or LM Studio's or Jan's chats folder."
+)
 
 
 @dataclass
@@ -69,7 +73,8 @@ def import_chats(chats: Chats, path: Path, listener: Listener, cancel: CancelTok
             elif found.whole.messages:
                 for data in found.whole.files.values():
                     chats.blobs.put(data)
-                is_new, added = merge(chats, pictures.attached(found))
+                whole = with_extracts(pictures.attached(found), found, chats.blobs, complain)
+                is_new, added = merge(chats, whole)
                 report.imported += is_new
                 report.updated += bool(added) and not is_new
                 report.unchanged += not added and not is_new
@@ -149,7 +154,7 @@ def _read_file(
         return is_message and ("thread_id" in entry or name.suffix == ".jsonl")
 
     def is_entry(entry: dict[str, Any]) -> bool:
-        return is_line(entry) or "mapping" in entry or "messages" in entry
+        return is_line(entry) or any(key in entry for key in ("mapping", "messages", claude.KEY))
 
     try:
         with source.open() as file:
@@ -158,6 +163,9 @@ def _read_file(
                     lines.append(entry)
                     if file.tell() > LARGEST_ENTRY:
                         raise OSError(f"it is over the limit of {size_text(LARGEST_ENTRY)}")
+                    continue
+                if not expected and claude.is_beside_chats(entry):
+                    yield from claude.left_out(entry)
                     continue
                 found = _attempt(partial(_read_entry, entry, name, assets), entry)
                 if not (
@@ -183,6 +191,8 @@ def _read_entry(entry: Any, name: PurePosixPath, assets: Assets) -> FoundChat | 
             return FoundChat(from_document(entry), {})
         if "mapping" in entry:
             return chatgpt.read_chat(entry, assets)
+        if claude.KEY in entry:
+            return claude.read_chat(entry)
         if (
             any("versions" in turn for turn in entry.get("messages") or ())
             or entry.get("messages") == []

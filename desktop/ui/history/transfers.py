@@ -65,7 +65,8 @@ class Transfers(QObject):
                 self._window, "Import a folder of chats", str(Path.home())
             )
         else:
-            kinds = "Chats (*.zip *.json *.jsonl);;All files (*)"
+            apps = "Homespun, ChatGPT, Claude, LM Studio or Jan"
+            kinds = f"Chats from {apps} (*.zip *.json *.jsonl);;All files (*)"
             path, _ = QFileDialog.getOpenFileName(
                 self._window, "Import chats", str(Path.home()), kinds
             )

@@ -17,6 +17,7 @@ from desktop.store.records import ReplyDetails, ReplyOptions
 from tests.support.exports import (
     bring,
     chatgpt_chat,
+    claude_chat,
     jan_messages,
     lm_studio_chat,
     node,
@@ -204,7 +205,7 @@ def test_entries_are_the_same_wherever_the_blocks_fall(monkeypatch, items, block
 @given(st.data())
 def test_any_field_may_be_of_any_type_and_nothing_crashes(chats, tmp_path, data):
     document = holder = data.draw(
-        st.sampled_from([chatgpt_chat("x"), lm_studio_chat(), jan_messages()])
+        st.sampled_from([chatgpt_chat("x"), claude_chat(), lm_studio_chat(), jan_messages()])
     )
     document = holder = json.loads(json.dumps(document))
     while True:
