@@ -1,34 +1,139 @@
-"""Word documents."""
+"""Word documents, with tracked changes accepted."""
 
-import io
-import re
-import zipfile
+import email
+import email.policy
 
+from backends.protocol.failure import HomespunError
+from desktop.documents import formats
 from desktop.documents.formats import markup
+from desktop.documents.formats.office.draft import Draft, Paragraph, comment, flat, paragraph
+from desktop.documents.formats.office.graphics import Graphics
+from desktop.documents.formats.office.parts import (
+    NOTHING,
+    Element,
+    Package,
+    attribute,
+    child,
+    children,
+    chosen,
+    descendants,
+    is_on,
+    is_true,
+    tag,
+)
+from desktop.documents.formats.office.word_styles import Lists, Styles
+from desktop.documents.formats.office.word_text import Story
 from desktop.store.attachments import Reading
-
-_UNREAD_IN_WORD = {
-    r"word/(header|footer)\d*\.xml": (rb"<w:t[ >]", "Its page headers and footers."),
-    r"word/document\d*\.xml": (rb"<m:oMath|<c:chart|<dgm:", "Its equations, charts and diagrams."),
-}
 
 
 def docx(name: str, data: bytes) -> Reading:
-    import mammoth
+    return _Document(name, data).read()
 
-    converted = mammoth.convert_to_html(
-        io.BytesIO(data),
-        style_map="p.Title => h1:fresh\ncomment-reference => sup",
-        include_embedded_style_map=False,
-        external_file_access=False,
-        convert_image=mammoth.images.img_element(lambda _: {}),
-    )
-    reading = markup.read(converted.value.replace("↑</a>", "</a>"))
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        for members, (sign, note) in _UNREAD_IN_WORD.items():
-            names = (each for each in archive.namelist() if re.fullmatch(members, each))
-            if any(re.search(sign, archive.read(each)) for each in names):
-                reading.left_out.append(note)
-    if "<ol>" in converted.value:
-        reading.left_out.append("Word's own numbering: each list here counts from 1.")
-    return reading
+
+class _Document:
+    def __init__(self, name: str, data: bytes) -> None:
+        self.draft, self._package = Draft(name), Package(name, data)
+        self._path = self._package.related("", "officeDocument") or "word/document.xml"
+        self._graphics = Graphics(self._package, self.draft)
+        self.styles = Styles(self._package.xml(self._part("styles")))
+        self.lists = Lists(self._package.xml(self._part("numbering")), self.styles)
+        self._asides = {
+            (kind, attribute(each, "id")): each
+            for kind in ("footnote", "endnote", "comment")
+            for each in children(self._package.xml(self._part(kind + "s")), kind)
+        }
+        self._seen: set[str] = set()
+        self._in_aside = False
+
+    def _part(self, kind: str) -> str:
+        return self._package.related(self._path, kind) or f"word/{kind}.xml"
+
+    def read(self) -> Reading:
+        root = self._package.xml(self._path, is_needed=True)
+        story = Story(self, self._path)
+        paragraphs = [each for body in children(root, "body") for each in story.blocks(body)]
+        if story.is_cut_short:
+            self.draft.left_out.append("The text after a field that is never closed.")
+        self._margins(root)
+        return self.draft.document(paragraphs)
+
+    def _margins(self, root: Element) -> None:
+        """Word keeps those of first and even pages after they have been switched off."""
+        has_even = is_on(child(self._package.xml(self._part("settings")), "evenAndOddHeaders"))
+        for section in descendants(root, "sectPr"):
+            is_shown = {"even": has_even, "first": is_on(child(section, "titlePg"))}
+            for kind in ("Header", "Footer"):
+                for reference in children(section, kind.lower() + "Reference"):
+                    path = self._package.target(self._path, reference)
+                    if is_shown.get(attribute(reference, "type"), True) and self._is_new(path):
+                        self.draft.margin(kind, Story(self, path).blocks(self._package.xml(path)))
+
+    def _is_new(self, path: str) -> bool:
+        is_new = path in self._package and path not in self._seen
+        self._seen.add(path)
+        return is_new
+
+    def referred_to(self, reference: Element) -> str:
+        kind = tag(reference).removesuffix("Reference")
+        if self._in_aside and kind != "comment":  # Word has no notes within notes
+            return ""
+        if (aside := self._asides.pop((kind, attribute(reference, "id")), None)) is None:
+            return ""
+        was_in_aside, self._in_aside = self._in_aside, True
+        paragraphs = Story(self, self._part(kind + "s")).blocks(aside)
+        self._in_aside = was_in_aside
+        if kind != "comment":
+            return self.draft.note(paragraphs, kind == "endnote")
+        text = comment(attribute(aside, "author"), flat(paragraphs))
+        return text and " " + text
+
+    def drawn(self, drawing: Element, story: Story) -> tuple[str, list[Paragraph]]:
+        if (embedded := child(drawing, "OLEObject")) is not NOTHING:
+            self.draft.embedded(attribute(embedded, "ProgID"))
+            return "", []
+        if tag(drawing) == "object":
+            self.draft.omit("file" if child(drawing, "control") is NOTHING else "ActiveX control")
+            return "", []
+        frame = child(drawing, "*", "docPr")
+        if is_true(frame, "hidden"):
+            self.draft.hide("".join(map(str, drawing.itertext("{*}t"))))
+            return "", []
+        words: list[str] = []
+        after: list[Paragraph] = []
+        description, waiting = attribute(frame, "descr"), [drawing]
+        while waiting:
+            match tag(each := waiting.pop()):
+                case "txbxContent":
+                    after += Story(self, story.path).blocks(each)
+                case "chart" | "relIds":
+                    after += self._graphics.read(story.path, each)
+                case "pic" | "imagedata" | "contentPart":
+                    words.append(self.draft.picture(description))
+                    description = ""
+                case "textpath":  # WordArt, or a watermark
+                    after += paragraph(attribute(each, "string"))
+                case "AlternateContent":
+                    waiting.append(chosen(each))
+                case _:
+                    waiting += reversed(each)
+        return "".join(words), after
+
+    def imported(self, chunk: Element, story: Story) -> list[Paragraph]:
+        if not self._is_new(path := self._package.target(story.path, chunk)):
+            return []
+        data = self._package.read(path)
+        if path.endswith((".mht", ".mhtml")):
+            message = email.message_from_bytes(data, policy=email.policy.default)
+            page = message.get_body(("html",))
+            reading = markup.read(page.get_content() if page else "")
+        elif path.endswith((".htm", ".html", ".xhtml", ".rtf", ".txt")) and data[:2] != b"PK":
+            try:
+                reading = formats.read(path, data, "", with_images=False)
+            except HomespunError:
+                self.draft.omit("file")
+                return []
+        else:
+            self.draft.omit("file")
+            return []
+        self.draft.left_out += reading.left_out
+        return [each for section in reading.sections for each in paragraph(section.text)]

@@ -1,0 +1,1 @@
+"""What the readers of word processors' files and of slides have in common."""
