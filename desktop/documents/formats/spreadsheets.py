@@ -19,7 +19,7 @@ def xlsx(name: str, data: bytes) -> Reading:
 def xls(name: str, data: bytes) -> Reading:
     from desktop.documents.formats.sheets.xls import sheets
 
-    return _reading(sheets(name, data, budget := Budget(name)), budget)
+    return _reading(sheets(data, budget := Budget(name)), budget)
 
 
 def ods(name: str, data: bytes) -> Reading:
@@ -29,7 +29,8 @@ def ods(name: str, data: bytes) -> Reading:
 
 
 def _reading(sheets: Iterable[Sheet], budget: Budget) -> Reading:
-    sections, notes, hidden = [], [], []
+    sections, hidden = [], []
+    notes: list[str] = []
     for sheet in sheets:
         layout = Layout(sheet, budget)
         notes += layout.left_out

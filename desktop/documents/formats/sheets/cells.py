@@ -87,6 +87,7 @@ class Sheet:
     comments: list[Comment] = field(default_factory=list)
     check_boxes: list[CheckBox] = field(default_factory=list)
     text_boxes: list[str] = field(default_factory=list)
+    margins: list[str] = field(default_factory=list)  # the words of page headers and footers
     unread: Counter[str] = field(default_factory=Counter)  # by noun, such as "chart"
 
 
@@ -94,15 +95,15 @@ class Budget:
     """What one file may cost. A few bytes can repeat a cell a billion times, so pay first."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._cells, self._characters = name, MOST_CELLS, LONGEST_TEXT
+        self.name, self._cells, self._characters = name, MOST_CELLS, LONGEST_TEXT
 
     def spend(self, cells: int = 0, characters: int = 0) -> None:
         self._cells -= cells
         self._characters -= characters
         if self._cells < 0:
-            raise refusal(self._name, f"has over {MOST_CELLS:,} cells", "Attach a part of it.")
+            raise refusal(self.name, f"has over {MOST_CELLS:,} cells", "Attach a part of it.")
         if self._characters < 0:
-            raise too_long(self._name)
+            raise too_long(self.name)
 
 
 def text_cell(runs: Iterable[Run], style: Style) -> Cell:

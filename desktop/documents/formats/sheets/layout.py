@@ -62,8 +62,8 @@ class Layout:
         if any(hidden):
             what = " and ".join(filter(None, hidden))
             yield f"Hidden or filtered out {where}: {what}. Show them and save to include them."
-        if counts := self._sheet.unread + self._unseen:
-            yield f"{', '.join(count_text(n, noun) for noun, n in counts.items())} {where}."
+        if counts := sorted((self._sheet.unread + self._unseen).items()):
+            yield f"{', '.join(count_text(n, noun) for noun, n in counts)} {where}."
         if self._formulas:
             yield (
                 f"The result of {count_text(self._formulas, 'formula')} {where}, which the file"
@@ -81,9 +81,12 @@ class Layout:
         table = io.StringIO()
         csv.writer(table, lineterminator="\n").writerows(self._lines(grid))
         boxes = [f"[Text box: {text.strip()}]\n" for text in sheet.text_boxes if text.strip()]
-        self._budget.spend(characters=sum(map(len, boxes)))
-        if not (text := table.getvalue() + "".join(boxes)):
+        if not (table.tell() or boxes):
             return None
+        margins = dict.fromkeys(" ".join(text.split()) for text in sheet.margins)
+        boxes += (f"[Page header or footer: {text}]\n" for text in margins if text)
+        self._budget.spend(characters=sum(map(len, boxes)))
+        text = table.getvalue() + "".join(boxes)
         name = sheet.name + ", hidden" * sheet.is_hidden
         return Section(f"[Sheet: {name}]\n{text}\n", f"sheet {name}", heading)
 
@@ -145,6 +148,7 @@ class Layout:
         """In their cells, as CSV has no addresses, and a passage holds only a few rows."""
         notes: dict[tuple[int, int], list[str]] = {}
         for row, column, author, text in self._sheet.comments:
+            author = " ".join(author.split())
             # Excel starts a note with its author's name.
             if text := " ".join(text.removeprefix(f"{author}:").split()):
                 note = f"[Comment{f' by {author}' * bool(author)}: {text}]"

@@ -27,7 +27,8 @@ _COMPARE = {
 }
 _DIGITS = ("0", "#", "?")
 # Thousands set apart by hand, as in India, Switzerland or Poland.
-_GROUPED = re.compile(r"([#?]+[,.'’\s])+[#?]+0")
+_GROUPED = re.compile(r"([#?]+[,.'’\s])+[#?]+0+")
+_DASH = re.compile("[-–—]")
 _DAY_MS = 86_400_000
 _LAST_DAY = 2_958_465  # 9999-12-31
 
@@ -77,15 +78,16 @@ def number_text(number: float, code: str) -> str:
     """Empty if the format hides it."""
     section = _section(number, code)
     if section.kind == "label":
-        is_enough = section.is_blank or number in (0, 1)  # as "Yes" and "No" are
+        is_enough = section.is_blank or (number in (0, 1) and ";" in code)  # as "Yes" and "No" are
         return section.before if is_enough else f"{section.before} ({_digits(number)})"
     if section.kind != "number" or section is _GENERAL or not math.isfinite(number):
         return _digits(number)
     before, after = section.before, section.after
     if section.mask:
-        if number < 0 or number != int(number) or section.power:
-            return _digits(number)
-        return (before + _masked(int(number), section.mask) + after).strip()
+        is_whole = number >= 0 and number == int(number)
+        if is_whole and not section.power and (number or "0" in section.mask):
+            return (before + _masked(int(number), section.mask) + after).strip()
+        before = before.rstrip("(")
     digits = _digits(abs(number))
     if section.power:
         digits = f"{Decimal(digits).scaleb(section.power):f}"
@@ -149,8 +151,7 @@ def _section(number: float, code: str) -> _Section:
     else:
         return _GENERAL
     # Accounts show zero as a dash, or as nothing.
-    is_dash = chosen.kind == "label" and (not chosen.before or re.search("[-–—]", chosen.before))
-    if number == 0 and is_dash and first.kind != "label":
+    if number == 0 and first.kind != "label" and (chosen.is_blank or _DASH.search(chosen.before)):
         return first
     return chosen
 

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from desktop.documents.formats.office.parts import Element, tag
 from desktop.documents.formats.sheets.cells import (
     Area,
     Budget,
@@ -18,15 +19,14 @@ from desktop.documents.formats.sheets.cells import (
     iso_moment,
     text_cell,
 )
+from desktop.documents.formats.sheets.ods_axis import Axis, points
 from desktop.documents.formats.sheets.ods_styles import Styles
 from desktop.documents.formats.sheets.ods_text import Contents
 from desktop.documents.formats.sheets.package import (
-    Element,
     Package,
     attributes,
     discard,
     is_on,
-    tag_of,
     whole_number,
 )
 
@@ -35,10 +35,14 @@ _TAGS = ("automatic-styles", "forms", "shapes", "table-column", "table-row", "ta
 
 
 def sheets(data: bytes, budget: Budget) -> Iterator[Sheet]:
-    package, styles = Package(data), Styles()
-    for listing in package.tree("styles.xml").iterfind("{*}styles"):
+    package, styles = Package(budget.name, data), Styles()
+    shared = package.xml("styles.xml")
+    for listing in shared.iterfind("{*}styles"):
         styles.add(listing)
-    contents = Contents(styles, package.tree("META-INF/manifest.xml"), budget)
+    margins = {
+        attributes(each).get("name"): _margins(each) for each in shared.iter("{*}master-page")
+    }
+    contents = Contents(styles, package.xml("META-INF/manifest.xml"), budget)
     table = _Table(styles, contents, budget)
     for element in package.stream("content.xml", *_TAGS):
         if (
@@ -46,13 +50,13 @@ def sheets(data: bytes, budget: Budget) -> Iterator[Sheet]:
             is not None
         ):
             continue  # a table in a drawing, or the cache of a link
-        match tag_of(element):
+        match tag(element):
             case "automatic-styles":
                 styles.add(element)
             case "forms":
                 contents.add_form(element)
             case "shapes":
-                contents.add_floating(table.sheet, element, None)
+                contents.add_floating(table.sheet, element, (0, 0))
             case "table-column":
                 table.add_column(element)
             case "table-row":
@@ -60,39 +64,61 @@ def sheets(data: bytes, budget: Budget) -> Iterator[Sheet]:
             case "table":
                 own = attributes(element)
                 table.sheet.name = own.get("name", "")
-                table.sheet.is_hidden = styles.is_hidden_table(own.get("style-name", ""))
+                style = styles.inherited("table", own.get("style-name", ""))
+                table.sheet.is_hidden = style.get("display") == "false"
+                table.sheet.margins = margins.get(style.get("master-page-name"), [])
+                for rule in element.iterfind("{*}conditional-formats/*/{*}condition"):
+                    applied = styles.cell(attributes(rule).get("apply-style-name", ""))
+                    table.sheet.unread["conditional format"] += applied.font.is_struck
+                contents.place_check_boxes(table.sheet, table.rows, table.columns)
                 yield table.sheet
                 table = _Table(styles, contents, budget)
         discard(element)
+
+
+def _margins(page: Element) -> list[str]:
+    """Without fields, and without the line that numbers the pages."""
+    return [
+        "".join(line.xpath("(. | .//*[local-name() = 'span'])/text()"))
+        for part in page.iterchildren("{*}header", "{*}footer")
+        if attributes(part).get("display") != "false"
+        for line in part.iter("{*}p")
+        if line.find(".//{*}page-number") is None
+    ]
 
 
 class _Table:
     def __init__(self, styles: Styles, contents: Contents, budget: Budget) -> None:
         self.sheet = Sheet("")
         self._styles, self._contents, self._budget = styles, contents, budget
-        self._row = 0
-        self._column_ends = [0]
-        self._column_styles = ["Default"]
+        self.rows, self.columns = Axis(), Axis()
+        self._column_styles = ["Default"]  # of each group, and of all past the last
 
     def add_column(self, element: Element) -> None:
-        own, start = attributes(element), self._column_ends[-1]
-        stop = start + whole_number(own.get("number-columns-repeated"), 1)
-        self._column_ends.append(stop)
+        own = attributes(element)
+        self._extend(self.columns, self.sheet.hidden_columns, own, "column", "width")
         self._column_styles.insert(-1, own.get("default-cell-style-name", "Default"))
-        if own.get("visibility", "visible") != "visible":
-            self.sheet.hidden_columns.append(range(start, stop))
 
     def add_row(self, element: Element) -> None:
         own = attributes(element)
-        rows = range(self._row, self._row + (whole_number(own.get("number-rows-repeated")) or 1))
-        if own.get("visibility", "visible") != "visible":
-            self.sheet.hidden_rows.append(rows)
-        cells = dict(self._cells(element, own.get("default-cell-style-name"), len(rows)))
+        rows = self._extend(self.rows, self.sheet.hidden_rows, own, "row", "height")
+        cells = dict(self._cells(element, own.get("default-cell-style-name"), rows))
         for row in rows if cells else ():
             self.sheet.rows[row] = cells
-        self._row = rows.stop
 
-    def _cells(self, row: Element, row_style: str | None, times: int) -> Iterator[tuple[int, Cell]]:
+    def _extend(
+        self, axis: Axis, hidden: list[range], own: dict[str, str], line: str, size: str
+    ) -> range:
+        count = whole_number(own.get(f"number-{line}s-repeated")) or 1
+        if own.get("visibility", "visible") != "visible":
+            hidden.append(axis.extend(count, 0))
+            return hidden[-1]
+        style = self._styles.inherited(f"table-{line}", own.get("style-name", ""))
+        return axis.extend(count, max(points(style.get(f"{line}-{size}", "")), 0))
+
+    def _cells(
+        self, row: Element, row_style: str | None, rows: range
+    ) -> Iterator[tuple[int, Cell]]:
         stop = 0
         for element in row.iterchildren("{*}table-cell", "{*}covered-table-cell"):
             own, start = attributes(element), stop
@@ -100,21 +126,21 @@ class _Table:
             height = whole_number(own.get("number-rows-spanned")) or 1
             width = whole_number(own.get("number-columns-spanned")) or 1
             if height * width > 1:
-                area = Area(range(self._row, self._row + height), range(start, start + width))
+                area = Area(range(rows.start, rows.start + height), range(start, start + width))
                 self.sheet.merged.append(area)
-            self._contents.add_floating(self.sheet, element, (self._row, start))
+            self._contents.add_floating(self.sheet, element, (rows.start, start))
             if not (len(element) or "value-type" in own or "formula" in own):
                 continue
             # Repeated cells with no style of their own take each column's.
             at = start
             while at < stop:
-                group = bisect.bisect(self._column_ends, at)
-                end = min([stop, *self._column_ends[group : group + 1]])
+                group = bisect.bisect(self.columns.starts, at)
+                end = min([stop, *self.columns.starts[group : group + 1]])
                 name = own.get("style-name") or row_style or self._column_styles[group - 1]
                 cell = self._cell(element, own, self._styles.cell(name))
                 if cell.value == "":
                     break
-                self._budget.spend(cells=(end - at) * times)
+                self._budget.spend(cells=(end - at) * len(rows))
                 yield from zip(range(at, end), itertools.repeat(cell))
                 at = end
 
@@ -132,7 +158,7 @@ class _Table:
         cell = text_cell(self._contents.runs(element, style.font), style)
         if own.get("value-type") == "error":
             return Cell(Error(str(cell.value)), style)
-        if cell.value == "" and own.get("string-value"):
+        if own.get("string-value") and not cell.runs:  # its text has the format applied already
             return Cell(own["string-value"], style)
         if "formula" in own and "value-type" not in own and element.find("{*}p") is None:
             text = re.sub(r"(?<=[\[:])\.|[\[\]]", "", own["formula"].partition("=")[2])

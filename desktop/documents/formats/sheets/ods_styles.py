@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Iterator
 
+from desktop.documents.formats.office.parts import Element, tag
 from desktop.documents.formats.sheets.cell_text import symbol_font
 from desktop.documents.formats.sheets.cells import Font, Script, Style
-from desktop.documents.formats.sheets.package import Element, attributes, tag_of, whole_number
+from desktop.documents.formats.sheets.package import attributes, whole_number
 
 _DEEPEST = 32  # parents of one style
 _MOST_DIGITS = 64
+_PROPERTIES = [f"{{*}}{of}-properties" for of in ("text", "table", "table-row", "table-column")]
 _NUMBER_STYLES = ("number-style", "currency-style", "percentage-style", "text-style")
 
 
@@ -23,28 +25,27 @@ class Styles:
         for element in listing:
             own = attributes(element)
             maps = [attributes(each) for each in element.iterfind("{*}map")]
-            if (tag := tag_of(element)) == "style":
-                for child in element.iterchildren("{*}text-properties", "{*}table-properties"):
+            if (kind := tag(element)) == "style":
+                for child in element.iterchildren(*_PROPERTIES):
                     own |= attributes(child)
                 self._own[own.get("family", ""), own.get("name", "")] = own
-            elif tag in _NUMBER_STYLES:
+                # Conditional formats go by the name that people see.
+                self._own.setdefault((own.get("family", ""), own.get("display-name", "?")), own)
+            elif kind in _NUMBER_STYLES:
                 cases = [(m.get("condition", ""), m.get("apply-style-name", "")) for m in maps]
                 self._numbers[own.get("name", "")] = "".join(_code(element)), cases
 
     def cell(self, name: str) -> Style:
         if name not in self._cells:
-            own = self._inherited("table-cell", name)
+            own = self.inherited("table-cell", name)
             code = self._number_format(own.get("data-style-name", ""))
             self._cells[name] = Style(code, _font(own, Font()))
         return self._cells[name]
 
     def span(self, name: str, around: Font) -> Font:
-        return _font(self._inherited("text", name), around)
+        return _font(self.inherited("text", name), around)
 
-    def is_hidden_table(self, name: str) -> bool:
-        return self._inherited("table", name).get("display") == "false"
-
-    def _inherited(self, family: str, name: str) -> dict[str, str]:
+    def inherited(self, family: str, name: str) -> dict[str, str]:
         properties: dict[str, str] = {}
         for _ in range(_DEEPEST):
             if not (own := self._own.get((family, name))):
@@ -65,17 +66,17 @@ class Styles:
 
 
 def _code(style: Element) -> Iterator[str]:
-    is_percentage = tag_of(style) == "percentage-style"
+    is_percentage = tag(style) == "percentage-style"
     for part in style:
-        tag = tag_of(part)
-        if tag in ("text", "currency-symbol"):
+        kind = tag(part)
+        if kind in ("text", "currency-symbol"):
             text = "".join(part.itertext())
             yield "%".join(map(_quoted, text.split("%"))) if is_percentage else _quoted(text)
-        elif tag in ("number", "scientific-number", "fraction"):
+        elif kind in ("number", "scientific-number", "fraction"):
             yield _number_code(part)
-        elif tag == "text-content":
+        elif kind == "text-content":
             yield "@"
-        elif tag == "fill-character":
+        elif kind == "fill-character":
             yield "* "
 
 
@@ -100,7 +101,7 @@ def _quoted(text: str) -> str:
 
 def _font(own: dict[str, str], around: Font) -> Font:
     is_struck, script, symbols = around
-    if line := own.get("text-line-through-style"):
+    if line := own.get("text-line-through-style") or own.get("text-line-through-type"):
         is_struck = line != "none"
     if position := own.get("text-position"):
         script = _script(position)

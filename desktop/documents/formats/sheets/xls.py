@@ -1,22 +1,21 @@
-"""The cells of an XLS file, from Excel 5 to 2003."""
+"""The cells of an XLS file, from Excel 2 to 2003."""
 
 import io
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import olefile
 import xlrd
-from xlrd.compdoc import CompDoc
 
 from desktop.documents.formats import encrypted
-from desktop.documents.formats.sheets import xls_records
+from desktop.documents.formats.sheets import xls_drawings, xls_records
 from desktop.documents.formats.sheets.builtin_formats import BUILTIN_FORMATS
-from desktop.documents.formats.sheets.cell_text import runs_text, symbol_font
+from desktop.documents.formats.sheets.cell_text import symbol_font
 from desktop.documents.formats.sheets.cells import (
     Area,
     Budget,
     Cell,
-    Comment,
     Error,
     Font,
     Formula,
@@ -31,28 +30,50 @@ from desktop.documents.formats.sheets.number_formats import typed
 _SCRIPTS: dict[int, Script] = {1: "raised", 2: "lowered"}
 
 
-def sheets(name: str, data: bytes, budget: Budget) -> Iterator[Sheet]:
-    log = io.StringIO()  # xlrd would print its remarks
-    container = CompDoc(data, log, ignore_workbook_corruption=True)
-    stream = container.get_named_stream("Workbook") or container.get_named_stream("Book")
+def sheets(data: bytes, budget: Budget) -> Iterator[Sheet]:
+    stream, controls = _streams(data)
     if xls_records.is_encrypted(stream):
-        raise encrypted(name)
+        raise encrypted(budget.name)
     book = xlrd.open_workbook(
-        file_contents=stream, logfile=log, formatting_info=True, on_demand=True, ragged_rows=True
+        file_contents=xls_records.for_xlrd(stream),
+        logfile=io.StringIO(),  # or it prints its remarks
+        formatting_info=True,
+        on_demand=True,
+        ragged_rows=True,
     )
     workbook, worksheets = _Workbook(book, budget), itertools.count()
+    if book.biff_version < 50:  # before Excel 5, there was no list of sheets to walk
+        yield from map(workbook.sheet, book.sheets())
+        return
     for entry in xls_records.entries(stream):
         if entry.is_worksheet:
             number = next(worksheets)
             sheet = workbook.sheet(book.sheet_by_index(number))
             book.unload_sheet(number)
-            xls_records.add_floating(sheet, stream, entry.start, book.biff_version)
+            records = xls_records.records(stream, entry.start)
+            if book.biff_version < 80:
+                xls_drawings.count_floating(sheet, records)
+            else:
+                xls_drawings.add_floating(sheet, records, workbook.runs, controls)
+                xls_records.add_page_and_rules(sheet, stream, entry.start)
             for row, column, tokens in xls_records.uncalculated(stream, entry.start):
                 sheet.rows.setdefault(row, {})[column] = workbook.formula(row, column, tokens)
         else:
             sheet = Sheet(entry.name(book))
             sheet.unread["chart" if entry.is_chart else "macro"] += 1
         yield sheet
+
+
+def _streams(data: bytes) -> tuple[bytes, bytes]:
+    """The workbook and its ActiveX controls. The oldest files have no container."""
+    if not data.startswith(olefile.MAGIC):
+        return data, b""
+    with olefile.OleFileIO(io.BytesIO(data)) as container:
+        new, old, controls = (
+            container.openstream(name).read() if container.exists(name) else b""
+            for name in ("Workbook", "Book", "Ctls")
+        )
+    return new or old, controls
 
 
 class _Workbook:
@@ -87,9 +108,6 @@ class _Workbook:
             for n, each in source.colinfo_map.items()
             if each.hidden or not each.width
         ]
-        for (row, column), note in source.cell_note_map.items():
-            text = runs_text(self._runs(note.text, note.rich_text_runlist))
-            sheet.comments.append(Comment(row, column, note.author.strip(), text))
         return sheet
 
     def formula(self, row: int, column: int, tokens: bytes) -> Cell:
@@ -112,10 +130,10 @@ class _Workbook:
         if not isinstance(value, str):
             return Cell(typed(value, style.number_format, bool(self._book.datemode)), style)
         if changes := source.rich_text_runlist_map.get((row, column)):
-            return text_cell(self._runs(value, changes), style)
+            return text_cell(self.runs(value, changes), style)
         return Cell(value, style)
 
-    def _runs(self, text: str, changes: list[tuple[int, int]]) -> Iterator[Run]:
+    def runs(self, text: str, changes: list[tuple[int, int]]) -> Iterator[Run]:
         """Each change of font is at a count of UTF-16 units."""
         units = text.encode("utf-16-le", "replace")
         edges = [(0, -1), *sorted(changes), (len(units), -1)]

@@ -1,4 +1,4 @@
-"""The BIFF records of an XLS file that xlrd passes over, as [MS-XLS] describes them."""
+"""The BIFF records of an XLS file, as [MS-XLS] describes them, where xlrd falls short."""
 
 import struct
 from collections.abc import Iterator
@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 from xlrd.biffh import unpack_string, unpack_unicode
 
-from desktop.documents.formats.sheets.cells import CheckBox, Sheet
+from desktop.documents.formats.sheets.cells import Sheet
+from desktop.documents.formats.sheets.margins import margin_texts
 
-_BOF, _EOF, _FILEPASS, _BOUNDSHEET, _CONTINUE = 0x809, 0x0A, 0x2F, 0x85, 0x3C
-_FORMULA, _DRAWING, _OBJ, _TXO, _INDEX = 0x06, 0xEC, 0x5D, 0x1B6, 0x20B
-_CLIENT_ANCHOR = b"\x10\xf0\x12\x00\x00\x00"  # its type and length
+_BOFS = (0x09, 0x209, 0x409, 0x809)
+_EOF, _FILEPASS, _BOUNDSHEET, _INDEX = 0x0A, 0x2F, 0x85, 0x20B
+_FORMULA, _SST, _LABELSST, _HEADER, _FOOTER, _CF = 0x06, 0xFC, 0xFD, 0x14, 0x15, 0x1B1
+# Names, notes, objects and their text, links and their tips.
+_NOT_FOR_XLRD = (0x18, 0x1C, 0x5D, 0x1B6, 0x1B8, 0x800)
+_EMPTY_TEXT = b"\x17\x00"  # in a formula, whose result may then be truly empty
 _NO_RESULT = b"\x03\x00\x00\x00\x00\x00\xff\xff"
-_PICTURE_FORMULA, _CHECK_BOX_DATA = 0x09, 0x12
-_CHART, _PICTURE, _CHECK_BOX, _OPTION_BUTTON = 5, 8, 11, 12
-_SHAPES = (2, 3, 6, 9, 30)
-_CONTROLS = (7, 13, 14, 16, 17, 18, 19, 20)
-_FILTER_ARROW = 0x100
 
 
 class Entry(NamedTuple):
@@ -40,11 +39,28 @@ class Entry(NamedTuple):
 
 
 def is_encrypted(stream: bytes) -> bool:
-    return any(code == _FILEPASS for code, _ in _records(stream, 0))
+    return any(code == _FILEPASS for code, _ in records(stream, 0))
+
+
+def for_xlrd(stream: bytes) -> bytes:
+    """xlrd gives up at a flaw in a record that no cell needs, or at a wrong count of strings."""
+    mended, at, table, strings = bytearray(stream), 0, None, 0
+    while at + 14 <= len(stream):
+        code, size, index = struct.unpack_from("<HH6xI", stream, at)
+        if code == _LABELSST and size == 10:
+            strings = max(strings, index + 1)
+        elif code in _NOT_FOR_XLRD:
+            mended[at : at + 2] = b"\xff\xff"
+        elif code == _SST:
+            table = table or at
+        at += 4 + size
+    if table:
+        struct.pack_into("<I", mended, table + 8, strings)
+    return bytes(mended)
 
 
 def entries(stream: bytes) -> list[Entry]:
-    listed = [data for code, data in _records(stream, 0) if code == _BOUNDSHEET]
+    listed = [data for code, data in records(stream, 0) if code == _BOUNDSHEET]
     found = [Entry(int.from_bytes(data[:4], "little"), data) for data in listed]
     starts = [each.start for each in found if each.is_worksheet]
     if len(set(starts)) < len(starts):
@@ -55,72 +71,31 @@ def entries(stream: bytes) -> list[Entry]:
 def uncalculated(stream: bytes, start: int) -> list[tuple[int, int, bytes]]:
     """Libraries such as xlwt leave every result empty, and write no index, as Excel does."""
     formulas = []
-    for code, data in _records(stream, start):
+    for code, data in records(stream, start):
         if code == _INDEX or (code == _FORMULA and data[6:14] != _NO_RESULT):
             return []
         if code == _FORMULA:
             row, column, size = struct.unpack_from("<HH16xH", data)
             formulas.append((row, column, data[22 : 22 + size]))
-    return formulas
+    return [] if all(_EMPTY_TEXT in tokens for *_, tokens in formulas) else formulas
 
 
-def add_floating(sheet: Sheet, stream: bytes, start: int, version: int) -> None:
-    for drawing, record, text in _objects(stream, start):
-        kind, _, flags = struct.unpack_from("<3H", record.ljust(10), 4)
-        parts = dict(_parts(record)) if version >= 80 else {}
-        at = drawing.rfind(_CLIENT_ANCHOR)
-        if kind in (_CHECK_BOX, _OPTION_BUTTON) and 0 <= at <= len(drawing) - 24:
-            column, _, top, down, _, _, bottom, up = struct.unpack_from("<8H", drawing, at + 8)
-            # A box often starts a little above its row, so go by its middle.
-            row = int((top + down / 256 + bottom + up / 256) / 2)
-            is_ticked = parts.get(_CHECK_BOX_DATA, b"")[:1] == b"\x01"
-            sheet.check_boxes.append(CheckBox(row, column, is_ticked, text))
-        elif kind == _CHART:
-            sheet.unread["chart"] += 1
-        elif kind == _PICTURE:
-            is_embedded = len(parts.get(_PICTURE_FORMULA, b"")) > 2
-            sheet.unread["embedded file" if is_embedded else "picture"] += 1
-        elif kind in _SHAPES:
-            sheet.text_boxes.append(text)
-            sheet.unread["drawing"] += version < 80 and kind == 6
-        elif kind in (*_CONTROLS, _CHECK_BOX, _OPTION_BUTTON) and not flags & _FILTER_ARROW:
-            sheet.unread["form control"] += 1
+def add_page_and_rules(sheet: Sheet, stream: bytes, start: int) -> None:
+    for code, data in records(stream, start):
+        if code in (_HEADER, _FOOTER) and len(data) > 3:
+            sheet.margins += margin_texts(unpack_unicode(data, 0, lenlen=2))
+        elif code == _CF and len(data) >= 104:
+            has_format, has_font = data[9] & 2, data[9] & 4
+            is_struck = has_font and data[80] & 0x80 and not data[100] & 0x80
+            sheet.unread["conditional format"] += bool(has_format or is_struck)
 
 
-def _objects(stream: bytes, start: int) -> Iterator[tuple[bytes, bytes, str]]:
-    """Each OBJ record, with the drawing record before it and the text after it."""
-    drawing, held, text, length = b"", None, "", 0
-    for code, data in _records(stream, start):
-        if code == _OBJ:
-            if held:
-                yield *held, text
-            drawing, held, text, length = b"", (drawing, data), "", 0
-        elif code == _TXO:
-            length = int.from_bytes(data[10:12], "little")
-        elif code == _CONTINUE and length > 0:
-            is_wide = data[:1] == b"\x01"
-            text += data[1:].decode("utf-16-le" if is_wide else "latin-1", "replace")
-            length -= len(data[1:]) // (1 + is_wide)
-        elif code in (_DRAWING, _CONTINUE):
-            drawing = data
-    if held:
-        yield *held, text
-
-
-def _parts(record: bytes) -> Iterator[tuple[int, bytes]]:
-    at = 0
-    while at + 4 <= len(record):
-        kind, size = struct.unpack_from("<HH", record, at)
-        yield kind, record[at + 4 : at + 4 + size]
-        at += 4 + size
-
-
-def _records(stream: bytes, at: int) -> Iterator[tuple[int, bytes]]:
+def records(stream: bytes, at: int) -> Iterator[tuple[int, bytes]]:
     """Those of one substream, without the charts that are nested in it."""
     depth = 0
     while at + 4 <= len(stream):
         code, size = struct.unpack_from("<HH", stream, at)
-        depth += (code == _BOF) - (code == _EOF)
+        depth += (code in _BOFS) - (code == _EOF)
         if depth <= 0:
             return
         if depth == 1:

@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Iterator
 
+from desktop.documents.formats.office.parts import Element, tag
 from desktop.documents.formats.sheets import xlsx_styles
 from desktop.documents.formats.sheets.cells import (
     Budget,
@@ -20,32 +21,36 @@ from desktop.documents.formats.sheets.cells import (
     iso_moment,
     text_cell,
 )
+from desktop.documents.formats.sheets.margins import margin_texts
 from desktop.documents.formats.sheets.number_formats import typed
 from desktop.documents.formats.sheets.package import (
-    Element,
     Package,
     attributes,
     discard,
     is_on,
-    tag_of,
     whole_number,
 )
 from desktop.documents.formats.sheets.xlsx_drawings import add_floating
 
 _PLAIN = Style()
+_TAGS = ("row", "col", "mergeCell", "cfRule", "headerFooter", "control")
 _REFERENCE = re.compile(r""""[^"]*"|'[^']*'|(?<![\w.])(\$?)([A-Z]{1,3})(\$?)(\d{1,7})(?![\w(!])""")
 
 
 def sheets(data: bytes, budget: Budget) -> Iterator[Sheet]:
-    book = _Workbook(Package(data))
+    book = _Workbook(Package(budget.name, data))
+    seen: set[str] = set()  # so that a part is read once, however many sheets name it
     for entry in map(attributes, book.root.iterfind("{*}sheets/{*}sheet")):
         name = xlsx_styles.unescaped(entry.get("name", ""))
         sheet = Sheet(name, entry.get("state", "").lower() in ("hidden", "veryhidden"))
-        # Taken out, so that no part is read twice.
-        if (part := book.parts.pop(entry.get("id", ""), None)) and part.path in book.package:
-            _Worksheet(book, sheet, budget).read(part.path)
-            floating = book.package.relationships(part.path).values()
-            add_floating(sheet, book.package, floating, book.people)
+        _, path = book.parts.get(entry.get("id", ""), ("", ""))
+        if path in book.package and path not in seen:
+            (worksheet := _Worksheet(book, sheet, budget)).read(path)
+            parts = {
+                n: each for n, each in book.package.relations(path).items() if each[1] not in seen
+            }
+            add_floating(sheet, book.package, parts, worksheet.controls, book.people)
+            seen.update([path], (each for _, each in parts.values()))
         elif entry.get("id"):
             sheet.unread["missing part"] += 1
         yield sheet
@@ -56,33 +61,32 @@ class _Workbook:
 
     def __init__(self, package: Package) -> None:
         self.package = package
-        main = dict(package.relationships("").values()).get("officeDocument", "xl/workbook.xml")
-        self.root, self.parts = package.tree(main), package.relationships(main)
-        if tag_of(self.root) != "workbook":
-            raise ValueError("no workbook")
+        main = package.related("", "officeDocument") or "xl/workbook.xml"
+        self.root, self.parts = package.xml(main, is_needed=True), package.relations(main)
         paths = dict(self.parts.values())
         self.is_1904 = self._setting("workbookPr", "date1904")
         self.recalculates = self._setting("calcPr", "fullCalcOnLoad")
         self.has_pictures_in_cells = "richValueRel" in paths or "rdRichValueWebImage" in paths
-        styles = package.tree(paths.get("styles", "xl/styles.xml"))
+        styles = package.xml(paths.get("styles", "xl/styles.xml"))
         self.styles = xlsx_styles.cell_styles(styles)
         self.telling_styles = xlsx_styles.telling_conditional_styles(styles)
-        people = package.tree(paths.get("person", "")).iter("{*}person")
+        people = package.xml(paths.get("person", "")).iter("{*}person")
         self.people = {each.get("id"): each.get("displayName", "") for each in people}
         self.strings: list[str | list[Run]] = []
-        if (path := paths.get("sharedStrings", "xl/sharedStrings.xml")) in package:
+        if (path := paths.get("sharedStrings", "xl/sharedstrings.xml")) in package:
             for item in package.stream(path, "si"):
                 runs = xlsx_styles.rich_text(item)
                 self.strings.append(runs[0].text if len(runs) == 1 and not runs[0].font else runs)
                 discard(item)
 
-    def _setting(self, tag: str, key: str) -> bool:
-        return any(is_on(each.get(key)) for each in self.root.iterfind(f"{{*}}{tag}"))
+    def _setting(self, name: str, key: str) -> bool:
+        return any(is_on(each.get(key)) for each in self.root.iterfind(f"{{*}}{name}"))
 
 
 class _Worksheet:
     def __init__(self, book: _Workbook, sheet: Sheet, budget: Budget) -> None:
         self._book, self._sheet, self._budget = book, sheet, budget
+        self.controls: dict[str, str] = {}
         self._row = self._column = -1
         self._shared: dict[str, tuple[int, int, str]] = {}  # formulas, and where each was written
         self._zeros: list[tuple[int, int, Cell]] = []
@@ -90,17 +94,23 @@ class _Worksheet:
 
     def read(self, path: str) -> None:
         sheet = self._sheet
-        for element in self._book.package.stream(path, "row", "col", "mergeCell", "cfRule"):
-            tag, parent = tag_of(element), element.getparent()
-            if tag == "row" and tag_of(parent) == "sheetData":
+        for element in self._book.package.stream(path, *_TAGS):
+            name, parent = tag(element), element.getparent()
+            if name == "row" and tag(parent) == "sheetData":
                 self._add_row(element)
-            elif tag == "col" and _is_hidden(element, "width"):
+            elif name == "col" and _is_hidden(element, "width"):
                 first, last = (whole_number(element.get(key), 1) for key in ("min", "max"))
                 sheet.hidden_columns.append(range(first - 1, last))
-            elif tag == "mergeCell" and (area := area_at(element.get("ref", ""))):
+            elif name == "mergeCell" and (area := area_at(element.get("ref", ""))):
                 sheet.merged.append(area)
-            elif tag == "cfRule" and element.get("dxfId") in self._book.telling_styles:
+            elif name == "cfRule" and element.get("dxfId") in self._book.telling_styles:
                 sheet.unread["conditional format"] += 1
+            elif name == "headerFooter":
+                sheet.margins += (
+                    text for each in element for text in margin_texts(each.text or "")
+                )
+            elif name == "control":
+                self.controls[element.get("shapeId", "")] = attributes(element).get("id", "")
             discard(element)
         # XlsxWriter, which pandas uses, stores 0 for every formula and asks for a recalculation.
         for row, column, cell in [] if self._has_results else self._zeros:
@@ -124,11 +134,11 @@ class _Worksheet:
         style, kind = self._book.styles.get(element.get("s", "0"), _PLAIN), element.get("t", "n")
         stored = formula = None
         for child in element:
-            if (tag := tag_of(child)) == "v":
+            if (name := tag(child)) == "v":
                 stored = child.text or ""
-            elif tag == "f":
+            elif name == "f":
                 formula = child
-            elif tag == "is" and (kind == "inlineStr" or not stored):
+            elif name == "is" and (kind == "inlineStr" or not stored):
                 return text_cell(xlsx_styles.rich_text(child), style)
         if formula is not None:
             if formula.text and (number := formula.get("si")):

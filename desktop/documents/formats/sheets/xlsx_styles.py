@@ -2,10 +2,11 @@
 
 import re
 
+from desktop.documents.formats.office.parts import Element, tag
 from desktop.documents.formats.sheets.builtin_formats import BUILTIN_FORMATS
 from desktop.documents.formats.sheets.cell_text import symbol_font
 from desktop.documents.formats.sheets.cells import Font, Run, Script, Style
-from desktop.documents.formats.sheets.package import Element, is_on, tag_of, whole_number
+from desktop.documents.formats.sheets.package import is_on, whole_number
 
 _SCRIPTS: dict[str, Script] = {"superscript": "raised", "subscript": "lowered"}
 _ESCAPES = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
@@ -42,7 +43,7 @@ def telling_conditional_styles(root: Element) -> set[str]:
 def _entries(root: Element, listing: str) -> list[Element]:
     """Hancom Office wraps some in alternatives, each of which counts once."""
     return [
-        each.find("{*}Fallback/*") if tag_of(each) == "AlternateContent" else each
+        each.find("{*}Fallback/*") if tag(each) == "AlternateContent" else each
         for each in root.iterfind(f"{{*}}{listing}/*")
     ]
 
@@ -51,9 +52,9 @@ def rich_text(element: Element) -> list[Run]:
     """Without its phonetic guides, which are in `rPh`."""
     runs = []
     for child in element:
-        if (tag := tag_of(child)) == "t":
+        if (name := tag(child)) == "t":
             runs.append(Run(unescaped(child.text or ""), None))
-        elif tag == "r":
+        elif name == "r":
             properties = child.find("{*}rPr")
             font = None if properties is None else _font(properties)
             runs.append(Run(unescaped(child.findtext("{*}t", "")), font))
@@ -72,7 +73,7 @@ def unescaped(text: str) -> str:
 
 
 def _font(element: Element) -> Font:
-    values = {tag_of(child): child.get("val", "1") for child in element}
+    values = {tag(child): child.get("val", "1") for child in element}
     script = _SCRIPTS.get(values.get("vertAlign", ""), "")
     name = values.get("name") or values.get("rFont")
     return Font(is_on(values.get("strike")), script, symbol_font(name))
