@@ -116,7 +116,8 @@ def _is_notebook(suffix: str, data: bytes) -> bool:
 
 def _is_mail(suffix: str, data: bytes) -> bool:
     """A note may begin with "Subject:", and git writes its patches as mail."""
-    if suffix in (".patch", ".diff") or not (headers := _MAIL_HEADERS.match(data[:200_000])):
+    headers = _MAIL_HEADERS.match(re.sub(rb"\r\n?", b"\n", data[:200_000]))
+    if not headers or suffix in (".patch", ".diff"):
         return False
     return suffix in _MAIL or bool(re.search(rb"(?im)^mime-version:", headers[0]))
 

@@ -48,7 +48,7 @@ def zip_kind(name: str, data: bytes) -> str:
         if "xl/workbook.bin" in members:
             raise refusal(name, "is a binary Excel workbook", "Save it as XLSX.")
         types = part("[content_types].xml")
-    folders = {path.partition("/")[0] for path in members if types}
+    folders = {path.partition("/")[0] for path in members if "[content_types].xml" in members}
     kinds = [kind for folder, kind in _OFFICE_FOLDERS.items() if folder in folders]
     kinds += [kind for kind, sign in _OFFICE_TYPES.items() if re.search(sign, types)]
     if kinds:

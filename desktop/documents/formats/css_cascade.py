@@ -21,8 +21,9 @@ class Styles:
         self._matched: dict[Element, list[Declarations]] = defaultdict(list)
         # Whether the colour behind a text is surely that of the elements around it.
         self.has_known_grounds = not page.select_one("script, [style*=absolute], [style*=fixed]")
-        if rules := list(self._page_rules()):
-            self._apply(rules)
+        # Many sites repeat a <style> at each use, and only its last copy counts.
+        if rules := dict.fromkeys(reversed(list(self._page_rules()))):
+            self._apply(list(reversed(rules)))
 
     def of(self, element: Element) -> Style:
         blocks = self._matched.get(element, []) if self._matched else []

@@ -7,6 +7,7 @@ from desktop.documents.formats.outline import Outline
 from desktop.store.attachments import Section
 
 _SPACES = re.compile(r"[ \t\n\f\r]+")
+_UNPRINTED = re.compile(r"[\0-\x08\x0e-\x1f\xad]")  # the last is a soft hyphen
 _MENUS_SHARE, _WIDEST_GAP = 0.6, 1000
 
 
@@ -23,7 +24,7 @@ class Flow:
         self._is_held = False  # a paragraph goes on right after its bullet or its term
 
     def write(self, text: str, look: Look) -> None:
-        text = text.replace("\xad", "")
+        text = _UNPRINTED.sub("", text)
         if not look.is_verbatim:
             text = _SPACES.sub(" ", text)
         self.linked += len(text) * look.is_link
@@ -67,7 +68,9 @@ class Flow:
     def new_line(self) -> None:
         if self.is_cell:
             self.space()
-        elif not (self._breaks or self._is_held):
+        elif self._breaks:
+            self.part(2)
+        elif not self._is_held:
             self._gap, self._starts_line = self._gap.rstrip(" ")[-2:] + "\n", True
 
     def lead(self, text: str) -> None:

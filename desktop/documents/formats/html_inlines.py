@@ -56,6 +56,12 @@ def equation(element: Element) -> str | None:
     return None if is_stacked else element.text
 
 
+def stands_apart(equation: Element) -> bool:
+    return equation.attr("display") in ("block", "true") or bool(
+        equation.select_one("math[display=block]")
+    )
+
+
 def repeats_equation(element: Element) -> bool:
     """Whether the element before it has the same as MathML."""
     before = next((each for each in element.previous_siblings if isinstance(each, Element)), None)
@@ -89,7 +95,11 @@ def picture(element: Element) -> str:
 def embedded_name(element: Element) -> str:
     source = element.select_one("source[src]") or element
     address = source.attr("src") or source.attr("data") or ""
-    address = "" if address.startswith(("data:", "about:")) else re.split("[?#]", address)[0]
+    address = (
+        ""
+        if address.startswith(("data:", "about:", "javascript:"))
+        else re.split("[?#]", address)[0]
+    )
     name = element.attr("title") or unquote(address.rpartition("//")[2])
     return name or ("a frame" if "frame" in element.tag else f"an unnamed {element.tag}")
 

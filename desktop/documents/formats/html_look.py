@@ -7,6 +7,7 @@ from tinycss2.color3 import parse_color
 from turbohtml import Element
 
 from desktop.documents.formats.css_cascade import Style
+from desktop.documents.formats.office.runs import is_symbol_font
 
 STRUCK, RAISED, LOWERED = "~~", "^(", "_("
 WHITE = (1.0, 1.0, 1.0, 1.0)
@@ -14,6 +15,7 @@ _Colour = tuple[float, ...]
 _MARKS = {"s": STRUCK, "strike": STRUCK, "del": STRUCK, "sup": RAISED, "sub": LOWERED}
 _VERBATIM = {"pre", "textarea", "xmp", "listing", "plaintext"}
 _PLAIN_UNLESS_STYLED = {*_MARKS, *_VERBATIM, "font", "body", "table", "tr", "td", "th", "a"}
+_ROOTS = ("html", "body")
 _LENGTH = re.compile(r"(-?\d*\.?\d+)([a-z%]*)")
 _PIXELS = {"pt": 4 / 3, "em": 16, "rem": 16, "ex": 8, "%": 0.16, "in": 96, "cm": 38, "mm": 3.8}
 _PIXELS |= {"vw": 12.8, "vh": 8}
@@ -30,6 +32,7 @@ class Look(NamedTuple):
     is_tiny: bool = False
     ink: _Colour | None = None
     ground: _Colour | None = None  # None if it cannot be known
+    symbol_font: str = ""
 
     @property
     def hides_text(self) -> bool:
@@ -43,7 +46,7 @@ def is_removed(element: Element, style: Style) -> bool:
     if is_closed or element.attr("hidden", "until-found") != "until-found":
         return True
     # A page may hide itself until its scripts have run, and a tab is one click away.
-    if not style or element.tag in ("html", "body") or element.attr("role") == "tabpanel":
+    if not style or element.tag in _ROOTS or element.attr("role") == "tabpanel":
         return False
     fades_in = "animation" in style or "transition" in style
     is_clipped = style.get("overflow") in ("hidden", "clip") and not any(
@@ -72,7 +75,7 @@ def look_of(element: Element, style: Style, outer: Look) -> Look:
     tag = element.tag
     if not style and tag not in _PLAIN_UNLESS_STYLED:
         return outer
-    marks, is_verbatim, is_link, is_invisible, is_tiny, ink, ground = outer
+    marks, is_verbatim, is_link, is_invisible, is_tiny, ink, ground, font = outer
     for mark in _marks(tag, style):
         if len(marks) < _MOST_MARKS and not (mark == STRUCK and mark in marks):
             marks += (mark,)
@@ -80,10 +83,7 @@ def look_of(element: Element, style: Style, outer: Look) -> Look:
         is_verbatim = spacing.startswith(("pre", "break-spaces"))
     if tag == "a" and (address := element.attr("href")):
         is_link, ink = ":" not in address, None
-    if (visibility := style.get("visibility", "inherit")) != "inherit" and tag not in (
-        "html",
-        "body",
-    ):
+    if (visibility := style.get("visibility", "inherit")) != "inherit" and tag not in _ROOTS:
         is_invisible = visibility in ("hidden", "collapse")
     if size := style.get("font-size") or _size_in(style.get("font", "")):
         is_tiny = _is_tiny(size, is_tiny)
@@ -94,7 +94,11 @@ def look_of(element: Element, style: Style, outer: Look) -> Look:
     elif ground and (colour := style.get("background") or element.attr("bgcolor")):
         behind = _colour("transparent" if colour == "none" else colour)
         ground = behind if not behind or behind[3] == 1 else None if behind[3] else ground
-    return Look(marks, is_verbatim or tag in _VERBATIM, is_link, is_invisible, is_tiny, ink, ground)
+    if family := style.get("font-family") or element.attr("face"):
+        first = family.partition(",")[0].strip("\"' ")
+        font = first if is_symbol_font(first) else ""
+    is_verbatim |= tag in _VERBATIM
+    return Look(marks, is_verbatim, is_link, is_invisible, is_tiny, ink, ground, font)
 
 
 def _marks(tag: str, style: Style) -> list[str]:

@@ -1,5 +1,6 @@
 """A walk through a parsed page, writing what each element shows."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from turbohtml import Document, Element, Node, Text
@@ -9,6 +10,7 @@ from desktop.documents.formats.css_cascade import Style, Styles
 from desktop.documents.formats.html_flow import Flow
 from desktop.documents.formats.html_look import WHITE, Look, is_removed, look_of
 from desktop.documents.formats.html_tables import children, number
+from desktop.documents.formats.office import runs
 from desktop.documents.formats.omissions import Omissions
 from desktop.store.attachments import LONGEST_TEXT, Section
 
@@ -20,7 +22,7 @@ _BREAKS |= dict.fromkeys(("footer", "nav", "aside", "main", "caption", "figcapti
 _BREAKS |= dict.fromkeys(("summary", "option", "address", "center", "fieldset", "legend"), 1)
 _BREAKS |= dict.fromkeys(("details", "dialog", "menu", "xmp", "td", "th"), 1)
 _EMBEDDED = {"iframe", "frame", "object", "embed", "applet", "video", "audio", "canvas"}
-_SPACED = {"button", "textarea"}
+_SPACED, _CELLS = ("button", "textarea"), ("td", "th")
 
 # Each step yields the steps that must be taken before it goes on, so depth costs no recursion.
 _Steps = Iterator["_Steps"]
@@ -55,6 +57,8 @@ class Page:
     def _write(self, text: str, look: Look, flow: Flow) -> None:
         if look.hides_text and text.strip():
             self._omitted.has_hidden_text, text = True, " "
+        elif look.symbol_font and text.strip():
+            text = re.sub(r"\S+", lambda word: _signs(word[0], look.symbol_font), text)
         flow.write(text, look)
 
     def _look(self, element: Element, style: Style, outer: Look) -> Look | None:
@@ -105,8 +109,8 @@ class Page:
         if html_inlines.is_equation(element):
             text = html_inlines.equation(element)
             self._omitted.equations += text is None
-            is_apart = element.attr("display") in ("block", "true")
-            return "[Equation]" if text is None else f" {text} " if is_apart else text
+            text = "[Equation]" if text is None else text
+            return f" {text} " if html_inlines.stands_apart(element) else text
         if tag in ("img", "svg", "svg:svg"):
             is_icon = element.attr("aria-hidden") == "true" or element.attr("width") in ("0", "1")
             self._omitted.pictures += not is_icon
@@ -116,7 +120,7 @@ class Page:
         if tag in _EMBEDDED:
             if (element.attr("type") or "").startswith("image/"):
                 self._omitted.pictures += 1
-            else:
+            elif element.attr("width") not in ("0", "1"):  # a tracker
                 self._omitted.embedded.append(html_inlines.embedded_name(element))
             return None if tag == "object" else " "  # an object may hold a text in its stead
         return None
@@ -156,26 +160,22 @@ class Page:
         indent = "  " * min(self._list_depth, 20)
         self._list_depth += 1
         for node in element:
-            is_item = isinstance(node, Element) and node.tag == "li"
-            if (
-                is_item
-                and isinstance(node, Element)
-                and not is_removed(node, self._styles.of(node))
-            ):
+            if not isinstance(node, Element) or node.tag != "li":
+                yield self._nodes([node], look, flow)
+            elif self._look(node, self._styles.of(node), look):
                 at = number(node.attr("value"), at)
                 label = f"{html_inlines.item_label(at, kind)}." if element.tag == "ol" else "-"
                 flow.lead(f"{indent}{label} ")
-                at += step
-            yield self._nodes([node], look, flow)
-            if is_item:
+                yield self._element(node, look, flow)
                 flow.drop_lead()
+                at += step
         self._list_depth -= 1
 
     def _ruby(self, element: Element, look: Look, flow: Flow) -> _Steps:
         """The word stays whole, so that it can be found, and its reading follows."""
         guide = Flow(is_cell=True)
         for node in element:
-            tag = node.tag if isinstance(node, Element) else ""
+            tag = _tag(node)
             if tag != "rp" or len(node.text.strip()) > 1:  # a longer one was never closed
                 yield self._nodes([node], look, guide if tag in ("rt", "rtc") else flow)
         if guide.text:
@@ -183,19 +183,28 @@ class Page:
 
     def _table(self, table: Element, look: Look, flow: Flow) -> _Steps:
         is_layout = html_tables.is_layout(table)
-        for group in sorted(children(table), key=lambda group: group.tag == "tfoot"):
-            if group.tag not in ("thead", "tbody", "tfoot"):
-                yield self._element(group, look, flow)
+        for group in sorted(table, key=lambda node: _tag(node) == "tfoot"):
+            if not isinstance(group, Element) or group.tag not in ("thead", "tbody", "tfoot"):
+                yield self._nodes([group], look, flow)
             elif group_look := self._look(group, self._styles.of(group), look):
-                grid = html_tables.Grid()
-                for row in children(group):
-                    if row_look := self._look(row, self._styles.of(row), group_look):
-                        cells = [cell for cell in children(row) if cell.tag in ("td", "th")]
-                        if is_layout and html_tables.holds_sections(cells):
-                            grid.row([])
-                            yield self._nodes(cells, row_look, flow)
-                        else:
-                            yield self._row(cells, grid, row_look, flow)
+                yield self._rows(group, is_layout, group_look, flow)
+
+    def _rows(self, group: Element, is_layout: bool, outer: Look, flow: Flow) -> _Steps:
+        """At the parser's deepest level, anything may lie between rows and cells."""
+        grid = html_tables.Grid()
+        for row in group:
+            if not isinstance(row, Element) or row.tag != "tr":
+                yield self._nodes([row], outer, flow)
+            elif look := self._look(row, self._styles.of(row), outer):
+                cells = [cell for cell in children(row) if cell.tag in _CELLS]
+                if is_layout and html_tables.holds_sections(cells):
+                    grid.row([])
+                    yield self._nodes(row, look, flow)
+                else:
+                    yield self._row(cells, grid, look, flow)
+                    yield self._nodes(
+                        (each for each in row if _tag(each) not in _CELLS), look, flow
+                    )
 
     def _row(self, cells: list[Element], grid: html_tables.Grid, look: Look, flow: Flow) -> _Steps:
         written = []
@@ -211,3 +220,12 @@ class Page:
         if self._table_characters > LONGEST_TEXT or sum(map(len, texts)) > LONGEST_TEXT:
             raise TextTooLong  # spans can multiply a small table
         flow.row(texts)
+
+
+def _tag(node: Node) -> str:
+    return node.tag if isinstance(node, Element) else ""
+
+
+def _signs(letters: str, font: str) -> str:
+    """Word and Outlook save a ticked box as "þ" in Wingdings, and μ as "m" in Symbol."""
+    return runs.line([(letters, runs.Look(font=font))])

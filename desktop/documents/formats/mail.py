@@ -19,6 +19,7 @@ _LONGEST_HEADER = 20_000
 _SHOWN_HEADERS = ("Subject", "From", "To", "Cc", "Bcc", "Reply-To", "Date")
 _NEXT_MESSAGE = re.compile(rb"^From \S[^\n]*\n(?=[!-9;-~]++:)", re.M)
 _SEALED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+_BODY = re.compile("multipart/.*|text/(plain|markdown|enriched|rtf|.*html)")
 _TEXT = ("text/plain", "text/html", "text/markdown", "text/rfc822-headers")
 
 
@@ -61,9 +62,7 @@ class _Mail:
 
     def _words(self, raw: str) -> str:
         """Not by `email.policy.default`, which knows fewer charsets and fails at odd addresses."""
-        text = raw[:_LONGEST_HEADER] + "…" * (len(raw) > _LONGEST_HEADER)
-        if re.search("[\udc80-\udcff]", text):
-            text = self._decoded(text.encode("utf-8", "surrogateescape"), "")
+        text = self._unicode(raw)
         try:
             words = decode_header(" ".join(text.split()))
         except HeaderParseError:
@@ -78,6 +77,11 @@ class _Mail:
         )
         return " ".join(well_formed("".join(pieces)).split())
 
+    def _unicode(self, raw: str) -> str:
+        text = raw[:_LONGEST_HEADER] + "…" * (len(raw) > _LONGEST_HEADER)
+        has_bytes = re.search("[\udc80-\udcff]", text)
+        return self._decoded(text.encode("utf-8", "surrogateescape"), "") if has_bytes else text
+
     def _decoded(self, data: bytes, declared: str) -> str:
         try:
             text, guess = decode_text(data, self._name, self._encoding or declared)
@@ -88,6 +92,8 @@ class _Mail:
         return text
 
     def _text(self, part: Message) -> str:
+        if transfer := part["Content-Transfer-Encoding"]:  # Python misses "base64 "
+            part.replace_header("Content-Transfer-Encoding", str(transfer).strip())
         data = part.get_payload(decode=True)
         data = data if isinstance(data, bytes) else b""
         declared = charsets.codec(part.get_content_charset(""))
@@ -122,15 +128,17 @@ class _Mail:
             self._name_attachment(part)
 
     def _name_attachment(self, part: Message) -> None:
-        name = self._words(part.get_filename(""))
+        spelled = Message()  # or raw UTF-8 in a name would come back as question marks
+        for field, value in part.raw_items():
+            spelled[field] = self._unicode(value)
+        name = self._words(spelled.get_filename(""))
         self.omitted.attachments.append(name or f"a file of type {part.get_content_type()}")
 
     def _best(self, forms: list[Message], beside: dict[str, Message], depth: int) -> list[Section]:
         """Mail programs show the HTML, where there is one."""
         found: list[Section] = []
-        for form in sorted(forms, key=lambda each: each.get_content_type() == "text/plain"):
-            kind = form.get_content_type()
-            if not found or not (kind in _TEXT or kind.endswith(("html", "enriched", "rtf"))):
+        for form in sorted(forms, key=_rank):
+            if not found or not _BODY.fullmatch(form.get_content_type()):  # such as an invitation
                 found += self._part(form, beside, depth + 1)
         return found
 
@@ -138,12 +146,20 @@ class _Mail:
         """A page with its pictures, style sheets and frames."""
         beside = {str(part["Content-Location"]): part for part in parts}
         beside |= {"cid:" + str(part["Content-ID"]).strip("<> "): part for part in parts}
+        first = len(self.omitted.embedded)
         for part in parts:
             is_page = part.get_content_type() == "text/html" or part.is_multipart()
             if part is parts[0] or is_page or part.get_content_disposition() == "attachment":
                 yield from self._part(part, beside, depth + 1)
             elif part.get_filename() and part.get_content_maintype() != "image":
                 self._name_attachment(part)
+        pages = [key for key, part in beside.items() if part.get_content_type() == "text/html"]
+        were_read = {key.rpartition("/")[2] for key in pages}
+        self.omitted.embedded[first:] = [
+            name
+            for name in self.omitted.embedded[first:]
+            if name.rpartition("/")[2] not in were_read
+        ]
 
     def _page(self, part: Message, beside: dict[str, Message]) -> list[Section]:
         def find(address: str) -> Message | None:
@@ -163,6 +179,11 @@ class _Mail:
 def _parts(part: Message) -> list[Message]:
     payload = part.get_payload() if part.is_multipart() else []
     return [each for each in payload if isinstance(each, Message)]
+
+
+def _rank(form: Message) -> int:
+    kind = form.get_content_type()
+    return 0 if form.is_multipart() else 1 if kind == "text/html" else 2 if kind in _TEXT else 3
 
 
 def _unwrapped(text: str, part: Message) -> str:

@@ -78,7 +78,7 @@ def _layout(element: Element, parts: list[str]) -> str | None:
             rest = "".join(marks[min(n, len(marks) - 1)] + part for n, part in enumerate(others))
             return element.get("open", "(") + first + rest + element.get("close", ")")
         case "mtable", _:
-            return "; ".join(parts)
+            return "; ".join(filter(None, parts))
         case "mtr" | "mlabeledtr", _:
             # Cells that begin with a relation only line up the halves of one equation.
             cells = (cell if cell[0] in "=<>≤≥≈≡" else f", {cell}" for cell in parts if cell)

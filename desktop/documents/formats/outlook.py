@@ -10,14 +10,8 @@ from desktop.documents.formats import charsets, markup
 from desktop.documents.formats.omissions import Omissions
 from desktop.store.attachments import Reading, Section
 
-_SUBJECT, _SENDER, _SENDER_ADDRESS, _BODY, _HTML, _RTF = (
-    "0037",
-    "0C1A",
-    "0C1F",
-    "1000",
-    "1013",
-    "1009",
-)
+_SUBJECT, _BODY, _HTML, _RTF = "0037", "1000", "1013", "1009"
+_SENDER, _SENDER_SMTP, _SENDER_ADDRESS = "0C1A", "5D01", "0C1F"
 _RECIPIENTS = {"To": "0E04", "Cc": "0E03", "Bcc": "0E02"}
 _FILE_NAMES = ("3707", "3704", "3001")  # long, short, and as shown
 _SENT_AT, _CODE_PAGE, _HTML_CODE_PAGE = 0x00390040, 0x3FFD0003, 0x3FDE0003
@@ -39,7 +33,10 @@ class _Message:
         self._numbers: dict[int, int] = dict(rows)
 
     def read(self) -> Reading:
-        subject, address = self._text(_SUBJECT), self._text(_SENDER_ADDRESS)
+        subject, address = (
+            self._text(_SUBJECT),
+            self._text(_SENDER_SMTP) or self._text(_SENDER_ADDRESS),
+        )
         sender = self._text(_SENDER) + f" <{address}>" * ("@" in address)
         fields = {"Subject": subject, "From": sender}
         fields |= {field: self._text(tag) for field, tag in _RECIPIENTS.items()}

@@ -1,5 +1,4 @@
 import io
-import zipfile
 
 import pytest
 from hypothesis import given
@@ -7,9 +6,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from backends.protocol.failure import HomespunError
-from desktop.documents import formats, samples
+from desktop.documents import samples
+from desktop.documents.formats import containers
+from tests.support.containers import ole_of, zip_of
 from tests.support.files import locked_pdf, pdf, picture, saved
-from tests.support.reading import read, text_of
+from tests.support.reading import INPUTS, read, text_of
 
 NOTES = {
     "cp932": "明日の会議は十時からです。\n資料を忘れないでください。\n",
@@ -55,7 +56,7 @@ def test_a_web_page_reads_as_it_looks():
         <ol start=3><li><p>one<li>two<ul><li>deep</ul></ol>
         <table><tr><th>a<th>b<th>c<tr><td colspan=2><p>wide<td>9</table><pre>if x:\n    y</pre>"""
     assert text_of("a.html", page.encode("iso-8859-2")) == (
-        "Łódź\n\n## Prices & more\n\n10^(3) ~~5~~ kg\neach\n3. one\n4. two\n  - deep\n\n"
+        "Łódź\n\n## Prices & more\n\n10^(3) ~~5~~ kg\neach\n\n3. one\n\n4. two\n  - deep\n\n"
         "a | b | c\nwide |  | 9\n\nif x:\n    y\n\n"
     )
     assert text_of("a.html", b"<div>" * 100_000 + b"deep") == "deep\n\n"
@@ -78,20 +79,87 @@ def test_images_are_upright_opaque_modest_and_bare():
     assert image_of(picture("red", (3000, 1))).size == (3000, 31)
 
 
-def zip_of(**members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
-    return file.getvalue()
+def test_avif_is_a_picture_like_any_other():
+    data = (INPUTS / "picture-avif-a.avif").read_bytes()
+    assert image_of(data).size == Image.open(io.BytesIO(data)).size
+    sideways, exif = Image.new("RGBA", (64, 32)), Image.Exif()
+    sideways.paste("red", (0, 0, 32, 32))
+    exif[0x0112] = 6
+    upright = image_of(saved(sideways, "AVIF", exif=exif))
+    assert upright.size == (32, 64)
+    assert upright.getpixel((16, 8)) == pytest.approx((255, 0, 0), abs=12)
+    assert upright.getpixel((16, 56)) == pytest.approx((255, 255, 255), abs=12)
+
+
+def test_a_short_table_in_gbk_and_a_french_note_are_guessed_right():
+    table = (INPUTS / "text-encoding-a.csv").read_bytes()
+    assert text_of("a.csv", table) == "名称,数量\n苹果,3\n香蕉,12\n"
+    note = "Chère sœur,\nLe dîner est à 20 h, près de l’hôtel. Ça coûte 12 €.\n"
+    assert text_of("note.txt", note.encode("cp1252")) == note
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [("gb2312", "gbk", "朱镕基"), ("ISO-8859-1", "cp1252", "5 €"), ("Shift_JIS", "cp932", "①灯")],
+)
+def test_a_page_is_read_in_the_charset_that_it_declares(label, codec, text):
+    page = f'<meta http-equiv=Content-Type content="text/html; charset={label}"><p>{text}'
+    assert text_of("a.html", page.encode(codec)) == f"{text}\n\n"
+    assert text_of("a.html", page.encode("utf-16")) == f"{text}\n\n"
+    assert text_of("a.html", page.encode(), "utf-8") == f"{text}\n\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_export_that_is_only_named_xls_is_read_as_what_it_is(encoding):
+    table = "\n<table><tr><td>Größe<td>9</table>"
+    assert text_of("a.xls", table.encode(encoding)) == "Größe | 9\n\n"
+    assert text_of("a.xls", "Größe\t9\n<p>\t1\n".encode(encoding)) == "Größe\t9\n<p>\t1\n"
+
+
+def test_a_page_with_no_suffix_is_read_and_a_template_stays_source():
+    page = b"<!DOCTYPE html><p>Hello"
+    assert (text_of("saved", page), text_of("a.php", page)) == ("Hello\n\n", page.decode())
+
+
+def test_a_picture_inside_markdown_is_named_and_not_spelled_out():
+    reading = read("a.md", b"See ![map](data:image/png;base64," + b"iVBO" * 50 + b") here")
+    assert reading.sections[0].text == "See ![map](data:image/png,…) here"
+    assert reading.left_out == ["1 picture or drawing inside it."]
+
+
+ODF = "application/vnd.oasis.opendocument."
+
+
+@pytest.mark.parametrize(
+    ("members", "kind"),
+    [
+        ({"mimetype": ODF + "text-template"}, "odt"),
+        ({"mimetype": ODF + "presentation"}, "odp"),
+        ({"mimetype": ODF + "spreadsheet\n"}, "ods"),
+        ({"META-INF/container.xml": "application/oebps-package+xml"}, "epub"),
+        ({"[Content_Types].xml": "", "xl\\workbook.xml": ""}, "xlsx"),
+        ({"[Content_Types].xml": "vnd.ms-word.document.macroEnabled.main+xml"}, "docx"),
+    ],
+)
+def test_a_zip_is_known_by_what_it_holds(members, kind):
+    assert containers.zip_kind("a", zip_of(members)) == kind
 
 
 REFUSED = {
     "locked.pdf": (locked_pdf, "password"),
-    "locked.docx": (
-        lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"),
+    "locked.docx": (lambda: ole_of({"EncryptedPackage": b""}), "password"),
+    "locked.odt": (
+        lambda: zip_of({"mimetype": ODF + "text", "META-INF/manifest.xml": "<encryption-data/>"}),
         "password",
     ),
-    "old.doc": (lambda: b"\xd0\xcf\x11\xe0", "old Office format"),
+    "binary.xlsb": (lambda: zip_of({"xl/workbook.bin": ""}), "binary Excel"),
+    "noise.xls": (lambda: bytes(range(256)), "damaged"),
+    "cut.avif": (lambda: (INPUTS / "picture-avif-a.avif").read_bytes()[:99], "damaged"),
+    "bomb.epub": (lambda: zip_of({"mimetype": "application/epub+zip" * 100}), "unpacks to"),
+    "old.doc": (
+        lambda: ole_of({"WordDocument": b"", "ObjectPool/Workbook": b""}),
+        "old Office format",
+    ),
     "cut.docx": (lambda: samples.documents()["a.docx"][:-30], "damaged"),
     "cut.png": (lambda: picture("red")[:60], "damaged"),
     "error-page.pdf": (lambda: b"<html>Not found</html>", "damaged"),
@@ -99,8 +167,8 @@ REFUSED = {
     "blank.html": (lambda: b"<script>go()</script>", "has no text"),
     "program": (lambda: bytes(range(256)), "not text"),
     "noise.txt": (lambda: bytes(range(1, 256)), "not text"),
-    "files.zip": (lambda: zip_of(a="b"), "archive"),
-    "bomb.xlsx": (lambda: zip_of(a=bytes(2000)), "unpacks to"),
+    "files.zip": (lambda: zip_of({"a": "b"}), "archive"),
+    "bomb.xlsx": (lambda: zip_of({"a": bytes(2000)}), "unpacks to"),
     "long.pdf": (lambda: pdf(*["a"] * 5001), "5,001 pages"),
     "vast.png": (lambda: saved(Image.new("1", (12_000, 12_000)), "PNG"), "144 megapixels"),
 }
@@ -109,6 +177,6 @@ REFUSED = {
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_cannot_be_read_is_refused_by_name(name, monkeypatch):
     make, reason = REFUSED[name]
-    monkeypatch.setattr(formats, "LARGEST_UNPACKED", 1999)
+    monkeypatch.setattr(containers, "LARGEST_UNPACKED", 1999)
     with pytest.raises(HomespunError, match=f"^{name} .*{reason}"):
         read(name, make())
