@@ -19,10 +19,11 @@ MOST_PAGES = 5000
 MOST_DRAWN = 8
 _RENDERED_PIXELS = 1400  # along the longer side
 _STAMP_LENGTH = 120  # characters that a scanner adds to a page, at most
-_UNMAPPED = re.compile("[\0-\x08\x0e-\x1f\ufffd\ue000-\uf8ff]")
+_UNMAPPED = re.compile("[\ufffd\ue000-\uf8ff]")
 _SCANS = "Scanned, with no text to read: {}."
 _PICTURES = "The pictures on {}."
 _HIDDEN = "Hidden text on {}."
+_UNNAMED = "Characters that its fonts give no meaning, on {}."
 _DRAWINGS = "What is drawn or stamped on {}."
 _CROWDED = f"Comments and fields after the first {MOST_ANNOTATIONS:,} on {{}}."
 
@@ -57,15 +58,15 @@ def _read_pages(name: str, document: Any, with_images: bool) -> Reading:
         layout = lay_out(page, aligned, document.is_tagged())
         text, cover, added = layout.text, layout.share_under_images, layout.annotations
         if len(_UNMAPPED.findall(text)) > len(text) / 4:  # its font does not say what letters mean
-            text = ""
-        own_length = len(text) - added.length
-        is_drawn = own_length <= 0 and not layout.is_blank
-        is_scan = is_drawn or (cover > 0.5 and own_length < _STAMP_LENGTH)
+            text, layout.has_graphics, layout.length = "", True, 0
+        is_drawn = layout.has_graphics and not layout.length
+        is_scan = is_drawn or (cover > 0.5 and layout.length < _STAMP_LENGTH)
         has = {
             _SCANS: is_scan,
             # A picture that covers it all is a scan, whose text has been read.
             _PICTURES: not is_scan and 0.05 < cover < 0.9,
             _HIDDEN: layout.has_hidden_text,
+            _UNNAMED: "\ufffd" in text,
             _DRAWINGS: added.has_drawings,
             _CROWDED: added.has_more,
         }
@@ -88,10 +89,10 @@ def _read_pages(name: str, document: Any, with_images: bool) -> Reading:
 
 
 def _sections(document: Any, texts: list[str]) -> list[Section]:
-    known = hyphens.vocabulary(texts)
+    texts = hyphens.joined(texts)
     pages = enumerate(zip(texts, bookmarks.headings(document), strict=True), 1)
     return [
-        Section(f"[Page {number}]\n{hyphens.joined(text, known)}\n\n", f"page {number}", heading)
+        Section(f"[Page {number}]\n{text}\n\n", f"page {number}", heading)
         for number, (text, heading) in pages
         if text
     ]

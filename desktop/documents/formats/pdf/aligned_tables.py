@@ -17,6 +17,7 @@ from desktop.documents.formats.pdf.tables import Row, Table
 from desktop.documents.formats.pdf.words import Line, Word
 
 _TALLEST_ROW = 12  # lines
+_MOST_COLUMNS = 100
 _MOST_BETWEEN = 3  # rows of one cell, within a table
 _MARGIN_LINES = 5  # of a page's header or footer
 _MARKER = re.compile(
@@ -39,6 +40,10 @@ class _Band:
     is_split: bool
 
     @property
+    def is_turned(self) -> bool:
+        return bool(self.lines[0][0].style.angle)
+
+    @property
     def bottom(self) -> float:
         return min(phrase.bottom for phrase in self.phrases)
 
@@ -49,6 +54,11 @@ class AlignedTables:
     def __init__(self) -> None:
         self._carried: list[Box] = []
         self._lines_since = 0
+
+    @property
+    def open_columns(self) -> int:
+        """How many the last table has, if it may go on."""
+        return len(self._carried) * (self._lines_since <= _MARGIN_LINES)
 
     def rows(self, lines: list[Line], breaks: frozenset[Word]) -> Table:
         rows: Table = []
@@ -64,6 +74,8 @@ class AlignedTables:
             return [row for part in parts for row in self._read(part, may_cut=False)]
         boxes: list[list[Box]] = [list(band.phrases) for band in run]
         columns = finding.with_headings_joined(finding.columns_of(boxes), boxes)
+        if len(columns) > _MOST_COLUMNS:
+            return self._plain(run)
         goes_on = self._lines_since <= 2 * _MARGIN_LINES and _fits(columns, self._carried, run)
         columns = self._carried if goes_on else columns
         table = [row for band in run for row in tables.unstacked(_row(band, columns), 3)]
@@ -95,7 +107,9 @@ def _bands(lines: list[Line], breaks: frozenset[Word]) -> list[_Band]:
             count += len(bands[first].lines)
         beside = [phrase for band in bands[first:] for phrase in band.phrases]
         is_tall = len(bands) - first > _TALLEST_ROW or count > 8 * _TALLEST_ROW
-        if not beside or is_tall or line[0].style.angle or _collides(phrases, beside):
+        is_aside = sum(band.is_split for band in bands[first:]) > 1  # a note in the margin
+        is_turned = line[0].style.angle or any(band.is_turned for band in bands[first:])
+        if not beside or is_tall or is_aside or is_turned or _collides(phrases, beside):
             bands.append(_Band([line], phrases, len(phrases) > 1))
         else:
             merged = [each for band in bands[first:] for each in band.lines]
@@ -123,7 +137,7 @@ def _runs(bands: list[_Band]) -> Iterator[list[_Band]]:
     for band in bands:
         if run:
             first = max(band.phrases, key=lambda phrase: phrase.top)
-            is_near = 0 < run[-1].bottom - first.bottom < 6 * first.height
+            is_near = 0 < run[-1].bottom - first.bottom < 6 * first.height and not band.is_turned
             if (
                 not is_near
                 or not run[0].is_split
@@ -142,13 +156,24 @@ def _cut(run: list[_Band], columns: list[Box]) -> Iterator[list[_Band]]:
     last = max(n for n, band in enumerate(run) if band.is_split)
     for n, band in enumerate(run):
         found = finding.under(columns, band.phrases[0])
-        is_outside = len(found) != 1 or (n > last and not found.start)
+        is_caption = not found.start and _is_set_off(run, n)
+        is_outside = len(found) != 1 or is_caption or (n > last and not found.start)
         if not band.is_split and (is_outside or not part):
             yield from filter(None, (part, [band]))
             part = []
         else:
             part.append(band)
     yield from filter(None, [part])
+
+
+def _is_set_off(run: list[_Band], n: int) -> bool:
+    """Whether there is more room under the band than between the rows that follow."""
+    steps = [above.bottom - band.bottom for above, band in pairwise(run[n : n + 3])]
+    return (
+        len(steps) == 2
+        and steps[0] > 1.3 * steps[1]
+        and not any(tables.is_number([phrase.words]) for phrase in run[n + 1].phrases)
+    )
 
 
 def _row(band: _Band, columns: list[Box]) -> Row:
@@ -161,13 +186,11 @@ def _row(band: _Band, columns: list[Box]) -> Row:
 def _fits(columns: list[Box], carried: list[Box], run: list[_Band]) -> bool:
     homes = [finding.under(carried, column) for column in columns]
     is_narrower = 1 < len({home.start for home in homes}) == len(columns) <= len(carried)
-    is_enough = len(columns) > 2 or any(tables.is_number([p.words]) for p in run[0].phrases[1:])
-    is_page_number = (
-        len(run) == 1 and len(columns) == 2 and tables.spelled(run[0].phrases[-1].words).isdigit()
-    )
-    return (
-        is_narrower and is_enough and not is_page_number and all(len(home) == 1 for home in homes)
-    )
+    # Two phrases alone may be a page's header, with its number.
+    last = [phrase.words for band in run for phrase in band.phrases[1:]]
+    has_amount = any(tables.is_number([w]) and not tables.spelled(w).isdigit() for w in last)
+    is_enough = len(columns) > 2 or (len(carried) > 2 and (has_amount or len(run) > 1))
+    return is_narrower and is_enough and all(len(home) == 1 for home in homes)
 
 
 def _are_markers(lines: list[Line]) -> bool:
@@ -192,14 +215,18 @@ def _is_table(table: Table, texts: list[list[Line]], run: list[_Band], columns: 
         return False
     if len(columns) == 2:
         has_figures = any(tables.is_number(row[1]) for row in table)
-        if _are_markers(texts[0]) or not has_figures and (records < 3 or _are_markers(texts[1])):
+        if _are_markers(texts[0]) or (not has_figures and (records < 3 or _are_markers(texts[1]))):
             return False
     phrases = [phrase for band in run for phrase in band.phrases]
+    if any(phrase.words[-1].text.endswith("=") for phrase in run[0].phrases):
+        return False  # a matrix, or an equation by cases
     astride = sum(len(finding.under(columns, phrase)) > 1 for phrase in phrases)
-    shared = [[around(line) for line in lines] for lines in texts if len(lines) > 1]
+    shared = [list(map(around, lines)) for lines in texts if len(lines) >= min(3, len(table))]
     is_wide = all(b.left - a.right > 2 * phrases[0].height for a, b in pairwise(columns))
     aligned = sum(finding.is_aligned(boxes) or (is_wide and len(boxes) < 3) for boxes in shared)
-    return astride <= len(phrases) / 8 and aligned >= max(2 - is_wide, 0.6 * len(shared))
+    return astride <= len(phrases) / 8 and aligned >= max(
+        1 if is_wide or len(columns) > 2 else 2, 0.6 * len(shared)
+    )
 
 
 def _unwrapped(table: Table) -> Table:

@@ -37,7 +37,7 @@ def string(getter: Callable[..., int], *arguments: Any) -> str:
 class Annotations:
     def __init__(self, page: Any, upright: Matrix, lines: list[Line]) -> None:
         self.words: Line = []  # which take their places among the page's own
-        self.comments: list[str] = []
+        self.comments: Line = []
         self.strikes: list[Box] = []
         self.files: list[str] = []
         self.has_hidden = self.has_drawings = False
@@ -51,11 +51,6 @@ class Annotations:
                 self._add(annotation)
             finally:
                 raw.FPDFPage_CloseAnnot(annotation)
-
-    @property
-    def length(self) -> int:
-        """At least as many characters as they add to the page's text."""
-        return sum(len(text) + 3 for text in [*self.comments, *(w.text for w in self.words)])
 
     def _add(self, annotation: Any) -> None:
         kind = raw.FPDFAnnot_GetSubtype(annotation)
@@ -75,7 +70,7 @@ class Annotations:
         elif kind == raw.FPDF_ANNOT_FREETEXT and text:
             self.words.append(set_in(box, text))
         elif kind == raw.FPDF_ANNOT_STAMP and (label := text or _stamp_name(annotation)):
-            self.comments.append(f"[Stamp: {label}]")
+            self.comments.append(set_in(box, f"[Stamp: {label}]"))
         elif not is_field:
             self._add_markup(annotation, kind, box, text)
 
@@ -88,11 +83,13 @@ class Annotations:
             self.strikes += [box] * (box.height < 8)
         self.has_drawings |= kind in (raw.FPDF_ANNOT_INK, raw.FPDF_ANNOT_STAMP)
         if text:
-            quote = " ".join(phrases.text_of(sorted(line, key=lambda w: w.x)) for line in marked)
+            quote = " ".join(
+                phrases.text_of(sorted(line, key=lambda word: word.x)) for line in marked
+            )
             quote = quote[:_LONGEST_QUOTE].strip() + "…" * (len(quote) > _LONGEST_QUOTE)
             by = f" by {author}" if (author := _entry(annotation, b"T")) else ""
             on = f' on "{quote}"' if quote else ""
-            self.comments.append(f"[Comment{by}{on}: {text}]")
+            self.comments.append(set_in(box, f"[Comment{by}{on}: {text}]"))
 
     def _strike(self, area: Box) -> Box | None:
         """The rule that it stands for."""
@@ -121,7 +118,7 @@ class Annotations:
         if kind < 0:  # merging files often loses the form, and keeps its fields
             return _entry(widget, b"V")
         if kind == raw.FPDF_FORMFIELD_SIGNATURE:
-            return "[Signed]" * raw.FPDFAnnot_HasKey(widget, b"V")
+            return "[Signed]" if raw.FPDFAnnot_HasKey(widget, b"V") else ""
         value = " ".join(string(raw.FPDFAnnot_GetFormFieldValue, form, widget).split())
         if kind in _CHOICES:
             options = range(raw.FPDFAnnot_GetOptionCount(form, widget))

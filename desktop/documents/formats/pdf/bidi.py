@@ -7,14 +7,9 @@ from dataclasses import replace
 
 from desktop.documents.formats.pdf.words import RIGHT_TO_LEFT, Line, Word
 
-_FORMS = re.compile("[\ufb1d-\ufdfb\ufe70-\ufefc]")
-_LIGATURES = {
-    unicodedata.normalize("NFKC", chr(code))
-    for code in (*range(0xFC00, 0xFDFC), *range(0xFEF5, 0xFEFD))
-}
-# Glyphs are matched by class: Left, Right, Number, separator (,), unit (%), or neutral (.).
-_CLASSES = {"L": "L", "R": "R", "AL": "R", "EN": "N", "AN": "N", "CS": ",", "ES": ",", "ET": "%"}
-_NUMBER = "%*N+(?:,N+)*%*"
+# Glyphs are matched by class: Left, Right, Number, separator (,), $, % or neutral (.).
+_CLASSES = {"L": "L", "R": "R", "AL": "R", "EN": "N", "AN": "N", "CS": ",", "ES": ",", "ET": "$"}
+_NUMBER = "[$]*N+(?:,N+)*[$%]*"
 _LEFTWARD = re.compile("R(?:[^L]*R)?")
 _RIGHTWARD = re.compile(f"(?:{_NUMBER})?L(?:[^R]*[LN])?|{_NUMBER}")
 _BRACKETS = {bracket: pair for pair in ("()", "[]", "{}") for bracket in pair}
@@ -37,9 +32,8 @@ def as_shown(glyphs: Line) -> Line:
     is_spaced = True
     for glyph in letters:
         if glyph.text != " ":
-            is_apart = bool(shown) and glyph.left - shown[-1].right > 0.18 * glyph.style.size
-            is_spaced = is_spaced or glyph.is_spaced or is_apart
-            shown.append(replace(glyph, text=_spelled(glyph.text), is_spaced=is_spaced))
+            is_spaced = is_spaced or glyph.is_spaced or _is_apart(shown[-1], glyph)
+            shown.append(replace(glyph, is_spaced=is_spaced))
         is_spaced = glyph.text == " "
     lefts = [glyph.left for glyph in shown]
     for mark in marks if shown else ():
@@ -47,15 +41,24 @@ def as_shown(glyphs: Line) -> Line:
     return shown
 
 
+def _is_apart(left: Word, right: Word) -> bool:
+    """A glyph's box may be only its ink, so a small gap is not enough by itself."""
+    least = 0.13 if left.is_by_space and right.is_by_space else 0.2
+    if not left.is_by_space and not right.is_by_space:
+        least = 0.5
+    return right.left - left.right > least * right.style.size
+
+
 def as_read(shown: Line, is_leftward: bool) -> Line:
     """The reverse of Unicode's bidirectional algorithm, for two levels of embedding."""
+    if not has_right_to_left(shown):
+        return shown
     slots: list[Word | None] = []  # a space is None
     for word in shown:
         slots += [None, word] if word.is_spaced and slots else [word]
     classes = "".join(_class(word.text) if word else "." for word in slots)
-    ends = classes.replace("N", "").strip(".,%")
-    if ends and ends[0] == ends[-1] == "R":
-        is_leftward = True
+    ends = classes.replace("N", "").strip(".,$%")
+    is_leftward = is_leftward or ends[:1] == ends[-1:] == "R" or is_right_to_left(shown)
     order = list(range(len(slots)))
     spans = [(0, len(slots))] if is_leftward else [m.span() for m in _LEFTWARD.finditer(classes)]
     for start, end in spans:
@@ -71,19 +74,10 @@ def as_read(shown: Line, is_leftward: bool) -> Line:
 
 
 def _class(text: str) -> str:
+    if text in ("%", "٪"):
+        return "%"
     classes = {_CLASSES.get(unicodedata.bidirectional(letter), ".") for letter in text}
-    return next((each for each in "RLN%," if each in classes), ".")
-
-
-def _spelled(text: str) -> str:
-    """PDFium reverses the letters that a font gives for one glyph, but not those of a ligature that
-    it takes apart itself."""
-    if len(text) > 1 and RIGHT_TO_LEFT.search(text):
-        letters = "".join(each for each in text if not unicodedata.combining(each))
-        marks = "".join(filter(unicodedata.combining, text))
-        is_in_order = letters in _LIGATURES and letters[::-1] not in _LIGATURES
-        text = (letters if is_in_order else letters[::-1]) + marks
-    return _FORMS.sub(lambda form: unicodedata.normalize("NFKC", form[0]), text)
+    return next((each for each in "RLN$," if each in classes), ".")
 
 
 def _facing(before: Word | None, word: Word, after: Word | None) -> str:

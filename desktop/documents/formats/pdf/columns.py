@@ -18,12 +18,26 @@ def under(columns: list[Box], box: Box) -> range:
 def columns_of(rows: list[list[Box]]) -> list[Box]:
     """The fullest rows go first, so that a heading over two columns does not make them one."""
     columns: list[Box] = []
-    for row in sorted(rows[::-1], key=_fullness, reverse=True):
+    for row in sorted(rows, key=_fullness)[::-1]:
         for box in row:
             if len(found := under(columns, box)) < 2:
                 place = slice(found.start, found.start + len(found))
                 columns[place] = [around([box, *columns[place]])]
-    return columns
+    # A short figure may have missed its heading, which a longer one reaches.
+    homes = [[under(columns, box) for box in row] for row in rows]
+    bridged = {found.start + 1 for row in homes[1:] for found in row if len(found) == 2}
+    for spans in homes:
+        own = {found.start for found in spans if len(found) == 1}
+        bridged -= {n for n in own if n - 1 in own}
+    return _joined(columns, bridged)
+
+
+def _joined(columns: list[Box], joins: set[int]) -> list[Box]:
+    """Each of `joins` with the column before it."""
+    joined: list[Box] = []
+    for n, column in enumerate(columns):
+        joined.append(around([joined.pop(), column]) if n in joins else column)
+    return joined
 
 
 def _fullness(row: list[Box]) -> int:
@@ -57,13 +71,10 @@ def with_headings_joined(columns: list[Box], rows: list[list[Box]]) -> list[Box]
         if free := sorted(near & bare, key=lambda other: other != n + side):
             bare.remove(free[0])
             joins.add(max(n, free[0]))
-    joined: list[Box] = []
-    for n, column in enumerate(columns):
-        joined.append(around([joined.pop(), column]) if n in joins else column)
-    return joined
+    return _joined(columns, joins)
 
 
 def _side(boxes: list[Box]) -> int:
-    """Where the heading is: to the right of what is set left, and to the left of what is set right."""
+    """Where the heading is: right of what is set left, and left of what is set right."""
     lefts, rights = ({round(edge(box)) for box in boxes} for edge in _EDGES[:2])
     return (len(lefts) < len(rights)) - (len(rights) < len(lefts))

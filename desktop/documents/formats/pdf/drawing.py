@@ -31,6 +31,7 @@ class Drawing:
         self.small: list[Shape] = []  # a check box or its tick may be among them
         self.across: list[Box] = []  # rules
         self.down: list[Box] = []
+        self.texts: list[Any] = []
         self.order: dict[bytes, int] = {}  # of each text object
         self.layered: set[bytes] = set()  # text objects in a layer, which may be turned off
         self.has_graphics = False
@@ -41,6 +42,7 @@ class Drawing:
         for order, (each, kind, matrix, is_layered) in enumerate(_leaves(found, upright)):
             self.has_graphics |= kind != raw.FPDF_PAGEOBJ_TEXT
             if kind == raw.FPDF_PAGEOBJ_TEXT:
+                self.texts.append(each)
                 self.order[bytes(each)] = order
                 if is_layered:
                     self.layered.add(bytes(each))
@@ -61,7 +63,8 @@ class Drawing:
         box, count = self._bounds(path, matrix), raw.FPDFPath_CountSegments(path)
         shape = Shape(*box.edges, order, colour, bool(is_stroked), count)
         if min(box.width, box.height) <= _THICKEST_RULE:
-            if is_stroked or (colour and min(colour) < 250):
+            is_glyph = count > 5 and max(box.width, box.height) < 12  # of text drawn as outlines
+            if not is_glyph and (is_stroked or (colour and min(colour) < 250)):
                 self._add_rule(box)
             return
         if colour:

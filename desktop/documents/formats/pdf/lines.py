@@ -2,10 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import pairwise
 
 from desktop.documents.formats.pdf import bidi, phrases
 from desktop.documents.formats.pdf.geometry import Box
-from desktop.documents.formats.pdf.words import Line, Word, words_of
+from desktop.documents.formats.pdf.words import Line, Word, is_wide, words_of
+
+_MOST_STRAYS = 6  # in one line
 
 
 def mended(lines: list[Line]) -> list[Line]:
@@ -22,8 +25,53 @@ def mended(lines: list[Line]) -> list[Line]:
             else:
                 whole.append([word])
                 base = word
-    shown = (bidi.as_shown(line) if bidi.has_right_to_left(line) else line for line in whole)
-    return list(filter(None, ([word for word in line if word.text != " "] for line in shown)))
+    shown = (
+        bidi.as_shown(line) if bidi.has_right_to_left(line) else _in_order(line) for line in whole
+    )
+    return _with_strays_home(list(filter(None, shown)))
+
+
+def _in_order(line: Line) -> Line:
+    """Letters from a second font may be drawn after the rest, into the gaps left for them."""
+    if line[0].style.angle:
+        return [word for word in line if word.text != " "]
+    line = [word for word in line if word.text != " "]
+    if any(b.right < a.left for a, b in pairwise(line)):
+        ordered = sorted(line, key=lambda word: word.left)
+        if all(b.left > a.right - 0.2 * a.style.size for a, b in pairwise(ordered)):
+            line = ordered
+            for before, word in pairwise(line):
+                word.is_spaced = _is_apart(before, word)
+    for before, word in pairwise(line):
+        word.is_spaced = word.is_spaced or _is_apart(before, word)
+    return line
+
+
+def _is_apart(before: Word, word: Word) -> bool:
+    return word.gap(before) > 0.2 * max(before.style.size, word.style.size)
+
+
+def _with_strays_home(lines: list[Line]) -> list[Line]:
+    """A browser draws what is shifted from its line last of all."""
+    strays = [line for line in lines if len(line) <= _MOST_STRAYS and len(line[0].text) < 8]
+    if not strays:
+        return lines
+    index, homes = WordIndex(lines), {word: line for line in lines for word in line}
+    for line in strays:
+        for word in list(line):
+            size = word.style.size
+            for base in index.between(word.baseline - size, word.baseline + size):
+                is_touching = abs(base.right - word.left) < 0.15 * size
+                if is_touching and (home := homes[base]) is not line and phrases.script(word, base):
+                    at = home.index(base) + 1
+                    if all(after.left > word.x for after in home[at : at + 1]):
+                        line.remove(word)
+                        home.insert(at, word)
+                        homes[word] = home
+                        for before, after in pairwise(home[at - 1 : at + 2]):
+                            after.is_spaced = _is_apart(before, after)
+                        break
+    return list(filter(None, lines))
 
 
 def _goes_on(base: Word, last: Word, word: Word, is_same_line: bool) -> bool:
@@ -31,7 +79,7 @@ def _goes_on(base: Word, last: Word, word: Word, is_same_line: bool) -> bool:
     if is_same_line:
         is_under = rise > 0.95 * size and bool(word.style.angle == base.style.angle == 0)
         # A column of Chinese or Japanese is one line.
-        return not is_under or (word.text[0] >= "\u2e80" and word.gap(last) < 0)
+        return not is_under or (is_wide(word.text[0]) and word.gap(last) < 0)
     if word.style.angle or base.style.angle:
         return False
     if bidi.has_right_to_left([last, word]):

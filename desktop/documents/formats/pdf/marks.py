@@ -33,16 +33,21 @@ def struck(lines: list[Line], rules: list[Box], text: PageText) -> list[Line]:
                 is_whole = rule.left < word.left + size / 4 and word.right - size / 4 < rule.right
                 if word not in letters:
                     letters[word] = [word] if is_whole else text.letters(word)
-                for letter in letters[word]:
-                    letter.is_struck |= rule.left <= letter.x <= rule.right
+            under = [
+                each for w in words for each in letters[w] if rule.left <= each.x <= rule.right
+            ]
+            if any(map(str.isalnum, "".join(each.text for each in under))):
+                for each in under:
+                    each.is_struck = True
     return [[part for word in line for part in letters.get(word, [word])] for line in lines]
 
 
-def with_fractions(lines: list[Line], rules: list[Box]) -> list[Line]:
+def with_fractions(lines: list[Line], rules: list[Box]) -> tuple[list[Line], set[Box]]:
     """A bar is as wide as the wider of its parts, and level with the signs of the line it is in."""
     bars = [rule for rule in rules if rule.width < 250 and rule.height < 1.6]
+    used: set[Box] = set()
     if not bars:
-        return lines
+        return lines, used
     words = list(words_of(lines))
     index, places = WordIndex(lines), {word: place for place, word in enumerate(words)}
     replaced: dict[Word, Line] = {}
@@ -62,9 +67,10 @@ def with_fractions(lines: list[Line], rules: list[Box]) -> list[Line]:
                 text = f"{_term(over)}/{_term(under)}"
                 fraction = replace(word, left=bar.left, right=bar.right, text=text, is_spaced=True)
                 replaced |= {each: [] for each in near} | {over[0]: [fraction]}
+                used.add(bar)
                 break
     parts = ([part for word in line for part in replaced.get(word, [word])] for line in lines)
-    return list(filter(None, parts))
+    return list(filter(None, parts)), used
 
 
 def _is_stacked(bar: Box, over: Line, under: Line) -> bool:
@@ -90,7 +96,7 @@ def with_boxes(lines: list[Line], shapes: list[Shape], fields: Line) -> list[Lin
         if any(each.holds(shape) for each in added + fields):
             continue
         beside = [word for word in index.beside(shape) if word.text not in symbols.TICKS]
-        is_labelled = any(word.gap(shape) < 2 * shape.width for word in beside)
+        is_labelled = any(w.gap(shape) < 2.5 * shape.width and _is_label(w) for w in beside)
         is_blank = shape.colour is None or min(shape.colour) > 235
         is_ticked = any(_is_tick(each, shape) for each in shapes)
         if is_labelled and (is_blank or is_ticked) and all(w.gap(shape) > -1 for w in beside):
@@ -104,6 +110,11 @@ def with_boxes(lines: list[Line], shapes: list[Shape], fields: Line) -> list[Lin
             ticks |= typed
     kept = ([word for word in line if word not in ticks] for line in lines)
     return with_words(list(filter(None, kept)), added)
+
+
+def _is_label(word: Word) -> bool:
+    """A single Latin or Greek letter is more likely part of a diagram."""
+    return any(map(str.isalpha, word.text)) and (len(word.text) > 1 or word.text >= "\u0590")
 
 
 def _is_square(shape: Shape) -> bool:

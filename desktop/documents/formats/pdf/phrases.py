@@ -6,7 +6,7 @@ from desktop.documents.formats.pdf import bidi
 from desktop.documents.formats.pdf.words import Line, Word
 
 _LONGEST_SCRIPT = 12  # words
-_SIGNS = frozenset("®™©℠°′″'’\"”")  # which are raised by nature
+_SIGNS = frozenset("*®™©℠°′″'’\"”")  # which are raised by nature
 
 
 def script(word: Word, base: Word) -> str:
@@ -20,14 +20,14 @@ def script(word: Word, base: Word) -> str:
     if 0.42 < scale < 0.9:
         return "^" if 0.14 < rise < 0.8 else "_" if -0.55 < rise < -0.06 else ""
     is_touching = abs(word.gap(base)) < 0.15 * size
-    if 0.9 <= scale < 1.02 and is_touching and len(word.text) < 4 and not word.text.isupper():
+    is_figure = len(word.text) < 4 and word.text[-1].isalnum() and not word.text.isupper()
+    if 0.9 <= scale < 1.02 and is_touching and is_figure:
         return "^" if 0.19 < rise < 0.8 else "_" if -0.55 < rise < -0.14 else ""
     return ""
 
 
 def text_of(words: Line, is_leftward: bool = False) -> str:
-    if bidi.has_right_to_left(words):
-        words = bidi.as_read(words, is_leftward or bidi.is_right_to_left(words))
+    words = bidi.as_read(words, is_leftward)
     text = []
     for is_struck, run in groupby(
         zip(words, _scripts(words), strict=True), lambda p: p[0].is_struck

@@ -1,15 +1,15 @@
 """Tables whose cells are drawn."""
 
 from bisect import bisect
+from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from desktop.documents.formats.pdf import tables
 from desktop.documents.formats.pdf.drawing import Drawing
-from desktop.documents.formats.pdf.geometry import around
 from desktop.documents.formats.pdf.lines import WordIndex
 from desktop.documents.formats.pdf.tables import Cell, Claims, Row, Table
-from desktop.documents.formats.pdf.words import Line, words_of
+from desktop.documents.formats.pdf.words import Line
 
 Rule = tuple[float, float, float]  # where it stands, and where it starts and ends
 _SLACK = 3.5  # points between rules that are one, or that meet
@@ -98,7 +98,9 @@ class _Grid:
         filled = [row for row in rows if sum(map(bool, row)) > 1]
         cells = [cell for row in filled for cell in row if cell]
         is_framed_prose = len(filled) < 3 and all(len(c) > 3 and tables.is_prose(c) for c in cells)
-        if is_framed_prose or len(cells) < 0.15 * len(filled) * len(rows[0]):
+        is_sparse = len(cells) < 0.15 * len(filled) * len(rows[0])
+        is_lone_pair = sum(map(any, rows)) == 1 and len(cells) < 3 and len(rows[0]) < 4
+        if is_framed_prose or is_sparse or is_lone_pair or tables.holds_columns(cells):
             return []
         for column in range(len(rows[0])):
             self._repeat_merged(rows, column)
@@ -122,38 +124,35 @@ class _Grid:
 
     def _row(self, band: int, lines: Cell) -> list[Line]:
         """Cells with no rule between them are one, unless their text keeps to their columns."""
-        phrases = [around(phrase) for line in lines for phrase in tables.phrases_of(line)]
         row: list[Line] = [[] for _ in self.xs[1:]]
-        starts = [
-            0,
-            *(n for n in range(1, len(row)) if (self.xs[n], band) in self._walls),
-            len(row),
-        ]
-        homes: list[int] = []
-        for start, end in pairwise(starts):
-            low, high = self.xs[start], self.xs[end]
-            inside = [box for box in phrases if box.right > low and box.left < high]
-            for n in range(start, end):
-                is_crossed = any(box.left + 1 < self.xs[n] < box.right - 1 for box in inside)
-                homes.append(homes[-1] if n > start and (is_crossed or len(inside) < 2) else n)
-        for word in words_of(lines):
-            row[homes[_slot(self.xs, word.x)]].append(word)
+        starts = [0, *(n for n in range(1, len(row)) if (self.xs[n], band) in self._walls)]
+        spans: dict[int, list[Line]] = {}
+        for phrase in (phrase for line in lines for phrase in tables.phrases_of(line)):
+            for span, words in groupby(phrase, lambda w: bisect(starts, _slot(self.xs, w.x)) - 1):
+                spans.setdefault(starts[span], []).append(list(words))
+        for start, phrases in spans.items():
+            is_one = max(Counter(round(each[0].baseline) for each in phrases).values()) == 1
+            for phrase in phrases:
+                column = max(start, _slot(self.xs, min(phrase[0].x, phrase[0].left + 3)))
+                row[start if is_one else column] += phrase
         return row
 
     def _repeat_merged(self, rows: list[Row], column: int) -> None:
         starts = [n for n in range(1, len(rows)) if (self.ys[n], column) in self._floors]
         for start, end in pairwise([0, *starts, len(rows)]):
             span = rows[start:end][::-1]
+            level = sum(_is_level(row, column) for row in span)
+            ruled = sum((self.ys[start + 1], n) in self._floors for n in range(len(rows[0])))
             # A rule under one column, as above a sum, does not merge the cells of the others.
-            if len(span) > 1 and sum(_is_level(row, column) for row in span) < 2:
+            is_apart = level > 1 and (2 * ruled < len(rows[0]) or level == len(span) > 2)
+            if len(span) > 1 and not is_apart:
                 merged = [line for row in span for line in row[column]]
                 others = [row for row in span if any(row[:column] + row[column + 1 :])]
-                for row in span:
-                    row[column] = []
-                if len(merged) > _LONGEST_REPEATED or not others:
-                    others = span[:1]
-                for row in others:
-                    row[column] = merged
+                if others and len(merged) <= _LONGEST_REPEATED:
+                    for row in span:
+                        row[column] = []
+                    for row in others:
+                        row[column] = merged
 
 
 def _is_level(row: Row, column: int) -> bool:

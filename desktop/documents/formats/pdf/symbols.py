@@ -1,10 +1,10 @@
-"""Boxes, ticks and bullets in fonts that have pictures in place of letters."""
+"""What a glyph stands for: a box, a tick or a bullet in a font of pictures, or several letters."""
 
 import re
+import unicodedata
 
-EMPTY, TICKED = "[ ]", "[x]"
 TICKS = frozenset("✓✔✕✖✗✘×xX")
-BOXES = str.maketrans({"☐": EMPTY, "☑": TICKED, "☒": TICKED, "🗹": TICKED, "🗷": TICKED})
+_BOXES = str.maketrans({"☐": "[ ]"} | dict.fromkeys("☑☒🗹🗷", "[x]"))
 
 _PICTURES = {
     "wingdings": {"☐": "opqr\xa8", "☒": "x\xfd", "☑": "\xfe", "✓": "\xfc", "✗": "\xfb"}
@@ -23,6 +23,28 @@ _TABLES = {
     }
     for font, signs in _PICTURES.items()
 }
+_FORMS = re.compile("[\ufb1d-\ufdfb\ufe70-\ufefc]")
+_LIGATURES = {
+    unicodedata.normalize("NFKC", chr(code))
+    for code in (*range(0xFC00, 0xFDFC), *range(0xFEF5, 0xFEFD))
+}
+
+
+def ligature(glyph: str) -> str:
+    """Of Arabic or Hebrew. PDFium reverses the letters that a font gives for one glyph, but not
+    those of a presentation form that it takes apart itself."""
+    letters = "".join(each for each in glyph if not unicodedata.combining(each))
+    is_form = letters in _LIGATURES and letters[::-1] not in _LIGATURES
+    return (letters if is_form else letters[::-1]) + "".join(filter(unicodedata.combining, glyph))
+
+
+def without_forms(text: str) -> str:
+    """With plain letters for those that are shaped by their place in a word."""
+    return _FORMS.sub(lambda form: unicodedata.normalize("NFKC", form[0]), text)
+
+
+def with_plain_boxes(text: str) -> str:
+    return re.sub("☐[✓✔✗✘]|[✓✔✗✘]☐", "☒", text).translate(_BOXES)
 
 
 def family(font_name: str) -> str:

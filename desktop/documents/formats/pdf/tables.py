@@ -6,7 +6,7 @@ from statistics import median
 
 from desktop.documents.formats.pdf import bidi
 from desktop.documents.formats.pdf.geometry import around
-from desktop.documents.formats.pdf.words import Line, Word, words_of
+from desktop.documents.formats.pdf.words import Line, Word, is_wide, words_of
 
 Cell = list[Line]
 Row = list[Cell]  # a line of prose is a row of one cell
@@ -57,7 +57,7 @@ def is_prose(lines: list[Line]) -> bool:
 
 def length(line: Line) -> float:
     """In words, also for a script with no spaces."""
-    wide = sum(letter >= "\u2e80" for letter in spelled(line))
+    wide = sum(map(is_wide, spelled(line)))
     return max(sum(word.is_spaced for word in line), wide / 3)
 
 
@@ -74,12 +74,25 @@ def by_baseline(row: Row) -> Table:
 
 
 def unstacked(row: Row, least: int) -> Table:
-    """A row with several lines of figures is several rows, with no rules between them."""
-    if max(map(len, row)) < least:
+    """Lines of figures, or lists side by side, are several rows with no rules between them."""
+    if max(map(len, row)) < 2 or any(line[0].style.angle for cell in row for line in cell):
         return [row]
-    table = by_baseline(row)
-    records = sum(sum(map(bool, each)) > 1 and any(map(is_number, each)) for each in table)
-    return table if records >= least else [row]
+    figures = sorted(sum(is_number([line]) for line in cell) for cell in row)
+    lists = [len(cell) for cell in row if len(cell) > 2 and not _runs_on(cell)]
+    has_figures = figures[-1] >= least or sum(count > 1 for count in figures) > 1
+    has_lists = len(set(lists)) < len(lists) or sum(count > 5 for count in lists) > 1
+    is_stack = sum(len(cell) > 1 for cell in row) > 1 and (has_figures or has_lists)
+    return by_baseline(row) if is_stack else [row]
+
+
+def _runs_on(cell: Cell) -> bool:
+    return is_prose(cell) or sum(line[0].text[0].islower() for line in cell) > len(cell) / 4
+
+
+def holds_columns(cells: list[Cell]) -> bool:
+    """Whether they only frame tables of their own."""
+    lines = [line for cell in cells for line in cell]
+    return sum(len(line) for line in lines if len(phrases_of(line)) > 2) > sum(map(len, lines)) / 4
 
 
 def in_reading_order(table: Table) -> Table:
@@ -98,7 +111,10 @@ class Claims:
 
     def cell(self, words: Line) -> Cell:
         ordered = sorted(words, key=self._places.__getitem__)
-        return [list(line) for _, line in groupby(ordered, lambda word: self._places[word][0])]
+        lines = [list(line) for _, line in groupby(ordered, lambda word: self._places[word][0])]
+        if any(line[0].style.angle for line in lines):
+            return lines
+        return sorted(lines, key=lambda line: -round(line[0].baseline / 4))
 
     def take(self, table: Table) -> None:
         words = {word for row in table for cell in row for word in words_of(cell)}

@@ -19,7 +19,8 @@ _MOST_ELEMENTS = 200_000  # looked at for a page
 _WIDEST = 200  # columns
 
 
-def claim(claims: Claims, page: Any, lines: list[Line]) -> None:
+def claim(claims: Claims, page: Any, lines: list[Line], open_columns: int) -> None:
+    """A table with fewer columns than the page before left open may have lost an empty one."""
     if not (tree := raw.FPDF_StructTree_GetForPage(page)):
         return
     try:
@@ -28,7 +29,7 @@ def claim(claims: Claims, page: Any, lines: list[Line]) -> None:
         walk = _Walk(claims, lines)
         for root in roots:
             for element in walk.find(root, "Table"):
-                if table := walk.table(element):
+                if (table := walk.table(element)) and len(table[0]) >= open_columns:
                     claims.take(table)
     finally:
         raw.FPDF_StructTree_Close(tree)
@@ -86,12 +87,14 @@ class _Walk:
         if any(area.holds(word) for word in self._marked[-1] if not word.style.angle):
             return False  # such as a field's value, which has no cell in the tree
         columns = [
-            [w for row in single for cell in row[n : n + 1] for w in words_of(cell)]
+            [around(words_of(row[n])) for row in single if row[n : n + 1] and row[n]]
             for n in range(len(table[0]))
         ]
         boxes = [around(column) for column in columns if column]
         is_apart = all(first.gap(second) > -2 for first, second in pairwise(boxes))
-        is_compact = all(len(cell) < 25 for cell in cells)
+        bodies = (column[1:] if len(column) > 2 else column for column in columns)
+        is_apart &= all(a.gap(b) < 0 for body in bodies for a, b in pairwise(body))
+        is_compact = all(len(cell) < 25 for cell in cells) and not tables.holds_columns(cells)
         return is_apart and is_compact and words.isdisjoint(self._claims.taken)
 
     def _children(self, element: Any) -> list[Any]:

@@ -25,9 +25,8 @@ class Visibility:
         paper = self._paper
         on_paper = [word for word in words if paper.holds(word)]
         hidden = set(words).difference(on_paper)
-        tiny = [word for word in on_paper if word.style.size < _SMALLEST]
-        if len(tiny) < len(on_paper):  # else it is a sheet to zoom in on
-            hidden.update(tiny)
+        smallest = min(_SMALLEST, max(paper.width, paper.height) / 90)
+        hidden.update(word for word in on_paper if word.style.size < smallest)
         unseen = {word for word in on_paper if self._may_be_unseen(word)}
         is_layer = len(unseen) > len(on_paper) / 2
         if is_layer and self._is_scan:  # the OCR of a scan, under or over its picture
@@ -35,18 +34,20 @@ class Visibility:
         return hidden.union(word for word in unseen if not self._shows(word, is_layer))
 
     def _may_be_unseen(self, word: Word) -> bool:
-        if word.style.is_invisible or min(word.style.colour) > 255 - _ALIKE:
+        source, style = bytes(word.source), word.style
+        if style.is_invisible or source in self._drawing.layered:
             return True
-        if self._drawing.layered and bytes(word.source) in self._drawing.layered:
-            return True
+        is_white = min(style.colour) > 255 - _ALIKE
         if not (shape := self._topmost(word)):
-            return False
-        is_covered = shape.order > self._drawing.order.get(bytes(word.source), shape.order)
-        pairs = zip(shape.colour or (), word.style.colour, strict=False)
-        return is_covered or max((abs(a - b) for a, b in pairs), default=255) < _ALIKE
+            return is_white
+        if shape.order > self._drawing.order.get(source, shape.order):
+            return True  # it may be covered
+        if not shape.colour or (is_white and shape.segments > 5):  # a picture, or no rectangle
+            return is_white
+        return max(abs(a - b) for a, b in zip(shape.colour, style.colour, strict=True)) < _ALIKE
 
     def _shows(self, word: Word, is_layer: bool) -> bool:
-        """Invisible text counts as shown where it stands for letters that are drawn as a picture."""
+        """Invisible text counts as shown where it stands for letters drawn as a picture."""
         if word.style.is_invisible and not is_layer and self._topmost(word) not in self._images:
             return False
         if not word.text.strip():
@@ -58,7 +59,8 @@ class Visibility:
         if not pixels.size or np.ptp(pixels, axis=0).max() < _ALIKE:
             return False
         is_white = not word.style.is_invisible and min(word.style.colour) > 255 - _ALIKE
-        return not (is_white and (pixels.min(axis=1) > 255 - _ALIKE).mean() > 0.7)
+        # White on other text leaves a mark, but its ground is still white.
+        return not is_white or (self._part(self._picture, word) > 255 - _ALIKE).mean() < 0.55
 
     def _topmost(self, word: Word) -> Shape | None:
         if not self._shapes:
@@ -84,8 +86,8 @@ class Visibility:
 
     def _part(self, pixels: NDArray[Any], box: Box, side: int = _PICTURE_SIDE) -> NDArray[Any]:
         paper = self._paper
-        edges = paper.top - box.top, paper.top - box.bottom
-        edges += box.left - paper.left, box.right - paper.left
+        top, left = paper.top, paper.left
+        edges = top - box.top, top - box.bottom, box.left - left, box.right - left
         scale = side / max(paper.width, paper.height)
         top, bottom, left, right = (round(min(max(0, edge * scale), side)) for edge in edges)
         return pixels[top : bottom + 1, left : max(right, left + 1)]

@@ -6,10 +6,11 @@ A call to PDFium for each character is slow, so a word is measured by its ends w
 import ctypes
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import groupby, pairwise
 from typing import Any
 
 from pypdfium2 import raw
@@ -24,6 +25,7 @@ _WORD = re.compile(r"\S+")
 _PLAIN = str.maketrans(
     {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\x02": "-", "\ufffe": "-"}
 )
+_PLAIN |= {code: "\ufffd" for code in range(32) if code not in _PLAIN and not chr(code).isspace()}
 _SAMPLES = 25
 
 
@@ -47,6 +49,8 @@ class Word(Box):
     source: Any = None  # PDFium's text object
     start: int = 0  # PDFium's index of its first character
     is_struck: bool = False
+    hyphen: Any = None  # the text object of the hyphen with which it ends its line
+    is_by_space: bool = False  # for a glyph: PDFium may have moved the space to its other side
 
 
 Line = list[Word]
@@ -67,7 +71,7 @@ class PageText:
             self._page.close()
             page.set_rotation(rotation)
             self._page = page.get_textpage()
-        self.upright = UPRIGHT[rotation]
+        self.rotation, self.upright = rotation, UPRIGHT[rotation]
         self._raw = self._page.raw
         self._styles: dict[bytes, Style] = {}
         self._fonts: dict[bytes, str] = {}
@@ -84,6 +88,8 @@ class PageText:
             else:
                 words = _WORD.finditer(self._text, *line.span())
                 lines.append([part for word in words for part in self._parts(*word.span())])
+            if line[0][-1] in "\x02\ufffe" and lines[-1]:
+                lines[-1][-1].hyphen = self._source(line.end() - 1)
         return list(filter(None, lines))
 
     def letters(self, word: Word) -> Line:
@@ -95,11 +101,13 @@ class PageText:
         indices = range(word.start, word.start + len(word.text))
         return [self._word(i, i + 1, word.is_spaced and i == word.start) for i in indices]
 
-    def is_typed_before(self, word: Word) -> bool:
-        """Whether the space before it is in the file. PDFium adds one of its own at a gap."""
-        before = word.start - 1
-        is_space = word.is_spaced and before >= 0 and self._text[before] not in "\r\n"
-        return is_space and raw.FPDFText_IsGenerated(self._raw, before) == 0
+    def is_typed_before(self, word: Word, order: dict[bytes, int]) -> bool:
+        """Whether the space before it is in the file. PDFium adds one of its own at a gap, and
+        for a space that is drawn by itself."""
+        if word.start < 2 or raw.FPDFText_IsGenerated(self._raw, word.start - 1) == 0:
+            return True
+        before = self._source(word.start - 2)
+        return order.get(bytes(word.source), 0) - order.get(bytes(before), 0) > 1
 
     def _rotation(self, shown: int) -> int:
         count, turns = self._page.count_chars(), Counter({shown: 0})
@@ -121,7 +129,7 @@ class PageText:
     def _parts(self, start: int, end: int) -> Line:
         first, last = self._source(start), self._source(end - 1)
         if bytes(first) == bytes(last):
-            return [self._word(start, end, True)]
+            return self._unglued(self._word(start, end, True), end)
         levels = [round(self._origin(index)[1], 1) for index in range(start, end)]
         if len(set(levels)) == 1 and self._style(start, first) == self._style(end - 1, last):
             return [self._word(start, end, True)]
@@ -132,15 +140,40 @@ class PageText:
         runs = (list(run) for _, run in groupby(range(start, end), look))
         return [self._word(run[0], run[-1] + 1, run[0] == start) for run in runs]
 
+    def _unglued(self, word: Word, end: int) -> Line:
+        """Some programs step from one column to the next by the spacing of characters."""
+        size, count = word.style.size, end - word.start
+        if word.right - word.left < (0.65 * count + 1) * size or not word.text.isascii():
+            return [word]
+        boxes = [self._box(index) for index in range(word.start, end)]
+        gaps = [n for n, (a, b) in enumerate(pairwise(boxes), word.start + 1) if a.gap(b) > size]
+        return [self._word(a, b, True) for a, b in pairwise([word.start, *gaps, end])]
+
     def _glyphs(self, start: int, end: int) -> Line:
         """With their spaces. The letters of a ligature share an origin."""
-        drawn = (i for i in range(start, end) if not raw.FPDFText_IsGenerated(self._raw, i))
-        glyphs: Line = []
-        for _, group in groupby(drawn, lambda i: (self._origin(i), bytes(self._source(i)))):
-            run = list(group)
-            glyph = self._word(run[0], run[-1] + 1, False)
-            glyphs.append(replace(glyph, text=glyph.text if glyph.text.strip() else " "))
-        return glyphs
+        drawn = (i for i in range(start, end) if self._text[i] != " " or self._box(i).width > 0)
+        groups: dict[tuple[float, float, bytes], list[int]] = {}
+        for index in drawn:
+            groups.setdefault((*self._origin(index), bytes(self._source(index))), []).append(index)
+        return [self._glyph(indices, x) for (x, _, _), indices in groups.items()]
+
+    def _glyph(self, indices: list[int], origin: float) -> Word:
+        glyph = self._word(indices[0], indices[0] + 1, False)
+        glyph.is_by_space = any(" " in self._text[max(0, i - 1) : i + 2] for i in indices)
+        if len(indices) > 1:
+            boxes = {index: self._box(index) for index in indices}
+            whole = around(boxes.values())
+            glyph.left, glyph.right = whole.left, whole.right
+            glyph.text = _plain("".join(self._text[index] for index in indices))
+            if RIGHT_TO_LEFT.search(glyph.text):
+                # Letters that the file spells out each get a part of the box, from the right.
+                ordered = "".join(self._text[i] for i in sorted(boxes, key=lambda i: -boxes[i].x))
+                is_one_box = len({box.edges for box in boxes.values()}) == 1
+                glyph.text = symbols.ligature(glyph.text) if is_one_box else _plain(ordered)
+        glyph.text = symbols.without_forms(glyph.text).strip() or " "
+        if not unicodedata.combining(glyph.text[0]):
+            glyph.left = min(origin, glyph.left)
+        return glyph
 
     def _word(self, start: int, end: int, is_spaced: bool) -> Word:
         source = self._source(start)
@@ -149,10 +182,7 @@ class PageText:
         box = Box(first.left, min(first.bottom, last.bottom), last.right, max(first.top, last.top))
         if style.angle or last.left < first.left:
             box = around([first, last])
-        text = self._text[start:end]
-        if not text.isascii() or not text.isprintable():
-            units = text.translate(_PLAIN).encode("utf-16", "surrogatepass")
-            text = units.decode("utf-16", "replace")
+        text = _plain(self._text[start:end])
         if style.symbol_font:
             text = symbols.in_unicode(text, style.symbol_font)
         return Word(*box.edges, text, self._origin(start)[1], style, is_spaced, source, start)
@@ -196,6 +226,17 @@ class PageText:
             raw.FPDFFont_GetBaseFontName(font, name := ctypes.create_string_buffer(128), 128)
             self._fonts[key] = symbols.family(name.value.decode("latin-1"))
         return self._fonts[key]
+
+
+def _plain(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return text
+    return text.translate(_PLAIN).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def is_wide(letter: str) -> bool:
+    """As Chinese and Japanese are, which have no spaces."""
+    return "\u2e80" <= letter < "\uac00" or "\uff00" <= letter < "\ufff0"
 
 
 def words_of(lines: list[Line]) -> Iterator[Word]:
