@@ -3,7 +3,7 @@
 _FONTS = {
     "F": "/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding",
     "G": "/Type1/BaseFont/Courier/ToUnicode 3 0 R",
-    "W": "/TrueType/BaseFont/Wingdings-Regular/FirstChar 253/LastChar 253/Widths[891]",
+    "W": "/Type1/BaseFont/Wingdings-Regular/Encoding/WinAnsiEncoding/ToUnicode 3 0 R",
     "Z": "/Type1/BaseFont/ZapfDingbats",
 }
 
@@ -26,7 +26,7 @@ def stream(content, entries=""):
 
 
 def made(*pages, page="", catalog="", objects=(), glyphs=()):
-    """`objects` are numbered from 10. Font G's codes count from A, and stand for `glyphs`."""
+    """`objects` are numbered from 10. The codes of fonts G and W count from A, for `glyphs`."""
     codes = (f"<{65 + n:02x}> <{each.encode('utf-16-be').hex()}>" for n, each in enumerate(glyphs))
     fonts = "".join(f"/{key}<</Type/Font/Subtype{font}>>" for key, font in _FONTS.items())
     layers = "/Properties<</Layer 10 0 R>>"

@@ -79,7 +79,6 @@ LOOKS = {
     "struck by a thin box": (STRUCK + "50 503 17 0.5 re f", "~~900~~ 450"),
     "underlined": (STRUCK + rule(50, 498.5, 67, 498.5), "900 450"),
     "on a chart's grid": (STRUCK + rule(10, 503, 400, 503), "900 450"),
-    "Wingdings": (text(50, 500, b"\xfd", font="W") + text(65, 500, "Tea"), "[x] Tea"),
     "an empty box": (text(50, 500, b"o", font="Z") + text(65, 500, "Tea"), "[ ] Tea"),
     "a tick on a box": (
         text(50, 500, b"o", font="Z") + text(65, 500, "Tea") + text(50, 500, b"4", font="Z"),
@@ -99,6 +98,12 @@ LOOKS = {
 def test_what_the_look_of_text_means_is_kept(name):
     content, expected = LOOKS[name]
     assert page_text(content) == expected
+
+
+@pytest.mark.parametrize(("code", "box"), [("\uf0fe", "[x]"), ("þ", "[x]"), ("\uf0a8", "[ ]")])
+def test_a_wingdings_box_is_read(code, box):
+    content = text(50, 500, "A", font="W") + text(65, 500, "Tea")
+    assert page_text(content, glyphs=[code]) == f"{box} Tea"
 
 
 TURNS = {90: "0 1 -1 0 600 0", 180: "-1 0 0 -1 600 600", 270: "0 -1 1 0 0 600"}

@@ -1,9 +1,9 @@
 """What a page draws besides text: rules, fills, pictures and check boxes."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 from pypdfium2 import raw
@@ -12,7 +12,7 @@ from desktop.documents.formats.pdf.geometry import Box, Matrix, composed, moved,
 
 MOST_PATHS = 10_000  # on a page. More make a map or a chart, with no rules worth finding.
 _MOST_SEGMENTS = 40_000
-_DEEPEST_FORM = 15
+_DEEPEST_FORM, _DEEPEST_MARK = 15, 4
 _THICKEST_RULE = 3
 
 
@@ -22,6 +22,7 @@ class Shape(Box):
     colour: tuple[int, ...] | None = None  # of its fill
     is_stroked: bool = False
     segments: int = 0
+    is_slanted: bool = False  # known only for a small one
 
 
 class Drawing:
@@ -36,10 +37,11 @@ class Drawing:
         self.layered: set[bytes] = set()  # text objects in a layer, which may be turned off
         self.has_graphics = False
         self._paths_left, self._segments_left = MOST_PATHS, _MOST_SEGMENTS
+        self._marks: dict[bytes, bool] = {}  # whether each is a layer
         self._floats = [ctypes.c_float() for _ in range(4)]
         count = raw.FPDFPage_CountObjects(page)
         found = (raw.FPDFPage_GetObject(page.raw, index) for index in range(count))
-        for order, (each, kind, matrix, is_layered) in enumerate(_leaves(found, upright)):
+        for order, (each, kind, matrix, is_layered) in enumerate(self._leaves(found, upright)):
             self.has_graphics |= kind != raw.FPDF_PAGEOBJ_TEXT
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 self.texts.append(each)
@@ -71,6 +73,9 @@ class Drawing:
             self.fills.append(shape)
         if max(box.width, box.height) < 22:
             self.small.append(shape)
+            runs = self._strokes(path, composed(_matrix(path), matrix), min(count, 12))
+            steps = (step for run in runs for step in pairwise(run))
+            shape.is_slanted = any(min(abs(x - u), abs(y - v)) > 1 for (x, y), (u, v) in steps)
         elif (is_stroked or (colour and count > 5)) and count <= self._segments_left:
             self._segments_left -= count
             for points in self._strokes(path, composed(_matrix(path), matrix), count):
@@ -96,28 +101,29 @@ class Drawing:
         elif box.width <= _THICKEST_RULE < box.height:
             self.down.append(box)
 
+    def _leaves(
+        self, things: Iterable[Any], matrix: Matrix, depth: int = 0, in_layer: bool = False
+    ) -> Iterator[tuple[Any, int, Matrix, bool]]:
+        for each in things:
+            kind = raw.FPDFPageObj_GetType(each)
+            is_layered = in_layer or (kind != raw.FPDF_PAGEOBJ_PATH and self._is_in_layer(each))
+            if kind != raw.FPDF_PAGEOBJ_FORM:
+                yield each, kind, matrix, is_layered
+            elif depth < _DEEPEST_FORM:
+                count, inside = raw.FPDFFormObj_CountObjects(each), composed(_matrix(each), matrix)
+                inner = [raw.FPDFFormObj_GetObject(each, index) for index in range(count)]
+                yield from self._leaves(inner, inside, depth + 1, is_layered)
 
-def _leaves(
-    things: Iterator[Any], matrix: Matrix, depth: int = 0, in_layer: bool = False
-) -> Iterator[tuple[Any, int, Matrix, bool]]:
-    for each in things:
-        kind = raw.FPDFPageObj_GetType(each)
-        is_layered = in_layer or (kind != raw.FPDF_PAGEOBJ_PATH and _is_in_layer(each))
-        if kind != raw.FPDF_PAGEOBJ_FORM:
-            yield each, kind, matrix, is_layered
-        elif depth < _DEEPEST_FORM:
-            count = raw.FPDFFormObj_CountObjects(each)
-            inner = iter([raw.FPDFFormObj_GetObject(each, index) for index in range(count)])
-            yield from _leaves(inner, composed(_matrix(each), matrix), depth + 1, is_layered)
-
-
-def _is_in_layer(thing: Any) -> bool:
-    for index in islice(range(raw.FPDFPageObj_CountMarks(thing)), 4):
-        name, length = (ctypes.c_ushort * 3)(), ctypes.c_ulong()
-        raw.FPDFPageObjMark_GetName(raw.FPDFPageObj_GetMark(thing, index), name, 6, length)
-        if bytes(name) == b"O\0C\0\0\0":
-            return True
-    return False
+    def _is_in_layer(self, thing: Any) -> bool:
+        for index in range(min(raw.FPDFPageObj_CountMarks(thing), _DEEPEST_MARK)):
+            mark = raw.FPDFPageObj_GetMark(thing, index)
+            if (key := bytes(mark)) not in self._marks:
+                name = (ctypes.c_ushort * 3)()
+                raw.FPDFPageObjMark_GetName(mark, name, ctypes.sizeof(name), ctypes.c_ulong())
+                self._marks[key] = bytes(name) == "OC\0".encode("utf-16-le")
+            if self._marks[key]:
+                return True
+        return False
 
 
 def _matrix(thing: Any) -> Matrix:

@@ -118,9 +118,10 @@ def _is_label(word: Word) -> bool:
 
 
 def _is_square(shape: Shape) -> bool:
-    return 6 <= shape.width <= 20 and abs(shape.width - shape.height) < 1 and shape.segments > 3
+    return 6 <= shape.width <= 20 and abs(shape.width - shape.height) < 1 and not shape.is_slanted
 
 
 def _is_tick(shape: Shape, box: Box) -> bool:
-    is_cross = shape.is_stroked and shape.segments <= 4 and not shape.colour
-    return shape is not box and box.holds(shape) and (is_cross or shape.width < 0.75 * box.width)
+    """Or a cross, or a radio button's dot."""
+    is_dot = shape.width < 0.75 * box.width and min(shape.colour or [255]) < 200
+    return box.holds(shape) and (shape.is_slanted or is_dot)

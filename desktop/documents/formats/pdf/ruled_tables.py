@@ -115,7 +115,9 @@ class _Grid:
                 table += [[[line]] for cell in row for line in cell]
             elif any(row):
                 table += tables.unstacked([row[n] for n in kept], 2 if len(rows) < 4 else 3)
-        return table
+        # Rules that frame only its head do not say where its columns are.
+        unruled = sum(len(row) == 1 and tables.holds_columns(row, 2) for row in table)
+        return table if unruled <= len(table) / 3 else []
 
     def _cut_words(self, words: Line, band: int) -> int:
         """How many of the words a rule runs through."""

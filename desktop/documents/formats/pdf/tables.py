@@ -89,15 +89,24 @@ def _runs_on(cell: Cell) -> bool:
     return is_prose(cell) or sum(line[0].text[0].islower() for line in cell) > len(cell) / 4
 
 
-def holds_columns(cells: list[Cell]) -> bool:
+def holds_columns(cells: list[Cell], least: int = 3) -> bool:
     """Whether they only frame tables of their own."""
     lines = [line for cell in cells for line in cell]
-    return sum(len(line) for line in lines if len(phrases_of(line)) > 2) > sum(map(len, lines)) / 4
+    return (
+        sum(len(line) for line in lines if len(phrases_of(line)) >= least)
+        > sum(map(len, lines)) / 4
+    )
 
 
 def in_reading_order(table: Table) -> Table:
     words = [word for row in table for cell in row for word in words_of(cell)]
     return [row[::-1] for row in table] if bidi.is_right_to_left(words) else table
+
+
+def _depth(line: Line) -> int:
+    """How far down its cell it is, also where the cell's text is turned."""
+    first = line[0]
+    return round({90: first.x, 270: -first.x}.get(first.style.angle, -first.baseline) / 4)
 
 
 class Claims:
@@ -112,9 +121,7 @@ class Claims:
     def cell(self, words: Line) -> Cell:
         ordered = sorted(words, key=self._places.__getitem__)
         lines = [list(line) for _, line in groupby(ordered, lambda word: self._places[word][0])]
-        if any(line[0].style.angle for line in lines):
-            return lines
-        return sorted(lines, key=lambda line: -round(line[0].baseline / 4))
+        return sorted(lines, key=_depth)
 
     def take(self, table: Table) -> None:
         words = {word for row in table for cell in row for word in words_of(cell)}
