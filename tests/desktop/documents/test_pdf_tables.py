@@ -99,3 +99,18 @@ def test_a_tagged_table_needs_no_rules_or_gaps():
         "page": "/StructParents 0",
     }
     assert lines_of(content, objects=objects, **tags) == ["Item | In | Out", "Tar |  | 7"]
+
+
+def by_column(rows):
+    cells = ((column, n) for column in range(len(rows[0])) for n in range(len(rows)))
+    return "".join(text(50 + 120 * c, 500 - 20 * n, rows[n][c]) for c, n in cells if rows[n][c])
+
+
+def test_figures_drawn_column_by_column_are_a_table_and_an_index_is_not():
+    rows = [
+        HEADER,
+        *([f"{n} May", "Pay", "1.00" * (n % 2), "2.00" * (1 - n % 2)] for n in range(18)),
+    ]
+    assert lines_of(by_column(rows)) == as_text(rows)
+    index = [[f"Anchor, {n}", f"Rope, {n}"] for n in range(18)]
+    assert lines_of(by_column(index)) == [row[column] for column in (0, 1) for row in index]

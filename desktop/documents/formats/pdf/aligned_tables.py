@@ -6,46 +6,22 @@ another can form a table, and columns of prose keep their order.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
 from desktop.documents.formats.pdf import columns as finding
 from desktop.documents.formats.pdf import tables
+from desktop.documents.formats.pdf.bands import TALLEST_ROW, Band, bands_of, runs_of
 from desktop.documents.formats.pdf.geometry import Box, around
 from desktop.documents.formats.pdf.tables import Row, Table
 from desktop.documents.formats.pdf.words import Line, Word
 
-_TALLEST_ROW = 12  # lines
 _MOST_COLUMNS = 100
-_MOST_BETWEEN = 3  # rows of one cell, within a table
 _MARGIN_LINES = 5  # of a page's header or footer
 _MARKER = re.compile(
     r"\(?(\d{1,3}(\.\d+)*[.)]|\d{1,2}(\.\d)*|[a-zA-Z][.)]|[ivx]+[.)]|[^\w\s]|o)|\[\w+\]"
 )
 _COMMENT = ("#", "//", "/*", "--", ";")
-
-
-@dataclass(slots=True, eq=False)
-class _Phrase(Box):
-    words: Line
-
-
-@dataclass(slots=True)
-class _Band:
-    """Lines that stand side by side."""
-
-    lines: list[Line]
-    phrases: list[_Phrase]
-    is_split: bool
-
-    @property
-    def is_turned(self) -> bool:
-        return bool(self.lines[0][0].style.angle)
-
-    @property
-    def bottom(self) -> float:
-        return min(phrase.bottom for phrase in self.phrases)
 
 
 class AlignedTables:
@@ -62,11 +38,11 @@ class AlignedTables:
 
     def rows(self, lines: list[Line], breaks: frozenset[Word]) -> Table:
         rows: Table = []
-        for run in _runs(_bands(lines, breaks)):
+        for run in runs_of(bands_of(lines, breaks)):
             rows += self._read(run)
         return rows
 
-    def _read(self, run: list[_Band], may_cut: bool = True) -> Table:
+    def _read(self, run: list[Band], may_cut: bool = True) -> Table:
         if not any(band.is_split for band in run):
             return self._plain(run)
         columns = finding.columns_of([list(band.phrases) for band in run if band.is_split])
@@ -90,69 +66,15 @@ class AlignedTables:
         self._carried, self._lines_since = columns, 0
         return tables.in_reading_order(_unwrapped(table))
 
-    def _plain(self, run: list[_Band]) -> Table:
+    def _plain(self, run: list[Band]) -> Table:
         rows = [[[line]] for band in run for line in band.lines]
         self._lines_since += len(rows)
         return rows
 
 
-def _bands(lines: list[Line], breaks: frozenset[Word]) -> list[_Band]:
-    """After a cell of several lines, the next cell starts back up beside it."""
-    bands: list[_Band] = []
-    for line in lines:
-        phrases = [_phrase(words) for words in tables.phrases_of(line, breaks)]
-        first, count = len(bands), 0
-        while first and count <= _TALLEST_ROW and bands[first - 1].bottom < phrases[0].top:
-            first -= 1
-            count += len(bands[first].lines)
-        beside = [phrase for band in bands[first:] for phrase in band.phrases]
-        is_tall = len(bands) - first > _TALLEST_ROW or count > 8 * _TALLEST_ROW
-        is_aside = sum(band.is_split for band in bands[first:]) > 1  # a note in the margin
-        is_turned = line[0].style.angle or any(band.is_turned for band in bands[first:])
-        if not beside or is_tall or is_aside or is_turned or _collides(phrases, beside):
-            bands.append(_Band([line], phrases, len(phrases) > 1))
-        else:
-            merged = [each for band in bands[first:] for each in band.lines]
-            bands[first:] = [_Band([*merged, line], beside + phrases, True)]
-    return bands
-
-
-def _phrase(words: Line) -> _Phrase:
-    """Only as tall as its capitals, so that lines do not overlap."""
-    left, right = min(words[0].left, words[-1].left), max(words[0].right, words[-1].right)
-    main = max(words[0], words[-1], key=lambda word: word.style.size)
-    return _Phrase(
-        left, main.baseline, max(right, left + 1), main.baseline + 0.7 * main.style.size, words
-    )
-
-
-def _collides(phrases: list[_Phrase], earlier: list[_Phrase]) -> bool:
-    return any(a.bottom < b.top and a.gap(b) < 0 for a in earlier[-200:] for b in phrases[:50])
-
-
-def _runs(bands: list[_Band]) -> Iterator[list[_Band]]:
-    """Each starts at a band of several cells, and ends at a gap or where prose begins."""
-    run: list[_Band] = []
-    singles = 0
-    for band in bands:
-        if run:
-            first = max(band.phrases, key=lambda phrase: phrase.top)
-            is_near = 0 < run[-1].bottom - first.bottom < 6 * first.height and not band.is_turned
-            if (
-                not is_near
-                or not run[0].is_split
-                or (singles >= _MOST_BETWEEN and not band.is_split)
-            ):
-                yield run
-                run = []
-        run.append(band)
-        singles = 0 if band.is_split else singles + 1
-    yield run
-
-
-def _cut(run: list[_Band], columns: list[Box]) -> Iterator[list[_Band]]:
+def _cut(run: list[Band], columns: list[Box]) -> Iterator[list[Band]]:
     """At a line that runs across the columns, or that stands at the margin under the last row."""
-    part: list[_Band] = []
+    part: list[Band] = []
     last = max(n for n, band in enumerate(run) if band.is_split)
     for n, band in enumerate(run):
         found = finding.under(columns, band.phrases[0])
@@ -166,7 +88,7 @@ def _cut(run: list[_Band], columns: list[Box]) -> Iterator[list[_Band]]:
     yield from filter(None, [part])
 
 
-def _is_set_off(run: list[_Band], n: int) -> bool:
+def _is_set_off(run: list[Band], n: int) -> bool:
     """Whether there is more room under the band than between the rows that follow."""
     steps = [above.bottom - band.bottom for above, band in pairwise(run[n : n + 3])]
     return (
@@ -176,14 +98,14 @@ def _is_set_off(run: list[_Band], n: int) -> bool:
     )
 
 
-def _row(band: _Band, columns: list[Box]) -> Row:
+def _row(band: Band, columns: list[Box]) -> Row:
     row: Row = [[] for _ in columns]
     for phrase in band.phrases:
         row[min(finding.under(columns, phrase).start, len(row) - 1)].append(phrase.words)
     return row
 
 
-def _fits(columns: list[Box], carried: list[Box], run: list[_Band]) -> bool:
+def _fits(columns: list[Box], carried: list[Box], run: list[Band]) -> bool:
     homes = [finding.under(carried, column) for column in columns]
     is_narrower = 1 < len({home.start for home in homes}) == len(columns) <= len(carried)
     # Two phrases alone may be a page's header, with its number.
@@ -209,10 +131,13 @@ def _flows(texts: list[list[Line]]) -> bool:
     return runs_on or is_unheaded
 
 
-def _is_table(table: Table, texts: list[list[Line]], run: list[_Band], columns: list[Box]) -> bool:
+def _is_table(table: Table, texts: list[list[Line]], run: list[Band], columns: list[Box]) -> bool:
     records = sum(sum(map(bool, row)) > 1 for row in table)
     if records < 2 or len(columns) < 2:
         return False
+    is_by_column = len(run) < 4 and any(len(band.lines) > 2 * TALLEST_ROW for band in run)
+    if is_by_column and sum(any(map(tables.is_number, row[1:])) for row in table) < len(table) / 2:
+        return False  # an index, or a list in columns
     if len(columns) == 2:
         has_figures = any(tables.is_number(row[1]) for row in table)
         if _are_markers(texts[0]) or (not has_figures and (records < 3 or _are_markers(texts[1]))):
