@@ -101,9 +101,9 @@ def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
     if _is_notebook(suffix, data):
         return _reader("ipynb")(name, data)
     if _is_mail(suffix, data):
-        from desktop.documents.formats import mail
+        from desktop.documents.formats.mail import mime
 
-        return mail.read(name, data, encoding)
+        return mime.read(name, data, encoding)
     return plain.read(name, data, encoding)
 
 
@@ -126,25 +126,25 @@ def _reader(kind: str) -> Callable[[str, bytes], Reading]:
     """Imported by statements, so that PyInstaller finds them, and only when they are needed."""
     match kind:
         case "docx":
-            from desktop.documents.formats.word import docx as reader
+            from desktop.documents.formats.word import read as reader
         case "pptx":
-            from desktop.documents.formats.slides import pptx as reader
+            from desktop.documents.formats.slides import read as reader
         case "xlsx":
-            from desktop.documents.formats.spreadsheets import xlsx as reader
+            from desktop.documents.formats.sheets import read_xlsx as reader
         case "xls":
-            from desktop.documents.formats.spreadsheets import xls as reader
+            from desktop.documents.formats.sheets import read_xls as reader
         case "ods":
-            from desktop.documents.formats.spreadsheets import ods as reader
+            from desktop.documents.formats.sheets import read_ods as reader
         case "odt":
-            from desktop.documents.formats.opendocument import odt as reader
+            from desktop.documents.formats.opendocument import read_odt as reader
         case "odp":
-            from desktop.documents.formats.opendocument import odp as reader
+            from desktop.documents.formats.opendocument import read_odp as reader
         case "epub":
-            from desktop.documents.formats.epub import read as reader
+            from desktop.documents.formats.web.epub import read as reader
         case "ipynb":
             from desktop.documents.formats.notebook import read as reader
         case "msg":
-            from desktop.documents.formats.outlook import read as reader
+            from desktop.documents.formats.mail.outlook import read as reader
         case _:
             from desktop.documents.formats.rtf import read as reader
     return reader

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from desktop.common.text_input import well_formed
-from desktop.documents.formats import markup, plain
+from desktop.documents.formats import plain
 from desktop.documents.formats.omissions import Omissions
 from desktop.documents.formats.outline import Outline
+from desktop.documents.formats.web import markup
 from desktop.store.attachments import Reading, Section
 
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b]*+(\x07|\x1b\\))")

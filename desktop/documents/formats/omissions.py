@@ -31,6 +31,11 @@ def images_note(count: int) -> list[str]:
     return [note] if count else []
 
 
+def hidden_parts(what: str, names: list[str]) -> list[str]:
+    """A caution, as these are not left out."""
+    return named(f"Its hidden {what} are included, and marked as hidden", names)
+
+
 def named(what: str, names: list[str]) -> list[str]:
     unique = list(dict.fromkeys(" ".join(name.split())[:_LONGEST_NAME] for name in names))
     more = f" and {len(unique) - _MOST_NAMED:,} more" * (len(unique) > _MOST_NAMED)

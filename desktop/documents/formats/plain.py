@@ -6,9 +6,10 @@ from pathlib import PurePath
 
 from backends.protocol.failure import HomespunError
 from desktop.common.text_input import MAX_INPUT_BYTES, decode_text
-from desktop.documents.formats import charsets, damaged, markup
+from desktop.documents.formats import damaged
 from desktop.documents.formats.omissions import Omissions
 from desktop.documents.formats.outline import Outline
+from desktop.documents.formats.web import charsets, markup
 from desktop.store.attachments import Reading, Section
 
 _WEB_PAGES = (".html", ".htm", ".xhtml")
@@ -27,9 +28,11 @@ _DATA_URI = re.compile(
 def read(name: str, data: bytes, encoding: str) -> Reading:
     suffix = PurePath(name).suffix.lower()
     is_page = _is_page(suffix, data)
-    given = encoding or (charsets.of_page(data) if is_page else "")
     try:
-        text, guess = decode_text(data, name, given)
+        if is_page and not encoding:
+            text, guess = charsets.decoded(data, name, charsets.of_page(data))
+        else:
+            text, guess = decode_text(data, name, encoding)
     except HomespunError:
         if suffix in _EXPORTS and not encoding and len(data) <= MAX_INPUT_BYTES:
             raise damaged(name) from None
@@ -42,7 +45,7 @@ def read(name: str, data: bytes, encoding: str) -> Reading:
     else:
         is_table = suffix in (".csv", ".tsv", ".xls")
         reading = Reading([Section(text, heading=text[:300].partition("\n")[0] * is_table)])
-    reading.encoding = encoding or guess or ("" if given == "utf-8" else charsets.shown(given))
+    reading.encoding = encoding or guess or ""
     if reading.encoding and (count := text.count("\ufffd")):
         reading.left_out.append(f"Damaged characters, shown as \ufffd: {count:,}.")
     return reading

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import pytest
 
+from desktop.documents.formats.office.number_formats import typed
 from desktop.documents.formats.sheets.cell_text import cell_text
 from desktop.documents.formats.sheets.cells import Cell, Style
-from desktop.documents.formats.sheets.number_formats import typed
 
 ACCOUNTS = '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)'
 PHONE = "[<=9999999]###-####;(###) ###-####"

@@ -48,3 +48,4 @@ def test_slides_read_alike_in_each_format(kind):
     places = [(each.place, each.heading) for each in reading.sections]
     assert places == [("slide 1", "Plan"), ("slide 2", "Stock")]
     assert reading.left_out == ["How its charts look. Their titles and values are read."]
+    assert reading.cautions == ["Its hidden slides are included, and marked as hidden: 2."]

@@ -163,8 +163,8 @@ def test_every_format_reads_alike(suffix):
         "Hidden or filtered out in sheet Layout: row 4 and column C."
         " Show them and save to include them.",
         "1 chart, 1 conditional format, 1 picture in sheet Layout.",
-        "Hidden sheets are kept all the same, and marked as hidden: Old.",
     ]
+    assert reading.cautions == ["Its hidden sheets are included, and marked as hidden: Old."]
 
 
 @pytest.mark.parametrize("module", [xlsx, xls, ods])

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from backends.protocol.failure import HomespunError
-from desktop.documents.formats import html_page, markup, mathml
+from desktop.documents.formats import mathml
+from desktop.documents.formats.web import html_page, markup
 from tests.support.reading import INPUTS, read, text_of
 
 HALF = "<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>"

@@ -1,1 +1,1 @@
-"""What the readers of word processors' files and of slides have in common."""
+"""What the readers of Word, PowerPoint, OpenDocument, RTF and spreadsheets share."""

@@ -10,7 +10,7 @@ from backends.common.units import count_text
 from desktop.documents.formats import too_long
 from desktop.documents.formats.office import runs
 from desktop.documents.formats.office.numbering import numeral
-from desktop.documents.formats.omissions import Omissions
+from desktop.documents.formats.omissions import Omissions, hidden_parts
 from desktop.documents.formats.outline import Outline
 from desktop.store.attachments import LONGEST_TEXT, Reading, Section
 
@@ -61,6 +61,7 @@ class Draft:
         self._omissions, self._embedded = Omissions(), Counter[str]()
         self._notes: dict[bool, list[str]] = {False: [], True: []}
         self._margins: dict[str, dict[str, None]] = {"Header": {}, "Footer": {}}
+        self._hidden_slides: list[str] = []
         self._written = self._repeated = 0
 
     def line(self, pieces: list[runs.Run]) -> str:
@@ -140,21 +141,27 @@ class Draft:
         sections += extra(self._notes[True], "the endnotes")
         return self.reading(sections + extra(self._margins["Footer"], "the page footer"))
 
+    def slide(
+        self,
+        number: int,
+        title: str,
+        body: list[Paragraph],
+        notes: list[Paragraph],
+        is_hidden: bool,
+    ) -> list[Section]:
+        lines = [each.text for each in body]
+        lines += ["Notes: " + "\n".join(each.text for each in notes)] if notes else []
+        if not lines:
+            return []
+        self._hidden_slides += [str(number)] * is_hidden
+        text = "\n".join([f"[Slide {number}{', hidden' * is_hidden}]", *lines])
+        return [Section(text + "\n\n", f"slide {number}", title[:200])]
+
     def reading(self, sections: list[Section]) -> Reading:
         self._omissions.embedded = [count_text(n, kind) for kind, n in self._embedded.items()]
-        notes = self._omissions.notes()
-        return Reading(sections, left_out=list(dict.fromkeys(notes + self.left_out)))
-
-
-def slide(
-    number: int, title: str, body: list[Paragraph], notes: list[Paragraph], is_hidden: bool
-) -> list[Section]:
-    lines = [each.text for each in body]
-    lines += ["Notes: " + "\n".join(each.text for each in notes)] if notes else []
-    if not lines:
-        return []
-    text = "\n".join([f"[Slide {number}{', hidden' * is_hidden}]", *lines])
-    return [Section(text + "\n\n", f"slide {number}", title[:200])]
+        notes = list(dict.fromkeys(self._omissions.notes() + self.left_out))
+        cautions = hidden_parts("slides", self._hidden_slides)
+        return Reading(sections, left_out=notes, cautions=cautions)
 
 
 def _sections(body: list[Paragraph]) -> Iterator[Section]:

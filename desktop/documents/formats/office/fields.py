@@ -2,6 +2,7 @@
 
 import re
 
+from desktop.documents.formats import symbols
 from desktop.documents.formats.office import omml, runs
 
 _LONGEST = 500
@@ -36,5 +37,5 @@ def _equation(source: str) -> str:
     if found := re.fullmatch(r"\\f ?\(([^,;]*)[,;]([^,;]*)\)", source, re.I):
         return omml.fraction(found[1], found[2])
     if found := re.fullmatch(r"\\o\\ac\(□[,;](.*)\)", source):  # a tick typed over a box
-        return runs.box(True) if found[1] in ("√", "✓", "×") else found[1]
+        return symbols.box(True) if found[1] in ("√", "✓", "×") else found[1]
     return source

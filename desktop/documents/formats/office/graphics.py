@@ -1,6 +1,7 @@
 """The text in Office's charts and SmartArt diagrams, which are parts of their own."""
 
 from desktop.documents.formats.office.draft import Cell, Draft, Paragraph, paragraph
+from desktop.documents.formats.office.number_formats import number_text, typed
 from desktop.documents.formats.office.parts import (
     NOTHING,
     Element,
@@ -12,7 +13,6 @@ from desktop.documents.formats.office.parts import (
     tag,
     whole,
 )
-from desktop.documents.formats.sheets.number_formats import number_text, typed
 
 
 class Graphics:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from desktop.documents.formats.symbols import BOXES, in_unicode
+
 _LONGEST_NUDGED = 4
 
 
@@ -24,48 +26,18 @@ class Look(NamedTuple):
 Run = tuple[str, Look]
 PLAIN = Look()
 
-_BOXES = {"☐": "[ ]", "☑": "[x]", "☒": "[x]", "🗹": "[x]", "🗷": "[x]"}
-_SPELLED = str.maketrans(_BOXES | {"\xad": "", "\r": "", "\v": "\n", "\u2028": "\n", "\0": ""})
-# These fonts draw other signs in the place of letters.
-_SYMBOL_FONTS = {
-    "symbol": (
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz\"$'-@\\^~"
-        "¡¢£¤¥«¬\xad®¯°±²³´µ¶·¸¹º»¼ÄÅÆÇÈÉÊÌÍÎÏÐÑÒÓÔÕÖ×ØÙÚÛÜÞåò",
-        "ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖαβχδεφγηιϕκλμνοπθρστυϖωξψζ∀∃∋−≅∴⊥∼"
-        "ϒ′≤⁄∞↔←↑→↓°±″≥×∝∂•÷≠≡≈…⊗⊕∅∩∪⊃⊇⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇒∑∫",
-    ),
-    "wingdings": ("opqr¨xýþûüJKLlnuv§Øßàáâçèð(*", "☐☐☐☐☐☒☒☑✗✓☺😐☹●■◆❖▪➢←→↑↓←→⇨☎✉"),
-    "wingdings 2": ("£*0QRSTOP", "☐☐☐☒☑☒☒✗✓"),
-    "webdings": ("acr", "✓☐✗"),
-}
-_SIGNS = {
-    font: {
-        ord(code) + offset: sign
-        for code, sign in zip(*pair, strict=True)
-        for offset in (0, 0xF000)  # Windows also has them in the private use area
-    }
-    for font, pair in _SYMBOL_FONTS.items()
-}
-_SIGNS["symbol"] = {0xF000 + code: chr(code) for code in range(32, 127)} | _SIGNS["symbol"]
-
-
-def is_symbol_font(font: str) -> bool:
-    return font.lower() in _SIGNS
+_SPELLED = str.maketrans(BOXES | {"\xad": "", "\r": "", "\v": "\n", "\u2028": "\n", "\0": ""})
 
 
 def character(code: int) -> str:
     return chr(code) if 0 < code < 0xD800 or 0xE000 <= code < 0x110000 else ""
 
 
-def box(is_ticked: bool) -> str:
-    return "[x]" if is_ticked else "[ ]"
-
-
 def bullet(sign: str, font: str) -> str:
     """A box in a bullet's place makes a check list, but for the shadowed ones of Office's menu."""
     shown = _shown(sign.strip(), font)
     is_ornament = sign.strip() in ("q", "\uf071")
-    return shown if shown in _BOXES.values() and not is_ornament else "-"
+    return shown if shown in BOXES.values() and not is_ornament else "-"
 
 
 def line(runs: Iterable[Run]) -> str:
@@ -91,9 +63,7 @@ def _guided(runs: Iterable[Run]) -> Iterator[Run]:
 
 
 def _shown(text: str, font: str) -> str:
-    if signs := _SIGNS.get(font.lower()):
-        text = text.translate(signs)
-    return text.translate(_SPELLED)
+    return in_unicode(text, font).translate(_SPELLED)
 
 
 def _shifted(text: str, shift: int, nudge: int) -> str:

@@ -9,7 +9,7 @@ from desktop.documents.formats.pdf import (
     marks,
     phrases,
     ruled_tables,
-    symbols,
+    signs,
     tagged_tables,
 )
 from desktop.documents.formats.pdf.aligned_tables import AlignedTables
@@ -38,7 +38,7 @@ class Layout:
     def text(self) -> str:
         rows = [self._row_text(row) for row in self.rows]
         rows += [comment.text for comment in self.annotations.comments]
-        return symbols.with_plain_boxes("\n".join(rows))
+        return signs.with_plain_boxes("\n".join(rows))
 
     def _row_text(self, row: Row) -> str:
         cells = [self._cell_text(cell) for cell in row]

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
 
-from desktop.documents.formats.pdf import phrases, symbols
+from desktop.documents.formats.pdf import phrases, signs
 from desktop.documents.formats.pdf.drawing import Shape
 from desktop.documents.formats.pdf.geometry import Box, around
 from desktop.documents.formats.pdf.lines import WordIndex, with_words
@@ -95,7 +95,7 @@ def with_boxes(lines: list[Line], shapes: list[Shape], fields: Line) -> list[Lin
     for shape in sorted(filter(_is_square, shapes), key=lambda each: -each.width):
         if any(each.holds(shape) for each in added + fields):
             continue
-        beside = [word for word in index.beside(shape) if word.text not in symbols.TICKS]
+        beside = [word for word in index.beside(shape) if word.text not in signs.TICKS]
         is_labelled = any(w.gap(shape) < 2.5 * shape.width and _is_label(w) for w in beside)
         is_blank = shape.colour is None or min(shape.colour) > 235
         is_ticked = any(_is_tick(each, shape) for each in shapes)
@@ -104,7 +104,7 @@ def with_boxes(lines: list[Line], shapes: list[Shape], fields: Line) -> list[Lin
             added += [set_in(shape, "☐")] * is_outlined
     ticks: set[Word] = set()
     for box in glyphs + added:
-        typed = {w for w in index.beside(box) if w.text in symbols.TICKS and box.holds(w)}
+        typed = {w for w in index.beside(box) if w.text in signs.TICKS and box.holds(w)}
         if typed or any(_is_tick(shape, box) for shape in shapes):
             box.text = "☒"
             ticks |= typed

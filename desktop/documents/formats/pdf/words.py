@@ -15,7 +15,7 @@ from typing import Any
 
 from pypdfium2 import raw
 
-from desktop.documents.formats.pdf import symbols
+from desktop.documents.formats.pdf import signs
 from desktop.documents.formats.pdf.geometry import UPRIGHT, Box, around, moved, placed
 
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
@@ -169,8 +169,8 @@ class PageText:
                 # Letters that the file spells out each get a part of the box, from the right.
                 ordered = "".join(self._text[i] for i in sorted(boxes, key=lambda i: -boxes[i].x))
                 is_one_box = len({box.edges for box in boxes.values()}) == 1
-                glyph.text = symbols.ligature(glyph.text) if is_one_box else _plain(ordered)
-        glyph.text = symbols.without_forms(glyph.text).strip() or " "
+                glyph.text = signs.ligature(glyph.text) if is_one_box else _plain(ordered)
+        glyph.text = signs.without_forms(glyph.text).strip() or " "
         if not unicodedata.combining(glyph.text[0]):
             glyph.left = min(origin, glyph.left)
         return glyph
@@ -184,7 +184,7 @@ class PageText:
             box = around([first, last])
         text = _plain(self._text[start:end])
         if style.symbol_font:
-            text = symbols.in_unicode(text, style.symbol_font)
+            text = signs.in_unicode(text, style.symbol_font)
         return Word(*box.edges, text, self._origin(start)[1], style, is_spaced, source, start)
 
     def _source(self, index: int) -> Any:
@@ -224,7 +224,7 @@ class PageText:
         font = raw.FPDFTextObj_GetFont(source)
         if (key := bytes(font)) not in self._fonts:
             raw.FPDFFont_GetBaseFontName(font, name := ctypes.create_string_buffer(128), 128)
-            self._fonts[key] = symbols.family(name.value.decode("latin-1"))
+            self._fonts[key] = signs.family(name.value.decode("latin-1"))
         return self._fonts[key]
 
 

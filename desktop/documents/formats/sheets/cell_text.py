@@ -4,27 +4,11 @@ import datetime
 import itertools
 from collections.abc import Iterable
 
+from desktop.documents.formats.office.number_formats import number_text, text_in_format
 from desktop.documents.formats.sheets.cells import Cell, Error, Font, Formula, Run
-from desktop.documents.formats.sheets.number_formats import number_text, text_in_format
+from desktop.documents.formats.symbols import BOXES, box, in_unicode
 
 _PLAIN = Font()
-# Ticks are often letters in a font of symbols.
-_SYMBOLS = {
-    "wingdings": {"ü": "✓", "û": "✗", "þ": "[x]", "ý": "[x]", "x": "[x]"}
-    | dict.fromkeys("¨opq", "[ ]"),
-    "wingdings 2": {"P": "✓", "O": "✗", "£": "[ ]"} | dict.fromkeys("QRST", "[x]"),
-    "webdings": {"a": "✓", "r": "✗", "c": "[ ]"},
-    "marlett": {"a": "✓", "b": "✓", "r": "✗"},
-}
-
-
-def symbol_font(name: str | None) -> str:
-    name = (name or "").strip("'\" ").lower()
-    return name if name in _SYMBOLS else ""
-
-
-def box(is_ticked: bool) -> str:
-    return "[x]" if is_ticked else "[ ]"
 
 
 def cell_text(cell: Cell) -> str:
@@ -53,9 +37,9 @@ def _marked(text: str, font: Font) -> str:
     if font == _PLAIN or not (core := text.strip()):
         return text
     before, _, after = text.partition(core)
-    if font.symbols and len(core) == 1:
-        letter = chr(ord(core) & 0xFF) if "\uf000" <= core <= "\uf0ff" else core
-        core = _SYMBOLS[font.symbols].get(letter, core)
+    if font.symbols and (len(core) == 1 or font.symbols == "symbol"):
+        core = in_unicode(core, font.symbols)
+    core = BOXES.get(core, core)
     if font.script:
         core = f"{'^' if font.script == 'raised' else '_'}({core})"
     return before + (f"~~{core}~~" if font.is_struck else core) + after

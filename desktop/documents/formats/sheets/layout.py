@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from backends.common.units import count_text
-from desktop.documents.formats.sheets.cell_text import box, cell_text
+from desktop.documents.formats.sheets.cell_text import cell_text
 from desktop.documents.formats.sheets.cells import Budget, Formula, Sheet, column_letters
+from desktop.documents.formats.symbols import box
 from desktop.store.attachments import Section
 
 _LONGEST_HEADING = 300

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 
+from desktop.documents.formats import symbols
 from desktop.documents.formats.office.parts import Element, tag
-from desktop.documents.formats.sheets.cell_text import symbol_font
 from desktop.documents.formats.sheets.cells import Font, Script, Style
 from desktop.documents.formats.sheets.package import attributes, whole_number
 
@@ -100,14 +100,14 @@ def _quoted(text: str) -> str:
 
 
 def _font(own: dict[str, str], around: Font) -> Font:
-    is_struck, script, symbols = around
+    is_struck, script, signs = around
     if line := own.get("text-line-through-style") or own.get("text-line-through-type"):
         is_struck = line != "none"
     if position := own.get("text-position"):
         script = _script(position)
     if name := own.get("font-name") or own.get("font-family"):
-        symbols = symbol_font(name)
-    return Font(is_struck, script, symbols)
+        signs = symbols.family(name)
+    return Font(is_struck, script, signs)
 
 
 def _script(position: str) -> Script:

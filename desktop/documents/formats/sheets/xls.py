@@ -8,10 +8,10 @@ from typing import Any
 import olefile
 import xlrd
 
-from desktop.documents.formats import encrypted
+from desktop.documents.formats import encrypted, symbols
+from desktop.documents.formats.office.number_formats import typed
 from desktop.documents.formats.sheets import xls_drawings, xls_records
 from desktop.documents.formats.sheets.builtin_formats import BUILTIN_FORMATS
-from desktop.documents.formats.sheets.cell_text import symbol_font
 from desktop.documents.formats.sheets.cells import (
     Area,
     Budget,
@@ -25,7 +25,6 @@ from desktop.documents.formats.sheets.cells import (
     Style,
     text_cell,
 )
-from desktop.documents.formats.sheets.number_formats import typed
 
 _SCRIPTS: dict[int, Script] = {1: "raised", 2: "lowered"}
 
@@ -80,7 +79,7 @@ class _Workbook:
     def __init__(self, book: Any, budget: Budget) -> None:
         self._book, self._budget = book, budget
         self._fonts = {
-            number: Font(bool(f.struck_out), _SCRIPTS.get(f.escapement, ""), symbol_font(f.name))
+            number: Font(bool(f.struck_out), _SCRIPTS.get(f.escapement, ""), symbols.family(f.name))
             for number, f in enumerate(book.font_list)
         }
         spelled = {key: each.format_str for key, each in book.format_map.items() if each.format_str}

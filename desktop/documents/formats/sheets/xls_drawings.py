@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from xlrd.biffh import unpack_unicode
 
 from desktop.documents.formats.sheets import activex
-from desktop.documents.formats.sheets.cell_text import box, runs_text
+from desktop.documents.formats.sheets.cell_text import runs_text
 from desktop.documents.formats.sheets.cells import CheckBox, Comment, Run, Sheet
+from desktop.documents.formats.symbols import box
 
 _NOTE, _CONTINUE, _OBJ, _DRAWING, _TXO = 0x1C, 0x3C, 0x5D, 0xEC, 0x1B6
 _CLIENT_ANCHOR = b"\x10\xf0\x12\x00\x00\x00"  # its type and length

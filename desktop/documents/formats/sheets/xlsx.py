@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Iterator
 
+from desktop.documents.formats.office.number_formats import typed
 from desktop.documents.formats.office.parts import Element, tag
 from desktop.documents.formats.sheets import xlsx_styles
 from desktop.documents.formats.sheets.cells import (
@@ -22,7 +23,6 @@ from desktop.documents.formats.sheets.cells import (
     text_cell,
 )
 from desktop.documents.formats.sheets.margins import margin_texts
-from desktop.documents.formats.sheets.number_formats import typed
 from desktop.documents.formats.sheets.package import (
     Package,
     attributes,

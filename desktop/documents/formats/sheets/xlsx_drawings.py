@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from desktop.documents.formats.office.parts import Element, tag
 from desktop.documents.formats.sheets import activex
-from desktop.documents.formats.sheets.cell_text import box, runs_text
+from desktop.documents.formats.sheets.cell_text import runs_text
 from desktop.documents.formats.sheets.cells import CheckBox, Comment, Font, Run, Sheet, area_at
 from desktop.documents.formats.sheets.package import Package, attributes, is_on
 from desktop.documents.formats.sheets.xlsx_styles import rich_text
+from desktop.documents.formats.symbols import box
 
 _GRAPHICS = {"chart": "chart", "chartex": "chart", "diagram": "diagram"}
 _BOXES = ("Checkbox", "CheckBox", "Radio")

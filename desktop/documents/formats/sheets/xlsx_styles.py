@@ -2,9 +2,9 @@
 
 import re
 
+from desktop.documents.formats import symbols
 from desktop.documents.formats.office.parts import Element, tag
 from desktop.documents.formats.sheets.builtin_formats import BUILTIN_FORMATS
-from desktop.documents.formats.sheets.cell_text import symbol_font
 from desktop.documents.formats.sheets.cells import Font, Run, Script, Style
 from desktop.documents.formats.sheets.package import is_on, whole_number
 
@@ -76,4 +76,4 @@ def _font(element: Element) -> Font:
     values = {tag(child): child.get("val", "1") for child in element}
     script = _SCRIPTS.get(values.get("vertAlign", ""), "")
     name = values.get("name") or values.get("rFont")
-    return Font(is_on(values.get("strike")), script, symbol_font(name))
+    return Font(is_on(values.get("strike")), script, symbols.family(name))

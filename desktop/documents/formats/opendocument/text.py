@@ -14,8 +14,6 @@ from desktop.documents.formats.office.draft import (
     paragraph,
 )
 from desktop.documents.formats.office.numbering import LEVELS, Count
-from desktop.documents.formats.office.odf_objects import Objects, form_field
-from desktop.documents.formats.office.odf_styles import Styles
 from desktop.documents.formats.office.parts import (
     NOTHING,
     Element,
@@ -28,6 +26,8 @@ from desktop.documents.formats.office.parts import (
     whole,
 )
 from desktop.documents.formats.office.runs import PLAIN, Look, Run
+from desktop.documents.formats.opendocument.objects import Objects, form_field
+from desktop.documents.formats.opendocument.styles import Styles
 
 _DRAWING = "{urn:oasis:names:tc:opendocument:xmlns:drawing:1.0}"
 _UNSEEN = {"tracked-changes", "forms", "notes", "number", "script", "object", "object-ole"}

@@ -6,8 +6,8 @@ import struct
 from typing import Any
 
 from desktop.common.text_input import decode_text
-from desktop.documents.formats import charsets, markup
 from desktop.documents.formats.omissions import Omissions
+from desktop.documents.formats.web import charsets, markup
 from desktop.store.attachments import Reading, Section
 
 _SUBJECT, _BODY, _HTML, _RTF = "0037", "1000", "1013", "1009"
@@ -59,7 +59,7 @@ class _Message:
     def _body(self, omitted: Omissions) -> list[Section]:
         data = self._stream(f"__substg1.0_{_HTML}0102")
         declared = self._codec(_HTML_CODE_PAGE) or charsets.of_page(data)
-        html = decode_text(data, self._name, declared)[0] or self._text(_HTML)
+        html = charsets.decoded(data, self._name, declared)[0] or self._text(_HTML)
         if sections := markup.sections(html, omitted, with_title=False):
             return sections
         return [Section(text + "\n")] if (text := self._text(_BODY).rstrip()) else []

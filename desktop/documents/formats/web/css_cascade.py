@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from turbohtml import Document, Element, SelectorSyntaxError
 from turbohtml.convert import css_specificity
 
-from desktop.documents.formats import css_rules
-from desktop.documents.formats.css_rules import Declarations, Rule
+from desktop.documents.formats.web import css_rules
+from desktop.documents.formats.web.css_rules import Declarations, Rule
 
 Style = dict[str, str]
 _MOST_SHEETS = 200

@@ -2,12 +2,13 @@
 
 from lxml import etree
 
+from desktop.documents.formats import symbols
 from desktop.documents.formats.office import fields, omml, runs
 from desktop.documents.formats.office.draft import Draft, Paragraph, comment, flat
 from desktop.documents.formats.office.parts import Element
-from desktop.documents.formats.office.rtf_groups import STAR, Fonts, Group, Word, parse
-from desktop.documents.formats.office.rtf_state import State, Styles
-from desktop.documents.formats.office.rtf_text import Story
+from desktop.documents.formats.rtf.formatting import State, Styles
+from desktop.documents.formats.rtf.groups import STAR, Fonts, Group, Word, parse
+from desktop.documents.formats.rtf.story import Story
 from desktop.store.attachments import Reading
 
 # Tables of settings, and second copies for older programs.
@@ -125,7 +126,7 @@ class _Document:
         result = numbers.get("ffres", _UNSET)
         result = (numbers.get("ffdefres") if result == _UNSET else result) or 0
         if numbers.get("fftype") == 1:
-            return runs.box(result == 1)
+            return symbols.box(result == 1)
         return self._words(dict(enumerate(form.groups("ffl"))).get(result, Group()), state)
 
     def _math(self, group: Group, parent: Element, state: State) -> None:

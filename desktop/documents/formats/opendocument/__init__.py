@@ -1,10 +1,6 @@
 """OpenDocument texts and presentations, with tracked changes accepted."""
 
-from desktop.documents.formats.office import draft
-from desktop.documents.formats.office.draft import Draft, Paragraph, flat
-from desktop.documents.formats.office.odf_objects import Objects
-from desktop.documents.formats.office.odf_styles import Styles
-from desktop.documents.formats.office.odf_text import Text
+from desktop.documents.formats.office.draft import Draft, Paragraph, flat, paragraph
 from desktop.documents.formats.office.parts import (
     NOTHING,
     Element,
@@ -14,6 +10,9 @@ from desktop.documents.formats.office.parts import (
     children,
     tag,
 )
+from desktop.documents.formats.opendocument.objects import Objects
+from desktop.documents.formats.opendocument.styles import Styles
+from desktop.documents.formats.opendocument.text import Text
 from desktop.store.attachments import Reading, Section
 
 
@@ -33,7 +32,7 @@ class _File:
         self.footers = {attribute(each, "name"): each.text or "" for each in footers}
 
 
-def odt(name: str, data: bytes) -> Reading:
+def read_odt(name: str, data: bytes) -> Reading:
     file = _File(name, data)
     body = file.text.blocks(child(file.body, "text"))
     for master in _masters_in_use(file):
@@ -54,7 +53,7 @@ def _masters_in_use(file: _File) -> list[Element]:
     return found
 
 
-def odp(name: str, data: bytes) -> Reading:
+def read_odp(name: str, data: bytes) -> Reading:
     file, sections = _File(name, data), []
     for number, page in enumerate(children(child(file.body, "presentation"), "page"), 1):
         sections += _slide(file, number, page)
@@ -70,7 +69,7 @@ def _slide(file: _File, number: int, page: Element) -> list[Section]:
     style = file.styles.of("drawing-page", attribute(page, "style-name"))
     has_footer = style.get("display-footer") == "true"
     if has_footer:
-        body += draft.paragraph(file.footers.pop(attribute(page, "use-footer-name"), ""))
+        body += paragraph(file.footers.pop(attribute(page, "use-footer-name"), ""))
     # Text typed on a master shows on all of its slides, and is given with the first.
     for shape in file.masters.pop(attribute(page, "master-page-name"), NOTHING):
         is_shown = attribute(shape, "class") in ("", "footer" * has_footer)
@@ -79,4 +78,4 @@ def _slide(file: _File, number: int, page: Element) -> list[Section]:
     shapes = (each for each in child(page, "notes") if attribute(each, "class") in ("", "notes"))
     notes = [found for each in shapes for found in file.text.block(each)]
     is_hidden = style.get("visibility") == "hidden"
-    return draft.slide(number, flat(titles), titles + body, notes, is_hidden)
+    return file.draft.slide(number, flat(titles), titles + body, notes, is_hidden)

@@ -1,11 +1,12 @@
 """One flow of RTF text, gathered into paragraphs and tables."""
 
 from desktop.common.text_input import well_formed
-from desktop.documents.formats.office import rtf_state, rtf_tables, runs
+from desktop.documents.formats.office import runs
 from desktop.documents.formats.office.draft import Draft, Paragraph, paragraph
-from desktop.documents.formats.office.rtf_groups import Fonts, Word
-from desktop.documents.formats.office.rtf_state import State, Styles
-from desktop.documents.formats.office.rtf_tables import Layout, Table
+from desktop.documents.formats.rtf import formatting, tables
+from desktop.documents.formats.rtf.formatting import State, Styles
+from desktop.documents.formats.rtf.groups import Fonts, Word
+from desktop.documents.formats.rtf.tables import Layout, Table
 
 _CHARACTERS = {
     "tab": "\t",
@@ -62,14 +63,14 @@ class Story:
 
     def word(self, word: Word, state: State) -> State:
         name, self._to_skip = word.name, 0
-        if name in rtf_state.WORDS:
+        if name in formatting.WORDS:
             return self._styles.applied(word, state)
         if name == "u":
             self._in_font(chr((word.number or 0) % 0x10000), state.font, state)
             self._to_skip = state.stand_ins
         elif name in _CHARACTERS:
             self.mark(_CHARACTERS[name], state)
-        elif name in rtf_tables.WORDS:
+        elif name in tables.WORDS:
             self._layouts[self.is_defining_nested].apply(word)
         elif name == "par" and state.is_deleted:  # so it runs on into the next
             self.label = ""

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 
 from desktop.documents.formats.omissions import Omissions
-from desktop.documents.formats.omissions import images_note as images_note
 from desktop.store.attachments import Reading, Section
 
 _VOID = "area|base|br|col|embed|hr|img|input|link|meta|param|source|track|wbr"
@@ -32,8 +31,8 @@ def sections(
     """Parsed as in a browser, to 512 levels. What lies deeper is kept, at that level."""
     import turbohtml
 
-    from desktop.documents.formats.css_cascade import Styles
-    from desktop.documents.formats.html_page import Page
+    from desktop.documents.formats.web.css_cascade import Styles
+    from desktop.documents.formats.web.html_page import Page
 
     page = turbohtml.parse(_closed(html), positions=False)
     for title in page.select("title")[with_title:]:

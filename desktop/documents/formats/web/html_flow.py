@@ -2,8 +2,8 @@
 
 import re
 
-from desktop.documents.formats.html_look import STRUCK, Look
 from desktop.documents.formats.outline import Outline
+from desktop.documents.formats.web.html_look import STRUCK, Look
 from desktop.store.attachments import Section
 
 _SPACES = re.compile(r"[ \t\n\f\r]+")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from tinycss2.color3 import parse_color
 from turbohtml import Element
 
-from desktop.documents.formats.css_cascade import Style
-from desktop.documents.formats.office.runs import is_symbol_font
+from desktop.documents.formats import symbols
+from desktop.documents.formats.web.css_cascade import Style
 
 STRUCK, RAISED, LOWERED = "~~", "^(", "_("
 WHITE = (1.0, 1.0, 1.0, 1.0)
@@ -95,8 +95,7 @@ def look_of(element: Element, style: Style, outer: Look) -> Look:
         behind = _colour("transparent" if colour == "none" else colour)
         ground = behind if not behind or behind[3] == 1 else None if behind[3] else ground
     if family := style.get("font-family") or element.attr("face"):
-        first = family.partition(",")[0].strip("\"' ")
-        font = first if is_symbol_font(first) else ""
+        font = symbols.family(family.partition(",")[0])
     is_verbatim |= tag in _VERBATIM
     return Look(marks, is_verbatim, is_link, is_invisible, is_tiny, ink, ground, font)
 

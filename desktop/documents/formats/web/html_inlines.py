@@ -7,12 +7,11 @@ from xml.etree import ElementTree
 from turbohtml import Element, Text
 
 from desktop.documents.formats import mathml
+from desktop.documents.formats.office.numbering import numeral
 
 _TYPESET = {"katex", "mwe-math-element", "MathJax", "MathJax_CHTML", "MathJax_SVG"}
 _TYPESET |= {"MathJax_Preview", "MathJax_MathML"}
 _BOX_ROLES = ("checkbox", "radio", "switch", "menuitemcheckbox", "menuitemradio")
-_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
-_ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 
 
 def box(element: Element) -> str:
@@ -106,12 +105,8 @@ def embedded_name(element: Element) -> str:
 
 def item_label(number: int, kind: str) -> str:
     """By a list's `type`, or its `list-style-type`."""
-    label = str(number)
-    if (kind in ("a", "A") or "-alpha" in kind or "-latin" in kind) and 0 < number <= 26:
-        label = chr(ord("a") + number - 1)
-    elif (kind in ("i", "I") or "-roman" in kind) and 0 < number < 4000:
-        label = ""
-        for letters, value in _ROMAN.items():
-            count, number = divmod(number, value)
-            label += letters * count
+    is_letter = kind in ("a", "A") or "-alpha" in kind or "-latin" in kind
+    is_roman = kind in ("i", "I") or "-roman" in kind
+    style = "lowerLetter" if is_letter and number <= 26 else "lowerRoman" if is_roman else "decimal"
+    label = numeral(number, style)
     return label.upper() if kind.isupper() or "upper-" in kind else label

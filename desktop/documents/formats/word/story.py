@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from desktop.documents.formats import symbols
 from desktop.documents.formats.office import fields, omml, runs
 from desktop.documents.formats.office.draft import Cell, Draft, Paragraph, flat, paragraph
 from desktop.documents.formats.office.parts import (
@@ -19,7 +20,7 @@ from desktop.documents.formats.office.parts import (
     whole,
 )
 from desktop.documents.formats.office.runs import Look, Run
-from desktop.documents.formats.office.word_styles import Lists, Styles
+from desktop.documents.formats.word.styles import Lists, Styles
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _REMOVED = ("del", "moveFrom")
@@ -144,7 +145,7 @@ class Story:
                 look = self._document.styles.look(
                     child(each, "sdtContent", "r", "rPr"), self._style
                 )
-                self._add(runs.box(is_on(child(box, "checked"))), look.level)
+                self._add(symbols.box(is_on(child(box, "checked"))), look.level)
             elif name not in _REMOVED and not name.endswith("Pr"):
                 self._inline(each)  # links, simple fields, smart tags, controls and insertions
 
@@ -228,7 +229,7 @@ def _answer(form: Element) -> str:
     """Of a check box or a drop-down in an old-style form."""
     if (box := child(form, "checkBox")) is not NOTHING:
         state = child(box, "checked")
-        return runs.box(is_on(child(box, "default") if state is NOTHING else state))
+        return symbols.box(is_on(child(box, "default") if state is NOTHING else state))
     menu = child(form, "ddList")
     entries = dict(enumerate(map(value, children(menu, "listEntry"))))
     return entries.get(whole(value(menu, "result") or value(menu, "default")), "")

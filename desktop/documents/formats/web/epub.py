@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from desktop.common.text_input import MAX_INPUT_BYTES, decode_text
-from desktop.documents.formats import charsets, markup, refusal, too_long
+from desktop.common.text_input import MAX_INPUT_BYTES
+from desktop.documents.formats import refusal, too_long
 from desktop.documents.formats.omissions import Omissions, named
 from desktop.documents.formats.outline import Outline
+from desktop.documents.formats.web import charsets, markup
 from desktop.store.attachments import LONGEST_TEXT, Reading, Section
 
 _FONT_OBFUSCATION = ("http://www.idpf.org/2008/embedding", "http://ns.adobe.com/pdf/enc#RC")
@@ -118,7 +119,7 @@ class _Book:
             self._omitted.pictures += 1
             return []
         data = self._bytes(path)
-        html = decode_text(data, self._name, charsets.of_page(data))[0]
+        html = charsets.decoded(data, self._name, charsets.of_page(data))[0]
         linked = functools.partial(self._sheet, path)
         return markup.sections(html, self._omitted, linked, with_title=False)
 

@@ -1,7 +1,6 @@
 """OpenDocument's pictures, equations, charts, embedded files and form controls."""
 
-from desktop.documents.formats import mathml
-from desktop.documents.formats.office import runs
+from desktop.documents.formats import mathml, symbols
 from desktop.documents.formats.office.draft import Cell, Draft, Paragraph, paragraph
 from desktop.documents.formats.office.parts import (
     NOTHING,
@@ -83,9 +82,9 @@ def _answer(control: Element) -> str:
     match tag(control):
         case "checkbox":
             state = attribute(control, "current-state") or attribute(control, "state")
-            return f"{runs.box(state == 'checked')} {label}"
+            return f"{symbols.box(state == 'checked')} {label}"
         case "radio":
-            return f"{runs.box(is_true(control, 'current-selected'))} {label}"
+            return f"{symbols.box(is_true(control, 'current-selected'))} {label}"
         case "listbox":
             options = (e for e in children(control, "option") if is_true(e, "current-selected"))
             return ", ".join(attribute(each, "label") for each in options)
@@ -98,6 +97,6 @@ def form_field(mark: Element) -> str:
     """Word's check boxes and drop-downs, as LibreOffice keeps them."""
     pairs = [(attribute(each, "name"), attribute(each, "value")) for each in mark]
     if attribute(mark, "type").endswith("FORMCHECKBOX"):
-        return runs.box(dict(pairs).get("Checkbox_Checked") == "true")
+        return symbols.box(dict(pairs).get("Checkbox_Checked") == "true")
     entries = dict(enumerate(text for name, text in pairs if name == "Dropdown_ListEntry"))
     return entries.get(whole(dict(pairs).get("Dropdown_Selected", "")), "")

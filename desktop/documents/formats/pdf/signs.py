@@ -3,26 +3,12 @@
 import re
 import unicodedata
 
-TICKS = frozenset("✓✔✕✖✗✘×xX")
-_BOXES = str.maketrans({"☐": "[ ]"} | dict.fromkeys("☑☒🗹🗷", "[x]"))
+from desktop.documents.formats import symbols
 
-_PICTURES = {
-    "wingdings": {"☐": "opqr\xa8", "☒": "x\xfd", "☑": "\xfe", "✓": "\xfc", "✗": "\xfb"}
-    | {"•": "l\x9f\xa7\xd8v", "■": "n"},
-    "wingdings2": {"☐": "*\xa3", "☒": "QST", "☑": "R", "✓": "P", "✗": "O", "•": "\x97"},
-    "dingbats": {"☐": "opqr❏❐❑❒", "✓": "34", "✗": "5678", "•": "l", "■": "n"},
-    "symbol": {"•": "\uf0b7"},
-}
-# A file gives such a glyph its own code, or that code in the private use area.
-_TABLES = {
-    font: {
-        ord(code) | area: sign
-        for sign, codes in signs.items()
-        for code in codes
-        for area in (0, 0xF000)
-    }
-    for font, signs in _PICTURES.items()
-}
+TICKS = frozenset("✓✔✕✖✗✘×xX")
+_BOXES = str.maketrans(symbols.BOXES)
+_BULLETS = str.maketrans("●▪➢❖", "••••")
+_PRIVATE = re.compile("[\uf000-\uf0ff]")
 _FORMS = re.compile("[\ufb1d-\ufdfb\ufe70-\ufefc]")
 _LIGATURES = {
     unicodedata.normalize("NFKC", chr(code))
@@ -50,8 +36,10 @@ def with_plain_boxes(text: str) -> str:
 def family(font_name: str) -> str:
     """Or nothing, for a font of letters."""
     found = re.search(r"wingdings\d?|dingbats|symbol", re.sub(r"#20|\W", "", font_name).lower())
-    return found[0] if found and found[0] in _TABLES else ""
+    return symbols.family(found[0].replace("dingbats", "zapfdingbats")) if found else ""
 
 
 def in_unicode(text: str, font: str) -> str:
-    return text.translate(_TABLES[font])
+    if font == "symbol":  # PDFium knows this one, but for its codes in the private use area
+        return _PRIVATE.sub(lambda code: symbols.in_unicode(code[0], font), text)
+    return symbols.in_unicode(text, font).translate(_BULLETS)

@@ -10,8 +10,9 @@ from urllib.parse import urljoin
 
 from backends.protocol.failure import HomespunError
 from desktop.common.text_input import decode_text, well_formed
-from desktop.documents.formats import charsets, markup, too_deep, too_long
+from desktop.documents.formats import too_deep, too_long
 from desktop.documents.formats.omissions import Omissions
+from desktop.documents.formats.web import charsets, markup
 from desktop.store.attachments import LONGEST_TEXT, Reading, Section
 
 DEEPEST = 32
@@ -82,8 +83,11 @@ class _Mail:
         has_bytes = re.search("[\udc80-\udcff]", text)
         return self._decoded(text.encode("utf-8", "surrogateescape"), "") if has_bytes else text
 
-    def _decoded(self, data: bytes, declared: str) -> str:
+    def _decoded(self, data: bytes, declared: str, is_body: bool = False) -> str:
+        """A header's word or two in a legacy charset can pass for UTF-8 by chance."""
         try:
+            if is_body and declared and not self._encoding:
+                return charsets.decoded(data, self._name, declared)[0]
             text, guess = decode_text(data, self._name, self._encoding or declared)
         except HomespunError:  # one bad part must not cost a whole mailbox
             self.omitted.attachments.append("a part that is not legible")
@@ -99,7 +103,7 @@ class _Mail:
         declared = charsets.codec(part.get_content_charset(""))
         if part.get_content_subtype() == "html":
             declared = declared or charsets.of_page(data)
-        return self._decoded(data, declared)
+        return self._decoded(data, declared, is_body=True)
 
     def _part(self, part: Message, beside: dict[str, Message], depth: int) -> Iterator[Section]:
         if depth > DEEPEST:

@@ -1,7 +1,11 @@
 """The charsets that web pages and e-mail declare, under the names that browsers know."""
 
 import codecs
+import contextlib
 import re
+
+from backends.protocol.failure import HomespunError
+from desktop.common.text_input import decode_text
 
 _IN_PAGE = re.compile(
     rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w.:-]+)""", re.I
@@ -26,5 +30,16 @@ def of_page(data: bytes) -> str:
     return codec(found[1].decode()) if found and is_true else ""
 
 
-def shown(name: str) -> str:
-    return name.removeprefix("whatwg-")
+def decoded(data: bytes, name: str, declared: str) -> tuple[str, str | None]:
+    """The text, and its encoding unless that is plainly Unicode.
+
+    A declaration is often stale, so it only takes the place of a guess, or of ASCII, which
+    ISO-2022-JP passes for.
+    """
+    if declared not in ("", "utf-8") and not data.isascii():
+        with contextlib.suppress(HomespunError):
+            text, guess = decode_text(data, name)
+            if not guess:
+                return text, None
+    text, guess = decode_text(data, name, declared)
+    return text, guess or (None if declared in ("", "utf-8") else declared.removeprefix("whatwg-"))

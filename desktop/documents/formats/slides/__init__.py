@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from desktop.documents.formats.office import draft, slide_text
-from desktop.documents.formats.office.draft import Cell, Draft, Paragraph, flat, paragraph
+from desktop.documents.formats.office.draft import Cell, Draft, Paragraph, comment, flat, paragraph
 from desktop.documents.formats.office.graphics import Graphics
 from desktop.documents.formats.office.parts import (
     NOTHING,
@@ -17,6 +16,7 @@ from desktop.documents.formats.office.parts import (
     is_true,
     tag,
 )
+from desktop.documents.formats.slides import slide_text
 from desktop.store.attachments import Reading, Section
 
 _MEDIA = ("audioFile", "videoFile", "quickTimeFile", "wavAudioFile")
@@ -24,7 +24,7 @@ _TITLES = ("title", "ctrTitle")
 _NOT_BODY = (*_TITLES, "dt", "ftr", "hdr", "sldNum")
 
 
-def pptx(name: str, data: bytes) -> Reading:
+def read(name: str, data: bytes) -> Reading:
     return _Deck(name, data).read()
 
 
@@ -90,7 +90,7 @@ class _Deck:
             body += self._backdrop(master) if self._template(layout).shows_master else []
         is_hidden = attribute(root, "show") in ("0", "false")
         body = [*titles, *body, *self._comments(path)]
-        return draft.slide(number, flat(titles), body, self._notes(path), is_hidden)
+        return self._draft.slide(number, flat(titles), body, self._notes(path), is_hidden)
 
     def _inherited(self, holder: Element, layout: str, master: str) -> list[Element]:
         if holder is NOTHING or attribute(holder, "type") in _NOT_BODY:
@@ -170,7 +170,7 @@ class _Deck:
                     plain = paragraph(child(each, "text").text or "")
                     rich = slide_text.read(self._draft, child(each, "txBody"), [])
                     key = "commentAuthors" if plain else "authors", attribute(each, "authorId")
-                    text = draft.comment(self._authors.get(key, ""), flat(plain or rich))
+                    text = comment(self._authors.get(key, ""), flat(plain or rich))
                     yield from paragraph(text)
 
 

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from desktop.documents.formats.office.rtf_groups import Group, Word
 from desktop.documents.formats.office.runs import PLAIN, Look
+from desktop.documents.formats.rtf.groups import Group, Word
 
 _DEEPEST_TABLE = 16  # any within it are read as its rows
 WORDS = {

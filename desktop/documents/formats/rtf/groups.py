@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from desktop.documents.formats import damaged
-from desktop.documents.formats.office import runs
+from desktop.documents.formats import damaged, symbols
 from desktop.documents.formats.office.parts import DEEPEST, too_deep
 
 
@@ -112,7 +111,7 @@ class Fonts:
                         self._codecs[number] = _codec(_CHARSETS[found])
                     case Word("cpg", int(found)):
                         self._codecs[number] = _codec(found)
-                    case bytes() if runs.is_symbol_font(name := item.decode("latin-1").strip("; ")):
+                    case bytes() if symbols.family(name := item.decode("latin-1").strip("; ")):
                         self.symbols[number] = name
 
     def decode(self, text: bytes, font: int) -> str:

@@ -5,7 +5,6 @@ import email.policy
 
 from backends.protocol.failure import HomespunError
 from desktop.documents import formats
-from desktop.documents.formats import markup
 from desktop.documents.formats.office.draft import Draft, Paragraph, comment, flat, paragraph
 from desktop.documents.formats.office.graphics import Graphics
 from desktop.documents.formats.office.parts import (
@@ -21,12 +20,13 @@ from desktop.documents.formats.office.parts import (
     is_true,
     tag,
 )
-from desktop.documents.formats.office.word_styles import Lists, Styles
-from desktop.documents.formats.office.word_text import Story
+from desktop.documents.formats.web import markup
+from desktop.documents.formats.word.story import Story
+from desktop.documents.formats.word.styles import Lists, Styles
 from desktop.store.attachments import Reading
 
 
-def docx(name: str, data: bytes) -> Reading:
+def read(name: str, data: bytes) -> Reading:
     return _Document(name, data).read()
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from desktop.documents.formats.office.draft import Cell, Draft, Paragraph
-from desktop.documents.formats.office.rtf_groups import Word
+from desktop.documents.formats.rtf.groups import Word
 
 WORDS = {"trowd", "trleft", "clvmrg", "cellx"}
 _SLACK = 120  # twips: edges that are this close are one line of the grid

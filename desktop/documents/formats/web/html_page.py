@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from turbohtml import Document, Element, Node, Text
 
-from desktop.documents.formats import TextTooLong, html_inlines, html_tables
-from desktop.documents.formats.css_cascade import Style, Styles
-from desktop.documents.formats.html_flow import Flow
-from desktop.documents.formats.html_look import WHITE, Look, is_removed, look_of
-from desktop.documents.formats.html_tables import children, number
+from desktop.documents.formats import TextTooLong
 from desktop.documents.formats.office import runs
 from desktop.documents.formats.omissions import Omissions
+from desktop.documents.formats.web import html_inlines, html_tables
+from desktop.documents.formats.web.css_cascade import Style, Styles
+from desktop.documents.formats.web.html_flow import Flow
+from desktop.documents.formats.web.html_look import WHITE, Look, is_removed, look_of
+from desktop.documents.formats.web.html_tables import children, number
 from desktop.store.attachments import LONGEST_TEXT, Section
 
 _NOT_TEXT = {"script", "style", "template", "noframes", "noembed", "datalist", "meta", "link"}
