@@ -33,13 +33,15 @@ binaries = [item for item in found.binaries if contents.is_wanted(item, recipe)]
 binaries = contents.without_second_copies(binaries, recipe)
 data = [item for item in found.datas if contents.is_wanted(item, recipe)]
 
+# A package may be one compiled module and nothing else.
+compiled = [Path(place).parts[0] for place, _, kind in binaries if kind == "EXTENSION"]
 made = {
     "edition.json": json.dumps(
         {"name": target.edition, "backends": target.backends, "updates": recipe.updates}
     ),
     "LICENCES.txt": notices.compose(
         recipe,
-        [name for name, _, _ in found.pure],
+        [name for name, _, _ in found.pure] + compiled,
         [item[0] for item in binaries if contents.is_from_the_system(item, recipe)],
     ),
 }

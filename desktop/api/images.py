@@ -33,7 +33,7 @@ def from_base64(text: str | None) -> ImagePart:
     except ValueError:
         data = b""
     if not is_image(data):
-        raise ApiError("A picture is not PNG, JPEG, WebP, HEIC or GIF in base64.")
+        raise ApiError("A picture is not PNG, JPEG, WebP, HEIC, AVIF or GIF in base64.")
     return ImagePart(data)
 
 

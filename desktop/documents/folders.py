@@ -21,7 +21,8 @@ _MADE_BY_TOOLS = {
     "desktop.ini",
 }
 _NOT_DOCUMENTS = {
-    *(".png", ".jpg", ".jpeg", ".webp", ".heic", ".gif", ".ico", ".svg", ".mp3", ".mp4", ".mov"),
+    *(".png", ".jpg", ".jpeg", ".webp", ".heic", ".avif", ".gif", ".ico", ".svg"),
+    *(".mp3", ".mp4", ".mov"),
     *(".zip", ".gz", ".exe", ".dll", ".so", ".dylib", ".o", ".pyc", ".gguf", ".safetensors"),
 }
 

@@ -22,7 +22,7 @@ _NEVER_USED = [
     *("curses", "numpy.f2py", "numpy.distutils", "PySide6.QtOpenGL", "PySide6.QtDBus"),
     # mlx-vlm names these for video, sound and training, and they are most of its 950 MB.
     *("cv2", "scipy", "datasets", "pandas", "pyarrow", "mlx_audio", "miniaudio"),
-    *("PIL._avif", "PIL.AvifImagePlugin", "lxml.objectify"),
+    "lxml.objectify",
 ]
 _QT_PLUGINS = re.compile(
     r"platforms/(lib)?q(xcb|wayland|windows|cocoa|offscreen)\.|platformthemes/|styles/"
@@ -42,6 +42,7 @@ def has_mlx() -> bool:
 def modules_named_at_run_time() -> list[str]:
     always = _modules_in("backends") + _modules_in("desktop") + _chardet_modules()
     always += _modules_in("keyring.backends")  # PyInstaller's hook adds its metadata
+    always += [*_modules_in("turbohtml"), "Stemmer"]  # its compiled part imports some by name
     if not has_mlx():
         return [name for name in always if ".mlx" not in name] + ["frozen.user_path"]
     seeing = [

@@ -92,8 +92,6 @@ def _licence_of(package: importlib.metadata.Distribution) -> str:
     declared = str([config.get(key) for key in ("license", "license_expression", "classifier")])
     if "Apache" in declared:
         return f"Copyright {authors}. Under Apache-2.0, below."
-    if package.name == "cobble":  # which names it only in its README
-        return f"Copyright {authors}. Under BSD-2-Clause, below."
     if "MIT" in declared:
         return _mit(str(authors))
     raise SystemExit(f"{package.name} names no licence that is known here. Add it to {__file__}.")

@@ -109,6 +109,25 @@ def test_a_page_is_read_in_the_charset_that_it_declares(label, codec, text):
     assert text_of("a.html", page.encode(), "utf-8") == f"{text}\n\n"
 
 
+@pytest.mark.parametrize("label", ["ISO-8859-1", "windows-1251", "gb2312", "Shift_JIS"])
+def test_utf_8_is_read_as_such_under_a_stale_declaration(label):
+    text = "Café à 5 €, 東京"
+    page = read("a.html", f"<meta charset={label}><p>{text}".encode())
+    assert (page.sections[0].text, page.encoding) == (f"{text}\n\n", "")
+    mail = f"Content-Type: text/plain; charset={label}\n\n{text}"
+    assert text_of("a.eml", mail.encode()) == f"{text}\n\n"
+
+
+def test_a_seven_bit_charset_is_not_taken_for_ascii():
+    page = "<meta charset=iso-2022-jp><p>灯台"
+    assert text_of("a.html", page.encode("iso2022_jp")) == "灯台\n\n"
+
+
+@pytest.mark.parametrize("name", samples.documents())
+def test_each_sample_of_the_self_test_says_otter(name):
+    assert "otter" in text_of(name, samples.documents()[name])
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_export_that_is_only_named_xls_is_read_as_what_it_is(encoding):
     table = "\n<table><tr><td>Größe<td>9</table>"
