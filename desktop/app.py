@@ -99,14 +99,15 @@ class App:
         from desktop.chat.service import ChatService
 
         chats = Chats(self._parts.enter_context(contextlib.closing(MemoryDatabase())))
-        documents = self.documents
-        if with_files:
-            from desktop.store import temporary
-            from desktop.store.keys import Key
-
-            folder = self._parts.enter_context(temporary.folder())
-            documents = self._documents_in(Blobs(folder / layout.ATTACHMENTS, Key()))
+        documents = self.temporary_documents() if with_files else self.documents
         return ChatService(chats, self.registry, documents, self.tools)
+
+    def temporary_documents(self) -> "Documents":
+        from desktop.store import temporary
+        from desktop.store.keys import Key
+
+        folder = self._parts.enter_context(temporary.folder())
+        return self._documents_in(Blobs(folder / layout.ATTACHMENTS, Key()))
 
     def served_models(
         self, usual: Callable[[], Mapping[str, Model]], options_for: Callable[[Model], LoadOptions]

@@ -178,11 +178,20 @@ def minilm():
     return fetched(assets.EMBEDDER)
 
 
-@pytest.fixture(scope="session")
-def minilm_gguf(minilm, tmp_path_factory):
+def _as_gguf(source, tmp_path_factory):
     from backends.convert.writer import convert
     from backends.protocol.requests import Convert
 
-    path = tmp_path_factory.mktemp("minilm") / "all-MiniLM-L6-v2-F16.gguf"
-    convert(Convert(str(minilm), str(path), "F16"), lambda _: None)
+    path = tmp_path_factory.mktemp("search") / f"{source.name}-F16.gguf"
+    convert(Convert(str(source), str(path), "F16"), lambda _: None)
     return path
+
+
+@pytest.fixture(scope="session")
+def minilm_gguf(minilm, tmp_path_factory):
+    return _as_gguf(minilm, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def reranker_gguf(tmp_path_factory):
+    return _as_gguf(fetched(assets.RERANKER), tmp_path_factory)

@@ -95,12 +95,16 @@ def gguf_kind(header: GgufHeader) -> ModelKind | None:
     architecture = values.get("general.architecture")
     if architecture == "clip" or values.get("general.type") in ("adapter", "imatrix"):
         return None
-    pooling = values.get(f"{architecture}.pooling_type")
+    pooling = pooling_of(header)
     is_causal = values.get(f"{architecture}.attention.causal") is not False
     has_head = not header.tensors.keys().isdisjoint(("cls.weight", "cls.output.weight"))
     if pooling == _RANK_POOLING or (has_head and not is_causal):
         return "reranking"
     return "chat" if is_causal and pooling not in (1, 2, 3) else "embedding"
+
+
+def pooling_of(header: GgufHeader) -> object:
+    return header.values.get(f"{header.values.get('general.architecture')}.pooling_type")
 
 
 def kind_of(path: Path) -> ModelKind | None:

@@ -19,6 +19,7 @@ Stage = Literal[
     "move",
     "import",
     "index",
+    "notes",
     "send",
     "history",
 ]

@@ -11,8 +11,9 @@ from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Priority
 from desktop.documents.settings import STARTERS
 from desktop.inference.chat_runner import ChatRunner
-from desktop.inference.embedder import Embedder, embedding_models
 from desktop.inference.pool import ModelPool
+from desktop.inference.search_models import SearchModel
+from desktop.models import for_search
 from desktop.models.model import Model
 from desktop.models.registry import ModelRegistry
 from desktop.models.resolve import resolve
@@ -52,15 +53,19 @@ class ServedModels:
 
     def embedders(self) -> list[Model]:
         served = [self.served_embedder] if self.served_embedder else []
-        return list({m.name: m for m in (*served, *embedding_models(self.registry))}.values())
+        return list(
+            {
+                m.name: m for m in (*served, *for_search.available(self.registry, "embedding"))
+            }.values()
+        )
 
-    def embedder(self, name: str | None) -> Embedder:
-        return Embedder(self._pool, self._embedding_model(name), Priority.API)
+    def embedder(self, name: str | None) -> SearchModel:
+        return SearchModel(self._pool, self._embedding_model(name), Priority.API)
 
     def _embedding_model(self, name: str | None) -> Model:
         if (models := self.embedders()) and name in (None, "", DEFAULT):
             return models[0]
-        remedy = f"`homespun pull {STARTERS[0].name}` fetches an embedding model."
+        remedy = f"`homespun pull {STARTERS['embedding'][0].name}` fetches an embedding model."
         return _named(name, models, f"For embeddings, use {models[0].name}." if models else remedy)
 
     def find(self, name: str | None, cancel: CancelToken) -> Model:

@@ -8,6 +8,7 @@ holds the chat's lock (`locks.py`) from the one until the other has ended.
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,13 +18,15 @@ from backends.protocol.failure import Cancelled, Failure, HomespunError, failure
 from backends.protocol.messages import AttachmentPart, Message, Part
 from backends.protocol.options import TemplateName
 from backends.protocol.requests import Constraint, Generate, Outputs
-from backends.protocol.results import Completion, Trace
+from backends.protocol.results import Completion, FinishReason, Trace
+from desktop.chat.note_writer import NoteWriter
 from desktop.chat.reply_writer import EMPTY_REPLY, AssistantPrefix, ReplyWriter
 from desktop.chat.request import make_request, with_system_prompt
+from desktop.chat.rereading import read_attachments_again
 from desktop.chat.tool_loop import Approver, ToolLoop
 from desktop.common.schema_input import read_schema
 from desktop.documents.context_builder import searched_in
-from desktop.documents.library import Documents
+from desktop.documents.library import Documents, reads_whole
 from desktop.documents.wording import with_sources
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.lease import Lease
@@ -172,10 +175,9 @@ class ChatService:
     ) -> Generate:
         """Every prompt for a chat is built here. `sources` are those of its last message."""
         settings = self._registry.settings
-        template = how.template or self._registry.settings_for(runner.model.name).template
         history = with_system_prompt(runner, history)  # first, as it leaves less room for files
         messages = self.documents.expand(history, runner, cancel, sources)
-        request = make_request(runner, messages, options, template)
+        request = make_request(runner, messages, options, self._template_for(runner, how))
         tools = tuple(each.tool for each in self._tools.bind(options.tools).values())
         cache = None
         if chat_id and how.keeps_cache:
@@ -225,7 +227,9 @@ class ChatService:
         """For a turn that ended before the model began it. What it was to continue stays."""
         begun = turn.prefix.message if turn.prefix else EMPTY_REPLY
         if not (begun.text or begun.reasoning or begun.calls):
-            details = ReplyDetails(failure=failure, finish_reason=None if failure else "cancelled")
+            ending: FinishReason | None = None if failure else "cancelled"
+            read = turn.sources if turn.sources and not turn.sources.passages else None
+            details = ReplyDetails(failure=failure, finish_reason=ending, sources=read)
             with contextlib.suppress(HomespunError):  # it then shows as unanswered, which it is
                 self.chats.update_reply(turn.id, EMPTY_REPLY, details)
 
@@ -237,19 +241,45 @@ class ChatService:
         cancel: CancelToken,
         how: RunOptions,
     ) -> ReplyWriter:
+        if not turn.prefix:  # whose words follow from the text that it had
+            read_attachments_again(self.chats, self.documents, turn.chat_id, turn.id, cancel)
         history = with_system_prompt(runner, self.history(turn.chat_id, turn.id))
-        documents = self.documents
-        if turn.prefix:  # its words follow from the passages that it had
+        if turn.prefix:
             turn.sources = turn.prefix.sources
-        else:
-            turn.sources = documents.retrieve(
-                history, runner, listener, cancel, how.waits_for_index
+            turn.searched = searched_in(
+                self.documents.context_builder.plan(history, runner, cancel)
             )
-        turn.searched = searched_in(documents.context_builder.plan(history, runner, cancel))
+        elif too_long := self.documents.too_long(history, runner, listener, cancel):
+            turn.searched = too_long
+            turn.sources = self._sources_for(turn, history, runner, listener, cancel, how)
         request = self.build_request(
             runner, history, turn.options, cancel, turn.chat_id, turn.sources, how
         )
         return ReplyWriter(runner, request, (self.chats, turn.id), turn.prefix, turn.sources)
+
+    def _sources_for(
+        self,
+        turn: Turn,
+        history: Sequence[Message],
+        runner: ChatRunner,
+        listener: Listener,
+        cancel: CancelToken,
+        how: RunOptions,
+    ) -> Sources:
+        question, way, documents = history[-1].text, turn.options.long_files, self.documents
+        # "Sum this up" beside a new file means that file, and not every earlier one too.
+        newest = [part for part in turn.searched if part in history[-1].attachments]
+        is_about_others = way != "read" and history[-1].attachments and not newest
+        if is_about_others or not reads_whole(question, way):
+            context, waits = runner.info.context, how.waits_for_index
+            return documents.search(turn.searched, history, context, listener, cancel, waits)
+        writer = NoteWriter(runner, self._template_for(runner, how), cancel)
+        on_read = partial(setattr, turn, "sources")
+        parts = turn.searched if way == "read" else newest or turn.searched
+        return documents.read_whole(parts, question, way, writer, listener, cancel, on_read)
+
+    def _template_for(self, runner: ChatRunner, how: RunOptions) -> TemplateName | None:
+        return how.template or self._registry.settings_for(runner.model.name).template
 
 
 def as_history(system_prompt: str, saved: Sequence[SavedMessage]) -> list[Message]:

@@ -7,22 +7,21 @@ from typing import Any
 import click
 import msgspec
 
-from backends.formats.metadata import kind_of
+from backends.formats.metadata import KIND_NAMES, kind_of
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.cli.home import open_registry
 from desktop.cli.options import json_option, load_options, load_options_in, template_option
 from desktop.cli.output import Reporter, print_json, print_table, write
 from desktop.documents.settings import STARTERS
-from desktop.inference.embedder import chosen_embedding_model
-from desktop.models import settings
+from desktop.models import for_search, settings
 from desktop.models.hub import login
 from desktop.models.model import ModelChoice
 from desktop.models.registry import ModelRegistry
 from desktop.models.relocate import move_library
 from desktop.models.repository import NotHere
 from desktop.models.resolve import resolve
-from desktop.models.settings import EMBEDDER, LONGEST_IDLE_MINUTES, ModelSettings
+from desktop.models.settings import LONGEST_IDLE_MINUTES, ModelSettings
 from desktop.store import cache_folders
 from desktop.store.settings import Setting
 
@@ -102,6 +101,11 @@ def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None
     metavar="MODEL",
     help="Attachments are searched by meaning with this. '' is by keyword alone.",
 )
+@click.option(
+    "--reranking-model",
+    metavar="MODEL",
+    help="The passages that a search finds are put in order by this. '' turns that off.",
+)
 @json_option
 def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flags: Any) -> None:
     """Show or change the settings that concern every model."""
@@ -113,8 +117,9 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
                 registry.settings.set(setting, flags[name])
         if flags["cache_limit"] is not None:
             cache_folders.keep_within(flags["cache_limit"])
-        if (wanted := flags["embedding_model"]) is not None:
-            registry.settings.set(EMBEDDER, wanted and _embedding_model(wanted, registry))
+        for kind, choice in for_search.CHOICES.items():
+            if (wanted := flags[f"{kind}_model"]) is not None:
+                registry.settings.set(choice, wanted and _search_model(wanted, kind, registry))
         if models_folder:
             with Reporter() as reporter:
                 move_library(registry, models_folder, reporter, CancelToken())
@@ -122,17 +127,18 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
             "models_folder": str(registry.library.root),
             **{name: registry.settings.get(setting) for name, setting in _PLAIN_SETTINGS.items()},
             "mirror": registry.settings.get(settings.MIRROR) or None,
-            "embedding_model": (model := chosen_embedding_model(registry)) and model.name,
         }
+        for kind in for_search.CHOICES:
+            values[f"{kind}_model"] = (model := for_search.chosen(registry, kind)) and model.name
     _report(values, "none", as_json)
 
 
-def _embedding_model(wanted: str, registry: ModelRegistry) -> str:
+def _search_model(wanted: str, kind: for_search.SearchKind, registry: ModelRegistry) -> str:
     with Reporter() as reporter:
         model = resolve(ModelChoice(wanted, "llama.cpp"), registry, reporter, CancelToken())
-    if kind_of(Path(model.path)) != "embedding":
-        message = f"{wanted} is not an embedding model."
-        raise HomespunError("usage", message, f"Try {STARTERS[0].name}.")
+    if kind_of(Path(model.path)) != kind:
+        message = f"{wanted} is not {KIND_NAMES[kind]}."
+        raise HomespunError("usage", message, f"Try {STARTERS[kind][0].name}.")
     return model.name
 
 

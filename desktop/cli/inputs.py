@@ -28,7 +28,7 @@ _ROLES: dict[str, Role] = {
 _SHAPE = 'Use a JSON array such as [{"role": "user", "content": "Hello"}].'
 
 
-def read_piped() -> str:
+def read_piped(keeps_lines: bool = False) -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
     hint = "Waiting for piped input to end. If there is none, add `< /dev/null`."
@@ -38,7 +38,8 @@ def read_piped() -> str:
         data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
     finally:
         reminder.cancel()
-    return _decoded(data, "The piped input").strip("\n")
+    text = _decoded(data, "The piped input")
+    return text if keeps_lines else text.strip("\n")
 
 
 def _read_text(path: Path) -> str:

@@ -29,6 +29,7 @@ _COMMANDS = {
     "config": "configure.config",
     "login": "configure.sign_in",
     "chats": "chats.chats",
+    "docs": "docs.docs",
     "bench": "bench.bench",
     "doctor": "doctor.doctor",
     "updates": "doctor.updates",

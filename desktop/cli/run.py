@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -28,7 +28,7 @@ from desktop.cli.terminal_chat import Display, TerminalChat
 from desktop.common.text_input import well_formed
 from desktop.models.model import ModelChoice
 from desktop.models.settings import ModelSettings
-from desktop.store.records import ReplyOptions
+from desktop.store.records import LongFiles, ReplyOptions
 
 
 @click.command()
@@ -65,6 +65,11 @@ from desktop.store.records import ReplyOptions
     help="A document, a picture or a folder, for the first message. Repeatable.",
 )
 @click.option("--encoding", default="", help="Of attached text, if the guess is wrong.")
+@click.option(
+    "--long-files",
+    type=click.Choice(get_args(LongFiles)),
+    help="Search files that do not fit, or read them all in parts. `auto` goes by the question.",
+)
 @click.option("--chat", metavar="TITLE", help="Continue or create this saved chat.")
 @click.option("--regenerate", is_flag=True, help="Answer the chat's last message again.")
 @click.option("--continue", "continues", is_flag=True, help="Go on with the chat's last reply.")
@@ -108,6 +113,7 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
                 stop=flags["stop"],
                 think=flags["think"],
                 schema=schema,
+                long_files=flags["long_files"],
             ),
             flags["system"],
             flags["chat"],

@@ -21,11 +21,10 @@ from desktop.chat.outside_change import OutsideChange
 from desktop.chat.reply_writer import ReplyWriter
 from desktop.chat.service import RunOptions, Turn
 from desktop.chat.tool_loop import MOST_ROUNDS, Decision
+from desktop.cli.attaching import attach, suggest_search_models
 from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell, write
 from desktop.documents import wording
-from desktop.documents.settings import STARTERS
 from desktop.inference.chat_runner import ChatRunner
-from desktop.inference.embedder import chosen_embedding_model
 from desktop.inference.lease import Lease
 from desktop.models.model import Model, ModelChoice
 from desktop.models.resolve import resolve
@@ -33,7 +32,6 @@ from desktop.models.settings import ModelSettings
 from desktop.store.records import Chat, ReplyOptions, SavedMessage
 from desktop.tools import wording as tool_wording
 
-_MOST_NOTES = 20
 _WAITING = "Waiting for another reply in this chat to end. Ctrl-C cancels."
 _ANSWERS: dict[str, Decision] = {"y": "once", "yes": "once", "a": "always", "always": "always"}
 
@@ -76,18 +74,7 @@ class TerminalChat:
         self._seen: list[str] = []  # its branch, as this terminal last left it
 
     def attach(self, paths: Sequence[Path], encoding: str) -> None:
-        documents = self._service.documents
-        for path in paths:
-            with Reporter() as reporter:
-                part = documents.attach(path, reporter, CancelToken(), encoding)
-            self._attached.append(part)
-            contents = documents.blobs.contents(part)
-            if contents.encoding and not encoding:
-                tell(f"{part.name} was read as {contents.encoding}. `--encoding` chooses another.")
-            for note in contents.left_out[:_MOST_NOTES]:
-                tell(f"Left out of {part.name}. {note}")
-            if (more := len(contents.left_out) - _MOST_NOTES) > 0:
-                tell(f"And {more:,} more.")
+        self._attached += [attach(self._service.documents, path, encoding) for path in paths]
 
     def load(self) -> ChatRunner:
         with self._lease() as lease:
@@ -229,13 +216,11 @@ class TerminalChat:
 
     def _report(self, runner: ChatRunner, writer: ReplyWriter, done: Completion) -> None:
         if sources := writer.details.sources:
-            tell(
-                "\n  ".join(
-                    [wording.how_searched(sources), *map(wording.source_line, sources.passages)]
-                )
-            )
-            if not chosen_embedding_model(self._app.registry):
-                tell(f"To search by meaning too: `homespun pull {STARTERS[0].name}`.")
+            tell("\n  ".join([wording.how_found(sources), *wording.by_source(sources)]))
+            if not sources.coverage:
+                suggest_search_models(self._app.registry)
+            elif sources.coverage.parts_read < sources.coverage.parts:
+                tell("`--long-files read` reads every part.")
         if done.context_full:
             tell(
                 f"The reply was cut off: the context of {runner.info.context:,} tokens is full. "

@@ -13,6 +13,7 @@ STAGE_NAMES: dict[Stage, str] = {
     "import": "Importing",
     "load": "Loading",
     "move": "Moving",
+    "notes": "Reading it all",
     "read": "Reading the chat",
     "send": "Sending to the other computers",
 }

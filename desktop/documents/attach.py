@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
@@ -16,7 +17,7 @@ from desktop.common.text_input import well_formed
 from desktop.documents.folders import FolderListing
 from desktop.documents.private_keys import holds_key
 from desktop.documents.reader import FileReader
-from desktop.store.attachments import LARGEST_FILE, Contents, File, Reading, StoredImage
+from desktop.store.attachments import LARGEST_FILE, READER, Contents, File, Reading, StoredImage
 from desktop.store.blobs import Blobs
 from desktop.store.passages import PassageIndex
 
@@ -29,7 +30,8 @@ class _Seen(msgspec.Struct, array_like=True):
     stamp: tuple[int, int, int]
     file: File | None
     notes: list[str]
-    screening: int = 0
+    screening: int
+    reader: int
 
 
 def from_path(
@@ -56,10 +58,25 @@ def from_bytes(
         return from_reading(name, data, reader.read(name, data, cancel, encoding), blobs)
 
 
+def again(old: AttachmentPart, blobs: Blobs, cancel: CancelToken) -> AttachmentPart:
+    """What today's readers refuse keeps its old text, and is not tried again."""
+    contents, data = blobs.contents(old), blobs.get(old.original)
+    # A guess is made afresh, since it is not known which were chosen. UTF-8 is never a wrong one.
+    encoding = "utf-8" if contents.encoding == "utf-8" else ""
+    try:
+        return replace(from_bytes(old.name, data, blobs, cancel, encoding), tokens=old.tokens)
+    except HomespunError:
+        return replace(
+            old, contents=blobs.put(msgspec.json.encode(replace(contents, reader=READER)))
+        )
+
+
 def from_reading(name: str, data: bytes, reading: Reading, blobs: Blobs) -> AttachmentPart:
     files = (_stored(name, reading, blobs),) if reading.sections else ()
     images = tuple(StoredImage(blobs.put(image), place) for place, image in reading.images)
-    contents = Contents(files, images, tuple(reading.left_out), reading.encoding)
+    contents = Contents(
+        files, images, tuple(reading.left_out), reading.encoding, READER, tuple(reading.cautions)
+    )
     kind: Literal["picture", "document"] = (
         "picture" if images and not images[0].place else "document"
     )
@@ -86,7 +103,11 @@ def from_folder(
                     (status.st_size, status.st_mtime_ns, status.st_ctime_ns),
                     before.get(inner),
                 )
-                is_same = old and (old.stamp, old.screening) == (stamp, _SCREENING)
+                is_same = old and (old.stamp, old.screening, old.reader) == (
+                    stamp,
+                    _SCREENING,
+                    READER,
+                )
                 if old and is_same and (not old.file or blobs.has(old.file.sections)):
                     seen[inner] = old
                     continue
@@ -94,7 +115,7 @@ def from_folder(
                     said_at = time.monotonic()
                     listener(Progress("read", done, len(listing.files)))
                 seen[inner] = _Seen(
-                    stamp, *_read_inner(inner, path, reader, blobs, cancel), _SCREENING
+                    stamp, *_read_inner(inner, path, reader, blobs, cancel), _SCREENING, READER
                 )
         finally:  # so that a cancelled folder goes on where it was
             if seen != before:

@@ -1,15 +1,15 @@
 """Everything about attachments, for the window and the command line alike."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
-from backends.protocol.messages import AttachmentPart, Message, TextPart
-from backends.protocol.requests import Priority
+from backends.protocol.messages import AttachmentPart, Message
 from desktop.documents import wording
 from desktop.documents.context_builder import (
     ContextBuilder,
@@ -18,21 +18,21 @@ from desktop.documents.context_builder import (
     searched_in,
 )
 from desktop.documents.settings import COLLECTIONS, Collection
+from desktop.documents.whole import cues
 from desktop.inference.chat_runner import ChatRunner
-from desktop.inference.embedder import Embedder, chosen_embedding_model
 from desktop.inference.pool import ModelPool
 from desktop.models.registry import ModelRegistry
-from desktop.store import layout
+from desktop.store import layout, temporary
+from desktop.store.attachments import READER, File
 from desktop.store.blobs import Blobs
 from desktop.store.passages import PassageIndex
-from desktop.store.records import Sources
+from desktop.store.records import Coverage, LongFiles, Sources
 
 if TYPE_CHECKING:
-    from desktop.documents.retrieval import Scope
+    from desktop.documents.search.searcher import Searcher
+    from desktop.documents.whole.notes import KeptNotes, Writer
 
 MOST_PASSAGES = 8
-_WORTH_WAITING_FOR = 64  # passages without vectors
-_FOLLOW_UP_WORDS = 5  # a question this short leans on the one before
 
 
 class Documents:
@@ -41,19 +41,33 @@ class Documents:
     def __init__(self, registry: ModelRegistry, pool: ModelPool, blobs: Blobs) -> None:
         self._registry, self._stored, self._pool = registry, registry.settings, pool
         self.blobs = blobs
-        self._index = PassageIndex(blobs.root.with_name(layout.INDEX), blobs.key)
+        self.index = PassageIndex(blobs.root.with_name(layout.INDEX), blobs.key)
         self.context_builder = ContextBuilder(self.blobs)
-        self._scope: Scope | None = None
+        self._notes: KeptNotes = {}
+        self._closing = contextlib.ExitStack()
+
+    @cached_property
+    def searcher(self) -> "Searcher":
+        from desktop.documents.search.searcher import Searcher
+
+        return Searcher(self._registry, self._pool, self.blobs, self.index)
+
+    @cached_property
+    def folder_for_copies(self) -> Path:
+        """Of stored files that other programs are to open. It goes when the app closes."""
+        return self._closing.enter_context(temporary.folder())
 
     def close(self) -> None:
-        self._index.close()
+        self.index.close()
+        with contextlib.suppress(OSError):  # Windows keeps a file that a program has open
+            self._closing.close()
 
     def attach(
         self, path: Path, listener: Listener, cancel: CancelToken, encoding: str = ""
     ) -> AttachmentPart:
         from desktop.documents import attach
 
-        return attach.from_path(path, self.blobs, self._index, listener, cancel, encoding)
+        return attach.from_path(path, self.blobs, self.index, listener, cancel, encoding)
 
     def attach_bytes(
         self, name: str, data: bytes, cancel: CancelToken, encoding: str = ""
@@ -62,13 +76,22 @@ class Documents:
 
         return attach.from_bytes(name, data, self.blobs, cancel, encoding)
 
+    def read_again(self, part: AttachmentPart, cancel: CancelToken) -> AttachmentPart:
+        """A document that an earlier reader read, from its stored original. Else as it is."""
+        with contextlib.suppress(HomespunError):
+            if part.kind == "document" and self.blobs.contents(part).reader < READER:
+                from desktop.documents import attach
+
+                return attach.again(part, self.blobs, cancel)
+        return part
+
     def collect(
         self, name: str, folder: Path, listener: Listener, cancel: CancelToken
     ) -> AttachmentPart:
         """Keep a folder as a collection, or bring that up to date."""
         from desktop.documents.attach import from_folder
 
-        part = from_folder(folder, "collection", name, self.blobs, self._index, listener, cancel)
+        part = from_folder(folder, "collection", name, self.blobs, self.index, listener, cancel)
         self._stored.put(COLLECTIONS, name, Collection(str(folder), part))
         return part
 
@@ -83,33 +106,19 @@ class Documents:
         listener(Notice(f"{kept.folder} cannot be read, so {part.name} is used as it last was."))
         return kept.latest
 
-    def embedder(self, priority: Priority) -> Embedder | None:
-        model = chosen_embedding_model(self._registry)
-        return Embedder(self._pool, model, priority) if model else None
+    def files(
+        self, parts: Iterable[AttachmentPart], listener: Listener, cancel: CancelToken
+    ) -> list[File]:
+        current = [self.latest(part, listener, cancel) for part in parts]
+        return list(dict.fromkeys(f for part in current for f in self.blobs.contents(part).files))
 
     def index_when_idle(
         self, parts: Sequence[AttachmentPart], listener: Listener, cancel: CancelToken
-    ) -> bool:
-        """Whether they can now be searched by meaning too."""
+    ) -> None:
+        def index(token: CancelToken) -> None:
+            self.searcher.prepare(self.files(parts, listener, token), listener, token)
 
-        def index(token: CancelToken) -> bool:
-            scope = self.scope(parts, listener, token)
-            if embedder := self.embedder(Priority.IDLE):
-                scope.embed(embedder, listener, token)
-            return embedder is not None
-
-        return self._pool.idle.run(index, cancel)
-
-    def scope(
-        self, parts: Iterable[AttachmentPart], listener: Listener, cancel: CancelToken
-    ) -> "Scope":
-        from desktop.documents.retrieval import Scope
-
-        current = [self.latest(part, listener, cancel) for part in parts]
-        files = [file for part in current for file in self.blobs.contents(part).files]
-        if not ((scope := self._scope) and scope.still_covers(files)):
-            scope = self._scope = Scope(files, self.blobs, self._index, listener, cancel)
-        return scope
+        self._pool.idle.run(index, cancel)
 
     def expand(
         self,
@@ -123,15 +132,14 @@ class Documents:
         quoted = [*messages[:-1], *(wording.with_sources(each, sources) for each in messages[-1:])]
         return self.context_builder.expand(quoted, uses)
 
-    def retrieve(
+    def too_long(
         self,
         messages: Sequence[Message],
         runner: ChatRunner,
         listener: Listener,
         cancel: CancelToken,
-        waits: bool = False,
-    ) -> Sources | None:
-        """Passages for the last message. Only if it `waits` are many of them embedded first."""
+    ) -> list[AttachmentPart]:
+        """Those that cannot go in whole. It raises if the last message cannot be sent at all."""
         uses = self.context_builder.plan(messages, runner, cancel)
         for (at, part), use in uses.items():
             if at == len(messages) - 1 and (problem := use.problem):
@@ -140,22 +148,56 @@ class Documents:
                 raise unseen(part, runner)
         if lost := [part.name for (_, part), use in uses.items() if use.problem]:
             listener(Notice(f"{wording.missing(lost)} The model answers without that."))
-        if not (parts := searched_in(uses)):
-            return None
-        scope, question = self.scope(parts, listener, cancel), _question(messages)
-        found, embedder = None, self.embedder(Priority.WINDOW)
-        try:
-            if embedder and (waits or scope.unembedded(embedder.model) <= _WORTH_WAITING_FOR):
-                scope.embed(embedder, listener, cancel)
-                found = scope.search(question, MOST_PASSAGES, embedder, cancel)
-        except HomespunError as error:
-            listener(Notice(f"Searching by keyword alone. {error}"))
-        by_meaning = found is not None
-        found = found or scope.search(question, MOST_PASSAGES, None, cancel)
-        room = passage_room(runner.info.context)
-        while found[1:] and sum(rough_tokens(wording.passage(each)) for each in found) > room:
-            found.pop()
-        return Sources(tuple(part.name for part in parts), by_meaning, tuple(found))
+        return searched_in(uses)
+
+    def search(
+        self,
+        parts: Sequence[AttachmentPart],
+        messages: Sequence[Message],
+        context: int,
+        listener: Listener,
+        cancel: CancelToken,
+        waits: bool = False,
+    ) -> Sources:
+        """Passages for the last message. Only if it `waits` are many of them embedded first."""
+        from desktop.documents.search.follow_ups import in_context
+
+        files = self.files(parts, listener, cancel)
+        search = self.searcher.begin(files, listener, cancel, waits)
+        found = search.find(in_context(messages), MOST_PASSAGES)
+        passages, room = found.passages, passage_room(context)
+        while passages[1:] and sum(rough_tokens(wording.passage(p)) for p in passages) > room:
+            passages.pop()
+        names = tuple(part.name for part in parts)
+        return Sources(names, found.by_meaning, tuple(passages), found.is_reranked)
+
+    def read_whole(
+        self,
+        parts: Sequence[AttachmentPart],
+        question: str,
+        way: LongFiles | None,
+        writer: "Writer",
+        listener: Listener,
+        cancel: CancelToken,
+        on_read: Callable[[Sources], object],
+    ) -> Sources:
+        """`on_read` is told how much has been covered, before each part."""
+        from desktop.documents.whole.notes import MOST_PARTS_UNASKED, NoteTaker
+
+        names = tuple(part.name for part in parts)
+
+        def tell(coverage: Coverage) -> None:
+            on_read(Sources(names, False, (), coverage=coverage))
+
+        files = self.files(parts, listener, cancel)
+        taker = NoteTaker(question, writer, self._notes, listener, cancel)
+        most = None if way == "read" else MOST_PARTS_UNASKED
+        notes, coverage = taker.read(files, self.blobs, most, tell)
+        return Sources(names, False, (), coverage=coverage, notes=tuple(notes))
+
+
+def reads_whole(question: str, way: LongFiles | None) -> bool:
+    return way == "read" or (way != "search" and cues.is_about_all(question))
 
 
 def unseen(part: AttachmentPart, runner: ChatRunner) -> HomespunError:
@@ -165,10 +207,3 @@ def unseen(part: AttachmentPart, runner: ChatRunner) -> HomespunError:
     what = "is a picture" if part.kind == "picture" else "has only scanned pages"
     message = f"{part.name} {what}, and {runner.model.title} cannot see."
     return HomespunError("unsupported", message, "Use a model that can, such as qwen3.5-4b.")
-
-
-def _question(messages: Sequence[Message]) -> str:
-    typed = [each.parts[-1] for each in messages if each.role == "user" and each.parts]
-    *earlier, last = ["", *(part.text for part in typed if isinstance(part, TextPart))]
-    is_follow_up = len(last.split()) < _FOLLOW_UP_WORDS and len(last.encode()) < 30
-    return f"{' '.join(earlier[-1:])} {last}".strip() if is_follow_up else last

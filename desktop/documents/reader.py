@@ -2,15 +2,32 @@
 
 import contextlib
 import sys
-from typing import Self
+from typing import Self, TypeVar, cast
+
+import msgspec
 
 from backends.helper import Helper, HelperLost, serve
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
-from desktop.store.attachments import Reading
+from desktop.store.attachments import Reading, RenderedPage
 
+T = TypeVar("T")
 PATIENCE_S = 180  # for one file
 _LARGEST_MEMORY = 4 << 30
+
+
+class _Read(msgspec.Struct, tag=True):
+    name: str
+    data: bytes
+    encoding: str
+    with_images: bool
+
+
+class _Render(msgspec.Struct, tag=True):
+    data: bytes
+    page: int
+    passages: list[str]
+    width: int
 
 
 class FileReader:
@@ -27,14 +44,21 @@ class FileReader:
         encoding: str = "",
         with_images: bool = True,
     ) -> Reading:
-        arguments = name, data, encoding, with_images
+        return self._call(name, _Read(name, data, encoding, with_images), Reading, cancel)
+
+    def render(
+        self, data: bytes, page: int, passages: list[str], width: int, cancel: CancelToken
+    ) -> RenderedPage:
+        """A PDF's page, counted from 1."""
+        return self._call("The page", _Render(data, page, passages, width), RenderedPage, cancel)
+
+    def _call(self, name: str, request: _Read | _Render, kind: type[T], cancel: CancelToken) -> T:
         try:
-            reading: Reading = self._helper.call(arguments, Reading, PATIENCE_S, cancel)
+            return cast(T, self._helper.call((request,), kind, PATIENCE_S, cancel))
         except HelperLost as lost:
             problem = f"took over {PATIENCE_S} s" if lost.timed_out else "crashed its reader"
             remedy = "It may be damaged. Save it again, or attach a part of it."
             raise HomespunError("input", f"{name} {problem}.", remedy) from None
-        return reading
 
     def close(self) -> None:
         self._helper.close()
@@ -46,15 +70,26 @@ class FileReader:
         self.close()
 
 
-def _serve() -> None:
+def _answer(request: _Read | _Render) -> Reading | RenderedPage:
     from desktop.documents import formats
 
+    if isinstance(request, _Read):
+        return formats.read(request.name, request.data, request.encoding, request.with_images)
+    from desktop.documents.formats.pdf_page import render
+
+    first, *others = (
+        render(request.data, request.page, p, request.width) for p in request.passages
+    )
+    return RenderedPage(first.png, first.pages, first.boxes + [b for o in others for b in o.boxes])
+
+
+def _serve() -> None:
     if sys.platform == "linux":
         import resource
 
         with contextlib.suppress(ValueError):
             resource.setrlimit(resource.RLIMIT_DATA, (_LARGEST_MEMORY, _LARGEST_MEMORY))
-    serve(formats.read, tuple[str, bytes, str, bool])
+    serve(_answer, tuple[_Read | _Render])
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 """Attachments and passages, word for word as the model gets them."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from backends.common.units import count_text
 from backends.protocol.messages import AttachmentPart, Message, TextPart
 from desktop.store.attachments import StoredImage
 from desktop.store.blobs import Blobs
-from desktop.store.records import Passage, Sources
+from desktop.store.records import Coverage, Passage, Sources
+
+NOTE_TAKER = "You take brief, exact notes on documents. You add nothing that is not in the text."
 
 
 def _quoted(text: str) -> str:
@@ -45,24 +48,75 @@ def scanned(part: AttachmentPart, picture: StoredImage) -> str:
     return f"{part.name}, {picture.place}:\n"
 
 
-def passage(found: Passage) -> str:
+def _tagged(tag: str, found: Passage) -> str:
     fields = {"file": found.file, "place": found.place, "under": found.heading}
     named = " ".join(f"{key}={_quoted(value)}" for key, value in fields.items() if value)
-    return f"<passage {named}>\n{found.text}\n</passage>\n\n"
+    return f"<{tag} {named}>\n{found.text}\n</{tag}>\n\n"
+
+
+def passage(found: Passage) -> str:
+    return _tagged("passage", found)
+
+
+def notes(taken: Passage) -> str:
+    return _tagged("notes", taken)
+
+
+def excerpt(name: str, passages: Sequence[Passage]) -> str:
+    """Passages that follow each other, of which the first may begin under a heading."""
+    first = passages[0]
+    under = [f"[Under: {first.heading}]"] * bool(first.heading and first.heading not in first.text)
+    return _file(name, "\n\n".join([*under, *(each.text for each in passages)]))
+
+
+def ask_for_notes(text: str, request: str, number: int, count: int, words: int) -> str:
+    return (
+        f"{text}Above is part {number} of {count} of a longer text. Someone who cannot read it "
+        f"asks this about the whole:\n\n{request.strip() or 'What does it say?'}\n\n"
+        f"Write notes on this part alone, in at most {words} words and in its language. Keep the "
+        "facts, names, numbers and page numbers that bear on the request. Write only the notes."
+    )
 
 
 def with_sources(question: Message, sources: Sources | None) -> Message:
     """They stay with their question in later turns too, so those turns' cache holds."""
     if not sources:
         return question
-    quoted = TextPart("".join(map(passage, sources.passages)))
-    return Message(question.role, (*question.parts[:-1], quoted, *question.parts[-1:]))
+    text = "".join(map(passage, sources.passages))
+    if sources.coverage and sources.notes:
+        share = _share(sources.coverage)
+        text += f"[Notes on {share} of the attached text, in order. Answer from all of them.]\n\n"
+        text += "".join(map(notes, sources.notes))
+    return Message(question.role, (*question.parts[:-1], TextPart(text), *question.parts[-1:]))
+
+
+def _share(coverage: Coverage) -> str:
+    if coverage.parts_read == coverage.parts:
+        return "all"
+    percent = 100 * coverage.characters_read // max(1, coverage.characters)
+    return f"{percent}%" if percent or not coverage.parts_read else "under 1%"
 
 
 def source_line(found: Passage) -> str:
-    return f"{found.file}, {found.place}"
+    return ", ".join(filter(None, [found.file, found.place]))
 
 
-def how_searched(sources: Sources) -> str:
-    way = "keyword and meaning" if sources.by_meaning else "keyword"
-    return f"Searched {', '.join(sources.searched)} by {way}. The model saw only these passages:"
+def by_source(sources: Sources) -> dict[str, list[Passage]]:
+    """Passages from one place share a line."""
+    lines: dict[str, list[Passage]] = {}
+    for each in (*sources.passages, *sources.notes):
+        lines.setdefault(source_line(each), []).append(each)
+    return lines
+
+
+def how_found(sources: Sources) -> str:
+    names = ", ".join(sources.searched)
+    if not (coverage := sources.coverage):
+        way = "keyword and meaning" if sources.by_meaning else "keyword"
+        way += ", and reranked" * sources.reranked
+        return f"Searched {names} by {way}. The model saw only these passages:"
+    parts = count_text(coverage.parts, "part")
+    if coverage.parts_read < coverage.parts:
+        parts = f"{coverage.parts_read:,} of {parts}{', evenly spread' * bool(sources.notes)}"
+    answer = " The model answered from its notes on:" * bool(sources.notes)
+    return f"Read {_share(coverage)} of {names}: {parts}.{answer}"

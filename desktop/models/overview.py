@@ -86,6 +86,7 @@ def overview_of(choice: ModelChoice, registry: ModelRegistry, cancel: CancelToke
     text = tidied(choice.text)
     if local := parse_local(text):
         found = [] if local.path.is_file() else list(scan.models_in(local.path, ""))
+        found = [model for model in found if model.kind == "chat"]
         path = found[0].path if found else str(local.path)
         engine: EngineName = "mlx" if Path(path).is_dir() else "llama.cpp"
         return local_overview(Model(path, path, engine), choice.engine)

@@ -10,6 +10,7 @@ import msgspec
 from backends.formats.gguf_header import shard_names
 from backends.formats.metadata import read_config
 from backends.protocol.failure import HomespunError
+from backends.protocol.options import ModelKind
 from desktop.common import paths
 from desktop.models import other_apps, scan, settings
 from desktop.models.library import Library
@@ -35,15 +36,17 @@ class ModelRegistry:
         use_mirror(address.strip())
         self.settings.set(settings.MIRROR, address.strip())
 
-    def models(self) -> list[Model]:
+    def models(self, kind: ModelKind = "chat") -> list[Model]:
+        return [model for model in self.everything() if model.kind == kind]
+
+    def everything(self) -> list[Model]:
         """Ours, then linked ones, then other apps'. Each is listed once, with its own name."""
         files: dict[tuple[str, ModelDefaults], Model] = {}
         for model in (*self.library.models(), *self._linked(), *other_apps.found_models()):
-            if model.kind == "chat":
-                key = os.path.realpath(model.path), model.defaults
-                first = files.setdefault(key, model)
-                if model.projector and not first.projector:
-                    files[key] = msgspec.structs.replace(first, projector=model.projector)
+            key = os.path.realpath(model.path), model.defaults
+            first = files.setdefault(key, model)
+            if model.projector and not first.projector:
+                files[key] = msgspec.structs.replace(first, projector=model.projector)
         named: dict[str, Model] = {}
         for model in files.values():
             taken = model.name.casefold() in named
@@ -51,8 +54,9 @@ class ModelRegistry:
             named[model.name.casefold()] = model
         return list(named.values())
 
-    def embedders(self) -> list[Model]:
-        return [model for model in self.library.models() if model.kind == "embedding"]
+    def for_search(self) -> list[Model]:
+        """Our own embedding and reranking models."""
+        return [model for model in self.library.models() if model.kind != "chat"]
 
     def _linked(self) -> Iterator[Model]:
         for path in self.settings.get(settings.LINKED):
@@ -64,7 +68,7 @@ class ModelRegistry:
             path = path.parent
         if not path.is_dir():
             read_config(path := path.with_name(shard_names(path.name)[0]))
-        if not (found := list(_linked_models(path))):
+        if not (found := [model for model in _linked_models(path) if model.kind == "chat"]):
             message = f"There is no chat model in {path} that this computer can run."
             remedy = (
                 f"Choose a .gguf file, or a folder at most {scan.DEEPEST - 1} levels above one."

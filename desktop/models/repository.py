@@ -12,6 +12,7 @@ from backends.formats.convertible import (
     DEFAULT_QUANTISATION,
     POOLING_FILE,
     checked_quantisation,
+    kind_after,
 )
 from backends.formats.idefics3 import PROCESSOR_FILES
 from backends.formats.metadata import kind_of, read_config
@@ -81,7 +82,7 @@ class RepositoryInstaller:
         """With `any_quantisation`, one that has been withdrawn gives way to the nearest."""
         installed = [
             model
-            for model in (*self._registry.models(), *self._registry.embedders())
+            for model in (*self._registry.models(), *self._registry.for_search())
             if (model.repository or "").casefold() == self._repository.casefold()
             if model.source != other_apps.HF_CACHE
             and not model.problem  # the cache is checked first
@@ -165,7 +166,10 @@ class RepositoryInstaller:
             ):
                 self._listener(Notice(f"{source / file.path} is damaged, so it is not used."))
                 return False
-        config = read_config(source / variant.files[0].path if variant.label else source)
+        path = source / variant.files[0].path if variant.label else source
+        if (kind_of(path) if variant.label else kind_after(ModelFolder(path).config)) != "chat":
+            return True
+        config = read_config(path)
         return bool(variant.label or config.template)  # a partial snapshot may lack the template
 
     def _from_hub(self, any_quantisation: bool) -> Model:

@@ -1,6 +1,7 @@
 """From anything a person may give as MODEL to a model on this computer, fetched if need be."""
 
 import importlib.util
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,11 +64,11 @@ def refuse_if_another_apps(name: str, library: Library) -> None:
 
 
 def find_installed(name: str, registry: ModelRegistry) -> Model | None:
-    for listing in (registry.library.models, registry.models):  # ours first, which is quicker
-        for model in listing():
-            if model.name.casefold() == name.casefold():
-                return model
-    return None
+    def candidates() -> Iterator[Model]:
+        yield from registry.library.models()  # ours first, which is quicker
+        yield from registry.everything()
+
+    return next((each for each in candidates() if each.name.casefold() == name.casefold()), None)
 
 
 def reference_for(choice: ModelChoice) -> RepositoryReference:

@@ -1,4 +1,4 @@
-"""Finds the chat models in a folder, quickly and without changing anything."""
+"""Finds the models in a folder, quickly and without changing anything."""
 
 import contextlib
 import os
@@ -7,11 +7,14 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from backends.formats.convertible import gguf_architecture, kind_after
 from backends.formats.gguf_header import read_header
-from backends.formats.metadata import gguf_kind
+from backends.formats.metadata import gguf_kind, pooling_of
 from backends.formats.model_folder import parse_json
 from backends.protocol.failure import HomespunError, failure_from
+from backends.protocol.options import ModelKind
 from desktop.models import variants
 from desktop.models.model import Model, default_engine
 from desktop.models.variants import ModelFile
@@ -76,19 +79,28 @@ def models_in(root: Path, source: str) -> Iterator[Model]:
 
 
 def gguf_model(path: Path, size: int, source: str) -> Iterator[Model]:
-    """Nothing, if the file is not for chat. A damaged one is listed with its problem."""
+    """Nothing, if the file is only a part of a model. A damaged one is listed with its problem."""
     problem = None
+    kind: ModelKind = "chat"
     try:
-        if gguf_kind(read_header(path, peek=True)) != "chat":
+        if not (found := _kind_at_a_glance(path)):
             return
+        kind = found
     except FileNotFoundError:  # deleted since its folder was listed
         return
     except (HomespunError, OSError) as error:
         problem = str(failure_from(error))
     label = variants.quantisation_in(path.name)
-    yield Model(
-        str(path), str(path), "llama.cpp", size, quantisation=label, source=source, problem=problem
-    )
+    model = Model(str(path), str(path), "llama.cpp", size, source=source)
+    yield replace(model, quantisation=label, problem=problem, kind=kind)
+
+
+def _kind_at_a_glance(path: Path) -> ModelKind | None:
+    header = read_header(path, peek=True)
+    if (kind := gguf_kind(header)) != "embedding" or pooling_of(header):
+        return kind
+    # With no pooling it is a reranker, if its tensors say so, or else of no use for search.
+    return "reranking" if gguf_kind(read_header(path)) == "reranking" else None
 
 
 def _runs_here(folder: Path) -> bool:

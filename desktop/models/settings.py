@@ -57,4 +57,5 @@ USES = Setting[dict[str, LastUse]]("models.uses", dict[str, LastUse], {})
 CALIBRATION = Setting("models.calibration", Calibration, Calibration())
 # A name or a path. None is whichever is installed, and "" is off.
 EMBEDDER = Setting[str | None]("documents.embedder", str | None, None)
+RERANKER = Setting[str | None]("documents.reranker", str | None, None)
 QUEUE = Setting[list[QueuedDownload]]("models.queue", list[QueuedDownload], [])

@@ -4,6 +4,7 @@ import msgspec
 
 LARGEST_FILE = 100_000_000
 LONGEST_TEXT = 16_000_000  # characters from one file
+READER = 1  # raise it when files are read better, so that stored ones are read again
 
 
 class Section(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -20,6 +21,7 @@ class Reading(msgspec.Struct, rename={"images": "pictures"}):
     images: list[tuple[str, bytes]] = []  # a scanned page has its place
     left_out: list[str] = []
     encoding: str = ""  # if it was guessed or chosen
+    cautions: list[str] = []  # about what is in it, yet easy to overlook
 
 
 class File(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -38,6 +40,8 @@ class Contents(msgspec.Struct, frozen=True, omit_defaults=True, rename={"images"
     images: tuple[StoredImage, ...] = ()
     left_out: tuple[str, ...] = ()
     encoding: str = ""
+    reader: int = 0
+    cautions: tuple[str, ...] = ()
 
     @property
     def characters(self) -> int:

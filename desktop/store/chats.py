@@ -139,6 +139,12 @@ class Chats:
         found = {row[0]: message_from(row) for row in self.database.read(sql, encoded(ids))}
         return [found[each] for each in ids if each in found]
 
+    def with_attachments(self, ids: Sequence[str]) -> list[SavedMessage]:
+        among = "message_id IN (SELECT value FROM json_each(?))"
+        sql = f"SELECT DISTINCT message_id FROM file_references WHERE {among}"
+        found = {each for (each,) in self.database.read(sql, encoded(ids))}
+        return self.messages([each for each in ids if each in found])
+
     def branch(self, chat: Chat) -> list[SavedMessage]:
         return self.messages(self.tree(chat.id).branch(chat.leaf_id))
 
@@ -194,6 +200,11 @@ class Chats:
             *([trace_insertion(reply_id, trace)] if trace else []),
             durable=details.finish_reason is not None,
         )
+
+    def update_attachments(self, message_id: str, message: Message) -> None:
+        """For files that have been read again. The message's own words stay as they are."""
+        sql = "UPDATE messages SET parts = ? WHERE id = ?"
+        self.database.write((sql, (encoded(message.parts), message_id)), durable=True)
 
     def withdraw(self, before: Chat, ids: Sequence[str]) -> None:
         """Take back messages that could not be answered, and the chat if nothing is left."""

@@ -1,10 +1,15 @@
 """Chats and messages as they are stored. Fields may be added, with defaults, but never renamed."""
 
+from typing import Literal
+
 import msgspec
 
 from backends.protocol.failure import Failure
 from backends.protocol.messages import Message
 from backends.protocol.results import FinishReason, Trace
+
+# With "auto", a request about a whole file reads it all, and any other searches it.
+LongFiles = Literal["auto", "search", "read"]
 
 
 class ReplyOptions(msgspec.Struct, frozen=True):
@@ -18,6 +23,7 @@ class ReplyOptions(msgspec.Struct, frozen=True):
     think: bool | None = None
     schema: str | None = None  # a JSON Schema that the answer must fit
     tools: tuple[tuple[str, str], ...] = ()  # each as its server's name and its own
+    long_files: LongFiles | None = None
 
 
 class Chat(msgspec.Struct, frozen=True):
@@ -40,12 +46,24 @@ class Passage(msgspec.Struct, frozen=True):
     text: str
 
 
+class Coverage(msgspec.Struct, frozen=True):
+    """How much of the attachments the model read, in parts."""
+
+    characters_read: int
+    characters: int
+    parts_read: int
+    parts: int
+
+
 class Sources(msgspec.Struct, frozen=True):
     """What a reply was given from attachments that were too long to give whole."""
 
     searched: tuple[str, ...]
     by_meaning: bool
     passages: tuple[Passage, ...]
+    reranked: bool = False
+    coverage: Coverage | None = None  # if they were read, rather than searched
+    notes: tuple[Passage, ...] = ()  # the model's own, from that reading
 
 
 class ReplyDetails(msgspec.Struct, frozen=True):

@@ -5,6 +5,7 @@ import contextlib
 import apsw
 
 from backends.common.files import remove
+from backends.protocol.failure import HomespunError
 from desktop.store import attached, backups, copies, layout, locks, plain_keys, purging, sqlite
 from desktop.store.chats import Chats
 
@@ -19,6 +20,15 @@ def upgrade(chats: Chats) -> None:
                 with locks.upkeep(database.home):
                     plain_keys.strip(path, database.key)
     backups.complete_bare_ones(chats)
+
+
+def remove_replaced(chats: Chats, digests: set[str]) -> None:
+    """At once, where nothing else needs them. If that fails, the chores get to them."""
+    with (
+        contextlib.suppress(apsw.Error, HomespunError, OSError),
+        locks.upkeep(chats.database.home, wait_s=0),
+    ):
+        attached.remove_unwanted(chats, digests)
 
 
 def do_chores(chats: Chats) -> int:

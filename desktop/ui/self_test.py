@@ -37,6 +37,7 @@ from desktop.cluster.peers import pair
 from desktop.cluster.settings import Sharing
 from desktop.common import edition, paths
 from desktop.documents import samples
+from desktop.documents.search import keywords
 from desktop.models.model import ModelChoice
 from desktop.models.settings import SPECULATIVE_PREFILL
 from desktop.store import cache_folders, encryption, keychain, layout, unlocking
@@ -256,8 +257,9 @@ class _Trial:
                     image = QImage.fromData(documents.blobs.get(images[0].digest))
                     _expect(not image.isNull() and image.pixelColor(9, 9).red() > 200, name)
                 else:
-                    scope = documents.scope([part], lambda _: None, cancel)
-                    _expect("otter" in scope.search("otter", 1, None, cancel)[0].text, name)
+                    texts = documents.files([part], lambda _: None, cancel)
+                    scope = documents.searcher.scope(texts, lambda _: None, cancel)
+                    _expect(keywords.match(scope, "otters выдры").scores.any(), name)
             if not (runner and runner.info.supports_vision):
                 return f"{len(files)} kinds of file"
             question = [Message.of("user", "colour?", after=(part,))]

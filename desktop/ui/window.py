@@ -36,6 +36,7 @@ from desktop.ui.chat.speculative_prefill import SpeculativePrefill
 from desktop.ui.computers.service import ShareService
 from desktop.ui.documents.dropping import meaning_of
 from desktop.ui.documents.indexer import Indexer
+from desktop.ui.documents.search_offer import SearchOffer
 from desktop.ui.documents.vision import offer_a_vision_model
 from desktop.ui.header import Header
 from desktop.ui.history.organiser import Organiser
@@ -85,6 +86,7 @@ class MainWindow(QMainWindow):
         self.models = session = manager.session
         self.replies = replies = GenerationController(service, session, worker)
         self._indexer = Indexer(app.documents, replies, manager.downloads, stored, worker, notices)
+        self._search_offer = SearchOffer(app.registry, manager.downloads, worker, notices)
         self._titler = Titler(service, session, replies, stored)
         served = partial(app.served_models, session.default_models, session.options_for)
         self.api = ApiService(self, served, stored, worker)
@@ -193,6 +195,7 @@ class MainWindow(QMainWindow):
             button.clicked.connect(lambda on, show=show: show() if on else self.show_chat())
         self.chat.tools.manage_requested.connect(self.show_tools)
         self.chat.tray.needs_search.connect(self._indexer.want)
+        self.chat.long_files.applies.connect(self._search_offer.follow)
         self.chat.tray.needs_vision.connect(partial(offer_a_vision_model, self.manager))
         self.replies.noticed.connect(lambda notice: self.notices.post("reply", notice.text))
         self.api.changed.connect(self._show_serving)

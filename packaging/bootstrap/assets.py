@@ -11,7 +11,20 @@ ASSETS = cache_folder() / "test-assets"
 MODEL_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = ASSETS / "SmolLM2-135M-Instruct"
 EMBEDDER = ASSETS / "all-MiniLM-L6-v2"
-_REPOSITORIES = {MODEL: MODEL_REPOSITORY, EMBEDDER: "sentence-transformers/all-MiniLM-L6-v2"}
+RERANKER = ASSETS / "ms-marco-MiniLM-L6-v2"
+_REPOSITORIES = {
+    MODEL: MODEL_REPOSITORY,
+    EMBEDDER: "sentence-transformers/all-MiniLM-L6-v2",
+    RERANKER: "cross-encoder/ms-marco-MiniLM-L6-v2",
+}
+MORE_SEARCH_MODELS = {
+    ASSETS / repository.partition("/")[2]: repository
+    for repository in (
+        "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+        "ibm-granite/granite-embedding-30m-english",
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    )
+}
 SMOLVLM = ASSETS / "SmolVLM-256M-Instruct"
 LARGER_MODELS = (ASSETS / "SmolLM2-360M-Instruct", ASSETS / "SmolLM2-1.7B-Instruct")
 TEMPLATES = ASSETS / f"llama-cpp-python-{llama_build.VERSION}"  # the vocabularies lie here too
@@ -39,9 +52,10 @@ def fetch_model(python: Path) -> None:
 
 
 def fetch_large(python: Path) -> None:
-    """4.7 GB, for the tests that run only when asked for."""
+    """5.7 GB, for the tests that run only when asked for."""
     folders = (SMOLVLM, *LARGER_MODELS)
     _fetch_repositories(python, {folder: f"HuggingFaceTB/{folder.name}" for folder in folders})
+    _fetch_repositories(python, MORE_SEARCH_MODELS)
 
 
 def _fetch_repositories(python: Path, repositories: dict[Path, str]) -> None:

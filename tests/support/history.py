@@ -7,8 +7,10 @@ from contextlib import closing
 import apsw
 import msgspec
 
+from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import AttachmentPart, Message
 from desktop.chat.settings import PRESETS, SAVED_PROMPTS
+from desktop.documents.search.scope import entries_of
 from desktop.documents.settings import DRAFTS
 from desktop.store import layout
 from desktop.store.attachments import Contents, File, Section
@@ -37,7 +39,15 @@ def add_chat(chats, word):
     Settings(database).put(DRAFTS, chat.id, [attach(blobs, f"{word} 2.txt", f"{word} unsent")])
     with closing(PassageIndex(database.home / layout.INDEX, database.key)) as index:
         (file,) = blobs.contents(part).files
-        index.add([(file.name, file.sections, blobs.sections(file))])
+        index.add(
+            [
+                (
+                    file.name,
+                    file.sections,
+                    list(entries_of(file.name, blobs.sections(file), CancelToken())),
+                )
+            ]
+        )
         index.remember(f"/{word}", {file.name: file})
     return chat
 

@@ -21,7 +21,8 @@ def cache_snapshot(name, files):
     for file, data in files.items():
         blob = hashlib.sha256(data).hexdigest()
         (root / "blobs" / blob).write_bytes(data)
-        (root / "snapshots/abc" / file).symlink_to(f"../../blobs/{blob}")
+        (link := root / "snapshots/abc" / file).parent.mkdir(exist_ok=True)
+        link.symlink_to(f"{'../' * (2 + file.count('/'))}blobs/{blob}")
     return root / "snapshots/abc"
 
 

@@ -1,4 +1,4 @@
-"""Records what transformers gives for the search models. It needs torch; see tests/data/README.md."""
+"""Records what transformers gives for the search models. See tests/data/README.md."""
 
 import json
 import sys
@@ -52,4 +52,4 @@ if __name__ == "__main__":
         recorded |= {name: similarities(root / name) for name in EMBEDDERS}
     target = Path(__file__).parents[1] / "data" / "reference" / "search.json"
     record = {"queries": QUERIES, "texts": TEXTS, "models": recorded}
-    target.write_text(json.dumps(record, ensure_ascii=False) + "\n", "utf-8")
+    target.write_text(json.dumps({"cases": record}, ensure_ascii=False) + "\n", "utf-8")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from backends.protocol.messages import AttachmentPart
-from desktop.documents.wording import source_line
+from desktop.documents.wording import by_source, how_found
 from desktop.markdown.containing import contained
 from desktop.markdown.escaping import literal, literal_line
 from desktop.markdown.fences import fenced, json_block
@@ -86,7 +86,8 @@ def passages(
         for call in turn.calls:
             yield "markdown", fenced(wording.as_text(call, turn.results.get(call.id)))
     if saved.details and (sources := saved.details.sources):
-        yield "plain", "Sources: " + "; ".join(dict.fromkeys(map(source_line, sources.passages)))
+        lead = how_found(sources) if sources.coverage else "Sources:"
+        yield "plain", f"{lead} {'; '.join(by_source(sources))}".strip()
     if why := _why_cut(saved):
         yield "note", f"This reply was cut off. {why}"
 

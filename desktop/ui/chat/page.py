@@ -20,7 +20,7 @@ from desktop.chat.service import ChatService, Turn, can_continue
 from desktop.chat.session import ModelSession
 from desktop.common.text_input import MAX_INPUT_BYTES
 from desktop.store.chats import title_from
-from desktop.store.records import Chat, Passage, ReplyOptions, SavedMessage
+from desktop.store.records import Chat, LongFiles, ReplyOptions, SavedMessage
 from desktop.store.settings import Settings
 from desktop.store.tree import Tree
 from desktop.tools.registry import ToolRegistry
@@ -31,6 +31,8 @@ from desktop.ui.chat.footer import Act
 from desktop.ui.chat.outside_watch import OutsideWatch
 from desktop.ui.chat.transcript import Transcript
 from desktop.ui.documents.attach_button import AttachButton
+from desktop.ui.documents.chips import Source
+from desktop.ui.documents.long_files import LongFilesButton
 from desktop.ui.documents.tray import Tray
 from desktop.ui.notices import Notices, announce
 from desktop.ui.tools.chooser import ToolChooser
@@ -76,7 +78,8 @@ class ChatPage(QWidget):
         self.attach = AttachButton(service.documents, self.tray, stored, notices)
         self._sends_when_read = False
         self.transcript = Transcript(self._chats)
-        self.composer = Composer(self.tray, self.attach, self.tools, compare)
+        self.long_files = LongFilesButton(self._choose_long_files)
+        self.composer = Composer(self.tray, self.attach, self.long_files, self.tools, compare)
         self.find_bar = FindBar(self._chats, self.transcript, worker)
         self._welcome, self._pages = welcome, QStackedWidget()
         self._pages.addWidget(welcome)
@@ -102,6 +105,8 @@ class ChatPage(QWidget):
         self.composer.edit.file_pasted.connect(self.tray.add_path)
         self.composer.edit.image_pasted.connect(self.tray.add_image)
         self.tray.changed.connect(lambda: self.composer.show_attached(bool(self.tray.parts)))
+        for signal in (self.tray.measured, self.tray.changed, self.refreshed, self.options_changed):
+            signal.connect(self._offer_long_files)
         self.tray.read_ended.connect(self._send_if_waiting)
         self.transcript.viewed.connect(self._view)
         self.find_bar.closed.connect(self.composer.setFocus)
@@ -137,9 +142,11 @@ class ChatPage(QWidget):
                 self._chats.set_system_prompt(self.chat_id, text)
 
     def set_options(self, options: ReplyOptions) -> None:
-        """For this chat, and for new ones from now on. Those start with no tools or schema."""
+        """For this chat, and for new ones from now on. Those start with no tools or schema,
+        and decide for themselves about long files."""
         self.options = options
-        self._settings.set(settings.REPLY_OPTIONS, replace(options, schema=None, tools=()))
+        usual = replace(options, schema=None, tools=(), long_files=None)
+        self._settings.set(settings.REPLY_OPTIONS, usual)
         if self.chat_id:
             with self._saving():
                 self._chats.set_options(self.chat_id, options)
@@ -148,6 +155,15 @@ class ChatPage(QWidget):
     def _show_options(self) -> None:
         self.tools.refresh()
         self._compare.options = self.options
+
+    def _choose_long_files(self, way: LongFiles) -> None:
+        self.set_options(replace(self.options, long_files=way))
+
+    def _offer_long_files(self) -> None:
+        last = self._chats.messages(self.transcript.branch[-3:])
+        has_used = any(each.details and each.details.sources for each in last)
+        has_used |= any(reply.turn.searched for reply in self._replies.active_in(self.chat_id))
+        self.long_files.show_for(self.options.long_files, has_used or self.tray.has_long_file)
 
     def open(self, chat_id: str | None, message_id: str | None = None, sought: str = "") -> None:
         self.enter(chat_id)
@@ -245,11 +261,16 @@ class ChatPage(QWidget):
         elif self._sends_when_read:
             self.send()
 
-    def _view(self, thing: AttachmentPart | Passage) -> None:
-        from desktop.ui.documents import viewer
+    def _view(self, thing: AttachmentPart | Source) -> None:
+        from desktop.ui.documents import source_viewer, viewer
 
-        if isinstance(thing, Passage):
-            viewer.show_passage(self, thing)
+        if isinstance(thing, Source):
+            saved = self._chats.with_attachments(self.transcript.branch or list(self._tree.parents))
+            parts = [part for each in saved for part in each.message.attachments]
+            documents = self._service.documents
+            source_viewer.SourceViewer(self, documents, self._settings, self._worker).show(
+                thing, parts
+            )
         else:
             about = "The model gets exactly this while it fits, and passages from it otherwise."
             blobs = self._service.documents.blobs

@@ -1,5 +1,6 @@
 """The composer's button for files, folders and collections."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from PySide6.QtWidgets import QFileDialog, QMenu
 
 from desktop.common.text_input import well_formed
 from desktop.documents.library import Documents
-from desktop.documents.settings import COLLECTIONS
+from desktop.documents.settings import COLLECTIONS, FOLDER
 from desktop.store.settings import Settings
 from desktop.ui.documents.tray import Tray
 from desktop.ui.notices import Notices
@@ -42,12 +43,25 @@ class AttachButton(MenuButton):
                 add_action(forgetting, name, partial(self._forget, name))
 
     def ask_for_files(self) -> None:
-        for path in QFileDialog.getOpenFileNames(self, "Attach", str(Path.home()))[0]:
-            self._tray.add_path(Path(path))
+        for path in self._remembered(
+            QFileDialog.getOpenFileNames(self, "Attach", self._start())[0]
+        ):
+            self._tray.add_path(path)
 
     def _ask_for_folder(self, keeps: bool) -> None:
-        if path := QFileDialog.getExistingDirectory(self, "Attach a folder", str(Path.home())):
-            (self.keep if keeps else self._tray.add_path)(Path(path))
+        chosen = QFileDialog.getExistingDirectory(self, "Attach a folder", self._start())
+        for path in self._remembered([chosen] if chosen else []):
+            (self.keep if keeps else self._tray.add_path)(path)
+
+    def _start(self) -> str:
+        """Where the dialog was last used, or the nearest folder above that which is still there."""
+        last = Path(self._stored.get(FOLDER) or Path.home())
+        return str(next(filter(os.path.isdir, (last, *last.parents)), Path.home()))
+
+    def _remembered(self, chosen: list[str]) -> list[Path]:
+        if chosen:
+            self._stored.set(FOLDER, well_formed(str(Path(chosen[0]).parent)))
+        return list(map(Path, chosen))
 
     def keep(self, folder: Path) -> None:
         taken = {

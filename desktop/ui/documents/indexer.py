@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-from backends.common.units import size_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Progress
 from backends.protocol.failure import Failure
@@ -12,10 +11,9 @@ from desktop.chat.generation import GenerationController
 from desktop.chat.live_reply import LiveReply
 from desktop.common.progress_text import progress_figures
 from desktop.documents.library import Documents
-from desktop.documents.settings import STARTERS
 from desktop.models.download_queue import DownloadQueue
-from desktop.models.model import Model, ModelChoice
-from desktop.models.settings import EMBEDDER
+from desktop.models.for_search import CHOICES
+from desktop.models.model import Model
 from desktop.store.settings import Settings
 from desktop.ui.notices import Notices
 from desktop.ui.widgets import Button
@@ -32,12 +30,11 @@ class Indexer:
         worker: Worker,
         notices: Notices,
     ) -> None:
-        self._documents, self._downloads, self._stored = documents, downloads, stored
+        self._documents, self._stored = documents, stored
         self._worker, self._notices = worker, notices
         self._wanted: list[AttachmentPart] = []
         self._declined: set[str] = set()
         self._job: CancelToken | None = None
-        self._has_offered = False
         replies.ended.connect(self._reply_ended)
         downloads.finished.connect(self._downloaded)
 
@@ -48,11 +45,12 @@ class Indexer:
             self._start()
 
     def _reply_ended(self, reply: LiveReply) -> None:
-        self.want(reply.turn.searched or self._wanted)
+        if reply.turn.searched:
+            self.want(reply.turn.searched)
 
     def _downloaded(self, _: object, model: Model) -> None:
-        if model.kind == "embedding":
-            self._stored.set(EMBEDDER, model.name)
+        if model.kind != "chat":
+            self._stored.set(CHOICES[model.kind], model.name)
             self._start()
 
     def _stop(self) -> None:
@@ -86,33 +84,13 @@ class Indexer:
                     card.message.show_plain(text)
                 is_shown = True
 
-        def ended(outcome: bool | Failure) -> None:
+        def ended(outcome: Failure | None) -> None:
             if self._job is not job:
                 return
             self._stop()
             if isinstance(outcome, Failure):
                 self._decline()
                 notices.post("index", outcome)
-            elif outcome:
-                self._wanted = []
-            else:
-                self._offer()
 
         work = partial(self._documents.index_when_idle, parts)
         job = self._job = self._worker.start(work, ended, follow, ended)
-
-    def _offer(self) -> None:
-        stored, starter = self._stored, STARTERS[0]
-        if self._has_offered or stored.get(EMBEDDER) == "":
-            return
-        self._has_offered = True
-        fetch = partial(self._downloads.add, ModelChoice(starter.name, "llama.cpp"))
-        self._notices.post(
-            "embedder",
-            "Long files are searched by keyword. A small extra model also finds passages that say "
-            "it in other words.",
-            [
-                Button(f"Get it, {size_text(starter.size)}", fetch, name="Get the search model"),
-                Button("No thanks", partial(stored.set, EMBEDDER, ""), "quiet"),
-            ],
-        )

@@ -23,7 +23,7 @@ from desktop.documents.library import Documents
 from desktop.documents.settings import DRAFTS
 from desktop.store.attachments import Contents
 from desktop.store.settings import Settings
-from desktop.ui.documents.chips import Chip
+from desktop.ui.documents.chips import Chip, cautions_of
 from desktop.ui.flow import Flow
 from desktop.ui.notices import Notices
 from desktop.ui.widgets import Scroller, clear
@@ -50,6 +50,7 @@ class Tray(Scroller):
 
     changed = Signal()
     read_ended = Signal(bool)  # whether it failed, or was taken off
+    measured = Signal()
     needs_search = Signal(object)
     needs_vision = Signal(object, object)  # the attachment, and the runner that cannot see it
 
@@ -78,6 +79,10 @@ class Tray(Scroller):
     @property
     def parts(self) -> tuple[AttachmentPart, ...]:
         return tuple(item.part for item in self._items if item.part)
+
+    @property
+    def has_long_file(self) -> bool:
+        return any(item.use and item.use.is_searched for item in self._items)
 
     @property
     def is_reading(self) -> bool:
@@ -186,15 +191,14 @@ class Tray(Scroller):
             return self._documents.blobs.contents(item.part) if item.part else Contents()
         return Contents(left_out=("Its stored copy is missing.",))
 
-    def _notes(self, item: _Item) -> tuple[str, str]:
+    def _notes(self, item: _Item) -> tuple[str, str, list[str]]:
         if item.read:
-            return "Reading…", ""
+            return "Reading…", "", []
         contents, use = self._contents(item), item.use
         cost = f"about {count_text(contents.characters // 4, 'token')}" * bool(contents.files)
         if use and use.tokens:
             cost = count_text(use.tokens, "token") + ", searched" * use.is_searched
-        cautions = [contents.encoding, "parts left out" * bool(contents.left_out)]
-        return cost, " · ".join(filter(None, cautions))
+        return cost, *cautions_of(contents, item.part.kind if item.part else "")
 
     def _measure(self) -> None:
         self._measuring.cancel()
@@ -209,6 +213,7 @@ class Tray(Scroller):
                 for item in items:
                     item.use = uses.get((0, item.part)) if item.part else None
                 self._draw()
+                self.measured.emit()
                 if searched := searched_in(uses):
                     self.needs_search.emit(searched)
 

@@ -1,4 +1,4 @@
-"""Shows an attachment exactly as the model gets it, or one passage."""
+"""Shows an attachment exactly as the model gets it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +13,6 @@ from desktop.common.text_input import ENCODINGS
 from desktop.documents import wording
 from desktop.store.attachments import Contents
 from desktop.store.blobs import Blobs
-from desktop.store.records import Passage
 from desktop.ui.fields import ChoiceButton
 from desktop.ui.text_view import TextView
 from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, Scroller, column, row
@@ -40,17 +39,12 @@ class Viewer(QDialog):
         head = (ElidedLabel(title, "heading"), Label(about, "small", wraps=True))
         self.setLayout(column(*head, self.body, self.buttons, margins=(20, 18, 20, 18)))
 
-    def add_text(self, text: str) -> None:
-        box = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
-        box.setAccessibleName("What the model gets")
-        box.setPlainText(text)
-        self.body.addWidget(box, 2)
 
-
-def show_passage(owner: QWidget, passage: Passage) -> None:
-    viewer = Viewer(owner, wording.source_line(passage), passage.heading)
-    viewer.add_text(passage.text)
-    viewer.open()
+def text_box(text: str) -> QPlainTextEdit:
+    box = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+    box.setAccessibleName("What the model gets")
+    box.setPlainText(text)
+    return box
 
 
 def show_attachment(
@@ -79,13 +73,15 @@ def show_attachment(
 
 
 def _open(viewer: Viewer, shown: _Shown, read_as: Callable[[str], None] | None) -> None:
-    if notes := shown.contents.left_out:
-        listing = TextView("Left out", "source", 90)
-        listing.show_plain("\n".join(notes))
-        inner = column(Label("Left out", "label"), listing, spacing=2, margins=(12, 8, 12, 6))
-        viewer.body.addWidget(Frame("notice", inner))
+    contents = shown.contents
+    for title, notes in (("Left out", contents.left_out), ("Included", contents.cautions)):
+        if notes:
+            listing = TextView(title, "source", 90)
+            listing.show_plain("\n".join(notes))
+            inner = column(Label(title, "label"), listing, spacing=2, margins=(12, 8, 12, 6))
+            viewer.body.addWidget(Frame("notice", inner))
     if shown.text:
-        viewer.add_text(shown.text)
+        viewer.body.addWidget(text_box(shown.text), 2)
     if shown.images:
         gallery = column()
         for place, image in shown.images:

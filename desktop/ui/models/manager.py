@@ -157,6 +157,8 @@ class ModelManager(QObject):
             return
         if model.kind == "embedding":
             self.notices.post("downloaded", "Long attachments are now searched by meaning too.")
+        elif model.kind == "reranking":
+            self.notices.post("downloaded", "What a search finds is now reranked.")
         elif self.session.choice is None:
             self.session.select(model.choice)
         else:

@@ -1,47 +1,66 @@
-"""The setting for how long attachments are searched."""
+"""The settings for how long attachments are searched."""
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from backends.common.units import size_text
 from desktop.documents.settings import STARTERS
-from desktop.inference.embedder import embedding_models
+from desktop.models import for_search
 from desktop.models.download_queue import DownloadQueue
-from desktop.models.model import Model, ModelChoice
+from desktop.models.model import OURS, Model, ModelChoice
 from desktop.models.registry import ModelRegistry
-from desktop.models.settings import EMBEDDER
 from desktop.ui.fields import ChoiceButton, setting_row
 from desktop.ui.worker import Worker
 
 _OFF = {"": "Off"}
+_WORDING: dict[for_search.SearchKind, tuple[str, str]] = {
+    "embedding": (
+        "Search by meaning",
+        "For attachments that are too long to go in whole. Off searches by keyword alone.",
+    ),
+    "reranking": (
+        "Rerank what is found",
+        "A second model reads the best passages beside the question, and puts them in order.",
+    ),
+}
 
 
 class SearchOption(QWidget):
-    def __init__(self, registry: ModelRegistry, downloads: DownloadQueue, worker: Worker) -> None:
+    def __init__(
+        self,
+        kind: for_search.SearchKind,
+        registry: ModelRegistry,
+        downloads: DownloadQueue,
+        worker: Worker,
+    ) -> None:
         super().__init__()
+        self._kind, self._choice = kind, for_search.CHOICES[kind]
         self._registry, self._stored = registry, registry.settings
         self._downloads, self._worker = downloads, worker
         self._installed: dict[str, str] = {}
-        self._button = ChoiceButton("Search by meaning", _OFF, self._choose)
-        meaning = "For attachments that are too long to go in whole. Off searches by keyword alone."
-        self.setLayout(setting_row("Search by meaning", meaning, self._button))
+        name, meaning = _WORDING[kind]
+        self._button = ChoiceButton(name, _OFF, self._choose)
+        self.setLayout(setting_row(name, meaning, self._button))
         downloads.finished.connect(lambda *_: self._list())
 
     def showEvent(self, event: QShowEvent) -> None:
         self._list()
 
     def _list(self, *_: object) -> None:
-        self._worker.start(lambda *_: embedding_models(self._registry), self._show)
+        self._worker.start(lambda *_: for_search.available(self._registry, self._kind), self._show)
 
     def _show(self, models: list[Model]) -> None:
-        self._installed = {model.name: model.title for model in models}
-        offers = {each.name: f"Get {each.title} ({size_text(each.size)})" for each in STARTERS}
+        self._installed = {
+            model.name: model.title + f" ({model.source})" * (model.source != OURS)
+            for model in models
+        }
+        offers = {s.name: f"Get {s.title} ({size_text(s.size)})" for s in STARTERS[self._kind]}
         self._button.labels = _OFF | offers | self._installed
-        is_on = models and self._stored.get(EMBEDDER) != ""
+        is_on = models and self._stored.get(self._choice) != ""
         self._button.show_value(models[0].name if is_on else "")
 
     def _choose(self, name: str) -> None:
         if name in (*self._installed, ""):
-            self._stored.set(EMBEDDER, name)
+            self._stored.set(self._choice, name)
         else:
             self._downloads.add(ModelChoice(name, "llama.cpp"))

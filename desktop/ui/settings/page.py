@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QLayout, QWidget
 
 from desktop.chat import settings
 from desktop.common import paths
+from desktop.models.for_search import CHOICES
 from desktop.store.settings import Setting
 from desktop.ui import preferences
 from desktop.ui.fields import ChoiceButton, setting_row
@@ -56,7 +57,10 @@ class SettingsPage(QWidget):
                 "The model writes them while it is idle.",
                 {True: "On", False: "Off"},
             ),
-            SearchOption(manager.registry, manager.downloads, manager.worker),
+            *(
+                SearchOption(k, manager.registry, manager.downloads, manager.worker)
+                for k in CHOICES
+            ),
             *self._data_rows(),
             8,
             SpeedOptions(manager.registry.settings, manager.worker),
@@ -82,7 +86,8 @@ class SettingsPage(QWidget):
         return [
             setting_row(
                 "Import",
-                "Homespun's JSON, ChatGPT's export zip, or LM Studio's or Jan's chats folder.",
+                "Homespun's JSON, ChatGPT's or Claude's export zip, or LM Studio's or Jan's "
+                "chats folder.",
                 Button("A file…", transfers.ask_to_import, name="Import a file"),
                 Button("A folder…", partial(transfers.ask_to_import, True), name="Import a folder"),
             ),

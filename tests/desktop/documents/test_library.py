@@ -8,18 +8,17 @@ import pytest
 
 from backends.protocol import wire
 from backends.protocol.cancel import CancelToken
-from backends.protocol.failure import Cancelled, HomespunError
+from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message
-from backends.protocol.requests import Priority
 from desktop.common import paths
-from desktop.documents import folders, reader, retrieval, wording
+from desktop.documents import folders, reader, wording
 from desktop.documents.settings import DRAFTS
-from desktop.models.settings import EMBEDDER
 from desktop.store import purging, upkeep
 from tests.support.api import said, serving
 from tests.support.cli import homespun, homespun_json
 from tests.support.data import ENGINES, HYBRID, HYBRID_GGUF, PROJECTOR, WINDOW_GGUF, files_of
 from tests.support.files import COLOURS, as_address, manual, picture
+from tests.support.searching import best
 
 NEVER = CancelToken()
 
@@ -49,10 +48,6 @@ def folder(tmp_path):
         (path := tmp_path / "notes" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")
     return tmp_path / "notes"
-
-
-def best(documents, part, question, meaning=None):
-    return documents.scope([part], quiet, NEVER).search(question, 1, meaning, NEVER)[0]
 
 
 def test_a_folder_says_what_it_left_out_and_has_limits(documents, folder, monkeypatch):
@@ -87,31 +82,6 @@ def test_a_collection_reads_only_what_changed_and_outlives_its_folder(
     assert (best(documents, part, "boiler").file, names) == ("sub/pets.md", ["sub/pets.md"])
     folder.rename(folder.with_name("moved"))
     assert "nine" in best(documents, part, "fed").text
-
-
-def test_meaning_finds_what_keywords_miss_and_goes_on_after_a_cancel(
-    documents, folder, minilm_gguf, registry
-):
-    registry.settings.set(EMBEDDER, str(minilm_gguf))
-    part, embedder, stop = (
-        documents.attach(folder, quiet, NEVER),
-        documents.embedder(Priority.WINDOW),
-        CancelToken(),
-    )
-    scope = documents.scope([part], quiet, NEVER)
-    with pytest.raises(Cancelled):
-        scope.embed(embedder, lambda step: step.done and stop.cancel(), stop)
-    assert scope.unembedded(embedder.model) == 2
-    scope.embed(embedder, quiet, NEVER)
-    question = "When does my puppy eat?"
-    assert best(documents, part, question).file == "boiler.txt"
-    assert best(documents, part, question, embedder).file == "sub/pets.md"
-
-
-def test_a_rare_word_is_not_outvoted_by_meaning():
-    by_meaning = {n: 0.5 - n / 1000 for n in range(100)}
-    fused = retrieval._fused({500: 12.0, 3: 2.0}, by_meaning)
-    assert 500 in sorted(fused, key=fused.get)[-3:]
 
 
 @pytest.mark.slow

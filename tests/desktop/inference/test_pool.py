@@ -19,7 +19,7 @@ from desktop import app as app_module
 from desktop.chat.reply_writer import ReplyWriter
 from desktop.inference import pool as pool_module
 from desktop.inference.chat_runner import ChatRunner
-from desktop.inference.embedder import Embedder, EmbeddingRunner
+from desktop.inference.search_models import EncoderRunner, SearchModel
 from tests.support.cli import wait_until
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.pool import lease, load, model_at
@@ -190,12 +190,12 @@ def test_idle_work_gives_way_and_starts_again_but_loads_no_chat_model(pool, dumm
 
 @pytest.mark.slow
 def test_a_turn_gets_its_embedder_while_another_model_waits_for_the_turn(pool, sized, minilm_gguf):
-    embedder = Embedder(pool, model_at(minilm_gguf, kind="embedding"), Priority.WINDOW)
+    embedder = SearchModel(pool, model_at(minilm_gguf, kind="embedding"), Priority.WINDOW)
     with lease(pool, sized("a", 2.2)) as turn:
         turn.wait(quiet, NEVER)
         with lease(pool, sized("b", 2.2)):
             assert embedder.embed(Embed(["otter"], True), NEVER).tokens == 3
-            assert (names(pool), len(pool.loaded(EmbeddingRunner))) == (["a"], 1)
+            assert (names(pool), len(pool.loaded(EncoderRunner))) == (["a"], 1)
 
 
 @pytest.mark.parametrize("put", [shutil.copyfile, os.replace])

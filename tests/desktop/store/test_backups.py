@@ -93,7 +93,7 @@ def test_what_is_no_backup_is_refused(chats, tmp_path, name):
     (tmp_path / "folder").mkdir()
     (tmp_path / "notes.txt").write_text("SQLite is a database.")
     (tmp_path / "noise.db").write_bytes(b"noise" * 5000)
-    shutil.copy(paths.home() / "index/passages-1.db", tmp_path / "index")
+    shutil.copy(paths.home() / "index/passages-2.db", tmp_path / "index")
     with pytest.raises(HomespunError, match=r"not a Homespun backup|does not exist"):
         restore(chats, tmp_path / name, NEVER)
 

@@ -75,7 +75,7 @@ def test_no_word_is_left_on_the_disk_and_all_comes_back(
     assert (unlocking.is_locked(home), list(home.rglob("key.json"))) == (False, [])
     with App(pytest.fail) as app, closing(PassageIndex(home / "index")) as index:
         assert contents_of(app.chats) == later
-        assert len(index.matching(["zebrafinch", "kingfisher"], [1, 2], 5)) == 2
+        assert all(index.frequency("words", word) for word in ("zebrafinch", "kingfisher"))
     assert restored_from(listed[1].path, None, tmp_path / "plain", monkeypatch) == history
     if sys.platform != "win32":
         words = [home / place for place in places_with("zebrafinch", home)]

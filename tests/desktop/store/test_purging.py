@@ -7,6 +7,7 @@ import pytest
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import AttachmentPart, Message
+from desktop.documents.search.scope import entries_of
 from desktop.store import backups, cache_folders, layout, purging
 from desktop.store.attachments import Section
 from desktop.store.chats import Chats
@@ -57,7 +58,8 @@ def test_no_scrap_of_it_stays_where_sqlite_once_moved_a_row_from(chats, home, se
                 None,
                 Message.of("user", "", after=(AttachmentPart("", "document", digest),)),
             )
-            index.add([(f"{number}", digest, [Section(f"{word} " * chance.randrange(300))] * 9)])
+            sections = [Section(f"{word} " * chance.randrange(300))] * 9
+            index.add([(f"{number}", digest, list(entries_of("", sections, CancelToken())))])
     backups.back_up(chats)
     for word in words[:2]:
         chats.delete(made[word].id)

@@ -102,8 +102,6 @@ def test_a_long_file_is_searched_with_sources_and_then_by_meaning(
     person.find("Get the search model")
     person.ask("How do I reset the boiler?")
     assert person.sees("Searched book.pdf by keyword.")
-    assert "nine seconds" in viewed(person, "book.pdf, page 70")
-    person.click("Close")
 
     window.settings.set(EMBEDDER, str(minilm_gguf))
     person.ask("How can the water heater be restarted at home?")

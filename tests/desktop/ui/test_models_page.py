@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QAbstractButton, QLineEdit
 from backends.protocol.cancel import CancelToken
 from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Priority
-from desktop.inference.embedder import EmbeddingRunner
 from desktop.inference.estimator import Estimator
+from desktop.inference.search_models import EncoderRunner
 from desktop.models import catalogue, model
 from desktop.models.model import Model, ModelChoice
 from desktop.models.resolve import resolve
@@ -169,7 +169,7 @@ def test_every_loaded_model_is_shown_and_can_be_unloaded(person, dummy, minilm_g
     window = person.launch(WINDOW_GGUF)
     person.wait(lambda: window.models.ready)
     pool, embedder = window.app.pool, Model("<b>mini", str(minilm_gguf), "llama.cpp")
-    searching = pool.request(EmbeddingRunner, embedder, LoadOptions(), Priority.WINDOW)
+    searching = pool.request(EncoderRunner, embedder, LoadOptions(), Priority.WINDOW)
     with searching, lease(pool, model_at(dummy(gpu="small")), priority=Priority.API) as program:
         person.choose("Model", "What is loaded")
         for text in (

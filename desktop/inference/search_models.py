@@ -1,26 +1,28 @@
-"""Embedding models: how they are run, and what each family expects before a text."""
+"""Embedding and reranking models: how they are run, and what each family expects."""
 
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from backends.client import EngineProcess
+from backends.formats.gguf_header import read_header
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import LoadOptions
-from backends.protocol.requests import Embed, LoadEncoder, Priority
-from backends.protocol.results import Vectors
+from backends.protocol.requests import Embed, LoadEncoder, Priority, Request, Rerank
+from backends.protocol.results import Scores, Vectors
 from desktop.inference.pool import ModelPool
 from desktop.inference.room import Room, RoomTest
 from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
-from desktop.models.registry import ModelRegistry
-from desktop.models.settings import EMBEDDER
 
 if TYPE_CHECKING:
     from desktop.inference.account import MemoryAccount
 
+R = TypeVar("R")
 _WORKING_BYTES = 400_000_000  # the process, its tokenizer and a batch, at EmbeddingGemma 2's shape
+_MULTILINGUAL_VOCABULARY = 100_000  # English models have 30,000 to 50,000 tokens
 
 
 class Prefixes(NamedTuple):
@@ -28,12 +30,19 @@ class Prefixes(NamedTuple):
     passage: str = ""
 
 
+_SEARCHING = "Represent this sentence for searching relevant passages: "
 # What each family was trained to see first, by a part of its name.
 _PREFIXES = {
     "embeddinggemma": Prefixes("task: search result | query: ", "title: none | text: "),
     "nomic-embed": Prefixes("search_query: ", "search_document: "),
+    "qwen3-embedding": Prefixes(
+        "Instruct: Given a question, retrieve passages that answer it\nQuery:"
+    ),
     "e5-": Prefixes("query: ", "passage: "),
-    "-en-v1.5": Prefixes("Represent this sentence for searching relevant passages: "),
+    **dict.fromkeys(("arctic-embed2", "embed-m-v2", "embed-l-v2"), Prefixes("query: ")),
+    "arctic-embed": Prefixes(_SEARCHING),
+    "mxbai-embed": Prefixes(_SEARCHING),
+    "-en-v1.5": Prefixes(_SEARCHING),
 }
 
 
@@ -41,20 +50,15 @@ def prefixes_of(model: Model) -> Prefixes:
     return next((row for sign, row in _PREFIXES.items() if sign in model.title.lower()), Prefixes())
 
 
-def embedding_models(registry: ModelRegistry) -> list[Model]:
-    """The chosen one first."""
-    chosen, found = registry.settings.get(EMBEDDER), registry.embedders()
-    if chosen and all(model.name != chosen for model in found) and Path(chosen).is_file():
-        found.append(Model(chosen, chosen, "llama.cpp", kind="embedding"))
-    return sorted(found, key=lambda model: model.name != chosen)
+@lru_cache(8)
+def knows_only_english(path: str) -> bool:
+    values = read_header(Path(path)).values
+    if isinstance(languages := values.get("general.languages"), list) and languages:
+        return languages == ["en"]
+    return len(values.get("tokenizer.ggml.tokens", ())) < _MULTILINGUAL_VOCABULARY
 
 
-def chosen_embedding_model(registry: ModelRegistry) -> Model | None:
-    is_off = registry.settings.get(EMBEDDER) == ""
-    return None if is_off else next(iter(embedding_models(registry)), None)
-
-
-class EmbeddingRunner(ModelRunner):
+class EncoderRunner(ModelRunner):
     is_auxiliary = True
     keep_alive_s = 300
 
@@ -74,22 +78,29 @@ class EmbeddingRunner(ModelRunner):
 
     def _start_process(self, on_gpu: bool, cancel: CancelToken) -> None:
         self.process = EngineProcess()
+        request = LoadEncoder(self.model.path, on_gpu, reranks=self.model.kind == "reranking")
         try:
-            self.process.run(LoadEncoder(self.model.path, on_gpu), lambda _: None, cancel)
+            self.process.run(request, lambda _: None, cancel)
         except BaseException:
             self.process.close()
             raise
 
 
-class Embedder(NamedTuple):
-    """An embedding model, which is leased from the pool for each call."""
+class SearchModel(NamedTuple):
+    """It is leased from the pool for each call."""
 
     pool: ModelPool
     model: Model
     priority: Priority
 
     def embed(self, request: Embed, cancel: CancelToken) -> Vectors:
+        return self._run(request, cancel)
+
+    def rerank(self, request: Rerank, cancel: CancelToken) -> Scores:
+        return self._run(request, cancel)
+
+    def _run(self, request: Request[R], cancel: CancelToken) -> R:
         with self.pool.acquire(
-            EmbeddingRunner, self.model, LoadOptions(), self.priority, lambda _: None, cancel
+            EncoderRunner, self.model, LoadOptions(), self.priority, lambda _: None, cancel
         ) as runner:
             return runner.process.run(request, lambda _: None, cancel)

@@ -1,0 +1,1 @@
+"""Finds the passages that answer a question: by keyword, by meaning, and with a reranker."""

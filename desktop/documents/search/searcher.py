@@ -1,0 +1,168 @@
+"""The one search, for a chat and for `docs search` alike."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener, Notice
+from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Priority, Rerank
+from desktop.documents.search import fusion, keywords, terms
+from desktop.documents.search.follow_ups import Query
+from desktop.documents.search.scope import Scope, Scores, with_heading
+from desktop.inference.pool import ModelPool
+from desktop.inference.search_models import SearchModel, knows_only_english
+from desktop.models import for_search
+from desktop.models.registry import ModelRegistry
+from desktop.store.attachments import File
+from desktop.store.blobs import Blobs
+from desktop.store.passages import PassageIndex
+from desktop.store.records import Passage
+
+RERANKED = 30  # passages
+_WORTH_WAITING_FOR = 64  # passages without vectors
+_CONTEXT_WEIGHT = 0.6  # of the earlier turns' words, beside a follow-up's own
+_LANGUAGE_SAMPLE = 10  # of the best matches
+
+
+class Found(NamedTuple):
+    passages: list[Passage]
+    by_meaning: bool
+    is_reranked: bool
+
+
+@dataclass
+class Search:
+    """A model that fails is named once, and the search goes on without it."""
+
+    scope: Scope
+    embedder: SearchModel | None
+    reranker: SearchModel | None
+    listener: Listener
+    cancel: CancelToken
+
+    def find(self, query: Query, most: int) -> Found:
+        """With nothing to go by, the files' openings are given."""
+        if not len(self.scope):
+            return Found([], False, False)
+        with ThreadPoolExecutor(1) as beside:
+            matching = beside.submit(self._by_words, query)
+            cosines, by_words = self._by_meaning(query), matching.result()
+        if cosines is None and not by_words.any():
+            return Found(self.scope.passages(self.scope.openings(most)), False, False)
+        is_foreign = self._is_foreign(query, by_words)
+        if cosines is None:
+            scores, among = fusion.weighed(by_words), np.flatnonzero(by_words)
+        else:
+            knows = _can_read(self.embedder, is_foreign)
+            scores = fusion.fused(by_words, cosines, self.scope.sizes, knows)
+            among = np.arange(len(scores))
+        numbers = among[_best(scores[among], max(most, RERANKED))]
+        passages = self.scope.passages(numbers.tolist())
+        logits = None
+        if _can_read(self.reranker, is_foreign) and len(passages) == len(numbers):
+            logits = self._logits(query, passages[:RERANKED])
+        if logits:
+            order = _best(fusion.reranked(scores[numbers[:RERANKED]], logits), RERANKED)
+            passages[:RERANKED] = [passages[n] for n in order]
+        return Found(passages[:most], cosines is not None, bool(logits))
+
+    def _by_words(self, query: Query) -> Scores:
+        own = keywords.match(self.scope, query.own)
+        if not query.context:
+            return own.scores
+        context = keywords.match(self.scope, query.context)
+        return own.share + np.float32(_CONTEXT_WEIGHT) * context.share
+
+    def _by_meaning(self, query: Query) -> Scores | None:
+        try:
+            if self.embedder and query.text:
+                return self.scope.similarities(self.embedder, query.text, self.cancel)
+        except HomespunError as error:
+            self.listener(_without_meaning(error))
+            self.embedder = None
+        return None
+
+    def _logits(self, query: Query, passages: list[Passage]) -> list[float] | None:
+        try:
+            if self.reranker and passages[1:]:
+                request = Rerank(query.text, [with_heading(each) for each in passages])
+                return self.reranker.rerank(request, self.cancel).logits
+        except HomespunError as error:
+            self.listener(Notice(f"Searching without the reranker. {error}"))
+            self.reranker = None
+        return None
+
+    def _is_foreign(self, query: Query, by_words: Scores) -> bool:
+        best = _best(by_words, _LANGUAGE_SAMPLE)
+        matched = best[by_words[best] > 0]
+        sample = self.scope.is_foreign[matched] if len(matched) else self.scope.is_foreign
+        return bool(sample.mean() >= 0.5) or terms.is_in_another_script(query.text)
+
+
+def _can_read(model: SearchModel | None, is_foreign: bool) -> bool:
+    return model is not None and not (is_foreign and knows_only_english(model.model.path))
+
+
+def _best(scores: Scores, most: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+    """In order. Of equals, the one that comes first in the files goes first."""
+    floor = np.partition(scores, -most)[-most] if len(scores) > most else -np.inf
+    among = np.flatnonzero(scores >= floor)
+    return among[np.argsort(-scores[among], kind="stable")[:most]]
+
+
+def _without_meaning(error: HomespunError) -> Notice:
+    return Notice(f"Searching by keyword alone. {error}")
+
+
+class Searcher:
+    """Every method blocks, and may be called from any thread."""
+
+    def __init__(
+        self, registry: ModelRegistry, pool: ModelPool, blobs: Blobs, index: PassageIndex
+    ) -> None:
+        self._registry, self._pool, self._blobs, self._index = registry, pool, blobs, index
+        self._scope: Scope | None = None
+
+    def scope(self, files: Sequence[File], listener: Listener, cancel: CancelToken) -> Scope:
+        if not ((scope := self._scope) and scope.still_covers(files)):
+            scope = self._scope = Scope(files, self._blobs, self._index, listener, cancel)
+        return scope
+
+    def model(
+        self,
+        kind: for_search.SearchKind,
+        priority: Priority,
+        listener: Listener,
+        cancel: CancelToken,
+    ) -> SearchModel | None:
+        found = for_search.chosen_or_converted(self._registry, kind, listener, cancel)
+        return SearchModel(self._pool, found, priority) if found else None
+
+    def prepare(self, files: Sequence[File], listener: Listener, cancel: CancelToken) -> None:
+        """Index and embed them, at idle priority."""
+        scope = self.scope(files, listener, cancel)
+        self.model("reranking", Priority.IDLE, listener, cancel)  # which may need converting
+        if embedder := self.model("embedding", Priority.IDLE, listener, cancel):
+            scope.embed(embedder, listener, cancel)
+
+    def begin(
+        self, files: Sequence[File], listener: Listener, cancel: CancelToken, waits: bool
+    ) -> Search:
+        """Unless it `waits`, files that are far from embedded are searched by keyword."""
+        scope = self.scope(files, listener, cancel)
+        embedder = self.model("embedding", Priority.WINDOW, listener, cancel)
+        if embedder and not waits and scope.unembedded(embedder.model) > _WORTH_WAITING_FOR:
+            embedder = None
+        try:
+            if embedder:
+                scope.embed(embedder, listener, cancel)
+        except HomespunError as error:
+            listener(_without_meaning(error))
+            embedder = None
+        reranker = self.model("reranking", Priority.WINDOW, listener, cancel)
+        return Search(scope, embedder, reranker, listener, cancel)
