@@ -4,6 +4,8 @@ _FONTS = {
     "F": "/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding",
     "G": "/Type1/BaseFont/Courier/ToUnicode 3 0 R",
     "W": "/Type1/BaseFont/Wingdings-Regular/Encoding/WinAnsiEncoding/ToUnicode 3 0 R",
+    "S": "/Type1/BaseFont/SymbolMT/ToUnicode 3 0 R",
+    "O": "/Type1/BaseFont/ABCDEF+OpenSymbol/Encoding/WinAnsiEncoding/ToUnicode 3 0 R",
     "Z": "/Type1/BaseFont/ZapfDingbats",
 }
 
@@ -26,7 +28,7 @@ def stream(content, entries=""):
 
 
 def made(*pages, page="", catalog="", objects=(), glyphs=()):
-    """`objects` are numbered from 10. The codes of fonts G and W count from A, for `glyphs`."""
+    """`objects` are numbered from 10. The codes of fonts G, W, S and O count from A, for `glyphs`."""
     codes = (f"<{65 + n:02x}> <{each.encode('utf-16-be').hex()}>" for n, each in enumerate(glyphs))
     fonts = "".join(f"/{key}<</Type/Font/Subtype{font}>>" for key, font in _FONTS.items())
     layers = "/Properties<</Layer 10 0 R>>"

@@ -13,6 +13,7 @@ _NEVER_TEXT = {
     *(".png", ".jpg", ".jpeg", ".webp", ".heic", ".heif", ".avif"),
 }
 _BARE_WORKBOOK = re.compile(rb"\x09[\0\2\4\x08].\0", re.S)  # with no OLE container around it
+_XML_WORKBOOK = re.compile(rb"<(\w+:)?Workbook\s[^<>]*urn:schemas-microsoft-com:office:spreadsheet")
 _MAIL = (".eml", ".emlx", ".mbox", ".mbx", ".mht", ".mhtml")
 _MAIL_HEADERS = re.compile(
     rb"(\xef\xbb\xbf)?\s*+(From .*\n|\d++ *\n)?([!-9;-~]++:.*\n([ \t].*\n)*+)++"
@@ -98,6 +99,10 @@ def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
         raise damaged(name)
     if suffix == ".xls" and _BARE_WORKBOOK.match(data):
         return _reader("xls")(name, data)
+    if suffix in (".xls", ".xml") and _XML_WORKBOOK.search(data[:4096].replace(b"\0", b"")):
+        return _reader("xml 2003")(name, data)
+    if suffix in (".fodt", ".fods", ".fodp"):
+        return _reader(suffix[2:])(name, containers.zipped(data))
     if _is_notebook(suffix, data):
         return _reader("ipynb")(name, data)
     if _is_mail(suffix, data):
@@ -135,6 +140,8 @@ def _reader(kind: str) -> Callable[[str, bytes], Reading]:
             from desktop.documents.formats.sheets import read_xls as reader
         case "ods":
             from desktop.documents.formats.sheets import read_ods as reader
+        case "xml 2003":
+            from desktop.documents.formats.sheets import read_xml_2003 as reader
         case "odt":
             from desktop.documents.formats.opendocument import read_odt as reader
         case "odp":

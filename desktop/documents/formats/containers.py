@@ -57,6 +57,14 @@ def zip_kind(name: str, data: bytes) -> str:
     raise refusal(name, "is an archive, or a kind of document that Homespun cannot read", remedy)
 
 
+def zipped(flat: bytes) -> bytes:
+    """A flat OpenDocument file is its content and its styles in one."""
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("content.xml", flat)
+        archive.writestr("styles.xml", flat)
+    return file.getvalue()
+
+
 def _check(name: str, members: list[zipfile.ZipInfo]) -> None:
     if (size := sum(member.file_size for member in members)) > LARGEST_UNPACKED:
         problem = f"unpacks to {size_text(size)}, and the limit is {size_text(LARGEST_UNPACKED)}"

@@ -1,5 +1,6 @@
-"""Text, source code, Markdown, CSV and web pages. Only the last is not passed on as it is."""
+"""Text, source code, Markdown, CSV and web pages. All but the last keep their own form."""
 
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -23,6 +24,13 @@ _DATA_URI = re.compile(
     r"data:([\w.+-]{1,40}/[\w.+-]{1,80})(?:;[\w=-]{1,40}){0,4};base64,"
     r"[A-Za-z0-9+/=%]{40,}+(?:\r?\n[A-Za-z0-9+/=%]++(?=[\r\n\"')]))*+"
 )
+# Prose and drawings. In source code, base64 may be what the question is about.
+_WITH_BASE64 = (".txt", ".svg", ".mdx", ".rmd", ".qmd", ".vcf", ".ics")
+_CARD_FILE = re.compile(
+    r"^((PHOTO|LOGO|ATTACH|SOUND);[^:\n]{0,200}?ENCODING=b[^:\n]{0,200}:)"
+    r"[A-Za-z0-9+/=]*+(?:\n[ \t]++[A-Za-z0-9+/=]++)*+",
+    re.I | re.M,
+)
 
 
 def read(name: str, data: bytes, encoding: str) -> Reading:
@@ -42,6 +50,10 @@ def read(name: str, data: bytes, encoding: str) -> Reading:
     elif suffix in (".md", ".markdown"):
         text = without_data_uris(text, omitted := Omissions())
         reading = Reading(list(by_heading(text, Outline())), left_out=omitted.notes())
+    elif suffix in _WITH_BASE64:
+        text = without_data_uris(text, omitted := Omissions())
+        text = _CARD_FILE.sub(functools.partial(_without_file, omitted), text)
+        reading = Reading([Section(text)], left_out=omitted.notes())
     else:
         is_table = suffix in (".csv", ".tsv", ".xls")
         reading = Reading([Section(text, heading=text[:300].partition("\n")[0] * is_table)])
@@ -55,7 +67,7 @@ def _is_page(suffix: str, data: bytes) -> bool:
     """Under another name, such as .php or .txt, markup is source code."""
     start = data[:65_536].decode("ascii", "ignore").replace("\0", "")  # whatever its encoding
     if suffix in _EXPORTS:
-        return bool(_PART_OF_PAGE.match(start)) and "<Workbook" not in start
+        return bool(_PART_OF_PAGE.match(start))
     return suffix in _WEB_PAGES or (not suffix and bool(_WHOLE_PAGE.match(start)))
 
 
@@ -70,6 +82,15 @@ def without_data_uris(text: str, omitted: Omissions) -> str:
         return f"data:{found[1]},…"
 
     return _DATA_URI.sub(note, text)
+
+
+def _without_file(omitted: Omissions, found: re.Match[str]) -> str:
+    """Of a contact card or a calendar."""
+    if found[2].upper() in ("PHOTO", "LOGO"):
+        omitted.pictures += 1
+    else:
+        omitted.embedded.append("a file")
+    return found[1] + "…"
 
 
 def by_heading(text: str, outline: Outline) -> Iterator[Section]:

@@ -118,6 +118,18 @@ def test_utf_8_is_read_as_such_under_a_stale_declaration(label):
     assert text_of("a.eml", mail.encode()) == f"{text}\n\n"
 
 
+def test_base64_is_cut_from_prose_and_cards_but_not_from_code():
+    address = "data:image/png;base64," + "QUJD" * 20
+    assert (
+        text_of("a.svg", f'<image href="{address}"/>'.encode())
+        == '<image href="data:image/png,…"/>'
+    )
+    assert text_of("a.js", address.encode()) == address
+    card = read("a.vcf", b"PHOTO;ENCODING=b;TYPE=JPEG:QUJD\r\n QUJD\r\nFN:Mill\r\n")
+    assert card.sections[0].text == "PHOTO;ENCODING=b;TYPE=JPEG:…\nFN:Mill\n"
+    assert card.left_out == ["1 picture or drawing inside it."]
+
+
 def test_a_seven_bit_charset_is_not_taken_for_ascii():
     page = "<meta charset=iso-2022-jp><p>灯台"
     assert text_of("a.html", page.encode("iso2022_jp")) == "灯台\n\n"

@@ -106,6 +106,20 @@ def test_a_wingdings_box_is_read(code, box):
     assert page_text(content, glyphs=[code]) == f"{box} Tea"
 
 
+@pytest.mark.parametrize(
+    ("font", "code", "sign"),
+    [("S", "m", "μ"), ("S", "\uf06d", "μ"), ("O", "m", "m"), ("O", "\uf0fe", "[x]")],
+)
+def test_a_symbol_fonts_untranslated_code_is_read_as_its_sign(font, code, sign):
+    content = text(50, 500, "A", font=font) + text(65, 500, "Tea")
+    assert page_text(content, glyphs=[code]) == f"{sign} Tea"
+
+
+def test_a_letter_between_two_of_symbols_brackets_stays_latin():
+    content = text(50, 500, "A", font="S") + text(55, 500, "x") + text(60, 500, "B", font="S")
+    assert page_text(content, glyphs=["(", ")"]) == "(x)"
+
+
 TURNS = {90: "0 1 -1 0 600 0", 180: "-1 0 0 -1 600 600", 270: "0 -1 1 0 0 600"}
 
 

@@ -195,6 +195,12 @@ def test_strings_lose_their_phonetic_guides_and_escapes():
     assert lines(workbook(row, sharedStrings=strings)) == ["灯台,a\tb_x0041_"]
 
 
+def test_a_string_that_is_missing_costs_only_its_cell():
+    cells = '<row><c t="s"><v> 0</v></c><c t="s"><v>7</v></c></row>'
+    data = workbook(cells, sharedStrings="<sst><si><t>Kiln</t></si></sst>")
+    assert (lines(data), read("a", data).left_out) == (["Kiln"], ["1 missing value in sheet S."])
+
+
 def test_dates_from_1904_and_in_iso():
     styles = '<styleSheet><cellXfs><xf/><xf numFmtId="14"/></cellXfs></styleSheet>'
     row = '<row><c s="1"><v>44592</v></c><c t="d"><v>2026-02-01T08:59:59.9999997</v></c></row>'

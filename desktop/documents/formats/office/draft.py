@@ -65,7 +65,7 @@ class Draft:
         self._written = self._repeated = 0
 
     def line(self, pieces: list[runs.Run]) -> str:
-        self.hide("".join(text for text, look in pieces if look.hidden))
+        self.hide("".join(text for text, look in pieces if look.hidden or look.is_faint))
         text = runs.line(pieces)
         self._written += len(text)
         if self._written > 2 * LONGEST_TEXT:  # a note's or a field's text comes by twice
@@ -84,12 +84,21 @@ class Draft:
     def omit(self, kind: str) -> None:
         self._embedded[kind] += 1
 
-    def embedded(self, kind: str) -> None:
-        """By its program's id, such as Excel.Sheet.12."""
-        if kind.startswith("Equation."):
+    def embedded(self, kind: str, name: str = "") -> None:
+        """By its name, or else by its program's id, such as Excel.Sheet.12."""
+        if name:
+            self._omissions.embedded.append(name)
+        elif kind.startswith("Equation."):
             self._omissions.equations += 1
         else:
             self.omit(f"{_PROGRAMS.get(kind.partition('.')[0], '')} file".strip())
+
+    def clip(self, name: str) -> None:
+        """Office names a video or a sound for its file."""
+        if re.search(r"\.[a-zA-Z]\w{2,3}$", name):
+            self._omissions.embedded.append(name)
+        else:
+            self.omit("media clip")
 
     def note(self, paragraphs: list[Paragraph], is_endnote: bool = False) -> str:
         """The mark that refers to it."""
@@ -158,7 +167,7 @@ class Draft:
         return [Section(text + "\n\n", f"slide {number}", title[:200])]
 
     def reading(self, sections: list[Section]) -> Reading:
-        self._omissions.embedded = [count_text(n, kind) for kind, n in self._embedded.items()]
+        self._omissions.embedded += [count_text(n, kind) for kind, n in self._embedded.items()]
         notes = list(dict.fromkeys(self._omissions.notes() + self.left_out))
         cautions = hidden_parts("slides", self._hidden_slides)
         return Reading(sections, left_out=notes, cautions=cautions)

@@ -16,12 +16,14 @@ from lxml import etree
 from backends.common.units import size_text
 from backends.protocol.failure import HomespunError
 from desktop.documents.formats import refusal
+from desktop.documents.formats.office import embedded
 
 Element: TypeAlias = etree._Element
 
 LARGEST_PART = 150_000_000  # its tree takes about ten times as much memory
 DEEPEST = 256  # libxml2's own limit
 NOTHING = etree.Element("nothing")  # stands for what is absent, so that look-ups can be chained
+_POINTS = {"pt": 1, "pc": 12, "px": 0.75, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4}
 
 
 def too_deep(name: str) -> HomespunError:
@@ -72,6 +74,11 @@ def whole(text: str, otherwise: int = 0) -> int:
     return int(found[0]) if (found := re.match(r"-?[0-9]{1,9}", text)) else otherwise
 
 
+def points(length: str) -> float:
+    found = re.fullmatch(r"(-?\d{0,9}\.?\d{1,20})(\w\w)", length)
+    return float(found[1]) * _POINTS.get(found[2], 0) if found else 0
+
+
 def chosen(alternatives: Element) -> Element:
     """The branch of an mc:AlternateContent that current programs show."""
     choice = child(alternatives, "Choice")
@@ -83,6 +90,7 @@ class Package:
         self._name, self._archive = name, zipfile.ZipFile(io.BytesIO(data))
         self._members = {_key(each.filename): each for each in self._archive.infolist()}
         self._relations: dict[str, dict[str, tuple[str, str]]] = {}
+        self._names: dict[str, str] = {}
         self._firsts: dict[str, dict[str, str]] = {}
 
     def __contains__(self, path: str) -> bool:
@@ -94,6 +102,13 @@ class Package:
             problem = f"has a part that unpacks to over {size_text(LARGEST_PART)}"
             raise refusal(self._name, problem, "Attach a part of it.")
         return self._archive.read(member)
+
+    def embedded_name(self, path: str) -> str:
+        """Each object is opened once, however often it is shown."""
+        if path not in self._names:
+            fits = path in self and self._members[_key(path)].file_size <= LARGEST_PART
+            self._names[path] = embedded.name_in_container(self.read(path)) if fits else ""
+        return self._names[path]
 
     def xml(self, path: str, *, is_needed: bool = False) -> Element:
         """A fault in a part such as the styles does not cost the text."""

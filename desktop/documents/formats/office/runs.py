@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from desktop.documents.formats.office import contrast
 from desktop.documents.formats.symbols import BOXES, in_unicode
 
 _LONGEST_NUDGED = 4
@@ -16,6 +17,14 @@ class Look(NamedTuple):
     nudge: int = 0  # half-points by which the baseline is moved
     font: str = ""
     guide: str = ""  # ruby: how it is pronounced
+    ink: str = ""
+    ground: str = ""
+    is_tiny: bool = False
+
+    @property
+    def is_faint(self) -> bool:
+        """Unlike hidden text, it takes up room, and leaves a picture in its run visible."""
+        return self.is_tiny or contrast.blends_in(self.ink, self.ground)
 
     @property
     def level(self) -> "Look":
@@ -43,7 +52,10 @@ def bullet(sign: str, font: str) -> str:
 def line(runs: Iterable[Run]) -> str:
     """Programs split runs anywhere, so those that look alike share one pair of marks."""
     pieces = []
-    visible = _guided(run for run in runs if run[0] and not run[1].hidden)
+    present = ((text, look) for text, look in runs if text and not look.hidden)
+    visible = _guided(
+        (" ", PLAIN) if look.is_faint and text.strip() else (text, look) for text, look in present
+    )
     for is_struck, alike in groupby(visible, lambda run: run[1].struck):
         text = "".join(
             _shifted("".join(_shown(text, look.font) for text, look in level), *height)

@@ -10,6 +10,9 @@ from desktop.documents.formats.office.parts import (
     children,
     tag,
 )
+from desktop.documents.formats.office.runs import Look
+from desktop.documents.formats.opendocument import grounds
+from desktop.documents.formats.opendocument.grounds import Layer
 from desktop.documents.formats.opendocument.objects import Objects
 from desktop.documents.formats.opendocument.styles import Styles
 from desktop.documents.formats.opendocument.text import Text
@@ -25,16 +28,20 @@ class _File:
         self.body = child(content, "body")
         self.text = Text(self.draft, self.styles, objects, content)
         # The two parts name their automatic styles independently.
-        self.master_text = Text(self.draft, Styles(common), objects, common)
+        master_styles = Styles(common)
+        self.master_text = Text(self.draft, master_styles, objects, common)
+        is_anchored = next(self.body.iterfind(f"{{*}}text//{grounds.DRAWING}*"), None) is not None
+        self.page_colour = grounds.of_pages(common, is_anchored and self.styles.has_shapes_behind)
         masters = children(child(common, "master-styles"), "master-page")
         self.masters = {attribute(each, "name"): each for each in masters}
+        self.layers = {name: Layer(each, master_styles) for name, each in self.masters.items()}
         footers = children(child(self.body, "presentation"), "footer-decl")
         self.footers = {attribute(each, "name"): each.text or "" for each in footers}
 
 
 def read_odt(name: str, data: bytes) -> Reading:
     file = _File(name, data)
-    body = file.text.blocks(child(file.body, "text"))
+    body = file.text.blocks(child(file.body, "text"), Look(ground=file.page_colour))
     for master in _masters_in_use(file):
         for margin in master:
             kind = tag(margin).partition("-")[0].title()
@@ -63,9 +70,12 @@ def read_odp(name: str, data: bytes) -> Reading:
 def _slide(file: _File, number: int, page: Element) -> list[Section]:
     titles: list[Paragraph] = []
     body: list[Paragraph] = []
+    master = file.layers.get(attribute(page, "master-page-name")) or Layer(NOTHING, file.styles)
+    behind = grounds.backdrop(Layer(page, file.styles), master)
     for shape in page:
         if (kind := attribute(shape, "class")) != "page-number":
-            (titles if kind == "title" else body).extend(file.text.block(shape))
+            look = Look(ground=grounds.of_shape(shape, file.styles, behind))
+            (titles if kind == "title" else body).extend(file.text.block(shape, look))
     style = file.styles.of("drawing-page", attribute(page, "style-name"))
     has_footer = style.get("display-footer") == "true"
     if has_footer:

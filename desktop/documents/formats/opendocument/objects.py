@@ -1,5 +1,7 @@
 """OpenDocument's pictures, equations, charts, embedded files and form controls."""
 
+from urllib.parse import unquote
+
 from desktop.documents.formats import mathml, symbols
 from desktop.documents.formats.office.draft import Cell, Draft, Paragraph, paragraph
 from desktop.documents.formats.office.parts import (
@@ -42,7 +44,7 @@ class Objects:
                 case "object" | "object-ole":
                     return self._object(each)
                 case "plugin":
-                    self._draft.omit("media clip")
+                    self._draft.clip(unquote(attribute(each, "href")).rpartition("/")[2])
                     break
                 case "image":
                     description = child(frame, "desc").text or child(frame, "title").text
@@ -58,7 +60,7 @@ class Objects:
         else:
             found = self._read[path] = self._shown(self._package.xml(path))
         if found is None:
-            self._draft.omit("file")
+            self._draft.embedded("", self._package.embedded_name(attribute(element, "href")))
         return found or []
 
     def _shown(self, root: Element) -> list[Paragraph] | None:

@@ -2,20 +2,16 @@
 
 import re
 
-from desktop.documents.formats.office import runs
+from desktop.documents.formats.office import contrast, runs
 from desktop.documents.formats.office.numbering import LEVELS, Level
-from desktop.documents.formats.office.parts import Element, attribute, child, tag, whole
+from desktop.documents.formats.office.parts import Element, attribute, child, points, tag, whole
 
 _LONGEST_CHAIN = 32
 _WANTED = {
     *("text-line-through-style", "text-position", "display", "font-name", "font-family"),
-    *(
-        "visibility",
-        "display-footer",
-        "default-outline-level",
-        "list-style-name",
-        "parent-style-name",
-    ),
+    *("visibility", "display-footer", "default-outline-level", "list-style-name"),
+    *("parent-style-name", "color", "use-window-font-color", "font-size"),
+    *("text-outline", "text-shadow", "font-relief"),
 }
 _NUMERALS = {
     "": "none",
@@ -39,6 +35,7 @@ class Styles:
         self.lists: dict[str, dict[int, Level]] = {}
         self.outline: dict[int, Level] = {}
         self.masters: list[str] = []  # the page styles that a paragraph or a table can ask for
+        self.has_shapes_behind = False
         self._own: dict[tuple[str, str], dict[str, str]] = {}
         self._resolved: dict[tuple[str, str], dict[str, str]] = {}
         groups = (child(root, name) for root in roots for name in ("styles", "automatic-styles"))
@@ -46,6 +43,9 @@ class Styles:
             name = attribute(style, "name")
             if tag(style) == "style":
                 self._own[attribute(style, "family"), name] = _properties(style)
+                if attribute(style, "family") == "graphic":
+                    placing = child(style, "graphic-properties")
+                    self.has_shapes_behind |= attribute(placing, "wrap") == "run-through"
                 self.masters.append(attribute(style, "master-page-name"))
             elif tag(style) == "list-style":
                 self.lists[name] = _levels(style)
@@ -77,13 +77,49 @@ class Styles:
         if font := found.get("font-name") or found.get("font-family"):
             # A second declaration of a font has a digit added to its name.
             look = look._replace(font=re.sub(r"(?<! )\d$", "", font.strip("'\"")))
-        return look
+        if size := points(found.get("font-size", "")):
+            look = look._replace(is_tiny=contrast.is_tiny(size))
+        if "color" in found:
+            look = look._replace(ink=contrast.colour(found["color"]))
+        edges = (found.get(name, "none") for name in ("text-outline", "text-shadow", "font-relief"))
+        if found.get("use-window-font-color") == "true" or set(edges) - {"none", "false"}:
+            look = look._replace(ink="")
+        behind = self.ground(family, name, look).ground
+        return look._replace(ground=contrast.over(found.get("text ground"), behind))
+
+    def ground(self, family: str, name: str, outer: runs.Look) -> runs.Look:
+        """Within a cell, a section or the like, whose style gives only what is behind the text."""
+        return outer._replace(
+            ground=contrast.over(self.of(family, name).get("ground"), outer.ground)
+        )
+
+
+def ground_in(properties: Element) -> str | None:
+    """None if they say nothing of it."""
+    fill, plain = attribute(properties, "fill"), attribute(properties, "background-color")
+    picture = child(properties, "background-image")
+    if len(picture) or attribute(picture, "href") or fill not in ("", "none", "solid"):
+        return ""
+    if fill == "solid":
+        is_opaque = attribute(properties, "opacity", "100%") == "100%"
+        return contrast.colour(attribute(properties, "fill-color")) * is_opaque
+    if not fill and attribute(properties, "fill-color"):  # whether it is used is inherited
+        return ""
+    return contrast.colour(plain) or (contrast.CLEAR if fill or plain else None)
 
 
 def _properties(style: Element) -> dict[str, str]:
     holders = style, child(style, "text-properties"), child(style, "drawing-page-properties")
     pairs = ((str(key).rpartition("}")[2], str(text)) for e in holders for key, text in e.items())
-    return {name: text for name, text in pairs if name in _WANTED}
+    found = {name: text for name, text in pairs if name in _WANTED}
+    if "color" in found:
+        found.setdefault("use-window-font-color", "false")
+    for each in style:
+        if (ground := ground_in(each)) is not None:
+            found["text ground" if tag(each) == "text-properties" else "ground"] = ground
+        if fill := attribute(each, "fill"):
+            found["fill"] = fill
+    return found
 
 
 def _levels(style: Element) -> dict[int, Level]:

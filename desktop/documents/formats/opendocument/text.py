@@ -26,10 +26,10 @@ from desktop.documents.formats.office.parts import (
     whole,
 )
 from desktop.documents.formats.office.runs import PLAIN, Look, Run
+from desktop.documents.formats.opendocument.grounds import DRAWING
 from desktop.documents.formats.opendocument.objects import Objects, form_field
 from desktop.documents.formats.opendocument.styles import Styles
 
-_DRAWING = "{urn:oasis:names:tc:opendocument:xmlns:drawing:1.0}"
 _UNSEEN = {"tracked-changes", "forms", "notes", "number", "script", "object", "object-ole"}
 _MENUS = {"table-of-content", "alphabetical-index", "illustration-index", "table-index"}
 _CHARACTERS = {"tab": "\t", "line-break": "\n"}
@@ -65,10 +65,19 @@ class Text:
                 return []
         if attribute(element, "display") == "none" or is_true(element, "is-hidden"):
             look = look._replace(hidden=True)
+        if name == "section":
+            look = self._behind(element, look=look)
         if name == "frame" and (table := child(element, "table")) is not NOTHING:
-            return self._table(table, look)  # and not the picture of it that follows
+            return self._table(
+                table, look._replace(ground="")
+            )  # and not the picture of it that follows
         shown = [] if look.hidden else self._objects.read(element)
         return shown + self.blocks(element, look)
+
+    def _behind(self, *nested: Element, look: Look) -> Look:
+        for each in nested:
+            look = self._styles.ground(tag(each), attribute(each, "style-name"), look)
+        return look
 
     def _paragraph(
         self, element: Element, look: Look, label: str | None = None, depth: int = 0
@@ -133,7 +142,8 @@ class Text:
                 case "page-number" if each.text == "<number>":  # on a slide
                     pass
                 case _ if name not in ("number", "script", "binary-data"):
-                    yield from self._inline(each, look)  # links and fields
+                    # A link, which has a colour of its own, or a field.
+                    yield from self._inline(each, look._replace(ink="") if name == "a" else look)
             yield _collapsed(each.tail), look
 
     def _anchored(self, shape: Element, look: Look) -> str:
@@ -189,7 +199,7 @@ class Text:
                 if tag(cell) == "table-cell":
                     down = whole(attribute(cell, "number-rows-spanned"), 1)
                     merged_until[len(cells)] = len(rows) + down
-                    found = Cell(self.blocks(cell, look))
+                    found = Cell(self.blocks(cell, self._behind(table, row, cell, look=look)))
                 else:
                     found = Cell([], is_continued=merged_until.get(len(cells), 0) > len(rows))
                 cells += [found] * self._repeats(cell, "columns", [found])
@@ -206,7 +216,7 @@ class Text:
 
 
 def _is_shape(element: Element) -> bool:
-    return str(element.tag).startswith(_DRAWING)
+    return str(element.tag).startswith(DRAWING)
 
 
 def _collapsed(text: str | None) -> str:

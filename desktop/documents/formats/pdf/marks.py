@@ -81,7 +81,7 @@ def _is_stacked(bar: Box, over: Line, under: Line) -> bool:
 
 def _term(words: Line) -> str:
     text = phrases.text_of(words)
-    return text if text.replace(".", "").isalnum() else f"({text})"
+    return text if text.replace(".", "").isdigit() or text.isalpha() else f"({text})"
 
 
 def with_boxes(lines: list[Line], shapes: list[Shape], fields: Line) -> list[Line]:

@@ -8,7 +8,20 @@ from desktop.documents.formats import symbols
 TICKS = frozenset("✓✔✕✖✗✘×xX")
 _BOXES = str.maketrans(symbols.BOXES)
 _BULLETS = str.maketrans("●▪➢❖", "••••")
-_PRIVATE = re.compile("[\uf000-\uf0ff]")
+# Symbol has no Latin letters, so these are codes that the file did not translate.
+_SYMBOL_CODES = re.compile("[A-Za-z\uf000-\uf0ff]")
+# LibreOffice's OpenSymbol stands in for all such fonts under their own codes, of which these
+# have only one likely meaning.
+_OTHER = "stand-in"
+_STAND_INS = {
+    0xF000 + code: symbols.in_unicode(chr(code), font)
+    for font, codes in {
+        "wingdings": b"o\xa7\xa8\xd8\xfb\xfc\xfd\xfe",
+        "wingdings2": b"ORT",
+        "symbol": b"\xb7",
+    }.items()
+    for code in codes
+}
 _FORMS = re.compile("[\ufb1d-\ufdfb\ufe70-\ufefc]")
 _LIGATURES = {
     unicodedata.normalize("NFKC", chr(code))
@@ -35,11 +48,17 @@ def with_plain_boxes(text: str) -> str:
 
 def family(font_name: str) -> str:
     """Or nothing, for a font of letters."""
-    found = re.search(r"wingdings\d?|dingbats|symbol", re.sub(r"#20|\W", "", font_name).lower())
-    return symbols.family(found[0].replace("dingbats", "zapfdingbats")) if found else ""
+    name = re.sub(r"^[A-Z]{6}\+|#20|\W", "", font_name).lower()
+    if re.fullmatch(r"symbol(mt)?(regular|bold|italic|identityh)*|standardsym\w*", name):
+        return "symbol"
+    if found := re.search(r"wingdings\d?|dingbats", name):
+        return symbols.family(found[0].replace("dingbats", "zapfdingbats"))
+    return _OTHER * ("symbol" in name)
 
 
 def in_unicode(text: str, font: str) -> str:
-    if font == "symbol":  # PDFium knows this one, but for its codes in the private use area
-        return _PRIVATE.sub(lambda code: symbols.in_unicode(code[0], font), text)
+    if font == _OTHER:
+        return text.translate(_STAND_INS).translate(_BULLETS)
+    if font == "symbol":
+        return _SYMBOL_CODES.sub(lambda code: symbols.in_unicode(code[0], font), text)
     return symbols.in_unicode(text, font).translate(_BULLETS)

@@ -131,7 +131,9 @@ class PageText:
         if bytes(first) == bytes(last):
             return self._unglued(self._word(start, end, True), end)
         levels = [round(self._origin(index)[1], 1) for index in range(start, end)]
-        if len(set(levels)) == 1 and self._style(start, first) == self._style(end - 1, last):
+        style = self._style(start, first)
+        # Brackets from a font of symbols may stand around letters from another.
+        if len(set(levels)) == 1 and style == self._style(end - 1, last) and not style.symbol_font:
             return [self._word(start, end, True)]
 
         def look(index: int) -> tuple[float, Style]:

@@ -1,9 +1,11 @@
 """Rich Text Format, with tracked changes accepted."""
 
+import re
+
 from lxml import etree
 
 from desktop.documents.formats import symbols
-from desktop.documents.formats.office import fields, omml, runs
+from desktop.documents.formats.office import contrast, embedded, fields, omml, runs
 from desktop.documents.formats.office.draft import Draft, Paragraph, comment, flat
 from desktop.documents.formats.office.parts import Element
 from desktop.documents.formats.rtf.formatting import State, Styles
@@ -19,11 +21,13 @@ _UNSEEN = {
 }
 _STARRED_TEXT = {"shppict", "shpinst", "ud", "do"}
 _MARGINS = {kind + pages for kind in ("header", "footer") for pages in ("", "l", "r", "f")}
+# A page's colour, or a shape that text may lie over.
+_BACKDROP = re.compile(rb"\\(background|shpfblwtxt1|shpfhdr1|shpwr[35]|do)\b")
 _UNSET = 25  # a form field's result when its default holds
 
 
 def read(name: str, data: bytes) -> Reading:
-    return _Document(name, parse(name, data)).read()
+    return _Document(name, parse(name, data)).read(contrast.WHITE * (not _BACKDROP.search(data)))
 
 
 class _Document:
@@ -33,11 +37,11 @@ class _Document:
         self._author = ""
         self._switches: set[str] = set()
 
-    def read(self) -> Reading:
-        return self._draft.document(self._apart(self._root, State()))
+    def read(self, ground: str) -> Reading:
+        return self._draft.document(self._apart(self._root, State(), ground))
 
-    def _apart(self, group: Group, around: State) -> list[Paragraph]:
-        story = Story(self._draft, self._fonts, self._styles)
+    def _apart(self, group: Group, around: State, ground: str = "") -> list[Paragraph]:
+        story = Story(self._draft, self._fonts, self._styles, ground)
         self._walk(group, story, State(font=around.font, stand_ins=around.stand_ins))
         return story.finish()
 
@@ -84,7 +88,8 @@ class _Document:
                 story.mark(self._draft.picture() if is_shown else "", state)
             case "object":
                 if is_shown:
-                    self._draft.embedded(self._words(group.find("objclass"), state))
+                    kind = self._words(group.find("objclass"), state)
+                    self._draft.embedded(kind, _file_name(group) if kind == "Package" else "")
             case "mmath":
                 self._math(group, equation := etree.Element("oMath"), state)
                 story.mark(omml.linear(equation), state)
@@ -144,3 +149,13 @@ class _Document:
                 element.set("val", self._words(each, state))
             else:
                 self._math(each, element, state)
+
+
+def _file_name(package: Group) -> str:
+    """Its data is in hex: OLE 1's header, and then the package."""
+    digits = b"".join(each for each in package.find("objdata") if isinstance(each, bytes))
+    try:
+        data = bytes.fromhex(digits.decode("ascii"))
+    except ValueError:
+        return ""
+    return embedded.name_in_package(data.partition(b"Package\0")[2][12:])

@@ -29,8 +29,8 @@ _CHARACTERS = {
 
 
 class Story:
-    def __init__(self, draft: Draft, fonts: Fonts, styles: Styles) -> None:
-        self._draft, self._fonts, self._styles = draft, fonts, styles
+    def __init__(self, draft: Draft, fonts: Fonts, styles: Styles, ground: str) -> None:
+        self._draft, self._fonts, self._styles, self._ground = draft, fonts, styles, ground
         self.label = ""
         self.floating: list[Paragraph] = []
         self.additions = 0
@@ -43,9 +43,16 @@ class Story:
 
     def add(self, text: str, state: State) -> None:
         if text and not state.is_deleted:
-            self._runs.append((text, state.look))
+            self._runs.append((text, self._on_ground(state) if state.look.ink else state.look))
             self._last = state
             self.additions += 1
+
+    def _on_ground(self, state: State) -> runs.Look:
+        """A row may be defined only after its cells, as a nested one always is."""
+        row = self._layouts[False]
+        in_doubt = state.tables > 1 or (state.tables and (row.is_shaded or len(row.edges) < 2))
+        grounds = state.highlight, state.text_shading, state.shading, self._ground * (not in_doubt)
+        return state.look._replace(ground=next(each for each in grounds if each is not None))
 
     def mark(self, text: str, state: State) -> None:
         self.add(text, state._replace(look=state.look.level))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from desktop.documents.formats.office.draft import Cell, Draft, Paragraph
 from desktop.documents.formats.rtf.groups import Word
 
-WORDS = {"trowd", "trleft", "clvmrg", "cellx"}
+_SHADING = ("clcbpat", "clcbpatraw", "clshdng", "clshdngraw", "trcbpat", "trshdng")
+WORDS = {"trowd", "trleft", "clvmrg", "cellx", *_SHADING}
 _SLACK = 120  # twips: edges that are this close are one line of the grid
 
 
@@ -14,11 +15,14 @@ class Layout:
 
     def __init__(self) -> None:
         self.edges, self.continued = [0], set[int]()
+        self.is_shaded = False
 
     def apply(self, word: Word) -> None:
         match word.name:
             case "trowd":
-                self.edges, self.continued = [0], set()
+                self.edges, self.continued, self.is_shaded = [0], set(), False
+            case name if name in _SHADING:
+                self.is_shaded |= bool(word.number)
             case "trleft":
                 self.edges[0] = word.number or 0
             case "clvmrg":

@@ -29,6 +29,12 @@ def read_ods(name: str, data: bytes) -> Reading:
     return _reading(sheets(data, budget := Budget(name)), budget)
 
 
+def read_xml_2003(name: str, data: bytes) -> Reading:
+    from desktop.documents.formats.sheets.xml_2003 import sheets
+
+    return _reading(sheets(data, budget := Budget(name)), budget)
+
+
 def _reading(sheets: Iterable[Sheet], budget: Budget) -> Reading:
     sections, hidden = [], []
     notes: list[str] = []

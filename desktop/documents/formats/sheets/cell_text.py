@@ -1,19 +1,23 @@
 """One cell as text."""
 
 import datetime
+import functools
 import itertools
+import re
 from collections.abc import Iterable
 
+from desktop.documents.formats.office.contrast import blends_in
 from desktop.documents.formats.office.number_formats import number_text, text_in_format
 from desktop.documents.formats.sheets.cells import Cell, Error, Font, Formula, Run
 from desktop.documents.formats.symbols import BOXES, box, in_unicode
 
 _PLAIN = Font()
+_COLOURED = re.compile(r"\[[a-zA-Z]{3}")
 
 
 def cell_text(cell: Cell) -> str:
     """Empty if its format hides it."""
-    value, (code, font, is_check_box) = cell.value, cell.style
+    value, (code, font, is_check_box, _) = cell.value, cell.style
     if isinstance(value, str):
         text = runs_text(cell.runs, font) if cell.runs else _marked(value, font)
         return text if code == "General" else text_in_format(text, code)
@@ -28,13 +32,37 @@ def cell_text(cell: Cell) -> str:
     return _marked(text, font)
 
 
+def without_faint(cell: Cell, has_known_fill: bool) -> Cell:
+    """The same cell, unless some of it is tiny or in the colour of its fill."""
+    style = cell.style
+    # A number format can set a colour, as in [Red].
+    fill = style.fill if has_known_fill and not _COLOURED.search(style.number_format) else ""
+    if not cell.runs:
+        return Cell("") if _is_faint(style.font, fill) and str(cell.value).strip() else cell
+    runs = tuple(
+        Run(" ", None) if _is_faint(run.font or style.font, fill) and run.text.strip() else run
+        for run in cell.runs
+    )
+    if runs == cell.runs:
+        return cell
+    return Cell(cell.value, style, runs) if any(run.text.strip() for run in runs) else Cell("")
+
+
+@functools.lru_cache(1024)
+def _is_faint(font: Font, fill: str) -> bool:
+    return font.is_tiny or blends_in(font.ink, fill)
+
+
 def runs_text(runs: Iterable[Run], font: Font = _PLAIN) -> str:
-    alike = itertools.groupby(runs, lambda run: run.font or font)
+    alike = itertools.groupby(
+        (run for run in runs if run.text), lambda run: (run.font or font)._replace(ink="")
+    )
     return "".join(_marked("".join(run.text for run in group), each) for each, group in alike)
 
 
 def _marked(text: str, font: Font) -> str:
-    if font == _PLAIN or not (core := text.strip()):
+    is_plain = not (font.is_struck or font.script or font.symbols or text in BOXES)
+    if is_plain or not (core := text.strip()):
         return text
     before, _, after = text.partition(core)
     if font.symbols and (len(core) == 1 or font.symbols == "symbol"):

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from desktop.documents.formats import refusal, too_long
+from desktop.documents.formats.office.contrast import WHITE
 from desktop.store.attachments import LONGEST_TEXT
 
 MOST_CELLS = 5_000_000
@@ -34,6 +35,8 @@ class Font(NamedTuple):
     is_struck: bool = False
     script: Script = ""
     symbols: str = ""  # its name, if its letters are pictures
+    ink: str = ""
+    is_tiny: bool = False
 
 
 class Run(NamedTuple):
@@ -45,6 +48,7 @@ class Style(NamedTuple):
     number_format: str = "General"  # in Excel's notation
     font: Font = Font()
     is_check_box: bool = False
+    fill: str = WHITE  # empty if it cannot be known
 
 
 class Cell(msgspec.Struct, frozen=True, gc=False):
@@ -89,6 +93,8 @@ class Sheet:
     text_boxes: list[str] = field(default_factory=list)
     margins: list[str] = field(default_factory=list)  # the words of page headers and footers
     unread: Counter[str] = field(default_factory=Counter)  # by noun, such as "chart"
+    embedded: list[str] = field(default_factory=list)  # files, by name
+    has_known_fills: bool = True  # not with conditional formats, styled tables or a wallpaper
 
 
 class Budget:

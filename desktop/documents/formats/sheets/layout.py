@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from backends.common.units import count_text
-from desktop.documents.formats.sheets.cell_text import cell_text
+from desktop.documents.formats.omissions import named
+from desktop.documents.formats.sheets.cell_text import cell_text, without_faint
 from desktop.documents.formats.sheets.cells import Budget, Formula, Sheet, column_letters
 from desktop.documents.formats.symbols import box
 from desktop.store.attachments import Section
@@ -65,6 +66,7 @@ class Layout:
             yield f"Hidden or filtered out {where}: {what}. Show them and save to include them."
         if counts := sorted((self._sheet.unread + self._unseen).items()):
             yield f"{', '.join(count_text(n, noun) for noun, n in counts)} {where}."
+        yield from named(f"Embedded {where}", self._sheet.embedded)
         if self._formulas:
             yield (
                 f"The result of {count_text(self._formulas, 'formula')} {where}, which the file"
@@ -96,11 +98,12 @@ class Layout:
         for row, cells in self._sheet.rows.items():
             texts = grid[row] = {}
             for column, cell in cells.items():
-                if text := cell_text(cell):
+                seen = without_faint(cell, self._sheet.has_known_fills)
+                if text := cell_text(seen):
                     texts[column] = text
                     self._formulas += isinstance(cell.value, Formula)
                     self._budget.spend(characters=len(text))
-                elif cell.value != "":
+                if seen is not cell or (not text and cell.value != ""):
                     self._unseen["hidden value"] += 1
         return grid
 

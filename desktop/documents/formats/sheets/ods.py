@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from desktop.documents.formats.office.parts import Element, tag
+from desktop.documents.formats.office.parts import Element, points, tag
 from desktop.documents.formats.sheets.cells import (
     Area,
     Budget,
@@ -19,7 +19,7 @@ from desktop.documents.formats.sheets.cells import (
     iso_moment,
     text_cell,
 )
-from desktop.documents.formats.sheets.ods_axis import Axis, points
+from desktop.documents.formats.sheets.ods_axis import Axis
 from desktop.documents.formats.sheets.ods_styles import Styles
 from desktop.documents.formats.sheets.ods_text import Contents
 from desktop.documents.formats.sheets.package import (
@@ -67,6 +67,7 @@ def sheets(data: bytes, budget: Budget) -> Iterator[Sheet]:
                 style = styles.inherited("table", own.get("style-name", ""))
                 table.sheet.is_hidden = style.get("display") == "false"
                 table.sheet.margins = margins.get(style.get("master-page-name"), [])
+                table.sheet.has_known_fills = element.find("{*}conditional-formats") is None
                 for rule in element.iterfind("{*}conditional-formats/*/{*}condition"):
                     applied = styles.cell(attributes(rule).get("apply-style-name", ""))
                     table.sheet.unread["conditional format"] += applied.font.is_struck

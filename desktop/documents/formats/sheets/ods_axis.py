@@ -1,14 +1,6 @@
 """Which row or column of an ODS sheet lies at a distance, since shapes are placed by length."""
 
 import bisect
-import re
-
-_POINTS = {"pt": 1, "pc": 12, "px": 0.75, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4}
-
-
-def points(length: str) -> float:
-    found = re.fullmatch(r"(-?\d{0,9}\.?\d{1,20})(\w\w)", length)
-    return float(found[1]) * _POINTS.get(found[2], 0) if found else 0
 
 
 class Axis:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from desktop.documents.formats import symbols
-from desktop.documents.formats.office.parts import Element, tag
+from desktop.documents.formats.office import contrast
+from desktop.documents.formats.office.parts import Element, points, tag
 from desktop.documents.formats.sheets.cells import Font, Script, Style
 from desktop.documents.formats.sheets.package import attributes, whole_number
 
@@ -28,6 +29,13 @@ class Styles:
             if (kind := tag(element)) == "style":
                 for child in element.iterchildren(*_PROPERTIES):
                     own |= attributes(child)
+                if "color" in own:
+                    own.setdefault("use-window-font-color", "false")
+                for child in element.iterchildren("{*}table-cell-properties"):
+                    if fill := attributes(child).get("background-color"):
+                        own["fill"] = fill
+                if maps:  # a condition may bring another
+                    own["fill"] = ""
                 self._own[own.get("family", ""), own.get("name", "")] = own
                 # Conditional formats go by the name that people see.
                 self._own.setdefault((own.get("family", ""), own.get("display-name", "?")), own)
@@ -39,7 +47,9 @@ class Styles:
         if name not in self._cells:
             own = self.inherited("table-cell", name)
             code = self._number_format(own.get("data-style-name", ""))
-            self._cells[name] = Style(code, _font(own, Font()))
+            fill = own.get("fill", "transparent")
+            fill = contrast.WHITE if fill == "transparent" else contrast.colour(fill)
+            self._cells[name] = Style(code, _font(own, Font()), fill=fill)
         return self._cells[name]
 
     def span(self, name: str, around: Font) -> Font:
@@ -69,7 +79,9 @@ def _code(style: Element) -> Iterator[str]:
     is_percentage = tag(style) == "percentage-style"
     for part in style:
         kind = tag(part)
-        if kind in ("text", "currency-symbol"):
+        if kind == "text-properties":
+            yield "[Color1]"  # which one does not matter
+        elif kind in ("text", "currency-symbol"):
             text = "".join(part.itertext())
             yield "%".join(map(_quoted, text.split("%"))) if is_percentage else _quoted(text)
         elif kind in ("number", "scientific-number", "fraction"):
@@ -100,14 +112,18 @@ def _quoted(text: str) -> str:
 
 
 def _font(own: dict[str, str], around: Font) -> Font:
-    is_struck, script, signs = around
+    is_struck, script, signs, ink, is_tiny = around
     if line := own.get("text-line-through-style") or own.get("text-line-through-type"):
         is_struck = line != "none"
     if position := own.get("text-position"):
         script = _script(position)
     if name := own.get("font-name") or own.get("font-family"):
         signs = symbols.family(name)
-    return Font(is_struck, script, signs)
+    if "use-window-font-color" in own:
+        ink = contrast.colour(own.get("color")) * (own["use-window-font-color"] != "true")
+    if size := points(own.get("font-size", "")):
+        is_tiny = contrast.is_tiny(size)
+    return Font(is_struck, script, signs, ink, is_tiny)
 
 
 def _script(position: str) -> Script:

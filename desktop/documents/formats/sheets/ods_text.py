@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from desktop.documents.formats.office.parts import Element, tag
+from desktop.documents.formats.office.parts import Element, points, tag
 from desktop.documents.formats.sheets.cell_text import runs_text
 from desktop.documents.formats.sheets.cells import Budget, CheckBox, Comment, Font, Run, Sheet
-from desktop.documents.formats.sheets.ods_axis import Axis, points
+from desktop.documents.formats.sheets.ods_axis import Axis
 from desktop.documents.formats.sheets.ods_styles import Styles
 from desktop.documents.formats.sheets.package import attributes, whole_number
 

@@ -1,6 +1,7 @@
 """The XML parts of a zipped workbook, whose sheets may be too large to hold as trees."""
 
 from collections.abc import Iterator
+from typing import IO
 
 from lxml import etree
 
@@ -15,20 +16,24 @@ class Package(parts.Package):
     def stream(self, path: str, *tags: str) -> Iterator[Element]:
         """Each element as it ends. Pass it to `discard` to keep memory flat."""
         with self._archive.open(self._members[path]) as file:
-            events = etree.iterparse(
-                file,
-                tag=[f"{{*}}{tag}" for tag in tags],
-                resolve_entities=False,
-                remove_comments=True,
-                remove_pis=True,
-            )
-            try:
-                for _, element in events:
-                    yield element
-            except etree.XMLSyntaxError as error:
-                if "Excessive depth" in str(error):
-                    raise parts.too_deep(self._name) from None
-                raise
+            yield from streamed(self._name, file, *tags)
+
+
+def streamed(name: str, file: IO[bytes], *tags: str) -> Iterator[Element]:
+    events = etree.iterparse(
+        file,
+        tag=[f"{{*}}{tag}" for tag in tags],
+        resolve_entities=False,
+        remove_comments=True,
+        remove_pis=True,
+    )
+    try:
+        for _, element in events:
+            yield element
+    except etree.XMLSyntaxError as error:
+        if "Excessive depth" in str(error):
+            raise parts.too_deep(name) from None
+        raise
 
 
 def discard(element: Element) -> None:

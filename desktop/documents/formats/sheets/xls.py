@@ -9,6 +9,7 @@ import olefile
 import xlrd
 
 from desktop.documents.formats import encrypted, symbols
+from desktop.documents.formats.office.contrast import WHITE, is_tiny
 from desktop.documents.formats.office.number_formats import typed
 from desktop.documents.formats.sheets import xls_drawings, xls_records
 from desktop.documents.formats.sheets.builtin_formats import BUILTIN_FORMATS
@@ -75,18 +76,34 @@ def _streams(data: bytes) -> tuple[bytes, bytes]:
     return new or old, controls
 
 
+def _fill(background: Any, colours: dict[int, str]) -> str:
+    if not background.fill_pattern:
+        return WHITE
+    return colours.get(background.pattern_colour_index, "") if background.fill_pattern == 1 else ""
+
+
 class _Workbook:
     def __init__(self, book: Any, budget: Budget) -> None:
         self._book, self._budget = book, budget
+        # Other colours are only the nearest in a small palette, and may look alike by that.
+        whites = {n: WHITE for n, channels in book.colour_map.items() if channels == (255,) * 3}
         self._fonts = {
-            number: Font(bool(f.struck_out), _SCRIPTS.get(f.escapement, ""), symbols.family(f.name))
-            for number, f in enumerate(book.font_list)
+            number: Font(
+                bool(font.struck_out),
+                _SCRIPTS.get(font.escapement, ""),
+                symbols.family(font.name),
+                whites.get(font.colour_index, ""),
+                is_tiny(font.height / 20),
+            )
+            for number, font in enumerate(book.font_list)
         }
         spelled = {key: each.format_str for key, each in book.format_map.items() if each.format_str}
         codes = BUILTIN_FORMATS | spelled
         self._styles = {
             number: Style(
-                codes.get(xf.format_key, "General"), self._fonts.get(xf.font_index, Font())
+                codes.get(xf.format_key, "General"),
+                self._fonts.get(xf.font_index, Font()),
+                fill=_fill(xf.background, whites),
             )
             for number, xf in enumerate(book.xf_list)
         }

@@ -14,6 +14,8 @@ _EOF, _FILEPASS, _BOUNDSHEET, _INDEX = 0x0A, 0x2F, 0x85, 0x20B
 _FORMULA, _SST, _LABELSST, _HEADER, _FOOTER, _CF = 0x06, 0xFC, 0xFD, 0x14, 0x15, 0x1B1
 # Names, notes, objects and their text, links and their tips.
 _NOT_FOR_XLRD = (0x18, 0x1C, 0x5D, 0x1B6, 0x1B8, 0x800)
+# Conditional formats, tables, pivot tables and a wallpaper.
+_REFILLING = (_CF, 0x87A, 0x872, 0x878, 0xB0, 0xE9)
 _EMPTY_TEXT = b"\x17\x00"  # in a formula, whose result may then be truly empty
 _NO_RESULT = b"\x03\x00\x00\x00\x00\x00\xff\xff"
 
@@ -82,6 +84,7 @@ def uncalculated(stream: bytes, start: int) -> list[tuple[int, int, bytes]]:
 
 def add_page_and_rules(sheet: Sheet, stream: bytes, start: int) -> None:
     for code, data in records(stream, start):
+        sheet.has_known_fills &= code not in _REFILLING
         if code in (_HEADER, _FOOTER) and len(data) > 3:
             sheet.margins += margin_texts(unpack_unicode(data, 0, lenlen=2))
         elif code == _CF and len(data) >= 104:

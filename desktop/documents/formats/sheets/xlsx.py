@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Iterator
 
+from desktop.documents.formats.office import theme
 from desktop.documents.formats.office.number_formats import typed
 from desktop.documents.formats.office.parts import Element, tag
 from desktop.documents.formats.sheets import xlsx_styles
@@ -68,14 +69,17 @@ class _Workbook:
         self.recalculates = self._setting("calcPr", "fullCalcOnLoad")
         self.has_pictures_in_cells = "richValueRel" in paths or "rdRichValueWebImage" in paths
         styles = package.xml(paths.get("styles", "xl/styles.xml"))
-        self.styles = xlsx_styles.cell_styles(styles)
+        self.colours = xlsx_styles.palette(
+            styles, theme.scheme(package.xml(paths.get("theme", "")))
+        )
+        self.styles = xlsx_styles.cell_styles(styles, self.colours)
         self.telling_styles = xlsx_styles.telling_conditional_styles(styles)
         people = package.xml(paths.get("person", "")).iter("{*}person")
         self.people = {each.get("id"): each.get("displayName", "") for each in people}
         self.strings: list[str | list[Run]] = []
         if (path := paths.get("sharedStrings", "xl/sharedstrings.xml")) in package:
             for item in package.stream(path, "si"):
-                runs = xlsx_styles.rich_text(item)
+                runs = xlsx_styles.rich_text(item, self.colours)
                 self.strings.append(runs[0].text if len(runs) == 1 and not runs[0].font else runs)
                 discard(item)
 
@@ -103,8 +107,10 @@ class _Worksheet:
                 sheet.hidden_columns.append(range(first - 1, last))
             elif name == "mergeCell" and (area := area_at(element.get("ref", ""))):
                 sheet.merged.append(area)
-            elif name == "cfRule" and element.get("dxfId") in self._book.telling_styles:
-                sheet.unread["conditional format"] += 1
+            elif name == "cfRule":
+                sheet.has_known_fills = False
+                if element.get("dxfId") in self._book.telling_styles:
+                    sheet.unread["conditional format"] += 1
             elif name == "headerFooter":
                 sheet.margins += (
                     text for each in element for text in margin_texts(each.text or "")
@@ -139,7 +145,7 @@ class _Worksheet:
             elif name == "f":
                 formula = child
             elif name == "is" and (kind == "inlineStr" or not stored):
-                return text_cell(xlsx_styles.rich_text(child), style)
+                return text_cell(xlsx_styles.rich_text(child, self._book.colours), style)
         if formula is not None:
             if formula.text and (number := formula.get("si")):
                 self._shared[number] = self._row, self._column, formula.text
@@ -152,7 +158,10 @@ class _Worksheet:
         if not stored:
             return None
         if kind == "s":
-            text = self._book.strings[int(stored)]
+            if (index := whole_number(stored.strip(), -1)) not in range(len(self._book.strings)):
+                self._sheet.unread["missing value"] += 1
+                return None
+            text = self._book.strings[index]
             return Cell(text, style) if isinstance(text, str) else text_cell(text, style)
         if stored == "#VALUE!" and element.get("vm") and self._book.has_pictures_in_cells:
             self._sheet.unread["picture"] += 1

@@ -13,6 +13,7 @@ from desktop.documents.formats.symbols import box
 
 _GRAPHICS = {"chart": "chart", "chartex": "chart", "diagram": "diagram"}
 _BOXES = ("Checkbox", "CheckBox", "Radio")
+_REFILLING = ("table", "pivotTable", "image")
 _ROW_PIXELS = 20  # the usual height
 
 
@@ -40,8 +41,11 @@ def add_floating(
             _add_controls(sheet, package.xml(path), states)
         elif kind == "ctrlProp" and (control := package.xml(path)).get("objectType") in _BOXES:
             ticks.append(control.get("checked") == "Checked")
+        elif kind == "oleObject" and (name := package.embedded_name(path)):
+            sheet.embedded.append(name)
         elif kind in ("oleObject", "package"):
             sheet.unread["embedded file"] += 1
+    sheet.has_known_fills &= not any(kind in _REFILLING for kind, _ in parts.values())
     boxes = sheet.check_boxes
     if not any(kind == "vmlDrawing" for kind, _ in parts.values()):
         sheet.unread["form control"] += len(controls)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from desktop.documents.formats.office import theme
 from desktop.documents.formats.office.draft import Cell, Draft, Paragraph, comment, flat, paragraph
 from desktop.documents.formats.office.graphics import Graphics
 from desktop.documents.formats.office.parts import (
@@ -17,6 +18,8 @@ from desktop.documents.formats.office.parts import (
     tag,
 )
 from desktop.documents.formats.slides import slide_text
+from desktop.documents.formats.slides.grounds import Grounds, Layer
+from desktop.documents.formats.slides.slide_text import Paint
 from desktop.store.attachments import Reading, Section
 
 _MEDIA = ("audioFile", "videoFile", "quickTimeFile", "wavAudioFile")
@@ -32,7 +35,7 @@ class _Template:
     """A layout or a master, from which a slide's placeholders take their bullets."""
 
     def __init__(self, root: Element) -> None:
-        self.root = root
+        self.root, self.layer = root, Layer(root)
         self.shows_master = attribute(root, "showMasterSp") not in ("0", "false")
         self.styles = {"master": child(root, "txStyles", "bodyStyle")}
         for shape in descendants(root, "sp"):
@@ -49,6 +52,8 @@ class _Deck:
         self._path = self._package.related("", "officeDocument") or "ppt/presentation.xml"
         self._templates: dict[str, _Template] = {}
         self._seen: set[str] = set()
+        self._schemes: dict[str, dict[str, str]] = {}
+        self._grounds: Grounds | None = None  # while a slide's own shapes are read
         self._authors = {
             (kind, attribute(each, "id")): attribute(each, "name")
             for kind in ("commentAuthors", "authors")
@@ -74,10 +79,17 @@ class _Deck:
             self._templates[path] = _Template(self._package.xml(path))
         return self._templates[path]
 
+    def _scheme(self, path: str) -> dict[str, str]:
+        if path not in self._schemes:
+            self._schemes[path] = theme.scheme(self._package.xml(path))
+        return self._schemes[path]
+
     def _slide(self, number: int, path: str) -> list[Section]:
         root = self._package.xml(path, is_needed=True)
         layout = self._package.related(path, "slideLayout")
         master = self._package.related(layout, "slideMaster")
+        layers = [Layer(root), self._template(layout).layer, self._template(master).layer]
+        self._grounds = Grounds(layers, self._scheme(self._package.related(master, "theme")))
         titles, body = [], []
         for shape in self._shapes(child(root, "cSld", "spTree")):
             holder = _placeholder(shape)
@@ -85,6 +97,7 @@ class _Deck:
                 titles += self._shape(path, shape, [])
             elif kind != "sldNum":
                 body += self._shape(path, shape, self._inherited(holder, layout, master))
+        self._grounds = None
         if attribute(root, "showMasterSp") not in ("0", "false"):
             body += self._backdrop(layout)
             body += self._backdrop(master) if self._template(layout).shows_master else []
@@ -123,9 +136,11 @@ class _Deck:
             case "sp":
                 if child(shape, "spPr", "blipFill") is not NOTHING:
                     self._draft.picture()
-                return slide_text.read(self._draft, child(shape, "txBody"), styles)
+                grounds = self._grounds
+                paint = Paint(grounds.colours, grounds.of(shape)) if grounds else Paint({})
+                return slide_text.read(self._draft, child(shape, "txBody"), styles, paint)
             case "pic" if any(tag(each) in _MEDIA for each in child(shape, "nvPicPr", "nvPr")):
-                self._draft.omit("media clip")
+                self._draft.clip(attribute(child(shape, "nvPicPr", "cNvPr"), "name"))
             case "pic" | "contentPart":
                 description = attribute(child(shape, "nvPicPr", "cNvPr"), "descr")
                 return paragraph(self._draft.picture(description))
@@ -141,7 +156,8 @@ class _Deck:
         if tag(content) in ("chart", "relIds"):
             return self._graphics.read(path, content)
         if (embedded := next(descendants(holder, "oleObj"), NOTHING)) is not NOTHING:
-            self._draft.embedded(attribute(embedded, "progId"))
+            name = self._package.embedded_name(self._package.target(path, embedded))
+            self._draft.embedded(attribute(embedded, "progId"), name)
         else:
             self._draft.picture()
         return []
@@ -149,7 +165,7 @@ class _Deck:
     def _cell(self, cell: Element) -> Cell:
         if is_true(cell, "hMerge") or is_true(cell, "vMerge"):
             return Cell([], is_continued=not is_true(cell, "hMerge"))
-        return Cell(slide_text.read(self._draft, child(cell, "txBody"), []))
+        return Cell(slide_text.read(self._draft, child(cell, "txBody"), [], Paint({})))
 
     def _notes(self, slide: str) -> list[Paragraph]:
         if not self._is_new(path := self._package.related(slide, "notesSlide")):
@@ -168,7 +184,7 @@ class _Deck:
             for thread in children(self._package.xml(path), "cm"):
                 for each in (thread, *children(child(thread, "replyLst"), "reply")):
                     plain = paragraph(child(each, "text").text or "")
-                    rich = slide_text.read(self._draft, child(each, "txBody"), [])
+                    rich = slide_text.read(self._draft, child(each, "txBody"), [], Paint({}))
                     key = "commentAuthors" if plain else "authors", attribute(each, "authorId")
                     text = comment(self._authors.get(key, ""), flat(plain or rich))
                     yield from paragraph(text)

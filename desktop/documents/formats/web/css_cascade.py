@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
@@ -13,6 +14,7 @@ from desktop.documents.formats.web.css_rules import Declarations, Rule
 
 Style = dict[str, str]
 _MOST_SHEETS = 200
+_PSEUDO_ELEMENT = re.compile(":(before|after)", re.I)
 
 
 class Styles:
@@ -65,6 +67,8 @@ class Styles:
                 named[f".{name}"].append(element)
         ranked = []
         for rule in (each for each in rules if all(name in named for name in each.names)):
+            if _PSEUDO_ELEMENT.search(rule.selector):  # it may paint what lies behind a text
+                self.has_known_grounds &= not any("background" in e[0] for e in rule.declarations)
             with contextlib.suppress(SelectorSyntaxError):  # browsers skip these too
                 if rule.subject:
                     elements = [each for each in named[rule.subject] if each.matches(rule.selector)]

@@ -14,16 +14,18 @@ _WANTED = re.compile(
     r"display|visibility|opacity|color|font(-size|-family|-variant-position)?|list-style-type"
     r"|text-(decoration|indent)|vertical-align|white-space|position|left|top|clip(-path)?"
     r"|(max-)?(height|width)|overflow|padding-(top|bottom)|background(-image)?"
-    r"|animation|transition|transform"
+    r"|animation|transition|transform|text-shadow"
 )
 _ALIASES = {
     "text-decoration-line": "text-decoration",
     "background-color": "background",
+    "-webkit-text-stroke": "text-shadow",  # either gives white letters an edge
     "overflow-y": "overflow",
     "animation-name": "animation",
     "transition-property": "transition",
     "list-style": "list-style-type",
 }
+_PICTURE = re.compile(r"(url|gradient)\(")
 _WIDTH = re.compile(
     r"\((min|max)?-?(?:device-)?width *([:<>])=? *(\d{1,9}(?:\.\d{1,9})?)(px|r?em) *\)"
 )
@@ -106,16 +108,14 @@ def _rule(tokens: list[Any], declarations: Declarations) -> Rule:
 
 
 def _declarations(nodes: list[Any]) -> Declarations:
-    named = (
-        (_ALIASES.get(node.lower_name, node.lower_name), node)
-        for node in nodes
-        if node.type == "declaration"
-    )
-    return tuple(
-        (name, _source(node.value).lower(), node.important)
-        for name, node in named
-        if _WANTED.fullmatch(name)
-    )
+    found = []
+    for node in nodes:
+        name = _ALIASES.get(node.lower_name, node.lower_name) if node.type == "declaration" else ""
+        if _WANTED.fullmatch(name):
+            found.append((name, value := _source(node.value).lower(), node.important))
+            if name == "background" and _PICTURE.search(value):  # a later colour lies under it
+                found.append(("background-image", value, node.important))
+    return tuple(found)
 
 
 def _source(tokens: list[Any]) -> str:

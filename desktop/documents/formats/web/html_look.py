@@ -89,7 +89,11 @@ def look_of(element: Element, style: Style, outer: Look) -> Look:
         is_tiny = _is_tiny(size, is_tiny)
     if colour := style.get("color") or element.attr("color") or element.attr("text"):
         ink = ink if colour == "inherit" else _colour(colour)
-    if style.get("background-image", "none") != "none" or element.attr("background"):
+    if (
+        style.get("background-image", "none") != "none"
+        or element.attr("background")
+        or style.get("text-shadow", "none") != "none"
+    ):
         ground = None
     elif ground and (colour := style.get("background") or element.attr("bgcolor")):
         behind = _colour("transparent" if colour == "none" else colour)

@@ -5,6 +5,7 @@ import email.policy
 
 from backends.protocol.failure import HomespunError
 from desktop.documents import formats
+from desktop.documents.formats.office import contrast
 from desktop.documents.formats.office.draft import Draft, Paragraph, comment, flat, paragraph
 from desktop.documents.formats.office.graphics import Graphics
 from desktop.documents.formats.office.parts import (
@@ -50,12 +51,22 @@ class _Document:
 
     def read(self) -> Reading:
         root = self._package.xml(self._path, is_needed=True)
-        story = Story(self, self._path)
+        story = Story(self, self._path, self._page_colour(root))
         paragraphs = [each for body in children(root, "body") for each in story.blocks(body)]
         if story.is_cut_short:
             self.draft.left_out.append("The text after a field that is never closed.")
         self._margins(root)
         return self.draft.document(paragraphs)
+
+    def _page_colour(self, root: Element) -> str:
+        """Unknown if a shape may lie behind the text, as any in a header or a footer does."""
+        related = self._package.relations(self._path).values()
+        margins = {path for kind, path in related if kind in ("header", "footer")}
+        if _has_backdrop(root) or any(_floats(self._package.xml(path)) for path in margins):
+            return ""
+        background = child(root, "background")
+        is_white = attribute(background, "color", "auto").upper() in ("AUTO", contrast.WHITE)
+        return contrast.WHITE * (is_white and not len(background))
 
     def _margins(self, root: Element) -> None:
         """Word keeps those of first and even pages after they have been switched off."""
@@ -89,7 +100,8 @@ class _Document:
 
     def drawn(self, drawing: Element, story: Story) -> tuple[str, list[Paragraph]]:
         if (embedded := child(drawing, "OLEObject")) is not NOTHING:
-            self.draft.embedded(attribute(embedded, "ProgID"))
+            name = self._package.embedded_name(self._package.target(story.path, embedded))
+            self.draft.embedded(attribute(embedded, "ProgID"), name)
             return "", []
         if tag(drawing) == "object":
             self.draft.omit("file" if child(drawing, "control") is NOTHING else "ActiveX control")
@@ -137,3 +149,18 @@ class _Document:
             return []
         self.draft.left_out += reading.left_out
         return [each for section in reading.sections for each in paragraph(section.text)]
+
+
+def _floats(root: Element) -> bool:
+    return next(root.iter("{*}anchor", "{*}pict", "{*}framePr"), None) is not None
+
+
+def _has_backdrop(root: Element) -> bool:
+    """A shape that text wraps around has none over it, unless that text floats too."""
+    anchors = list(descendants(root, "anchor"))
+    is_floating = next(root.iter("{*}framePr", "{*}tblpPr"), None) is not None
+    return (
+        (is_floating and _floats(root))
+        or any(is_true(e, "behindDoc") or child(e, "wrapNone") is not NOTHING for e in anchors)
+        or any("absolute" in each.get("style", "") for e in descendants(root, "pict") for each in e)
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from desktop.documents.formats import symbols
-from desktop.documents.formats.office import fields, omml, runs
+from desktop.documents.formats.office import contrast, fields, omml, runs
 from desktop.documents.formats.office.draft import Cell, Draft, Paragraph, flat, paragraph
 from desktop.documents.formats.office.parts import (
     NOTHING,
@@ -20,7 +20,7 @@ from desktop.documents.formats.office.parts import (
     whole,
 )
 from desktop.documents.formats.office.runs import Look, Run
-from desktop.documents.formats.word.styles import Lists, Styles
+from desktop.documents.formats.word.styles import Lists, Styles, shading
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _REMOVED = ("del", "moveFrom")
@@ -52,7 +52,7 @@ class _Field:
 class Story:
     """Word's name for one flow of text: the body, a note, a header or a text box."""
 
-    def __init__(self, document: Document, path: str) -> None:
+    def __init__(self, document: Document, path: str, ground: str = "") -> None:
         self.path, self._document, self._draft = path, document, document.draft
         self._fields: list[_Field] = []
         self._instructing: list[_Field] = []  # those of them whose result has not begun
@@ -60,6 +60,7 @@ class Story:
         self._runs: list[Run] = []
         self._floating: list[Paragraph] = []
         self._style = ""
+        self._ground = ground  # of the page, or of the cell or paragraph that is being read
 
     @property
     def is_cut_short(self) -> bool:
@@ -94,16 +95,17 @@ class Story:
     def _paragraph(self, element: Element) -> list[Paragraph]:
         properties, styles = child(element, "pPr"), self._document.styles
         self._style = value(properties, "pStyle")
-        start = len(self._runs)
+        start, role, around = len(self._runs), styles.role(properties), self._ground
+        self._ground = contrast.over(role.ground, around)
         self._inline(element)
+        self._ground = around
         mark = child(properties, "rPr")
         is_drop_cap = attribute(child(properties, "framePr"), "dropCap") in ("drop", "margin")
         if is_drop_cap:  # lowered, but no subscript
             self._runs[start:] = [(text, look.level) for text, look in self._runs[start:]]
         if is_drop_cap or any(tag(each) in _REMOVED for each in mark):  # it runs on into the next
             return []
-        look, role = styles.look(mark, self._style), styles.role(properties)
-        if look.hidden and all(each.hidden for _, each in self._runs):
+        if styles.look(mark, self._style).hidden and all(each.hidden for _, each in self._runs):
             return self._flushed()
         label, depth = self._document.lists.label(role, self._style)
         if not self._runs and child(properties, "sectPr") is not NOTHING:
@@ -113,7 +115,10 @@ class Story:
         return self._flushed(label, depth, role.level, role.is_menu or self._menu is not None)
 
     def _table(self, table: Element) -> list[Paragraph]:
-        rows = []
+        rows, around, own = [], self._ground, child(table, "tblPr")
+        # Which cells a table's style shades depends on their places, and is left in doubt.
+        in_doubt = "is shaded" in self._document.styles.of(value(own, "tblStyle"))
+        beneath = _ground(own, "" if in_doubt else around)
         for row in _within(table, "tr"):
             properties = child(row, "trPr")
             if child(properties, "del") is not NOTHING:
@@ -125,16 +130,19 @@ class Story:
                 merge = child(layout, "vMerge")
                 is_continued = merge is not NOTHING and value(merge) != "restart"
                 across = whole(value(layout, "gridSpan"), 1)
+                self._ground = _ground(layout, _ground(child(row, "tblPrEx"), beneath))
                 if child(layout, "cellDel") is NOTHING:
                     cells.append(Cell(self.blocks(cell), across, is_continued))
             rows.append(cells)
+        self._ground = around
         return self._draft.table(rows)
 
     def _inline(self, container: Element) -> None:
         for each in container:
             name = tag(each)
             if name == "r":
-                self._run(each, self._document.styles.look(child(each, "rPr"), self._style))
+                own = child(each, "rPr")
+                self._run(each, self._document.styles.look(own, self._style, self._ground))
             elif name in ("oMath", "oMathPara"):
                 self._add(omml.linear(each), runs.PLAIN)
             elif name == "AlternateContent":
@@ -207,6 +215,10 @@ class Story:
                 if not current.has_text:
                     self._add(_answer(current.form), look.level)
                     self._add(*fields.shown("".join(current.instruction), look))
+
+
+def _ground(properties: Element, behind: str) -> str:
+    return contrast.over(shading(child(properties, "shd")), behind)
 
 
 def _within(container: Element, name: str) -> Iterator[Element]:

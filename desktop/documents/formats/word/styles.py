@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from desktop.documents.formats.office import runs
+from desktop.documents.formats.office import contrast, runs
 from desktop.documents.formats.office.numbering import LEVELS, Count, Level
 from desktop.documents.formats.office.parts import (
     NOTHING,
@@ -23,7 +23,29 @@ Properties = dict[str, str]
 
 _LONGEST_CHAIN = 32
 _TOGGLES = ("strike", "dstrike", "vanish")
+# These give letters an edge or another colour, or take their size from elsewhere.
+_RESHAPING = (
+    "outline",
+    "shadow",
+    "emboss",
+    "imprint",
+    "textOutline",
+    "textFill",
+    "glow",
+    "rtl",
+    "cs",
+)
 _SHIFTS = {"superscript": 1, "subscript": -1}
+
+
+def shading(element: Element) -> str | None:
+    """The colour of a w:shd, if there is one."""
+    if element is NOTHING:
+        return None
+    pattern, fill = attribute(element, "val", "clear"), attribute(element, "fill", "auto")
+    if pattern == "nil" or (pattern == "clear" and fill == "auto"):
+        return "" if attribute(element, "themeFill") else contrast.CLEAR
+    return contrast.colour(fill) if pattern == "clear" else ""
 
 
 def _of_run(element: Element) -> Properties:
@@ -31,8 +53,12 @@ def _of_run(element: Element) -> Properties:
     for each in element:
         if (name := tag(each)) in _TOGGLES:
             found[name] = "on" if is_on(each) else ""
-        elif name in ("vertAlign", "position", "rStyle"):
+        elif name in ("vertAlign", "position", "rStyle", "color", "sz", "highlight"):
             found[name] = attribute(each, "val")
+        elif name in _RESHAPING and (len(each) or is_on(each)):
+            found["is reshaped"] = "on"
+        elif name == "shd" and (ground := shading(each)) is not None:
+            found["run ground"] = ground
         elif name == "rFonts" and (font := attribute(each, "ascii") or attribute(each, "hAnsi")):
             found["font"] = font
     return found
@@ -41,7 +67,10 @@ def _of_run(element: Element) -> Properties:
 def _of_paragraph(element: Element) -> Properties:
     found = {name: value(element, "numPr", name) for name in ("numId", "ilvl")}
     found["outlineLvl"] = value(element, "outlineLvl")
-    return {name: text for name, text in found.items() if text}
+    found = {name: text for name, text in found.items() if text}
+    if (ground := shading(child(element, "shd"))) is not None:
+        found["ground"] = ground
+    return found
 
 
 class Role(NamedTuple):
@@ -49,6 +78,7 @@ class Role(NamedTuple):
     is_menu: bool
     list_id: str
     depth: int | None
+    ground: str | None
 
 
 class Styles:
@@ -62,6 +92,8 @@ class Styles:
                 continue
             own = _by_name(value(style, "name") or key) | _of_paragraph(child(style, "pPr"))
             self._own[key] = own | _of_run(child(style, "rPr")) | {"up": value(style, "basedOn")}
+            if any(shading(each) != contrast.CLEAR for each in descendants(style, "shd")):
+                self._own[key]["is shaded"] = "on"
             is_default = attribute(style, "default") in ("1", "true", "on")
             if is_default and attribute(style, "type", "paragraph") == "paragraph":
                 self._default = key
@@ -76,7 +108,7 @@ class Styles:
             self._resolved[key] = found
         return self._resolved[key]
 
-    def look(self, run_properties: Element, paragraph_style: str) -> runs.Look:
+    def look(self, run_properties: Element, paragraph_style: str, ground: str = "") -> runs.Look:
         direct = _of_run(run_properties)
         outer = self.of(paragraph_style or self._default)
         inner = self.of(direct.get("rStyle", ""))
@@ -85,12 +117,20 @@ class Styles:
             if name in inner:
                 found[name] = "on" if inner[name] != outer.get(name, "") else ""
         found |= direct
+        is_plain = "is reshaped" not in found
+        if (highlight := found.get("highlight", "none")) != "none":
+            found["run ground"] = contrast.WHITE * (highlight == "white")
         return runs.Look(
             bool(found.get("strike") or found.get("dstrike")),
             bool(found.get("vanish")),
             _SHIFTS.get(found.get("vertAlign", ""), 0),
             whole(found["position"]) if "position" in found else 0,
             found.get("font", ""),
+            ink=contrast.colour(found.get("color")) * is_plain,
+            ground=contrast.over(found.get("run ground"), ground),
+            is_tiny=is_plain
+            and found.get("sz", "").isdecimal()
+            and contrast.is_tiny(whole(found["sz"]) / 2),
         )
 
     def role(self, properties: Element) -> Role:
@@ -98,7 +138,7 @@ class Styles:
         outline = whole(found.get("outlineLvl", ""), 9)
         depth = min(max(whole(found["ilvl"]), 0), LEVELS - 1) if "ilvl" in found else None
         level = outline + 1 if 0 <= outline < 9 else 0
-        return Role(level, "toc" in found, found.get("numId", ""), depth)
+        return Role(level, "toc" in found, found.get("numId", ""), depth, found.get("ground"))
 
 
 def _by_name(name: str) -> Properties:
