@@ -52,7 +52,7 @@ class Layout:
 
 
 def _joint(line: str, following: str) -> str:
-    if line.endswith(("-", "\xad")) and line[-2:-1].isalpha():
+    if line.endswith(("-", "‐", "\xad")) and line[-2:-1].isalpha():
         return hyphens.CELL_BREAK
     return "" if is_wide(line[-1:]) and is_wide(following[:1]) else " "
 
