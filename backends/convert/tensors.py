@@ -84,7 +84,10 @@ def _without_first_rows(tensor: Tensor, count: int) -> Tensor:
     rows, width = tensor.shape
     skipped = tensor.size // rows * count
     return replace(
-        tensor, shape=(rows - count, width), start=tensor.start + skipped, size=tensor.size - skipped
+        tensor,
+        shape=(rows - count, width),
+        start=tensor.start + skipped,
+        size=tensor.size - skipped,
     )
 
 

@@ -20,6 +20,7 @@ Stage = Literal[
     "import",
     "index",
     "notes",
+    "search",
     "send",
     "history",
 ]

@@ -19,10 +19,10 @@ from backends.protocol.messages import AttachmentPart, Message, Part
 from backends.protocol.options import TemplateName
 from backends.protocol.requests import Constraint, Generate, Outputs
 from backends.protocol.results import Completion, FinishReason, Trace
-from desktop.chat.note_writer import NoteWriter
 from desktop.chat.reply_writer import EMPTY_REPLY, AssistantPrefix, ReplyWriter
 from desktop.chat.request import make_request, with_system_prompt
 from desktop.chat.rereading import read_attachments_again
+from desktop.chat.side_writer import SideWriter
 from desktop.chat.tool_loop import Approver, ToolLoop
 from desktop.common.schema_input import read_schema
 from desktop.documents.context_builder import searched_in
@@ -270,10 +270,10 @@ class ChatService:
         # "Sum this up" beside a new file means that file, and not every earlier one too.
         newest = [part for part in turn.searched if part in history[-1].attachments]
         is_about_others = way != "read" and history[-1].attachments and not newest
+        writer = SideWriter(runner, self._template_for(runner, how), cancel)
         if is_about_others or not reads_whole(question, way):
-            context, waits = runner.info.context, how.waits_for_index
-            return documents.search(turn.searched, history, context, listener, cancel, waits)
-        writer = NoteWriter(runner, self._template_for(runner, how), cancel)
+            waits = how.waits_for_index
+            return documents.search(turn.searched, history, writer, listener, cancel, waits)
         on_read = partial(setattr, turn, "sources")
         parts = turn.searched if way == "read" else newest or turn.searched
         return documents.read_whole(parts, question, way, writer, listener, cancel, on_read)

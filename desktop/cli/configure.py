@@ -13,7 +13,7 @@ from backends.protocol.failure import HomespunError
 from desktop.cli.home import open_registry
 from desktop.cli.options import json_option, load_options, load_options_in, template_option
 from desktop.cli.output import Reporter, print_json, print_table, write
-from desktop.documents.settings import STARTERS
+from desktop.documents.settings import EXPANDS, STARTERS
 from desktop.models import for_search, settings
 from desktop.models.hub import login
 from desktop.models.model import ModelChoice
@@ -30,6 +30,7 @@ _PLAIN_SETTINGS: dict[str, Setting[Any]] = {
     "unload_after": settings.UNLOAD_AFTER_MINUTES,
     "read_ahead": settings.SPECULATIVE_PREFILL,
     "speculation": settings.SPECULATE,
+    "expand_questions": EXPANDS,
     "cache_limit": settings.CACHE_LIMIT_GB,
 }
 
@@ -105,6 +106,11 @@ def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None
     "--reranking-model",
     metavar="MODEL",
     help="The passages that a search finds are put in order by this. '' turns that off.",
+)
+@click.option(
+    "--expand-questions/--no-expand-questions",
+    default=None,
+    help="Whether the chat model suggests words to search for, when a question's own match little.",
 )
 @json_option
 def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flags: Any) -> None:

@@ -15,6 +15,7 @@ STAGE_NAMES: dict[Stage, str] = {
     "move": "Moving",
     "notes": "Reading it all",
     "read": "Reading the chat",
+    "search": "Searching",
     "send": "Sending to the other computers",
 }
 

@@ -154,7 +154,7 @@ class Documents:
         self,
         parts: Sequence[AttachmentPart],
         messages: Sequence[Message],
-        context: int,
+        writer: "Writer",
         listener: Listener,
         cancel: CancelToken,
         waits: bool = False,
@@ -163,9 +163,9 @@ class Documents:
         from desktop.documents.search.follow_ups import in_context
 
         files = self.files(parts, listener, cancel)
-        search = self.searcher.begin(files, listener, cancel, waits)
+        search = self.searcher.begin(files, listener, cancel, waits, writer.guess)
         found = search.find(in_context(messages), MOST_PASSAGES)
-        passages, room = found.passages, passage_room(context)
+        passages, room = found.passages, passage_room(writer.context)
         while passages[1:] and sum(rough_tokens(wording.passage(p)) for p in passages) > room:
             passages.pop()
         names = tuple(part.name for part in parts)

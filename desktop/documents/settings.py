@@ -48,6 +48,7 @@ def missing_starters(registry: ModelRegistry) -> dict[SearchKind, Starter]:
     return {kind: each[0] for kind, each in STARTERS.items() if is_missing(registry, kind)}
 
 
+EXPANDS = Setting("documents.expand_questions", bool, True)
 FOLDER = Setting("documents.last_folder", str, "")  # where the attach dialog opens
 COLLECTIONS = Setting[dict[str, Collection]]("documents.collections", dict[str, Collection], {})
 # For each chat's id, and under "" for a new chat.

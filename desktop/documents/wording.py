@@ -78,6 +78,14 @@ def ask_for_notes(text: str, request: str, number: int, count: int, words: int) 
     )
 
 
+def ask_for_a_guess(question: str, near: Sequence[Passage]) -> str:
+    headings = "\n".join(dict.fromkeys(f"- {(each.heading or each.file)[:80]}" for each in near))
+    return (
+        f"A document has sections such as these:\n{headings}\n\nWrite two sentences from it that "
+        f"answer this question, using its technical terms.\n\n{question}"
+    )
+
+
 def with_sources(question: Message, sources: Sources | None) -> Message:
     """They stay with their question in later turns too, so those turns' cache holds."""
     if not sources:

@@ -28,7 +28,7 @@ def stream(content, entries=""):
 
 
 def made(*pages, page="", catalog="", objects=(), glyphs=()):
-    """`objects` are numbered from 10. The codes of fonts G, W, S and O count from A, for `glyphs`."""
+    """`objects` are numbered from 10. For `glyphs`, fonts G, W, S and O count codes from A."""
     codes = (f"<{65 + n:02x}> <{each.encode('utf-16-be').hex()}>" for n, each in enumerate(glyphs))
     fonts = "".join(f"/{key}<</Type/Font/Subtype{font}>>" for key, font in _FONTS.items())
     layers = "/Properties<</Layer 10 0 R>>"

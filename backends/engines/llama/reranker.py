@@ -66,7 +66,9 @@ class LlamaReranker:
         for piece in self._template:
             second = len(tokens) if piece == _DOCUMENT else second
             tokens += piece if isinstance(piece, list) else query if piece == _QUERY else document
-        return Encoded(tokens, self._segments.embeddings(tokens, second) if self._segments else None)
+        return Encoded(
+            tokens, self._segments.embeddings(tokens, second) if self._segments else None
+        )
 
 
 class _Segments:

@@ -1,31 +1,59 @@
 """One score from keywords and meaning. The weights were chosen on the tuning sets."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from desktop.documents.search.scope import Scores
 
-_KEYWORDS_WEIGHT = 6.0  # in standard deviations of similarity, for a match that stands alone
+_KEYWORDS_WEIGHT = 0.3  # standard deviations of similarity, for each point of BM25
 _RUNNERS_UP = 20
 _SCRAP_SIZE = 400  # characters. A scrap is near many questions, and answers few.
-_UNSURE_WEIGHT = 0.01  # of meaning in a language that the model does not know: it breaks ties
+_DECISIVE = 2.5  # for the best keyword match, above which a question is not expanded
+_GUESSED_WORDS_WEIGHT = 0.25
 _RERANKER_WEIGHT = 0.35  # for each logit
 
 
-def fused(by_words: Scores, cosines: Scores, sizes: Scores, knows_language: bool) -> Scores:
+class Evidence(NamedTuple):
+    by_words: Scores
+    cosines: Scores | None
+
+
+def fused(evidence: Evidence, sizes: Scores, knows_language: bool) -> Scores:
     """A part number or a quotation wins by its words. A paraphrase, whose words match many passages
-    a little, wins by its meaning."""
-    by_meaning = (cosines - cosines.mean()) / (cosines.std() or 1)
-    by_meaning -= np.clip(1 - sizes / _SCRAP_SIZE, 0, 1)
-    return weighed(by_words) + by_meaning * np.float32(1 if knows_language else _UNSURE_WEIGHT)
+    a little, wins by its meaning. A passage with neither for it scores minus infinity."""
+    by_words, cosines = evidence
+    if cosines is None:
+        return np.where(by_words > 0, _weighed(by_words), -np.inf)
+    by_meaning = _standardised(cosines) - np.clip(1 - sizes / _SCRAP_SIZE, 0, 1)
+    if not knows_language:  # then meaning only orders the passages that no keyword matches
+        return np.where(by_words > 0, _weighed(by_words), by_meaning - by_meaning.max())
+    return _weighed(by_words) + by_meaning
 
 
-def weighed(by_words: Scores) -> Scores:
+def is_decisive(by_words: Scores) -> bool:
+    return bool(_weighed(by_words).max() >= _DECISIVE)
+
+
+def expanded(asked: Evidence, guessed: Evidence) -> Evidence:
+    by_words = asked.by_words + np.float32(_GUESSED_WORDS_WEIGHT) * guessed.by_words
+    if asked.cosines is None or guessed.cosines is None:
+        return Evidence(by_words, asked.cosines)
+    return Evidence(by_words, _standardised(asked.cosines) + _standardised(guessed.cosines))
+
+
+def _standardised(cosines: Scores) -> Scores:
+    scores: Scores = (cosines - cosines.mean()) / (cosines.std() or 1)
+    return scores
+
+
+def _weighed(by_words: Scores) -> Scores:
     """Keywords count by how far their best match stands out from the runners-up."""
     if not (best := by_words.max()):
         return by_words
     has_enough = len(by_words) >= _RUNNERS_UP
     runner_up = np.partition(by_words, -_RUNNERS_UP)[-_RUNNERS_UP] if has_enough else 0
-    weighted: Scores = by_words * (_KEYWORDS_WEIGHT * max(1 - runner_up / best, 0.1) / best)
+    weighted: Scores = by_words * (_KEYWORDS_WEIGHT * max(1 - runner_up / best, 0.1))
     return weighted
 
 

@@ -25,10 +25,6 @@ class Matches(NamedTuple):
     scores: Scores
     most: float  # what a passage of ordinary length would score with each term once
 
-    @property
-    def share(self) -> Scores:
-        return self.scores / np.float32(self.most or 1)
-
 
 def match(scope: Scope, question: str) -> Matches:
     """A long question is matched by its end, which is where people ask."""

@@ -1,6 +1,6 @@
 """The one search, for a chat and for `docs search` alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Listener, Notice
+from backends.protocol.events import Listener, Notice, Progress
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Priority, Rerank
+from desktop.documents import wording
 from desktop.documents.search import fusion, keywords, terms
 from desktop.documents.search.follow_ups import Query
-from desktop.documents.search.scope import Scope, Scores, with_heading
+from desktop.documents.search.fusion import Evidence
+from desktop.documents.search.scope import Numbers, Scope, Scores, with_heading
+from desktop.documents.settings import EXPANDS
 from desktop.inference.pool import ModelPool
 from desktop.inference.search_models import SearchModel, knows_only_english
 from desktop.models import for_search
@@ -25,7 +28,8 @@ from desktop.store.records import Passage
 
 RERANKED = 30  # passages
 _WORTH_WAITING_FOR = 64  # passages without vectors
-_CONTEXT_WEIGHT = 0.6  # of the earlier turns' words, beside a follow-up's own
+_CONTEXT_WEIGHT = 0.6  # of the earlier turns' words, which never outweigh a follow-up's own
+_HINTS = 5  # passages whose headings tell the chat model what the files are about
 _LANGUAGE_SAMPLE = 10  # of the best matches
 
 
@@ -44,39 +48,59 @@ class Search:
     reranker: SearchModel | None
     listener: Listener
     cancel: CancelToken
+    guess: Callable[[str], str] | None = None  # a chat model
 
     def find(self, query: Query, most: int) -> Found:
         """With nothing to go by, the files' openings are given."""
         if not len(self.scope):
             return Found([], False, False)
-        with ThreadPoolExecutor(1) as beside:
-            matching = beside.submit(self._by_words, query)
-            cosines, by_words = self._by_meaning(query), matching.result()
-        if cosines is None and not by_words.any():
+        evidence = self._evidence(query)
+        is_foreign = self._is_foreign(query, evidence.by_words)
+        knows = _can_read(self.embedder, is_foreign)
+        if guess := self._guessed_answer(query, evidence, knows):
+            evidence = fusion.expanded(evidence, self._evidence(Query(guess)))
+        scores = fusion.fused(evidence, self.scope.sizes, knows)
+        if not len(numbers := _best(scores, max(most, RERANKED))):
             return Found(self.scope.passages(self.scope.openings(most)), False, False)
-        is_foreign = self._is_foreign(query, by_words)
-        if cosines is None:
-            scores, among = fusion.weighed(by_words), np.flatnonzero(by_words)
-        else:
-            knows = _can_read(self.embedder, is_foreign)
-            scores = fusion.fused(by_words, cosines, self.scope.sizes, knows)
-            among = np.arange(len(scores))
-        numbers = among[_best(scores[among], max(most, RERANKED))]
-        passages = self.scope.passages(numbers.tolist())
-        logits = None
+        passages, logits = self.scope.passages(numbers.tolist()), None
         if _can_read(self.reranker, is_foreign) and len(passages) == len(numbers):
             logits = self._logits(query, passages[:RERANKED])
         if logits:
             order = _best(fusion.reranked(scores[numbers[:RERANKED]], logits), RERANKED)
             passages[:RERANKED] = [passages[n] for n in order]
-        return Found(passages[:most], cosines is not None, bool(logits))
+        return Found(passages[:most], evidence.cosines is not None, bool(logits))
+
+    def _evidence(self, query: Query) -> Evidence:
+        with ThreadPoolExecutor(1) as beside:
+            matching = beside.submit(self._by_words, query)
+            cosines = self._by_meaning(query)
+            return Evidence(matching.result(), cosines)
+
+    def _guessed_answer(self, query: Query, evidence: Evidence, knows_language: bool) -> str:
+        """Query expansion. Even a wrong answer tends to use the words that the right one does."""
+        if not (self.guess and query.text) or fusion.is_decisive(evidence.by_words):
+            return ""
+        scores = fusion.fused(evidence, self.scope.sizes, knows_language)
+        near = _best(scores, _HINTS).tolist() or self.scope.openings(_HINTS)
+        self.listener(Progress("search", note="thinking of other words for it"))
+        try:
+            return self.guess(
+                wording.ask_for_a_guess(query.text, self.scope.passages(near))
+            ).strip()
+        except HomespunError as error:
+            if error.failure.kind != "too_long":
+                raise
+            return ""
 
     def _by_words(self, query: Query) -> Scores:
         own = keywords.match(self.scope, query.own)
         if not query.context:
             return own.scores
         context = keywords.match(self.scope, query.context)
-        return own.share + np.float32(_CONTEXT_WEIGHT) * context.share
+        if not own.most:
+            return context.scores
+        weight = _CONTEXT_WEIGHT * min(1, own.most / (context.most or 1))
+        return own.scores + np.float32(weight) * context.scores
 
     def _by_meaning(self, query: Query) -> Scores | None:
         try:
@@ -98,8 +122,7 @@ class Search:
         return None
 
     def _is_foreign(self, query: Query, by_words: Scores) -> bool:
-        best = _best(by_words, _LANGUAGE_SAMPLE)
-        matched = best[by_words[best] > 0]
+        matched = _best(np.where(by_words > 0, by_words, -np.inf), _LANGUAGE_SAMPLE)
         sample = self.scope.is_foreign[matched] if len(matched) else self.scope.is_foreign
         return bool(sample.mean() >= 0.5) or terms.is_in_another_script(query.text)
 
@@ -108,10 +131,10 @@ def _can_read(model: SearchModel | None, is_foreign: bool) -> bool:
     return model is not None and not (is_foreign and knows_only_english(model.model.path))
 
 
-def _best(scores: Scores, most: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
-    """In order. Of equals, the one that comes first in the files goes first."""
+def _best(scores: Scores, most: int) -> Numbers:
+    """In order, and none that scores minus infinity. Of equals, the earlier goes first."""
     floor = np.partition(scores, -most)[-most] if len(scores) > most else -np.inf
-    among = np.flatnonzero(scores >= floor)
+    among = np.flatnonzero((scores >= floor) & (scores > -np.inf))
     return among[np.argsort(-scores[among], kind="stable")[:most]]
 
 
@@ -151,7 +174,12 @@ class Searcher:
             scope.embed(embedder, listener, cancel)
 
     def begin(
-        self, files: Sequence[File], listener: Listener, cancel: CancelToken, waits: bool
+        self,
+        files: Sequence[File],
+        listener: Listener,
+        cancel: CancelToken,
+        waits: bool,
+        guess: Callable[[str], str] | None = None,
     ) -> Search:
         """Unless it `waits`, files that are far from embedded are searched by keyword."""
         scope = self.scope(files, listener, cancel)
@@ -165,4 +193,5 @@ class Searcher:
             listener(_without_meaning(error))
             embedder = None
         reranker = self.model("reranking", Priority.WINDOW, listener, cancel)
-        return Search(scope, embedder, reranker, listener, cancel)
+        guess = guess if self._registry.settings.get(EXPANDS) else None
+        return Search(scope, embedder, reranker, listener, cancel, guess)

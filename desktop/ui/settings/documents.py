@@ -1,14 +1,17 @@
 """The settings for how long attachments are searched."""
 
+from functools import partial
+
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from backends.common.units import size_text
-from desktop.documents.settings import STARTERS
+from desktop.documents.settings import EXPANDS, STARTERS
 from desktop.models import for_search
 from desktop.models.download_queue import DownloadQueue
 from desktop.models.model import OURS, Model, ModelChoice
 from desktop.models.registry import ModelRegistry
+from desktop.store.settings import Settings
 from desktop.ui.fields import ChoiceButton, setting_row
 from desktop.ui.worker import Worker
 
@@ -64,3 +67,15 @@ class SearchOption(QWidget):
             self._stored.set(self._choice, name)
         else:
             self._downloads.add(ModelChoice(name, "llama.cpp"))
+
+
+class ExpansionOption(QWidget):
+    def __init__(self, stored: Settings) -> None:
+        super().__init__()
+        self._stored, name = stored, "Search in other words too"
+        self._button = ChoiceButton(name, {True: "On", False: "Off"}, partial(stored.set, EXPANDS))
+        meaning = "If a question's own words match little, the model suggests more. A short wait."
+        self.setLayout(setting_row(name, meaning, self._button))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._button.show_value(self._stored.get(EXPANDS))

@@ -17,7 +17,7 @@ from desktop.ui.fields import ChoiceButton, setting_row
 from desktop.ui.history.organiser import Organiser
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.reveal import show_in_folder
-from desktop.ui.settings.documents import SearchOption
+from desktop.ui.settings.documents import ExpansionOption, SearchOption
 from desktop.ui.settings.history import HistoryOptions
 from desktop.ui.settings.models import ModelOptions
 from desktop.ui.settings.speed import SpeedOptions
@@ -61,6 +61,7 @@ class SettingsPage(QWidget):
                 SearchOption(k, manager.registry, manager.downloads, manager.worker)
                 for k in CHOICES
             ),
+            ExpansionOption(manager.registry.settings),
             *self._data_rows(),
             8,
             SpeedOptions(manager.registry.settings, manager.worker),

@@ -183,6 +183,12 @@ HIDDEN = {
 }
 
 
+def test_a_line_that_runs_over_the_edge_is_read_whole():
+    line = "Hold the green button for nine seconds. " * 6
+    reading = read("a.pdf", made(text(50, 500, line.strip())))
+    assert (reading.sections[0].text, reading.left_out) == (f"[Page 1]\n{line.strip()}\n\n", [])
+
+
 @pytest.mark.parametrize("name", HIDDEN)
 def test_hidden_text_is_left_out_and_named(name):
     layers = "/OCProperties<</OCGs[10 0 R]/D<</OFF[10 0 R]>>>>"

@@ -11,9 +11,11 @@ from backends.protocol.failure import Cancelled
 from backends.protocol.messages import Message
 from backends.protocol.requests import Priority
 from bootstrap import assets
+from desktop.chat import side_writer
 from desktop.documents.search import fusion, keywords, terms
 from desktop.documents.search.follow_ups import in_context
-from desktop.documents.settings import missing_starters
+from desktop.documents.search.fusion import Evidence
+from desktop.documents.settings import EXPANDS, missing_starters
 from desktop.inference.search_models import EncoderRunner
 from desktop.models import for_search
 from desktop.models.settings import EMBEDDER, RERANKER
@@ -22,6 +24,7 @@ from tests.support.data import files_of
 from tests.support.files import manual
 from tests.support.needs import fetched
 from tests.support.other_apps import cache_snapshot, ollama_model
+from tests.support.pool import lease, model_at
 from tests.support.reading import INPUTS
 from tests.support.searching import NEVER, best, found, no_notices, quiet, stored
 
@@ -134,10 +137,27 @@ def test_a_rare_word_is_not_outvoted_but_weak_keywords_are():
     cosines = np.random.default_rng(0).normal(0.3, 0.1, 500).astype(np.float32)
     sizes, nearest, other = np.full(500, 800, np.float32), cosines.argmax(), cosines.argsort()[250]
     rare, common = np.zeros(500, np.float32), np.ones(500, np.float32)
-    rare[other], common[other] = 9, 1.1
-    assert fusion.fused(rare, cosines, sizes, True).argmax() == other
-    assert fusion.fused(common, cosines, sizes, True).argmax() == nearest
-    assert fusion.fused(common, cosines, sizes, False).argmax() == other
+    rare[other], common[other] = 15, 1.1
+    assert fusion.fused(Evidence(rare, cosines), sizes, True).argmax() == other
+    assert fusion.fused(Evidence(common, cosines), sizes, True).argmax() == nearest
+    assert fusion.fused(Evidence(common, cosines), sizes, False).argmax() == other
+
+
+def test_a_vague_question_is_expanded_by_the_chat_model_unless_that_is_off(
+    app, dummy, house, monkeypatch
+):
+    def first_for(question):
+        messages = [Message.of("user", question)]
+        with lease(app.pool, model_at(dummy(reply="Dogs are fed twice a day."))) as held:
+            writer = side_writer.SideWriter(held.wait(quiet, NEVER), None, NEVER)
+            return app.documents.search([house], messages, writer, quiet, NEVER).passages[0].place
+
+    assert first_for("When does my puppy eat?") == "page 1"  # the model is too small
+    monkeypatch.setattr(side_writer, "_SMALLEST_TO_GUESS", 0)
+    assert first_for("When does my puppy eat?") == "page 2"
+    assert first_for("Which button resets the boiler?") == "page 1"
+    app.settings.set(EXPANDS, False)
+    assert first_for("When does my puppy eat?") == "page 1"
 
 
 def test_meaning_finds_what_keywords_miss_and_goes_on_after_a_cancel(

@@ -64,7 +64,7 @@ def lay_out(page: Any, aligned: AlignedTables, is_tagged: bool) -> Layout:
     covered = sum(image.width * image.height for image in drawing.images)
     share = covered / max(1, paper.width * paper.height)
     lines = text.lines()
-    hidden = Visibility(page, paper, drawing, share > 0.5).hidden(list(words_of(lines)))
+    hidden = Visibility(page, paper, drawing, share > 0.5).hidden(lines)
     if page.get_rotation() != shown:
         page.set_rotation(shown)
     if hidden:

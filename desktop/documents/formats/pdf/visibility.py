@@ -1,6 +1,7 @@
 """Which of a page's words a person cannot see. The page is rendered only if one is in doubt."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from desktop.documents.formats.pdf.drawing import Drawing, Shape
 from desktop.documents.formats.pdf.geometry import Box
-from desktop.documents.formats.pdf.words import Word
+from desktop.documents.formats.pdf.words import Line, Word
 
 _SMALLEST = 2.1  # points
 _ALIKE = 14  # of 255, between two colours that cannot be told apart
@@ -21,7 +22,20 @@ class Visibility:
         self._shapes = sorted(drawing.fills + drawing.images, key=lambda shape: shape.order)
         self._images = set(drawing.images)
 
-    def hidden(self, words: list[Word]) -> set[Word]:
+    def hidden(self, lines: list[Line]) -> set[Word]:
+        """A line that runs over the page's edge is an accident of layout, so it is read whole."""
+        hidden = self._unseen([word for line in lines for word in line])
+        for before, word in (pair for line in lines for pair in pairwise(line)):
+            is_over = word in hidden and before not in hidden and not self._paper.holds(word)
+            if (
+                is_over
+                and word.style == before.style
+                and word.left - before.right < word.style.size
+            ):
+                hidden.remove(word)
+        return hidden
+
+    def _unseen(self, words: list[Word]) -> set[Word]:
         paper = self._paper
         on_paper = [word for word in words if paper.holds(word)]
         hidden = set(words).difference(on_paper)

@@ -1,4 +1,4 @@
-"""The chat's model, as the one who takes notes on a long document."""
+"""The chat's model, for writing that is no part of the chat: notes, or an answer to search with."""
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import Message, TextPart
@@ -10,11 +10,12 @@ from desktop.documents import wording
 from desktop.inference.chat_runner import ChatRunner
 from desktop.store.records import ReplyOptions
 
-# Low, to keep to the text, yet not greedy, which makes small models loop.
-_SAMPLING = {"temperature": 0.2}
+_NOTES_TEMPERATURE = 0.2  # low, to keep to the text, yet not greedy, which makes small models loop
+_GUESS_TOKENS = 56
+_SMALLEST_TO_GUESS = 700_000_000  # bytes of weights: about a billion parameters
 
 
-class NoteWriter:
+class SideWriter:
     def __init__(
         self, runner: ChatRunner, template: TemplateName | None, cancel: CancelToken
     ) -> None:
@@ -25,8 +26,18 @@ class NoteWriter:
         return self._runner.process.run(CountPart(TextPart(text)), lambda _: None, self._cancel)
 
     def write(self, prompt: str, most_tokens: int) -> str:
-        options = ReplyOptions(_SAMPLING, seed=0, max_tokens=most_tokens, think=False)
         messages = [Message.of("system", wording.NOTE_TAKER), Message.of("user", prompt)]
+        return self._reply(messages, most_tokens, _NOTES_TEMPERATURE)
+
+    def guess(self, prompt: str) -> str:
+        """Nothing from a model that knows too little to name a subject's terms."""
+        if self._runner.model.size < _SMALLEST_TO_GUESS:
+            return ""
+        return self._reply([Message.of("user", prompt)], _GUESS_TOKENS, 0)
+
+    def _reply(self, messages: list[Message], most_tokens: int, temperature: float) -> str:
+        sampling = {"temperature": temperature}
+        options = ReplyOptions(sampling, seed=0, max_tokens=most_tokens, think=False)
         request = make_request(self._runner, messages, options, self._template)
         writer = ReplyWriter(self._runner, request)
         writer.run(lambda _: None, self._cancel)
