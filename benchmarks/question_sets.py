@@ -32,8 +32,8 @@ class QuestionSet(NamedTuple):
 def sets_in(path: Path, workplace: Path, tuning: bool) -> Iterator[QuestionSet]:
     """`path` is the PostgreSQL manual's folder, or a public set as compressed JSON."""
     if path.is_dir():
-        which = "tuning" if tuning else "held-out"
-        yield QuestionSet(f"PostgreSQL, {which}", path, manual_questions(which))
+        for which in ("tuning", "tuning-literal") if tuning else ("held-out",):
+            yield QuestionSet(f"PostgreSQL, {which}", path, manual_questions(which))
         return
     record, name = json.loads(lzma.decompress(path.read_bytes())), path.name.partition(".")[0]
     (folder := workplace / name).mkdir(parents=True, exist_ok=True)

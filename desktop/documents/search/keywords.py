@@ -23,7 +23,12 @@ _MOST_SUBWORD_POSTINGS = 250_000  # the rarest are taken first, and the rest add
 
 class Matches(NamedTuple):
     scores: Scores
+    coverage: Scores  # the share of the question that each passage has, by its terms' rarity
     most: float  # what a passage of ordinary length would score with each term once
+
+    def plus(self, other: "Matches", weight: float) -> "Matches":
+        """With other words that count for less, and do not change what the question is."""
+        return self._replace(scores=self.scores + np.float32(weight) * other.scores)
 
 
 def match(scope: Scope, question: str) -> Matches:
@@ -35,11 +40,10 @@ def match(scope: Scope, question: str) -> Matches:
     by_subwords = _by_subwords(scope, subwords[-_MOST_SUBWORDS:])
     if not by_subwords.most:
         return by_words
-    share = _SUBWORDS_SHARE * scope.is_foreign
-    scaled = by_subwords.scores * (by_words.most / by_subwords.most)
-    return Matches(
-        ((1 - share) * by_words.scores + share * scaled).astype(np.float32), by_words.most
-    )
+    share = np.float32(_SUBWORDS_SHARE) * scope.is_foreign
+    scaled = by_subwords.scores * np.float32(by_words.most / by_subwords.most)
+    coverage = np.maximum(by_words.coverage, by_subwords.coverage)
+    return Matches((1 - share) * by_words.scores + share * scaled, coverage, by_words.most)
 
 
 def _by_words(scope: Scope, stems: Sequence[str]) -> Matches:
@@ -49,8 +53,8 @@ def _by_words(scope: Scope, stems: Sequence[str]) -> Matches:
         total.add(each)
     for first, second in dict.fromkeys(pairwise(stems)):
         if first != second and len(pairs := _followed(found[first], found[second])):
-            total.add(pairs, _PAIR_WEIGHT, counts=False)
-    return Matches(total.scores, total.most)
+            total.add_pair(pairs)
+    return total.matches()
 
 
 def _by_subwords(scope: Scope, subwords: Sequence[str]) -> Matches:
@@ -61,7 +65,7 @@ def _by_subwords(scope: Scope, subwords: Sequence[str]) -> Matches:
             break
         total.add(_occurrences(scope, "subwords", subword))
         room -= frequencies[subword]
-    return Matches(total.scores, total.most)
+    return total.matches()
 
 
 def _occurrences(scope: Scope, kind: TermKind, term: str) -> Numbers:
@@ -81,17 +85,30 @@ def _followed(first: Numbers, second: Numbers) -> Numbers:
 
 class _Total:
     def __init__(self, scope: Scope, among: int) -> None:
-        self.scores, self.most = np.zeros(len(scope), np.float32), 0.0
-        self._among = among
+        self._scores, self._covered = np.zeros((2, len(scope)), np.float32)
+        self._among, self._most = among, 0.0
         self._damping = _K1 * (1 - _B + _B * scope.sizes / scope.sizes.mean())
 
-    def add(self, occurrences: Numbers, weight: float = 1, counts: bool = True) -> None:
-        numbers = occurrences >> OFFSET_BITS + 1
-        starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    def add(self, occurrences: Numbers) -> None:
+        numbers, rarity = self._score(occurrences, 1)
+        self._covered[numbers] += rarity
+        self._most += rarity
+
+    def add_pair(self, occurrences: Numbers) -> None:
+        self._score(occurrences, _PAIR_WEIGHT)
+
+    def matches(self) -> Matches:
+        return Matches(self._scores, self._covered / np.float32(self._most or 1), self._most)
+
+    def _score(self, occurrences: Numbers, weight: float) -> tuple[Numbers, float]:
+        """The passages that have the term, and its inverse document frequency."""
+        starts = np.flatnonzero(np.diff(occurrences >> OFFSET_BITS + 1, prepend=-1))
+        numbers = occurrences[starts] >> OFFSET_BITS + 1
         rarity = math.log(1 + (self._among - len(starts) + 0.5) / (len(starts) + 0.5))
-        self.most += rarity * counts
         if len(starts):
             in_title = occurrences >> OFFSET_BITS & 1
             times = np.add.reduceat(1 + (_TITLE_WEIGHT - 1) * in_title, starts)
-            saturated = times * (_K1 + 1) / (times + self._damping[numbers[starts]])
-            self.scores[numbers[starts]] += weight * rarity * saturated
+            self._scores[numbers] += (
+                weight * rarity * times * (_K1 + 1) / (times + self._damping[numbers])
+            )
+        return numbers, rarity

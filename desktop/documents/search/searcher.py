@@ -55,7 +55,7 @@ class Search:
         if not len(self.scope):
             return Found([], False, False)
         evidence = self._evidence(query)
-        is_foreign = self._is_foreign(query, evidence.by_words)
+        is_foreign = self._is_foreign(query, evidence.by_words.scores)
         knows = _can_read(self.embedder, is_foreign)
         if guess := self._guessed_answer(query, evidence, knows):
             evidence = fusion.expanded(evidence, self._evidence(Query(guess)))
@@ -92,15 +92,14 @@ class Search:
                 raise
             return ""
 
-    def _by_words(self, query: Query) -> Scores:
+    def _by_words(self, query: Query) -> keywords.Matches:
         own = keywords.match(self.scope, query.own)
         if not query.context:
-            return own.scores
+            return own
         context = keywords.match(self.scope, query.context)
         if not own.most:
-            return context.scores
-        weight = _CONTEXT_WEIGHT * min(1, own.most / (context.most or 1))
-        return own.scores + np.float32(weight) * context.scores
+            return context
+        return own.plus(context, _CONTEXT_WEIGHT * min(1, own.most / (context.most or 1)))
 
     def _by_meaning(self, query: Query) -> Scores | None:
         try:
