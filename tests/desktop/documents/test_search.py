@@ -182,7 +182,7 @@ def test_meaning_finds_what_keywords_miss_and_goes_on_after_a_cancel(
 def test_the_reranker_runs_in_the_pool_and_only_on_languages_that_it_knows(
     app, documents, minilm_gguf, reranker_gguf
 ):
-    question = "Who wrote the report on the flood?"
+    question = "Who wrote the official report on the flood?"
     part = stored(
         documents,
         "a.pdf",
