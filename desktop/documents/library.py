@@ -182,7 +182,7 @@ class Documents:
         on_read: Callable[[Sources], object],
     ) -> Sources:
         """`on_read` is told how much has been covered, before each part."""
-        from desktop.documents.whole.notes import MOST_PARTS_UNASKED, NoteTaker
+        from desktop.documents.whole.notes import MOST_UNASKED, NoteTaker
 
         names = tuple(part.name for part in parts)
 
@@ -191,7 +191,7 @@ class Documents:
 
         files = self.files(parts, listener, cancel)
         taker = NoteTaker(question, writer, self._notes, listener, cancel)
-        most = None if way == "read" else MOST_PARTS_UNASKED
+        most = None if way == "read" else MOST_UNASKED
         notes, coverage = taker.read(files, self.blobs, most, tell)
         return Sources(names, False, (), coverage=coverage, notes=tuple(notes))
 

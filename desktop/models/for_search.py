@@ -11,7 +11,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
 from desktop.models import hf_cache
-from desktop.models.model import Model, ModelChoice
+from desktop.models.model import OURS, Model, ModelChoice
 from desktop.models.registry import ModelRegistry
 from desktop.models.repository import NotHere
 from desktop.models.resolve import resolve
@@ -20,6 +20,7 @@ from desktop.store.settings import Setting
 
 SearchKind = Literal["embedding", "reranking"]
 CHOICES: dict[SearchKind, Setting[str | None]] = {"embedding": EMBEDDER, "reranking": RERANKER}
+_LARGEST_UNASKED = 1_300_000_000  # bytes. Indexing with a larger one takes a CPU hours.
 _RANKS_PASSAGES = re.compile("rerank|marco", re.I)  # other classifiers score sentiment, say
 
 
@@ -37,7 +38,12 @@ def chosen(registry: ModelRegistry, kind: SearchKind) -> Model | None:
     ours = (model for model in registry.library.models() if model.kind == kind)
     if model := next((each for each in ours if wanted in (None, each.name)), None):
         return model  # without looking through other apps' folders at every question
-    return next(iter(available(registry, kind)), None)
+    suitable = (
+        model
+        for model in available(registry, kind)
+        if model.name == wanted or model.source == OURS or model.size <= _LARGEST_UNASKED
+    )
+    return next(suitable, None)
 
 
 def chosen_or_converted(

@@ -48,15 +48,15 @@ def _named(model: Model, stem: str, repository: str | None = None) -> Model:
     return msgspec.structs.replace(model, name=name, repository=known)
 
 
-def _by_repository(root: Path, source: str, prefix: str) -> Iterator[Model]:
+def _by_repository(root: Path, prefix: str) -> Iterator[Model]:
     """For apps that keep a model under `publisher/repository/`."""
-    for model in scan.models_in(root, source):
+    for model in scan.models_in(root, APPS_BY_PREFIX[prefix]):
         repository = "/".join(Path(model.path).relative_to(root).parts[:2]).removesuffix(".gguf")
         yield _named(model, f"{prefix}/{repository}", repository)
 
 
-def _by_file(root: Path, source: str, prefix: str) -> Iterator[Model]:
-    for model in scan.models_in(root, source):
+def _by_file(root: Path, prefix: str) -> Iterator[Model]:
+    for model in scan.models_in(root, APPS_BY_PREFIX[prefix]):
         if not Path(model.path).relative_to(root).parts[0].startswith("models--"):
             name = Path(model.path).name.removesuffix(".gguf")
             yield msgspec.structs.replace(model, name=f"{prefix}/{name}")
@@ -81,7 +81,7 @@ def _lm_studio() -> Iterator[Model]:
     for home in _folders(moved, Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"):
         chosen = json_in(home / "settings.json").get("downloadsFolder")
         for root in _folders(chosen, home / "models"):
-            yield from _by_repository(root, "LM Studio", "lmstudio")
+            yield from _by_repository(root, "lmstudio")
 
 
 def _ollama() -> Iterator[Model]:
@@ -95,13 +95,13 @@ def _jan() -> Iterator[Model]:
     app = platformdirs.user_data_path("Jan", appauthor=False, roaming=True)
     for data in _folders(json_in(app / "settings.json").get("data_folder"), app / "data"):
         for root in (data / "llamacpp/models", data / "mlx/models"):
-            yield from _by_repository(root, "Jan", "jan")
+            yield from _by_repository(root, "jan")
             for folder, _ in scan.walk(root):
                 name = f"jan/{folder.relative_to(root).as_posix()}"
                 files = _jan_files(folder / "model.yml", data)
                 if path := files.get("model_path"):  # a file that was imported stays where it was
                     projector = str(files.get("mmproj_path", "")) or None
-                    for model in scan.gguf_model(path, file_size(path), "Jan"):
+                    for model in scan.gguf_model(path, file_size(path), APPS_BY_PREFIX["jan"]):
                         yield msgspec.structs.replace(_named(model, name), projector=projector)
 
 
@@ -127,10 +127,10 @@ def _gpt4all() -> Iterator[Model]:
     setting = re.search(r'^modelPath="?(.*?)"?$', text_in(config / "nomic.ai/GPT4All.ini"), re.M)
     usual = platformdirs.user_data_path() / "nomic.ai/GPT4All"
     for root in _folders(setting and setting[1], usual, Path.home() / ".cache/gpt4all"):
-        yield from _by_file(root, "GPT4All", "gpt4all")
+        yield from _by_file(root, "gpt4all")
 
 
 def _llama_cpp() -> Iterator[Model]:
     usual = platformdirs.user_cache_path() / "llama.cpp"
     for root in _folders(os.environ.get("LLAMA_CACHE"), usual):
-        yield from _by_file(root, "llama.cpp", "llama.cpp")
+        yield from _by_file(root, "llama.cpp")

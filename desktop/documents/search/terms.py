@@ -44,18 +44,26 @@ _STOP_WORDS = frozenset(
 
 def is_in_another_script(text: str) -> bool:
     """Than English is, or with so many accents that it cannot be English."""
-    return sum(map(str.isalpha, re.sub("[\0-\x7f]+", "", text))) > len(text) / 10
+    return _share_outside_ascii(text) > 0.1
 
 
 def is_foreign(text: str) -> bool:
-    """Whether it is prose in a language other than English. Code and tables are not."""
-    if not text.isascii() and is_in_another_script(text):
+    """Whether it is in a language other than English. Code and numbers are not."""
+    if is_in_another_script(text):
         return True
     lower, spaces = text.lower(), text.count(" ")
-    if spaces < 8 or sum(map(lower.count, _ONLY_ENGLISH)) > spaces / 100:
+    if sum(map(lower.count, _ONLY_ENGLISH)) > spaces / 100:
         return False
+    if _share_outside_ascii(text) > 0.01:
+        return True
     bare = text.translate(_PROSE_MARKS)
-    return sum(map(str.isalpha, bare)) > 0.93 * len(bare)
+    return spaces >= 8 and sum(map(str.isalpha, bare)) > 0.93 * len(bare)
+
+
+def _share_outside_ascii(text: str) -> float:
+    if text.isascii():
+        return 0
+    return sum(map(str.isalpha, re.sub("[\0-\x7f]+", "", text))) / len(text)
 
 
 def indexed(text: str, with_subwords: bool) -> tuple[str, str]:

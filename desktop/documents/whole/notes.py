@@ -16,7 +16,7 @@ from desktop.store.attachments import File
 from desktop.store.blobs import Blobs
 from desktop.store.records import Coverage, Passage
 
-MOST_PARTS_UNASKED = 40  # so that "sum this up" on a library does not take a day
+MOST_UNASKED = 250_000  # tokens, so that "sum this up" on a library does not take a day
 _LONGEST_PART = 6000  # tokens: models lose the middle of longer ones
 _SHORTEST_PART = 100
 _SHORTEST_NOTES, _LONGEST_NOTES = 96, 600
@@ -68,13 +68,15 @@ class NoteTaker:
         self,
         files: Sequence[File],
         blobs: Blobs,
-        most_parts: int | None,
+        most_tokens: int | None,
         on_read: Callable[[Coverage], None],
     ) -> tuple[list[Passage], Coverage]:
-        """Past `most_parts`, that many are taken at even steps."""
+        """Past `most_tokens`, parts are taken at even steps."""
         longest = self._characters_in_a_part(parts.passages_of(files, blobs))
         sizes = [each.characters for each in self._parts(files, blobs, longest)]
-        taken = min(len(sizes), most_parts or len(sizes))
+        taken = min(
+            len(sizes), math.ceil(most_tokens / self._part_tokens) if most_tokens else len(sizes)
+        )
         wanted = {round(n * (len(sizes) - 1) / max(1, taken - 1)) for n in range(taken)}
         notes: list[Passage] = []
         coverage = Coverage(0, sum(sizes), 0, len(sizes))

@@ -78,7 +78,7 @@ class ChatPage(QWidget):
         self.attach = AttachButton(service.documents, self.tray, stored, notices)
         self._sends_when_read = False
         self.transcript = Transcript(self._chats)
-        self.long_files = LongFilesButton(self._choose_long_files)
+        self.long_files = LongFilesButton(self._chats, self.tray, self._choose_long_files)
         self.composer = Composer(self.tray, self.attach, self.long_files, self.tools, compare)
         self.find_bar = FindBar(self._chats, self.transcript, worker)
         self._welcome, self._pages = welcome, QStackedWidget()
@@ -160,10 +160,7 @@ class ChatPage(QWidget):
         self.set_options(replace(self.options, long_files=way))
 
     def _offer_long_files(self) -> None:
-        last = self._chats.messages(self.transcript.branch[-3:])
-        has_used = any(each.details and each.details.sources for each in last)
-        has_used |= any(reply.turn.searched for reply in self._replies.active_in(self.chat_id))
-        self.long_files.show_for(self.options.long_files, has_used or self.tray.has_long_file)
+        self.long_files.show_for(self.chat_id, self.transcript.branch, self.options.long_files)
 
     def open(self, chat_id: str | None, message_id: str | None = None, sought: str = "") -> None:
         self.enter(chat_id)
@@ -230,6 +227,7 @@ class ChatPage(QWidget):
         self.notices.withdraw("message")
         self.composer.set_text("")
         self._save_draft()
+        self.long_files.note_sending(chat.id)
         self.tray.put(())
         self.chat_id = chat.id
         self.tray.enter(chat.id)

@@ -50,17 +50,20 @@ class SearchOption(QWidget):
         self._list()
 
     def _list(self, *_: object) -> None:
-        self._worker.start(lambda *_: for_search.available(self._registry, self._kind), self._show)
+        def look(*_: object) -> tuple[list[Model], Model | None]:
+            registry, kind = self._registry, self._kind
+            return for_search.available(registry, kind), for_search.chosen(registry, kind)
 
-    def _show(self, models: list[Model]) -> None:
+        self._worker.start(look, lambda found: self._show(*found))
+
+    def _show(self, models: list[Model], chosen: Model | None) -> None:
         self._installed = {
             model.name: model.title + f" ({model.source})" * (model.source != OURS)
             for model in models
         }
         offers = {s.name: f"Get {s.title} ({size_text(s.size)})" for s in STARTERS[self._kind]}
         self._button.labels = _OFF | offers | self._installed
-        is_on = models and self._stored.get(self._choice) != ""
-        self._button.show_value(models[0].name if is_on else "")
+        self._button.show_value(chosen.name if chosen else "")
 
     def _choose(self, name: str) -> None:
         if name in (*self._installed, ""):

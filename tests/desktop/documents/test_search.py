@@ -35,6 +35,7 @@ LANGUAGES = {
         "Die Miete ist am dritten Werktag fällig, und sie ist für jeden Monat im Voraus zu zahlen.",
         "Die Kündigungsfristen betragen drei Monate, und das gilt für beide Seiten des Vertrags.",
     ),
+    "German in a table": ("Frist der Kündigung", "Miete,750,2026-01-03", "Kündigungsfrist,3,2026"),
     "Russian cases": (
         "Кто построил крепость на реке?",
         "На площади стоит старый рынок, где торгуют рыбой.",

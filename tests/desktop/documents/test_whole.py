@@ -122,7 +122,7 @@ def test_stop_says_how_far_it_got_and_asking_again_goes_on_from_there(app, ask, 
 
 
 def test_unasked_a_vast_file_is_sampled_and_the_answer_says_so(app, ask, prompts, monkeypatch):
-    monkeypatch.setattr(notes, "MOST_PARTS_UNASKED", 2)
+    monkeypatch.setattr(notes, "MOST_UNASKED", 4096)
     sources = ask("Summarize it", stored(app.documents, "rooms.pdf", *PAGES)).sources
     assert re.match(r"Read \d\d% of rooms.pdf: 2 of \d+ parts, evenly", wording.how_found(sources))
     assert FACTS[0] in prompts[0] and FACTS[-1] in prompts[1]
