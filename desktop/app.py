@@ -14,7 +14,7 @@ from backends.protocol.options import LoadOptions
 from desktop.common import paths
 from desktop.models.model import Model
 from desktop.models.registry import ModelRegistry
-from desktop.models.settings import UNLOAD_AFTER_MINUTES
+from desktop.models.settings import CACHE_LIMIT_GB, UNLOAD_AFTER_MINUTES
 from desktop.store import layout
 from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
@@ -23,6 +23,7 @@ from desktop.store.memory import MemoryDatabase
 from desktop.store.settings import ForgivingSettings, Settings
 
 if TYPE_CHECKING:
+    from backends.protocol.requests import ChatCache
     from desktop.api.served_models import ServedModels
     from desktop.chat.service import ChatService
     from desktop.documents.library import Documents
@@ -113,8 +114,14 @@ class App:
         self, usual: Callable[[], Mapping[str, Model]], options_for: Callable[[Model], LoadOptions]
     ) -> "ServedModels":
         from desktop.api.served_models import ServedModels
+        from desktop.api.settings import SAVES_PREFIXES
+        from desktop.store import cache_folders
 
-        return ServedModels(self.registry, self.pool, usual, options_for)
+        def prefix_cache() -> "ChatCache | None":
+            limit_gb = self.settings.get(CACHE_LIMIT_GB) * self.settings.get(SAVES_PREFIXES)
+            return cache_folders.prefix_cache(limit_gb, self.database.key)
+
+        return ServedModels(self.registry, self.pool, usual, options_for, prefix_cache)
 
     def close(self) -> None:
         self._parts.close()

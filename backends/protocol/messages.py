@@ -26,6 +26,7 @@ class CallPart(msgspec.Struct, frozen=True, tag="tool_call", omit_defaults=True)
     problem: str = ""  # why it must not be run
     written: str = ""  # what the model wrote, if there is a problem
     server: str = ""
+    is_readable: bool = False  # its name and arguments were read, in spite of the problem
 
 
 class ResultPart(msgspec.Struct, frozen=True, tag="tool_result"):
@@ -58,6 +59,7 @@ class Tool(msgspec.Struct, frozen=True):
     name: str
     description: str = ""
     parameters: dict[str, Any] = {}  # a JSON Schema
+    strict: bool = False  # its calls must fit that
 
 
 class Message(msgspec.Struct, frozen=True):

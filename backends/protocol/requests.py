@@ -1,7 +1,7 @@
 """What the app asks of an engine process. A `Request[R]` ends in an `R`, or in a failure."""
 
 from enum import IntEnum
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -76,6 +76,8 @@ class ChatPrompt(msgspec.Struct, frozen=True, tag=True):
     template: TemplateName | None = None  # in place of the model's own
     tools: tuple[Tool, ...] = ()
     drops_messages: bool = True  # else a chat that outgrows the context is refused
+    effort: str | None = None  # of reasoning, from "minimal" to "max"
+    variables: dict[str, Any] = {}  # for the template, as a client's `chat_template_kwargs`
 
 
 class RawPrompt(msgspec.Struct, frozen=True, tag=True):
@@ -91,10 +93,11 @@ class Constraint(msgspec.Struct, frozen=True):
     schema: str | None = None  # a JSON Schema that the answer must fit
     must_call: tuple[str, ...] = ()  # the reply is a call of one of these
     one_call: bool = False
+    grammar: str | None = None  # GBNF that the answer must fit
 
     @property
     def needs_grammar(self) -> bool:
-        return bool(self.schema or self.must_call)
+        return bool(self.schema or self.must_call or self.grammar)
 
 
 class Outputs(msgspec.Struct, frozen=True):
@@ -122,12 +125,14 @@ class Generate(Request[Completion], frozen=True):
     sampling: Sampling
     seed: int
     max_tokens: int | None = None
+    thinking_budget: int | None = None  # tokens, after which reasoning is closed
     stop: tuple[str, ...] = ()
     prefix: list[int] | Message | None = None  # how the reply begins, as tokens or as text
     constraint: Constraint = Constraint()
     outputs: Outputs = Outputs()
     priority: Priority = Priority.WINDOW
     cache: ChatCache | None = None
+    prefix_cache: ChatCache | None = None  # for a preamble that conversations share
     speculates: bool = True
     prompt_lookup: bool = True  # off only to measure another drafter alone
     # Timings must not shape the steps, because another shape can round differently.

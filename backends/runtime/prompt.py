@@ -1,6 +1,7 @@
 """From messages to tokens: the template, BOS, what fits the context, and where to checkpoint."""
 
 import re
+import zlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -48,6 +49,8 @@ class Prompt:
     stops: tuple[str, ...] = ()
     drops_leading_space: bool = False
     images: Sequence[bytes] = ()
+    preamble: int = 0  # how many tokens the system prompt and the tools alone decide
+    first_turn: int = 0  # a checksum of the first message after them
 
 
 class PromptBuilder:
@@ -122,8 +125,9 @@ class PromptBuilder:
                 message = f"This reply fills the context of {self._context:,} tokens."
                 raise HomespunError("too_long", message, "Use a larger context to go on with it.")
 
-        shared = self._shared_prefixes(chat, kept, text)
+        shared = list(self._shared_prefixes(chat, kept, text))
         checkpoints = self._token_offsets(chat, tokens, [text[n:] for n in shared])
+        (preamble,) = self._token_offsets(chat, tokens, [text[shared[0] :]]) or (0,)
         boundaries = checkpoints
         if prefill_only:
             settled = self._settled_length(chat, kept, text)
@@ -148,6 +152,8 @@ class PromptBuilder:
             stops=chat.template.stops,
             drops_leading_space=self.escaper.adds_space or chat.template.spaces_reply,
             images=chat.images,
+            preamble=next((at for at in range(preamble) if tokens[at] < 0), preamble),
+            first_turn=zlib.crc32("".join(map(_words_in, history[:1])).encode()),
         )
 
     def _build_raw(self, chat: ChatText, raw: RawPrompt) -> Prompt:
@@ -229,7 +235,7 @@ class PromptBuilder:
             try:
                 yield common_prefix_length(text, chat.render(variant, generation_prompt))
             except HomespunError:
-                continue
+                yield 0
 
     def _token_offsets(
         self, chat: ChatText, tokens: list[int], tails: list[str]

@@ -15,6 +15,7 @@ from desktop.store import secrets
 from desktop.store.settings import Setting, Settings
 
 DEFAULT_PORT = 8484
+OLLAMA_PORT = 11434
 
 
 class Access(msgspec.Struct, frozen=True):
@@ -23,6 +24,7 @@ class Access(msgspec.Struct, frozen=True):
     key: str = ""
     origins: tuple[str, ...] = ()  # web pages and editor plug-ins that are allowed
     secret: str = ""  # the id of its key, which is stored apart
+    as_ollama: bool = False  # it also listens on Ollama's port
 
     @property
     def has_key(self) -> bool:

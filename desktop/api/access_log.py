@@ -17,6 +17,7 @@ class AccessLogEntry:
     tokens: int = 0
     first_token_s: float = 0
     tokens_per_s: float = 0
+    client: str = ""  # the program's name, from its User-Agent
 
     @property
     def summary(self) -> str:

@@ -247,7 +247,10 @@ class Exchange:
             template = served.registry.settings_for(model.name).template
             generate = replace(request, messages=messages).to_generate(runner, template, index)
             speculates = served.registry.settings.get(SPECULATE)
-            return use(runner, msgspec.structs.replace(generate, speculates=speculates))
+            generate = msgspec.structs.replace(
+                generate, speculates=speculates, prefix_cache=served.prefix_cache()
+            )
+            return use(runner, generate)
 
     def _post(self, index: int, item: object) -> None:
         self._on_loop(partial(self._outputs.put_nowait, (index, item)))

@@ -19,7 +19,7 @@ from backends.protocol.messages import (
     TextPart,
     Tool,
 )
-from backends.protocol.options import MAX_CONTEXT, TemplateName
+from backends.protocol.options import MAX_CONTEXT, LoadOptions, TemplateName
 from backends.protocol.requests import Constraint, Generate, Outputs, Priority, RawPrompt
 from backends.protocol.sampling_params import SAMPLING_PARAMS
 from backends.sampling import schemas
@@ -144,6 +144,13 @@ class CompletionRequest:
     prefix: Message | None = None  # an assistant message to continue
     n: int = 1  # choices for each prompt
     logprobs: int | None = None
+    effort: str | None = None
+    thinking_budget: int | None = None
+    template_variables: dict[str, Any] = field(default_factory=dict)
+    grammar: str | None = None
+    truncates: bool = False  # old turns are left out if the prompt outgrows the context
+    load: LoadOptions = field(default_factory=LoadOptions)  # over the model's own
+    keep_alive_s: float | None = None  # infinite is for ever, and None follows the setting
 
     def __post_init__(self) -> None:
         if not self.messages and not self.prompts:
@@ -165,7 +172,13 @@ class CompletionRequest:
     ) -> Generate:
         request = make_request(runner, self.messages, self.options, template)
         config = self.tool_config
-        chat = replace(request.prompt, tools=config.tools, drops_messages=False)
+        chat = replace(
+            request.prompt,
+            tools=config.tools,
+            drops_messages=self.truncates,
+            effort=self.effort,
+            variables=self.template_variables,
+        )
         return replace(
             request,
             sampling=replace(request.sampling, logit_bias=self.body.logit_bias or {}),
@@ -173,7 +186,10 @@ class CompletionRequest:
             priority=Priority.API,
             prompt=self.prompts[index // self.n] if self.prompts else chat,
             prefix=self.prefix,
-            constraint=Constraint(self.options.schema, config.must_call, config.one_call),
+            thinking_budget=self.thinking_budget,
+            constraint=Constraint(
+                self.options.schema, config.must_call, config.one_call, self.grammar
+            ),
             outputs=Outputs(logprobs=self.logprobs, echo_prefix=False),
         )
 

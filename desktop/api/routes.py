@@ -9,14 +9,12 @@ from starlette.exceptions import HTTPException
 
 from backends.protocol.failure import HomespunError
 from desktop import __version__
+from desktop.api import health
 from desktop.api.dialect import ErrorHandler, Json
+from desktop.api.dialects import anthropic_routes, openai_routes
 from desktop.api.dialects.anthropic import ANTHROPIC
-from desktop.api.dialects.chat import ChatCompletionEncoder, ChatCompletionRequest
-from desktop.api.dialects.completions import TextCompletionEncoder, TextCompletionRequest
 from desktop.api.dialects.embeddings import EmbeddingsRequest
-from desktop.api.dialects.messages import MessagesEncoder, MessagesRequest
 from desktop.api.dialects.openai import OPENAI
-from desktop.api.dialects.responses import ResponsesEncoder, ResponsesRequest, ResponseStore
 from desktop.api.errors import ApiError
 from desktop.api.exchange import Exchange, ServerState
 from desktop.models.model import Model
@@ -32,15 +30,13 @@ def make_app(state: ServerState, errors: ErrorHandler) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    store = ResponseStore()
     opened = Depends(state.open_exchange)
 
     for kind in (ApiError, HomespunError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, errors.respond)
 
-    @app.get("/health")
-    async def health() -> Json:
-        return {"status": "ok"}
+    for module in (health, openai_routes, anthropic_routes):
+        app.include_router(module.router(state))
 
     @app.get("/v1/models")
     def models() -> Json:
@@ -56,29 +52,9 @@ def make_app(state: ServerState, errors: ErrorHandler) -> FastAPI:
             or state.served.listed(name)
         )
 
-    @app.post("/v1/chat/completions")
-    async def chat(body: ChatCompletionRequest, exchange: Exchange = opened) -> Response:
-        return await exchange.generate(ChatCompletionEncoder(body))
-
-    @app.post("/v1/completions")
-    async def completions(body: TextCompletionRequest, exchange: Exchange = opened) -> Response:
-        return await exchange.generate(TextCompletionEncoder(body))
-
-    @app.post("/v1/responses")
-    async def responses(body: ResponsesRequest, exchange: Exchange = opened) -> Response:
-        return await exchange.generate(ResponsesEncoder(body, store))
-
     @app.post("/v1/embeddings")
     async def embeddings(body: EmbeddingsRequest, exchange: Exchange = opened) -> Response:
         return await exchange.embed(body.model, body.input, body.response_body)
-
-    @app.post("/v1/messages")
-    async def messages(body: MessagesRequest, exchange: Exchange = opened) -> Response:
-        return await exchange.generate(MessagesEncoder(body.to_request()))
-
-    @app.post("/v1/messages/count_tokens")
-    async def count_tokens(body: MessagesRequest, exchange: Exchange = opened) -> Json:
-        return {"input_tokens": await exchange.count_tokens(body.to_request())}
 
     return app
 

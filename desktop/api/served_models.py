@@ -8,7 +8,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import LoadOptions
-from backends.protocol.requests import Priority
+from backends.protocol.requests import ChatCache, Priority
 from desktop.documents.settings import STARTERS
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.pool import ModelPool
@@ -30,8 +30,9 @@ class ServedModels:
         pool: ModelPool,
         usual: Callable[[], Mapping[str, Model]],  # the default model, by each name that it has
         options_for: Callable[[Model], LoadOptions],
+        prefix_cache: Callable[[], ChatCache | None],
     ) -> None:
-        self.registry, self._pool = registry, pool
+        self.registry, self.pool, self.prefix_cache = registry, pool, prefix_cache
         self._usual, self._options_for = usual, options_for
         self.served_embedder: Model | None = None  # from the command line
         self._found: dict[str, Model] = {}
@@ -60,7 +61,7 @@ class ServedModels:
         )
 
     def embedder(self, name: str | None) -> SearchModel:
-        return SearchModel(self._pool, self._embedding_model(name), Priority.API)
+        return SearchModel(self.pool, self._embedding_model(name), Priority.API)
 
     def _embedding_model(self, name: str | None) -> Model:
         if (models := self.embedders()) and name in (None, "", DEFAULT):
@@ -84,7 +85,7 @@ class ServedModels:
         self, model: Model, cancel: CancelToken, listener: Listener = lambda _: None
     ) -> AbstractContextManager[ChatRunner]:
         options = self._options_for(model)
-        return self._pool.acquire(ChatRunner, model, options, Priority.API, listener, cancel)
+        return self.pool.acquire(ChatRunner, model, options, Priority.API, listener, cancel)
 
 
 def _named(name: str | None, models: list[Model], remedy: str) -> Model:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from desktop.store.keys import Key
 
 LARGEST_LIMIT_GB = 1000
+PREFIXES = "prefixes"
 
 
 def root() -> Path:
@@ -28,16 +29,33 @@ def _folder(chat_id: str) -> Path:
 
 
 def cache_for(chat_id: str, limit_gb: int, key: "Key | None") -> ChatCache | None:
+    return _cache_in(_folder(chat_id), limit_gb, key)
+
+
+def prefix_cache(limit_gb: int, key: "Key | None") -> ChatCache | None:
+    """For the system prompts and tools that programs repeat."""
+    return _cache_in(root() / PREFIXES, limit_gb, key)
+
+
+def _cache_in(folder: Path, limit_gb: int, key: "Key | None") -> ChatCache | None:
     if limit_gb:
         with contextlib.suppress(OSError):
             root().mkdir(mode=0o700, exist_ok=True)
-            _folder(chat_id).mkdir(mode=0o700, exist_ok=True)
-            return ChatCache(str(_folder(chat_id)), limit_gb * 10**9, key.caches if key else b"")
+            folder.mkdir(mode=0o700, exist_ok=True)
+            return ChatCache(str(folder), limit_gb * 10**9, key.caches if key else b"")
     return None
 
 
 def forget(chat_id: str) -> None:
     shutil.rmtree(_folder(chat_id), ignore_errors=True)
+
+
+def forget_prefixes() -> None:
+    shutil.rmtree(root() / PREFIXES, ignore_errors=True)
+
+
+def prefixes_size() -> int:
+    return sum(map(file_size, paths_in(root() / PREFIXES, "*")))
 
 
 def keep_within(limit_gb: int) -> None:
