@@ -35,7 +35,12 @@ _TEMPLATE = (
 
 class Behaviour(msgspec.Struct, forbid_unknown_fields=True):
     reply: str | None = None  # said whatever is asked
+    # For any template. The reply is that of the cue which comes last in the prompt; "" always
+    # matches. Markers in it are written as their tokens.
+    script: dict[str, str] = {}
+    control_tokens: tuple[str, ...] = ()  # besides the usual few
     template: str | None = _TEMPLATE
+    context: int = 4096  # the longest that it was made for
     wants_bos: bool = False
     trims: bool = False
     load_s: float = 0
@@ -60,10 +65,9 @@ def _behaviour(path: Path) -> Behaviour:
 
 def read_config(path: Path) -> ModelConfig:
     behaviour = _behaviour(path)
-    fifth = behaviour.weight_bytes // 5
-    return ModelConfig(
-        "dummy", "", 4096, 8, 261, (Layer(fifth, 16),) * 4, fifth, behaviour.template
-    )
+    fifth, size = behaviour.weight_bytes // 5, ByteVocabulary(False, behaviour.control_tokens).size
+    layers = (Layer(fifth, 16),) * 4
+    return ModelConfig("dummy", "", behaviour.context, 8, size, layers, fifth, behaviour.template)
 
 
 def load(request: Load, emit: Listener) -> Engine:
@@ -88,21 +92,25 @@ def load(request: Load, emit: Listener) -> Engine:
 
 
 class ByteVocabulary(Vocabulary):
-    def __init__(self, wants_bos: bool = False) -> None:
-        self.size = 256 + len(_ADDED)
+    def __init__(self, wants_bos: bool = False, control_tokens: Sequence[str] = ()) -> None:
+        self._added = tuple(dict.fromkeys([*_ADDED, *control_tokens]))
+        self._ids = {text: 256 + n for n, text in enumerate(self._added)}
+        longest_first = sorted(self._added, key=len, reverse=True)
+        self._markers = re.compile(f"({'|'.join(map(re.escape, longest_first))})")
+        self.size = 256 + len(self._added)
         self.bos, self.eos, self.wants_bos = _BOS, _END, wants_bos
         self.end_tokens = frozenset({_END})
         self.added_tokens = frozenset(range(256, self.size))
-        self.control_tokens = frozenset({256, _END, _BOS})
+        self.control_tokens = frozenset({256, _END, _BOS, *map(self._ids.get, control_tokens)})
 
     def encode(self, text: str) -> list[int]:
         tokens: list[int] = []
-        for piece in re.split(f"({'|'.join(map(re.escape, _ADDED))})", text):
-            tokens += [256 + _ADDED.index(piece)] if piece in _ADDED else piece.encode()
+        for piece in self._markers.split(text):
+            tokens += [self._ids[piece]] if piece in self._ids else piece.encode()
         return tokens
 
     def token_bytes(self, token: int) -> bytes:
-        return bytes([token]) if token < 256 else _ADDED[token - 256].encode()
+        return bytes([token]) if token < 256 else self._added[token - 256].encode()
 
 
 class DummyEngine(Engine):
@@ -114,7 +122,7 @@ class DummyEngine(Engine):
         self, behaviour: Behaviour, config: ModelConfig, plan: Plan, placement: Placement
     ) -> None:
         self.config, self.plan, self.placement = config, plan, placement
-        self.vocabulary = ByteVocabulary(behaviour.wants_bos)
+        self.vocabulary = ByteVocabulary(behaviour.wants_bos, behaviour.control_tokens)
         self.needs_checkpoints = not behaviour.trims
         self.trims_drafts = behaviour.trims
         self._behaviour, self.positions = behaviour, Positions()
@@ -149,16 +157,24 @@ class DummyEngine(Engine):
     def _sample(self, tokens: list[int], sampler: SamplerState) -> int:
         if sampler.position == self._behaviour.abort_at:
             os.abort()
-        held = b"".join(map(self.vocabulary.token_bytes, tokens))
-        chat, _, said = held.rpartition(_HEADER)
-        reply = self._behaviour.reply
-        whole = (_answer(chat.decode(errors="replace")) if reply is None else reply).encode()
-        at = len(said) if chat else sampler.position
+        whole, at = self._reply(tokens, sampler.position)
         logits = np.zeros(self.vocabulary.size, np.float32)
         logits[whole[at] if at < len(whole) else _END] = 30
         if sampler.position == self._behaviour.nan_at:
             logits[0] = np.nan
         return sample(logits, sampler)
+
+    def _reply(self, tokens: list[int], position: int) -> tuple[Sequence[int], int]:
+        """Its tokens, and how many of them have been written."""
+        spelt = self.vocabulary.token_bytes
+        if script := self._behaviour.script:
+            prompt = b"".join(map(spelt, tokens[: len(tokens) - position]))
+            cue = max(script, key=lambda cue: prompt.rfind(cue.encode()) if cue else -0.5)
+            return self.vocabulary.encode(script[cue]), position
+        chat, _, said = b"".join(map(spelt, tokens)).rpartition(_HEADER)
+        reply = self._behaviour.reply
+        whole = (_answer(chat.decode(errors="replace")) if reply is None else reply).encode()
+        return whole, len(said) if chat else position
 
     def checkpoint(self, slot: int) -> Checkpoint:
         return Checkpoint(len(self._slots[slot]), 100, tuple(self._slots[slot]))
