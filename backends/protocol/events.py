@@ -23,6 +23,7 @@ Stage = Literal[
     "search",
     "send",
     "history",
+    "tool",
 ]
 Topic = Literal["general", "gpu_failed", "template", "split", "unsplit"]
 

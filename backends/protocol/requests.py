@@ -142,6 +142,10 @@ class Generate(Request[Completion], frozen=True):
     def tools(self) -> tuple[Tool, ...]:
         return self.prompt.tools if isinstance(self.prompt, ChatPrompt) else ()
 
+    @property
+    def needs_grammar(self) -> bool:
+        return self.constraint.needs_grammar or any(tool.strict for tool in self.tools)
+
 
 class PrefillOnly(Request[Completion | None], frozen=True):
     """Speculative prefill: put a request's prompt in the KV cache while its last message is still
