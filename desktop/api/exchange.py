@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
@@ -17,9 +17,9 @@ from starlette.responses import Response
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Delta, Event, Started
 from backends.protocol.failure import Cancelled, HomespunError, failure_from
-from backends.protocol.requests import CountPrompt, Embed, Generate
-from backends.protocol.results import Completion, Vectors
-from desktop.api.access_log import AccessLogEntry
+from backends.protocol.requests import CountPrompt, Generate
+from backends.protocol.results import Completion
+from desktop.api.access_log import AccessLogEntry, client_name
 from desktop.api.dialect import Json
 from desktop.api.encoder import ResponseEncoder
 from desktop.api.errors import ApiError
@@ -28,6 +28,8 @@ from desktop.api.request import CompletionRequest
 from desktop.api.served_models import ServedModels
 from desktop.common import log
 from desktop.inference.chat_runner import ChatRunner
+from desktop.inference.search_models import EncoderRunner
+from desktop.models.for_search import SearchKind
 from desktop.models.settings import SPECULATE
 
 T = TypeVar("T")
@@ -36,7 +38,8 @@ _Output = tuple[int, object]  # a worker's index, and its event, result or `ApiE
 MAX_PENDING = 64  # choices, running or queued
 CLIENT_CLOSED = 499  # as in nginx; only the access log shows it
 _CLIENT_LEFT = "The client left."
-_EMBEDDING_BATCH = 32  # small, so that a search in the window need not wait for a whole request
+# Node gives up on a response after five minutes with no headers, and proxies after one.
+SILENCE_S = 45.0
 
 
 class ServerState:
@@ -69,38 +72,81 @@ class ServerState:
 
 
 class Exchange:
-    """Nothing is sent until the prompt is known to fit, so that an error gets its own status."""
+    """Nothing is sent until the prompt is known to fit, so that an error gets its own status.
+    Only a stream that waits long for its model begins before that."""
 
     def __init__(self, state: ServerState, http: Request) -> None:
         self._state, self._http = state, http
         self.cancel = CancelToken()
         self._outputs: asyncio.Queue[_Output] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
-        self._entry = AccessLogEntry(time.time(), http.scope["path"], 200)
-        self._model = ""  # set by the workers
+        self.served, self.client = state.served, client_name(http.headers.get("user-agent", ""))
+        self._entry = AccessLogEntry(time.time(), http.scope["path"], 200, client=self.client)
+        self._began = time.perf_counter()
+        self.model, self.waited_s = "", 0.0  # set by the workers; the wait is for that model
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.perf_counter() - self._began
 
     @property
     def log_entry(self) -> AccessLogEntry:
-        return replace(self._entry, model=self._model)
+        return replace(self._entry, model=self.model)
 
     def abort(self, error: ApiError) -> None:
         self.cancel.cancel()
         self._outputs.put_nowait((0, error))
 
-    async def embed(
-        self, name: str | None, texts: list[str], encode: Callable[[str, Vectors], Json]
-    ) -> Response:
-        def work() -> tuple[Response, int]:
-            embedder = self._state.served.embedder(name)
-            self._model = embedder.model.name
-            runs = []
-            for at in range(0, len(texts), _EMBEDDING_BATCH):
-                batch = Embed(texts[at : at + _EMBEDDING_BATCH], False)
-                runs.append(embedder.embed(batch, self.cancel))
-            vectors = Vectors(b"".join(run.data for run in runs), sum(run.tokens for run in runs))
-            return _json_response(encode(self._model, vectors)), vectors.tokens
+    async def run(self, work: Callable[[], T]) -> T:
+        """On a thread of its own. `cancel` is set if the client leaves."""
+        self._start_workers([work])
+        async with self._watching_for_disconnect():
+            _, result = await self._next_output()
+        return cast(T, result)
 
-        response, tokens = await self._run_in_worker(work)
+    def report(
+        self,
+        work: Callable[[Callable[[bytes], None]], bytes],
+        on_error: Callable[[ApiError], bytes],
+    ) -> AsyncIterator[bytes]:
+        """Streams what `work` reports from its thread, and then its result."""
+        self._start_workers([lambda: (work(partial(self._post, 0)),)])
+
+        async def chunks() -> AsyncIterator[bytes]:
+            while isinstance(item := (await self._next_output())[1], bytes):
+                yield item
+            self._entry = replace(self._entry, status=200, problem="")
+            yield cast(tuple[bytes], item)[0]
+
+        return self._stream(chunks(), lambda error: [on_error(error)])
+
+    async def search(
+        self,
+        name: str | None,
+        kind: SearchKind,
+        use: Callable[[EncoderRunner], tuple[Json, int]],
+        keep_alive_s: float | None = None,
+    ) -> Response:
+        """`use` gives the response, and the tokens read. It is tried again if the engine dies."""
+
+        def attempt() -> tuple[Json, int]:
+            self.model = (model := self.served.search_model(name, kind)).name
+            with self.served.acquire_for_search(
+                model, self.cancel, self.client, keep_alive_s
+            ) as runner:
+                self.waited_s = self.elapsed_s
+                return use(runner)
+
+        def work() -> tuple[Response, int]:
+            try:
+                body, tokens = attempt()
+            except HomespunError as error:
+                if error.failure.kind != "crash":
+                    raise
+                body, tokens = attempt()
+            return json_response(body), tokens
+
+        response, tokens = await self.run(work)
         self._entry = replace(self._entry, prompt_tokens=tokens)
         return response
 
@@ -108,7 +154,7 @@ class Exchange:
         def count(runner: ChatRunner, generate: Generate) -> int:
             return runner.process.run(CountPrompt(generate), lambda _: None, self.cancel)
 
-        tokens = await self._run_in_worker(lambda: self._with_model(request, 0, count))
+        tokens = await self.run(lambda: self._with_model(request, 0, count))
         self._entry = replace(self._entry, prompt_tokens=tokens)
         return tokens
 
@@ -119,20 +165,20 @@ class Exchange:
         )
         async with self._watching_for_disconnect():
             early = []  # one choice may have output before another has started
-            while any(choice.prompt_tokens is None for choice in encoder.choices):
-                index, item = await self._next_output()
-                if isinstance(item, Started):
-                    encoder.choices[index].prompt_tokens = item.prompt_length
-                else:
-                    early.append((index, item))
-            encoder.model = self._model
+            with anyio.move_on_after(SILENCE_S if request.body.stream else None):
+                while any(choice.prompt_tokens is None for choice in encoder.choices):
+                    index, item = await self._next_output()
+                    if isinstance(item, Started):
+                        encoder.choices[index].prompt_tokens = item.prompt_length
+                    else:
+                        early.append((index, item))
+            encoder.model = self.model
             if not request.body.stream:
                 async for _ in self._chunks(encoder, early):
                     pass
-                return _json_response(encoder.body())
-        # Unless the stream reaches its end or an error, a disconnect has cut it short.
-        self._entry = replace(self._entry, status=CLIENT_CLOSED, problem=_CLIENT_LEFT)
-        return encoder.dialect.stream(self._stream(encoder, early))
+                return json_response(encoder.body())
+        chunks = self._stream(self._chunks(encoder, early), encoder.error_events)
+        return encoder.dialect.stream(chunks)
 
     async def _chunks(self, encoder: ResponseEncoder, early: list[_Output]) -> AsyncIterator[bytes]:
         yield b"".join(encoder.start_events())
@@ -141,6 +187,8 @@ class Exchange:
             choice = encoder.choices[index]
             if isinstance(item, Completion):
                 choice.result = item
+            elif isinstance(item, Started):
+                choice.prompt_tokens, encoder.model = item.prompt_length, self.model
             elif isinstance(item, Delta):
                 yield b"".join(encoder.delta_events(choice, choice.append(item)))
         usage, first = encoder.usage, cast(Completion, encoder.choices[0].result)
@@ -156,14 +204,21 @@ class Exchange:
         )
         yield b"".join(encoder.end_events())
 
-    async def _stream(self, encoder: ResponseEncoder, early: list[_Output]) -> AsyncIterator[bytes]:
-        try:
-            async for chunk in self._chunks(encoder, early):
-                if chunk:
-                    yield chunk
-        except ApiError as error:
-            self._entry = replace(self._entry, status=error.status, problem=error.message)
-            yield b"".join(encoder.error_events(error))
+    def _stream(
+        self, chunks: AsyncIterator[bytes], on_error: Callable[[ApiError], Iterable[bytes]]
+    ) -> AsyncIterator[bytes]:
+        async def ending_in_any_error() -> AsyncIterator[bytes]:
+            try:
+                async for chunk in chunks:
+                    if chunk:
+                        yield chunk
+            except ApiError as error:
+                self._entry = replace(self._entry, status=error.status, problem=error.message)
+                yield b"".join(on_error(error))
+
+        # Unless the stream reaches its end or an error, a disconnect has cut it short.
+        self._entry = replace(self._entry, status=CLIENT_CLOSED, problem=_CLIENT_LEFT)
+        return ending_in_any_error()
 
     @contextlib.asynccontextmanager
     async def _watching_for_disconnect(self) -> AsyncIterator[None]:
@@ -186,12 +241,6 @@ class Exchange:
         if isinstance(item, ApiError):
             raise item
         return index, item
-
-    async def _run_in_worker(self, work: Callable[[], T]) -> T:
-        self._start_workers([work])
-        async with self._watching_for_disconnect():
-            _, result = await self._next_output()
-        return cast(T, result)
 
     def _start_workers(self, jobs: list[Callable[[], object]]) -> None:
         # Not anyio's thread pool: these block for minutes, and would exhaust it.
@@ -240,10 +289,17 @@ class Exchange:
     ) -> T:
         request.check()
         messages = self._state.image_cache.prepared(request.messages, self.cancel)
-        served = self._state.served
+        served = self.served
         model = served.find(request.body.model, self.cancel)
-        self._model = model.name
-        with served.acquire(model, self.cancel) as runner:
+        self.model = model.name
+        with served.acquire(
+            model,
+            self.cancel,
+            client=self.client,
+            least_context=request.load.context,
+            keep_alive_s=request.keep_alive_s,
+        ) as runner:
+            self.waited_s = self.elapsed_s
             template = served.registry.settings_for(model.name).template
             generate = replace(request, messages=messages).to_generate(runner, template, index)
             speculates = served.registry.settings.get(SPECULATE)
@@ -261,5 +317,5 @@ class Exchange:
             self._loop.call_soon_threadsafe(call)
 
 
-def _json_response(body: Json) -> Response:
+def json_response(body: Json) -> Response:
     return Response(msgspec.json.encode(body), media_type="application/json")

@@ -12,8 +12,8 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from backends.common.addresses import is_loopback
-from backends.protocol.failure import HomespunError
-from desktop.api.access import Access
+from backends.protocol.failure import Failure, HomespunError
+from desktop.api.access import OLLAMA_PORT, Access
 from desktop.api.access_log import AccessLogEntry
 from desktop.api.dialect import ErrorHandler
 from desktop.api.errors import ApiError
@@ -36,14 +36,18 @@ class ApiServer:
         if not (access.key or is_loopback(access.host)):
             message = f"Other computers can reach {access.host}, so it needs a key."
             raise HomespunError("usage", message, "Give `--key`, or set HOMESPUN_API_KEY.")
-        self._socket = _bind(access.host, access.port)
-        self.port: int = self._socket.getsockname()[1]
+        self._sockets = [_bind(access.host, access.port)]
+        self.port: int = self._sockets[0].getsockname()[1]
         self.address = _address(access.host, self.port)
+        self.ollama_address: str | None = None
+        self.ollama_failure: Failure | None = None  # the main port serves all the same
+        if access.as_ollama:
+            self._bind_as_ollama(access.host)
         self._state = ServerState(served, note)
         errors = ErrorHandler(DIALECTS, note)
         app: ASGIApp = AccessMiddleware(make_app(self._state, errors), access, errors)
         if access.origins:
-            app = CORSMiddleware(app, access.origins, ["GET", "POST"], ["*"])
+            app = CORSMiddleware(app, access.origins, ["GET", "HEAD", "POST", "DELETE"], ["*"])
         self._uvicorn = uvicorn.Server(
             uvicorn.Config(
                 app,
@@ -61,13 +65,22 @@ class ApiServer:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
+    def _bind_as_ollama(self, host: str) -> None:
+        try:
+            if self.port != OLLAMA_PORT:
+                self._sockets.append(_bind(host, OLLAMA_PORT))
+            self.ollama_address = _address(host, self._sockets[-1].getsockname()[1])
+        except HomespunError as error:
+            self.ollama_failure = error.failure
+
     def start(self) -> None:
-        self._socket.listen()
+        for listener in self._sockets:
+            listener.listen()
         self._thread.start()
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._uvicorn.serve([self._socket]))
+            runner.run(self._uvicorn.serve(self._sockets))
 
     def close(self) -> None:
         def end_all() -> None:
@@ -80,7 +93,8 @@ class ApiServer:
             self._thread.join(_SHUTDOWN_TIMEOUT_S)
         else:
             self._loop.close()
-        self._socket.close()
+        for listener in self._sockets:
+            listener.close()
 
 
 def _bind(host: str, port: int) -> socket.socket:
@@ -97,8 +111,11 @@ def _bind(host: str, port: int) -> socket.socket:
         listener.close()
         in_use = getattr(error, "errno", None) == errno.EADDRINUSE
         reason = "another program has it" if in_use else getattr(error, "strerror", error)
+        remedy = "Choose another port or address."
+        if in_use and port == OLLAMA_PORT:
+            reason, remedy = f"{reason}, so Ollama is probably running", "Quit it, then try again."
         message = f"Could not listen on port {port} of {host}: {reason}."
-        raise HomespunError("network", message, "Choose another port or address.") from None
+        raise HomespunError("network", message, remedy) from None
     return listener
 
 

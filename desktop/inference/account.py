@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from backends.client import probe
 from backends.formats.metadata import read_config
+from backends.formats.model_config import ModelConfig
 from backends.hardware import system
 from backends.hardware.system import Memory
-from backends.planning.memory_plan import COMFORTABLE_CONTEXT, SYSTEM_RESERVE, choose_gpus
+from backends.planning.memory_plan import COMFORTABLE_CONTEXT, SYSTEM_RESERVE, Plan, choose_gpus
 from backends.planning.planner import best_plan, plan_load
 from backends.protocol.cancel import CancelToken
 from backends.protocol.options import EngineName, LoadOptions
@@ -60,13 +61,24 @@ class MemoryAccount:
         self._gpus[request.engine] = time.monotonic(), _adjusted(report.devices, held)
         return report
 
+    def plan(
+        self, config: ModelConfig, engine: EngineName, options: LoadOptions, cancel: CancelToken
+    ) -> Plan:
+        """With the computer to itself."""
+        return best_plan(config, self.memory(), self._chosen_gpus(engine, options, cancel), options)
+
+    def _chosen_gpus(
+        self, engine: EngineName, options: LoadOptions, cancel: CancelToken
+    ) -> list[Device]:
+        found = [] if options.device == "cpu" else self.gpus(engine, cancel)
+        return choose_gpus(found, options.device)
+
     def room_test(
         self, model: Model, options: LoadOptions, may_split: bool, cancel: CancelToken
     ) -> RoomTest:
         """Raises for a model that cannot load even alone, so that none is evicted in vain."""
         config = read_config(Path(model.path), model.projector)
-        found = [] if options.device == "cpu" else self.gpus(model.engine, cancel)
-        gpus = choose_gpus(found, options.device)
+        gpus = self._chosen_gpus(model.engine, options, cancel)
         if not may_split:
             plan_load(config, self.memory(), gpus, options)
 

@@ -29,6 +29,8 @@ class Lease(Generic[R]):
         self.kind, self.model, self.options, self.priority = kind, model, options, priority
         self.runner: R | None = None
         self.failure: Failure | None = None
+        self.client = ""  # the program that asks, if one does
+        self.least_context = 0  # if it needs more than `options` give
         self.generates = True  # else it only has the model loaded
         self.had_company = False  # another request ran meanwhile, so its speed says little
         self._on_release = on_release
@@ -59,8 +61,10 @@ class Lease(Generic[R]):
         self.release()
 
     def is_for(self, runner: ModelRunner) -> bool:
+        """A runner whose context was enlarged serves everyone, or they would reload it in turn."""
         wanted = self.kind, self.model.identity, self.options
-        return wanted == (type(runner), runner.model.identity, runner.options)
+        is_same = wanted == (type(runner), runner.model.identity, runner.options)
+        return is_same and self.least_context <= runner.least_context
 
     def tell(self, event: Event) -> None:
         self._inbox.put(event)

@@ -6,12 +6,14 @@ and unloading are background tasks, which change a slot's state and dispatch aga
 
 import contextlib
 import logging
+import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Progress
@@ -24,16 +26,17 @@ from desktop.inference.cores import CoreShare
 from desktop.inference.eviction import Resident, choose_staying
 from desktop.inference.idle import IdleGate
 from desktop.inference.lease import Lease, R
-from desktop.inference.room import RoomTest
 from desktop.inference.runner import OVERWRITTEN, ModelRunner
+from desktop.inference.slot import Restart, Slot, State
 from desktop.models.model import Model
 
 if TYPE_CHECKING:
     from desktop.inference.account import MemoryAccount
 
-_State = Literal["queued", "planning", "loading", "ready", "closing"]
 SWEEP_INTERVAL_S = 2.0
 _CLOSING_PATIENCE_S = 5
+_MOST_RESTARTS = 20
+_RECENT_S = 300  # a program that used a model so lately will probably be back
 _UNLOADED = Failure("engine", "The model was unloaded.", "Try again.", code="unloaded")
 _PREEMPTED = Failure(
     "engine",
@@ -44,28 +47,17 @@ _PREEMPTED = Failure(
 _logger = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
-class _Slot:
-    runner: ModelRunner
-    priority: Priority  # of the lease that first asked for it
-    state: _State = "queued"
-    room: RoomTest | None = None
-    is_blocked: bool = False  # by a model that is in use, which its leases have been told
-    last_used: float = 0
-    served: set[Priority] = field(default_factory=set)
-    cancel: CancelToken = field(default_factory=CancelToken)  # ends its planning or its load
-    gone: threading.Event = field(default_factory=threading.Event)
-
-
 @dataclass(frozen=True)
 class Occupant:
     """A model that holds memory, as it stood at one moment."""
 
     runner: ModelRunner
-    state: _State
+    state: State
     served: frozenset[Priority]  # everyone who has asked for it since it began to load
     is_working: bool  # for somebody who waits, so not in the background
     unloads_in_s: float | None  # if nothing uses it meanwhile
+    clients: tuple[str, ...] = ()  # the programs that it has served, the latest first
+    active_clients: tuple[str, ...] = ()  # those that it serves, or loads for, now
 
 
 def _in_thread(task: Callable[[], None]) -> None:
@@ -83,10 +75,13 @@ class ModelPool:
     ) -> None:
         self.changed = Hook[[]]()  # what is loaded; emitted on any thread
         self.idle = IdleGate()
+        self.restarts: deque[Restart] = deque(maxlen=_MOST_RESTARTS)
+        self.restarted = Hook[Restart]()  # emitted on any thread
         self._keep_alive_s, self._in_background, self._clock = keep_alive_s, in_background, clock
         self._lock, self._cores = threading.RLock(), CoreShare()
-        self._slots: list[_Slot] = []
+        self._slots: list[Slot] = []
         self._leases: list[Lease[Any]] = []  # in the order of their arrival
+        self._evicted_at: dict[str, float] = {}  # by path
         self._closed = threading.Event()
 
     @cached_property
@@ -104,25 +99,36 @@ class ModelPool:
         """Every model that is loading, loaded or unloading, oldest first."""
         usual_s = self._keep_alive_s()
 
-        def describe(slot: _Slot) -> Occupant:
-            limit_s = slot.runner.keep_alive_s or usual_s
-            is_working = any(
-                lease.generates and lease.priority < Priority.IDLE
-                for lease in self._leases_of(slot)
+        def describe(slot: Slot) -> Occupant:
+            leases = self._leases_of(slot)
+            left_s = max(0, slot.last_used + slot.keep_alive_s(usual_s) - self._clock())
+            active = dict.fromkeys(each.client for each in (*leases, *self._waiting_for(slot)))
+            return Occupant(
+                slot.runner,
+                slot.state,
+                frozenset({slot.priority, *slot.served}),
+                any(each.generates and each.priority < Priority.IDLE for each in leases),
+                None if math.isinf(left_s) else left_s,
+                tuple(slot.clients),
+                tuple(filter(None, active)),
             )
-            left_s = max(0, slot.last_used + limit_s - self._clock()) if limit_s else None
-            served = frozenset({slot.priority, *slot.served})
-            return Occupant(slot.runner, slot.state, served, is_working, left_s)
 
         with self._lock:
             return [describe(s) for s in self._slots if s.state not in ("queued", "planning")]
 
     def request(
-        self, kind: type[R], model: Model, options: LoadOptions, priority: Priority
+        self,
+        kind: type[R],
+        model: Model,
+        options: LoadOptions,
+        priority: Priority,
+        client: str = "",
+        least_context: int = 0,
     ) -> Lease[R]:
         """Takes a place in the queue. An idle lease never loads a chat model: it is withdrawn."""
         self._drop_changed(model.path)
         lease = Lease(kind, model, options, priority, self._release)
+        lease.client, lease.least_context = client, least_context
         with self._changing():
             self._leases.append(lease)
         return lease
@@ -141,6 +147,13 @@ class ModelPool:
         with self.request(kind, model, options, priority) as lease:
             yield lease.wait(listener, cancel)
 
+    def keep_alive(self, path: str, seconds: float) -> None:
+        """How long a program wants a loaded model kept once it is idle. The latest wish holds."""
+        with self._changing():
+            for slot in self._slots:
+                if slot.state == "ready" and slot.runner.model.path == path:
+                    slot.asked_keep_alive_s = seconds
+
     def unload(self, path: str | None = None) -> None:
         """The model at `path`, or all. Replies that are running finish first."""
         self._retire(path)
@@ -158,8 +171,7 @@ class ModelPool:
         usual_s = self._keep_alive_s()
         with self._changing():
             for slot in ready:
-                limit_s = slot.runner.keep_alive_s or usual_s
-                has_expired = limit_s and self._clock() - slot.last_used >= limit_s
+                has_expired = self._clock() - slot.last_used >= slot.keep_alive_s(usual_s)
                 if has_expired and not self._leases_of(slot):
                     slot.runner.is_retired = True
 
@@ -189,7 +201,7 @@ class ModelPool:
                     if change == "overwritten":  # its weights are mapped, and are now another's
                         self._close(slot, OVERWRITTEN)
 
-    def _retire(self, path: str | None) -> list[_Slot]:
+    def _retire(self, path: str | None) -> list[Slot]:
         with self._changing():
             started = [slot for slot in self._slots if slot.state not in ("queued", "planning")]
             chosen = [slot for slot in started if path in (None, slot.runner.model.path)]
@@ -217,13 +229,13 @@ class ModelPool:
         if has_changed:
             self.changed.emit()
 
-    def _summary(self) -> list[tuple[_Slot, bool]]:
+    def _summary(self) -> list[tuple[Slot, bool]]:
         return [(slot, slot.runner.is_retired) for slot in self._slots if slot.state == "ready"]
 
-    def _leases_of(self, slot: _Slot) -> list[Lease[Any]]:
+    def _leases_of(self, slot: Slot) -> list[Lease[Any]]:
         return [lease for lease in self._leases if lease.runner is slot.runner]
 
-    def _waiting_for(self, slot: _Slot) -> list[Lease[Any]]:
+    def _waiting_for(self, slot: Slot) -> list[Lease[Any]]:
         if slot.runner.is_retired or slot.state == "closing":
             return []
         return [each for each in self._leases if not each.runner and each.is_for(slot.runner)]
@@ -233,7 +245,7 @@ class ModelPool:
             self._close_if_unwanted(each)
         urgent = [lease for lease in self._leases if lease.priority < Priority.IDLE]
         self.idle.set_busy(bool(urgent))
-        draining: list[_Slot] | None = None  # what the first load in the queue waits for
+        draining: list[Slot] | None = None  # what the first load in the queue waits for
         waiting = [lease for lease in self._leases if not lease.runner]
         for lease in sorted(waiting, key=lambda each: each.priority):
             slot = next((each for each in self._slots if lease in self._waiting_for(each)), None)
@@ -241,7 +253,7 @@ class ModelPool:
             if slot and slot.state == "ready":
                 if slot not in (draining or []):
                     lease.settle(slot.runner)
-                    slot.served.add(lease.priority)
+                    slot.note_served(lease.priority, lease.client)
             elif self._closed.is_set() or not may_load:
                 self._leases.remove(lease)
                 lease.settle()
@@ -254,9 +266,11 @@ class ModelPool:
         for lease in running:
             lease.had_company |= len(running) > 1
 
-    def _close_if_unwanted(self, slot: _Slot) -> None:
+    def _close_if_unwanted(self, slot: Slot) -> None:
         if slot.state == "ready":
-            if not slot.runner.alive or (slot.runner.is_retired and not self._leases_of(slot)):
+            is_dismissed = not (slot.keep_alive_s(math.inf) or self._waiting_for(slot))
+            is_spent = (slot.runner.is_retired or is_dismissed) and not self._leases_of(slot)
+            if is_spent or not slot.runner.alive:
                 self._close(slot, _UNLOADED)
         # A program's load goes on, because an editor drops its request at each key.
         elif not self._waiting_for(slot) and (
@@ -264,12 +278,13 @@ class ModelPool:
         ):
             self._close(slot, _UNLOADED)
 
-    def _new_slot(self, lease: Lease[Any]) -> _Slot:
+    def _new_slot(self, lease: Lease[Any]) -> Slot:
         runner = lease.kind(lease.model, lease.options, self._cores)
-        self._slots.append(slot := _Slot(runner, lease.priority))
+        runner.least_context = lease.least_context
+        self._slots.append(slot := Slot(runner, lease.priority))
         return slot
 
-    def _advance(self, slot: _Slot, lease: Lease[Any]) -> list[_Slot]:
+    def _advance(self, slot: Slot, lease: Lease[Any]) -> list[Slot]:
         """Takes the next step towards loading. Returns the busy slots that it must wait for."""
         new = slot.runner
         if slot.state != "queued":
@@ -288,7 +303,11 @@ class ModelPool:
             slot.state = "planning"
             self._in_background(partial(self._run_task, slot, partial(self._plan, slot), "queued"))
             return []
-        staying = choose_staying(new, slot.room, list(others.values())) if slot.room else []
+        staying = []
+        if slot.room:
+            since = self._clock() - _RECENT_S if lease.priority is Priority.API else math.inf
+            has_returned = self._evicted_at.get(new.model.path, -math.inf) > since
+            staying = choose_staying(new, slot.room, list(others.values()), since, has_returned)
         leaving = [each for each in others if each.runner not in staying]
         busy = [each for each in leaving if others[each].priority < Priority.IDLE]
         # The same model with other settings is never worth cutting a reply off for.
@@ -302,6 +321,10 @@ class ModelPool:
             return busy
         for other in leaving:
             _logger.info(f"Unloading {other.runner.model.name} for {new.model.name}.")
+            if other.runner.model.path == new.model.path:  # whoever used it, uses its successor
+                slot.served, slot.clients = other.served, other.clients
+            else:
+                self._evicted_at[other.runner.model.path] = self._clock()
             self._close(other, _PREEMPTED)
         if not leaving:
             for other in others:
@@ -313,39 +336,44 @@ class ModelPool:
             )
         return []
 
-    def _resident(self, slot: _Slot) -> Resident:
+    def _resident(self, slot: Slot) -> Resident:
         priorities = [lease.priority for lease in self._leases_of(slot)]
         if slot.state == "loading":  # nothing is gained by ending a load for an auxiliary model
             priorities = [Priority.API]
         return Resident(slot.runner, min(priorities, default=Priority.IDLE), slot.last_used)
 
-    def _close(self, slot: _Slot, reason: Failure) -> None:
+    def _close(self, slot: Slot, reason: Failure) -> None:
         state, slot.state = slot.state, "closing"
         if state == "closing":
             return
         if state != "ready" or slot.runner.alive:  # one that died was not unloaded on purpose
             slot.runner.is_retired = True
         if state == "ready":
+            if death := slot.runner.death:
+                self.restarts.append(restart := Restart(time.time(), slot.runner.model, death))
+                self._in_background(partial(self.restarted.emit, restart))
             self._in_background(partial(self._unload, slot, reason))
         elif state == "queued":
             self._remove(slot)
         else:
             slot.cancel.cancel()  # its task then removes it
 
-    def _remove(self, slot: _Slot, error: Exception | None = None) -> None:
+    def _remove(self, slot: Slot, error: Exception | None = None) -> None:
         if error:
             for lease in self._waiting_for(slot):
+                if lease.least_context < slot.runner.least_context:
+                    continue  # with the smaller context that it needs, the model may load
                 self._leases.remove(lease)
                 lease.settle(failure=None if isinstance(error, Cancelled) else failure_from(error))
         self._slots.remove(slot)
         slot.gone.set()
 
-    def _tell(self, slot: _Slot, event: Event) -> None:
+    def _tell(self, slot: Slot, event: Event) -> None:
         with self._lock:
             for lease in self._waiting_for(slot):
                 lease.tell(event)
 
-    def _run_task(self, slot: _Slot, task: Callable[[], None], then: _State) -> None:
+    def _run_task(self, slot: Slot, task: Callable[[], None], then: State) -> None:
         error = None
         try:
             task()
@@ -359,14 +387,14 @@ class ModelPool:
             else:
                 self._remove(slot, error)
 
-    def _plan(self, slot: _Slot) -> None:
+    def _plan(self, slot: Slot) -> None:
         slot.room = slot.runner.room_test(self.account, slot.cancel)
 
-    def _load(self, slot: _Slot, beside: list[ModelRunner]) -> None:
+    def _load(self, slot: Slot, beside: list[ModelRunner]) -> None:
         free_bytes = self.account.free_bytes(beside) if beside else None
         slot.runner.load(free_bytes, partial(self._tell, slot), slot.cancel)
 
-    def _unload(self, slot: _Slot, reason: Failure) -> None:
+    def _unload(self, slot: Slot, reason: Failure) -> None:
         try:
             slot.runner.close(reason)
         finally:

@@ -1,6 +1,7 @@
 """The starter models, and which of them suits this computer."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
@@ -116,6 +117,13 @@ def _ever_listed() -> list[CatalogueEntry]:
 def named(name: str) -> CatalogueEntry | None:
     wanted = name.casefold()
     return next((e for e in _ever_listed() if wanted in (e.name, e.title.casefold())), None)
+
+
+def named_in_ollama(name: str) -> CatalogueEntry | None:
+    """`gemma4:12b` is our `gemma-4-12b`. A name with no size could mean any, and so means none."""
+    wanted = re.fullmatch(r"([a-z0-9.-]+):([a-z0-9.]+)", name.casefold())
+    spelled = "".join(wanted.groups()).replace("-", "") if wanted else None
+    return next((e for e in _ever_listed() if e.name.replace("-", "") == spelled), None)
 
 
 def entry_for(repository: str | None) -> CatalogueEntry | None:

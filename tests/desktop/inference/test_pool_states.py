@@ -28,7 +28,7 @@ class PoolMachine(RuleBasedStateMachine):
         machine = self
 
         class Chat(ModelRunner):
-            alive = False
+            alive, death = False, None
 
             def file_change(self):
                 return None
@@ -67,13 +67,17 @@ class PoolMachine(RuleBasedStateMachine):
         model=st.sampled_from([*MODELS, EMBEDDER]),
         context=st.sampled_from([None, None, None, 512]),
         priority=st.sampled_from(Priority),
+        least_context=st.sampled_from([0, 0, 0, 1024]),
     )
-    def request(self, model, context, priority):
+    def request(self, model, context, priority, least_context):
         kind, options = self.kinds[model.kind], LoadOptions(context=context)
         loaded = [r for r in self.pool.loaded(kind) if (r.model, r.options) == (model, options)]
+        loaded = [runner for runner in loaded if runner.least_context >= least_context]
         is_first = not any(each.priority <= priority for each in self.waiting)
         self.windows_loads += priority is Priority.WINDOW
-        self.leases.append(lease := self.pool.request(kind, model, options, priority))
+        self.leases.append(
+            lease := self.pool.request(kind, model, options, priority, "", least_context)
+        )
         if loaded and is_first:
             assert lease.runner is loaded[0], "nothing more urgent waits, so it starts at once"
 
@@ -99,6 +103,13 @@ class PoolMachine(RuleBasedStateMachine):
     def unload(self, model):
         self.pool.unload(model.path)
         assert all(runner.model != model for runner in self.pool.loaded(ModelRunner))
+
+    @rule(model=st.sampled_from(MODELS), seconds=st.sampled_from([0, 1]))
+    def keep_alive(self, model, seconds):
+        persons = {each.runner for each in self.pool.occupants() if Priority.WINDOW in each.served}
+        kept = persons.intersection(self.pool.loaded(ModelRunner))
+        self.pool.keep_alive(model.path, seconds)
+        assert kept <= set(self.pool.loaded(ModelRunner))
 
     @rule()
     def wait_past_the_keep_alive(self):
