@@ -6,10 +6,15 @@ from typing import Any
 
 import click
 import msgspec
+from msgspec.structs import replace
 
+from backends.common.units import size_text
 from backends.formats.metadata import KIND_NAMES, kind_of
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
+from desktop.api.access import ACCESS, OLLAMA_PORT
+from desktop.api.model_names import matching
+from desktop.api.settings import FALLBACK_MODEL, SAVES_PREFIXES
 from desktop.cli.home import open_registry
 from desktop.cli.options import json_option, load_options, load_options_in, template_option
 from desktop.cli.output import Reporter, print_json, print_table, write
@@ -32,6 +37,7 @@ _PLAIN_SETTINGS: dict[str, Setting[Any]] = {
     "speculation": settings.SPECULATE,
     "expand_questions": EXPANDS,
     "cache_limit": settings.CACHE_LIMIT_GB,
+    "save_prefixes": SAVES_PREFIXES,
 }
 
 
@@ -112,10 +118,30 @@ def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None
     default=None,
     help="Whether the chat model suggests words to search for, when a question's own match little.",
 )
+@click.option(
+    "--as-ollama/--no-as-ollama",
+    default=None,
+    help=f"Whether the window's API also listens on Ollama's port, {OLLAMA_PORT}.",
+)
+@click.option(
+    "--fallback-model",
+    metavar="MODEL",
+    help="In the API, this answers to names that no model has. '' refuses them.",
+)
+@click.option(
+    "--save-prefixes/--no-save-prefixes",
+    default=None,
+    help="Whether system prompts and tools that programs repeat are kept on disk, ready to use.",
+)
+@click.option("--clear-prefixes", is_flag=True, help="Delete those that are kept.")
 @json_option
 def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flags: Any) -> None:
     """Show or change the settings that concern every model."""
     with open_registry() as registry:
+        if (fallback := flags["fallback_model"]) is not None:
+            registry.settings.set(FALLBACK_MODEL, fallback and _fallback(fallback, registry))
+        if (as_ollama := flags["as_ollama"]) is not None:
+            registry.settings.update(ACCESS, lambda now: replace(now, as_ollama=as_ollama))
         if mirror is not None:
             registry.set_mirror(mirror)
         for name, setting in _PLAIN_SETTINGS.items():
@@ -123,20 +149,35 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
                 registry.settings.set(setting, flags[name])
         if flags["cache_limit"] is not None:
             cache_folders.keep_within(flags["cache_limit"])
+        if flags["clear_prefixes"] or flags["save_prefixes"] is False:
+            cache_folders.forget_prefixes()
         for kind, choice in for_search.CHOICES.items():
             if (wanted := flags[f"{kind}_model"]) is not None:
                 registry.settings.set(choice, wanted and _search_model(wanted, kind, registry))
         if models_folder:
             with Reporter() as reporter:
                 move_library(registry, models_folder, reporter, CancelToken())
+        size = cache_folders.prefixes_size()
         values: dict[str, object] = {
             "models_folder": str(registry.library.root),
             **{name: registry.settings.get(setting) for name, setting in _PLAIN_SETTINGS.items()},
             "mirror": registry.settings.get(settings.MIRROR) or None,
+            "prefixes_size": size if as_json else size_text(size),
+            "as_ollama": registry.settings.get(ACCESS).as_ollama,
+            "fallback_model": registry.settings.get(FALLBACK_MODEL) or None,
         }
         for kind in for_search.CHOICES:
             values[f"{kind}_model"] = (model := for_search.chosen(registry, kind)) and model.name
     _report(values, "none", as_json)
+
+
+def _fallback(wanted: str, registry: ModelRegistry) -> str:
+    if wanted == "default":  # the window's model, or that of `serve`
+        return wanted
+    if len(found := matching(wanted, [m for m in registry.models() if not m.problem])) != 1:
+        message = f"No single chat model on this computer is named “{wanted}”."
+        raise HomespunError("not_found", message, "`homespun models` lists their names.")
+    return found[0].name
 
 
 def _search_model(wanted: str, kind: for_search.SearchKind, registry: ModelRegistry) -> str:

@@ -15,6 +15,7 @@ _COMMANDS = {
     "window": "window.window",
     "run": "run.run",
     "serve": "serve.serve",
+    "connect": "connect.connect",
     "share": "computers.share",
     "peers": "computers.peers",
     "recommend": "discover.recommend",

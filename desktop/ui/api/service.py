@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict, replace
 from PySide6.QtCore import QObject, Signal
 
+from backends.common.addresses import LOOPBACK
 from backends.protocol.failure import Failure, HomespunError
 from desktop.api.access import ACCESS, SWITCHED_ON, Access, change_key, key_of, stored_access
 from desktop.api.access_log import AccessLogEntry
@@ -33,7 +34,7 @@ class ApiService(SwitchedService):
         worker: Worker,
     ) -> None:
         super().__init__(parent, worker)
-        self._served, self._stored = served, stored
+        self.served, self.stored, self.worker = served, stored, worker
         self.server: ApiServer | None = None
         self.access_log: deque[AccessLogEntry] = deque(maxlen=MOST_LOGGED)
         self.key_failure: Failure | None = None
@@ -42,7 +43,18 @@ class ApiService(SwitchedService):
 
     @property
     def access(self) -> Access:
-        return stored_access(self._stored)
+        return stored_access(self.stored)
+
+    @property
+    def address(self) -> str:
+        """Where it serves, or would."""
+        return (
+            server.address if (server := self.server) else f"http://{LOOPBACK}:{self.access.port}"
+        )
+
+    @property
+    def is_up(self) -> bool:
+        return self.is_on and self.server is not None
 
     @property
     def key(self) -> str | None:
@@ -51,11 +63,14 @@ class ApiService(SwitchedService):
 
     @property
     def is_on(self) -> bool:
-        return self._stored.get(SWITCHED_ON)
+        return self.stored.get(SWITCHED_ON)
 
     def switch(self, on: bool) -> None:
-        self._stored.set(SWITCHED_ON, on)
+        self.stored.set(SWITCHED_ON, on)
         self.apply()
+
+    def change_access(self, **fields: object) -> None:
+        self.set_access(replace(self.access, **fields))
 
     def set_access(self, access: Access) -> None:
         old = self.access
@@ -65,11 +80,11 @@ class ApiService(SwitchedService):
             if name not in ("key", "secret") and value != getattr(old, name)
         }
         if _key_id(access) != _key_id(old):
-            self._worker.start(
-                lambda *_: change_key(self._stored, access.key, **fields), self._key_changed
+            self.worker.start(
+                lambda *_: change_key(self.stored, access.key, **fields), self._key_changed
             )
         elif fields:
-            self._stored.update(ACCESS, lambda now: replace(now, **fields))
+            self.stored.update(ACCESS, lambda now: replace(now, **fields))
             self.apply()
 
     def read_key(self) -> None:
@@ -90,7 +105,7 @@ class ApiService(SwitchedService):
                 self.apply()
 
         self._is_reading, self.key_failure = True, None
-        self._worker.start(lambda *_: key_of(self._stored, access), ended, on_failure=ended)
+        self.worker.start(lambda *_: key_of(self.stored, access), ended, on_failure=ended)
 
     def apply(self) -> None:
         """Bring the server into line with the settings."""
@@ -114,7 +129,7 @@ class ApiService(SwitchedService):
     def _start(self, access: Access) -> None:
         from desktop.api.server import ApiServer
 
-        server = ApiServer(access, self._served(), self._note)
+        server = ApiServer(access, self.served(), self._note)
         server.start()
         self.server = server
 
@@ -123,7 +138,7 @@ class ApiService(SwitchedService):
             self.access_log.appendleft(entry)
             self.logged.emit()
 
-        self._worker.post(add)
+        self.worker.post(add)
 
 
 def _key_id(access: Access) -> tuple[str, str]:

@@ -1,0 +1,1 @@
+"""Recipes that point other apps at the API, and starting an agent with one."""
