@@ -10,6 +10,8 @@ from desktop.documents.search.scope import Scores
 _KEYWORDS_WEIGHT = 0.25  # standard deviations of similarity, for each point of BM25
 _COVERED_WEIGHT, _COVERED_POWER = 1.5, 6
 _RUNNERS_UP = 20
+# The tuning sets are English, where a model is at its best, so elsewhere meaning counts for less.
+_FOREIGN_MEANING_WEIGHT = 0.5
 _SCRAP_SIZE = 400  # characters. A scrap is near many questions, and answers few.
 _DECISIVE = 2.5  # for the best keyword match, above which a question is not expanded
 _GUESSED_WORDS_WEIGHT = 0.25
@@ -21,7 +23,7 @@ class Evidence(NamedTuple):
     cosines: Scores | None
 
 
-def fused(evidence: Evidence, sizes: Scores, knows_language: bool) -> Scores:
+def fused(evidence: Evidence, sizes: Scores, is_foreign: bool, knows_language: bool) -> Scores:
     """A part number or a quotation wins by its words. A paraphrase, whose words match many passages
     a little, wins by its meaning. A passage with neither for it scores minus infinity."""
     by_words, cosines = evidence
@@ -30,7 +32,7 @@ def fused(evidence: Evidence, sizes: Scores, knows_language: bool) -> Scores:
     by_meaning = _standardised(cosines) - np.clip(1 - sizes / _SCRAP_SIZE, 0, 1)
     if not knows_language:  # then meaning only orders the passages that no keyword matches
         return np.where(by_words.scores > 0, _weighed(by_words), by_meaning - by_meaning.max())
-    return _weighed(by_words) + by_meaning
+    return _weighed(by_words) + by_meaning * np.float32(_FOREIGN_MEANING_WEIGHT**is_foreign)
 
 
 def is_decisive(by_words: Matches) -> bool:

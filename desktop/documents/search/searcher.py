@@ -56,10 +56,9 @@ class Search:
             return Found([], False, False)
         evidence = self._evidence(query)
         is_foreign = self._is_foreign(query, evidence.by_words.scores)
-        knows = _can_read(self.embedder, is_foreign)
-        if guess := self._guessed_answer(query, evidence, knows):
+        if guess := self._guessed_answer(query, evidence, is_foreign):
             evidence = fusion.expanded(evidence, self._evidence(Query(guess)))
-        scores = fusion.fused(evidence, self.scope.sizes, knows)
+        scores = self._fused(evidence, is_foreign)
         if not len(numbers := _best(scores, max(most, RERANKED))):
             return Found(self.scope.passages(self.scope.openings(most)), False, False)
         passages, logits = self.scope.passages(numbers.tolist()), None
@@ -76,11 +75,15 @@ class Search:
             cosines = self._by_meaning(query)
             return Evidence(matching.result(), cosines)
 
-    def _guessed_answer(self, query: Query, evidence: Evidence, knows_language: bool) -> str:
+    def _fused(self, evidence: Evidence, is_foreign: bool) -> Scores:
+        knows_language = _can_read(self.embedder, is_foreign)
+        return fusion.fused(evidence, self.scope.sizes, is_foreign, knows_language)
+
+    def _guessed_answer(self, query: Query, evidence: Evidence, is_foreign: bool) -> str:
         """Query expansion. Even a wrong answer tends to use the words that the right one does."""
         if not (self.guess and query.text) or fusion.is_decisive(evidence.by_words):
             return ""
-        scores = fusion.fused(evidence, self.scope.sizes, knows_language)
+        scores = self._fused(evidence, is_foreign)
         near = _best(scores, _HINTS).tolist() or self.scope.openings(_HINTS)
         self.listener(Progress("search", note="thinking of other words for it"))
         try:

@@ -135,16 +135,17 @@ def test_a_follow_up_is_searched_with_its_context_and_a_new_subject_without(
 
 
 def test_meaning_outvotes_weak_keywords_but_not_a_rare_word_or_all_of_the_words():
-    def winner(score, others, coverage, knows_language=True):
+    def winner(score, others, coverage, is_foreign=False, knows_language=True):
         scores, covered = np.full(500, others, np.float32), np.full(500, 0.2, np.float32)
         scores[middling], covered[middling] = score, coverage
         evidence = Evidence(keywords.Matches(scores, covered, 1), cosines)
-        return fusion.fused(evidence, np.full(500, 800), knows_language).argmax()
+        return fusion.fused(evidence, np.full(500, 800), is_foreign, knows_language).argmax()
 
     cosines = np.random.default_rng(0).normal(0.3, 0.1, 500).astype(np.float32)
     middling = cosines.argsort()[250]
     assert winner(9, 6, 0.4) == cosines.argmax()
-    assert {winner(15, 0, 0.4), winner(9, 6, 1), winner(9, 6, 0.4, False)} == {middling}
+    assert {winner(15, 0, 0.4), winner(9, 6, 1), winner(9, 6, 0.4, True, False)} == {middling}
+    assert (winner(12, 3, 0.4), winner(12, 3, 0.4, True)) == (cosines.argmax(), middling)
 
 
 def test_a_vague_question_is_expanded_by_the_chat_model_unless_that_is_off(
