@@ -72,8 +72,19 @@ def copied(layer: Any) -> Any:
 
 
 def packed(layers: list[Any]) -> Buffer:
-    save_prompt_cache(file := _File(), layers)
+    save_prompt_cache(file := _File(), [*map(_without_trimmed, layers)])
     return file.getbuffer()
+
+
+def _without_trimmed(layer: Any) -> Any:
+    """Trimming only moves an offset, so the cells past it still hold what was said there."""
+    twin = copy.copy(layer)
+    if hasattr(layer, "caches"):
+        twin.caches = [*map(_without_trimmed, layer.caches)]
+    elif getattr(layer, "keys", None) is not None:
+        held = layer.offset - getattr(layer, "start_position", 0)
+        twin.keys, twin.values = tree_map(lambda a: a[..., :held, :], (layer.keys, layer.values))
+    return twin
 
 
 def unpacked(data: Buffer) -> list[Any]:
