@@ -8,7 +8,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import IO, Self, cast
+from typing import IO, TYPE_CHECKING, Self, cast
 
 import msgspec
 
@@ -16,17 +16,27 @@ from backends.protocol import wire
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Failed, Finished, Listener, Notice
 from backends.protocol.failure import Cancelled, Failure, HomespunError
-from backends.protocol.requests import Cancel, Probe, R, Request
+from backends.protocol.requests import Cancel, Probe, R, Request, ServeShard
 from backends.protocol.results import EngineReport
 from backends.spawn import spawn
 
+if TYPE_CHECKING:
+    from backends.watchdog import Watchdog
+
 CANCEL_GRACE_S = 10.0  # an engine that is silent this long after Stop is stuck, and is killed
+WATCH_INTERVAL_S = 1.0
 _LOG_LINES = 60
 # Keeps a driver that crashed from being started at all.
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "GGML_VK_VISIBLE_DEVICES": "", "GGML_DISABLE_VULKAN": "1"}
 
 _logger = logging.getLogger(__name__)
 _CLOSED = Failure("engine", "The model was unloaded.", "Load it again and retry.", code="unloaded")
+_FROZEN = Failure(
+    "crash",
+    "The engine froze, so it was ended.",
+    "Try again, and it starts afresh.",
+    code="frozen",
+)
 _LESS_MEMORY = "Close other programs, or use a smaller model or context."
 _CAUSES = {
     "SIGKILL": ("it was killed, most often because memory ran out", _LESS_MEMORY),
@@ -51,10 +61,15 @@ class EngineProcess:
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._closing: Failure | None = None
         self.death: Failure | None = None
+        self.patience = 1  # times the usual, with an engine that does nothing while a request waits
+        self._is_serving_shard = self._was_heard = False
+        self._watchdog: Watchdog | None = None
+        self._ended = threading.Event()
         self._log_reader = threading.Thread(target=self._read_log, daemon=True)
         self._log_reader.start()
         threading.Thread(target=self._read_events, daemon=True).start()
         threading.Thread(target=self._write_requests, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def pid(self) -> int:
@@ -63,6 +78,19 @@ class EngineProcess:
     @property
     def alive(self) -> bool:
         return not self._closing and self._child.poll() is None
+
+    @property
+    def is_stalled(self) -> bool:
+        """The system has stopped it. Unless it soon goes on, it is ended as frozen."""
+        return bool(self._watchdog and self.alive and self._watchdog.is_stopped)
+
+    @property
+    def fault(self) -> Failure | None:
+        """Why it ended, unless that was on purpose."""
+        if self._closing:
+            return self._closing if self._closing.kind in ("crash", "peer") else None
+        status = self._child.poll()
+        return None if status is None else self.death or _crash(status, "")
 
     def run(self, request: Request[R], listener: Listener, cancel: CancelToken) -> R:
         """Block until the request ends, calling `listener` on this thread meanwhile."""
@@ -74,6 +102,7 @@ class EngineProcess:
             request_id = next(self._ids)
             self._outbox.put(wire.encode(request_id, request))
             self._inboxes[request_id] = inbox
+            self._is_serving_shard |= isinstance(request, ServeShard)  # which rests between replies
         try:
             with cancel.on_cancel(lambda: inbox.put(Cancel())):
                 return self._follow(request_id, request, inbox, listener)
@@ -136,6 +165,19 @@ class EngineProcess:
                 pipe.write(line)
                 pipe.flush()
 
+    def _watch(self) -> None:
+        if self._ended.wait(WATCH_INTERVAL_S):  # so that a short-lived one imports nothing
+            return
+        from backends.watchdog import Watchdog
+
+        self._watchdog = watchdog = Watchdog(self.pid)
+        while not self._ended.wait(WATCH_INTERVAL_S):
+            is_silent, self._was_heard = not self._was_heard, False
+            owes = is_silent and bool(self._inboxes) and not self._is_serving_shard
+            if watchdog.finds_frozen(owes, self.patience):
+                _logger.warning(_FROZEN.message)
+                self.close(_FROZEN)
+
     def _read_log(self) -> None:
         with cast(IO[bytes], self._child.stderr) as pipe:
             for line in pipe:
@@ -144,8 +186,10 @@ class EngineProcess:
     def _read_events(self) -> None:
         with cast(IO[bytes], self._child.stdout) as pipe:
             for request_id, frame in wire.frames(pipe, on_stray=self._log.append):
+                self._was_heard = True
                 self._route(request_id, frame)
         status = self._child.wait()
+        self._ended.set()
         try:
             if self._on_end:
                 self._on_end()

@@ -42,6 +42,7 @@ _RETRY = "Try again when it is back, or run the model on this computer alone."
 _GRANT_S = 30.0  # a worker may first have to start its engine, or end a lease that was cut off
 _REASON_S = 1.5  # how long a tunnel that has closed waits to hear why
 _PROGRESS_S = 0.1
+_PATIENCE = 5  # our engine rests while a worker loads or computes its shard
 _RANK_FILES = ("config.json", "tokenizer.json", "model.safetensors.index.json")
 
 
@@ -81,6 +82,7 @@ class Coordinator:
     def attach(self, process: EngineProcess) -> None:
         """Opens the ports to this engine alone, and ends it if a worker is lost."""
         self._engine.admit(process.pid)
+        process.patience = _PATIENCE
         with self._lock:
             self._on_loss = process.close
             if self._failure:

@@ -75,7 +75,8 @@ class ChatRunner(ModelRunner):
     def _wanted(self) -> LoadOptions:
         """The person's options, over the model's own."""
         own = self.model.defaults.load
-        return self.options.over(replace(own, context=None) if self._drops_own_context else own)
+        wanted = self.options.over(replace(own, context=None) if self._drops_own_context else own)
+        return replace(wanted, context=self.least_context or wanted.context)
 
     def _fitting(self, attempt: Callable[[], T]) -> T:
         """A context that came with the model gives way if it cannot fit. The person's does not."""

@@ -50,6 +50,7 @@ class ModelRunner(ABC):
     def __init__(self, model: Model, options: LoadOptions, cores: CoreShare) -> None:
         self.model, self.options, self._cores = model, options, cores
         self.load_s = 0.0
+        self.least_context = 0  # that a program asked for, in place of the options' own
         self._stamps: _Stamps = {}
         self.is_retired = False  # unloaded on purpose, or about to be: it gets no new lease
         self.system_bytes, self.gpu_bytes = model.size, 0  # as planned, once it has loaded
@@ -73,6 +74,15 @@ class ModelRunner(ABC):
     @property
     def alive(self) -> bool:
         return self.process.alive
+
+    @property
+    def death(self) -> Failure | None:
+        """Set if its engine crashed or froze."""
+        return self.process.fault
+
+    @property
+    def is_stalled(self) -> bool:
+        return self.process.is_stalled
 
     @property
     def pid(self) -> int | None:

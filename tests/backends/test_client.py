@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from backends import client
+from backends import client, watchdog
 from backends.client import EngineProcess
 from backends.hardware import gpus
 from backends.protocol.cancel import CancelToken
@@ -86,6 +86,35 @@ def test_a_killed_engine_mentions_memory(engine, dummy):
     run(engine, Load(str(dummy(step_s=0.05)), "dummy"))
     with pytest.raises(HomespunError, match=r"memory ran out \(SIGKILL\)\. Close other"):
         run(engine, request("say otter"), lambda _: os.kill(engine.pid, signal.SIGKILL))
+
+
+@pytest.mark.parametrize("fault", ["stopped", "deadlocked"])
+def test_a_frozen_engine_is_ended_and_its_request_fails(dummy, monkeypatch, fault):
+    monkeypatch.setattr(client, "WATCH_INTERVAL_S", 0.05)
+    with EngineProcess() as engine:
+        run(engine, Load(str(dummy(prefill_s=600)), "dummy"))
+        if fault == "stopped":
+            psutil.Process(engine.pid).suspend()
+        else:
+            monkeypatch.setattr(watchdog, "IDLE_CHECKS", 5)
+        with pytest.raises(HomespunError, match="froze") as raised:
+            run(engine, request("hi"))
+        assert (raised.value.failure.code, engine.fault.code) == ("frozen", "frozen")
+
+
+def test_an_engine_that_rests_or_pauses_is_not_taken_for_frozen(engine, dummy):
+    run(engine, Load(str(dummy()), "dummy"))
+    dog, process = watchdog.Watchdog(engine.pid), psutil.Process(engine.pid)
+    assert not any(dog.finds_frozen(False) for _ in range(2 * watchdog.IDLE_CHECKS))
+    for _ in range(3):
+        process.suspend()
+        wait_until(lambda: dog.is_stopped)
+        assert not any(dog.finds_frozen(True) for _ in range(watchdog.STOPPED_CHECKS))
+        process.resume()
+        wait_until(lambda: not dog.is_stopped)
+        assert not dog.finds_frozen(False)
+    engine.close()
+    assert engine.fault is None
 
 
 def test_the_engine_exits_when_the_app_is_killed(dummy):

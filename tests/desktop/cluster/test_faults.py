@@ -65,6 +65,17 @@ def test_a_computer_that_sleeps_is_given_up(pool, attic, monkeypatch):
     assert ask(load(pool, WINDOW_GGUF, ATTIC), "say otter")[1] == "otter"
 
 
+def test_a_frozen_engine_at_the_worker_is_named_and_started_afresh(pool, attic):
+    loaded = load(pool, WINDOW_GGUF, (attic.paired().name,))
+    engines = attic.engines
+    assert "attic could not run its share. The engine froze" in interrupted(
+        loaded, engines[0].suspend
+    )
+    wait_until(lambda: gone(engines))
+    assert ask(load(pool, WINDOW_GGUF, ATTIC), "say otter")[1] == "otter"
+    assert [each.failure.kind for each in pool.restarts] == ["peer"]
+
+
 def test_each_ending_at_the_worker_gives_its_reason(pool, attic):
     attic.paired()
     crash = interrupted(load(pool, WINDOW_GGUF, ATTIC), lambda: attic.engines[0].kill())
