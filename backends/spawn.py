@@ -32,6 +32,7 @@ def spawn(
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     # numpy's own threads have no work in a helper, and spin on the engine's cores when they start.
     own = {"HF_HUB_OFFLINE": "1", "GGML_NO_BACKTRACE": "1", "OPENBLAS_NUM_THREADS": "1"}
+    own |= {"TOKENIZERS_PARALLELISM": "false"}  # likewise
     own |= {PASSPHRASE: "", NEW_PASSPHRASE: ""}  # helpers parse strangers' files
     return subprocess.Popen(
         [*command_for(module), *arguments],

@@ -7,6 +7,7 @@ from pathlib import Path
 from backends.common.files import paths_in
 
 _ABANDONED_S = 3600
+PREFIX_LIFE_S = 7 * 24 * 3600  # unused
 
 
 def shrink(root: Path, allowed: int, besides: Path | None = None) -> None:
@@ -22,4 +23,12 @@ def shrink(root: Path, allowed: int, besides: Path | None = None) -> None:
     for _, size, file in sorted(files, reverse=True):
         if (allowed := allowed - size) < 0:
             with contextlib.suppress(OSError):
+                file.unlink()
+
+
+def expire(folder: Path) -> None:
+    """Remove the shared prefixes that have not been used for a week."""
+    for file in paths_in(folder, "*"):
+        with contextlib.suppress(OSError):
+            if time.time() - file.stat().st_mtime > PREFIX_LIFE_S:
                 file.unlink()

@@ -58,7 +58,8 @@ class FolderVocabulary(Vocabulary):
         return token if token is not None else next(iter(folder.token_ids(f"{name}_id")), None)
 
     def encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        # Only a batch is encoded without the GIL.
+        return list(self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids)
 
     def token_bytes(self, token: int) -> bytes:
         # Models pad their output beyond the tokenizer's last token.

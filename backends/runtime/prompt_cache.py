@@ -3,18 +3,17 @@
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from backends.engines.base import Buffer, Engine
+from backends.engines.base import Engine
 from backends.hardware import system
-from backends.planning.memory_plan import cache_bytes
 from backends.protocol.failure import Failure, HomespunError, failure_from
-from backends.protocol.requests import ChatCache
-from backends.runtime.kv_cache_files import KvCacheFiles, KvCacheHeader
-from backends.runtime.slots import Slot, Slots, common_prefix_length
+from backends.runtime import snapshots
+from backends.runtime.kv_cache_files import KvCacheFile, KvCacheFiles
+from backends.runtime.slots import Slot, Slots
+from backends.runtime.snapshots import Snapshot
 
 # A file holds the whole chat, and may be a gigabyte. To spare the disk, an open chat is saved only
 # once this share of its tokens is new.
 _NEW_SHARE = 1 / 8
-_MOST_CHECKPOINTS = 3
 _logger = logging.getLogger(__name__)
 
 
@@ -37,21 +36,17 @@ class PromptCache:
         """Copies the cache now, and writes it in the background."""
         engine, cache, length = self._engine, slot.cache, len(slot.tokens)
         slot.saved = length
-        # At least this much. A cache is laid out in blocks of 256 tokens, and a file is not.
-        size = cache_bytes(engine.config.layers, length // 256 * 256, 1, 0, engine.plan.cache_type)
+        size = snapshots.size_of(engine, length)
         if not cache or size > min(cache.budget, system.memory().available // 2):
             return
-        kept = [each for each in slot.checkpoints if each.length in slot.boundaries]
-        kept = kept[-_MOST_CHECKPOINTS:]
         self._wait()  # so that memory holds one copy at most
         self._failures.pop(slot, None)
         try:
-            data = engine.export(slot.index, kept)
+            snapshot = snapshots.export(engine, slot)
         except Exception as error:  # MLX cannot write every kind of cache
             self._note_failure(slot, error)
             return
-        parts = list(zip([length, *(each.length for each in kept)], data, strict=True))
-        self._writing = self._writer.submit(self._write, slot, cache, list(slot.tokens), parts)
+        self._writing = self._writer.submit(self._write, slot, self._files.of_chat(cache), snapshot)
 
     def save_all(self) -> None:
         """Write every unsaved slot, retrying those that failed before. Raises if any fails."""
@@ -64,11 +59,9 @@ class PromptCache:
         if failure := next(iter(self._failures.values()), None):
             raise HomespunError.of(failure)
 
-    def _write(
-        self, slot: Slot, cache: ChatCache, tokens: list[int], parts: list[tuple[int, Buffer]]
-    ) -> None:
+    def _write(self, slot: Slot, file: KvCacheFile, snapshot: Snapshot) -> None:
         try:
-            self._files.write(cache, tokens, parts)
+            file.write(snapshot)
         except Exception as error:
             self._note_failure(slot, error)
 
@@ -83,27 +76,19 @@ class PromptCache:
 
     def restore(self, slot: Slot, tokens: list[int], room: int) -> None:
         """Refill a slot that was just claimed, if the disk has more of `tokens` than it does."""
-        if not self._engine.persists_caches:
+        if not (self._engine.persists_caches and slot.cache):
             return
-        if not slot.cache or not (header := self._files.header(slot.cache)):
+        if not (header := (file := self._files.of_chat(slot.cache)).header()):
             return
-        shared = min(common_prefix_length(header.tokens, tokens), len(tokens) - 1)
+        shared = snapshots.shared_length(header.tokens, tokens)
         slot.saved = max(slot.saved, min(shared, len(slot.tokens)))
-        if self._usable(header, shared) <= len(slot.tokens) or len(header.tokens) > room:
+        usable = snapshots.usable_length(self._engine, shared, header.lengths)
+        if usable <= len(slot.tokens) or len(header.tokens) > room:
             return
-        if not (parts := self._files.read(slot.cache, header)):
+        if not (snapshot := file.read(header)):
             return
-        self._slots.rewind(slot, 0)
-        self._slots.shrink_idle(room - len(header.tokens))
-        if (checkpoints := self._engine.restore(slot.index, parts)) is None:
-            self._files.remove(slot.cache)
+        if not snapshots.restore(self._engine, self._slots, slot, snapshot, room):
+            file.remove()
             return
-        slot.tokens, slot.checkpoints, slot.saved = header.tokens, checkpoints, len(header.tokens)
-        self._engine.positions.add(slot.index, 0, header.tokens)
-        slot.boundaries = tuple(each.length for each in checkpoints)
+        slot.saved = len(header.tokens)
         self._slots.rewind(slot, shared)
-
-    def _usable(self, header: KvCacheHeader, shared: int) -> int:
-        if not self._engine.needs_checkpoints:
-            return shared
-        return max((part.length for part in header.parts if part.length <= shared), default=0)

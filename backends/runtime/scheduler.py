@@ -13,15 +13,18 @@ from backends.planning.memory_plan import LONGEST_DRAFT
 from backends.protocol.events import Failed, Finished, Listener, Notice, Started
 from backends.protocol.failure import Failure, HomespunError, failure_from
 from backends.protocol.messages import ImagePart, TextPart
-from backends.protocol.requests import Generate, Load, PrefillOnly, Priority
+from backends.protocol.requests import ChatPrompt, Generate, Load, PrefillOnly, Priority
 from backends.protocol.results import ModelInfo
+from backends.runtime import snapshots
 from backends.runtime.draft_model import load_draft_model
 from backends.runtime.images import ImageTokens
 from backends.runtime.kv_cache_files import KvCacheFiles
+from backends.runtime.kv_swap import SwapSpace
+from backends.runtime.prefix_cache import PrefixCache, checkpoint_before_end
 from backends.runtime.prompt import PromptBuilder
 from backends.runtime.prompt_cache import PromptCache
 from backends.runtime.reply import Outcome, Reply
-from backends.runtime.slots import Slot, Slots
+from backends.runtime.slots import REPLY_HEADER, Slot, Slots
 from backends.runtime.stepping import Decode, Prefill
 
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ _API_STEP_INTERVAL = 8
 
 
 class Scheduler:
-    """Call everything from the engine's thread. Only a request's `stop` flag is set from others."""
+    """Call it from the engine's thread, except for `prepare`, `count` and a request's `stop`."""
 
     def __init__(self, request: Load, emit: Listener) -> None:
         self.engine = engine = engines.load(request, emit)
@@ -45,15 +48,16 @@ class Scheduler:
         self._prompts = PromptBuilder(
             engine.vocabulary, engine.config.template, self._context, images
         )
-        self._slots = Slots(engine)
+        self._swap = SwapSpace(engine)
+        self._slots = Slots(engine, self._swap)
         self._waiting: list[Reply] = []
         self._running: dict[Reply, Slot] = {}
         self.draft_model = load_draft_model(request, engine, emit)
         self._prefill = Prefill(engine, self._slots, images)
         self._decode = Decode(engine, self._slots, self.draft_model or engine.head)
-        self._prompt_cache = PromptCache(
-            engine, self._slots, KvCacheFiles(request, engine.state_format)
-        )
+        files = KvCacheFiles(request, engine.state_format)
+        self._prompt_cache = PromptCache(engine, self._slots, files)
+        self._prefix_cache = PrefixCache(engine, self._slots, files)
         self._owed_s, self._steps = 0.0, 0
         has_spare_core = engine.placement.device != "cpu" or cores.has_spare(
             engine.placement.threads
@@ -124,18 +128,25 @@ class Scheduler:
     def save_caches(self) -> None:
         for reply in [reply for reply in self._running if reply.prefill_only]:
             self._end(reply, "cancelled")
+        self._prefix_cache.wait()
         self._prompt_cache.save_all()
 
     def submit(
         self, request: Generate | PrefillOnly, emit: Listener, stop: threading.Event
     ) -> None:
         """Queue a reply, or raise if its prompt cannot be made."""
-        prefill_only = isinstance(request, PrefillOnly)
-        if isinstance(request, PrefillOnly):
-            request = replace(request.request, priority=Priority.IDLE)
-        if prefill_only and stop.is_set():  # more was typed while it was in the queue
+        if not isinstance(request, PrefillOnly):
+            self.enqueue(self.prepare(request, emit, stop))
+        elif stop.is_set():  # more was typed while it was in the queue
             emit(Finished())
-            return
+        else:
+            idle = replace(request.request, priority=Priority.IDLE)
+            self.enqueue(self.prepare(idle, emit, stop, prefill_only=True))
+
+    def prepare(
+        self, request: Generate, emit: Listener, stop: threading.Event, prefill_only: bool = False
+    ) -> Reply:
+        """Render, tokenize, and compile the grammar. With no images, any thread may do this."""
         asked_at = time.perf_counter()
         vocabulary = self.engine.vocabulary
         if not all(0 <= token < vocabulary.size for token in request.sampling.logit_bias):
@@ -146,7 +157,7 @@ class Scheduler:
             raise HomespunError("usage", "That reply came from another model.", "Regenerate it.")
         prompt = self._prompts.build(request, prefill_only)
         is_constrained = request.constraint.needs_grammar and not prefill_only
-        reply = Reply(
+        return Reply(
             request,
             prompt,
             vocabulary,
@@ -158,11 +169,14 @@ class Scheduler:
             self._send_every_s,
             prefill_only,
         )
+
+    def enqueue(self, reply: Reply) -> None:
+        request, prompt, prefill_only = reply.request, reply.prompt, reply.prefill_only
         if request.priority < Priority.IDLE or prefill_only:
             for other in (*self._waiting, *self._running):
                 if other.prefill_only:
                     self._end(other, "cancelled")
-        emit(Started(len(prompt.tokens), prompt.dropped_messages))
+        reply.emit(Started(len(prompt.tokens), prompt.dropped_messages))
         self._pass_on_notices(reply)
         reply.send_text()
         longest = len(reply.tokens) + (request.max_tokens or 0)
@@ -190,7 +204,7 @@ class Scheduler:
             # The cache is in an unknown state, so nothing in it is trusted again.
             for reply in list(self._running or self._waiting):
                 self._end(reply, failure_from(error))
-            self._slots.shrink_idle(0)
+            self._slots.clear()
 
     def _admit(self) -> None:
         self._waiting.sort(key=_priority)
@@ -217,15 +231,30 @@ class Scheduler:
                 if left.cache != request.cache:
                     self._prompt_cache.save(left)
         room = self._context - sum(len(other.tokens) for other in self._running)
-        slot = self._slots.claim(reply.tokens, priority, len(reply.prompt.tokens), request.cache)
+        is_program = priority == Priority.API and isinstance(request.prompt, ChatPrompt)
+        swapped, spared = self._swap.best_for(reply.tokens, room) if is_program else (None, 0)
+        slot = self._slots.claim(
+            reply.tokens, priority, len(reply.prompt.tokens), request.cache, spared
+        )
+        slot.swaps = is_program
         self._waiting.remove(reply)
         self._running[reply] = slot
+        if swapped and snapshots.is_worth_copying(spared - len(slot.tokens), len(swapped.tokens)):
+            self._swap_in(slot, swapped, spared, room)
         self._prompt_cache.restore(slot, reply.tokens, room)
+        self._prefix_cache.begin(slot, reply, room)
         # Until the message is sent, the last reply may be regenerated or its question edited.
         earlier = [at for at in slot.boundaries if reply.prefill_only and at <= len(slot.tokens)]
+        earlier += checkpoint_before_end(reply.prompt.preamble * is_program)
         slot.boundaries = tuple(sorted({*earlier, *reply.prompt.boundaries}))
         if reply.cached_tokens is None:
             reply.cached_tokens = len(slot.tokens)
+
+    def _swap_in(self, slot: Slot, swapped: snapshots.Snapshot, spared: int, room: int) -> None:
+        if spared >= swapped.prompt_length - REPLY_HEADER:  # else its own conversation may return
+            self._swap.discard(swapped)
+        if snapshots.restore(self.engine, self._slots, slot, swapped, room):
+            self._slots.rewind(slot, spared)
 
     def _make_room(self) -> None:
         while (needed := sum(len(reply.tokens) for reply in self._running)) > self._context:
@@ -273,6 +302,7 @@ class Scheduler:
         if self._owed_s <= 0 or not any(_priority(each) <= _priority(reply) for each in others):
             began = time.perf_counter()
             self._prefill.run_chunk(reply, self._running[reply], shares_step=bool(others))
+            self._prefix_cache.save_if_due(self._running[reply], reply)
             self._owed_s = time.perf_counter() - began if others else 0
             self._pass_on_notices(reply)
 

@@ -10,6 +10,7 @@ from backends.protocol.failure import Failure
 from backends.protocol.requests import Priority
 from backends.runtime.chunk_sizer import ChunkSizer
 from backends.runtime.images import ImageTokens
+from backends.runtime.prefix_cache import checkpoint_before_end
 from backends.runtime.reply import Outcome, Reply
 from backends.runtime.slots import Slot, Slots
 from backends.runtime.speculation import Speculator
@@ -41,8 +42,12 @@ class Prefill:
         stops = []
         if self._engine.needs_checkpoints:
             regular = start - start % _CHECKPOINT_EVERY + _CHECKPOINT_EVERY
-            stops = [at for at in (*reply.prompt.checkpoints, regular) if at > start]
+            stops = [*reply.prompt.checkpoints, regular]
+            if reply.request.priority == Priority.API:
+                stops += checkpoint_before_end(reply.prompt.preamble)
+            stops = [at for at in stops if at > start]
         end = min(start + self._chunk(reply, start, shares_step), last, *stops)
+        end = slot.export_at if start < slot.export_at < end else end
         end = next((at for at in range(start, end) if reply.tokens[at] < 0), end)
 
         began = time.perf_counter()

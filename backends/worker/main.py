@@ -1,12 +1,14 @@
-"""The engine process. The main thread imports, loads and runs the engine; another reads input."""
+"""The engine process. The main thread imports, loads and runs the engine; others read input."""
 
 import faulthandler
 import gc
 import logging
 import os
 import queue
+import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -16,9 +18,11 @@ from backends.helper import take_stdio
 from backends.protocol import wire
 from backends.protocol.events import Event, Failed, Finished, Listener, Notice
 from backends.protocol.failure import HomespunError, failure_from
+from backends.protocol.messages import ImagePart
 from backends.protocol.requests import (
     Calibrate,
     Cancel,
+    ChatPrompt,
     Convert,
     CountPart,
     CountPrompt,
@@ -27,6 +31,7 @@ from backends.protocol.requests import (
     Load,
     LoadEncoder,
     PrefillOnly,
+    Priority,
     Probe,
     Request,
     Rerank,
@@ -41,14 +46,18 @@ if TYPE_CHECKING:
     from backends.runtime.scheduler import Scheduler
 
 _IDLE_S = 0.5  # without a request, before a cache is saved
+_LARGE_REQUEST = 100_000  # bytes
+_SWITCH_INTERVAL_S = 0.0005  # a step takes the GIL back many times, while another thread renders
+_Job = Callable[[], object]
 
 
 class EngineWorker:
     def __init__(self, requests: IO[bytes], events: IO[bytes]) -> None:
         self._requests = requests
         self._events, self._write_lock = events, threading.Lock()
-        self._inbox: queue.SimpleQueue[tuple[int, Request[Any]]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[Listener, _Job]] = queue.SimpleQueue()
         self._stop_flags: dict[int, threading.Event] = {}
+        self._preparing = threading.Semaphore(2)
         self._scheduler: Scheduler | None = None
         self._embedder: LlamaEmbedder | None = None
         self._reranker: LlamaReranker | None = None
@@ -63,16 +72,12 @@ class EngineWorker:
                 self._scheduler if self._scheduler and self._scheduler.has_unsaved_caches else None
             )
             try:
-                request_id, request = self._inbox.get(timeout=_IDLE_S if unsaved else None)
+                emit, job = self._inbox.get(timeout=_IDLE_S if unsaved else None)
             except queue.Empty:
                 if unsaved:
                     unsaved.save_one_cache()
                 continue
-            emit = partial(self.emit, request_id)
-            try:
-                self._handle(request, emit, self._stop_flags[request_id])
-            except Exception as error:
-                emit(Failed(failure_from(error)))
+            _run(emit, job)
 
     def _handle(self, request: Request[Any], emit: Listener, stop: threading.Event) -> None:
         # Imported here so that a broken installation is reported like any other failure.
@@ -149,11 +154,46 @@ class EngineWorker:
         except Exception as error:
             self.emit(request_id, Failed(wire.invalid_frame("request", error)))
             return
-        if not isinstance(request, Cancel):
-            self._stop_flags[request_id] = threading.Event()
-            self._inbox.put((request_id, request))
-        elif stop := self._stop_flags.get(request_id):
-            stop.set()
+        if isinstance(request, Cancel):
+            if flag := self._stop_flags.get(request_id):
+                flag.set()
+            return
+        emit, stop = partial(self.emit, request_id), threading.Event()
+        self._stop_flags[request_id] = stop
+        if self._scheduler and _is_slow_to_prepare(request, len(frame)):
+            job = partial(self._prepare, self._scheduler, request, emit, stop)
+            threading.Thread(target=_run, args=(emit, job), daemon=True).start()
+        else:
+            self._inbox.put((emit, partial(self._handle, request, emit, stop)))
+
+    def _prepare(
+        self, scheduler: "Scheduler", request: Request[Any], emit: Listener, stop: threading.Event
+    ) -> None:
+        """Beside the engine's thread, so that the replies that are running go on."""
+        with self._preparing:
+            if isinstance(request, CountPrompt):
+                emit(Finished(scheduler.count(request.request)))
+            elif isinstance(request, Generate):
+                reply = scheduler.prepare(request, emit, stop)
+                self._inbox.put((emit, partial(scheduler.enqueue, reply)))
+
+
+def _run(emit: Listener, job: _Job) -> None:
+    try:
+        job()
+    except Exception as error:
+        emit(Failed(failure_from(error)))
+
+
+def _is_slow_to_prepare(request: Request[Any], size: int) -> bool:
+    """And free of images, which only the engine's thread may tokenize."""
+    generate = request.request if isinstance(request, CountPrompt) else request
+    if not isinstance(generate, Generate) or generate.priority != Priority.API:
+        return False
+    messages = generate.prompt.messages if isinstance(generate.prompt, ChatPrompt) else ()
+    if any(isinstance(part, ImagePart) for message in messages for part in message.parts):
+        return False
+    return size > _LARGE_REQUEST or generate.constraint.needs_grammar or bool(generate.tools)
 
 
 def _adapter_ready(request: Load, emit: Listener) -> AbstractContextManager[Load]:
@@ -182,6 +222,7 @@ class _AppLogHandler(logging.Handler):
 
 def main() -> None:
     faulthandler.enable()
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
     worker = EngineWorker(*take_stdio())
     logging.getLogger("backends").addHandler(_AppLogHandler(worker))
     worker.serve()

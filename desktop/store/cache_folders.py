@@ -1,4 +1,4 @@
-"""The folders for each chat's prompt cache, which saves prefilling the chat again."""
+"""The folders for the prompt cache: one for each chat, and one for prefixes that programs share."""
 
 import contextlib
 import hashlib
@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from backends.common.cache_folders import shrink
+from backends.common.cache_folders import expire, shrink
 from backends.common.files import file_size, paths_in
 from backends.protocol.requests import ChatCache
 from desktop.common import paths
@@ -34,6 +34,7 @@ def cache_for(chat_id: str, limit_gb: int, key: "Key | None") -> ChatCache | Non
 
 def prefix_cache(limit_gb: int, key: "Key | None") -> ChatCache | None:
     """For the system prompts and tools that programs repeat."""
+    expire_prefixes()
     return _cache_in(root() / PREFIXES, limit_gb, key)
 
 
@@ -48,6 +49,10 @@ def _cache_in(folder: Path, limit_gb: int, key: "Key | None") -> ChatCache | Non
 
 def forget(chat_id: str) -> None:
     shutil.rmtree(_folder(chat_id), ignore_errors=True)
+
+
+def expire_prefixes() -> None:
+    expire(root() / PREFIXES)
 
 
 def forget_prefixes() -> None:

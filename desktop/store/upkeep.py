@@ -6,7 +6,17 @@ import apsw
 
 from backends.common.files import remove
 from backends.protocol.failure import HomespunError
-from desktop.store import attached, backups, copies, layout, locks, plain_keys, purging, sqlite
+from desktop.store import (
+    attached,
+    backups,
+    cache_folders,
+    copies,
+    layout,
+    locks,
+    plain_keys,
+    purging,
+    sqlite,
+)
 from desktop.store.chats import Chats
 
 
@@ -34,6 +44,7 @@ def remove_replaced(chats: Chats, digests: set[str]) -> None:
 def do_chores(chats: Chats) -> int:
     """Returns how many chats left the bin. Making room comes first, for a disk that is full."""
     database = chats.database
+    cache_folders.expire_prefixes()
     expired = purging.expire(chats).chats
     database.write((copies.DROP_STALE_DRAFTS, ()))
     with (

@@ -107,7 +107,7 @@ def test_a_failed_save_is_reported_and_retried_only_on_request(
     rig = Rig(dummy(), "dummy")
     rig.ask(code_chat(263), cache=cache)
     with monkeypatch.context() as patch:
-        owner = rig.engine if stage == "export" else kv_cache_files.KvCacheFiles
+        owner = rig.engine if stage == "export" else kv_cache_files.KvCacheFile
         patch.setattr(owner, stage, lambda *_: 1 / 0)
         rig.scheduler.save_one_cache()
         assert not rig.scheduler.has_unsaved_caches

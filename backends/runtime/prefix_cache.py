@@ -1,0 +1,113 @@
+"""The system prompts and tools that programs repeat, saved on disk for their next conversation.
+
+A file is exported at the moment that a slot holds the prefix and nothing more, so it has nothing of
+any conversation, whatever kind of cache the model has.
+"""
+
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from backends.engines.base import Engine
+from backends.hardware import system
+from backends.protocol.requests import ChatCache
+from backends.runtime import sightings, snapshots
+from backends.runtime.kv_cache_files import KvCacheFile, KvCacheFiles, KvCacheHeader
+from backends.runtime.reply import Reply
+from backends.runtime.slots import Slot, Slots
+from backends.runtime.snapshots import Snapshot, is_worth_copying
+
+SHORTEST = 256  # tokens
+_VARYING_END = 192  # tokens of a preamble, where agents put the date and the folder
+_logger = logging.getLogger(__name__)
+
+
+def checkpoint_before_end(preamble: int) -> list[int]:
+    """For a second conversation whose preamble ends otherwise, before any file has it."""
+    at = (preamble - _VARYING_END) // sightings.BLOCK * sightings.BLOCK
+    return [at] if at >= 4 * SHORTEST else []
+
+
+class PrefixCache:
+    def __init__(self, engine: Engine, slots: Slots, files: KvCacheFiles) -> None:
+        self._engine, self._slots, self._files = engine, slots, files
+        self._headers: dict[Path, KvCacheHeader] = {}  # a file's name follows from its tokens
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def begin(self, slot: Slot, reply: Reply, room: int) -> None:
+        """Refills a slot that was just claimed, and decides whether to save its preamble."""
+        cache, preamble = reply.request.prefix_cache, reply.tokens[: reply.prompt.preamble]
+        if not cache or len(preamble) < SHORTEST or not self._engine.persists_caches:
+            return
+        saved = 0
+        if found := self._best(cache, reply.tokens):
+            saved, file, header = found
+            file.touch()
+            if is_worth_copying(saved - len(slot.tokens), saved) and len(header.tokens) <= room:
+                self._restore(slot, file, header, saved, room)
+        if not is_worth_copying(len(preamble) - saved, len(preamble)):
+            return
+        path = self._files.sightings_in(cache)
+        repeated, is_new = sightings.note(path, cache.key, preamble, reply.prompt.first_turn)
+        is_wanted = repeated >= SHORTEST and is_worth_copying(repeated - saved, repeated)
+        if is_wanted and self._fits(cache, repeated) and (is_new or len(slot.tokens) <= repeated):
+            self._slots.rewind(slot, repeated)
+            slot.export_at = repeated
+            self.save_if_due(slot, reply)
+
+    def save_if_due(self, slot: Slot, reply: Reply) -> None:
+        cache = reply.request.prefix_cache
+        if not (cache and slot.export_at and slot.export_at == len(slot.tokens)):
+            return
+        slot.export_at = 0
+        if self._engine.needs_checkpoints:
+            self._slots.checkpoint(slot)
+        if self._writing and not self._writing.done():  # memory holds one copy at most
+            return
+        try:
+            snapshot = snapshots.export(self._engine, slot, with_checkpoints=False)
+        except Exception:  # MLX cannot write every kind of cache
+            _logger.exception("Saving a prompt prefix failed.")
+            return
+        self._writing = self._writer.submit(self._write, cache, snapshot)
+
+    def wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _fits(self, cache: ChatCache, length: int) -> bool:
+        size = snapshots.size_of(self._engine, length)
+        return size <= min(cache.budget, system.memory().available // 2)
+
+    def _best(
+        self, cache: ChatCache, tokens: list[int]
+    ) -> tuple[int, KvCacheFile, KvCacheHeader] | None:
+        """The file that spares most of `tokens`, with how many."""
+        known, self._headers, found = self._headers, {}, []
+        for file in self._files.of_prefixes(cache):
+            if header := known.get(file.path) or file.header():
+                self._headers[file.path] = header
+                shared = snapshots.shared_length(header.tokens, tokens)
+                usable = snapshots.usable_length(self._engine, shared, header.lengths)
+                if usable >= SHORTEST:
+                    found.append((usable, file, header))
+        return max(found, key=lambda each: (each[0], -len(each[2].tokens)), default=None)
+
+    def _restore(
+        self, slot: Slot, file: KvCacheFile, header: KvCacheHeader, usable: int, room: int
+    ) -> None:
+        if not (snapshot := file.read(header)):
+            return
+        if not snapshots.restore(self._engine, self._slots, slot, snapshot, room):
+            file.remove()
+            return
+        self._slots.rewind(slot, usable)
+        if self._engine.needs_checkpoints and slot.tokens:
+            self._slots.checkpoint(slot)
+
+    def _write(self, cache: ChatCache, snapshot: Snapshot) -> None:
+        try:
+            self._files.of_prefix(cache, snapshot.tokens).write(snapshot)
+        except Exception:
+            _logger.exception("Saving a prompt prefix failed.")
