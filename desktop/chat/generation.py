@@ -155,6 +155,7 @@ class GenerationController:
 
     def _settle(self, reply: LiveReply, parts: tuple[Part, ...]) -> None:
         reply.settled, reply.text, reply.reasoning, reply.calling = parts, "", "", 0
+        reply.progress = None
         self.changed.emit(reply)
 
     def _end(self, reply: LiveReply, outcome: Completion | Failure | None = None) -> None:

@@ -36,7 +36,7 @@ class ToolLoop:
             self.on_settled(writer.settle())
             try:
                 for call in calls:
-                    self.on_settled(writer.settle(self._answer(call, cancel)))
+                    self.on_settled(writer.settle(self._answer(call, listener, cancel)))
             except Cancelled:
                 writer.save(finish_reason="cancelled")
                 raise
@@ -46,7 +46,7 @@ class ToolLoop:
         tool = self.tools.get(call.name)
         return msgspec.structs.replace(call, server=tool.group if tool else "")
 
-    def _answer(self, call: CallPart, cancel: CancelToken) -> ResultPart:
+    def _answer(self, call: CallPart, listener: Listener, cancel: CancelToken) -> ResultPart:
         cancel.check()
         if call.problem:  # told to the model, which often gets it right the next time
             return ResultPart(call.id, f"{call.problem} It was not run.", "failed")
@@ -57,4 +57,4 @@ class ToolLoop:
                 return ResultPart(call.id, _DENIED, "denied")
             if decision == "always":
                 tool.allow_always()
-        return tool.run(call, self.longest_result, cancel)
+        return tool.run(call, self.longest_result, cancel, listener)

@@ -3,6 +3,7 @@
 `secrets.json` says where each id's value is: in the keychain, or, for want of one, in that file.
 An id's value never changes, so no writer can spoil what another's row refers to. A keychain entry
 is named after its data folder, and a folder that was moved or copied makes entries of its own.
+A secret that does change, such as a token, has a slot, which names the id of its present value.
 
 Whatever stores, reads or removes may wait for the keychain, so use a job.
 """
@@ -26,6 +27,7 @@ from desktop.store import keychain
 _API, _SERVERS = "api.access", "tools.servers"
 SETTINGS_WITH_SECRETS: tuple[str, ...] = (_API, _SERVERS)
 FILE_NAME = "secrets.json"
+CLIENT_SECRET = "oauth.client_secret"  # its name among a server's keys
 
 Keep = Callable[[str, str], str]  # given a wished-for id and a value, it gives the id
 
@@ -34,6 +36,7 @@ class _Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     value: str | None = None
     folders: tuple[str, ...] = ()  # under whose names the keychain may hold it, newest first
     removed: bool = False  # but the keychain could not be told yet
+    held: str = ""  # by a slot
 
 
 def moved_out(key: str, value: str) -> str:
@@ -103,6 +106,45 @@ def remove(id_: str) -> Callable[[], None]:
     return undo
 
 
+def slot_for(*public: object) -> str:
+    return f"slot-{_id_for(*public)}"
+
+
+def held_in(slot: str) -> str:
+    """The id of its value, or "". It never asks the keychain."""
+    return _load(paths.home()).get(slot, _Entry()).held
+
+
+def swap(slot: str, expected: str, value: str | None) -> bool:
+    """Replaces or deletes its value, unless it no longer holds the id `expected`."""
+    with _writing() as entries:
+        if entries.get(slot, _Entry()).held != expected:
+            return False
+        new = f"{slot}.{uuid.uuid4().hex[:8]}"
+        if value is None:
+            entries.pop(slot, None)
+        else:
+            _put(entries, new, value)
+            entries[slot] = _Entry(held=new)
+        # Not only `expected`: a writer that was killed may have left another.
+        for id_ in [each for each in entries if each.startswith(f"{slot}.") and each != new]:
+            if folders := entries.pop(id_).folders:
+                entries[id_] = _Entry(None, folders, removed=True)
+        _save(entries)
+        _finish_removals(entries)
+        return True
+
+
+def clear(slot: str) -> Callable[[], object]:
+    """Returns what undoes it, as far as the keychain could be read."""
+    value = None
+    while held := held_in(slot):
+        with contextlib.suppress(HomespunError):
+            value = read(held)
+        swap(slot, held, None)
+    return lambda: value and swap(slot, "", value)
+
+
 def _stripped(key: str, text: str, keep: Keep) -> str:
     try:
         row, before = (msgspec.json.decode(text, type=dict[str, Any]) for _ in range(2))
@@ -122,6 +164,9 @@ def _stripped_launch(name: str, launch: dict[str, Any], keep: Keep) -> dict[str,
     from desktop.common import redaction  # slow to import
 
     public, keys = redaction.split(launch)
+    if isinstance(client := launch.get("oauth"), dict) and client.get("client_secret"):
+        keys[CLIENT_SECRET] = client["client_secret"]
+        public["oauth"] = client | {"client_secret": f"${{secret:{CLIENT_SECRET}}}"}
     if not keys:
         return launch
     return public | {"secret": keep(_id_for(name, public), msgspec.json.encode(keys).decode())}

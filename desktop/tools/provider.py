@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener
 from backends.protocol.messages import Tool
 
 
@@ -23,8 +24,13 @@ class ToolProvider(Protocol):
     def allow_always(self, group: str, tool: str) -> None: ...
 
     def call(
-        self, group: str, tool: str, arguments: dict[str, Any], cancel: CancelToken
+        self,
+        group: str,
+        tool: str,
+        arguments: dict[str, Any],
+        cancel: CancelToken,
+        listener: Listener,
     ) -> ToolOutput:
-        """A `HomespunError` goes to the model as the result."""
+        """A `HomespunError` goes to the model as the result. `listener` gets `Progress`."""
 
     def close(self) -> None: ...

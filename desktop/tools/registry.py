@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import CallPart, ResultPart, Tool
 from desktop.tools.provider import ToolProvider
@@ -29,9 +30,13 @@ class BoundTool:
     def allow_always(self) -> None:
         self.provider.allow_always(self.group, self.own_name)
 
-    def run(self, call: CallPart, longest: int, cancel: CancelToken) -> ResultPart:
+    def run(
+        self, call: CallPart, longest: int, cancel: CancelToken, listener: Listener = lambda _: None
+    ) -> ResultPart:
         try:
-            text, failed = self.provider.call(self.group, self.own_name, call.arguments, cancel)
+            text, failed = self.provider.call(
+                self.group, self.own_name, call.arguments, cancel, listener
+            )
         except HomespunError as error:
             text, failed = str(error), True
         if (extra := len(text) - min(longest, LONGEST_RESULT)) > 0:

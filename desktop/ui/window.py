@@ -51,6 +51,7 @@ from desktop.ui.notices import Notices
 from desktop.ui.sampling.inspector import Inspector
 from desktop.ui.sampling.panel import SamplingPanel
 from desktop.ui.text.row_list import RowList
+from desktop.ui.tools.server_content import ServerContent
 from desktop.ui.widgets import Button, Frame, centred, column, row
 from desktop.ui.worker import Worker
 
@@ -100,6 +101,7 @@ class MainWindow(QMainWindow):
         self.chat = ChatPage(
             service, replies, session, app.tools, stored, worker, notices, compare, self.welcome
         )
+        self._server_content = ServerContent(self.chat, app.mcp, app.documents, worker)
         self.prefill = SpeculativePrefill(self.chat, service, replies, session, stored)
         self.inspector = Inspector(self.chat, service, replies, session, worker)
         self.sampling = SamplingPanel(self.chat, session, self.inspector, stored, notices)
@@ -194,6 +196,7 @@ class MainWindow(QMainWindow):
         for button, show in zip(self.sidebar.pages, pages, strict=True):
             button.clicked.connect(lambda on, show=show: show() if on else self.show_chat())
         self.chat.tools.manage_requested.connect(self.show_tools)
+        self._server_content.manage_requested.connect(self.show_tools)
         self.chat.tray.needs_search.connect(self._indexer.want)
         self.chat.long_files.applies.connect(self._search_offer.follow)
         self.chat.tray.needs_vision.connect(partial(offer_a_vision_model, self.manager))

@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
@@ -15,7 +16,7 @@ from backends.protocol.messages import CallPart, Tool
 from desktop.common.schema_input import read_schema
 from desktop.store import secrets
 from desktop.tools import wording
-from desktop.tools.mcp import config, connections, servers
+from desktop.tools.mcp import config, connection, connections, servers
 from desktop.tools.mcp.provider import McpProvider
 from desktop.tools.mcp.servers import SERVERS, McpServerConfig
 from desktop.tools.registry import LONGEST_RESULT, BoundTool, ToolRegistry
@@ -54,7 +55,7 @@ def test_servers_as_people_paste_them(text):
         ('{"a": {"command": "x", "args": "-y"}}', "args"),
         ('{"a": {"args": []}}', "command or an address"),
         ('{"a": {"url": "file:///x"}}', "web address"),
-        ('{"a": {"type": "sse", "url": "http://x.example"}}', "SSE"),
+        ('{"a": {"url": "http://x.example", "oauth": {"callbackPort": "x"}}}', "redirect"),
         ('{"a": {"command": "x", "env": {"K": "${input:key}"}}}', "real value"),
         ("[" * 50_000, "nested"),
         (" " * 200_000, "characters long"),
@@ -120,7 +121,7 @@ def test_a_server_that_errs_floods_dies_or_hangs_gives_a_message_and_comes_back(
     outcome, text = add(66)
     assert (outcome, "calculator stopped (The abacus broke)" in text) == ("failed", True)
     with monkeypatch.context() as patch:
-        patch.setattr(connections, "CALL_S", 0.3)
+        patch.setattr(connection, "CALL_S", 0.3)
         assert "did not answer within 0.3 s" in add(77)[1]
     assert add(1) == ("done", "2")
 
@@ -128,7 +129,7 @@ def test_a_server_that_errs_floods_dies_or_hangs_gives_a_message_and_comes_back(
 def test_servers_that_never_start(add, monkeypatch, closed_address):
     assert "no-such-program was not found" in add(1, McpServerConfig(("no-such-program",)))[1]
     assert "cannot be reached" in add(1, McpServerConfig(url=closed_address))[1]
-    monkeypatch.setattr(connections, "START_S", 0.3)
+    monkeypatch.setattr(connection, "START_S", 0.3)
     assert (
         "did not answer"
         in add(1, McpServerConfig((sys.executable, "-c", "import sys; sys.stdin.read()")))[1]
@@ -159,8 +160,9 @@ def hanging_call(tmp_path):
     """A call that the server has begun and never ends, and that server's process."""
     record, cancel = tmp_path / "record", CancelToken()
     with ThreadPoolExecutor() as pool, contextlib.closing(connections.Connections()) as mcp:
-        mcp.tools("calculator", McpServerConfig(MCP_SERVER, {"RECORD": str(record)}), cancel)
-        call = pool.submit(mcp.call, "calculator", "add", {"a": 77, "b": 1}, cancel)
+        launch = McpServerConfig(MCP_SERVER, {"RECORD": str(record)})
+        mcp.add = partial(mcp.call, "calculator", launch, "add")
+        call = pool.submit(mcp.add, {"a": 77, "b": 1}, cancel)
         wait_until(lambda: record.exists() and record.read_text().endswith("\n"))
         yield mcp, call, cancel, psutil.Process(int(record.read_text().split()[2]))
 
@@ -170,7 +172,7 @@ def test_a_cancelled_call_leaves_its_server_running(hanging_call):
     mcp, call, cancel, server = hanging_call
     cancel.cancel()
     assert isinstance(call.exception(), Cancelled)
-    assert mcp.call("calculator", "add", {"a": 1, "b": 1}, CancelToken()) == ("2", False)
+    assert mcp.add({"a": 1, "b": 1}, CancelToken())[0] == ("2", False)
     assert server.is_running()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -11,6 +12,18 @@ from backends.protocol.messages import Tool
 from desktop.common import redaction
 from desktop.store import secrets
 from desktop.store.settings import Setting, Settings
+from desktop.tools.mcp.offers import Offer
+
+DEFAULT_REDIRECT_URI = "http://127.0.0.1:24817/callback"  # people register it, so it never changes
+
+
+class OAuthClient(msgspec.Struct, frozen=True, omit_defaults=True):
+    """With no `client_id`, Homespun registers itself."""
+
+    client_id: str = ""
+    client_secret: str = ""
+    redirect_uri: str = ""
+    scopes: str = ""
 
 
 class McpServerConfig(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -22,12 +35,16 @@ class McpServerConfig(msgspec.Struct, frozen=True, omit_defaults=True):
     url: str = ""
     headers: dict[str, str] = {}
     secret: str = ""  # the id of its keys, which have placeholders in the other fields
+    sse: bool = False  # the older HTTP transport is tried first
+    oauth: OAuthClient = OAuthClient()
 
 
 class McpServer(msgspec.Struct, frozen=True):
     launch: McpServerConfig
     tools: tuple[Tool, ...] = ()  # as last listed, so that a reply need not wait for it to start
     always: tuple[str, ...] = ()  # the tools that run without asking
+    prompts: tuple[Offer, ...] = ()  # as last listed, for "/" in the composer
+    needs_sign_in: bool = False
 
 
 SERVERS = Setting[dict[str, McpServer]]("tools.servers", dict[str, McpServer], {})
@@ -54,7 +71,7 @@ def add(stored: Settings, name: str, launch: McpServerConfig) -> Undo | None:
 
 
 def remove(stored: Settings, name: str) -> Undo | None:
-    """Its keys go too. It may wait for the keychain."""
+    """Its keys and tokens go too. It may wait for the keychain."""
     return _swap(stored, name, None)
 
 
@@ -74,7 +91,26 @@ def with_keys(name: str, launch: McpServerConfig) -> McpServerConfig:
         raise HomespunError("access", message, remedy)
     keys = msgspec.json.decode(found, type=dict[str, str])
     whole = redaction.filled(msgspec.to_builtins(replace(launch, secret="")), keys)
+    if secret := keys.get(secrets.CLIENT_SECRET):
+        whole["oauth"]["client_secret"] = secret
     return msgspec.convert(whole, McpServerConfig)
+
+
+def slot_of(name: str, launch: McpServerConfig, what: Literal["tokens", "issuer"]) -> str:
+    """Named after the stored settings, so a sign-in never passes to changed ones."""
+    return secrets.slot_for(name, launch, what)
+
+
+def is_signed_in(name: str, launch: McpServerConfig) -> bool:
+    with contextlib.suppress(HomespunError):
+        return bool(launch.url and secrets.held_in(slot_of(name, launch, "tokens")))
+    return False
+
+
+def forget_sign_in(name: str, launch: McpServerConfig) -> list[Undo]:
+    with contextlib.suppress(HomespunError):  # the row has changed, whatever becomes of these
+        return [secrets.clear(slot_of(name, launch, what)) for what in ("tokens", "issuer")]
+    return []
 
 
 def change(stored: Settings, name: str, **fields: object) -> None:
@@ -103,10 +139,11 @@ def _swap(stored: Settings, name: str, new: McpServer | None) -> Undo | None:
         return None
     is_shared = new and new.launch.secret == old.launch.secret
     restore_keys = None if is_shared else _remove_keys(old)
+    restore_sign_in = forget_sign_in(name, old.launch)
 
     def undo() -> None:
-        if restore_keys:
-            restore_keys()
+        for restore in filter(None, [restore_keys, *restore_sign_in]):
+            restore()
         _swap(stored, name, old)
 
     return undo

@@ -101,7 +101,8 @@ class Composer(Frame):
         set_tip(self.stop, "Esc")
         buttons = row(Flow(attach, self.think, *tools, spacing=8), self.send, self.stop)
         buttons.setStretch(0, 1)
-        self.setLayout(column(tray, self.edit, buttons, spacing=6, margins=(14, 12, 12, 10)))
+        self.rows = column(tray, self.edit, buttons, spacing=6, margins=(14, 12, 12, 10))
+        self.setLayout(self.rows)
         self.setFocusProxy(self.edit)
 
         self.edit.submitted.connect(self.send_requested)

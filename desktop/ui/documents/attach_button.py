@@ -4,6 +4,7 @@ import os
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QMenu
 
 from desktop.common.text_input import well_formed
@@ -16,6 +17,8 @@ from desktop.ui.widgets import Button, MenuButton, add_action, set_tip
 
 
 class AttachButton(MenuButton):
+    menu_filling = Signal(QMenu)  # for other sources to add themselves
+
     def __init__(
         self, documents: Documents, tray: Tray, stored: Settings, notices: Notices
     ) -> None:
@@ -28,6 +31,7 @@ class AttachButton(MenuButton):
     def _fill_menu(self, menu: QMenu) -> None:
         add_action(menu, "Files…", self.ask_for_files)
         add_action(menu, "A folder…", partial(self._ask_for_folder, False))
+        self.menu_filling.emit(menu)
         menu.addSeparator()
         collections = self._stored.get(COLLECTIONS)
         for name, kept in collections.items():

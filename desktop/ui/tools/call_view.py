@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from backends.protocol.events import Progress
 from backends.protocol.messages import CallPart, Message, ResultPart
 from desktop.chat.live_reply import LiveReply
 from desktop.chat.tool_loop import Decision
+from desktop.common.progress_text import progress_figures
 from desktop.tools import wording
 from desktop.ui.text.rows import RowView
 from desktop.ui.text_view import TextView
 from desktop.ui.theme import code_font
 from desktop.ui.widgets import (
     STRETCH,
+    Bar,
     Button,
     ElidedLabel,
     Frame,
@@ -31,6 +34,7 @@ class Card(NamedTuple):
     result: ResultPart | None
     state: str
     decide: Callable[[Decision], None] | None = None
+    progress: Progress | None = None
 
 
 def cards_of(turn: Message, live: LiveReply | None) -> Iterator[Card]:
@@ -42,8 +46,10 @@ def cards_of(turn: Message, live: LiveReply | None) -> Iterator[Card]:
             continue
         if live.asking and live.asking.call.id == call.id:
             yield Card(call, None, "Waiting for you", live.asking.decide)
+        elif is_next:
+            yield Card(call, None, "Running…", progress=live.progress)
         else:
-            yield Card(call, None, "Running…" if is_next else "Queued")
+            yield Card(call, None, "Queued")
         is_next = False
 
 
@@ -61,9 +67,11 @@ class CallView(RowView):
         once = Button("Allow once", partial(self._choose, "once"), "primary")
         deny = Button("Deny", partial(self._choose, "deny"))
         self._buttons = Frame("", row(once, always, deny, STRETCH))
+        self._bar, self._figures = Bar("Progress of the call"), ElidedLabel("", "small")
+        self._progress = Frame("", column(self._bar, self._figures, spacing=4))
         heading = row(IconLabel("tools"), self._title, self._state)
         heading.setStretch(1, 1)
-        content = (heading, self._arguments, self._outcome, self._buttons)
+        content = (heading, self._arguments, self._progress, self._outcome, self._buttons)
         card = Frame("card", column(*content, margins=(14, 10, 14, 10)))
         self.setLayout(column(card, margins=(0, 6, 0, 8)))
 
@@ -73,6 +81,10 @@ class CallView(RowView):
         self._state.setText(data.state)
         self._arguments.tallest = _TALLEST_ASKED if data.decide else _TALLEST
         self._arguments.show_plain(wording.arguments(data.call))
+        self._progress.setVisible(data.progress is not None)
+        if data.progress:
+            self._bar.show_share(data.progress.done, data.progress.total)
+            self._figures.setText(progress_figures(data.progress))
         said = data.result.text if data.result else data.call.problem
         self._result.show_plain(said)
         self._outcome.setVisible(bool(said) and data.state != wording.OUTCOMES["denied"])

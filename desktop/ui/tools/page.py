@@ -17,6 +17,7 @@ from desktop.tools.mcp.provider import McpProvider
 from desktop.tools.mcp.servers import SERVERS, McpServer, McpServerConfig, Undo
 from desktop.ui.notices import NoticeCard, Notices
 from desktop.ui.tools.form import ServerForm
+from desktop.ui.tools.sign_in import SignIns
 from desktop.ui.widgets import (
     Button,
     ElidedLabel,
@@ -32,7 +33,8 @@ from desktop.ui.worker import Worker
 
 _ABOUT = (
     "MCP servers give the model tools, such as reading files or searching. Add one here, then "
-    "choose its tools under the message box of a chat. Each call waits for you to allow it."
+    "choose its tools under the message box of a chat. Each call waits for you to allow it. "
+    "A server's resources and prompts are in the attach menu there."
 )
 
 
@@ -51,6 +53,7 @@ class ToolsPage(QWidget):
         self._mcp, self._stored, self._worker, self._notices = mcp, stored, worker, notices
         self._starting: dict[str, CancelToken] = {}
         self._failures: dict[str, Failure] = {}
+        self._sign_ins = SignIns(mcp, worker, self._refresh, self._connect)
         self._list = column(spacing=10)
         self._form = ServerForm(lambda: self._stored.get(SERVERS), self._save)
         content = (Label(_ABOUT, "muted", wraps=True), self._list, self._form)
@@ -90,7 +93,8 @@ class ToolsPage(QWidget):
         def ended(failure: Failure | None = None) -> None:
             if self._starting.get(name) is job:
                 del self._starting[name]
-                self._failures |= {name: failure} if failure else {}
+                if failure and "sign_in" not in failure.params:  # which has its own button
+                    self._failures[name] = failure
                 self._refresh()
 
         self._stop(name)
@@ -102,6 +106,7 @@ class ToolsPage(QWidget):
     def _stop(self, name: str) -> None:
         if job := self._starting.pop(name, None):
             job.cancel()
+        self._sign_ins.stop(name)
         self._failures.pop(name, None)
         self._mcp.disconnect(name)
 
@@ -136,6 +141,11 @@ class ToolsPage(QWidget):
             spacing=2,
         )
         heading.setStretch(0, 1)
+        if servers.is_signed_in(name, server.launch) and not self._sign_ins.is_busy(name):
+            sign_out = partial(self._sign_ins.sign_out, name)
+            heading.insertWidget(
+                1, Button("Sign out", sign_out, "quiet", name=f"Sign out of {name}")
+            )
         target = ElidedLabel(config.as_form(server.launch)[0], "small")
         layout = column(heading, target, spacing=4, margins=(16, 10, 12, 10))
         card = Frame("card", layout)
@@ -143,6 +153,8 @@ class ToolsPage(QWidget):
             layout.addWidget(Label("Starting… The first time, it may download itself.", "small"))
         elif name in self._failures:
             layout.addWidget(NoticeCard(self._failures[name]))
+        elif server.needs_sign_in or self._sign_ins.is_busy(name):
+            layout.addWidget(self._sign_ins.view(name))
         else:
             tools = Frame("", column(*(self._tool_row(name, server, t) for t in server.tools)))
             layout.addWidget(Fold(count_text(len(server.tools), "tool"), tools))
