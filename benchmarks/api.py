@@ -1,18 +1,18 @@
-"""The API under load: a soak with faults, and throughput beside a direct call's."""
+"""The API's throughput beside a direct call's, and how long a huge request holds up a stream."""
 
 import contextlib
 import http.client
 import json
-import random
 import statistics
 import subprocess
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import psutil
 from msgspec.structs import replace
@@ -26,13 +26,12 @@ from desktop.chat.request import make_request
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions
 
-CLIENTS, REQUESTS = 32, 1000
+CLIENTS, MESSAGES = 32, 50_000
 ROUNDS, TOKENS = 30, 48
-_TINY = Path(__file__).parents[1] / "tests/data/models/tiny-hybrid-gguf/tiny-hybrid-F16.gguf"
 
 
 @contextlib.contextmanager
-def _serving(model: Path) -> Iterator[tuple[int, psutil.Process]]:
+def serving(model: Path) -> Iterator[tuple[int, psutil.Process]]:
     command = [sys.executable, "-m", "desktop", "serve", "--json", "--port=0", f"--model={model}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         assert server.stdout
@@ -42,59 +41,36 @@ def _serving(model: Path) -> Iterator[tuple[int, psutil.Process]]:
             server.terminate()
 
 
-def _ask(port: int, text: str, leave_after: int = -1, **fields: object) -> tuple[str, str, int]:
-    """How it ended, its text, and its tokens. It leaves after so many events, or at once."""
-    body = {"messages": [{"role": "user", "content": text}], **fields}
-    said, tokens = "", 0
+def _post(port: int, body: bytes) -> Iterator[bytes]:
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=300)) as link:
-        link.request("POST", "/v1/chat/completions", json.dumps(body))
-        if leave_after == 0:
-            return "left", "", 0
-        lines = (line.strip().removeprefix(b"data: ") for line in link.getresponse())
-        for count, line in enumerate((each for each in lines if each[:1] in (b"{", b"[")), 1):
-            if line == b"[DONE]":
-                return "answered", said, tokens
-            if error := (value := json.loads(line)).get("error"):
-                return f"error: {error['message']}", said, 0
-            for choice in value["choices"]:
-                said += (choice.get("delta") or choice.get("message") or {}).get("content", "")
-            tokens = value.get("usage", {}).get("completion_tokens", 0)
-            if count == leave_after:
-                return "left", said, 0
-    return ("cut short, with no error" if fields.get("stream") else "answered"), said, tokens
+        link.request("POST", "/v1/chat/completions", body)
+        yield from link.getresponse()
 
 
-def soak() -> None:
-    chance = random.Random(0)
-    codes = [str(code) for code in chance.sample(range(100_000, 1_000_000), REQUESTS)]
-    plans = [(chance.random() < 0.7, chance.choice([-1] * 12 + [0, 1, 2])) for _ in codes]
-    sizes: dict[int, tuple[int, int]] = {}
-    with _serving(_TINY) as (port, server):
+def _streamed(port: int, text: str, **fields: object) -> Iterator[Any]:
+    body = {"messages": [{"role": "user", "content": text}], "stream": True, **fields}
+    lines = _post(port, json.dumps(body).encode())
+    return (json.loads(line[6:]) for line in lines if line.startswith(b"data: {"))
 
-        def one(index: int) -> tuple[str, str, int]:
-            if index == REQUESTS // 2:
-                server.children()[0].kill()
-            elif index % 100 == 99 and (engines := server.children()):
-                sizes[index + 1] = server.memory_info().rss, engines[0].memory_info().rss
-            stream, leave_after = plans[index]
-            return _ask(port, f"say {codes[index]}", leave_after, stream=stream, temperature=0)
 
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            results = list(pool.map(one, range(REQUESTS)))
-        odd = [
-            (code, text)
-            for code, (ending, text, _) in zip(codes, results, strict=True)
-            if not (code == text if ending == "answered" else code.startswith(text))
-        ]
-        # The tiny model makes a few mistakes of its own, which it repeats when asked alone.
-        mixed = [
-            c for c, text in odd if not _ask(port, f"say {c}", temperature=0)[1].startswith(text)
-        ]
-    for ending, count in Counter(ending for ending, _, _ in results).most_common():
-        print(f"{count:5} {ending}")
-    print(f"Not the asked number: {len(odd)}. Not what it says alone either: {len(mixed)}.")
-    for count, (ours, engine) in sorted(sizes.items()):
-        print(f"After {count}: server {ours / 1e6:.0f} MB, engine {engine / 1e6:.0f} MB")
+def stall(path: Path) -> None:
+    roles = ("user", "assistant")
+    messages = [{"role": roles[n % 2], "content": f"Message {n}."} for n in range(MESSAGES + 1)]
+    huge = json.dumps({"messages": messages}).encode()
+    with serving(path) as (port, _), ThreadPoolExecutor(1) as beside:
+        for row in ("alone", f"beside {MESSAGES:,} messages"):
+            times, refusal = [], None
+            for _ in _streamed(port, "Tell a story.", max_tokens=400, logit_bias={2: -100}):
+                times.append(time.perf_counter())
+                if len(times) == 5 and row != "alone":
+                    refusal = beside.submit(
+                        lambda: (b"".join(_post(port, huge)), time.perf_counter())
+                    )
+            longest = max(after - before for before, after in pairwise(times[4:]))
+            print(f"A stream's longest pause, {row}: {longest:.2f} s.")
+            if refusal:
+                answer, at = refusal.result()
+                print(f"After {at - times[4]:.2f} s, they got {answer[:100]!r}")
 
 
 def _rate(one: Callable[[int], int]) -> float:
@@ -110,7 +86,7 @@ def _rate(one: Callable[[int], int]) -> float:
 
 def throughput(path: Path) -> None:
     model = Model(str(path), str(path), "llama.cpp")
-    with running(model, LoadOptions()) as loaded, _serving(path) as (port, _):
+    with running(model, LoadOptions()) as loaded, serving(path) as (port, _):
 
         def direct(index: int) -> int:
             messages = [Message.of("user", f"Tell story number {index}.")]
@@ -119,8 +95,9 @@ def throughput(path: Path) -> None:
             return loaded.generate(request, lambda _: None, CancelToken()).sampled_tokens
 
         def over_http(index: int) -> int:
-            fields = {"stream": True, "stream_options": {"include_usage": True}, "seed": index}
-            return _ask(port, f"Tell story number {index}.", -1, max_tokens=TOKENS, **fields)[2]
+            fields = {"stream_options": {"include_usage": True}, "seed": index}
+            *_, last = _streamed(port, f"Tell story number {index}.", max_tokens=TOKENS, **fields)
+            return int(last["usage"]["completion_tokens"])
 
         rates = []
         for turn in range(ROUNDS):
@@ -136,7 +113,7 @@ def throughput(path: Path) -> None:
 def main() -> None:
     smollm = Path(prepared(f"{SMOLLM}:Q8_0").path)
     with empty_home():
-        soak()
+        stall(smollm)
         throughput(smollm)
 
 

@@ -23,7 +23,7 @@ _logger = logging.getLogger(__name__)
 
 
 def checkpoint_before_end(preamble: int) -> list[int]:
-    """For a second conversation whose preamble ends otherwise, before any file has it."""
+    """For a later conversation whose preamble ends otherwise."""
     at = (preamble - _VARYING_END) // sightings.BLOCK * sightings.BLOCK
     return [at] if at >= 4 * SHORTEST else []
 
@@ -66,7 +66,7 @@ class PrefixCache:
         if self._writing and not self._writing.done():  # memory holds one copy at most
             return
         try:
-            snapshot = snapshots.export(self._engine, slot, with_checkpoints=False)
+            snapshot = snapshots.export(self._engine, slot, is_prefix=True)
         except Exception:  # MLX cannot write every kind of cache
             _logger.exception("Saving a prompt prefix failed.")
             return

@@ -156,7 +156,7 @@ class Scheduler:
         if not all(0 <= token < vocabulary.size for token in given):
             raise HomespunError("usage", "That reply came from another model.", "Regenerate it.")
         prompt = self._prompts.build(request, prefill_only)
-        is_constrained = request.constraint.needs_grammar and not prefill_only
+        is_constrained = request.needs_grammar and not prefill_only
         return Reply(
             request,
             prompt,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from backends.engines.base import Buffer, Checkpoint, Engine
+from backends.engines.base import Buffer, Engine
 from backends.planning.memory_plan import cache_bytes
 from backends.runtime.slots import Slot, Slots, common_prefix_length
 
@@ -26,11 +26,10 @@ class Snapshot:
         return sum(len(data) for _, data in self.parts)
 
 
-def export(engine: Engine, slot: Slot, with_checkpoints: bool = True) -> Snapshot:
-    kept: list[Checkpoint] = []
-    if with_checkpoints:
-        kept = [each for each in slot.checkpoints if each.length in slot.boundaries]
-    kept = kept[-_MOST_CHECKPOINTS:]
+def export(engine: Engine, slot: Slot, is_prefix: bool = False) -> Snapshot:
+    """A prefix needs no checkpoint at its end, because one is taken when it is restored."""
+    ends = set(slot.boundaries) - ({len(slot.tokens)} if is_prefix else set())
+    kept = [each for each in slot.checkpoints if each.length in ends][-_MOST_CHECKPOINTS:]
     lengths = [len(slot.tokens), *(each.length for each in kept)]
     parts = zip(lengths, engine.export(slot.index, kept), strict=True)
     return Snapshot(list(slot.tokens), list(parts), slot.prompt_length)

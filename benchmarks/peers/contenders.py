@@ -55,6 +55,7 @@ class Timing(NamedTuple):
     first_token_s: float  # as the client sees it
     tokens_per_s: float  # as the program itself counts it, where it does
     tokens: int = 0
+    cached_tokens: int = 0
 
 
 Contender = Callable[[Work], Timing]
@@ -123,6 +124,23 @@ def library(name: str, path: str, **options: object) -> Iterator[Contender]:
 
 
 @contextlib.contextmanager
+def homespun_server(path: str, threads: int) -> Iterator[Contender]:
+    port = _free_port()
+    flags = [f"--port={port}", f"--model={path}", f"--threads={threads}", f"--context={CONTEXT}"]
+
+    def ask(work: Work) -> Timing:
+        body = {"messages": work.messages, "max_tokens": work.most_tokens, **work.sampling}
+        body["stream_options"] = {"include_usage": True}
+        first_s, last = _stream(port, "/v1/chat/completions", body, b'{"content":"')
+        cached = last["usage"]["prompt_tokens_details"]["cached_tokens"]
+        return Timing(first_s, 0, last["usage"]["completion_tokens"], cached)
+
+    source = {"PYTHONPATH": str(Path(__file__).parents[2])}
+    with _serving([sys.executable, "-m", "desktop", "serve", *flags], source, port, "/health"):
+        yield ask
+
+
+@contextlib.contextmanager
 def llama_server(
     path: str, threads: int, *flags: str, program: Path | None = None
 ) -> Iterator[Contender]:
@@ -136,7 +154,8 @@ def llama_server(
         body = {"messages": work.messages, "max_tokens": work.most_tokens, **work.sampling}
         first_s, last = _stream(port, "/v1/chat/completions", body, b'"content":"')
         timings = last["timings"]
-        return Timing(first_s, timings["predicted_per_second"], timings["predicted_n"])
+        rate = timings["predicted_per_second"]
+        return Timing(first_s, rate, timings["predicted_n"], timings.get("cache_n", 0))
 
     with _serving(command, {}, port, "/health"):
         yield ask

@@ -97,7 +97,8 @@ def _mapped(
             for before, word in zip(["", *words], words, strict=False)
         ]
     if isinstance(url := launch.get("url"), str):
-        changed["url"] = change(url, _in_address(url, 0))
+        scheme = "x://" * url.startswith("${")  # the variable holds the real one
+        changed["url"] = change(url, _in_address(scheme + url, -len(scheme)))
     for field in ("env", "headers"):
         if isinstance(pairs := launch.get(field), dict):
             changed[field] = {

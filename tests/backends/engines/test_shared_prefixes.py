@@ -92,6 +92,12 @@ def test_a_repeat_is_known_after_a_restart_and_only_what_was_repeated_is_saved(m
     assert b",".join(b"%d" % byte for byte in b"day") not in saved(cache)[0].read_bytes()
 
 
+def test_a_saved_preamble_still_serves_when_the_date_at_its_end_has_changed(model, cache):
+    for word, today in (("otter", "Monday"), ("lamp", "Monday"), ("river", "Tuesday")):
+        answer = ask(Rig(model, "dummy"), cache, f"{FILLER * 20}It is {today}.", f"say {word}")
+    assert answer.text == "river" and answer.done.cached_tokens > len(FILLER * 20) - 200
+
+
 def test_a_retry_is_no_second_conversation(model, cache):
     rig = Rig(model, "dummy")
     for _ in range(3):
