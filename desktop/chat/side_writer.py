@@ -1,6 +1,7 @@
 """The chat's model, for writing that is no part of the chat: notes, or an answer to search with."""
 
 from backends.protocol.cancel import CancelToken
+from backends.protocol.events import Listener
 from backends.protocol.messages import Message, TextPart
 from backends.protocol.options import TemplateName
 from backends.protocol.requests import CountPart
@@ -25,21 +26,23 @@ class SideWriter:
     def count(self, text: str) -> int:
         return self._runner.process.run(CountPart(TextPart(text)), lambda _: None, self._cancel)
 
-    def write(self, prompt: str, most_tokens: int) -> str:
+    def write(self, prompt: str, most_tokens: int, listener: Listener) -> str:
         messages = [Message.of("system", wording.NOTE_TAKER), Message.of("user", prompt)]
-        return self._reply(messages, most_tokens, _NOTES_TEMPERATURE)
+        return self._reply(messages, most_tokens, _NOTES_TEMPERATURE, listener)
 
     def guess(self, prompt: str) -> str:
         """Nothing from a model that knows too little to name a subject's terms."""
         if self._runner.model.size < _SMALLEST_TO_GUESS:
             return ""
-        return self._reply([Message.of("user", prompt)], _GUESS_TOKENS, 0)
+        return self._reply([Message.of("user", prompt)], _GUESS_TOKENS, 0, lambda _: None)
 
-    def _reply(self, messages: list[Message], most_tokens: int, temperature: float) -> str:
+    def _reply(
+        self, messages: list[Message], most_tokens: int, temperature: float, listener: Listener
+    ) -> str:
         sampling = {"temperature": temperature}
         options = ReplyOptions(sampling, seed=0, max_tokens=most_tokens, think=False)
         request = make_request(self._runner, messages, options, self._template)
         writer = ReplyWriter(self._runner, request)
-        writer.run(lambda _: None, self._cancel)
+        writer.run(listener, self._cancel)
         self._cancel.check()  # a reply that is stopped ends with what it has
         return writer.text or writer.reasoning  # some models cannot help thinking first

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Listener, Progress
+from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import HomespunError
 from desktop.documents import wording
 from desktop.documents.whole import parts
@@ -25,6 +27,7 @@ _TEMPLATE_TOKENS, _LABEL_TOKENS = 120, 24
 _SAMPLE = 20_000  # characters, from which the tokens of the rest are estimated
 _FILLED = 0.92
 _MOST_KEPT = 2000
+_STEPS, _PREFILL_STEPS = 100, 80  # of progress in a part, which can take a CPU minutes
 
 
 class Writer(Protocol):
@@ -35,7 +38,7 @@ class Writer(Protocol):
 
     def count(self, text: str) -> int: ...
     def guess(self, prompt: str) -> str: ...
-    def write(self, prompt: str, most_tokens: int) -> str: ...
+    def write(self, prompt: str, most_tokens: int, listener: Listener) -> str: ...
 
 
 KeptNotes = dict[bytes, str]  # so that a reading that was stopped goes on where it was
@@ -63,6 +66,7 @@ class NoteTaker:
             message = "This message leaves no room in the context to read its files in parts."
             raise HomespunError("too_long", message, "Shorten it, or use a larger context.")
         self._part_tokens = min(left, _LONGEST_PART)
+        self._progress = Progress("notes")
 
     def read(
         self,
@@ -84,13 +88,25 @@ class NoteTaker:
             if number in wanted:
                 on_read(coverage)
                 done = coverage.parts_read
-                self._listener(Progress("notes", done, taken, note=f"part {done + 1} of {taken}"))
+                self._begin_part(done, taken, f"part {done + 1} of {taken}")
                 notes.append(self._note(part, number + 1, len(sizes), self._room // taken))
                 coverage = Coverage(
                     coverage.characters_read + sizes[number], sum(sizes), done + 1, len(sizes)
                 )
         on_read(coverage)
         return self._condensed(notes), coverage
+
+    def _begin_part(self, done: int, count: int, note: str) -> None:
+        self._progress = Progress("notes", done * _STEPS, count * _STEPS, note=note)
+        self._listener(self._progress)
+
+    def _follow_prefill(self, event: Event) -> None:
+        if isinstance(event, Progress) and event.total:
+            done = self._progress.done // _STEPS * _STEPS
+            done += _PREFILL_STEPS * event.done // event.total
+            if done > self._progress.done:
+                self._progress = replace(self._progress, done=done)
+                self._listener(self._progress)
 
     def _parts(self, files: Sequence[File], blobs: Blobs, longest: int) -> Iterator[Part]:
         for part in parts.grouped(parts.passages_of(files, blobs), longest):
@@ -116,7 +132,7 @@ class NoteTaker:
         prompt = wording.ask_for_notes(part.text, self._question, number, count, most * 3 // 5)
         key = hashlib.sha256(repr((self._writer.name, most, prompt)).encode()).digest()
         if (notes := self._kept.get(key)) is None:
-            notes = self._writer.write(prompt, most).strip()
+            notes = self._writer.write(prompt, most, self._follow_prefill).strip()
             for old in list(islice(self._kept, max(0, len(self._kept) - _MOST_KEPT))):
                 self._kept.pop(old, None)
             self._kept[key] = notes
@@ -128,7 +144,7 @@ class NoteTaker:
             edges = [len(notes) * n // count for n in range(count + 1)]
             groups, notes = [Part(notes[a:b]) for a, b in pairwise(edges)], []
             for done, group in enumerate(groups):
-                self._listener(Progress("notes", done, count, note="combining its notes"))
+                self._begin_part(done, count, "combining its notes")
                 notes.append(self._note(group, done + 1, count, self._room // count))
         return notes
 

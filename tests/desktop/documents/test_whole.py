@@ -88,8 +88,9 @@ def test_a_fact_on_each_of_forty_pages_comes_before_the_model(app, ask, prompts)
     spans = [re.findall(r"\d+", each.place) for each in sources.notes]
     assert [n for span in spans for n in range(int(span[0]), int(span[-1]) + 1)] == [*range(1, 41)]
     assert last.count("<notes") == len(parts) > 3
-    steps = [(e.done, e.total) for e in events if isinstance(e, Progress) and e.stage == "notes"]
-    assert steps == [(n, len(parts)) for n in range(len(parts))]
+    steps = [e.done / e.total for e in events if isinstance(e, Progress) and e.stage == "notes"]
+    assert steps == sorted(set(steps)) and len(steps) > 2 * len(parts)
+    assert {n / len(parts) for n in range(len(parts))} < set(steps)
 
     follow_up = ask("And which key is for room 17?").sources
     assert (follow_up.passages[0].place, follow_up.coverage) == ("page 17", None)
@@ -106,7 +107,7 @@ def test_the_persons_choice_goes_over_the_question(app, ask):
 
 def test_stop_says_how_far_it_got_and_asking_again_goes_on_from_there(app, ask, prompts):
     def stop_at_the_third(event):
-        if isinstance(event, Progress) and (event.stage, event.done) == ("notes", 2):
+        if isinstance(event, Progress) and event.note.startswith("part 3 "):
             stop.cancel()
 
     book, stop = stored(app.documents, "rooms.pdf", *PAGES), CancelToken()
@@ -140,7 +141,7 @@ class Wordy:
     def count(self, text):
         return len(text.encode())
 
-    def write(self, prompt, most_tokens):
+    def write(self, prompt, most_tokens, listener):
         assert self.count(wording.NOTE_TAKER + prompt) + most_tokens <= self.context
         self.seen += prompt
         return "n" * most_tokens
