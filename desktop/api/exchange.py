@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
@@ -150,6 +150,16 @@ class Exchange:
         self._entry = replace(self._entry, prompt_tokens=tokens)
         return response
 
+    async def load(self, name: str | None, context: int | None, keep_alive_s: float | None) -> None:
+        def work() -> None:
+            with self._acquire(name, context, keep_alive_s):
+                pass
+
+        await self.run(work)
+
+    async def unload(self, name: str | None) -> None:
+        self.model = (await self.run(lambda: self.served.dismiss(name))).name
+
     async def count_tokens(self, request: CompletionRequest) -> int:
         def count(runner: ChatRunner, generate: Generate) -> int:
             return runner.process.run(CountPrompt(generate), lambda _: None, self.cancel)
@@ -290,23 +300,27 @@ class Exchange:
         request.check()
         messages = self._state.image_cache.prepared(request.messages, self.cancel)
         served = self.served
-        model = served.find(request.body.model, self.cancel)
-        self.model = model.name
-        with served.acquire(
-            model,
-            self.cancel,
-            client=self.client,
-            least_context=request.load.context,
-            keep_alive_s=request.keep_alive_s,
+        with self._acquire(
+            request.body.model, request.load.context, request.keep_alive_s
         ) as runner:
-            self.waited_s = self.elapsed_s
-            template = served.registry.settings_for(model.name).template
+            template = served.registry.settings_for(self.model).template
             generate = replace(request, messages=messages).to_generate(runner, template, index)
             speculates = served.registry.settings.get(SPECULATE)
             generate = msgspec.structs.replace(
                 generate, speculates=speculates, prefix_cache=served.prefix_cache()
             )
             return use(runner, generate)
+
+    @contextlib.contextmanager
+    def _acquire(
+        self, name: str | None, context: int | None, keep_alive_s: float | None
+    ) -> Iterator[ChatRunner]:
+        self.model = (model := self.served.find(name, self.cancel)).name
+        with self.served.acquire(
+            model, self.cancel, client=self.client, least_context=context, keep_alive_s=keep_alive_s
+        ) as runner:
+            self.waited_s = self.elapsed_s
+            yield runner
 
     def _post(self, index: int, item: object) -> None:
         self._on_loop(partial(self._outputs.put_nowait, (index, item)))

@@ -10,11 +10,13 @@ from desktop.api import health
 from desktop.api.dialect import ErrorHandler
 from desktop.api.dialects import anthropic_routes, embeddings, model_list, openai_routes, rerank
 from desktop.api.dialects.anthropic import ANTHROPIC
+from desktop.api.dialects.ollama import routes as ollama_routes
+from desktop.api.dialects.ollama.ndjson import OLLAMA
 from desktop.api.dialects.openai import OPENAI
 from desktop.api.errors import ApiError
 from desktop.api.exchange import ServerState
 
-DIALECTS = (ANTHROPIC, OPENAI)  # OpenAI's is last, as it claims every request
+DIALECTS = (OLLAMA, ANTHROPIC, OPENAI)  # OpenAI's is last, as it claims every request
 
 
 def make_app(state: ServerState, errors: ErrorHandler) -> FastAPI:
@@ -29,7 +31,15 @@ def make_app(state: ServerState, errors: ErrorHandler) -> FastAPI:
     for kind in (ApiError, HomespunError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, errors.respond)
 
-    for module in (health, openai_routes, anthropic_routes, model_list, embeddings, rerank):
+    for module in (
+        health,
+        openai_routes,
+        anthropic_routes,
+        ollama_routes,
+        model_list,
+        embeddings,
+        rerank,
+    ):
         app.include_router(module.router(state))
 
     return app

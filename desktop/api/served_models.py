@@ -22,7 +22,7 @@ from desktop.inference.pool import ModelPool
 from desktop.inference.search_models import EncoderRunner
 from desktop.models import for_search
 from desktop.models.for_search import SearchKind
-from desktop.models.model import Model
+from desktop.models.model import Model, default_engine
 from desktop.models.registry import ModelRegistry
 from desktop.models.resolve import resolve
 
@@ -73,19 +73,32 @@ class ServedModels:
         models = self.models()
         if name in (None, "", DEFAULT) and (usual or len(models) == 1):
             return models[0]
-        return _named(name, models, _USE_AN_ID)
+        return _named(name, models, "chat ", _USE_AN_ID)
 
     def listed_of_any_kind(self, name: str | None) -> Model:
         if name and name != DEFAULT and name not in self._usual():
-            return _named(name, self.everything(), _USE_AN_ID)
+            return _named(name, self.everything(), "", _USE_AN_ID)
         return self.listed(name)
+
+    def described(self, name: str | None) -> Model:
+        """The model of any kind that would answer to a name. Apps ask before they chat."""
+        is_unknown = self._fallback and not matching(name or DEFAULT, self.everything())
+        is_other = is_unknown and name and name not in (DEFAULT, *self._usual())
+        return self.listed_of_any_kind(self._fallback if is_other else name)
+
+    @property
+    def _fallback(self) -> str:
+        return (
+            self.registry.settings.get(FALLBACK_MODEL) if self.fallback is None else self.fallback
+        )
 
     def search_model(self, name: str | None, kind: SearchKind) -> Model:
         if (models := self.search_models(kind)) and name in (None, "", DEFAULT):
             return models[0]
         remedy = f"`homespun pull {STARTERS[kind][0].name}` fetches {KIND_NAMES[kind]}."
         purpose = "embeddings" if kind == "embedding" else "reranking"
-        return _named(name, models, f"For {purpose}, use {models[0].name}." if models else remedy)
+        remedy = f"For {purpose}, use {models[0].name}." if models else remedy
+        return _named(name, models, f"{kind} ", remedy)
 
     def find(self, name: str | None, cancel: CancelToken) -> Model:
         """The chat model that answers to a name, which may be the fallback."""
@@ -100,8 +113,7 @@ class ServedModels:
                 raise HomespunError.of(failure)
             message = f"{found[0].name} is {KIND_NAMES[found[0].kind]}, and cannot chat."
             raise HomespunError("usage", message, "Use a chat model from GET /v1/models.")
-        stored = self.registry.settings.get(FALLBACK_MODEL)
-        if fallback := stored if self.fallback is None else self.fallback:
+        if fallback := self._fallback:
             return self._find(fallback, cancel)
         raise HomespunError.of(replace(failure, remedy=failure.remedy + _OR_A_FALLBACK))
 
@@ -133,10 +145,11 @@ class ServedModels:
 
     def _planned_context(self, model: Model, options: LoadOptions) -> int:
         config, options = model_files.config_of(model), options.over(model.defaults.load)
-        plan = self.pool.account.plan(config, model.engine, options, CancelToken())
+        engine = default_engine() if model.engine == "mlx" else model.engine  # it may be converted
+        plan = self.pool.account.plan(config, engine, options, CancelToken())
         if plan.fit == "too_large":  # a context that came with the model then gives way
             options = replace(options, context=None)
-            plan = self.pool.account.plan(config, model.engine, options, CancelToken())
+            plan = self.pool.account.plan(config, engine, options, CancelToken())
         return plan.context
 
     @contextlib.contextmanager
@@ -171,16 +184,24 @@ class ServedModels:
         with self.pool.request(EncoderRunner, model, LoadOptions(), Priority.API, client) as lease:
             yield self._kept(lease.wait(lambda _: None, cancel), keep_alive_s)
 
+    def dismiss(self, name: str | None) -> Model:
+        """It unloads once it is idle, unless the person uses it too."""
+        loaded = [each.runner.model for each in self.pool.occupants()]
+        found = matching(name, loaded) if name else []
+        model = found[0] if len(found) == 1 else self.described(name)
+        self.pool.keep_alive(model.path, 0)
+        return model
+
     def _kept(self, runner: R, keep_alive_s: float | None) -> R:
         if keep_alive_s is not None:
             self.pool.keep_alive(runner.model.path, keep_alive_s)
         return runner
 
 
-def _named(name: str | None, models: list[Model], remedy: str) -> Model:
+def _named(name: str | None, models: list[Model], sort: str, remedy: str) -> Model:
     if len(found := matching(name or DEFAULT, models)) == 1:
         return found[0]
     # Ollama's apps look for the words "not found".
     problem = "is the name of several" if found else "was not found among the"
-    message = f"“{(name or DEFAULT)[:200]}” {problem} installed models."
+    message = f"“{(name or DEFAULT)[:200]}” {problem} installed {sort}models."
     raise HomespunError("not_found", message, remedy)

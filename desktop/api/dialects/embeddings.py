@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.requests import Embed
+from desktop.api.body import BodyRoute
 from desktop.api.dialect import Json
 from desktop.api.exchange import Exchange, ServerState
 from desktop.inference.search_models import EncoderRunner
@@ -29,7 +30,7 @@ class EmbeddingsRequest(BaseModel):
     model: str | None = None
     input: Annotated[
         list[Annotated[str, Field(min_length=1)]],
-        Field(min_length=1, max_length=MAX_TEXTS),
+        Field(min_length=1, max_length=MAX_TEXTS, fail_fast=True),
         BeforeValidator(_texts),
     ]
     encoding_format: Literal["float", "base64"] | None = None
@@ -44,6 +45,8 @@ def embed(
     cancel: CancelToken,
 ) -> tuple[NDArray[np.float32], int]:
     """A row of length 1 for each text, with at most `dimensions`, and the tokens read."""
+    if not texts:
+        return np.empty((0, 0), np.float32), 0
     runs = [
         runner.process.run(Embed(texts[at : at + BATCH], truncates), lambda _: None, cancel)
         for at in range(0, len(texts), BATCH)
@@ -56,7 +59,7 @@ def embed(
 
 
 def router(state: ServerState) -> APIRouter:
-    routes, opened = APIRouter(), Depends(state.open_exchange)
+    routes, opened = APIRouter(route_class=BodyRoute), Depends(state.open_exchange)
 
     @routes.post("/v1/embeddings")
     async def embeddings(body: EmbeddingsRequest, exchange: Exchange = opened) -> Response:

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, field_validator
 
 from backends.protocol.requests import Rerank
+from desktop.api.body import BodyRoute
 from desktop.api.dialect import Json
 from desktop.api.dialects.embeddings import BATCH, MAX_TEXTS
 from desktop.api.encoder import new_id
@@ -41,7 +42,7 @@ class RerankRequest(BaseModel):
 
 
 def router(state: ServerState) -> APIRouter:
-    routes, opened = APIRouter(), Depends(state.open_exchange)
+    routes, opened = APIRouter(route_class=BodyRoute), Depends(state.open_exchange)
 
     @routes.post("/v1/rerank")
     async def rerank(body: RerankRequest, exchange: Exchange = opened) -> Response:
