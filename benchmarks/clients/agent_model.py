@@ -1,7 +1,7 @@
 """A scripted engine with Qwen3.5's vocabulary and template, so that token counts are real ones.
 
-Its model is a JSON file: the `file` to read, and a `log` of each prompt. Asked to read the note, it
-calls the agent's shell tool. It answers with the code word only if that is in its prompt.
+Its model is a JSON file: the paths of those two, and of a log of prompts. Asked to read the note,
+it calls the agent's shell tool. It answers with the code word only if that is in its prompt.
 """
 
 import json
@@ -24,7 +24,7 @@ from backends.protocol.results import EngineReport
 from backends.sampling.sampler import SamplerState, sample
 from tests.support.dummy_engine import Behaviour, DummyEngine
 
-FIRST, SECOND = "Read the note.", "What was the code word?"
+FIRST, SECOND, SEARCH = "Read the note.", "What was the code word?", "Look a tool up."
 _SHELL_TOOLS = {"Bash": "command", "bash": "command", "exec_command": "cmd"}
 _HEADER = "<|im_start|>assistant\n"
 
@@ -48,13 +48,23 @@ def load(request: Load, emit: Listener) -> Engine:
 def _reply(prompt: str) -> str:
     tool = next((name for name in _SHELL_TOOLS if f'"name": "{name}"' in prompt), None)
     if not tool:
-        return "A title"
+        return '{"title": "A note"}'
+    if SEARCH in prompt:
+        if "<tool_response>" not in prompt.rpartition(SEARCH)[2]:
+            return _call("ToolSearch", query="select:WebFetch", max_results="1")
+        return "It is offered." if '"name": "WebFetch"' in prompt else "It is missing."
     if word := re.search(r"code word is (\w+-\d+)", prompt):
         return f"It was {word[1]}." if SECOND in prompt else f"It says {word[1]}."
     if "<tool_response>" in prompt.rpartition(FIRST)[2]:
         return "The call failed."
-    call = f"<parameter={_SHELL_TOOLS[tool]}>\ncat note.txt\n</parameter>"
-    return f"<tool_call>\n<function={tool}>\n{call}\n</function>\n</tool_call>"
+    return _call(tool, **{_SHELL_TOOLS[tool]: "cat note.txt"})
+
+
+def _call(tool: str, **arguments: str) -> str:
+    values = "".join(
+        f"<parameter={key}>\n{each}\n</parameter>\n" for key, each in arguments.items()
+    )
+    return f"<tool_call>\n<function={tool}>\n{values}</function>\n</tool_call>"
 
 
 class _ScriptedEngine(DummyEngine):

@@ -3,13 +3,14 @@
     unshare --net python -m benchmarks.clients.agents FOLDER [APP]...
 
 FOLDER holds their programs: `claude`, `codex`, `opencode` and `cn`. Each completes a turn with a
-tool call, a second turn, and a new conversation on the command's own server. They get an empty
+tool call and a second turn, and then a turn with each other form of its recipe. They get an empty
 home, and it refuses to run where there is any network but loopback.
 """
 
 import contextlib
 import json
 import secrets
+import shlex
 import socket
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from backends.protocol.options import LoadOptions
-from benchmarks.clients.agent_model import FIRST, SECOND
+from benchmarks.clients.agent_model import FIRST, SEARCH, SECOND
 from benchmarks.common import variables
 from bootstrap import assets
 from desktop.api.access import Access, new_key
@@ -35,6 +36,15 @@ _ARGUMENTS = {
     "codex": (["exec", "--skip-git-repo-check"], ["resume", "--last"]),
     "opencode": (["run"], ["--continue"]),
     "continue": (["--allow", "Bash", "-p"], ["--resume"]),
+}
+
+
+# Where the recipe says that its settings go, and the command that then uses them.
+_SETTINGS = {
+    "claude": ("project/.claude/settings.local.json", ["claude"]),
+    "codex": ("user/.codex/homespun.config.toml", ["codex", "--profile", "homespun"]),
+    "opencode": ("user/.config/opencode/opencode.json", ["opencode"]),
+    "continue": ("user/.continue/config.yaml", ["cn"]),
 }
 
 
@@ -82,10 +92,9 @@ def try_agent(name: str, programs: Path, folder: Path) -> bool:
         "HOMESPUN_API_KEY": key,
     }
 
-    def turn(title: str, flags: list[str], arguments: list[str], wanted: str) -> bool:
-        command = [sys.executable, "-m", "desktop", "connect", name, "--launch", *flags, "--"]
-        done = subprocess.run(
-            [*command, *arguments],
+    def run(command: list[str]) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            command,
             cwd=folder / "project",
             env=environment,
             stdin=subprocess.DEVNULL,
@@ -93,24 +102,35 @@ def try_agent(name: str, programs: Path, folder: Path) -> bool:
             text=True,
             timeout=300,
         )
-        is_refused = any(each.status >= 400 for each in log)
-        passed = done.returncode == 0 and wanted in done.stdout and not is_refused
-        print(f"{APPS[name].title}, {title}: {'passed' if passed else 'FAILED'}", flush=True)
+
+    def check(title: str, command: list[str], wanted: str = f"It says {word}") -> None:
+        done, is_refused = run(command), any(each.status >= 400 for each in log)
+        results.append(done.returncode == 0 and wanted in done.stdout and not is_refused)
+        print(f"{APPS[name].title}, {title}: {'passed' if results[-1] else 'FAILED'}", flush=True)
         for each in log:
             print(f"    {each.status} {each.route} {each.client}: {each.summary}")
         log.clear()
-        (folder / f"{title}.txt").write_text(said := done.stdout + done.stderr)
-        print(said[-3000:] * (not passed), end="")
-        return passed
+        print((done.stdout + done.stderr)[-3000:] * (not results[-1]), end="")
 
-    (new, resumed), log = _ARGUMENTS[name], list[AccessLogEntry]()
+    (new, resumed), (place, program) = _ARGUMENTS[name], _SETTINGS[name]
+    log, results = list[AccessLogEntry](), list[bool]()
+    connect = [sys.executable, "-m", "desktop", "connect", name]
+    check(
+        "on the command's own server", [*connect, f"--model={model}", "--launch", "--", *new, FIRST]
+    )
     with variables(**ours), serving(model, APPS[name].least_context, key, log) as port:
-        flags = [f"--port={port}"]
-        results = [
-            turn("a tool call", flags, [*new, FIRST], f"It says {word}"),
-            turn("a second turn", flags, [*new, *resumed, SECOND], f"It was {word}"),
-        ]
-    results.append(turn("with no server", [f"--model={model}"], [*new, FIRST], f"It says {word}"))
+        connect.append(f"--port={port}")
+        launch = [*connect, "--launch", "--", *new]
+        check("a tool call", [*launch, FIRST])
+        check("a second turn", [*launch, *resumed, SECOND], f"It was {word}")
+        if name == "claude":
+            check("a search for a tool", [*launch, SEARCH], "It is offered")
+        if "sh" in APPS[name].formats:
+            pasted = f"{run(connect).stdout.rstrip()} {shlex.join([*new, FIRST])}"
+            check("pasted into a shell", ["sh", "-c", pasted])
+        (folder / place).parent.mkdir(parents=True, exist_ok=True)
+        (folder / place).write_text(run([*connect, "--format=settings"]).stdout)
+        check("from its settings", [*program, *new, FIRST])
     return all(results)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import tomllib
 
 from desktop.api.connect.recipe import ClientApp, Endpoint, Recipe
 
@@ -41,12 +42,20 @@ def _claude_code(to: Endpoint) -> Recipe:
         "API_TIMEOUT_MS": str(_PATIENCE_MS),
         "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(_PATIENCE_MS),
     }
-    return Recipe(("claude",), environment, _json({"env": environment}))
+    # Otherwise an address in its own settings wins, and the prompts go there.
+    overriding = {"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1"}
+    overriding |= {f"CLAUDE_CODE_USE_{cloud}": "" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")}
+    # In its auto mode the model judges whether its own commands are safe, which a small one cannot.
+    settings = {"env": environment, "permissions": {"defaultMode": "default"}}
+    return Recipe(
+        ("claude", "--permission-mode", "default"), environment | overriding, _json(settings)
+    )
 
 
 def _codex(to: Endpoint) -> Recipe:
     provider = "model_providers.homespun"
     values = {
+        "model": to.model,
         "model_provider": "homespun",
         "model_context_window": to.context,
         "web_search": "disabled",  # it runs in OpenAI's cloud
@@ -54,29 +63,36 @@ def _codex(to: Endpoint) -> Recipe:
         f"{provider}.name": "Homespun",
         f"{provider}.base_url": f"{to.address}/v1",
         f"{provider}.wire_api": "responses",
+        f"{provider}.stream_idle_timeout_ms": _PATIENCE_MS,
     }
-    # What is not TOML is taken as text, so there are no quotes for a shell on Windows to lose.
-    flags = [
-        word
-        for name, value in (values | {f"{provider}.env_key": KEY_VARIABLE}).items()
-        for word in ("-c", f"{name}={value if isinstance(value, str) else _toml(value)}")
-    ]
-    stored = {"model": to.model, **values}
+    flags, stored = dict(values), dict(values)
     if to.key:
+        flags[f"{provider}.env_key"] = KEY_VARIABLE
         stored[f"{provider}.http_headers.Authorization"] = f"Bearer {to.key}"
     return Recipe(
-        ("codex", "-c", f"model={_toml(to.model)}", *flags),
-        {KEY_VARIABLE: to.token},
+        ("codex", *(word for pair in flags.items() for word in ("-c", _codex_override(*pair)))),
+        {KEY_VARIABLE: to.key} if to.key else {},
         "\n".join(f"{name} = {_toml(value)}" for name, value in stored.items()),
     )
 
 
+def _codex_override(name: str, value: object) -> str:
+    """What is not TOML is taken as text. That spares most quotes, which Windows' shells lose."""
+    if isinstance(value, str) and value == value.strip().strip("'\""):
+        try:
+            tomllib.loads(f"value = {value}")
+        except tomllib.TOMLDecodeError:
+            return f"{name}={value}"
+    return f"{name}={_toml(value)}"
+
+
 def _opencode(to: Endpoint) -> Recipe:
+    timeouts = dict.fromkeys(("headerTimeout", "chunkTimeout"), _PATIENCE_MS)
     limit = {"context": to.context, "output": to.output_limit}
     provider = {
         "name": "Homespun",
         "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": f"{to.address}/v1", "apiKey": to.token},
+        "options": {"baseURL": f"{to.address}/v1", "apiKey": to.token, **timeouts},
         "models": {to.model: {"tool_call": True, "limit": limit}},
     }
     chosen = dict.fromkeys(("model", "small_model"), f"homespun/{to.model}")
@@ -103,6 +119,7 @@ def _continue(to: Endpoint) -> Recipe:
             "roles": ["chat", "edit", "apply"],
             "capabilities": ["tool_use"],
             "defaultCompletionOptions": {"contextLength": to.context, "maxTokens": to.output_limit},
+            "requestOptions": {"headers": {"user-agent": "Continue"}},  # for the list of requests
         }
         whole = {"name": "Homespun", "version": "1.0.0", "schema": "v1", "models": [model]}
         return str(yaml.safe_dump(whole, sort_keys=False, width=sys.maxsize))
@@ -142,7 +159,7 @@ _APPS = (
         _claude_code,
         "Add this to .claude/settings.local.json in your project.",
         package="@anthropic-ai/claude-code",
-        first_prompt=20_000,
+        first_prompt=13_000,
         least_context=65536,
         names_own_models=True,
     ),
@@ -152,7 +169,7 @@ _APPS = (
         _codex,
         "Save this as ~/.codex/homespun.config.toml, and run: codex --profile homespun",
         package="@openai/codex",
-        first_prompt=10_000,
+        first_prompt=9_000,
         least_context=32768,
     ),
     ClientApp(
@@ -161,7 +178,7 @@ _APPS = (
         _opencode,
         "Add this to ~/.config/opencode/opencode.json.",
         package="opencode-ai",
-        first_prompt=10_000,
+        first_prompt=7_000,
         least_context=32768,
     ),
     ClientApp(
@@ -171,7 +188,7 @@ _APPS = (
         "Save this as ~/.continue/config.yaml, or add its model to the one that you have.",
         shell_note="",
         package="@continuedev/cli",
-        first_prompt=3_000,
+        first_prompt=1_500,
         least_context=16384,
     ),
     ClientApp(

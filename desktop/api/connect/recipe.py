@@ -72,7 +72,7 @@ class ClientApp:
         result = (
             "its first request will be refused"
             if context <= self.first_prompt
-            else "it will keep summarising, and forget its work"
+            else "with the room that it keeps for replies, too little is left for its work"
         )
         return (
             f"A context of {tokens_text(context)} is too small for {self.title}, whose own "

@@ -1,13 +1,22 @@
+"""The window's API, and its page."""
+
 import itertools
+import json
+import shlex
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx2
+import psutil
 import pytest
+from PySide6.QtWidgets import QApplication
 
+from desktop.api import server
 from desktop.api.access import ACCESS, Access
 from desktop.inference.chat_runner import ChatRunner
 from desktop.models.model import ModelChoice
+from desktop.store import cache_folders
 from tests.support.api import Clients
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 
@@ -163,3 +172,88 @@ def test_a_key_that_is_still_in_its_row_is_used(person):
     window.settings.set(ACCESS, Access(port=0, key="otter"))
     person.click("Local API")
     person.wait(lambda: "Bearer otter" in person.find("Example request").toPlainText())
+
+
+@pytest.mark.slow
+def test_an_agent_is_connected_in_one_step_and_given_the_context_that_it_needs(
+    person, served, dummy
+):
+    def shown():
+        return person.find("Set-up for Claude Code").toPlainText()
+
+    window, api = served(dummy(context=131072))
+    person.click("Claude Code")
+    person.wait(lambda: any("32k is too small for Claude Code" in card for card in person.cards()))
+    assert shlex.split(shown().replace("\\\n", ""))[-3:] == [
+        "--launch",
+        "--model",
+        window.models.model.name,
+    ]
+    person.click("Use 64k")
+    person.wait(lambda: not person.cards())
+    person.choose("Form of the set-up", "Its settings")
+    person.click("Copy the set-up")
+    assert QApplication.clipboard().text() == shown() and person.sees(
+        "now answers to unknown names"
+    )
+    given = json.loads(shown())["env"]
+    assert given["ANTHROPIC_BASE_URL"] == api.address
+    for name in (given["ANTHROPIC_MODEL"], "claude-haiku-4-5"):
+        assert served.call(api.ask, "say otter", model=name) == "otter"
+    (runner,) = window.app.pool.loaded(ChatRunner)
+    assert runner.info.context == int(given["CLAUDE_CODE_MAX_CONTEXT_TOKENS"]) == 65536
+
+
+@pytest.mark.slow
+def test_the_page_shows_who_uses_what_and_an_engine_that_died(person, served, dummy):
+    window, api = served(dummy("<b>model", trims=True))
+    person.click("Codex")
+    person.wait(lambda: any("trained on 4k" in card for card in person.cards()))
+    assert not person.all("Use 32k")
+    for _ in range(2):
+        served.call(api.ask, "say " + "otter " * 20, headers={"user-agent": "codex_exec/1"})
+    person.wait(lambda: person.sees("Codex · <b>model") and person.sees("99% cached"))
+    person.wait(
+        lambda: person.sees("For the chat and Codex") and person.sees("4k tokens of context")
+    )
+    psutil.Process(window.models.runner.pid).kill()
+    person.wait(lambda: person.sees("It starts again with the next request"))
+
+
+@pytest.mark.slow
+def test_ollamas_port_unknown_names_and_saved_prompts_are_set_on_the_page(
+    person, served, dummy, monkeypatch
+):
+    saved = Path(cache_folders.root(), cache_folders.PREFIXES, "a")
+    saved.parent.mkdir(parents=True)
+    saved.write_bytes(bytes(5000))
+    window, api = served(dummy())
+    person.click("Ollama's apps, model names and saved prompts")
+    assert served.call(api.chat, "say otter", model="gpt-5").status_code == 404
+    person.choose("Model for unknown names", "The chat's model")
+    assert served.call(api.ask, "say otter", model="gpt-5") == "otter"
+
+    person.wait(lambda: person.sees("They use 5 kB now"))
+    person.click("Clear the saved prompts")
+    person.wait(lambda: person.sees("None is saved now"))
+    saved.parent.mkdir(exist_ok=True)
+    saved.touch()
+    person.choose("Save repeated prompts", "Off")
+    person.wait(lambda: not saved.exists())
+    assert window.api.served().prefix_cache() is None
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr(server, "OLLAMA_PORT", port := taken.getsockname()[1])
+        person.choose("Serve Ollama's port too", "On")
+        person.wait(lambda: any(str(port) in card for card in person.cards()))
+        assert person.sees("Serving at")
+    person.click("Try again")
+    person.wait(lambda: person.sees(f"Ollama's apps find it at http://127.0.0.1:{port}"))
+
+
+def test_with_no_model_the_page_says_what_to_do(person):
+    person.launch()
+    person.click("Local API")
+    person.click("OpenCode")
+    person.wait(lambda: any("no model here yet" in card for card in person.cards()))
+    assert not person.find("Copy the set-up").isEnabled()
