@@ -10,7 +10,7 @@ from pathlib import Path
 
 from backends.engines.base import Engine
 from backends.hardware import system
-from backends.protocol.requests import ChatCache
+from backends.protocol.requests import ChatCache, ChatPrompt
 from backends.runtime import sightings, snapshots
 from backends.runtime.kv_cache_files import KvCacheFile, KvCacheFiles, KvCacheHeader
 from backends.runtime.reply import Reply
@@ -48,8 +48,11 @@ class PrefixCache:
                 self._restore(slot, file, header, saved, room)
         if not is_worth_copying(len(preamble) - saved, len(preamble)):
             return
-        path = self._files.sightings_in(cache)
-        repeated, is_new = sightings.note(path, cache.key, preamble, reply.prompt.first_turn)
+        prompt, path = reply.request.prompt, self._files.sightings_in(cache)
+        messages = prompt.messages if isinstance(prompt, ChatPrompt) else ()
+        questions = (each.text for each in messages if each.role == "user")
+        opening = reply.prompt.first_turn
+        repeated, is_new = sightings.note(path, cache.key, preamble, opening, questions)
         is_wanted = repeated >= SHORTEST and is_worth_copying(repeated - saved, repeated)
         if is_wanted and self._fits(cache, repeated) and (is_new or len(slot.tokens) <= repeated):
             self._slots.rewind(slot, repeated)

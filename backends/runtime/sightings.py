@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import time
+import zlib
 from array import array
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -19,26 +21,29 @@ _MOST_KEPT = 64
 
 class Sighting(msgspec.Struct, array_like=True):
     at: float
-    conversation: int  # 16 bits, which tell conversations apart and say next to nothing of one
+    # Checksums of 16 bits, which tell conversations apart and say next to nothing of one.
+    opening: int
+    last_question: int
     blocks: list[bytes]  # each is a checksum of everything up to a block's end
 
 
-def note(path: Path, key: bytes, preamble: list[int], conversation: int) -> tuple[int, bool]:
+def note(
+    path: Path, key: bytes, preamble: list[int], opening: int, questions: Iterable[str]
+) -> tuple[int, bool]:
     """How much of the preamble another conversation had too, and whether this one is new."""
-    new = Sighting(time.time(), conversation & 0xFFFF, _checksums(preamble))
+    asked = [zlib.crc32(each.encode()) & 0xFFFF for each in questions] or [0]
+    new = Sighting(time.time(), opening & 0xFFFF, asked[-1], _checksums(preamble))
     earlier = [each for each in _read(path, key) if new.at - each.at < PREFIX_LIFE_S]
-    others = [each for each in earlier if each.conversation != new.conversation]
+    # A client that drops old turns changes the opening, and may put their summary in the preamble.
+    others = [e for e in earlier if e.opening != new.opening and e.last_question not in asked]
     blocks = max((common_prefix_length(each.blocks, new.blocks) for each in others), default=0)
-    # A conversation has one entry, or one whose system prompt changes would push all others out.
-    own = [each.blocks for each in earlier if each.conversation == new.conversation]
-    if own != [new.blocks]:
-        with (
-            contextlib.suppress(OSError),  # then it is saved one conversation later
-            replacing(path) as draft,
-            writing_private(draft, key) as write,
-        ):
-            write(msgspec.msgpack.encode([*others, new][-_MOST_KEPT:]))
-    return min(blocks * BLOCK, len(preamble)), not own
+    with (
+        contextlib.suppress(OSError),  # then it is saved one conversation later
+        replacing(path) as draft,
+        writing_private(draft, key) as write,
+    ):
+        write(msgspec.msgpack.encode([*others, new][-_MOST_KEPT:]))
+    return min(blocks * BLOCK, len(preamble)), len(others) == len(earlier)
 
 
 def _checksums(tokens: list[int]) -> list[bytes]:

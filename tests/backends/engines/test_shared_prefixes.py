@@ -98,10 +98,16 @@ def test_a_saved_preamble_still_serves_when_the_date_at_its_end_has_changed(mode
     assert answer.text == "river" and answer.done.cached_tokens > len(FILLER * 20) - 200
 
 
-def test_a_retry_is_no_second_conversation(model, cache):
-    rig = Rig(model, "dummy")
-    for _ in range(3):
-        ask(rig, cache, FILLER * 3, "say otter")
+def test_a_retry_an_edit_or_dropped_turns_make_no_second_conversation(model, cache):
+    rig, first = Rig(model, "dummy"), ("say otter", "otter")
+    for turns in (
+        first[:1],
+        first[:1],
+        (*first, "say lamp"),
+        (*first, "say river"),
+        ("say river", "river", "say stone"),
+    ):
+        ask(rig, cache, FILLER * 3, *turns)
     assert saved(cache) == []
 
 
