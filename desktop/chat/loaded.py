@@ -96,7 +96,8 @@ def _purpose(occupant: Occupant, is_chosen: bool) -> str:
             users = ["an earlier reply or a comparison"]
     else:
         users = ["document search"] if occupant.served - {Priority.API} else []
-    return "For " + " and ".join(users + ["the API"] * has_served_api or ["the chat"])
+    *others, last = users + (list(occupant.clients) or ["the API"] * has_served_api) or ["the chat"]
+    return "For " + " and ".join(filter(None, [", ".join(others), last]))
 
 
 def _activity(occupant: Occupant) -> str:

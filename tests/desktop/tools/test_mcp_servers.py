@@ -15,12 +15,14 @@ from starlette.responses import JSONResponse, StreamingResponse
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Progress
 from backends.protocol.failure import HomespunError
+from backends.protocol.messages import Tool
 from desktop.common import log
-from desktop.tools.mcp import config, connection, transports
+from desktop.store.records import ReplyOptions
+from desktop.tools.mcp import config, connection, servers, transports
 from desktop.tools.mcp.crash_line import crash_line
 from desktop.tools.mcp.results import text_of
 from desktop.tools.mcp.servers import McpServerConfig, OAuthClient
-from tests.support.cli import wait_until
+from tests.support.cli import start, wait_until
 from tests.support.mcp_site import plain_server
 
 
@@ -318,3 +320,16 @@ def test_variables_in_an_address_are_filled_in_and_never_shown(
 def test_oauth_clients_as_other_apps_spell_them(given, client):
     pasted = json.dumps({"it": {"url": "https://x.example/mcp"} | given})
     assert config.from_json(pasted)["it"].oauth == client
+
+
+@pytest.mark.slow
+def test_the_terminal_shows_a_calls_progress(user, app, dummy, gate):
+    user.add(plain_server(calls=gate.name))
+    servers.change(app.settings, "it", tools=(Tool("add"),), always=("add",))
+    app.chats.create("sums", options=ReplyOptions(tools=(("it", "add"),)))
+    model = dummy(reply='<tool_call>{"name": "add", "arguments": {}}</tool_call>')
+    with start("run", model, "go", "--chat", "sums") as run:
+        shown = next((line for line in run.stderr if line.startswith(b"Running")), b"")
+        run.kill()
+        gate.open()
+    assert shown.decode().strip() == "Running 40% · <b>Carrying"
