@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from backends.protocol.failure import failure_from
-from desktop.api.access_log import AccessLogEntry
+from desktop.api.access_log import AccessLogEntry, client_name
 from desktop.api.errors import ApiError
 
 Json = dict[str, Any]
@@ -34,12 +34,13 @@ class ErrorHandler:
 
     async def respond(self, request: Request, exception: Exception) -> Response:
         error = _api_error(request, exception)
-        blank = AccessLogEntry(time.time(), request.scope["path"], error.status)
+        client = client_name(request.headers.get("user-agent", ""))
+        blank = AccessLogEntry(time.time(), request.scope["path"], error.status, client=client)
         entry = getattr(request.state, "log_entry", blank)  # an exchange leaves its own
         self._log(replace(entry, status=error.status, problem=error.message))
         dialect = next(each for each in self._dialects if each.claims(request))
         headers = exception.headers if isinstance(exception, HTTPException) else error.headers
-        return JSONResponse(dialect.error_body(error), error.status, headers)
+        return error.response or JSONResponse(dialect.error_body(error), error.status, headers)
 
 
 def _api_error(request: Request, error: Exception) -> ApiError:

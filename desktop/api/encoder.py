@@ -28,13 +28,14 @@ class Choice:
     result: Completion | None = None
 
     def append(self, delta: Delta) -> Delta:
-        """Returns the delta to send. A malformed call becomes text, so that no client runs it."""
-        malformed = [call for call in delta.calls if call.problem]
+        """Returns the delta to send. A call that cannot be read becomes text. One that only misses
+        its schema goes on, so that the client can report the error and the model try again."""
+        malformed = [call for call in delta.calls if call.problem and not call.is_readable]
         written = dict.fromkeys(call.written for call in malformed)
         delta = msgspec.structs.replace(
             delta,
             text=delta.text + "".join(written),
-            calls=tuple(call for call in delta.calls if not call.problem),
+            calls=tuple(call for call in delta.calls if not call.problem or call.is_readable),
         )
         self.text += delta.text
         self.reasoning += delta.reasoning
@@ -45,7 +46,8 @@ class Choice:
 
     @property
     def finish_reason(self) -> str | None:
-        return self.result.finish_reason if self.result else None
+        reason = self.result.finish_reason if self.result else None
+        return "tool_calls" if reason == "stop" and self.calls else reason
 
     @property
     def malformed_fields(self) -> Json:

@@ -1,10 +1,9 @@
 """Checks before routing: the Host, the Origin, the key, and the body's size and syntax."""
 
-import codecs
 import hmac
 import re
+from functools import partial
 
-import msgspec
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -12,12 +11,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from backends.common.addresses import is_loopback
 from backends.common.units import size_text
 from desktop.api.access import Access
+from desktop.api.body import MAX_BODY_BYTES, decode, off_loop
 from desktop.api.dialect import ErrorHandler
 from desktop.api.errors import ApiError
-from desktop.common.loose_json import DEEPEST, is_too_deep
 
-MAX_BODY_BYTES = 32_000_000
-_TOO_DEEP = f"The request is nested over {DEEPEST} deep. Flatten it."
 _FROM_CONTAINERS = ("host.docker.internal", "host.containers.internal")  # no web site's names
 
 
@@ -31,7 +28,7 @@ class AccessMiddleware:
             self._check_sender(request)
             body = await _read_body(request)
             if request.method == "POST":
-                _check_json(body)
+                scope["document"], body = await off_loop(partial(decode, body))
         except ClientDisconnect:
             return
         except ApiError as error:
@@ -79,18 +76,3 @@ async def _read_body(request: Request) -> bytes:
         if len(body) > MAX_BODY_BYTES:
             raise too_large
     return bytes(body)
-
-
-def _check_json(body: bytes) -> None:
-    """Stricter than Python's reader, which lets NaN and lone surrogates through."""
-    try:
-        check_depth(msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8)))
-    except RecursionError:
-        raise ApiError(_TOO_DEEP) from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise ApiError(f"The body is not valid JSON in UTF-8: {error}.") from None
-
-
-def check_depth(document: object) -> None:
-    if is_too_deep(document):
-        raise ApiError(_TOO_DEEP)

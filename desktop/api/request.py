@@ -1,34 +1,26 @@
 """The dialect-neutral request, and the fields and helpers that dialects share to build it."""
 
-import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
-from backends.protocol.messages import (
-    CallPart,
-    ImagePart,
-    Message,
-    Part,
-    ResultPart,
-    Role,
-    TextPart,
-    Tool,
-)
+from backends.protocol.messages import Message, Tool
 from backends.protocol.options import MAX_CONTEXT, LoadOptions, TemplateName
 from backends.protocol.requests import Constraint, Generate, Outputs, Priority, RawPrompt
-from backends.protocol.sampling_params import SAMPLING_PARAMS
-from backends.sampling import schemas
+from backends.protocol.sampling_params import SAMPLING_PARAMS, Sampling
+from backends.sampling import gbnf, schemas
 from desktop.api.errors import ApiError
-from desktop.api.middleware import check_depth
+from desktop.api.images import without_incidental
 from desktop.chat.request import make_request
 from desktop.inference.chat_runner import ChatRunner
 from desktop.store.records import ReplyOptions
 
+K = TypeVar("K")
+T = TypeVar("T")
 MAX_CHOICES = 16
 MAX_TOOLS = 256
 MAX_STOPS = 32
@@ -53,8 +45,11 @@ def _param(name: str, *aliases: str, lowest: float | None = None) -> Any:
     return Field(None, ge=lowest or param.low, le=param.high, validation_alias=names)
 
 
+# pydantic holds the GIL until it calls Python, and would make an error for each of a million items.
+Many = Annotated[list[Annotated[T, AfterValidator(lambda item: item)]], Field(fail_fast=True)]
+Table = Annotated[dict[K, T], Field(fail_fast=True)]
 Stops = Annotated[
-    list[Annotated[str, Field(max_length=1000)]],
+    Many[Annotated[str, Field(max_length=1000)]],
     Field(max_length=MAX_STOPS),
     BeforeValidator(_listed),
 ]
@@ -62,10 +57,24 @@ TokenLimit = Annotated[int, Field(ge=-1)] | None  # -1 is none, as in other loca
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")]
 TopLogprobs = Annotated[int, Field(ge=0, le=MAX_LOGPROBS)] | None
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+EFFORTS = get_args(Effort)
 
 
 class ChatTemplateKwargs(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     enable_thinking: bool | None = None
+
+    @property
+    def think(self) -> bool | None:
+        other = getattr(self, "thinking", None)  # DeepSeek's, Granite's and Kimi's name for it
+        return (
+            other if self.enable_thinking is None and type(other) is bool else self.enable_thinking
+        )
+
+    @property
+    def effort(self) -> str | None:
+        return effort if (effort := getattr(self, "reasoning_effort", None)) in EFFORTS else None
 
 
 class RequestBody(BaseModel):
@@ -82,10 +91,19 @@ class RequestBody(BaseModel):
     presence_penalty: float | None = _param("presence_penalty")
     frequency_penalty: float | None = _param("frequency_penalty")
     logit_bias: (
-        dict[Annotated[int, Field(ge=0, le=MAX_CONTEXT)], Annotated[float, Field(ge=-100, le=100)]]
+        Table[Annotated[int, Field(ge=0, le=MAX_CONTEXT)], Annotated[float, Field(ge=-100, le=100)]]
         | None
     ) = None
     chat_template_kwargs: ChatTemplateKwargs | None = None
+
+    @property
+    def template_variables(self) -> dict[str, Any]:
+        """Without those that `think` and `effort` stand for, in the template's own words."""
+        kwargs = self.chat_template_kwargs or ChatTemplateKwargs()
+        variables = dict(kwargs.model_extra or {})
+        if kwargs.effort:
+            del variables["reasoning_effort"]
+        return variables
 
     def options(
         self,
@@ -102,7 +120,7 @@ class RequestBody(BaseModel):
         if sampling.get("top_k") == -1:
             sampling["top_k"] = 0
         if think is None and self.chat_template_kwargs:
-            think = self.chat_template_kwargs.enable_thinking
+            think = self.chat_template_kwargs.think
         return ReplyOptions(
             sampling,
             seed=self.seed,
@@ -127,7 +145,9 @@ def tool_config(tools: Sequence[Tool], mode: str, named: str | None, one_call: b
     if len(set(names)) < len(names):
         raise ApiError("Two tools have the same name. Rename one.", param="tools")
     if is_required and (not tools or named not in (None, *names)):
-        raise ApiError("tool_choice asks for a tool that is not in tools.", param="tool_choice")
+        wanted = f"“{named[:80]}”, which is" if named else "a tool that is"
+        message = f"tool_choice asks for {wanted} not among the tools that the client runs."
+        raise ApiError(message, param="tool_choice")
     if mode == "none":
         return ToolConfig()
     must_call = ((named,) if named else names) if is_required else ()
@@ -151,6 +171,8 @@ class CompletionRequest:
     truncates: bool = False  # old turns are left out if the prompt outgrows the context
     load: LoadOptions = field(default_factory=LoadOptions)  # over the model's own
     keep_alive_s: float | None = None  # infinite is for ever, and None follows the setting
+    ignores_end: bool = False  # the model's end tokens are never sampled
+    _resolved: list[Sampling] = field(default_factory=list)  # a list, so that copies share it
 
     def __post_init__(self) -> None:
         if not self.messages and not self.prompts:
@@ -162,15 +184,28 @@ class CompletionRequest:
     def choice_count(self) -> int:
         return self.n * max(1, len(self.prompts))
 
+    @property
+    def sampling(self) -> Sampling:
+        """With the model's own settings, once a choice has started."""
+        return self._resolved[0] if self._resolved else Sampling().updated(self.options.sampling)
+
     def check(self) -> None:
         """Validation that needs no model, so that none is loaded in vain. It may block."""
         if self.options.schema:
             schemas.check(self.options.schema)
+        if self.grammar:
+            gbnf.check(self.grammar)
 
     def to_generate(
         self, runner: ChatRunner, template: TemplateName | None, index: int
     ) -> Generate:
-        request = make_request(runner, self.messages, self.options, template)
+        sees = runner.info.supports_vision
+        messages = self.messages if sees else without_incidental(self.messages)
+        request = make_request(runner, messages, self.options, template)
+        self._resolved.append(request.sampling)
+        bias = self.body.logit_bias or {}
+        if self.ignores_end:
+            bias = bias | dict.fromkeys(runner.info.end_tokens, -100.0)
         config = self.tool_config
         chat = replace(
             request.prompt,
@@ -181,7 +216,7 @@ class CompletionRequest:
         )
         return replace(
             request,
-            sampling=replace(request.sampling, logit_bias=self.body.logit_bias or {}),
+            sampling=replace(request.sampling, logit_bias=bias),
             seed=request.seed + index % self.n,
             priority=Priority.API,
             prompt=self.prompts[index // self.n] if self.prompts else chat,
@@ -192,71 +227,3 @@ class CompletionRequest:
             ),
             outputs=Outputs(logprobs=self.logprobs, echo_prefix=False),
         )
-
-
-def content_of(pieces: Iterable[str | ImagePart]) -> list[Part]:
-    """Adjacent texts are joined with a newline."""
-    parts: list[Part] = []
-    for piece in pieces:
-        if isinstance(piece, ImagePart):
-            parts.append(piece)
-        elif parts and isinstance(last := parts[-1], TextPart):
-            parts[-1] = TextPart(f"{last.text}\n{piece}")
-        else:
-            parts.append(TextPart(piece))
-    return parts or [TextPart("")]
-
-
-class HistoryBuilder:
-    """Tool calls, their results and the text after them become one assistant message."""
-
-    def __init__(self, earlier: Iterable[Message] = ()) -> None:
-        self._messages = list(earlier)
-
-    @property
-    def messages(self) -> tuple[Message, ...]:
-        return tuple(self._messages)
-
-    def add(self, role: Role, parts: Iterable[Part], joins: bool = False) -> None:
-        """`joins` is for a dialect in which one assistant turn comes as several items."""
-        last = self._messages[-1] if self._messages else None
-        if last and last.role == role == "assistant" and (joins or last.calls):
-            self._messages[-1] = Message(role, (*last.parts, *parts))
-        else:
-            self._messages.append(Message(role, tuple(parts)))
-
-    def add_result(self, call_id: str | None, parts: Sequence[Part]) -> None:
-        """Some clients leave ids out or repeat them, so a result goes to the first that fits."""
-        text = Message("user", tuple(parts)).text
-        for at in reversed(range(len(self._messages))):
-            if calls := (message := self._messages[at]).calls:
-                results = message.results
-                pending = [call.id for call in calls if call.id not in results]
-                matching = [each for each in pending if each.partition(" ")[2] == call_id]
-                if found := matching or (pending if not call_id else []):
-                    result = ResultPart(found[0], text)
-                    self._messages[at] = Message(message.role, (*message.parts, result))
-                    # Templates take only text as a result, so images go in a user message.
-                    if images := [part for part in parts if isinstance(part, ImagePart)]:
-                        self.add("user", images)
-                    return
-                break
-        raise ApiError(f"No call with the id “{(call_id or '')[:80]}” is waiting for a result.")
-
-
-def history_call(
-    call_id: str | None, name: str, arguments: str | dict[str, Any] | None
-) -> CallPart:
-    if isinstance(arguments, str):
-        try:
-            arguments = msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError):
-            raise ApiError(
-                f"The arguments of a call of {name[:80]} are not a JSON object."
-            ) from None
-    check_depth(arguments)
-    return CallPart(f"{secrets.token_hex(4)} {call_id}", name, arguments or {})
-
-
-def unsupported_part(kind: str) -> ApiError:
-    return ApiError(f"Content of the type “{kind[:40]}” is not supported there. Send text.")

@@ -1,5 +1,7 @@
 """What Anthropic's routes share."""
 
+from functools import partial
+
 from starlette.requests import Request
 
 from desktop.api.dialect import Dialect, Json
@@ -21,7 +23,10 @@ def error_type(error: ApiError) -> str:
 
 
 def _error_body(error: ApiError) -> Json:
-    return {"type": "error", "error": {"type": error_type(error), "message": error.message}}
+    message = error.message
+    if error.overflow:  # Claude Code compacts on these words, and by these numbers
+        message = "prompt is too long: {} tokens > {} maximum. ".format(*error.overflow) + message
+    return {"type": "error", "error": {"type": error_type(error), "message": message}}
 
 
 def _claims(request: Request) -> bool:
@@ -29,4 +34,5 @@ def _claims(request: Request) -> bool:
     return path.startswith("/v1/messages") or "anthropic-version" in request.headers
 
 
-ANTHROPIC = Dialect(claims=_claims, error_body=_error_body, stream=sse.response)
+_stream = partial(sse.response, keep_alive=lambda: sse.named_event({"type": "ping"}))
+ANTHROPIC = Dialect(claims=_claims, error_body=_error_body, stream=_stream)

@@ -1,9 +1,11 @@
 """OpenAI's /v1/completions: a raw prompt, with no chat template."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Annotated
 
+from msgspec import structs
 from pydantic import Field, StrictInt
 
 from backends.protocol.events import Delta, Logprob
@@ -11,17 +13,18 @@ from backends.protocol.options import MAX_CONTEXT
 from backends.protocol.requests import RawPrompt
 from desktop.api import request
 from desktop.api.dialect import Json
-from desktop.api.dialects.chat import ChunkedRequest, ChunkEncoder
+from desktop.api.dialects.chunks import ChunkedRequest, ChunkEncoder
 from desktop.api.dialects.openai import logprob_entries
+from desktop.api.dialects.refused import refusal
 from desktop.api.encoder import Choice
 from desktop.api.errors import ApiError
-from desktop.api.request import CompletionRequest
+from desktop.api.request import CompletionRequest, Many
 
-TokenIds = list[Annotated[StrictInt, Field(ge=0, le=MAX_CONTEXT)]]
+TokenIds = Many[Annotated[StrictInt, Field(ge=0, le=MAX_CONTEXT)]]
 
 
 class TextCompletionRequest(ChunkedRequest):
-    prompt: str | list[str] | TokenIds | list[TokenIds]
+    prompt: str | Many[str] | TokenIds | Many[TokenIds]
     suffix: str | None = None
     echo: bool | None = None
     logprobs: request.TopLogprobs = None
@@ -36,20 +39,21 @@ class TextCompletionRequest(ChunkedRequest):
             raise ApiError("echo and suffix need a prompt of text.", param="prompt")
         if self.echo and self.logprobs is not None:
             raise ApiError("A prompt's own logprobs are not kept. Leave echo out.", param="echo")
-        return CompletionRequest(
-            self,
-            self.options(self.limit, self.stop, False, self.output_schema),
-            prompts=tuple(RawPrompt(start, self.suffix or "") for start in starts),
-            n=self.n or 1,
+        made = self.completion(
+            prompts=(RawPrompt(start, self.suffix or "") for start in starts),
+            n=self.choices,
             logprobs=self.logprobs,
         )
+        if made.truncates:
+            raise refusal("truncation")
+        return replace(made, options=structs.replace(made.options, think=False))
 
 
 class TextCompletionEncoder(ChunkEncoder):
     id_prefix, body_object, chunk_object = "cmpl-", "text_completion", "text_completion"
 
     def __init__(self, body: TextCompletionRequest) -> None:
-        super().__init__(body)
+        super().__init__(body, body.to_request())
         self._echoes = body.echo
 
     def _echo(self, choice: Choice) -> str:

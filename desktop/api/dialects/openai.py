@@ -11,7 +11,10 @@ from desktop.api.errors import ApiError
 
 def _error_body(error: ApiError) -> Json:
     # OpenAI's clients go by the status and the code, so Anthropic's types serve here too.
-    details = {"message": error.message, "type": error_type(error)}
+    message = error.message
+    if error.overflow:  # gateways and agents that have no use for the code look for these words
+        message += f" This model's maximum context length is {error.overflow[1]} tokens."
+    details = {"message": message, "type": error_type(error)}
     return {"error": details | {"param": error.param, "code": error.code}}
 
 

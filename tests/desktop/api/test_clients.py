@@ -132,13 +132,12 @@ def test_tool_choice(api):
     assert called("add 1 and 2", {"type": "function", "function": {"name": "flag"}}) == ["flag"]
 
 
-def test_a_call_that_does_not_fit_its_tool_is_reported_and_not_offered(api):
-    strict = FUNCTION | {"parameters": ADD.parameters | {"required": ["a", "b", "c"]}}
-    tools = [{"type": "function", "function": strict}]
+def test_a_call_that_does_not_fit_its_tool_is_passed_on(api):
+    other = FUNCTION | {"parameters": ADD.parameters | {"required": ["a", "b", "c"]}}
+    tools = [{"type": "function", "function": other}]
     (choice,) = chat(api, False, said("add 17 and 25"), tools=tools).choices
-    assert (choice.message.tool_calls, choice.finish_reason) == (None, "stop")
-    assert choice.message.content.startswith("<tool_call>")
-    assert "'c' is a required property" in choice.malformed_tool_calls[0]["reason"]
+    assert json.loads(choice.message.tool_calls[0].function.arguments) == {"a": 17, "b": 25}
+    assert (choice.message.content, choice.finish_reason) == (None, "tool_calls")
 
 
 def test_structured_output_in_each_dialect(api):

@@ -11,6 +11,7 @@ from desktop.api.dialect import Dialect
 from desktop.api.dialects import sse
 from desktop.api.dialects.chat import ChatCompletionRequest
 from desktop.api.encoder import ResponseEncoder
+from desktop.api.files import Files
 from tests.support.api import said, serving_here
 
 NDJSON = Dialect(
@@ -45,7 +46,7 @@ def test_a_dialect_with_other_framing_needs_only_its_route(app, dummy, monkeypat
 
         @app.post("/lines/chat")
         async def chat(body: ChatCompletionRequest, exchange=opened):
-            return await exchange.generate(LineEncoder(body.to_request()))
+            return await exchange.generate(LineEncoder(body.to_request(Files(None))))
 
         return app
 
@@ -84,14 +85,22 @@ def test_an_error_before_routing_has_the_shape_of_the_clients_dialect(app, dummy
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/messages"])
-def test_a_stream_sends_comments_during_a_long_prefill(app, dummy, monkeypatch, path):
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [
+        ("/v1/chat/completions", ": still working"),
+        ("/v1/messages", "event: ping"),
+        ("/v1/responses", "event: response.in_progress"),
+    ],
+)
+def test_a_stream_is_kept_alive_during_a_long_prefill(app, dummy, monkeypatch, path, line):
     monkeypatch.setattr(sse, "KEEP_ALIVE_S", 0.01)
-    body = {"messages": said("otter " * 600), "stream": True}
+    body = {"messages": said("otter " * 600), "input": "otter " * 600, "stream": True}
     with (
         serving_here(app, dummy(prefill_s=0.01)) as api,
         api.http.stream("POST", path, json=body) as stream,
     ):
         assert stream.headers["content-type"] == "text/event-stream; charset=utf-8"
         assert stream.headers["cache-control"] == "no-cache"
-        assert ": still working" in stream.iter_lines()
+        lines = stream.iter_lines()
+        assert all(line in lines for _ in range(3))

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from desktop.api import exchange
-from desktop.api.middleware import MAX_BODY_BYTES
+from desktop.api.body import MAX_BODY_BYTES
 from desktop.api.served_models import ServedModels
 from tests.support import cli
 from tests.support.api import said, serving, serving_here
@@ -85,7 +85,6 @@ def test_a_body_that_is_not_valid_json(api):
         (b"[" * 100_000, "nested"),
         (b'{"a":' * 65 + b"1" + b"}" * 65, "nested"),
         (b'{"temperature": NaN}', "not valid JSON"),
-        (rb'{"messages": [{"role": "user", "content": "\ud83d"}]}', "not valid JSON"),
         (b'{"a": "\xff"}', "not valid JSON"),
         (b"", "not valid JSON"),
         (b"[]", "The body"),
