@@ -319,11 +319,12 @@ class ModelPool:
                 self._tell(slot, Progress("load", note="waiting for a reply to finish"))
             slot.is_blocked = True
             return busy
+        for other in others:
+            if other.runner.model.path == new.model.path:  # whoever used it, uses its successor
+                slot.served, slot.clients = set(other.served), other.clients
         for other in leaving:
             _logger.info(f"Unloading {other.runner.model.name} for {new.model.name}.")
-            if other.runner.model.path == new.model.path:  # whoever used it, uses its successor
-                slot.served, slot.clients = other.served, other.clients
-            else:
+            if other.runner.model.path != new.model.path:
                 self._evicted_at[other.runner.model.path] = self._clock()
             self._close(other, _PREEMPTED)
         if not leaving:

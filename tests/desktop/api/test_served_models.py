@@ -1,6 +1,7 @@
 """Model names, the context that a request gets, and models that programs alternate between."""
 
 import contextlib
+import threading
 
 import pytest
 
@@ -10,6 +11,7 @@ from backends.protocol.requests import Priority
 from desktop.api import exchange
 from desktop.api.access_log import client_name
 from desktop.api.model_names import matching, ollama_name
+from desktop.api.served_models import ServedModels
 from desktop.api.settings import FALLBACK_MODEL
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.eviction import Resident, choose_staying
@@ -20,7 +22,7 @@ from tests.support.cli import wait_until
 from tests.support.data import HYBRID_GGUF
 from tests.support.pool import lease, model_at
 
-NEVER, SMALL = CancelToken(), LoadOptions(context=512)
+NEVER = CancelToken()
 QWEN = "unsloth/Qwen3.5-4B-GGUF"
 MODELS = [
     Model(f"{QWEN}:Q8_0", "a", "llama.cpp", repository=QWEN, quantisation="Q8_0"),
@@ -118,11 +120,20 @@ def test_num_ctx_enlarges_a_context_once_and_everyone_shares_it(app, dummy):
         larger = runner_for(1_000_000)
         assert larger.info.context == 50_000
         assert runner_for(None) is runner_for(40_000) is runner_for(1_000_000) is larger
+        api.http.post("/api/generate", json={"keep_alive": 0})
         with lease(app.pool, larger.model) as windows:
             assert windows.runner is larger
         (entry,) = api.http.get("/v1/models").json()["data"]
         keys = ("context_length", "max_input_tokens", "max_model_len")
         assert [entry[key] for key in keys] == [50_000] * 3
+
+
+def test_a_context_that_cannot_fit_is_refused_and_the_model_stays(app, dummy, monkeypatch):
+    monkeypatch.setenv("HOMESPUN_MEMORY_LIMIT", "2GB")
+    with serving_here(app, dummy(context=2**24)) as api:
+        refused = api.http.post("/api/chat", json={"options": {"num_ctx": 2**24}})
+        assert (refused.status_code, "tokens or fewer" in refused.text) == (503, True)
+        assert app.pool.loaded(ChatRunner) == [api.runner]
 
 
 def test_the_pool_knows_its_programs(app, dummy):
@@ -164,9 +175,10 @@ def test_two_models_that_only_just_fit_stop_evicting_each_other(app, dummy, monk
     assert [each.info.context for each in runners[-2:]] == [16384, 32768]
 
 
-@pytest.mark.slow
 def test_a_stream_begins_while_it_waits_long_for_its_model(app, dummy, monkeypatch):
     monkeypatch.setattr(exchange, "SILENCE_S", 0)
+    is_ready, find = threading.Event(), ServedModels.find
+    monkeypatch.setattr(ServedModels, "find", lambda *given: is_ready.wait(60) and find(*given))
     endings = {"/v1/messages": "message_stop", "/v1/responses": "response.completed"}
     endings |= {"/v1/chat/completions": "[DONE]", "/api/chat": '"done":true'}
 
@@ -174,14 +186,11 @@ def test_a_stream_begins_while_it_waits_long_for_its_model(app, dummy, monkeypat
         return {"messages": said(text), "input": text, "stream": True}
 
     with serving_here(app, dummy()) as api, contextlib.ExitStack() as stack:
-        # The window holds the model, and waits to load it with other settings.
-        with lease(app.pool, api.runner.model), lease(app.pool, api.runner.model, SMALL):
-            wait_until(lambda: any(slot.is_blocked for slot in app.pool._slots))
-            streams = {
-                route: stack.enter_context(api.http.stream("POST", route, json=body("say otter")))
-                for route in endings
-            }
-            assert not app.pool.occupants()[0].clients
+        streams = {
+            route: stack.enter_context(api.http.stream("POST", route, json=body("say otter")))
+            for route in endings
+        }
+        is_ready.set()
         for route, ending in endings.items():
             assert ending in streams[route].read().decode()
             late = api.http.post(route, json=body("otter " * 5000))

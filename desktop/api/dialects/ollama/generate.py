@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from backends.protocol.events import Delta
-from backends.protocol.messages import Message, Role, TextPart
+from backends.protocol.messages import Message, Role
 from backends.protocol.requests import RawPrompt
 from backends.protocol.results import Completion
 from desktop.api import images
@@ -65,9 +65,10 @@ class OllamaGenerateRequest(ReplyRequest):
         turns = unpacked(self.context or [])
         if self.system:
             turns = [("system", self.system), *(turn for turn in turns if turn[0] != "system")]
-        parts = (*map(images.from_base64, self.images or ()), TextPart(self.prompt or ""))
+        pictures = tuple(map(images.from_base64, self.images or ()))
+        asked = Message.of("user", self.prompt or "", after=pictures)
         earlier = (Message.of(role, text) for role, text in turns)
-        return self.request_with(messages=(*earlier, Message("user", parts)))
+        return self.request_with(messages=(*earlier, asked))
 
     def content(self, delta: Delta, earlier_calls: int = 0) -> Json:
         return {"response": delta.text} | ({"thinking": delta.reasoning} if delta.reasoning else {})
