@@ -5,7 +5,7 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from backends.engines.base import Vocabulary
 from backends.protocol.failure import HomespunError
@@ -14,15 +14,22 @@ from backends.protocol.options import TemplateName
 from backends.protocol.requests import ChatPrompt, Generate, RawPrompt, reply_room
 from backends.runtime.chat_text import ChatText, no_vision_error
 from backends.runtime.fallback_templates import fallback_template, likeliest_name
+from backends.runtime.history_limits import (
+    MAX_CHARACTERS_PER_TOKEN,
+    MOST_TURNS,
+    TOKENS_AROUND_A_TURN,
+    first_that_may_fit,
+    turns_in,
+    words_in,
+)
 from backends.runtime.images import ImageTokens
-from backends.runtime.reasoning_formats import UNMARKED, ReasoningFormat
+from backends.runtime.reasoning_formats import UNMARKED, ReasoningFormat, split_inline
 from backends.runtime.slots import common_prefix_length
 from backends.runtime.special_tokens import SpecialTokenEscaper
 from backends.runtime.template import ChatTemplate
 from backends.runtime.tool_call_formats import ToolCallFormat
 
 _SMALLEST_REPLY_ROOM = 8
-_MAX_CHARACTERS_PER_TOKEN = 24  # longer text is refused from a sample, not tokenized whole
 _SAMPLE_LENGTH = 20_000
 _LONGEST_WORD = 16  # characters; some scripts have no spaces
 _SENTENCE_ENDS = tuple(".?!。？！")
@@ -39,9 +46,7 @@ class Prompt:
     dropped_messages: int
     checkpoints: tuple[int, ...]  # lengths that a later prompt is likely to share with this one
     boundaries: tuple[int, ...] = ()  # the checkpoints that lie between messages
-    prefix: list[int] = field(
-        default_factory=list
-    )  # the assistant prefix, which the reply continues
+    prefix: list[int] = field(default_factory=list)  # the start that the reply goes on from
     reasoning_format: ReasoningFormat = UNMARKED
     reasoning_open: bool = False
     answer_header: str = ""  # what the model has yet to write before an answer
@@ -50,7 +55,8 @@ class Prompt:
     drops_leading_space: bool = False
     images: Sequence[bytes] = ()
     preamble: int = 0  # how many tokens the system prompt and the tools alone decide
-    first_turn: int = 0  # a checksum of the first message after them
+    first_turn: int = 0  # a checksum of the messages after them, up to the first reply
+    reasoning_ends: Sequence[list[int]] = ()  # for a thinking budget: at first, and then for good
 
 
 class PromptBuilder:
@@ -80,7 +86,13 @@ class PromptBuilder:
 
     def count(self, request: Generate) -> int:
         chat = self._chat(request)
-        return self._encode(chat, chat.render(chat.adapted(chat.messages)))[1]
+        if sum(map(turns_in, chat.messages)) > MOST_TURNS:
+            return self._rough_length(chat.messages)
+        return self._encode(chat, chat.laid_out(chat.messages)[1])[1]
+
+    def _rough_length(self, messages: Sequence[Message]) -> int:
+        around = TOKENS_AROUND_A_TURN * sum(map(turns_in, messages))
+        return self._estimate("\n".join(map(words_in, messages))) + around
 
     def measure(self, part: TextPart | ImagePart) -> int:
         if isinstance(part, TextPart):
@@ -96,7 +108,7 @@ class PromptBuilder:
 
     def _encode(self, chat: ChatText, text: str) -> tuple[list[int], int]:
         """Its tokens, and their count with images expanded. A huge text's count is estimated."""
-        if len(text) > self._context * _MAX_CHARACTERS_PER_TOKEN:
+        if len(text) > self._context * MAX_CHARACTERS_PER_TOKEN:
             return [], self._estimate(text)
         tokens = self._with_bos(chat.encode(text))
         return tokens, len(chat.expand_images(tokens))
@@ -110,12 +122,14 @@ class PromptBuilder:
         system, history = messages[:first], messages[first:]
         room = min(request.max_tokens or self._context, reply_room(self._context))
 
-        for dropped in self._cuts(chat, history) if request.prompt.drops_messages else [0]:
-            kept = chat.adapted([*system, *history[dropped:]])
-            text = chat.render(kept)
+        for dropped in self._possible_cuts(chat, system, history, request.prompt.drops_messages):
+            kept, text = chat.laid_out([*system, *history[dropped:]])
             tokens, length = self._encode(chat, text)
             is_open = reasoning_format.is_open(text)
-            start = self._prefix_tokens(chat, request.prefix, is_open)
+            header = reasoning_format.skip_thought * (
+                not text.endswith(reasoning_format.skip_thought)
+            )
+            start = self._prefix_tokens(chat, request.prefix, is_open, header)
             if tokens and length + len(start) + room <= self._context:
                 break
         else:
@@ -125,18 +139,22 @@ class PromptBuilder:
                 message = f"This reply fills the context of {self._context:,} tokens."
                 raise HomespunError("too_long", message, "Use a larger context to go on with it.")
 
-        shared = list(self._shared_prefixes(chat, kept, text))
-        checkpoints = self._token_offsets(chat, tokens, [text[n:] for n in shared])
-        (preamble,) = self._token_offsets(chat, tokens, [text[shared[0] :]]) or (0,)
+        tails = [text[n:] for n in self._shared_prefixes(chat, kept, text)]
+        preamble = self._preamble(chat, system, tokens)
+        checkpoints = tuple(sorted({preamble, *self._token_offsets(chat, tokens, tails)} - {0}))
         boundaries = checkpoints
         if prefill_only:
             settled = self._settled_length(chat, kept, text)
             (end,) = self._token_offsets(chat, tokens, [text[settled:]]) or (0,)
+            end = max(end, preamble)
             # A finished sentence is likely to be sent as it is, so all of it is prefilled.
             if not messages[-1].text.rstrip().endswith(_SENTENCE_ENDS):
                 tokens = tokens[: end + 1]
             boundaries = tuple(at for at in checkpoints if at <= end)
             checkpoints = tuple(sorted({at for at in (*checkpoints, end) if 0 < at < len(tokens)}))
+        opening = (
+            m for m in takewhile(lambda m: m.role != "assistant", history) if m.role == "user"
+        )
         return Prompt(
             chat.expand_images(tokens),
             dropped,
@@ -145,16 +163,34 @@ class PromptBuilder:
             start,
             reasoning_format,
             is_open,
-            answer_header=""
-            if text.endswith(reasoning_format.skip_thought)
-            else reasoning_format.skip_thought,
+            answer_header=header,
             call_format=chat.template.call_format if request.tools else None,
             stops=chat.template.stops,
             drops_leading_space=self.escaper.adds_space or chat.template.spaces_reply,
             images=chat.images,
-            preamble=next((at for at in range(preamble) if tokens[at] < 0), preamble),
-            first_turn=zlib.crc32("".join(map(_words_in, history[:1])).encode()),
+            preamble=preamble,
+            first_turn=zlib.crc32("\0".join(map(words_in, opening)).encode()),
+            reasoning_ends=self._reasoning_ends(chat, request),
         )
+
+    def _preamble(self, chat: ChatText, system: Sequence[Message], tokens: list[int]) -> int:
+        """The tokens that it shares with a prompt made of the system messages and tools alone."""
+        try:
+            one, other = chat.openings(system)
+        except HomespunError:
+            return 0
+        shared = one[: common_prefix_length(one, other)].partition(chat.mark)[0]
+        alone = self._with_bos(chat.encode(shared))
+        return min(common_prefix_length(alone, tokens), len(tokens) - 1)
+
+    def _reasoning_ends(self, chat: ChatText, request: Generate) -> list[list[int]]:
+        if request.thinking_budget is None:
+            return []
+        form = chat.template.reasoning_format
+        ends = [form.closing(to_answer=not request.tools), form.closing()]
+        if request.constraint.needs_grammar:  # which knows what comes next
+            ends = [form.closes[0]]
+        return [chat.encode(f"{chat.separator}\n{end}") for end in ends]
 
     def _build_raw(self, chat: ChatText, raw: RawPrompt) -> Prompt:
         if isinstance(raw.start, list):
@@ -184,37 +220,66 @@ class PromptBuilder:
         return common_prefix_length(text, chat.render([*messages[:-1], settled]))
 
     def _prefix_tokens(
-        self, chat: ChatText, start: list[int] | Message | None, is_open: bool
+        self, chat: ChatText, start: list[int] | Message | None, is_open: bool, header: str
     ) -> list[int]:
         if not isinstance(start, Message):
             return start or []
-        begun = self.escaper.escape_all(start, chat.separator)
-        text = chat.template.reasoning_format.written(begun.reasoning, begun.text, is_open)
+        form, begun = chat.template.reasoning_format, start.rounds[-1]
+        inline = split_inline(begun.text, form)
+        words = (inline.reasoning or begun.reasoning, inline.answer)
+        reasoning, answer = self.escaper.escape_all(words, chat.separator)
+        syntax = chat.template.call_format.syntax if chat.tools else ""
+        for marker in (each for each in self.escaper.markers if each in syntax):  # a call is begun
+            answer = answer.replace(self.escaper.escape(marker, chat.separator), marker)
+        if is_open or reasoning or inline.is_marked:
+            text = "" if is_open else f"{form.opens[0]}\n"
+            text += form.written(reasoning, answer, True, inline.is_closed)
+        else:
+            text = answer and header + answer
         if text and chat.template.spaces_reply and not self.escaper.adds_space:
             text = f" {text}"
         return self.escaper.encode(text, chat.separator)
 
-    def _cuts(self, chat: ChatText, history: Sequence[Message]) -> Iterator[int]:
-        """How many old messages to leave out, fewest first.
+    def _possible_cuts(
+        self, chat: ChatText, system: Sequence[Message], history: Sequence[Message], drops: bool
+    ) -> Iterator[int]:
+        """How many old messages to leave out, fewest first. Raises if none is worth rendering."""
+        hopeless = first_that_may_fit(history, self._context)
+        turns = [at for at, message in enumerate(history) if at and message.role == "user"]
+        last = turns[-1] if turns and drops else 0
+        least = [*system, *history[last:]]
+        if sum(map(turns_in, least)) > MOST_TURNS or (hopeless > last and history[last + 1 :]):
+            raise self._too_long(
+                self._rough_length(least), False, drops and not history[last + 1 :]
+            )
+        if not hopeless or not last:
+            yield 0
+        if last:
+            # Counting starts at a place that seldom moves, so that the cuts do not either.
+            base = hopeless - hopeless % MOST_TURNS
+            for cut in self._cuts(chat, history[base:]):
+                if hopeless <= base + cut < last:
+                    yield base + cut
+            yield last
 
-        Cuts fall on whole turns, a third of the context apart, and depend only on the messages
+    def _cuts(self, chat: ChatText, history: Sequence[Message]) -> Iterator[int]:
+        """Cuts fall on whole turns, a third of the context apart, and depend only on the messages
         before them. So the next turns cut at the same place, and the cache stays useful.
         """
-        yield 0
-        turns = [i for i, message in enumerate(history) if i and message.role == "user"]
         sizes = [0, *accumulate(self._size(chat, message) for message in history)]
         last_cut = 0
-        for start in turns:
-            if start == turns[-1] or sizes[start] - sizes[last_cut] >= self._context // 3:
+        for start in (at for at, message in enumerate(history) if at and message.role == "user"):
+            is_far = start - last_cut >= MOST_TURNS // 3
+            if is_far or sizes[start] - sizes[last_cut] >= self._context // 3:
                 last_cut = start
                 # Skip cuts that plainly leave too much, or a long chat is rendered once for each.
-                if start == turns[-1] or sizes[-1] - sizes[start] < 1.5 * self._context:
+                if sizes[-1] - sizes[start] < 1.5 * self._context:
                     yield start
 
     def _size(self, chat: ChatText, message: Message) -> int:
         numbers = message.text.split(chat.mark)[1::2]
         cells = chat.expand_images([-1 - int(number) for number in numbers])
-        return self._estimate(_words_in(message)) + len(cells) + 4
+        return self._estimate(words_in(message)) + len(cells) + TOKENS_AROUND_A_TURN
 
     def _estimate(self, text: str) -> int:
         sample = text[:_SAMPLE_LENGTH]
@@ -227,10 +292,9 @@ class PromptBuilder:
         return tokens
 
     def _shared_prefixes(self, chat: ChatText, messages: list[Message], text: str) -> Iterator[int]:
-        """How much of `text` survives a new chat, an edit of the last message, and a next turn."""
+        """How much of `text` survives an edit of the last message, and a next turn."""
         other = Message.of("user", "\x7f")
-        system = messages[:1] if messages and messages[0].role == "system" else []
-        variants = [([*system, other], True), ([*messages[:-1], other], True), (messages, False)]
+        variants = [([*messages[:-1], other], True), (messages, False)]
         for variant, generation_prompt in variants:
             try:
                 yield common_prefix_length(text, chat.render(variant, generation_prompt))
@@ -252,6 +316,11 @@ class PromptBuilder:
         return tuple(sorted({min(offset, len(tokens) - 1) for offset in offsets if offset > 0}))
 
     def _too_long(self, length: int, exact: bool, is_one_message: bool) -> HomespunError:
+        if not exact and length <= self._context:
+            message = f"The prompt has over {MOST_TURNS:,} messages, calls and results."
+            remedy = "Leave out or summarise the older ones."
+            sizes = {"prompt_tokens": length, "context": self._context}
+            return HomespunError("too_long", message, remedy, "", "context_overflow", **sizes)
         what = "This message is too long: with the system prompt"
         return HomespunError(
             "too_long",
@@ -263,8 +332,3 @@ class PromptBuilder:
             prompt_tokens=length,
             context=self._context,
         )
-
-
-def _words_in(message: Message) -> str:
-    tool_use = [str(call.arguments) for call in message.calls]
-    return "".join([message.text, *tool_use, *(each.text for each in message.results.values())])

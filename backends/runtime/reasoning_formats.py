@@ -1,6 +1,14 @@
 """How each model family marks its reasoning. A new family is a new row."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Split(NamedTuple):
+    reasoning: str
+    answer: str
+    is_marked: bool = False  # the text had a block of reasoning, if only an empty one
+    is_closed: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,15 +32,35 @@ class ReasoningFormat:
         """Whether the prompt leaves the model in the middle of its reasoning."""
         return prompt.rstrip().endswith(self.opens)
 
-    def written(self, reasoning: str, text: str, is_open: bool) -> str:
+    def written(self, reasoning: str, text: str, is_open: bool, closes: bool = False) -> str:
         """An unfinished reply as the model would have written it."""
         if not reasoning and not is_open:
             return text
         thoughts = ("" if is_open else f"{self.opens[0]}\n") + reasoning
-        if not text:
-            return thoughts
-        answer_header = self.next_header + self.skip_thought or "\n\n"
-        return f"{thoughts}\n{self.closes[0]}{answer_header}{text}"
+        return f"{thoughts}\n{self.closing()}{text}" if text or closes else thoughts
+
+    def closing(self, to_answer: bool = True) -> str:
+        """What ends reasoning. Going straight to the answer may rule a call out."""
+        return self.closes[0] + (self.next_header + self.skip_thought * to_answer or "\n\n")
+
+    def split(self, text: str, is_open: bool = False) -> Split:
+        """A whole reply as the model wrote it, markers and all."""
+        rest = self._unframed(text)
+        opening = next((each for each in self.opens if rest.startswith(each)), "")
+        if not opening and not is_open:
+            return Split("", text)
+        thoughts, closing, answer = rest.removeprefix(opening).partition(self.closes[0])
+        answer = self._unframed(answer)
+        while framing := next((f for f in self.framing if answer.rstrip().endswith(f)), None):
+            answer = answer.rstrip().removesuffix(framing)
+        return Split(
+            thoughts.strip() if closing else thoughts.lstrip(), answer, True, bool(closing)
+        )
+
+    def _unframed(self, text: str) -> str:
+        while framing := next((f for f in self.framing if text.lstrip().startswith(f)), None):
+            text = text.lstrip().removeprefix(framing)
+        return text.lstrip()
 
 
 def _tags(name: str) -> ReasoningFormat:
@@ -104,8 +132,29 @@ REASONING_FORMATS = (
     _tags("ifm|think"),
     _tags("think:opensource"),
 )
+_STARTS = tuple({each for row in REASONING_FORMATS for each in row.opens + row.framing})
 
 
 def reasoning_format_of(template_text: str) -> ReasoningFormat:
     """Plain think tags are the default: fine-tunes use them whatever their template says."""
     return next((row for row in REASONING_FORMATS if row.signature in template_text), THINK_TAGS)
+
+
+def split_inline(text: str, own: ReasoningFormat) -> Split:
+    """Clients send a reply back with its reasoning inline, and it may be another model's."""
+    if text.lstrip().startswith(_STARTS):
+        for row in (own, THINK_TAGS, *REASONING_FORMATS):
+            if row.opens and (found := row.split(text)).is_marked:
+                return found
+    # Where the prompt opened the block, a client has only seen it close.
+    for row in (own, THINK_TAGS):
+        if row.opens and row.opens[0] not in text and _is_closed(text, row.closes[0]):
+            return row.split(text, is_open=True)
+    return Split("", text)
+
+
+def _is_closed(text: str, marker: str) -> bool:
+    """Unlike a marker that a sentence or a code sample only names."""
+    before, found, after = text.partition(marker)
+    is_named = before.count("`") % 2 or before.endswith((" ", '"', "'")) or after.startswith(" ")
+    return bool(found) and not is_named

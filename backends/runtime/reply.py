@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 from backends.engines.base import Vocabulary
 from backends.protocol.events import Delta, Failed, Finished, Listener
 from backends.protocol.failure import Failure, HomespunError
+from backends.protocol.messages import Message
 from backends.protocol.requests import Generate
 from backends.protocol.results import Completion, FinishReason
 from backends.runtime.calls import CallChecker
 from backends.runtime.logprobs import Logprobs
 from backends.runtime.prompt import Prompt
 from backends.runtime.reply_text import ReplyText
+from backends.runtime.thinking_budget import ThinkingBudget
 from backends.runtime.tracer import Tracer
 from backends.sampling.sampler import SamplerState
 
 if TYPE_CHECKING:
-    from backends.runtime.grammar import Grammar
+    from backends.runtime.grammar import Grammar, StrictCalls
 
 Outcome = FinishReason | Failure
 
@@ -32,7 +34,7 @@ class Reply:
         emit: Listener,
         stop: threading.Event,
         asked_at: float,
-        grammar: "Grammar | None",
+        grammar: "Grammar | StrictCalls | None",
         send_every_s: float,
         prefill_only: bool,
     ) -> None:
@@ -45,9 +47,19 @@ class Reply:
         self._context = context
         self._grammar = grammar
         checker = CallChecker(prompt.call_format, request.tools) if prompt.call_format else None
+        stops, constraint = request.stop + prompt.stops, request.constraint
         self._text = ReplyText(
-            prompt.reasoning_format, prompt.reasoning_open, request.stop + prompt.stops, checker
+            prompt.reasoning_format,
+            prompt.reasoning_open,
+            () if isinstance(request.prefix, Message) else stops,  # the model did not write that
+            checker,
+            is_constrained=bool(constraint.schema or constraint.grammar),
         )
+        self._budget = None
+        if request.thinking_budget is not None and prompt.reasoning_ends:
+            self._budget = ThinkingBudget(
+                request.thinking_budget, prompt.reasoning_ends, vocabulary.size
+            )
         self._asked_at, self._send_every_s = asked_at, send_every_s
         self._first_at = self._last_at = self._reasoned_until = self._sent_at = 0.0
         self._tracer = Tracer(vocabulary, self.sampler) if request.outputs.token_probs else None
@@ -57,8 +69,9 @@ class Reply:
         self.sampled = self.drafted = self.accepted = self._reasoned = self._calls_sent = 0
         for token in prompt.prefix:
             self._append(token)
+        self._text.stop_at(stops)
         if not request.outputs.echo_prefix:
-            self._text.take()
+            self._text.forget()
         self._constrain()
 
     def _append(self, token: int) -> None:
@@ -68,14 +81,18 @@ class Reply:
         self.sampler.accept(token)
         if token in self._vocabulary.end_tokens:
             return
-        if self._grammar:
-            self._grammar.accept(token)
         data = self._vocabulary.token_bytes(token)
         if self.prompt.drops_leading_space and self.sampler.position == 1:
             data = data.removeprefix(b" ")
-        if token in self._vocabulary.control_tokens and not self._text.needs(data):
+        is_shown = True
+        if token in self._vocabulary.control_tokens:
+            is_shown = self._text.add_control(data)
+        else:
+            self._text.add(data)
+        if self._grammar:
+            self._grammar.accept(token, self._text.open_call)
+        if not is_shown:
             return
-        self._text.add(data)
         if self._logprobs and self._text.may_be_answer:
             self._logprobs.note(token, data)
         elif self._logprobs:
@@ -83,8 +100,10 @@ class Reply:
             self._logprobs.discard()
 
     def _constrain(self) -> None:
-        if self._grammar:
-            self.sampler.forbidden = self._grammar.forbidden()
+        mask = self._budget.forbidden(self._text, self._reasoned) if self._budget else None
+        if mask is None and self._grammar:
+            mask = self._grammar.forbidden()
+        self.sampler.forbidden = mask
 
     @property
     def is_whole(self) -> bool:
@@ -131,7 +150,7 @@ class Reply:
     def finish(self, reason: FinishReason) -> None:
         self._text.finish(by_itself=reason == "stop")
         self.send_text()
-        if reason == "stop" and any(not call.problem for call in self._text.calls):
+        if reason == "stop" and any(not c.problem or c.is_readable for c in self._text.calls):
             reason = "tool_calls"
         sampled = self.tokens[len(self.prompt.tokens) :]
         decoding_s = self._last_at - self._first_at

@@ -5,6 +5,7 @@ message. The prompt is then tokenized piece by piece between separators, so it s
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any, TypeVar, cast
@@ -38,6 +39,7 @@ class SpecialTokenEscaper:
             and (token in vocabulary.control_tokens or _looks_like_marker(text))
         }
         self._lengths = sorted({len(marker) for marker in self.markers})
+        self._sorted = sorted(self.markers)
         initials = "|".join(map(re.escape, {marker[0] for marker in self.markers}))
         self._initials = re.compile(initials or "(?!)")
         # SentencePiece puts a space before each text that it is given.
@@ -47,6 +49,10 @@ class SpecialTokenEscaper:
         def broken(initial: re.Match[str]) -> str:
             at = initial.start()
             is_marker = any(text[at : at + length] in self.markers for length in self._lengths)
+            if len(text) - at < self._lengths[-1] and not initial[0].isalnum():
+                # The text that a template puts next to it could finish a marker.
+                nearest = self._sorted[bisect_left(self._sorted, text[at:]) % len(self._sorted)]
+                is_marker |= nearest.startswith(text[at:]) and not initial[0].isspace()
             return initial[0] + separator if is_marker else initial[0]
 
         return self._initials.sub(broken, text)

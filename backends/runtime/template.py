@@ -1,92 +1,93 @@
 """A model's chat template, rendered in a sandbox and probed for what it accepts."""
 
+import copy
 import itertools
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
-from typing import Any, ClassVar, NoReturn
+from functools import cached_property, lru_cache
+from typing import Any
 
-import jinja2
-from jinja2 import nodes
-from jinja2.ext import Extension
-from jinja2.parser import Parser
-from jinja2.sandbox import SandboxedEnvironment
+import msgspec
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import CallPart, Message, ResultPart, Role, Tool
-from backends.runtime import content_parts, tool_turns
+from backends.runtime import content_parts, shown_tools, tool_turns
+from backends.runtime.chat_shape import ChatShape
+from backends.runtime.efforts import Efforts
 from backends.runtime.reasoning_formats import reasoning_format_of
+from backends.runtime.template_sandbox import compiled
 from backends.runtime.tool_call_formats import JSON_IN_TAGS, TOOL_CALL_FORMATS, ToolCallFormat
 
 MAX_TEMPLATE_LENGTH = 1 << 20
+_MOST_TOOLS_KEPT = 512
 _ONE_MARKER = re.compile(r"<[^<>\s]+>")
 _PROBE_TOOL = Tool(
     "probe_tool", "", {"type": "object", "properties": {"a": {"type": "string", "description": ""}}}
 )
 
 
-class _GenerationTag(Extension):
-    """`{% generation %}` marks text for training, and changes nothing in a prompt."""
-
-    tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]
-
-    def parse(self, parser: Parser) -> list[nodes.Node]:
-        next(parser.stream)
-        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-
-def _raise_exception(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
-
-
-def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-    # Jinja's own filter escapes for HTML, which no model was trained on.
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
-
-
-_environment = SandboxedEnvironment(
-    trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _GenerationTag]
-)
-_environment.filters["tojson"] = _to_json
-_environment.globals |= {
-    "raise_exception": _raise_exception,
-    "strftime_now": lambda pattern: datetime.now().strftime(pattern),
-}
-
-
 class ChatTemplate:
     """Raises a `template` failure unless it can render a plain chat."""
 
     def __init__(self, source: str, bos: str = "", eos: str = "", stops: Sequence[str] = ()):
-        self.stops = tuple(stops)
-        self._variables = {"bos_token": bos, "eos_token": eos}
+        self.stops, self._source = tuple(stops), source
+        self._variables: dict[str, Any] = {"bos_token": bos, "eos_token": eos}
         if "functions" in source and "datetime" in source:  # FireFunction has no defaults
             self._variables |= {"functions": "[]", "datetime": f"{datetime.now():%b %d %Y}"}
         try:
             if len(source) > MAX_TEMPLATE_LENGTH:
                 raise ValueError("it is over 1 MB long")
-            self._template = _environment.from_string(source)
+            self._template = compiled(source)
         except Exception as error:
             raise _unusable(error) from None
 
         self._demands_reasoning = self._demands_parts = False
+        self._writes_calls_for_it: ToolCallFormat | None = None
+        self._shown_tool = lru_cache(_MOST_TOOLS_KEPT)(self._fitted)
         self._demands_parts = not self._accepts("user")
         question = [Message.of("user", "probe-0")]
         prompt = self._render(question)
         if "probe-0" not in prompt:
             raise _unusable(ValueError("it leaves the message out"))
         self._demands_reasoning = not self._accepts("user", "assistant", "user")
-        self._takes_system = self._accepts("system", "user")
-        self._takes_late_system = self._accepts("system", "user", "assistant", "system", "user")
-        self._takes_repeats = self._accepts("user", "user", "assistant", "assistant", "user")
-        self._takes_greeting = self._accepts("assistant", "user")
+        self._shape = ChatShape(
+            system=self._accepts("system", "user"),
+            late_system=self._accepts("system", "user", "assistant", "system", "user"),
+            repeats=self._accepts("user", "user", "assistant", "assistant", "user"),
+            greeting=self._accepts("assistant", "user"),
+            no_user=self._accepts("system") and self._asks_after("system"),
+            last_reply=self._asks_after("user", "assistant"),
+        )
 
         self.reasoning_format = reasoning_format_of(source + prompt)
         thinking, direct = self.render(question, think=True), self.render(question, think=False)
         self.can_think = thinking != direct
         self.thinks_by_default = self.can_think and prompt == thinking
+
+    def with_variables(self, variables: Mapping[str, Any]) -> "ChatTemplate":
+        if not variables:
+            return self
+        _ = self.own_call_format, self._takes_calls_together, self.spaces_reply  # probed only once
+        twin = copy.copy(self)
+        twin._variables = self._variables | dict(variables)
+        return twin
+
+    def plainest(self) -> "ChatTemplate":
+        """The same, for a chat that it has refused: turns alternate, and tools are plain words."""
+        twin = copy.copy(self)
+        twin._shape, twin.own_call_format = ChatShape(system=self._shape.system), None
+        return twin
+
+    def reads(self, variable: str) -> bool:
+        return variable in self._source
+
+    @cached_property
+    def efforts(self) -> Efforts:
+        question = [Message.of("user", "probe-0")]
+        return Efforts(
+            self._source, lambda given: self.with_variables(given)._tried(question, True)
+        )
 
     @cached_property
     def spaces_reply(self) -> bool:
@@ -122,9 +123,13 @@ class ChatTemplate:
         offered, used = self._probe_calls(0), self._probe_calls(1)
         if _PROBE_TOOL.name not in offered or "probe-result-0" not in used:
             return None
-        return next(
-            (row for row in TOOL_CALL_FORMATS if row.is_written_in(used, _PROBE_TOOL.name)), None
+        for row in TOOL_CALL_FORMATS:
+            if row.is_written_in(used, _PROBE_TOOL.name):
+                return row
+        self._writes_calls_for_it = next(
+            (row for row in TOOL_CALL_FORMATS if row.hint and row.hint in offered), None
         )
+        return self._writes_calls_for_it
 
     @property
     def call_format(self) -> ToolCallFormat:
@@ -134,16 +139,29 @@ class ChatTemplate:
     def _takes_calls_together(self) -> bool:
         return "probe-argument-1" in self._probe_calls(2)
 
-    def _probe_calls(self, count: int) -> str:
+    @cached_property
+    def _keeps_system_after_result(self) -> bool:
+        return "probe-system" in self._probe_calls(1, Message.of("system", "probe-system"))
+
+    def _probe_calls(self, count: int, *before: Message) -> str:
         calls = [
             CallPart(str(n), _PROBE_TOOL.name, {"a": f"probe-argument-{n}"}) for n in range(count)
         ]
         results = [ResultPart(str(n), f"probe-result-{n}") for n in range(count)]
         reply = [Message("assistant", (*calls, *results))] if count else []
+        return self._tried([*before, Message.of("user", "probe-0"), *reply], tools=[_PROBE_TOOL])
+
+    def _tried(self, messages: Sequence[Message], *options: Any, **named: Any) -> str:
+        """Empty if the template refuses them."""
         try:
-            return self._render([Message.of("user", "probe-0"), *reply], tools=[_PROBE_TOOL])
+            return self._render(messages, *options, **named)
         except HomespunError:
             return ""
+
+    def _fitted(self, encoded: bytes) -> Tool:
+        question = [Message.of("user", "probe-0")]
+        tool = msgspec.json.decode(encoded, type=Tool)
+        return shown_tools.fitted(tool, lambda each: self._tried(question, tools=[each]))
 
     def render(
         self,
@@ -154,64 +172,41 @@ class ChatTemplate:
         image_mark: str = "",
     ) -> str:
         """`messages` must have been through `adapt`. `image_mark` is around each image's number."""
-        shown = tools if tools and self.own_call_format else ()
-        prompt, reasoning_format = (
-            self._render(messages, think, generation_prompt, shown, image_mark),
-            self.reasoning_format,
-        )
+        shown = []
+        if tools and self.own_call_format:
+            shown = [self._shown_tool(msgspec.json.encode(tool)) for tool in tools]
+        prompt = self._render(messages, think, generation_prompt, shown, image_mark)
+        reasoning_format = self.reasoning_format
         if think is not False or not generation_prompt:
             return prompt
         if reasoning_format.is_open(prompt):
             return prompt + reasoning_format.closes[0] + "\n\n"
-        if (
-            shown and reasoning_format.skip_thought
-        ):  # going straight to the answer would rule a call out
-            return (
-                prompt
-                + reasoning_format.opens[0]
-                + reasoning_format.closes[0]
-                + reasoning_format.next_header
-            )
+        if shown and reasoning_format.skip_thought:
+            return prompt + reasoning_format.opens[0] + reasoning_format.closing(to_answer=False)
         return prompt + reasoning_format.skip_thought
 
     def adapt(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> list[Message]:
         """Reshape a chat into one that this template takes. The saved chat is not touched."""
+        shape = self._shape
         if tools or any(message.calls for message in messages):
             if self.own_call_format:
                 messages = list(tool_turns.by_round(messages, self._takes_calls_together))
+                shape = shape._replace(system=shape.system and self._keeps_system_after_result)
             else:
                 messages = list(tool_turns.in_plain_words(messages, tools))
-        adapted: list[Message] = []
-        for message in messages:
-            if message.role != "user" and not message.text.strip() and not message.calls:
-                continue  # an unset system prompt, or a reply stopped before its first word
-            role, folded = message.role, False
-            opening = all(earlier.role == "system" for earlier in adapted)
-            if role == "system" and not (
-                self._takes_late_system if adapted else self._takes_system
-            ):
-                role, folded = ("system" if opening and adapted else "user"), True
-            if role == "assistant" and opening and not self._takes_greeting:
-                adapted.append(Message.of("user", "Hello."))
-            merges = folded or not (self._takes_repeats and self._takes_system)
-            last = adapted[-1] if adapted else None
-            if last and last.calls and role == "user" and not self._takes_repeats:
-                adapted.append(Message.of("assistant", "…"))  # results must be answered
-            if last and last.role == role and merges and not last.calls:
-                tool_parts = tuple(p for p in message.parts if isinstance(p, CallPart | ResultPart))
-                merged = Message.of(role, f"{last.text}\n\n{message.text}")
-                adapted[-1] = Message(role, merged.parts + tool_parts)
-            else:
-                adapted.append(Message(role, message.parts))
-        return adapted
+        # Some templates show the tools only in a user's turn.
+        return shape._replace(no_user=shape.no_user and not tools).fitted(messages)
 
     def _accepts(self, *roles: Role) -> bool:
-        messages = [Message.of(role, f"probe-{index}") for index, role in enumerate(roles)]
-        try:
-            prompt = self._render(messages)
-        except HomespunError:
-            return False
-        return all(message.text in prompt for message in messages)
+        """Whether it shows every message, and the later ones in their order."""
+        messages = _probes(roles)
+        places = [*map(self._tried(messages).find, (message.text for message in messages))]
+        later = places[roles[0] == "system" :]
+        return min(places) >= 0 and later == sorted(later)
+
+    def _asks_after(self, *roles: Role) -> bool:
+        """Whether it starts a reply after these."""
+        return self._tried(_probes(roles)) != self._tried(_probes(roles), None, False)
 
     def _render(
         self,
@@ -242,12 +237,8 @@ class ChatTemplate:
         self, entries: list[dict[str, Any]], generation_prompt: bool, given: dict[str, object]
     ) -> str:
         try:
-            return self._template.render(
-                messages=entries,
-                add_generation_prompt=generation_prompt,
-                **self._variables,
-                **given,
-            )
+            given = given | {"messages": entries, "add_generation_prompt": generation_prompt}
+            return self._template.render(self._variables | given)
         except Exception as error:  # a template is untrusted code, and can raise anything
             raise _unusable(error) from None
 
@@ -259,7 +250,14 @@ class ChatTemplate:
                 entry["reasoning_content"] = message.reasoning
                 if not (message.calls and message.text):  # gpt-oss refuses the three together
                     entry["thinking"] = message.reasoning
-            yield from tool_turns.entries(entry, message, numbers) if message.calls else [entry]
+            if message.calls:
+                yield from tool_turns.entries(entry, message, numbers, self._writes_calls_for_it)
+            else:
+                yield entry
+
+
+def _probes(roles: Sequence[Role]) -> list[Message]:
+    return [Message.of(role, f"probe-{index}") for index, role in enumerate(roles)]
 
 
 def _unusable(error: Exception) -> HomespunError:

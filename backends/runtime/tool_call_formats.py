@@ -1,7 +1,8 @@
 """How each model family writes a tool call. A new family is a new row."""
 
-from collections.abc import Callable
+import json
 from dataclasses import dataclass
+from typing import Any
 
 from backends.runtime import tool_parsers as parsers
 
@@ -10,7 +11,7 @@ NAME = "\0"  # stands for the tool's or the argument's name
 
 @dataclass(frozen=True)
 class ToolCallFormat:
-    parse: Callable[[str], list[parsers.ParsedCall]]
+    parse: parsers.Parser
     opens: tuple[str, ...]
     closes: tuple[str, ...]  # with none, a call ends at the next, or with the turn
     # What a call looks like, for recognising a template and for forcing one.
@@ -19,10 +20,34 @@ class ToolCallFormat:
     field: tuple[str, str] | None = None  # around each argument, unless they are a JSON object
     between_fields: str = ""
     quote: str = ""  # around a field's value, if that is text
+    json_values: bool = False  # a field's text is quoted and escaped, as in JSON
+    is_pythonic: bool = False  # the family also writes calls as Python does
     signature: str = ""  # if the template writes another `head` than the model does
     bare_opens: tuple[str, ...] = ()  # a reply that starts so is a call, and they are part of it
     framing: tuple[str, ...] = ()
     ends_turn: tuple[str, ...] = ()
+    hint: str = ""  # in a template of this family that shows tools, but leaves calls to the content
+
+    @property
+    def syntax(self) -> str:
+        return "".join([self.head, self.tail, self.quote, *(self.field or ())])
+
+    @property
+    def inner(self) -> tuple[str, str]:
+        """`head` and `tail` without the markers, which several calls may share."""
+        head = next((self.head.partition(o)[2] for o in self.opens if o in self.head), self.head)
+        tail = self.tail.partition(self.closes[0])[0] if self.closes else self.tail
+        return head.lstrip("\n["), tail.rstrip("\n]")
+
+    def written(self, name: str, arguments: dict[str, Any]) -> str:
+        """For a form whose values are JSON."""
+        body = json.dumps(arguments, ensure_ascii=False)
+        if self.field:
+            body = self.between_fields.join(
+                self.field[0].replace(NAME, key) + json.dumps(value, ensure_ascii=False)
+                for key, value in arguments.items()
+            )
+        return self.head.replace(NAME, name) + body + self.tail
 
     def is_written_in(self, prompt: str, name: str) -> bool:
         sign = (self.signature or self.head).replace(NAME, name)
@@ -82,11 +107,7 @@ TOOL_CALL_FORMATS = (
     ),
     ToolCallFormat(  # gpt-oss
         parsers.named_json,
-        (
-            "<|channel|>commentary to=functions.",
-            "<|channel|>analysis to=functions.",
-            "to=functions.",
-        ),
+        ("<|channel|>commentary to=", "<|channel|>analysis to=", "to=functions."),
         ("<|end|>",),
         f"<|channel|>commentary to=functions.{NAME} <|constrain|>json<|message|>",
         "",
@@ -96,12 +117,13 @@ TOOL_CALL_FORMATS = (
     _mistral(f"{NAME}[ARGS]"),
     _mistral(f"{NAME}[CALL_ID]call00001[ARGS]", signature=f"[TOOL_CALLS]{NAME}[CALL_ID]"),
     _mistral(f'[{{"name": "{NAME}", "arguments": ', "}]"),
-    ToolCallFormat(  # Llama 3
+    ToolCallFormat(  # Llama 3 and 4
         parsers.objects,
         ("<|python_tag|>",),
         (),
         f'{{"name": "{NAME}", "parameters": ',
         "}",
+        is_pythonic=True,
         bare_opens=('{"name"', '{"type": "function"'),
         ends_turn=("<|eom_id|>",),
     ),
@@ -131,4 +153,16 @@ TOOL_CALL_FORMATS = (
     _json_in("<tool_calls>", "</tool_calls>"),
     _json_in("<tool_calls>", "</tool_calls>", ("[", "]")),
     _json_in("<TOOLCALL>", "</TOOLCALL>", ("[", "]")),
+    ToolCallFormat(  # LFM2 and 2.5
+        parsers.python_calls,
+        ("<|tool_call_start|>",),
+        ("<|tool_call_end|>",),
+        f"<|tool_call_start|>[{NAME}(",
+        ")]<|tool_call_end|>",
+        (f"{NAME}=", ""),
+        between_fields=", ",
+        json_values=True,
+        is_pythonic=True,
+        hint="List of tools: ",
+    ),
 )

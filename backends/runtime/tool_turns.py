@@ -1,11 +1,12 @@
 """Tools, calls and results as templates take them, or in plain words where one does not."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
-from backends.protocol.messages import CallPart, Message, Tool
-from backends.runtime.tool_call_formats import JSON_IN_TAGS, NAME
+from backends.protocol.messages import CallPart, Message, ResultPart, Tool
+from backends.runtime.tool_call_formats import JSON_IN_TAGS, ToolCallFormat
 
 _NO_RESULT = "This call gave no result."
 _HOW_TO_CALL = (
@@ -23,22 +24,24 @@ def described(tool: Tool) -> dict[str, Any]:
 
 
 def entries(
-    entry: dict[str, Any], message: Message, numbers: Iterator[int]
+    entry: dict[str, Any],
+    message: Message,
+    numbers: Iterator[int],
+    in_content: ToolCallFormat | None = None,
 ) -> Iterator[dict[str, Any]]:
+    """`in_content` is the form in which to write the calls, for a template that does not."""
     # Mistral wants nine letters or digits, and ids of our own keep the prompt the same each time.
     calls = {f"call{next(numbers):05}": call for call in message.calls}
-    yield entry | {
-        "tool_calls": [
-            {
-                "id": key,
-                "type": "function",
-                "function": {"name": _name(c), "arguments": c.arguments},
-            }
-            for key, c in calls.items()
-        ]
-    }
+    if in_content:
+        written = (in_content.written(_name(call), call.arguments) for call in calls.values())
+        yield entry | {"content": "".join([entry["content"], *written])}
+    else:
+        functions = {k: {"name": _name(c), "arguments": c.arguments} for k, c in calls.items()}
+        listed = [{"id": k, "type": "function", "function": f} for k, f in functions.items()]
+        yield entry | {"tool_calls": listed}
+    results = message.results
     for key, call in calls.items():
-        content = _result(message, call)
+        content = _result(results, call)
         yield {"role": "tool", "tool_call_id": key, "name": _name(call), "content": content}
 
 
@@ -58,23 +61,20 @@ def by_round(messages: Sequence[Message], calls_together: bool) -> Iterator[Mess
 def in_plain_words(messages: Sequence[Message], tools: Sequence[Tool]) -> Iterator[Message]:
     if tools:
         listed = "\n".join(_json(described(tool)["function"]) for tool in tools)
-        example = _written("the tool's name", {"argument": "value"})
+        example = JSON_IN_TAGS.written("the tool's name", {"argument": "value"})
         text = _HOW_TO_CALL.format(tools=listed, example=example)
-        if messages and messages[0].role == "system":
-            text, messages = f"{messages[0].text}\n\n{text}", messages[1:]
-        yield Message.of("system", text)
+        system = [each.text for each in takewhile(lambda m: m.role == "system", messages)]
+        yield Message.of("system", "\n\n".join([*filter(str.strip, system), text]))
+        messages = messages[len(system) :]
     for turn in by_round(messages, calls_together=True):
         if not turn.calls:
             yield turn
             continue
-        calls = [_written(_name(call), call.arguments) for call in turn.calls]
+        calls = [JSON_IN_TAGS.written(_name(call), call.arguments) for call in turn.calls]
         yield Message.of("assistant", "\n".join([turn.text, *calls]).strip(), turn.reasoning)
-        results = (f"<tool_response>\n{_result(turn, c)}\n</tool_response>" for c in turn.calls)
-        yield Message.of("user", "\n".join(results))
-
-
-def _written(name: str, arguments: object) -> str:
-    return JSON_IN_TAGS.head.replace(NAME, name) + _json(arguments) + JSON_IN_TAGS.tail
+        results = turn.results
+        said = (f"<tool_response>\n{_result(results, c)}\n</tool_response>" for c in turn.calls)
+        yield Message.of("user", "\n".join(said))
 
 
 def _json(value: object) -> str:
@@ -85,6 +85,6 @@ def _name(call: CallPart) -> str:
     return call.name or "unknown"
 
 
-def _result(message: Message, call: CallPart) -> str:
-    result = message.results.get(call.id)
+def _result(results: Mapping[str, ResultPart], call: CallPart) -> str:
+    result = results.get(call.id)
     return result.text if result else _NO_RESULT

@@ -168,7 +168,7 @@ class DummyEngine(Engine):
         """Its tokens, and how many of them have been written."""
         spelt = self.vocabulary.token_bytes
         if script := self._behaviour.script:
-            prompt = b"".join(map(spelt, tokens[: len(tokens) - position]))
+            prompt = b"".join(map(spelt, tokens[: len(tokens) - position])) if any(script) else b""
             cue = max(script, key=lambda cue: prompt.rfind(cue.encode()) if cue else -0.5)
             return self.vocabulary.encode(script[cue]), position
         chat, _, said = b"".join(map(spelt, tokens)).rpartition(_HEADER)

@@ -58,6 +58,8 @@ FAMILIES = [
     "deepseek-ai-DeepSeek-V3.2",
     "ByteDance-Seed-OSS",
     "NVIDIA-Nemotron-Nano-v2",
+    "LFM2.5-8B-A1B",
+    "LFM2.5-Instruct",
 ]
 XML, GEMMA, HARMONY, MISTRAL, LLAMA = (TOOL_CALL_FORMATS[n] for n in (1, 2, 3, 4, 7))
 
@@ -153,16 +155,16 @@ def test_gpt_oss_reasons_then_calls(templates):
     ("body", "reason"),
     [
         ('{"name": "add", "arguments": {"a": 1, "b": }}', "cannot be read"),
-        ('{"name": "rm", "arguments": {}}', "no tool named rm"),
-        ('{"name": "add", "arguments": {"a": 1}}', "'b' is a required property"),
-        ('{"name": "add", "arguments": {"a": "one", "b": 2}}', "a: 'one' is not of type"),
+        ('{"name": "add", "arguments": {"a": 1, "b": two}}', "two is not a JSON value"),
+        ('{"name": "save-note", "arguments": {"text": "half', "never closed"),
+        ('{"name": "add", "arguments": {"a": 1}} and {"b": 2}', "more after"),
         ('{"name": "add", "arguments": [1, 2]}', "not a JSON object"),
         ('{"name": "add", "arguments": {"a": NaN, "b": 2}}', "NaN"),
         ('{"name": "add", "arguments": {"a": 1e999, "b": 2}}', "not JSON"),
         (r'{"name": "save-note", "arguments": {"text": "\ud83d"}}', "cannot be read"),
         ("[" * 100_000, "cannot be read"),
         ("<function=add><parameter=a>1</parameter>stray</function>", "not whole"),
-        ("<function=add><parameter=a>1</parameter><parameter=b>2</parameter>", "not whole"),
+        ("add(1, 2, 3)", "has no name"),
         ("", "not whole"),
     ],
     ids=range(12),
@@ -171,7 +173,7 @@ def test_a_malformed_call_is_reported_with_what_was_written(body, reason):
     written = f"<tool_call>{body}</tool_call>"
     _, (call,) = parse(written, JSON_IN_TAGS if body[:1] == "[" else XML, size=1000)
     assert reason in call.problem
-    assert (call.arguments, call.written) == ({}, written)
+    assert (call.arguments, call.written, call.is_readable) == ({}, written, False)
 
 
 def test_a_call_that_a_limit_cut_off_is_not_run_though_it_would_parse():

@@ -9,6 +9,7 @@ from backends.protocol.options import TemplateName
 from backends.runtime.fallback_templates import fallback_template
 from backends.runtime.reply_text import ReplyText
 from backends.runtime.template import ChatTemplate
+from backends.runtime.template_sandbox import compiled, environment
 from tests.support import idefics3
 from tests.support.rig import chat
 
@@ -117,3 +118,17 @@ def test_fallback_templates_keep_every_message(name):
 def test_a_template_that_misbehaves_is_refused(source):
     with pytest.raises(HomespunError, match="Choose another template"):
         ChatTemplate(source)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{% if not ns.done %}{{ n }}{% set ns.done = n > 1 %}{% endif %}",
+        "{% if ns.done %}{% else %}{{ n }}{% set ns.done = n > 1 %}{% endif %}",
+    ],
+)
+def test_a_loop_that_would_only_idle_on_is_left(body):
+    source = "{% set ns = namespace(done=false) %}{% for n in numbers %}" + body + "{% endfor %}"
+    whole = environment.from_string(source).render(numbers=range(9))
+    assert compiled(source).render(numbers=(numbers := iter(range(9)))) == whole == "012"
+    assert next(numbers) == 4
