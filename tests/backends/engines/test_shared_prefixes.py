@@ -29,7 +29,7 @@ def cache(tmp_path):
 
 def ask(rig, cache, system, *turns):
     options = {"priority": Priority.API, "prefix_cache": cache, "think": False, "max_tokens": 8}
-    answer = rig.ask(chat(*turns, system=system), drops_messages=False, **options)
+    answer = rig.ask(chat(*turns, system=system), drops_messages=False, repeatable=True, **options)
     rig.scheduler.save_caches()
     return answer
 
@@ -51,6 +51,7 @@ def test_a_repeated_preamble_outlives_the_engine_and_holds_no_conversation(load,
         (cache_in(tmp_path / "b/c"), ("river", "seven")),
     ):
         with load(**OPTIONS) as rig:
+            rig.engine.fixed_chunk = 32  # a window's size on MLX follows the last chunk's
             system = text_of_length(rig, 100)
             ask(rig, folder, system, f"say {words[0]}")
             ask(rig, folder, system, f"say {words[0]}", words[0], "say green")
