@@ -32,6 +32,7 @@ from desktop.ui import preferences, theme
 from desktop.ui.api.service import ApiService
 from desktop.ui.chat.compare import ComparisonChooser
 from desktop.ui.chat.page import ChatPage
+from desktop.ui.chat.server_content import ServerContent
 from desktop.ui.chat.speculative_prefill import SpeculativePrefill
 from desktop.ui.computers.service import ShareService
 from desktop.ui.documents.dropping import meaning_of
@@ -51,7 +52,6 @@ from desktop.ui.notices import Notices
 from desktop.ui.sampling.inspector import Inspector
 from desktop.ui.sampling.panel import SamplingPanel
 from desktop.ui.text.row_list import RowList
-from desktop.ui.tools.server_content import ServerContent
 from desktop.ui.widgets import Button, Frame, centred, column, row
 from desktop.ui.worker import Worker
 

@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -18,8 +18,9 @@ from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Tool
 from desktop.common.text_input import well_formed
-from desktop.tools.mcp import failures, listing, transports
+from desktop.tools.mcp import failures, fetching, listing, transports
 from desktop.tools.mcp.oauth import Account, has_own_key
+from desktop.tools.mcp.offers import Fetched, Offer
 from desktop.tools.mcp.servers import McpServerConfig, with_keys
 from desktop.tools.mcp.variables import Scrubber, filled_in
 from desktop.tools.provider import ToolOutput
@@ -106,6 +107,17 @@ class Connection:
                 return ToolOutput(self._scrub(str(error)), True)
         text = "".join(getattr(block, "text", "") for block in result.content)
         return ToolOutput((self._scrub if result.is_error else well_formed)(text), result.is_error)
+
+    async def fetch(self, offer: Offer, values: Mapping[str, str]) -> Fetched:
+        async with self.request() as (client, _):
+            try:
+                return await fetching.fetch(client, offer, values)
+            except MCPError as error:
+                if _is_broken(error):
+                    raise
+                message = f"{self._name} did not give it ({self._scrub(str(error))[:500]})."
+                remedy = "Check what you filled in." if values else "Choose another."
+                raise HomespunError("input", message, remedy) from None
 
     @asynccontextmanager
     async def request(self) -> AsyncIterator[tuple[Client, Callable[[], None]]]:

@@ -13,7 +13,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import Cancelled
 from backends.protocol.messages import Tool
-from desktop.tools.mcp import fetching, listing
+from desktop.tools.mcp import listing
 from desktop.tools.mcp.connection import Connection
 from desktop.tools.mcp.oauth import Account
 from desktop.tools.mcp.offers import Fetched, Listing, Offer
@@ -76,8 +76,7 @@ class Connections:
         cancel: CancelToken,
     ) -> Fetched:
         async def work() -> Fetched:
-            async with (await self._usable(name, config)).request() as (client, _):
-                return await fetching.fetch(client, offer, values)
+            return await (await self._usable(name, config)).fetch(offer, values)
 
         return self._run(work, cancel)
 

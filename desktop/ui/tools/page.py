@@ -153,12 +153,13 @@ class ToolsPage(QWidget):
             layout.addWidget(Label("Starting… The first time, it may download itself.", "small"))
         elif name in self._failures:
             layout.addWidget(NoticeCard(self._failures[name]))
-        elif server.needs_sign_in or self._sign_ins.is_busy(name):
-            layout.addWidget(self._sign_ins.view(name))
         else:
-            tools = Frame("", column(*(self._tool_row(name, server, t) for t in server.tools)))
-            layout.addWidget(Fold(count_text(len(server.tools), "tool"), tools))
-            layout.addWidget(tools)
+            if is_waiting := server.needs_sign_in or self._sign_ins.is_busy(name):
+                layout.addWidget(self._sign_ins.view(name))
+            if server.tools or not is_waiting:
+                tools = Frame("", column(*(self._tool_row(name, server, t) for t in server.tools)))
+                layout.addWidget(Fold(count_text(len(server.tools), "tool"), tools))
+                layout.addWidget(tools)
         return card
 
     def _tool_row(self, name: str, server: McpServer, tool: Tool) -> QLayout:

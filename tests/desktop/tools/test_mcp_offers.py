@@ -78,6 +78,6 @@ def test_a_template_and_a_large_resource_over_http(user, site, sse_path):
     (file,) = user.mcp.fetch("it", offers["animal"], {"kind": "sea otter", "mood": ""}, NEVER).files
     assert file == File("animal sea otter", b"The sea otter is calm.")
     assert len(user.mcp.fetch("it", offers["long"], {}, NEVER).files[0].data) == 1_500_000
-    with pytest.raises(HomespunError, match="a://gone"):
+    with pytest.raises(HomespunError, match=r"did not give it.*a://gone.*Choose another"):
         user.mcp.fetch("it", Offer("resource", "a://gone", "Gone"), {}, NEVER)
     assert [prompt.key for prompt in user.server.prompts] == ["review", "sum_up"]

@@ -16,6 +16,7 @@ from desktop.tools.mcp import servers
 from desktop.tools.mcp.provider import McpProvider
 from desktop.tools.mcp.servers import McpServerConfig, OAuthClient
 
+pytestmark = pytest.mark.slow
 NEVER = CancelToken()
 SIGN_IN = "The server it needs you to sign in. Press Sign in on the Tools page, then try again."
 

@@ -123,8 +123,10 @@ def test_a_slash_lists_prompts_and_leaves_a_path_alone(person, window):
     assert (attached(person), edit.source) == ({}, "/usr/bin\n/rev")
     keys.keyClicks(edit, "i")
     keys.keyClick(edit, Qt.Key.Key_Tab)
-    person.fill("code", "x & y")
-    assert (attached(person), edit.source) == ({}, "/usr/bin\nReview <b>x & y</b> kindly.")
+    QApplication.clipboard().setText("x &\n\ty")
+    person.find("code").paste()
+    person.click("Add to the message")
+    assert (attached(person), edit.source) == ({}, "/usr/bin\nReview <b>x &\n\ty</b> kindly.")
     edit.undo()
     assert edit.source == "/usr/bin\n/revi"
 

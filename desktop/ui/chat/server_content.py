@@ -1,7 +1,6 @@
 """Brings a server's resources and prompts into the composer: from the attach menu, or by "/"."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QTextCursor
@@ -13,19 +12,17 @@ from backends.protocol.messages import AttachmentPart
 from desktop.documents.library import Documents
 from desktop.tools.mcp.offers import Fetched, File, Offer
 from desktop.tools.mcp.provider import McpProvider
-from desktop.ui.tools.slash_list import SlashList
+from desktop.ui.chat.page import ChatPage
+from desktop.ui.chat.slash_list import SlashList
 from desktop.ui.widgets import add_action
 from desktop.ui.worker import Worker
-
-if TYPE_CHECKING:
-    from desktop.ui.chat.page import ChatPage
 
 
 class ServerContent(QObject):
     manage_requested = Signal()
 
     def __init__(
-        self, chat: "ChatPage", mcp: McpProvider, documents: Documents, worker: Worker
+        self, chat: ChatPage, mcp: McpProvider, documents: Documents, worker: Worker
     ) -> None:
         super().__init__(chat)
         self._edit, self._tray, self._opened = chat.composer.edit, chat.tray, chat.opened
