@@ -31,7 +31,7 @@ class ChatShape(NamedTuple):
             if role == "system" and not (self.late_system if turns else self.system):
                 role, folded = ("system" if opening and turns else "user"), True
             if role == "assistant" and opening and (not greets or message.calls):
-                add("user", _GREETING)
+                add("user", _GO_ON if message.calls else _GREETING)
             opening &= role == "system"
             last_role, last_calls = (turns[-1][0], turns[-1][1][-1].calls) if turns else (None, [])
             if last_calls and role == "user" and not self.repeats:

@@ -73,9 +73,11 @@ class LooseCalls:
         bare = rf"{name}\(\s*(?:\)|[\w-]+\s*=)"
         fenced = rf"```(?:json|xml)?\n\s*(?:{on_a_line})|```tool_\w+\n\s*(?:{on_a_line}|{bare})"
         first = f"{on_a_line}|{fenced}" + f"|{bare}" * python
-        self._tagged = regex.compile(tagged)
-        self._on_a_line = self._tagged if tags_only else regex.compile(on_a_line)
-        self._first = self._tagged if tags_only else regex.compile(first)
+        # Undecided text is matched again for each token, so a gap in it has a limit.
+        self._tagged, self._on_a_line, self._first = (
+            regex.compile(each.replace(r"\s*", r"\s{0,32}+"))
+            for each in ((tagged,) * 3 if tags_only else (tagged, on_a_line, first))
+        )
 
     def find(self, text: str, place: Place, is_first: bool, final: bool) -> tuple[int, bool]:
         """Where a call may start, else the text's length; and whether more text must decide."""

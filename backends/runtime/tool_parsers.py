@@ -145,7 +145,7 @@ def gemma(body: str) -> list[ParsedCall]:
 
     pieces = (
         r"""<\|"\|>(?P<text>.*?)<\|"\|>|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-        r'|(?P<key>[^\s"<,:{}\[\]][^"<,:{}\[\]]*)(?=:)'
+        r'|(?P<key>[^\s"<,:{}\[\]][^"<,:{}\[\]]{0,200}+)(?=:)'
     )
     return [ParsedCall(found[1], near_json.parse(re.sub(pieces, as_json, found[2], flags=re.S)))]
 

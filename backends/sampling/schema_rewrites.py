@@ -37,7 +37,8 @@ _WITHOUT_LOOKAHEAD = {  # zod's e-mail address, and pydantic's Decimal
     r"(?!^[-+.]*$)": r"[^-+.]",
 }
 _LOOKAHEAD = re.compile(r"\(\?[=!](?:\\.|\[(?:\\.|[^\\\]])*\]|[^\\()\[])*\)")
-_REPEATED_SET = re.compile(r"\^(\[(?:\\.|[^\\\]])*\]|\\[dwsS])([*+])\$")
+_ONE_CHARACTER = r"\[(?:\\.|[^\\\]])*\]|\\[dwsS.-]|[\w.-]"
+_ONE_REPEAT = re.compile(rf"\^((?:{_ONE_CHARACTER})*)({_ONE_CHARACTER})([*+])\$")
 _NAME_KEYWORDS = {"not", "if"}  # that a name's pattern cannot stand for
 
 
@@ -91,11 +92,16 @@ def _with_names(schema: Schema, root: Schema) -> Schema:
     rest = {key: value for key, value in schema.items() if key != "propertyNames"}
     if "" in patterns:
         return rest
-    if None in patterns or schema.get("patternProperties"):
+    if None in patterns:
         return schema
     names = [n for way in ways for n in parts.choices(way) or () if isinstance(n, str)]
     pattern, others = "|".join(filter(None, patterns)), schema.get("additionalProperties", True)
     known = parts.properties(schema)
+    if isinstance(by_pattern := schema.get("patternProperties"), dict) and by_pattern:
+        if others is False:  # a name would have to match two patterns
+            return schema
+        others = {"allOf": [others, *by_pattern.values()]}  # which suits a name whatever it matches
+        known = {name: {"allOf": [each, others]} for name, each in known.items()}
     named = dict.fromkeys([*known, *names, *map(str, parts.listed(schema, "required"))])
     fits = {*names, *(name for name in named if pattern and _matches(pattern, name))}
     fields = {name: known.get(name, others) if name in fits else False for name in named}
@@ -122,11 +128,18 @@ def _name_pattern(branch: Branch) -> str | None:
     formats = [FORMAT_PATTERNS.get(str(part.get("format"))) for part in branch]
     patterns = patterns or list(filter(None, formats))[:1]
     least, most = lengths(branch)
-    if not least and most is None:
-        return None if patterns[1:] else "".join(patterns)
-    if not (found := _REPEATED_SET.fullmatch("".join(patterns) or r"^[\s\S]*$")):
+    if patterns[1:]:
         return None
-    return f"^{found[1]}{{{max(least, int(found[2] == '+'))},{'' if most is None else most}}}$"
+    pattern = "".join(patterns)
+    if most is None and (not least or (least == 1 and pattern and not _matches(pattern, ""))):
+        return pattern
+    if not pattern.endswith("$") and pattern.startswith("^") and "|" not in pattern:
+        pattern += r"[\s\S]*$"
+    if not (found := _ONE_REPEAT.fullmatch(pattern or r"^[\s\S]*$")):
+        return None
+    fixed = len(re.findall(_ONE_CHARACTER, found[1]))
+    fewest = max(least - fixed, int(found[3] == "+"))
+    return f"^{found[1]}{found[2]}{{{fewest},{'' if most is None else most - fixed}}}$"
 
 
 def lengths(branch: Branch) -> tuple[int, int | None]:
