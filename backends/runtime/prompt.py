@@ -11,23 +11,23 @@ from backends.engines.base import Vocabulary
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import ImagePart, Message, TextPart
 from backends.protocol.options import TemplateName
-from backends.protocol.requests import ChatPrompt, Generate, RawPrompt, reply_room
+from backends.protocol.requests import ChatPrompt, Generate, Priority, RawPrompt, reply_room
 from backends.runtime.chat_text import ChatText, no_vision_error
 from backends.runtime.fallback_templates import fallback_template, likeliest_name
-from backends.runtime.history_limits import (
-    MAX_CHARACTERS_PER_TOKEN,
-    MOST_TURNS,
-    TOKENS_AROUND_A_TURN,
-    first_that_may_fit,
-    turns_in,
-    words_in,
-)
 from backends.runtime.images import ImageTokens
 from backends.runtime.reasoning_formats import UNMARKED, ReasoningFormat, split_inline
 from backends.runtime.slots import common_prefix_length
 from backends.runtime.special_tokens import SpecialTokenEscaper
 from backends.runtime.template import ChatTemplate
 from backends.runtime.tool_call_formats import ToolCallFormat
+from backends.runtime.truncation import (
+    MAX_CHARACTERS_PER_TOKEN,
+    MOST_TURNS,
+    Truncation,
+    tokens_around,
+    turns_in,
+    words_in,
+)
 
 _SMALLEST_REPLY_ROOM = 8
 _SAMPLE_LENGTH = 20_000
@@ -91,7 +91,7 @@ class PromptBuilder:
         return self._encode(chat, chat.laid_out(chat.messages)[1])[1]
 
     def _rough_length(self, messages: Sequence[Message]) -> int:
-        around = TOKENS_AROUND_A_TURN * sum(map(turns_in, messages))
+        around = sum(map(tokens_around, messages))
         return self._estimate("\n".join(map(words_in, messages))) + around
 
     def measure(self, part: TextPart | ImagePart) -> int:
@@ -122,19 +122,25 @@ class PromptBuilder:
         system, history = messages[:first], messages[first:]
         room = min(request.max_tokens or self._context, reply_room(self._context))
 
-        for dropped in self._possible_cuts(chat, system, history, request.prompt.drops_messages):
-            kept, text = chat.laid_out([*system, *history[dropped:]])
+        drops = request.prompt.drops_messages
+        truncation = Truncation(self._context, lambda message: self._size(chat, message))
+        # The window marks what was left out by whole messages, so it keeps a turn's rounds.
+        candidates = truncation.candidates(history, drops, request.priority == Priority.API)
+        tokens: list[int] = []
+        length = 0
+        for dropped, rest in candidates if len(system) <= MOST_TURNS else ():  # noqa: B007
+            kept, text = chat.laid_out([*system, *rest])
             tokens, length = self._encode(chat, text)
             is_open = reasoning_format.is_open(text)
-            header = reasoning_format.skip_thought * (
-                not text.endswith(reasoning_format.skip_thought)
-            )
+            header = "" if text.endswith(skip := reasoning_format.skip_thought) else skip
             start = self._prefix_tokens(chat, request.prefix, is_open, header)
             if tokens and length + len(start) + room <= self._context:
                 break
         else:
+            if not length:
+                raise self._too_long(self._rough_length(messages), False, is_one_message=False)
             if not tokens or length + min(room, _SMALLEST_REPLY_ROOM) > self._context:
-                raise self._too_long(length, bool(tokens), request.prompt.drops_messages)
+                raise self._too_long(length, bool(tokens), drops)
             if length + len(start) >= self._context:
                 message = f"This reply fills the context of {self._context:,} tokens."
                 raise HomespunError("too_long", message, "Use a larger context to go on with it.")
@@ -152,9 +158,8 @@ class PromptBuilder:
                 tokens = tokens[: end + 1]
             boundaries = tuple(at for at in checkpoints if at <= end)
             checkpoints = tuple(sorted({at for at in (*checkpoints, end) if 0 < at < len(tokens)}))
-        opening = (
-            m for m in takewhile(lambda m: m.role != "assistant", history) if m.role == "user"
-        )
+        unanswered = takewhile(lambda message: message.role != "assistant", history)
+        opening = "\0".join(words_in(message) for message in unanswered if message.role == "user")
         return Prompt(
             chat.expand_images(tokens),
             dropped,
@@ -169,7 +174,7 @@ class PromptBuilder:
             drops_leading_space=self.escaper.adds_space or chat.template.spaces_reply,
             images=chat.images,
             preamble=preamble,
-            first_turn=zlib.crc32("\0".join(map(words_in, opening)).encode()),
+            first_turn=zlib.crc32(opening.encode()),
             reasoning_ends=self._reasoning_ends(chat, request),
         )
 
@@ -240,46 +245,10 @@ class PromptBuilder:
             text = f" {text}"
         return self.escaper.encode(text, chat.separator)
 
-    def _possible_cuts(
-        self, chat: ChatText, system: Sequence[Message], history: Sequence[Message], drops: bool
-    ) -> Iterator[int]:
-        """How many old messages to leave out, fewest first. Raises if none is worth rendering."""
-        hopeless = first_that_may_fit(history, self._context)
-        turns = [at for at, message in enumerate(history) if at and message.role == "user"]
-        last = turns[-1] if turns and drops else 0
-        least = [*system, *history[last:]]
-        if sum(map(turns_in, least)) > MOST_TURNS or (hopeless > last and history[last + 1 :]):
-            raise self._too_long(
-                self._rough_length(least), False, drops and not history[last + 1 :]
-            )
-        if not hopeless or not last:
-            yield 0
-        if last:
-            # Counting starts at a place that seldom moves, so that the cuts do not either.
-            base = hopeless - hopeless % MOST_TURNS
-            for cut in self._cuts(chat, history[base:]):
-                if hopeless <= base + cut < last:
-                    yield base + cut
-            yield last
-
-    def _cuts(self, chat: ChatText, history: Sequence[Message]) -> Iterator[int]:
-        """Cuts fall on whole turns, a third of the context apart, and depend only on the messages
-        before them. So the next turns cut at the same place, and the cache stays useful.
-        """
-        sizes = [0, *accumulate(self._size(chat, message) for message in history)]
-        last_cut = 0
-        for start in (at for at, message in enumerate(history) if at and message.role == "user"):
-            is_far = start - last_cut >= MOST_TURNS // 3
-            if is_far or sizes[start] - sizes[last_cut] >= self._context // 3:
-                last_cut = start
-                # Skip cuts that plainly leave too much, or a long chat is rendered once for each.
-                if sizes[-1] - sizes[start] < 1.5 * self._context:
-                    yield start
-
     def _size(self, chat: ChatText, message: Message) -> int:
         numbers = message.text.split(chat.mark)[1::2]
         cells = chat.expand_images([-1 - int(number) for number in numbers])
-        return self._estimate(words_in(message)) + len(cells) + TOKENS_AROUND_A_TURN
+        return self._estimate(words_in(message)) + len(cells) + tokens_around(message)
 
     def _estimate(self, text: str) -> int:
         sample = text[:_SAMPLE_LENGTH]

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, ClassVar, NoReturn
 
 import jinja2
@@ -40,6 +41,7 @@ environment.globals |= {
 }
 
 
+@lru_cache
 def compiled(source: str) -> jinja2.Template:
     tree = environment.parse(source)
     for loop in tree.find_all(nodes.For):

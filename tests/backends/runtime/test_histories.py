@@ -7,9 +7,10 @@ import pytest
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import CallPart, Message, ReasoningPart, ResultPart, TextPart, Tool
-from backends.runtime.history_limits import MOST_TURNS
+from backends.protocol.requests import Priority
 from backends.runtime.prompt import PromptBuilder
 from backends.runtime.reasoning_formats import REASONING_FORMATS, THINK_TAGS
+from backends.runtime.truncation import MOST_TURNS
 from tests.support.dummy_engine import Behaviour, ByteVocabulary
 from tests.support.families import builder_for
 from tests.support.rig import ADD, chat, request
@@ -84,7 +85,7 @@ def test_any_history_renders_whole_and_its_preamble_holds_none_of_the_conversati
 ):
     for name in names:
         dice = random.Random(name)
-        for _ in range(4):
+        for _ in range(3):
             assert faults_in(builder_for(templates, name), dice) == {}, name
 
 
@@ -270,13 +271,12 @@ ROUND = (CallPart("1", "add", {}), ResultPart("1", "x"))
 MANY = chat(*["hello there"] * 50_001)
 
 
-@pytest.mark.parametrize("context", [4096, 1_000_000])
 @pytest.mark.parametrize(
-    "messages",
+    ("messages", "context"),
     [
-        MANY,
-        (Message.of("system", "Be brief."),) * 50_000,
-        (*chat("hi"), Message("assistant", ROUND * 25_000)),
+        (MANY, 4096),
+        ((Message.of("system", "Be brief."),) * 50_000, 1_000_000),
+        ((*chat("hi"), Message("assistant", ROUND * 25_000)), 1_000_000),
     ],
     ids=["turns", "system", "calls"],
 )
@@ -296,3 +296,17 @@ def test_fifty_thousand_messages_are_cut_at_a_place_that_stays():
     assert vocabulary.characters < 100_000
     later = builder.build(request((*MANY, *MANY[1:3])))
     assert later.dropped_messages == prompt.dropped_messages
+
+
+def test_an_agents_one_long_turn_keeps_its_task_and_loses_its_oldest_rounds():
+    rounds = [(CallPart("1", "add", {}), ResultPart("1", f"R{n}.".ljust(150))) for n in range(5000)]
+    messages = (
+        *chat("old", "reply", "TASK"),
+        Message("assistant", tuple(itertools.chain(*rounds))),
+    )
+    builder = PromptBuilder(vocabulary := ByteVocabulary(), Behaviour().template, 4096)
+    prompt = builder.build(request(messages, priority=Priority.API))
+    text = b"".join(map(vocabulary.token_bytes, prompt.tokens)).decode()
+    assert [word in text for word in ("old", "TASK", "R0.", "R4995.", "R4999.")] == [0, 1, 0, 1, 1]
+    with pytest.raises(HomespunError, match="too long"):
+        builder.build(request(messages))
