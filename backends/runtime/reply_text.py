@@ -184,7 +184,7 @@ class ReplyText:
         if marker is None:
             self._undecided = after
             return ""
-        if marker:
+        if marker and not self.stopped:
             self._pass_marker(marker)
         return after
 

@@ -211,3 +211,7 @@ def test_nothing_that_a_model_writes_raises(call_format, data):
     pieces += [each.replace("\0", "a") for each in call_format.field or ()] + list('{}[]":,1a')
     _, calls = parse("".join(data.draw(st.lists(st.sampled_from(pieces)))), call_format)
     assert all(call.problem or {"a", "b"} <= set(call.arguments) for call in calls)
+
+
+def test_no_call_follows_a_stop_string_in_the_same_piece():
+    assert parse("Done.END<tool_call>{", JSON_IN_TAGS, size=99, stops=["END"]) == ("Done.", [])
