@@ -67,7 +67,7 @@ def _call(tool: str, **arguments: str) -> str:
     return f"<tool_call>\n<function={tool}>\n{values}</function>\n</tool_call>"
 
 
-class _ScriptedEngine(DummyEngine):
+class _ScriptedEngine(DummyEngine):  # type: ignore[misc]
     chunk_range = (512, 2048)
 
     def __init__(self, script: dict[str, str], config: ModelConfig, plan: Plan) -> None:

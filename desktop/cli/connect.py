@@ -1,6 +1,7 @@
 """`homespun connect`: the settings that point another app at the API, or the agent started so."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -79,6 +80,10 @@ def connect(name: str | None, arguments: tuple[str, ...], launch: bool, **flags:
                 "`homespun config --fallback-model ''` turns that off."
             )
         if launch:
+            if (
+                warning and sys.stdin.isatty() and sys.stderr.isatty()
+            ):  # the agent clears the screen
+                click.confirm(f"Start {client.title} anyway?", True, abort=True, err=True)
             return run_agent(client, endpoint, arguments)
     _show(client, endpoint, form, warning, flags["as_json"])
     return 0
@@ -88,14 +93,11 @@ def _list_apps(as_json: bool) -> None:
     if as_json:
         print_json([*map(_facts, APPS.values())])
         return
-    needs = {0: "any context"}
-    print_table(
-        [
-            (each.name, each.title, needs.get(size) or f"a context of {tokens_text(size)}")
-            for each in APPS.values()
-            for size in [each.least_context]
-        ]
-    )
+
+    def need(size: int) -> str:
+        return f"needs a context of {tokens_text(size)}" if size else ""
+
+    print_table([(each.name, each.title, need(each.least_context)) for each in APPS.values()])
     tell("`homespun connect APP` shows its settings, and --launch starts an agent with them.")
 
 
@@ -154,8 +156,8 @@ def _endpoint(
         return
     is_the_windows = port in (None, access.port)
     port, key = port or access.port, key or (key_of(app.settings, access) if is_the_windows else "")
+    read_config(Path(model.path))  # which says what is wrong, unless it is a sound chat model
     if not (context := app.served_models(dict, lambda _: options).context_length(model)):
-        read_config(Path(model.path))  # which says what is wrong with it
         raise HomespunError("bad_model", f"{model.name} cannot be read.", "Choose another model.")
     tell(f"Nothing serves port {port} yet. Turn on the window's Local API, or `homespun serve`.")
     yield Endpoint(f"http://{LOOPBACK}:{port}", key, model.name, context), model

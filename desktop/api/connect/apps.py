@@ -137,17 +137,17 @@ def _open_webui(to: Endpoint) -> Recipe:
     else:
         inside = re.sub(r"//(127\.[\d.]+|localhost|\[::1\]):", "//host.docker.internal:", address)
         network, when = ("-p", "127.0.0.1:3000:8080"), f"URL, in Docker: {inside}"
-    environment = {
-        "OPENAI_API_BASE_URL": inside,
-        "OPENAI_API_KEY": to.token,
-        "DEFAULT_MODELS": to.model,
-        "ENABLE_OLLAMA_API": "false",
-    }
-    passed = (word for name in environment for word in ("-e", name))
+    variables = (
+        f"OPENAI_API_BASE_URL={inside}",
+        "OPENAI_API_KEY" if to.key else f"OPENAI_API_KEY={to.token}",
+        f"DEFAULT_MODELS={to.model}",
+        "ENABLE_OLLAMA_API=false",
+    )
+    passed = (word for each in variables for word in ("-e", each))
     stored = ("-v", "open-webui:/app/backend/data", "--name", "open-webui")
     return Recipe(
-        ("docker", "run", "-d", *network, *passed, *stored, "ghcr.io/open-webui/open-webui:main"),
-        environment,
+        ("docker", "run", *network, *passed, *stored, "-d", "ghcr.io/open-webui/open-webui:main"),
+        {"OPENAI_API_KEY": to.key} if to.key else {},
         f"URL: {address}\n{when}\nKey: {to.token}\nModel: {to.model}",
     )
 

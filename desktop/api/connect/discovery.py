@@ -19,6 +19,7 @@ _LARGEST_ANSWER = 1_000_000
 class _ModelEntry(msgspec.Struct):
     id: str
     context_length: int | None = None
+    kind: str = "chat"
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class RunningServer:
             entry = msgspec.json.decode(body, type=_ModelEntry)
         except msgspec.DecodeError:
             raise _stranger(self.port) from None
-        if not entry.context_length:
-            message = f"The server on port {self.port} gives no context length for {entry.id}."
-            raise HomespunError("usage", message, "Choose a chat model, with `--model`.")
+        if entry.kind != "chat" or not entry.context_length:
+            message = f"The server on port {self.port} cannot chat with {entry.id}."
+            raise HomespunError("bad_model", message, "Choose another model, with `--model`.")
         return Endpoint(f"http://{LOOPBACK}:{self.port}", self.key, entry.id, entry.context_length)
 
     def get(self, path: str) -> tuple[int, bytes]:

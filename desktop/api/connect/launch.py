@@ -53,23 +53,27 @@ def run_agent(app: ClientApp, endpoint: Endpoint, arguments: Sequence[str]) -> i
     recipe, program = app.recipe(endpoint), find_program(app)
     command = [program, *recipe.command[1:]]
     environment = _inherited(endpoint.address) | dict(recipe.environment)
+    agent: subprocess.Popen[bytes] | None = None
+
+    def pass_on(number: int, _: object) -> None:
+        agent.send_signal(number) if agent else sys.exit(128 + number)
+
     with contextlib.ExitStack() as stack:
         if recipe.launch_file:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="homespun-"))
             (path := Path(folder, "config.yaml")).write_text(recipe.launch_file, encoding="utf-8")
             command.append(str(path))
         command += arguments
-        is_batch = program.endswith(".cmd")
+        # Ctrl-C reaches the agent too, and there it means only "stop this reply".
+        handlers = dict.fromkeys(_ENDINGS, pass_on) | {signal.SIGINT: lambda *_: None}
+        for number, handler in handlers.items():
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+        line = batch_line(command) if program.endswith(".cmd") else command
         try:
-            agent = subprocess.Popen(batch_line(command) if is_batch else command, env=environment)
+            agent = subprocess.Popen(line, env=environment)
         except OSError as error:
             message = f"{program} could not be started: {error.strerror}."
             raise HomespunError("access", message, f"Install {app.title} again.") from None
-        # Ctrl-C reaches the agent too, and there it means only "stop this reply".
-        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
-        for ending in _ENDINGS:
-            before = signal.signal(ending, lambda number, _: agent.send_signal(number))
-            stack.callback(signal.signal, ending, before)
         status = agent.wait()
     return status if status >= 0 else 128 - status
 

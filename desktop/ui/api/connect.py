@@ -43,6 +43,16 @@ class _Offer(Struct, frozen=True):
     saved: ModelSettings = ModelSettings()
 
 
+def _form_labels(app: ClientApp) -> dict[str, str]:
+    """The likeliest comes first."""
+    labels: dict[str, str] = {form: _FORMATS[form] for form in app.formats}
+    if not app.package:
+        return dict.fromkeys(labels, "New, in Docker") | {"settings": labels["settings"]}
+    if app.shell_note:
+        return {_LAUNCH: "One command"} | labels
+    return labels | {_LAUNCH: "Its command line"}
+
+
 class ConnectCard(Frame):
     chose_fallback = Signal()
 
@@ -92,9 +102,7 @@ class ConnectCard(Frame):
         for each, tab in self._tabs.items():
             tab.setChecked(each is app)
         if app:
-            labels = {_LAUNCH: "One command"} if app.package else {}
-            labels |= {form: _FORMATS[form] if app.package else "Docker" for form in app.formats}
-            labels["settings"] = _FORMATS["settings"]
+            labels = _form_labels(app)
         self._form.labels = labels
         self._form.show_value(next(iter(labels)))
         self._form.setAccessibleName("Form of the set-up" if app else "Example")
@@ -120,7 +128,7 @@ class ConnectCard(Frame):
             if not (model and app):
                 return _Offer(models, model)
             context, reason = served.context_length(model) or 0, ""
-            if context < app.least_context:
+            if not context or context < app.least_context:  # this raises if it cannot be read
                 options, account = self._session.options_for(model), served.pool.account
                 reason = obstacle(model, options, app.least_context, account, cancel)
             return _Offer(models, model, context, reason, served.registry.settings_for(model.name))
@@ -178,8 +186,9 @@ class ConnectCard(Frame):
             if form == _LAUNCH:
                 text, note = launch_line(app, endpoint.model), _LAUNCH_NOTE.format(app.title)
             else:
-                text = app.recipe(endpoint).text(form)
-                note = app.note(form) + " Turn the API on first." * (not service.is_on)
+                text, note = app.recipe(endpoint).text(form), app.note(form)
+            if not service.is_on:
+                note = f"Turn the API on first. {note}"
             note += f" The model has a context of {tokens_text(offer.context)}."
         elif self._job or not self._warned:
             note = "Working out the model's context…"

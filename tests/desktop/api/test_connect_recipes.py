@@ -131,8 +131,7 @@ def test_a_container_is_given_an_address_that_reaches_this_computer(
 ):
     monkeypatch.setattr(sys, "platform", system)
     made = recipe("open-webui")
-    assert made.environment["OPENAI_API_BASE_URL"] == f"http://{host}:8484/v1"
-    assert flag in made.command
+    assert {flag, f"OPENAI_API_BASE_URL=http://{host}:8484/v1"} <= set(made.command)
 
 
 def test_the_warning_says_what_will_go_wrong():
