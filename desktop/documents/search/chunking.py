@@ -14,6 +14,7 @@ from desktop.store.attachments import Section
 LONGEST = 900  # characters: about 200 tokens, which any embedding model takes whole
 _SHORTEST = 200
 _WIDE = 2.5  # a Chinese or Japanese character is about a token
+_ALPHABETIC = re.compile("[\u0900-\u17ff]{3}")  # as many bytes, in Indic scripts, Thai and the like
 # Where to cut, best first, each with the share of a full passage that must come before it.
 _BREAKS = (
     (re.compile(r"(?<![:：])\n[ \t]*\n\s*"), 0.5),  # a colon leads into what follows
@@ -114,7 +115,8 @@ def size(text: str) -> int:
 
 
 def _width(text: str) -> float:
-    return _WIDE if len(text.encode()) > _WIDE * len(text) else 1
+    is_wide = len(text.encode()) > _WIDE * len(text) and not _ALPHABETIC.search(text)
+    return _WIDE if is_wide else 1
 
 
 def _end(text: str, start: int) -> int:

@@ -7,7 +7,6 @@ subwords: overlapping runs of letters, which match across inflections and inside
 import re
 import unicodedata
 from functools import cache, lru_cache
-from itertools import pairwise
 
 import regex
 import Stemmer
@@ -16,6 +15,7 @@ from desktop.store.words import UNSPACED, folded
 
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}]+|\p{So}")
 _UNSPACED_RUN = re.compile(f"({UNSPACED}+)")
+_UNSPACED_LETTERS = re.compile("[\u0e00-\u17ff]")  # of those, the alphabets, such as Thai
 _BROKEN = re.compile(r"([^\W\d_]{1,40})[-\u2010\xad] ?\n *([^\W\d_]{1,40})")
 _LINE_END_HYPHEN = re.compile("[-\u2010\xad] ?\n")
 _WRAPPED = re.compile(f"(?<={UNSPACED})(?<![\uac00-\ud7af])\n(?={UNSPACED})")  # Korean has spaces
@@ -97,7 +97,7 @@ def _word(token: str) -> str:
     if token.isascii():
         return token
     if _UNSPACED_RUN.match(token):
-        return " ".join(token)
+        return _runs(token, 2 if _UNSPACED_LETTERS.match(token) else 1)
     if language := _STEMMERS.get(_script(token)):
         token = _stemmer(language).stemWord(token.replace("ё", "е"))
     return _plain(token)
@@ -106,11 +106,13 @@ def _word(token: str) -> str:
 @lru_cache(1 << 16)
 def _subwords(token: str) -> str:
     if _UNSPACED_RUN.match(token):
-        return " ".join(map("".join, pairwise(token))) or token
+        return _runs(token, 4 if _UNSPACED_LETTERS.match(token) else 2)
     size, marked = 3 if _script(token) in _WITHOUT_VOWELS else 4, f"_{_plain(token)}_"
-    if len(marked) <= size or len(token) > 60 or any(map(str.isdigit, token)):
-        return marked
-    return " ".join(marked[at : at + size] for at in range(len(marked) - size + 1))
+    return marked if len(token) > 60 or any(map(str.isdigit, token)) else _runs(marked, size)
+
+
+def _runs(letters: str, size: int) -> str:
+    return " ".join(letters[at : at + size] for at in range(max(1, len(letters) - size + 1)))
 
 
 def _plain(token: str) -> str:

@@ -12,7 +12,7 @@ from backends.protocol.messages import Message
 from backends.protocol.requests import Priority
 from bootstrap import assets
 from desktop.chat import side_writer
-from desktop.documents.search import fusion, keywords, terms
+from desktop.documents.search import chunking, fusion, keywords, terms
 from desktop.documents.search.follow_ups import in_context
 from desktop.documents.search.fusion import Evidence
 from desktop.documents.settings import EXPANDS, missing_starters
@@ -52,6 +52,12 @@ LANGUAGES = {
         "Kirjastomme uusi sijainti on aseman vieressä, ja se on auki myös sunnuntaisin.",
     ),
     "Chinese": ("图书馆几点开门", "市场每天早上开门，图画很多。", "学校的图书\n馆在九点开放。"),
+    "Thai, whose letters alone say little": (
+        "ห้องสมุดเปิดกี่โมง",
+        "สมองของหมูมีสีแดง ดมดูก็หอม เมื่อเปิดออก",
+        "ห้องสมุดของโรงเรียนเริ่มให้บริการเวลาเก้านาฬิกา",
+    ),
+    "Thai in two letters": ("ยา", "ตลาดเปิดทุกเช้า", "กินยาหลังอาหาร"),
     "Korean particles": ("도서관은 어디에", "시장은 아침에 엽니다.", "도서관이 역 옆에 있습니다."),
     "English stems": ("Who is running?", "Nobody walks.", "She runs daily."),
     "a broken word": ("reimbursement", "Claims are paid.", "Ask for reim-\nbursement in May."),
@@ -87,6 +93,11 @@ def test_keywords_work_in_any_language(documents):
 def test_a_word_broken_at_a_pdfs_line_end_is_found(documents):
     part = documents.attach(INPUTS / "pdf-hyphen-search-a.pdf", quiet, NEVER)
     assert best(documents, part, "reimbursement").place == "page 17"
+
+
+def test_only_scripts_with_a_word_in_a_character_or_two_get_short_passages():
+    sizes = [chunking.size(text * 10) / len(text * 10) for text in ("पुस्तकालय", "ห้องสมุด", "图书馆")]
+    assert sizes == [1, 1, 2.5]
 
 
 def test_only_prose_in_other_languages_gets_subwords():
