@@ -25,6 +25,7 @@ from backends.protocol.options import LoadOptions
 from desktop import APP_ID
 from desktop.common import paths
 from desktop.models.model import ModelChoice
+from desktop.ui.import_hook import remove_import_hook
 from desktop.ui.single_instance import Launch, SingleInstance
 from desktop.ui.theme.icons import app_icon
 from desktop.ui.windows import Windows
@@ -68,6 +69,7 @@ def open_window(launch: Launch, give_up: GiveUp) -> int:
 
 
 def start_qt(give_up: GiveUp) -> _Application:
+    remove_import_hook()
     warnings: list[str] = []
 
     def explain(kind: QtMsgType, _: QMessageLogContext, text: str) -> None:
