@@ -1,8 +1,11 @@
 """A request's JSON, read and validated off the event loop so that a large one delays no other."""
 
 import codecs
+import contextlib
+import gc
 import re
-from collections.abc import Callable, Coroutine
+import threading
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 import anyio
@@ -27,6 +30,22 @@ _ESCAPED_SURROGATE = re.compile(
 )
 _ENCODED_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
 _REPLACEMENT = "\ufffd".encode()
+_RARELY = 1000  # collections of the middle generation, or some seven million new objects
+_thresholds_lock = threading.Lock()
+_thresholds: list[tuple[int, int, int]] = []  # the usual ones first
+
+
+@contextlib.contextmanager
+def rare_full_collections() -> Iterator[None]:
+    """A full garbage collection stops every thread while it walks a large request's objects."""
+    with _thresholds_lock:
+        _thresholds.append(gc.get_threshold())
+        gc.set_threshold(*_thresholds[0][:2], _RARELY)
+    try:
+        yield
+    finally:
+        with _thresholds_lock:
+            gc.set_threshold(*_thresholds.pop())
 
 
 async def off_loop(work: Callable[[], T]) -> T:
@@ -90,7 +109,10 @@ class BodyRoute(APIRoute):
         async def validating(http: Request) -> Response:
             request = _ValidatedRequest(http.scope, http.receive)
             request.model = await off_loop(lambda: _validated(kind, http.scope.pop("document")))
-            return await handle(request)
+            try:
+                return await handle(request)
+            finally:
+                del request.model  # the request may outlive its response, in a cycle
 
         return validating
 

@@ -1,6 +1,7 @@
 """What a family of routes supplies to the shared code, and how an error finds its family."""
 
 import time
+import traceback
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,6 +35,7 @@ class ErrorHandler:
 
     async def respond(self, request: Request, exception: Exception) -> Response:
         error = _api_error(request, exception)
+        traceback.clear_frames(exception.__traceback__)  # or a cycle keeps the whole request alive
         client = client_name(request.headers.get("user-agent", ""))
         blank = AccessLogEntry(time.time(), request.scope["path"], error.status, client=client)
         entry = getattr(request.state, "log_entry", blank)  # an exchange leaves its own

@@ -1,5 +1,6 @@
 """Checks before routing: the Host, the Origin, the key, and the body's size and syntax."""
 
+import contextlib
 import hmac
 import re
 from functools import partial
@@ -11,10 +12,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from backends.common.addresses import is_loopback
 from backends.common.units import size_text
 from desktop.api.access import Access
-from desktop.api.body import MAX_BODY_BYTES, decode, off_loop
+from desktop.api.body import MAX_BODY_BYTES, decode, off_loop, rare_full_collections
 from desktop.api.dialect import ErrorHandler
 from desktop.api.errors import ApiError
 
+_LARGE_BODY = 500_000  # bytes
 _FROM_CONTAINERS = ("host.docker.internal", "host.containers.internal")  # no web site's names
 
 
@@ -23,11 +25,21 @@ class AccessMiddleware:
         self._app, self._access, self._errors = app, access, errors
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with contextlib.ExitStack() as stack:
+            await self._serve(scope, receive, send, stack)
+
+    async def _serve(
+        self, scope: Scope, receive: Receive, send: Send, stack: contextlib.ExitStack
+    ) -> None:
         request = Request(scope, receive)
         try:
             self._check_sender(request)
-            body = await _read_body(request)
-            if request.method == "POST":
+            # Ollama's command uploads a whole model there, and the route only refuses it.
+            is_upload = scope["path"].startswith("/api/blobs/")
+            body = b"" if is_upload else await _read_body(request)
+            if len(body) > _LARGE_BODY:
+                stack.enter_context(rare_full_collections())
+            if request.method == "POST" and not is_upload:
                 scope["document"], body = await off_loop(partial(decode, body))
         except ClientDisconnect:
             return

@@ -11,14 +11,27 @@ KEEP_ALIVE_S = 10.0
 COMMENT = b": still working\n\n"
 
 
+def _comment() -> bytes:
+    return COMMENT
+
+
 def response(
-    events: AsyncIterator[bytes], keep_alive: Callable[[], bytes] = lambda: COMMENT
+    events: AsyncIterator[bytes], keep_alive: Callable[[], bytes] = _comment
 ) -> EventSourceResponse:
+    async def chunks() -> AsyncIterator[bytes]:
+        nonlocal keep_alive
+        try:
+            async for chunk in events:
+                yield chunk
+        finally:  # the response ends in a cycle, which must not keep the request alive
+            keep_alive = _comment
+
     return EventSourceResponse(
-        events,
+        chunks(),
         headers={"Cache-Control": "no-cache"},
         ping=KEEP_ALIVE_S,
-        ping_message_factory=keep_alive,  # type: ignore[arg-type]  # it takes bytes too
+        # It takes bytes too.
+        ping_message_factory=lambda: keep_alive(),  # type: ignore[arg-type, return-value]
     )
 
 

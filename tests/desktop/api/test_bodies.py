@@ -1,7 +1,9 @@
 """Reading a body: lone surrogates, the limit on values, and staying off the event loop."""
 
+import gc
 import json
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from desktop.api import body, middleware
 from desktop.api.history import HistoryBuilder
 from tests.support.api import serving_here
+from tests.support.cli import wait_until
 from tests.support.dialects import PATHS, answer, post
 
 
@@ -36,6 +39,20 @@ def test_a_body_of_too_many_values_is_refused(scripted):
     assert (refusal.status_code, "JSON values" in refusal.text) == (413, True)
 
 
+def test_an_upload_of_a_model_is_refused_by_its_route(scripted):
+    refusal = scripted.http.post("/api/blobs/sha256:0", content=b"GGUF")
+    assert (refusal.status_code, "blobs" in refusal.text) == (400, True)
+
+
+def test_full_collections_resume_when_the_last_large_request_ends():
+    usual = gc.get_threshold()
+    with body.rare_full_collections():
+        with body.rare_full_collections():
+            pass
+        assert gc.get_threshold()[2] > usual[2]
+    assert gc.get_threshold() == usual
+
+
 @pytest.mark.slow
 def test_another_client_is_answered_while_a_body_is_in_any_of_its_steps(app, dummy, monkeypatch):
     def pausing(work):
@@ -59,3 +76,20 @@ def test_another_client_is_answered_while_a_body_is_in_any_of_its_steps(app, dum
                 assert answer(api, dialect, "say otter") == "otter"
                 going_on.release()
             assert slow.result().status_code == 200
+
+
+@pytest.mark.slow
+def test_a_body_is_freed_with_no_garbage_collection(app, dummy, monkeypatch, request):
+    def watched(*arguments):
+        bodies.append(weakref.ref(model := validated(*arguments)))
+        return model
+
+    bodies, validated = [], body._validated
+    monkeypatch.setattr(body, "_validated", watched)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    with serving_here(app, dummy()) as api:
+        for dialect in PATHS:
+            assert post(api, dialect, "x" * 9000).status_code == 400
+            assert post(api, dialect, "Hi", stream=True).status_code == 200
+        wait_until(lambda: [each() for each in bodies] == [None] * 6)

@@ -10,7 +10,7 @@ import msgspec
 
 from backends.protocol.events import Logprob
 from desktop.api.blocks import BlockEncoder, OutputBlock
-from desktop.api.dialect import Json
+from desktop.api.dialect import Dialect, Json
 from desktop.api.dialects import sse
 from desktop.api.dialects.openai import OPENAI, logprob_entries
 from desktop.api.dialects.responses.body import ResponsesRequest
@@ -37,7 +37,6 @@ class ResponsesEncoder(BlockEncoder):
     ) -> None:
         translation = body.translate(store, files)
         super().__init__(translation.request)
-        self.dialect = replace(OPENAI, stream=partial(sse.response, keep_alive=self._keep_alive))
         self._tools, self._store = translation.tools, store
         self._echoed = echoed(body, "x-stainless-lang" in headers)
         self._input = None
@@ -48,6 +47,10 @@ class ResponsesEncoder(BlockEncoder):
         self._thoughts = "reasoning" if "openresponses-version" in headers else "reasoning_text"
         self._numbers = itertools.count()
         self._ended_at: int | None = None
+
+    @property
+    def dialect(self) -> Dialect:  # type: ignore[override]
+        return replace(OPENAI, stream=partial(sse.response, keep_alive=self._keep_alive))
 
     def _event(self, kind: str, **fields: object) -> bytes:
         head = {"type": f"response.{kind}", "sequence_number": next(self._numbers)}
