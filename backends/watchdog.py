@@ -24,10 +24,15 @@ class Watchdog:
 
     def finds_frozen(self, owes_an_answer: bool, patience: int = 1) -> bool:
         """One check. `owes_an_answer` if a request waits, and no event came since the last."""
-        before = self._cpu_s
-        with contextlib.suppress(psutil.Error):
-            self._cpu_s = sum(psutil.Process(self._pid).cpu_times()[:2])
-        is_idle = owes_an_answer and self._cpu_s - before < _LEAST_CPU_S
-        self._idle = (self._idle + 1) * is_idle
+        self._idle = (self._idle + 1) * (owes_an_answer and not self._has_worked())
         self._stopped = (self._stopped + 1) * self.is_stopped
         return self._stopped > STOPPED_CHECKS or self._idle > IDLE_CHECKS * patience
+
+    def _has_worked(self) -> bool:
+        """With its children, since a virtual environment's Python on Windows starts another."""
+        before = self._cpu_s
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self._pid)
+            family = (process, *process.children(recursive=True))
+            self._cpu_s = sum(sum(each.cpu_times()[:2]) for each in family)
+        return abs(self._cpu_s - before) >= _LEAST_CPU_S

@@ -117,6 +117,21 @@ def test_an_engine_that_rests_or_pauses_is_not_taken_for_frozen(engine, dummy):
     assert engine.fault is None
 
 
+def test_work_in_a_child_counts_as_the_engines(monkeypatch):
+    monkeypatch.setattr(watchdog, "IDLE_CHECKS", 0)
+    spin = "import subprocess, sys; subprocess.run([sys.executable, '-c', 'while True: pass'])"
+    with subprocess.Popen([sys.executable, "-c", spin]) as launcher:
+        dog = watchdog.Watchdog(launcher.pid)
+        (child,) = wait_until(psutil.Process(launcher.pid).children)
+        try:
+            dog.finds_frozen(True)
+            used = child.cpu_times().user
+            wait_until(lambda: child.cpu_times().user > used + 0.05)
+            assert not dog.finds_frozen(True)
+        finally:
+            child.kill()
+
+
 def test_the_engine_exits_when_the_app_is_killed(dummy):
     script = (
         "import sys; from backends.client import *; from backends.protocol.requests import Load\n"
