@@ -19,6 +19,8 @@ from benchmarks.peers.contenders import Contender, Work
 
 SHARED, CONVERSATIONS, TURNS, RESTART_AFTER = 6000, 6, 3, (3, 5)
 _REPLY_TOKENS = 16
+# Without all three, each side request evicts the conversation, or Ollama fails.
+_OLLAMA = {"OLLAMA_NUM_PARALLEL": "2", "OLLAMA_MULTIUSER_CACHE": "1", "OLLAMA_NEW_ENGINE": "1"}
 _VERBS = ("read", "write", "list", "search", "move", "watch", "check", "merge", "format", "run")
 _NOUNS = ("file", "folder", "branch", "test", "ticket", "table", "log", "package", "image", "page")
 
@@ -74,8 +76,7 @@ def main(name: str) -> None:
     starts: dict[str, Callable[[], AbstractContextManager[Contender]]] = {
         "Homespun": partial(contenders.homespun_server, model.path, threads),
         "llama-server": partial(contenders.llama_server, model.path, threads),
-        # With its default of one slot, each side request would evict the conversation.
-        "Ollama": partial(contenders.ollama, model.path, threads, OLLAMA_NUM_PARALLEL="4"),
+        "Ollama": partial(contenders.ollama, model.path, threads, **_OLLAMA),
     }
     totals = dict.fromkeys(starts, 0.0)
     with empty_home(), contextlib.ExitStack() as servers:

@@ -4,7 +4,7 @@ from typing import Self
 
 from starlette.responses import Response
 
-from backends.protocol.failure import Failure, Kind
+from backends.protocol.failure import Code, Failure, Kind
 
 CLIENT_CLOSED = 499  # as in nginx; only the access log shows it
 CONTEXT_EXCEEDED = "context_length_exceeded"
@@ -28,12 +28,14 @@ class ApiError(Exception):
     ) -> None:
         super().__init__(message)
         self.message, self.status, self.code, self.param = message, status, code, param
+        self.cause: Code = ""
         self.overflow: tuple[int, int] | None = None  # the prompt's tokens, and the most that fit
         self.response: Response | None = None  # for a client that would not understand the usual
 
     @classmethod
     def of(cls, failure: Failure) -> Self:
         error = cls(str(failure), *_STATUSES.get(failure.kind, (500, None)))
+        error.cause = failure.code
         if failure.code == "context_overflow":
             tokens, context = (int(failure.params[key]) for key in ("prompt_tokens", "context"))
             error.overflow = tokens, min(context, tokens - 1)  # the reply needs room too

@@ -112,7 +112,8 @@ class ServedModels:
             if found[0].kind == "chat":  # several fit, and the fallback may be none of them
                 raise HomespunError.of(failure)
             message = f"{found[0].name} is {KIND_NAMES[found[0].kind]}, and cannot chat."
-            raise HomespunError("usage", message, "Use a chat model from GET /v1/models.")
+            remedy = "Use a chat model from GET /v1/models."
+            raise HomespunError("not_found", message, remedy, code="not_a_chat_model")
         if fallback := self._fallback:
             return self._find(fallback, cancel)
         raise HomespunError.of(replace(failure, remedy=failure.remedy + _OR_A_FALLBACK))

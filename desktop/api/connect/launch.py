@@ -42,8 +42,8 @@ def find_program(app: ClientApp) -> str:
     endings = (".exe", ".cmd") if sys.platform == "win32" else ("",)
     for folder in filter(os.path.isabs, folders):
         for ending in endings:
-            if found := shutil.which(Path(folder, name + ending)):
-                return str(found)
+            if found := shutil.which(str(Path(folder, name + ending))):
+                return found
     message = f"{app.title} is not installed: `{name}` is not on the PATH."
     raise HomespunError("not_found", message, f"`npm install -g {app.package}` installs it.")
 

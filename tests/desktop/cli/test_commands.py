@@ -103,6 +103,12 @@ def test_config_and_login(hub, tmp_path):
             "cache_limit": 8,
             "mirror": None,
             "embedding_model": None,
+            "reranking_model": None,
+            "expand_questions": True,
+            "as_ollama": False,
+            "fallback_model": None,
+            "save_prefixes": True,
+            "prefixes_size": 0,
         }
     )
     assert "starts with https://" in homespun("config", "--mirror", "nonsense", status=2).stderr

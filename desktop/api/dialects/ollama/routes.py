@@ -125,6 +125,15 @@ def router(state: ServerState) -> APIRouter:
 
 
 async def _reply(body: ReplyRequest, exchange: Exchange) -> Response:
+    try:
+        return await _generate_or_load(body, exchange)
+    except ApiError as error:
+        if error.cause == "not_a_chat_model":  # at 404, Ollama's apps would pull it
+            error.status = 400
+        raise
+
+
+async def _generate_or_load(body: ReplyRequest, exchange: Exchange) -> Response:
     if not body.is_empty:
         return await exchange.generate(await off_loop(lambda: ReplyEncoder(body, exchange)))
     if body.keep_alive == 0:
