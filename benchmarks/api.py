@@ -1,4 +1,4 @@
-"""The API's throughput beside a direct call's, and how long a huge request holds up a stream."""
+"""The API's throughput beside a direct call's."""
 
 import contextlib
 import http.client
@@ -10,9 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import psutil
 from msgspec.structs import replace
@@ -26,7 +24,7 @@ from desktop.chat.request import make_request
 from desktop.models.model import Model
 from desktop.store.records import ReplyOptions
 
-CLIENTS, MESSAGES = 32, 50_000
+CLIENTS = 32
 ROUNDS, TOKENS = 30, 48
 
 
@@ -41,36 +39,13 @@ def serving(model: Path) -> Iterator[tuple[int, psutil.Process]]:
             server.terminate()
 
 
-def _post(port: int, body: bytes) -> Iterator[bytes]:
+def _tokens_streamed(port: int, text: str, seed: int) -> int:
+    body = {"messages": [{"role": "user", "content": text}], "seed": seed, "max_tokens": TOKENS}
+    body |= {"stream": True, "stream_options": {"include_usage": True}}
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=300)) as link:
-        link.request("POST", "/v1/chat/completions", body)
-        yield from link.getresponse()
-
-
-def _streamed(port: int, text: str, **fields: object) -> Iterator[Any]:
-    body = {"messages": [{"role": "user", "content": text}], "stream": True, **fields}
-    lines = _post(port, json.dumps(body).encode())
-    return (json.loads(line[6:]) for line in lines if line.startswith(b"data: {"))
-
-
-def stall(path: Path) -> None:
-    roles = ("user", "assistant")
-    messages = [{"role": roles[n % 2], "content": f"Message {n}."} for n in range(MESSAGES + 1)]
-    huge = json.dumps({"messages": messages}).encode()
-    with serving(path) as (port, _), ThreadPoolExecutor(1) as beside:
-        for row in ("alone", f"beside {MESSAGES:,} messages"):
-            times, refusal = [], None
-            for _ in _streamed(port, "Tell a story.", max_tokens=400, logit_bias={2: -100}):
-                times.append(time.perf_counter())
-                if len(times) == 5 and row != "alone":
-                    refusal = beside.submit(
-                        lambda: (b"".join(_post(port, huge)), time.perf_counter())
-                    )
-            longest = max(after - before for before, after in pairwise(times[4:]))
-            print(f"A stream's longest pause, {row}: {longest:.2f} s.")
-            if refusal:
-                answer, at = refusal.result()
-                print(f"After {at - times[4]:.2f} s, they got {answer[:100]!r}")
+        link.request("POST", "/v1/chat/completions", json.dumps(body))
+        *_, last = (line[6:] for line in link.getresponse() if line.startswith(b"data: {"))
+    return int(json.loads(last)["usage"]["completion_tokens"])
 
 
 def _rate(one: Callable[[int], int]) -> float:
@@ -95,9 +70,7 @@ def throughput(path: Path) -> None:
             return loaded.generate(request, lambda _: None, CancelToken()).sampled_tokens
 
         def over_http(index: int) -> int:
-            fields = {"stream_options": {"include_usage": True}, "seed": index}
-            *_, last = _streamed(port, f"Tell story number {index}.", max_tokens=TOKENS, **fields)
-            return int(last["usage"]["completion_tokens"])
+            return _tokens_streamed(port, f"Tell story number {index}.", index)
 
         rates = []
         for turn in range(ROUNDS):
@@ -113,7 +86,6 @@ def throughput(path: Path) -> None:
 def main() -> None:
     smollm = Path(prepared(f"{SMOLLM}:Q8_0").path)
     with empty_home():
-        stall(smollm)
         throughput(smollm)
 
 
