@@ -18,7 +18,8 @@ _PAIR_WEIGHT = 0.15  # of two words that follow each other in the question and i
 _PAIR_REACH = 6  # words
 _SUBWORDS_SHARE = 0.6  # in a passage that has them
 _MOST_WORDS, _MOST_SUBWORDS = 48, 160
-_MOST_SUBWORD_POSTINGS = 250_000  # the rarest are taken first, and the rest add little but time
+# In text that is not English, which has no stop list. The commonest terms add little but time.
+_MOST_POSTINGS: dict[TermKind, int] = {"words": 40_000, "subwords": 120_000}
 
 
 class Matches(NamedTuple):
@@ -34,9 +35,12 @@ class Matches(NamedTuple):
 def match(scope: Scope, question: str) -> Matches:
     """A long question is matched by its end, which is where people ask."""
     words, subwords = terms.asked(question)
-    by_words = _by_words(scope, scope.index.stems(words[-_MOST_WORDS:]))
+    stems = scope.index.stems(words[-_MOST_WORDS:])
     if not scope.is_foreign.any():
-        return by_words
+        return _by_words(scope, stems)
+    if scope.is_foreign.mean() > 0.5:
+        stems = _rarest(scope, "words", stems)
+    by_words = _by_words(scope, stems)
     by_subwords = _by_subwords(scope, subwords[-_MOST_SUBWORDS:])
     if not by_subwords.most:
         return by_words
@@ -58,14 +62,22 @@ def _by_words(scope: Scope, stems: Sequence[str]) -> Matches:
 
 
 def _by_subwords(scope: Scope, subwords: Sequence[str]) -> Matches:
-    frequencies = {each: scope.index.frequency("subwords", each) for each in subwords}
-    total, room = _Total(scope, int(scope.is_foreign.sum())), _MOST_SUBWORD_POSTINGS
-    for subword in sorted(frequencies, key=frequencies.__getitem__):
-        if room < 0:
-            break
+    total = _Total(scope, int(scope.is_foreign.sum()))
+    for subword in dict.fromkeys(_rarest(scope, "subwords", subwords)):
         total.add(_occurrences(scope, "subwords", subword))
-        room -= frequencies[subword]
     return total.matches()
+
+
+def _rarest(scope: Scope, kind: TermKind, asked: Sequence[str]) -> list[str]:
+    """In their order. The rarest that occurs at all is always among them."""
+    most, spent, taken = _MOST_POSTINGS[kind], 0, set()
+    frequencies = {term: scope.index.frequency(kind, term) for term in set(asked)}
+    for term, frequency in sorted(frequencies.items(), key=lambda each: each[::-1]):
+        if spent and spent + frequency > most:
+            break
+        taken.add(term)
+        spent += frequency
+    return [term for term in asked if term in taken]
 
 
 def _occurrences(scope: Scope, kind: TermKind, term: str) -> Numbers:

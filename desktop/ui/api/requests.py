@@ -35,7 +35,7 @@ class RequestList(Frame):
         for entry in self._service.access_log:
             self._rows.addWidget(_request_row(entry))
         if not self._service.access_log:
-            self._rows.addWidget(Label("None yet. Their text is never kept.", "small"))
+            self._rows.addWidget(Label("None yet. Their messages are never kept.", "small"))
 
 
 def _request_row(entry: AccessLogEntry) -> Frame:

@@ -90,6 +90,14 @@ def test_keywords_work_in_any_language(documents):
         assert best(documents, stored(documents, "a.pdf", *texts), question).place == "page 2", case
 
 
+def test_the_commonest_terms_are_the_ones_left_out_of_a_large_search(documents, monkeypatch):
+    monkeypatch.setattr(keywords, "_MOST_POSTINGS", {"words": 1, "subwords": 4})
+    question, *texts = LANGUAGES["German compounds"]
+    pages = stored(documents, "a.pdf", *[texts[0]] * 5, texts[1])
+    assert best(documents, pages, question).place == "page 6"
+    assert keywords.match(documents.searcher._scope, "Miete").scores[:5].all()
+
+
 def test_a_word_broken_at_a_pdfs_line_end_is_found(documents):
     part = documents.attach(INPUTS / "pdf-hyphen-search-a.pdf", quiet, NEVER)
     assert best(documents, part, "reimbursement").place == "page 17"
