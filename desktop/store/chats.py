@@ -13,6 +13,7 @@ from desktop.store import cache_folders, layout
 from desktop.store.blobs import Blobs
 from desktop.store.database import Database, Statement
 from desktop.store.migrations import INDEX_EVERYTHING
+from desktop.store.projects import Projects
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
 from desktop.store.rows import (
     CHAT_COLUMNS,
@@ -39,19 +40,26 @@ class Chats:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.blobs = Blobs(database.home / layout.ATTACHMENTS, database.key, self._claim)
+        self.projects = Projects(database)
 
     def _claim(self, digest: str) -> None:
         self.database.write(("INSERT OR IGNORE INTO own_files (digest) VALUES (?)", (digest,)))
 
     def create(
-        self, title: str, system_prompt: str = "", options: ReplyOptions | None = None
+        self,
+        title: str,
+        system_prompt: str = "",
+        options: ReplyOptions | None = None,
+        project: str = "",
+        model: str = "",
     ) -> Chat:
-        now = time.time()
-        chat = Chat(_new_id(), title, system_prompt, "", None, now, now, options=options)
-        columns = "id, title, system_prompt, created_at, updated_at, options"
-        values = (chat.id, title, system_prompt, now, now, encoded(options))
-        self.database.write((f"INSERT INTO chats ({columns}) VALUES (?, ?, ?, ?, ?, ?)", values))
-        return chat
+        now, chat_id = time.time(), _new_id()
+        columns = "id, title, system_prompt, created_at, updated_at, folder, options, model"
+        values = (chat_id, title, system_prompt, now, now, project, encoded(options), model)
+        self.database.write((f"INSERT INTO chats ({columns}) VALUES (?{', ?' * 7})", values))
+        return Chat(
+            chat_id, title, system_prompt, "", None, now, now, False, project, options, model
+        )
 
     def recent(self, most: int = -1) -> list[Chat]:
         return self.select("deleted_at IS NULL", most=most)
@@ -72,6 +80,9 @@ class Chats:
 
     def get(self, chat_id: str) -> Chat | None:
         return next(iter(self.select("deleted_at IS NULL AND id = ?", chat_id)), None)
+
+    def get_binned(self, chat_id: str) -> Chat | None:
+        return next(iter(self.select("deleted_at IS NOT NULL AND id = ?", chat_id)), None)
 
     def require(self, id_or_title: str, binned: bool = False) -> Chat:
         if chat := self.find(id_or_title, binned):
@@ -113,6 +124,12 @@ class Chats:
 
     def set_draft(self, chat_id: str, text: str) -> None:
         self._set(chat_id, "draft", text)
+
+    def set_model(self, chat_id: str, model: str) -> None:
+        self._set(chat_id, "model", model)
+
+    def set_edits(self, chat_id: str, edits: dict[str, str]) -> None:
+        self._set(chat_id, "edits", encoded(edits or None))
 
     def show_branch(self, chat_id: str, leaf_id: str) -> None:
         self._set(chat_id, "leaf_id", leaf_id)

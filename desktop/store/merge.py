@@ -43,7 +43,7 @@ def merge(chats: Chats, whole: WholeChat) -> tuple[bool, int]:
         whole = _with_ids_of_its_own(whole)
     chat, is_new = whole.chat, chats.get(whole.chat.id) is None
     places = _Places(chats, whole)
-    fields = (*msgspec.structs.astuple(chat)[:-1], encoded(chat.options))
+    fields = (*msgspec.structs.astuple(chat)[:-3], encoded(chat.options), chat.model, encoded(chat.edits))
     statements: list[Statement] = [
         (
             f"INSERT OR IGNORE INTO chats ({CHAT_COLUMNS}) VALUES ({', '.join('?' * len(fields))})",

@@ -27,6 +27,12 @@ _REFER_FROM_MESSAGE = f"""INSERT INTO file_references
     AND instr(new.parts, '"attachment"');"""
 _REFER_FROM_SETTING = f"""DELETE FROM file_references WHERE setting = new.key;
     INSERT INTO file_references SELECT node.atom, NULL, new.key FROM {_digests_in("new.value")};"""
+_REFER_FROM_PROJECT = f"""DELETE FROM file_references WHERE setting = 'project ' || new.id;
+    INSERT INTO file_references
+    SELECT node.atom, NULL, 'project ' || new.id FROM {_digests_in("new.files")};"""
+_PROJECT_FOR_FOLDER = """WHEN new.folder != '' BEGIN
+    INSERT INTO projects (id, name) SELECT lower(hex(randomblob(8))), new.folder
+    WHERE NOT EXISTS (SELECT 1 FROM projects WHERE name = new.folder); END"""
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -103,6 +109,35 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             id TEXT PRIMARY KEY,
             created_at REAL NOT NULL,
             files TEXT  -- JSON: the digests that it referred to, until its traces are erased
+        )""",
+    ),
+    (
+        """CREATE TABLE projects (
+            id TEXT PRIMARY KEY,
+            name TEXT NOT NULL UNIQUE,  -- its chats have this as their folder
+            system_prompt TEXT NOT NULL DEFAULT '',
+            files TEXT NOT NULL DEFAULT '[]',  -- JSON: attachments
+            model TEXT NOT NULL DEFAULT '',
+            options TEXT  -- JSON: the settings and tools that its new chats start with
+        )""",
+        """INSERT INTO projects (id, name) SELECT lower(hex(randomblob(8))), folder
+            FROM chats WHERE folder != '' GROUP BY folder""",
+        f"CREATE TRIGGER project_added AFTER INSERT ON projects BEGIN {_REFER_FROM_PROJECT} END",
+        f"""CREATE TRIGGER project_changed AFTER UPDATE OF files ON projects
+            BEGIN {_REFER_FROM_PROJECT} END""",
+        """CREATE TRIGGER project_removed AFTER DELETE ON projects
+            BEGIN DELETE FROM file_references WHERE setting = 'project ' || old.id; END""",
+        # So an import or a rescue cannot leave a chat in a project that is not listed.
+        f"CREATE TRIGGER chat_added AFTER INSERT ON chats {_PROJECT_FOR_FOLDER}",
+        f"CREATE TRIGGER chat_moved AFTER UPDATE OF folder ON chats {_PROJECT_FOR_FOLDER}",
+        "CREATE INDEX chats_by_folder ON chats (folder, updated_at)",
+        "ALTER TABLE chats ADD COLUMN model TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE chats ADD COLUMN edits TEXT",  # JSON: unfinished edits, by message
+        """CREATE TABLE summaries (
+            id TEXT PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,  -- the last it covers
+            text TEXT NOT NULL,
+            model TEXT NOT NULL,
+            edited INTEGER NOT NULL
         )""",
     ),
 )

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from backends.protocol.failure import Failure
-from backends.protocol.messages import Message
+from backends.protocol.messages import AttachmentPart, Message
 from backends.protocol.results import FinishReason, Trace
 
 # With "auto", a request about a whole file reads it all, and any other searches it.
@@ -24,6 +24,7 @@ class ReplyOptions(msgspec.Struct, frozen=True):
     schema: str | None = None  # a JSON Schema that the answer must fit
     tools: tuple[tuple[str, str], ...] = ()  # each as its server's name and its own
     long_files: LongFiles | None = None
+    summarises: bool | None = None  # turns that no longer fit; None follows the setting
 
 
 class Chat(msgspec.Struct, frozen=True):
@@ -35,8 +36,30 @@ class Chat(msgspec.Struct, frozen=True):
     created_at: float
     updated_at: float
     pinned: bool = False
-    folder: str = ""
+    folder: str = ""  # the name of its project
     options: ReplyOptions | None = None  # None takes those last used
+    model: str = ""  # none takes the one last used
+    edits: dict[str, str] = {}  # unfinished, by the id of the message that is being edited
+
+
+class Project(msgspec.Struct, frozen=True):
+    """Its chats are given its instructions and files as they now stand, and start with the rest."""
+
+    id: str
+    name: str
+    system_prompt: str = ""
+    files: tuple[AttachmentPart, ...] = ()
+    model: str = ""
+    options: ReplyOptions | None = None
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """Stands in the prompt for a message and all that leads to it."""
+
+    id: str  # that message's
+    text: str
+    model: str = ""
+    edited: bool = False
 
 
 class Passage(msgspec.Struct, frozen=True):
@@ -107,3 +130,4 @@ class WholeChat(msgspec.Struct, frozen=True):
     messages: list[SavedMessage]
     traces: dict[str, Trace] = {}
     files: dict[str, bytes] = {}  # its attachments, when they come from an export
+    summaries: list[Summary] = []

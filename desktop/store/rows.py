@@ -9,7 +9,8 @@ from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage
 
 T = TypeVar("T")
 CHAT_COLUMNS = (
-    "id, title, system_prompt, draft, leaf_id, created_at, updated_at, pinned, folder, options"
+    "id, title, system_prompt, draft, leaf_id, created_at, updated_at, pinned, folder, options, "
+    "model, edits"
 )
 MESSAGE_COLUMNS = "id, parent_id, role, parts, details, created_at"
 AMONG = "IN (SELECT value FROM json_each(?))"  # takes an `encoded` list
@@ -17,13 +18,16 @@ LATEST_TIME = 32_000_000_000  # about the year 3000, where some systems' calenda
 
 
 def chat_from(row: tuple[Any, ...]) -> Chat:
-    chat_id, title, system, draft, leaf, created, updated, pinned, folder, options = row
+    chat_id, title, system, draft, leaf, created, updated, pinned, folder, options = row[:-2]
+    model, edits = row[-2:]
     return Chat(
         *(str(chat_id), _text(title), _text(system), _text(draft), leaf),
         *(_time(created), _time(updated)),
         pinned=bool(pinned),
         folder=_text(folder),
         options=decoded(options, ReplyOptions),
+        model=_text(model),
+        edits=decoded(edits, dict[str, str]) or {},
     )
 
 

@@ -39,6 +39,8 @@ class _Document(msgspec.Struct, kw_only=True):
     pinned: bool = False
     folder: str = ""
     options: ReplyOptions | None = None
+    model: str = ""
+    edits: dict[str, str] = {}
     messages: list[_Message]
     files: dict[str, bytes] = {}
     missing_attachments: list[str] = []

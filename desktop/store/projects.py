@@ -1,0 +1,85 @@
+"""Saving and finding projects. A chat belongs to the one that its `folder` names."""
+
+import uuid
+from typing import Any
+
+from backends.protocol.failure import HomespunError
+from backends.protocol.messages import AttachmentPart
+from desktop.store.database import Database
+from desktop.store.records import Project, ReplyOptions
+from desktop.store.rows import decoded, encoded
+
+_COLUMNS = "id, name, system_prompt, files, model, options"
+
+
+class Projects:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def names(self) -> list[str]:
+        rows = self._database.read("SELECT name FROM projects")
+        return sorted((str(name) for (name,) in rows), key=str.casefold)
+
+    def all(self) -> list[Project]:
+        rows = self._database.read(f"SELECT {_COLUMNS} FROM projects")
+        return sorted(map(_project_from, rows), key=lambda project: project.name.casefold())
+
+    def get(self, name: str) -> Project | None:
+        sql = f"SELECT {_COLUMNS} FROM projects WHERE name = ?"
+        return next(map(_project_from, self._database.read(sql, name)), None) if name else None
+
+    def create(self, name: str) -> Project:
+        project = Project(uuid.uuid4().hex[:16], self._free(name))
+        sql = "INSERT INTO projects (id, name) VALUES (?, ?)"
+        self._database.write((sql, (project.id, project.name)), durable=True)
+        return project
+
+    def update(self, project_id: str, **changes: object) -> None:
+        """Of `system_prompt`, `files`, `model` and `options`. The others stay as they are."""
+        columns = ", ".join(f"{name} = ?" for name in changes)
+        values = [each if isinstance(each, str) else encoded(each) for each in changes.values()]
+        self._database.write((f"UPDATE projects SET {columns} WHERE id = ?", (*values, project_id)))
+
+    def rename(self, project: Project, name: str) -> None:
+        if name.strip() != project.name:
+            names = self._free(name), project.name
+            self._database.write(
+                ("UPDATE projects SET name = ? WHERE name = ?", names),
+                ("UPDATE chats SET folder = ? WHERE folder = ?", names),
+            )
+
+    def remove(self, project: Project) -> list[str]:
+        """Its chats stay, and their ids are returned for `put_back`."""
+        rows = self._database.read("SELECT id FROM chats WHERE folder = ?", project.name)
+        self._database.write(
+            ("UPDATE chats SET folder = '' WHERE folder = ?", (project.name,)),
+            ("DELETE FROM projects WHERE id = ?", (project.id,)),
+        )
+        return [each for (each,) in rows]
+
+    def put_back(self, project: Project, chat_ids: list[str]) -> None:
+        name, files, options = self._free(project.name), project.files, project.options
+        values = (project.id, name, project.system_prompt, encoded(files), project.model)
+        among = "folder = '' AND id IN (SELECT value FROM json_each(?))"
+        self._database.write(
+            (f"INSERT INTO projects VALUES (?{', ?' * 5})", (*values, encoded(options))),
+            (f"UPDATE chats SET folder = ? WHERE {among}", (name, encoded(chat_ids))),
+        )
+
+    def _free(self, name: str) -> str:
+        if not (name := name.strip()):
+            raise HomespunError("usage", "A project needs a name.", "Give it one.")
+        if self.get(name):
+            message = f"There is a project called “{name}” already."
+            raise HomespunError("usage", message, "Choose another name.")
+        return name
+
+
+def _project_from(row: tuple[Any, ...]) -> Project:
+    project_id, name, system_prompt, files, model, options = row
+    return Project(
+        *(str(project_id), str(name), str(system_prompt)),
+        files=decoded(files, tuple[AttachmentPart, ...]) or (),
+        model=str(model),
+        options=decoded(options, ReplyOptions),
+    )
