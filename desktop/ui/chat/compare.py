@@ -12,6 +12,7 @@ from desktop.chat.live_reply import LiveReply
 from desktop.chat.session import ModelSession
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import Model
+from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyOptions
 from desktop.store.settings import Settings
@@ -109,6 +110,10 @@ class CompareView(QWidget):
                 Frame("" if index else "column", column(top, self.sides[-1], spacing=0)), 1
             )
         self.setLayout(layout)
+
+    def use(self, chats: Chats, blobs: Blobs) -> None:
+        for side in self.sides:
+            side.use(chats, blobs, acts=False)
 
     def show_replies(
         self, tree: Tree, named: Mapping[str, str], live: Mapping[str, LiveReply]

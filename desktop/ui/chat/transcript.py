@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent
 
 from desktop.chat.live_reply import LiveReply
+from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyDetails
 from desktop.store.tree import Tree
@@ -40,6 +41,12 @@ class Transcript(TextList):
         self._more = QTimer(self, singleShot=True, interval=0)
         self._more.timeout.connect(self._hold_more)
         self.scrolled.connect(self._more.start)
+
+    def use(self, chats: Chats, blobs: Blobs, acts: bool) -> None:
+        """Read another store from now on. Without `acts`, messages can only be read and copied."""
+        if (chats, blobs, acts) != (self._chats, self.blobs, self._acts):
+            self.reset()
+            self._chats, self.blobs, self._acts = chats, blobs, acts
 
     def reset(self) -> None:
         self.messages, self.branch, self._held = {}, [], range(0)
