@@ -34,7 +34,7 @@ def show_about(notices: Notices) -> None:
     )
     address = QUrl.fromLocalFile(edition.LICENCES)
     licences = [Button("Licences", lambda: QDesktopServices.openUrl(address))]
-    notices.post("about", text, licences if edition.LICENCES.exists() else [])
+    notices.tell("about", text, licences if edition.LICENCES.exists() else [])
 
 
 def show_log() -> None:
@@ -49,7 +49,7 @@ def copy_diagnostics(worker: Worker, notices: Notices) -> None:
 
     def copy(text: str) -> None:
         QGuiApplication.clipboard().setText(text)
-        notices.post("diagnostics", "Diagnostics copied. They hold no chat text.")
+        notices.tell("diagnostics", "Diagnostics copied. They hold no chat text.")
 
     notices.post("diagnostics", "Gathering diagnostics…")
     worker.start(gather, copy)
@@ -64,7 +64,7 @@ def check_for_updates(worker: Worker, notices: Notices, machine: Machine) -> Non
     def show(found: "Updates") -> None:
         link = QUrl(found.download or "")
         actions = [Button("Download", lambda: open_link(link))] if found.download else []
-        notices.post("updates", found.summary, actions)
+        (notices.post if actions else notices.tell)("updates", found.summary, actions)
         if found.catalogue_changed:
             machine.assess()
 
@@ -83,4 +83,4 @@ def install_command(worker: Worker, notices: Notices) -> None:
             return f"Nothing was changed. The command is {sys.executable}."
         return "`homespun` now works in Terminal."
 
-    worker.start(link, lambda text: notices.post("command", text))
+    worker.start(link, lambda text: notices.tell("command", text))

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QAccessible, QAccessibleAnnouncementEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
 from backends.protocol.failure import Failure
 from desktop.ui.flow import Flow
@@ -12,6 +12,7 @@ from desktop.ui.text_view import TextView
 from desktop.ui.widgets import Button, CopyButton, Frame, column, discard, row
 
 UNDO_MS = 10_000
+_NEWS_MS, _MS_PER_CHARACTER = 4000, 50  # time to notice it, and to read it
 _TALLEST_TEXT = 130
 
 
@@ -26,6 +27,8 @@ class NoticeCard(Frame):
         is_failure = isinstance(content, Failure)
         super().__init__("failure" if is_failure else "notice")
         self.text = str(content)
+        self.expiry: QTimer | None = None
+        self.outlasts_a_switch = True
         self.message = message = TextView(
             "Problem" if is_failure else "Notice", "source", _TALLEST_TEXT
         )
@@ -42,6 +45,11 @@ class NoticeCard(Frame):
                 self.top_row.addWidget(action)
         self.setLayout(layout)
 
+    @property
+    def is_in_use(self) -> bool:
+        focused = QApplication.focusWidget()
+        return self.underMouse() or (focused is not None and self.isAncestorOf(focused))
+
 
 class Notices(Frame):
     """A stack of cards. A new card replaces the one before it on the same topic."""
@@ -56,6 +64,7 @@ class Notices(Frame):
         self.hide()
 
     def post(self, topic: str, content: Failure | str, actions: Sequence[Button] = ()) -> None:
+        """For a failure, a question or work under way: it stays until it is withdrawn."""
         self.withdraw(topic)
         self.cards[topic] = card = NoticeCard(content, actions)
 
@@ -76,6 +85,30 @@ class Notices(Frame):
         self.show()
         announce(self, card.text)
         self.changed.emit()
+
+    def tell(self, topic: str, content: Failure | str, actions: Sequence[Button] = ()) -> None:
+        """For passing news, which goes by itself. An outcome that is a failure stays."""
+        self.post(topic, content, actions)
+        if isinstance(content, Failure) or not (card := self.cards.get(topic)):
+            return
+
+        def expire() -> None:
+            if self.cards.get(topic) is card and not card.is_in_use:
+                self.withdraw(topic)
+
+        # Deleting the open chat is itself a switch, and its Undo must still be there.
+        card.outlasts_a_switch = has_undo = any(each.text().strip() == "Undo" for each in actions)
+        time_to_act = UNDO_MS if has_undo else _NEWS_MS if actions else 0
+        card.expiry = QTimer(
+            card, interval=_NEWS_MS + _MS_PER_CHARACTER * len(content) + time_to_act
+        )
+        card.expiry.timeout.connect(expire)
+        card.expiry.start()
+
+    def clear_passing(self) -> None:
+        """News belongs where it was told, and does not follow into another chat or page."""
+        if stale := [topic for topic, card in self.cards.items() if not card.outlasts_a_switch]:
+            self.withdraw(*stale)
 
     def withdraw(self, *topics: str) -> None:
         for topic in topics:

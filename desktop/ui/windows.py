@@ -77,7 +77,7 @@ class Windows(QObject):
         window.manager.start(self._launch.model)
         self._launch = Launch(None, self._launch.options)
         if news:
-            window.notices.post("lock", news)
+            window.notices.tell("lock", news)
         self._swap(window)
 
     def _show_screen(self) -> "LockScreen":
