@@ -27,15 +27,16 @@ class Colours:
     bad: str
     keyword: str
     name: str
+    bubble: str
 
 
 LIGHT = Colours(
     "#fdfcfa", "#f5f2ed", "#ffffff", "#e5e0d8", "#23201c", "#6f685e", "#b4501e", "#f7e8de",
-    "#ffffff", "#2c7a4b", "#94650a", "#b3382c", "#8f3a9e", "#2358b8",
+    "#ffffff", "#2c7a4b", "#94650a", "#b3382c", "#8f3a9e", "#2358b8", "#efebe4",
 )  # fmt: skip
 DARK = Colours(
     "#1b1a18", "#151412", "#242220", "#35322e", "#ece8e1", "#a29a8e", "#e98a52", "#3a2a1f",
-    "#1b1a18", "#6cc08b", "#e0b04d", "#ef8578", "#d49be0", "#86b1f7",
+    "#1b1a18", "#6cc08b", "#e0b04d", "#ef8578", "#d49be0", "#86b1f7", "#33302c",
 )  # fmt: skip
 
 

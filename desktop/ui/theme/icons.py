@@ -26,6 +26,8 @@ _PATHS = {
     "down-arrow": "M12 5v14M6 13l6 6l6-6",
     "fork": "M12 21v-7L5 5M12 14l7-9M4.5 9.5v-5h5M19.5 9.5v-5h-5",
     "more": "".join(f"M{x} 11.2a.8 .8 0 1 0 0 1.6a.8 .8 0 0 0 0-1.6" for x in (5, 12, 19)),
+    "expand": "M14 4h6v6M20 4l-6.5 6.5M10 20H4v-6M4 20l6.5-6.5",
+    "new_project": "M3 6h6l2 2.5h10V19H3zM12 11.5v5M9.5 14h5",
     "plus": "M12 6v12M6 12h12",
     "project": "M3 6h6l2 2.5h10V19H3zM8 14h8",
     "quote": "M5 5v14M10 7h10M10 12h10M10 17h6",
