@@ -20,6 +20,8 @@ def remove_unwanted(chats: Chats, at_once: Iterable[str] = ()) -> None:
         database.write((sql, (encoded(list(blobs.needed_by(adopted))),)))
     own = {digest for (digest,) in database.read("SELECT digest FROM own_files")}
     wanted = [digest for (digest,) in database.read("SELECT DISTINCT digest FROM file_references")]
+    undoable = "purged_chats, json_each(files) WHERE removed_at IS NOT NULL"
+    wanted += [digest for (digest,) in database.read(f"SELECT value FROM {undoable}")]
     for backup in layout.backups_in(database.home):
         if backup.path.is_file():  # it has no files of its own yet
             wanted += copies.references(backup.path, database.key)

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -16,6 +16,7 @@ from desktop.store.migrations import INDEX_EVERYTHING
 from desktop.store.projects import Projects
 from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
 from desktop.store.rows import (
+    AMONG,
     CHAT_COLUMNS,
     MESSAGE_COLUMNS,
     chat_from,
@@ -23,6 +24,7 @@ from desktop.store.rows import (
     encoded,
     message_from,
 )
+from desktop.store.summaries import Summaries
 from desktop.store.tree import Tree
 
 _TITLE_LENGTH = 60
@@ -40,7 +42,7 @@ class Chats:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.blobs = Blobs(database.home / layout.ATTACHMENTS, database.key, self._claim)
-        self.projects = Projects(database)
+        self.projects, self.summaries = Projects(database), Summaries(database)
 
     def _claim(self, digest: str) -> None:
         self.database.write(("INSERT OR IGNORE INTO own_files (digest) VALUES (?)", (digest,)))
@@ -53,13 +55,12 @@ class Chats:
         project: str = "",
         model: str = "",
     ) -> Chat:
-        now, chat_id = time.time(), _new_id()
-        columns = "id, title, system_prompt, created_at, updated_at, folder, options, model"
-        values = (chat_id, title, system_prompt, now, now, project, encoded(options), model)
-        self.database.write((f"INSERT INTO chats ({columns}) VALUES (?{', ?' * 7})", values))
-        return Chat(
-            chat_id, title, system_prompt, "", None, now, now, False, project, options, model
+        now = time.time()
+        chat = Chat(
+            new_id(), title, system_prompt, "", None, now, now, False, project, options, model
         )
+        self.database.write(chat_insertion(chat))
+        return chat
 
     def recent(self, most: int = -1) -> list[Chat]:
         return self.select("deleted_at IS NULL", most=most)
@@ -108,10 +109,18 @@ class Chats:
         self._set(chat_id, "title", title)
 
     def pin(self, chat_id: str, pinned: bool) -> None:
-        self._set(chat_id, "pinned", pinned)
+        self.pin_all([chat_id], pinned)
+
+    def pin_all(self, ids: Sequence[str], pinned: bool) -> None:
+        self._set_all(ids, "pinned = ?", pinned)
 
     def move(self, chat_id: str, folder: str) -> None:
-        self._set(chat_id, "folder", folder.strip())
+        self.move_all({chat_id: folder})
+
+    def move_all(self, projects: Mapping[str, str]) -> None:
+        """By chat id. A project that does not exist is made, and an empty name means none."""
+        sql = "UPDATE chats SET folder = ? WHERE id = ?"
+        self.database.write(*((sql, (name.strip(), each)) for each, name in projects.items()))
 
     def rename_folder(self, old: str, new: str) -> None:
         self.database.write(("UPDATE chats SET folder = ? WHERE folder = ?", (new.strip(), old)))
@@ -135,13 +144,19 @@ class Chats:
         self._set(chat_id, "leaf_id", leaf_id)
 
     def delete(self, chat_id: str) -> None:
-        """Move a chat to the bin."""
-        sql = "UPDATE chats SET deleted_at = ?, days_in_bin = 0 WHERE id = ?"
-        self.database.write((sql, (time.time(), chat_id)))
-        cache_folders.forget(chat_id)
+        self.delete_all([chat_id])
+
+    def delete_all(self, ids: Sequence[str]) -> None:
+        """Move them to the bin."""
+        self._set_all(ids, "deleted_at = ?, days_in_bin = 0", time.time())
+        for chat_id in ids:
+            cache_folders.forget(chat_id)
 
     def restore(self, chat_id: str) -> None:
-        self._set(chat_id, "deleted_at", None)
+        self.restore_all([chat_id])
+
+    def restore_all(self, ids: Sequence[str]) -> None:
+        self._set_all(ids, "deleted_at = ?", None)
 
     def tree(self, chat_id: str) -> Tree:
         # One long string is several times quicker to fetch than a row for each message.
@@ -185,7 +200,8 @@ class Chats:
             if saved.details and (trace := self.trace(saved.id))
         }
         leaf_id = next(reversed(tree.branch(chat.leaf_id)), None)
-        return WholeChat(msgspec.structs.replace(chat, leaf_id=leaf_id), messages, traces)
+        chat = msgspec.structs.replace(chat, leaf_id=leaf_id)
+        return WholeChat(chat, messages, traces, summaries=self.summaries.on(list(tree.parents)))
 
     def add(
         self,
@@ -198,7 +214,7 @@ class Chats:
         now, added = time.time(), []
         statements: list[Statement] = []
         for message in messages:
-            added.append(SavedMessage(_new_id(), parent_id, message, details, now))
+            added.append(SavedMessage(new_id(), parent_id, message, details, now))
             statements += [insertion(chat_id, added[-1]), indexing(added[-1].id)]
             parent_id = added[-1].id
         shown = "UPDATE chats SET leaf_id = ?, updated_at = ? WHERE id = ?"
@@ -248,6 +264,17 @@ class Chats:
     def _set(self, chat_id: str, column: str, value: object) -> None:
         self.database.write((f"UPDATE chats SET {column} = ? WHERE id = ?", (value, chat_id)))
 
+    def _set_all(self, ids: Sequence[str], change: str, value: object) -> None:
+        self.database.write((f"UPDATE chats SET {change} WHERE id {AMONG}", (value, encoded(ids))))
+
+
+def chat_insertion(chat: Chat) -> Statement:
+    """It leaves a chat that is here as it is."""
+    *plain, options, model, edits = msgspec.structs.astuple(chat)
+    values = (*plain, encoded(options), model, encoded(edits or None))
+    places = ", ".join("?" * len(values))
+    return f"INSERT OR IGNORE INTO chats ({CHAT_COLUMNS}) VALUES ({places})", values
+
 
 def insertion(chat_id: str, saved: SavedMessage) -> Statement:
     parts = saved.message.text if saved.damaged else encoded(saved.message.parts)
@@ -273,5 +300,5 @@ def trace_insertion(reply_id: str, trace: Trace) -> Statement:
     return "REPLACE INTO traces SELECT id, ? FROM messages WHERE id = ?", (encoded(trace), reply_id)
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return uuid.uuid4().hex[:16]

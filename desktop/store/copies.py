@@ -12,13 +12,16 @@ import apsw
 
 from backends.common.files import replacing
 from desktop.store import schema, sqlite
+from desktop.store.chats import title_from
 from desktop.store.migrations import REFERENCES_FROM_ROWS
-from desktop.store.rows import AMONG, encoded
+from desktop.store.rows import AMONG, MESSAGE_COLUMNS, encoded, message_from
+from desktop.store.tree import Tree
 
 if TYPE_CHECKING:
     from desktop.store.keys import Key
 
-_FIRST_WITH_SEARCH, _FIRST_WITH_REFERENCES = 2, 3
+_FIRST_WITH_SEARCH, _FIRST_WITH_REFERENCES, _FIRST_WITH_PROJECTS = 2, 3, 5
+PURGED_FROM = ("chats", "messages", "projects")
 # Until it is merged, the index holds on to deleted words.
 MERGE_SEARCH = "INSERT INTO search (search) VALUES ('optimize')"
 _DRAFTS = "json_each(settings.value) AS draft"
@@ -59,9 +62,14 @@ def _references(connection: apsw.Connection) -> list[str]:
     return [digest for (digest,) in connection.execute(f"SELECT DISTINCT digest FROM {source}")]
 
 
-def may_hold(path: Path, key: "Key | None", chat_ids: Sequence[str]) -> bool:
+def may_hold(path: Path, key: "Key | None", ids: Sequence[str]) -> bool:
     try:
-        return bool(read(path, key, f"SELECT 1 FROM chats WHERE id {AMONG}", encoded(chat_ids)))
+        with _reading(path, key) as connection:
+            return any(
+                connection.execute(f"SELECT 1 FROM {table} WHERE id {AMONG}", [encoded(ids)]).get
+                for table in schema.tables(connection)
+                if table in PURGED_FROM
+            )
     except (*sqlite.DAMAGE, apsw.SQLError):
         return not is_foreign(path, key)
 
@@ -93,19 +101,44 @@ def edit(path: Path, key: "Key | None", change: Callable[[apsw.Connection], obje
             Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
-def forget_chats(
+def forget(
     path: Path,
     key: "Key | None",
-    chat_ids: Sequence[str],
+    ids: Sequence[str],
     keep_files: Callable[[list[str]], None] = lambda _: None,
 ) -> None:
-    """Files go first, so that after a kill it still holds the chats, and is done again."""
+    """Files go first, so that after a kill it still holds the rest, and is done again."""
 
-    def forget(connection: apsw.Connection) -> None:
-        connection.execute(f"DELETE FROM chats WHERE id {AMONG}", [encoded(chat_ids)])
+    def change(connection: apsw.Connection) -> None:
+        given = [encoded(ids)]
+        connection.execute(f"DELETE FROM chats WHERE id {AMONG}", given)
+        for each in ids:
+            _forget_message(connection, each)
+        if schema.version_of(connection) >= _FIRST_WITH_PROJECTS:
+            names = f"SELECT name FROM projects WHERE id {AMONG}"
+            connection.execute(f"UPDATE chats SET folder = '' WHERE folder IN ({names})", given)
+            connection.execute(f"DELETE FROM projects WHERE id {AMONG}", given)
         connection.execute(DROP_STALE_DRAFTS)
         if schema.version_of(connection) >= _FIRST_WITH_SEARCH:
             connection.execute(MERGE_SEARCH)
         keep_files(_references(connection))
 
-    edit(path, key, forget)
+    edit(path, key, change)
+
+
+def _forget_message(connection: apsw.Connection, message_id: str) -> None:
+    """With the title, summaries and unfinished edit that may repeat its words."""
+    sql = f"SELECT chat_id, {MESSAGE_COLUMNS} FROM messages WHERE id = ?"
+    for chat_id, *row in connection.execute(sql, [message_id]).fetchall():
+        saved = message_from(tuple(row))
+        sql = "UPDATE chats SET title = ? WHERE id = ? AND title = ?"
+        connection.execute(sql, (title_from(""), chat_id, title_from(saved.message.text)))
+        if schema.version_of(connection) >= _FIRST_WITH_PROJECTS:
+            sql = "SELECT id, parent_id FROM messages WHERE chat_id = ? ORDER BY rowid"
+            below = Tree(connection.execute(sql, [chat_id])).below(message_id)
+            connection.execute(f"DELETE FROM summaries WHERE id {AMONG}", [encoded(below)])
+            sql = "UPDATE chats SET edits = json_patch(edits, ?) WHERE id = ? AND json_valid(edits)"
+            connection.execute(sql, (encoded({message_id: None}), chat_id))
+        sql = "UPDATE messages SET parent_id = ? WHERE chat_id = ? AND parent_id = ?"
+        connection.execute(sql, (saved.parent_id, chat_id, message_id))
+        connection.execute("DELETE FROM messages WHERE id = ?", [message_id])

@@ -26,6 +26,8 @@ _NOTICE = "database.notice"  # a repair's report, kept until somebody has been t
 class Database:
     """Safe to share between threads, and with other Homespun processes."""
 
+    is_on_disk = True
+
     def __init__(self, path: Path, report: Callable[[str], None], key: "Key | None" = None) -> None:
         self.path, self.home, self.key = path, path.parent, key
         self.report = report  # told about damage, on whichever thread finds it

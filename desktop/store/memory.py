@@ -9,6 +9,8 @@ from desktop.store.database import Database, T, Work
 
 
 class MemoryDatabase(Database):
+    is_on_disk = False
+
     def __init__(self) -> None:
         super().__init__(Path(":memory:"), report=lambda _: None)
 

@@ -9,14 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import count
 
-import msgspec
 from msgspec.structs import replace
 
 from backends.protocol.messages import Message
-from desktop.store.chats import Chats, indexing, insertion, trace_insertion
+from desktop.store.chats import Chats, chat_insertion, indexing, insertion, trace_insertion
 from desktop.store.database import Statement
 from desktop.store.records import SavedMessage, WholeChat
-from desktop.store.rows import CHAT_COLUMNS, encoded
+from desktop.store.rows import encoded
 
 # An import leaves these paragraphs in place of files that it does not have.
 IMAGE_NOTE = "[Image]"
@@ -43,12 +42,8 @@ def merge(chats: Chats, whole: WholeChat) -> tuple[bool, int]:
         whole = _with_ids_of_its_own(whole)
     chat, is_new = whole.chat, chats.get(whole.chat.id) is None
     places = _Places(chats, whole)
-    fields = (*msgspec.structs.astuple(chat)[:-3], encoded(chat.options), chat.model, encoded(chat.edits))
     statements: list[Statement] = [
-        (
-            f"INSERT OR IGNORE INTO chats ({CHAT_COLUMNS}) VALUES ({', '.join('?' * len(fields))})",
-            fields,
-        ),
+        chat_insertion(chat),
         ("UPDATE chats SET deleted_at = NULL WHERE id = ?", (chat.id,)),
         (
             "UPDATE chats SET leaf_id = ?1, updated_at = ?2 WHERE id = ?3 AND updated_at < ?2",

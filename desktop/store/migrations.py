@@ -33,6 +33,12 @@ _REFER_FROM_PROJECT = f"""DELETE FROM file_references WHERE setting = 'project '
 _PROJECT_FOR_FOLDER = """WHEN new.folder != '' BEGIN
     INSERT INTO projects (id, name) SELECT lower(hex(randomblob(8))), new.folder
     WHERE NOT EXISTS (SELECT 1 FROM projects WHERE name = new.folder); END"""
+_DETAILS = "CASE WHEN json_valid(CAST(details AS TEXT)) THEN CAST(details AS TEXT) END"
+# A chat that has no model takes that of its last reply. Another app's replies name no engine.
+NAME_MODELS = f"""UPDATE chats SET model = ifnull((
+    SELECT ({_DETAILS}) ->> 'model' FROM messages WHERE chat_id = chats.id
+    AND ({_DETAILS}) ->> 'model' != '' AND ({_DETAILS}) ->> 'engine' != ''
+    ORDER BY id IS chats.leaf_id DESC, rowid DESC LIMIT 1), '') WHERE model = '' """
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -130,8 +136,12 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         # So an import or a rescue cannot leave a chat in a project that is not listed.
         f"CREATE TRIGGER chat_added AFTER INSERT ON chats {_PROJECT_FOR_FOLDER}",
         f"CREATE TRIGGER chat_moved AFTER UPDATE OF folder ON chats {_PROJECT_FOR_FOLDER}",
-        "CREATE INDEX chats_by_folder ON chats (folder, updated_at)",
+        # It covers the sidebar's queries, which then read no row with its long prompt or draft.
+        "CREATE INDEX chats_by_folder ON chats (folder, deleted_at, pinned, updated_at, title, id)",
+        "CREATE INDEX chats_pinned ON chats (updated_at) WHERE pinned",
+        "CREATE INDEX chats_binned ON chats (updated_at) WHERE deleted_at IS NOT NULL",
         "ALTER TABLE chats ADD COLUMN model TEXT NOT NULL DEFAULT ''",
+        NAME_MODELS,
         "ALTER TABLE chats ADD COLUMN edits TEXT",  # JSON: unfinished edits, by message
         """CREATE TABLE summaries (
             id TEXT PRIMARY KEY REFERENCES messages (id) ON DELETE CASCADE,  -- the last it covers
@@ -139,5 +149,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             model TEXT NOT NULL,
             edited INTEGER NOT NULL
         )""",
+        # It now lists messages and projects too. They have this while they can be put back.
+        "ALTER TABLE purged_chats ADD COLUMN removed_at REAL",
     ),
 )

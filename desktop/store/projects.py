@@ -6,6 +6,7 @@ from typing import Any
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart
 from desktop.store.database import Database
+from desktop.store.purge_list import noting, unnoting
 from desktop.store.records import Project, ReplyOptions
 from desktop.store.rows import decoded, encoded
 
@@ -49,9 +50,10 @@ class Projects:
             )
 
     def remove(self, project: Project) -> list[str]:
-        """Its chats stay, and their ids are returned for `put_back`."""
+        """Its chats stay, and their ids are returned for `put_back`. Else `purging.erase` it."""
         rows = self._database.read("SELECT id FROM chats WHERE folder = ?", project.name)
         self._database.write(
+            noting("projects", project.id),
             ("UPDATE chats SET folder = '' WHERE folder = ?", (project.name,)),
             ("DELETE FROM projects WHERE id = ?", (project.id,)),
         )
@@ -64,6 +66,7 @@ class Projects:
         self._database.write(
             (f"INSERT INTO projects VALUES (?{', ?' * 5})", (*values, encoded(options))),
             (f"UPDATE chats SET folder = ? WHERE {among}", (name, encoded(chat_ids))),
+            unnoting([project.id]),
         )
 
     def _free(self, name: str) -> str:

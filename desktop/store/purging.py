@@ -1,6 +1,8 @@
 """Deletes chats for good: from the database, its log and its copies, and on request backups."""
 
 import mmap
+import time
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from desktop.store.rows import AMONG, decoded, encoded
 from desktop.store.settings import Setting, Settings
 
 DAYS_IN_BIN = 30
+_LONGEST_UNDO_S = 3600  # after which whoever could have undone it must have been killed
 _COUNTED_DAY = Setting("bin.day", str, "")
 _FILES_OF_CHAT = """(
     SELECT json_group_array(digest) FROM (
@@ -39,19 +42,29 @@ def empty_bin(chats: Chats, after_days: int = 0) -> Purged:
         "FROM chats WHERE deleted_at IS NOT NULL AND days_in_bin >= ?",
     )
     if count := database.read(f"SELECT count(*) {doomed}", after_days)[0][0]:
-        noting = f"REPLACE INTO purged_chats SELECT id, created_at, {_FILES_OF_CHAT} {doomed}"
+        noting = f"REPLACE INTO purged_chats SELECT id, created_at, {_FILES_OF_CHAT}, NULL {doomed}"
         database.write(
             (noting, (after_days,)),
             (f"DELETE {doomed}", (after_days,)),
             (copies.DROP_STALE_DRAFTS, ()),
-            (copies.MERGE_SEARCH, ()),
             durable=True,
         )
+    if database.read("SELECT 1 FROM purged_chats WHERE removed_at IS NOT NULL"):
+        sql = "UPDATE purged_chats SET removed_at = NULL WHERE abs(removed_at - ?) > ?"
+        database.write((sql, (time.time(), _LONGEST_UNDO_S)))
     _erase_traces(chats)
     holding = backups_holding(chats)
     if not holding and database.read("SELECT 1 FROM purged_chats LIMIT 1"):
         database.write(("DELETE FROM purged_chats WHERE files IS NULL", ()))
     return Purged(count, holding)
+
+
+def erase(chats: Chats, ids: Sequence[str]) -> None:
+    """Messages or projects that were deleted, and will not be put back."""
+    sql = f"UPDATE purged_chats SET removed_at = NULL WHERE id {AMONG}"
+    chats.database.write((sql, (encoded(ids),)))
+    if chats.database.is_on_disk:
+        _erase_traces(chats)
 
 
 def expire(chats: Chats, today: date | None = None) -> Purged:
@@ -71,12 +84,13 @@ def purge_backups(chats: Chats) -> list[layout.Backup]:
         holding = backups_holding(chats)
         for backup in holding:
             files = Blobs(backup.path / layout.ATTACHMENTS, key)
-            copies.forget_chats(backup.database, key, _purged_ids(chats), files.keep_only)
+            copies.forget(backup.database, key, _purged_ids(chats), files.keep_only)
     return holding
 
 
 def _purged_ids(chats: Chats) -> list[str]:
-    sql = "SELECT id FROM purged_chats WHERE id NOT IN (SELECT id FROM chats)"
+    is_back = " OR ".join(f"id IN (SELECT id FROM {table})" for table in copies.PURGED_FROM)
+    sql = f"SELECT id FROM purged_chats WHERE removed_at IS NULL AND NOT ({is_back})"
     return [each for (each,) in chats.database.read(sql)]
 
 
@@ -90,7 +104,8 @@ def backups_holding(chats: Chats) -> list[layout.Backup]:
 def _erase_traces(chats: Chats) -> None:
     """A chat keeps its `files` until this has finished, so that it goes on after a kill."""
     database, home = chats.database, chats.database.home
-    if not (rows := database.read("SELECT * FROM purged_chats WHERE files IS NOT NULL")):
+    sql = "SELECT * FROM purged_chats WHERE files IS NOT NULL AND removed_at IS NULL"
+    if not (rows := database.read(sql)):
         return
     ids, earliest = [row[0] for row in rows], min(row[1] for row in rows)
     with sqlite.explaining(database.path), locks.upkeep(home):
@@ -98,7 +113,7 @@ def _erase_traces(chats: Chats) -> None:
             cache_folders.forget(chat_id)
         for path in layout.older_copies(home):
             if copies.may_hold(path, database.key, ids):
-                copies.forget_chats(path, database.key, ids)
+                copies.forget(path, database.key, ids)
         for path in layout.damaged_copies(home):  # which cannot be edited
             if _was_set_aside_after(path, earliest) or _mentions(path, ids):
                 sqlite.remove(path)
@@ -108,13 +123,14 @@ def _erase_traces(chats: Chats) -> None:
         attached.remove_unwanted(
             chats, {d for row in rows for d in decoded(row[2], list[str]) or ()}
         )
+        database.write((copies.MERGE_SEARCH, ()))
         database.scrub()
     database.write((f"UPDATE purged_chats SET files = NULL WHERE id {AMONG}", (encoded(ids),)))
 
 
-def _was_set_aside_after(damaged: Path, time: float) -> bool:
+def _was_set_aside_after(damaged: Path, moment: float) -> bool:
     nanoseconds = damaged.stem.rpartition("-")[2]
-    return nanoseconds.isdecimal() and int(nanoseconds) / 1e9 > time
+    return nanoseconds.isdecimal() and int(nanoseconds) / 1e9 > moment
 
 
 def _mentions(damaged: Path, ids: list[str]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from backends.protocol.messages import Message, Part, Role
-from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage
+from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, Summary
 
 T = TypeVar("T")
 CHAT_COLUMNS = (
@@ -39,6 +39,11 @@ def message_from(row: tuple[Any, ...]) -> SavedMessage:
     message = Message.of(known_role, _text(parts)) if whole is None else Message(known_role, whole)
     reply = decoded(details, ReplyDetails)
     return SavedMessage(message_id, parent_id, message, reply, _time(created_at), whole is None)
+
+
+def summary_from(row: tuple[Any, ...]) -> Summary:
+    message_id, text, model, edited = row
+    return Summary(message_id, _text(text), _text(model), bool(edited))
 
 
 def decoded(value: object, kind: type[T]) -> T | None:

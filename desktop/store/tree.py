@@ -1,6 +1,6 @@
 """The shape of one chat, by message id. Siblings are alternatives to each other."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class Tree:
@@ -20,6 +20,17 @@ class Tree:
 
     def siblings(self, message: str) -> list[str]:
         return self._forks.get(self.parents.get(message), [message])
+
+    def children(self, messages: Collection[str]) -> list[str]:
+        return [each for each, parent in self.parents.items() if parent in messages]
+
+    def below(self, message: str) -> list[str]:
+        """A message and all that follows from it, on any branch."""
+        found = {message: None}
+        for each, parent in self.parents.items():
+            if parent in found:
+                found[each] = None
+        return list(found)
 
     def path_to(self, message: str | None) -> list[str]:
         path = []
