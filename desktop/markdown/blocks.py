@@ -4,7 +4,6 @@ A list item is a block, and long code, tables and paragraphs are cut into severa
 """
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -13,6 +12,7 @@ from typing import Any
 from markdown_it.token import Token
 
 from desktop.markdown import definitions, display_maths, parser
+from desktop.markdown.direction import is_right_to_left
 
 CODE_LINES, TABLE_ROWS, PARAGRAPH_CHARACTERS = 24, 4, 1200
 _BULLETS = "•◦▪"
@@ -29,6 +29,7 @@ class Resume:
     within: bool = False  # a list, or a block that was cut
     number: int = 0  # of the list item before
     widths: tuple[int, ...] = ()  # of the table's columns
+    right_to_left: bool = False  # the list is, so far
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,6 @@ class GrowingMarkdown:
         return self.blocks
 
 
-def is_right_to_left(text: str) -> bool:
-    directions = () if text.isascii() else map(unicodedata.bidirectional, text[:200])
-    return next((each != "L" for each in directions if each in ("L", "R", "AL")), False)
-
-
 class _Splitter:
     def __init__(self, text: str, resume: Resume) -> None:
         self._source, self._resume = resume.prefix + text[resume.offset :], resume
@@ -85,7 +81,7 @@ class _Splitter:
         ] = []  # for each open list, its last item's; None for bullets
         self._quotes, self._marker, self._close = 0, "", False
         self._next_resume: Resume | None = None
-        self._within = resume.within
+        self._within, self._list_flips = resume.within, resume.right_to_left
         tokens = iter(parser.block_tokens(self._source, self._links))
         for token in tokens:
             if token.level == 0 and token.map:
@@ -116,11 +112,14 @@ class _Splitter:
                 self._close, self._within = self._within or len(self._numbers) > 1, False
             case "bullet_list_close" | "ordered_list_close":
                 self._numbers.pop()
+                self._list_flips = self._list_flips and bool(self._numbers)
                 self._close = False
             case "list_item_open":
                 number = self._numbers[-1]
                 if token.level == 1 and token.map and self._close:
-                    self._next_resume = Resume(self._offset(token.map[0]), "", True, number or 0)
+                    self._next_resume = Resume(
+                        self._offset(token.map[0]), "", True, number or 0, (), self._list_flips
+                    )
                 self._numbers[-1] = None if number is None else number + 1
                 bullet = _BULLETS[(len(self._numbers) - 1) % len(_BULLETS)]
                 self._marker = bullet if number is None else f"{number + 1}."
@@ -146,7 +145,10 @@ class _Splitter:
                 self._add("<hr />")
 
     def _add(self, content: str, text: str = "", **shape: Any) -> None:
-        shape = {"right_to_left": is_right_to_left(text), "resume": self._next_resume} | shape
+        # A list keeps its side for an item that is only a name or a number, and for its code.
+        flips = self._list_flips or is_right_to_left(text)
+        self._list_flips = flips and bool(self._numbers)
+        shape = {"right_to_left": flips, "resume": self._next_resume} | shape
         shape["joined"] = shape.get("joined") or self._within
         shape |= {"depth": len(self._numbers), "quotes": self._quotes, "marker": self._marker}
         self.blocks.append(Block(content, close=self._close, **shape))
@@ -157,7 +159,7 @@ class _Splitter:
             self._add("<p></p>")
 
     def _element(self, tag: str, text: str) -> str:
-        direction = ' dir="rtl"' * is_right_to_left(text)
+        direction = ' dir="rtl"' if is_right_to_left(text) else ' align="right"' * self._list_flips
         return f"<{tag}{direction}>{parser.inline_html(text, self._links)}</{tag}>"
 
     def _cut_at(
@@ -206,15 +208,19 @@ class _Splitter:
         header, body, first = rows[0], rows[1:], (token.map or [0])[0]
         widths = self._resume.widths if self._within else _column_widths(rows[: 1 + TABLE_ROWS])
 
-        def row(tag: str, cells: list[str]) -> str:
+        flips = is_right_to_left(" ".join(header))
+
+        def cell(tag: str, text: str, side: str, width: int) -> str:
             # Qt drops a table's borders when a cell has a style, so these are the old attributes.
-            contents = (parser.inline_html(cell, self._links) for cell in cells)
-            return "<tr>{}</tr>".format(
-                "".join(
-                    f'<{tag} align="{side}" width="{width}%">{content}</{tag}>'
-                    for content, side, width in zip(contents, sides, widths, strict=True)
-                )
-            )
+            side = "right" if flips and side != "center" else side
+            shape = f'align="{side}" width="{width}%"' + ' class="flipped"' * flips
+            shape += ' dir="rtl"' * is_right_to_left(text)
+            return f"<{tag} {shape}>{parser.inline_html(text, self._links)}</{tag}>"
+
+        def row(tag: str, texts: list[str]) -> str:
+            cells = [cell(tag, *each) for each in zip(texts, sides, widths, strict=True)]
+            # Qt lays out every table from the left.
+            return f"<tr>{''.join(reversed(cells) if flips else cells)}</tr>"
 
         for at in range(0, max(1, len(body)), TABLE_ROWS):
             if at:
@@ -222,8 +228,9 @@ class _Splitter:
                 self._cut_at(token, self._offset(first + 2 + at), prefix, widths)
             top = "" if at or self._within else row("th", header)
             cells = "".join(row("td", each) for each in body[at : at + TABLE_ROWS])
-            table = f'<table width="100%" cellspacing="0">{top}{cells}</table>'
-            self._add(table, joined=at > 0, goes_on=at + TABLE_ROWS < len(body))
+            shape = 'width="100%" cellspacing="0"' + ' align="right"' * flips
+            table = f"<table {shape}>{top}{cells}</table>"
+            self._add(table, " ".join(header), joined=at > 0, goes_on=at + TABLE_ROWS < len(body))
 
 
 def _column_widths(rows: list[list[str]]) -> tuple[int, ...]:

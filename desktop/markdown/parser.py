@@ -15,11 +15,13 @@ from markdown_it.rules_inline import StateInline, emphasis, strikethrough
 from markdown_it.token import Token
 
 from desktop.markdown import definitions, display_maths, maths, tables
+from desktop.markdown.direction import mark_directions
 from desktop.markdown.emphasis import beside_cjk
 from desktop.markdown.links import is_safe_link
 
 DEEPEST = 24  # a quote takes one level, and a list two
 TASK_MARKS = {"[ ] ": "☐", "[x] ": "☑", "[X] ": "☑"}
+_TASK = re.compile(r"(<li[^>]*>\s*(?:<p(?: [^>]*)?>)?)(\[[ xX]\] )")
 LINE_BREAK = re.compile(r"<br ?/?>(?: *\n)?", re.IGNORECASE)
 
 
@@ -114,8 +116,10 @@ def normalised(text: str) -> str:
 
 
 def to_html(text: str) -> str:
-    markup = str(_whole.render(normalised(text)))
-    return re.sub(r"(<li>\s*(?:<p>)?)(\[[ xX]\] )", lambda m: f"{m[1]}{TASK_MARKS[m[2]]} ", markup)
+    links: dict[str, Any] = {}
+    mark_directions(tokens := _whole.parse(normalised(text), links))
+    markup = str(_whole.renderer.render(tokens, _whole.options, links))
+    return _TASK.sub(lambda m: f"{m[1]}{TASK_MARKS[m[2]]} ", markup)
 
 
 def block_tokens(text: str, environment: dict[str, Any]) -> list[Token]:

@@ -1,6 +1,6 @@
 """Filling a text document, and reading it back as a person would want it copied."""
 
-from PySide6.QtCore import QUrl
+from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QTextCursor, QTextDocument
 
 from desktop.ui.text_view import LINE_HEIGHT_PERCENT
@@ -25,6 +25,7 @@ def prose_style(quoted: bool) -> str:
         hr {{ background-color: {theme.line}; }}
         table {{ border-collapse: collapse; }}
         th, td {{ border-bottom: 1px solid {theme.line}; padding: 6px 10px 6px 0; }}
+        .flipped {{ padding: 6px 0 6px 10px; }}
     """
 
 
@@ -51,7 +52,8 @@ def span_of(document: QTextDocument, start: int = 0, end: int | None = None) -> 
 
 def text_of(document: QTextDocument, start: int = 0, end: int | None = None) -> str:
     """A formula comes back as its LaTeX, and a table as lines of cells with tabs between."""
-    pieces, block = [], document.begin()
+    lines: list[list[str]] = []
+    block = document.begin()
     end = document.characterCount() if end is None else end
     while block.isValid():
         at, text = block.position(), ""
@@ -69,9 +71,14 @@ def text_of(document: QTextDocument, start: int = 0, end: int | None = None) -> 
                 elif left < right:
                     text += span_of(document, left, right).selectedText()
             table = cursor.currentTable()
-            pieces += ["\t" if table and table.cellAt(cursor).column() else "\n", text]
+            if lines and table and table.cellAt(cursor).column():
+                # A right-to-left table has its cells in reverse.
+                flips = table.format().alignment() & Qt.AlignmentFlag.AlignRight
+                lines[-1].insert(0 if flips else len(lines[-1]), text)
+            else:
+                lines.append([text])
         block = block.next()
-    joined = "".join(pieces[1:]).replace("\u2028", "\n")
+    joined = "\n".join(map("\t".join, lines)).replace("\u2028", "\n")
     return joined.strip("\n") if document.rootFrame().childFrames() else joined
 
 
