@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from desktop.chat import presets, settings
 from desktop.chat.live_reply import LiveReply
+from desktop.chat.presets import Preset
 from desktop.chat.session import ModelSession
 from desktop.models.catalogue import friendly_title
-from desktop.models.model import Model
+from desktop.models.model import Model, ModelChoice
 from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.records import ReplyOptions
@@ -37,7 +38,7 @@ class ComparisonTarget:
     """What the chat's own model and settings are compared with."""
 
     name: str
-    preset: ReplyOptions | None = None
+    preset: Preset | None = None
     model: Model | None = None
 
 
@@ -61,15 +62,18 @@ class ComparisonChooser(MenuButton):
         return presets.name_of(self.options, self._own_presets) or "Your settings"
 
     @property
-    def _own_presets(self) -> dict[str, ReplyOptions]:
+    def _own_presets(self) -> dict[str, Preset]:
         return self._stored.get(settings.PRESETS)
 
     def _fill_menu(self, menu: QMenu) -> None:
         current = presets.name_of(self.options, self._own_presets)
         every = presets.BUILT_IN | self._own_presets
-        by_preset = [
-            ComparisonTarget(name, preset) for name, preset in every.items() if name != current
-        ]
+        by_preset = []
+        for name, preset in every.items():
+            model = self._installed.version_of(ModelChoice(preset.model)) if preset.model else None
+            if name != current and (model or not preset.model):
+                other = None if model and self._session.is_current(model) else model
+                by_preset.append(ComparisonTarget(name, preset, other))
         by_model = [
             ComparisonTarget(
                 f"{friendly_title(model.name)} {model.quantisation or ''}".strip(), model=model
@@ -90,7 +94,11 @@ class ComparisonChooser(MenuButton):
 
     def _choose(self, target: ComparisonTarget | None) -> None:
         self._target = target
-        self.set_label(f"Compare with {target.name[:18]}" if target else "Compare")
+        # In the middle, since a model's name ends with what tells its versions apart.
+        name = target and self.fontMetrics().elidedText(
+            target.name, Qt.TextElideMode.ElideMiddle, 150
+        )
+        self.set_label(f"Compare with {name}" if name else "Compare")
 
 
 class CompareView(QWidget):

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import PureWindowsPath
 from typing import Literal
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QGuiApplication
+from PySide6.QtGui import QGuiApplication, QResizeEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
 from backends.common.units import count_text, speed_text
@@ -16,6 +17,7 @@ from desktop.chat.live_reply import LiveReply
 from desktop.chat.service import can_continue
 from desktop.chat.tool_loop import MOST_ROUNDS
 from desktop.common.progress_text import STAGE_NAMES, progress_figures
+from desktop.models.catalogue import friendly_title
 from desktop.store.records import ReplyDetails, SavedMessage
 from desktop.ui.flow import Flow
 from desktop.ui.notices import NoticeCard
@@ -31,6 +33,7 @@ from desktop.ui.widgets import (
     clear,
     column,
     row,
+    set_tip,
 )
 
 Act = Literal[
@@ -44,10 +47,14 @@ Act = Literal[
     "reuse",
     "save",
     "here",
+    "answer",
+    "fork",
+    "delete",
 ]
 _DAMAGED = "This message's record is damaged. What is left of it is shown, and the model skips it."
 _LOOPING = "This reply seems to be repeating itself."
 _UNSEEN = "Left out: the chat no longer fits the model's context"
+_SHORTEST_NAME = 110  # pixels; the buttons wrap rather than leave it less
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,7 @@ class Foot:
     is_live: bool = False
     looping: bool = False
     unseen: bool = False
+    is_unanswered: bool = False
     shows_tokens: bool | None = None  # None if it has no record of them
     unsaved: Failure | None = None
     acts: bool = True
@@ -65,9 +73,10 @@ class Foot:
 
 
 class Footer(RowView):
-    def __init__(self, act: Callable[[Act], None]) -> None:
+    def __init__(self, act: Callable[[Act], None], fill_more: Callable[[QMenu], None]) -> None:
         super().__init__()
-        self._act = act
+        self._act, self._fill_more = act, fill_more
+        self._fit_about: Callable[[], None] | None = None
         self._layout = column(spacing=4)
         self.setLayout(self._layout)
 
@@ -75,6 +84,7 @@ class Footer(RowView):
         focused = self.focusWidget()
         refocus = focused.accessibleName() if focused and focused.hasFocus() else None
         clear(self._layout)
+        self._fit_about = None
         is_reply = data.saved.message.role == "assistant"
         side = Qt.AlignmentFlag.AlignLeft if is_reply else Qt.AlignmentFlag.AlignRight
         for text, kind in ((data.status, "small"), (_UNSEEN * data.unseen, "caution")):
@@ -85,9 +95,15 @@ class Footer(RowView):
             self._add(card)
         if not data.is_live:
             self._add(self._reply_buttons(data) if is_reply else self._message_buttons(data))
-        for button in self.findChildren(Button):
+        if self._fit_about:
+            self._fit_about()
+        for button in self.findChildren(Button) if refocus else ():
             if button.accessibleName() == refocus and button.isVisible():
                 button.setFocus()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._fit_about and event.size().width() != event.oldSize().width():
+            self._fit_about()
 
     def _add(self, widget: QWidget) -> None:
         self._layout.addWidget(widget)
@@ -124,10 +140,20 @@ class Footer(RowView):
         following.setEnabled(index < count)
         return [previous, Label(f"{index} / {count}", "small"), following]
 
+    def _more(self, noun: str) -> MenuButton:
+        more = MenuButton("", self._fill_more, "quiet", "more")
+        more.setAccessibleName(f"More for this {noun}")
+        set_tip(more, "More")
+        return more
+
     def _message_buttons(self, data: Foot) -> Frame:
         copy = CopyButton(lambda: data.saved.message.text, "", "Copy message")
-        edit = [self._button("", "edit", "edit", "Edit message")] if data.acts else []
-        return Frame("", row(STRETCH, *self._versions(data, "version"), copy, *edit, spacing=0))
+        buttons = [*self._versions(data, "version"), copy]
+        if data.acts:
+            buttons += [self._button("", "edit", "edit", "Edit message"), self._more("message")]
+        if data.acts and data.is_unanswered:
+            buttons.insert(0, self._button("Answer", "answer", "regenerate", "Answer this message"))
+        return Frame("", row(STRETCH, *buttons, spacing=0))
 
     def _reply_buttons(self, data: Foot) -> Frame:
         saved, details = data.saved, data.saved.details
@@ -146,18 +172,34 @@ class Footer(RowView):
             buttons.append(tokens := self._button("Tokens", "tokens"))
             tokens.setCheckable(True)
             tokens.setChecked(data.shows_tokens)
+        if data.acts:
+            buttons.append(self._more("reply"))
         layout = row(Flow(*buttons, spacing=0), spacing=0)
         layout.setStretch(0, 1)
         if details and (details.tokens or details.model):
             about = MenuButton("About this reply", partial(self._fill_about, details), "quiet")
-            about.set_label(speed_summary(details, brief=self.width() < 640))
+            self._fit_about = partial(self._label_about, about, details, buttons)
             layout.addWidget(about, 0, Qt.AlignmentFlag.AlignTop)
         return Frame("", layout)
+
+    def _label_about(self, about: Button, details: ReplyDetails, beside: list[QWidget]) -> None:
+        """The speed gives way before the model's name does."""
+        metrics, name = about.fontMetrics(), model_label(details.model)
+        taken = sum(each.sizeHint().width() for each in beside)
+        room = max(_SHORTEST_NAME, self.width() - taken - 24)
+        speeds = [speed_summary(details), speed_text(details.tokens_per_s)] * bool(details.tokens)
+        labels = [" · ".join(filter(None, [name, speed])) for speed in speeds]
+        fitting = (label for label in labels if metrics.horizontalAdvance(label) <= room)
+        shortest = metrics.elidedText(name or labels[-1], Qt.TextElideMode.ElideMiddle, room)
+        about.set_label(next(fitting, shortest))
+        about.setAccessibleDescription(whole := next(iter(labels), name))
+        set_tip(about, whole)
 
     def _fill_about(self, details: ReplyDetails, menu: QMenu) -> None:
         lines = about_lines(details)
         for line in lines:
-            add_action(menu, line, lambda: None).setEnabled(False)
+            fitted = menu.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, 600)
+            add_action(menu, fitted, lambda: None).setEnabled(False)
         menu.addSeparator()
         add_action(
             menu,
@@ -168,11 +210,17 @@ class Footer(RowView):
             add_action(menu, "Use these settings and this seed", partial(self._act, "reuse"))
 
 
-def speed_summary(details: ReplyDetails, brief: bool = False) -> str:
-    if not details.tokens:
-        return details.model.rpartition("/")[2][:24]
+@lru_cache(maxsize=32)
+def model_label(name: str) -> str:
+    """With its quantisation, since two of one model answer differently."""
+    title = friendly_title(name) if name else ""
+    tag = PureWindowsPath(name).name.partition(":")[2].removesuffix("latest")
+    return " ".join((title if tag in title else f"{title} {tag}").split())
+
+
+def speed_summary(details: ReplyDetails) -> str:
     rate, first = speed_text(details.tokens_per_s), f"first token {details.first_token_s:.2f} s"
-    return rate if brief else f"{count_text(details.tokens, 'token')} · {rate} · {first}"
+    return f"{count_text(details.tokens, 'token')} · {rate} · {first}"
 
 
 def about_lines(details: ReplyDetails) -> list[str]:
@@ -182,7 +230,7 @@ def about_lines(details: ReplyDetails) -> list[str]:
         if name in SAMPLING_PARAMS
     ]
     lines = [
-        details.model[-80:],
+        details.model,
         f"{details.engine} on {details.device.upper()}" * bool(details.engine),
         " · ".join(settings[:4]),
         " · ".join(settings[4:]) + " · Temperature last" * details.temperature_last,

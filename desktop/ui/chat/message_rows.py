@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
+from PySide6.QtWidgets import QMenu
+
 from backends.common.units import duration_text
 from backends.protocol.messages import Message
 from backends.protocol.results import Trace
@@ -13,9 +15,9 @@ from desktop.chat.repetition import is_looping
 from desktop.markdown.fences import json_block
 from desktop.store.blobs import Blobs
 from desktop.store.records import SavedMessage
+from desktop.ui.chat.bubble import BubbleRows
 from desktop.ui.chat.footer import Act, Foot, Footer, ending, live_status
 from desktop.ui.chat.message_views import (
-    BubbleView,
     EditorView,
     FoldView,
     QuotedView,
@@ -40,6 +42,8 @@ class Owner(Protocol):
 
     def act(self, message: "MessageRows", act: Act) -> None: ...
     def toggle(self, message: "MessageRows", fold: Row) -> None: ...
+    def fill_more(self, message: "MessageRows", menu: QMenu) -> None: ...
+    def note_edit(self, message: "MessageRows", text: str) -> None: ...
     def finish_edit(self, message: "MessageRows", text: str | None) -> None: ...
     def view(self, thing: object) -> None: ...
     def choose_token(self, message: "MessageRows", position: int) -> None: ...
@@ -109,21 +113,18 @@ class MessageRows:
         self.is_unfolded = False
         self.trace: Trace | None = None  # while its tokens are shown
         self.chosen_token: int | None = None
-        self._editor: Row | None = None
+        self.editor: Row | None = None
         self._space = Row(_Space, None, _GAP)
         self._space.height, self._space.kind = _GAP, _Space
-        self._folded = _PlainRows(partial(QuotedView, "Your message", "prose"))
-        self._fold = self._new_fold("Show the whole message")
-        self._bubble: Row | None = None
+        self._bubble: BubbleRows | None = None
         self._rounds: list[_RoundRows] = []
         self._files = Row(
             partial(AttachmentsView, owner.view, owner.blobs, not self.is_reply), None, 0
         )
         self._sources = Row(partial(SourcesView, owner.view), None, 0)
         self._tokens: list[Row] = []
-        self.footer = Row(
-            partial(Footer, partial(owner.act, self)), foot, 4 if self.is_reply else 0
-        )
+        footer = partial(Footer, partial(owner.act, self), partial(owner.fill_more, self))
+        self.footer = Row(footer, foot, 4 if self.is_reply else 0)
         self.rows: list[Row] = []
 
     @property
@@ -135,8 +136,12 @@ class MessageRows:
         return [row for each in self._rounds for row in each.thoughts.rows]
 
     @property
-    def is_editing(self) -> bool:
-        return self._editor is not None
+    def text(self) -> str:
+        return (self.live.shown if self.live else self.saved.message).text
+
+    @property
+    def editable_text(self) -> str:
+        return self.saved.message.rounds[-1].text
 
     def _new_fold(self, name: str) -> Row:
         fold: Row = Row(
@@ -144,20 +149,21 @@ class MessageRows:
         )
         return fold
 
-    def edit(self, editing: bool) -> None:
-        self._editor = None
-        if editing:
+    def edit(self, text: str | None) -> None:
+        """Put an editor with that text in the message's place, or with None, close it."""
+        self.editor = None
+        if text is not None:
             finish = partial(self._owner.finish_edit, self)
-            view = partial(
-                EditorView, "Save" if self.is_reply else "Send", finish, partial(finish, None)
+            verb, note = "Save" if self.is_reply else "Send", partial(self._owner.note_edit, self)
+            self.editor = Row(
+                partial(EditorView, verb, note, finish, partial(finish, None)), text, 0
             )
-            self._editor = Row(view, self.saved.message.rounds[-1].text, _GAP)
-            self._editor.pinned = True
+            self.editor.pinned = True
 
     def refresh(self) -> None:
         """Bring `rows` up to date. Rows that have not changed stay the same objects."""
-        if self._editor:
-            self.rows = [self._editor]
+        if self.editor:
+            self.rows = [self._space, self.editor]
             return
         foot, live = self.foot, self.live
         if live and not live.failure:
@@ -194,18 +200,10 @@ class MessageRows:
         text = self.saved.message.text
         if not text.strip() and self.saved.message.attachments:
             return []
-        (_, end), *rest = plain_pieces(text[:10_000])
-        name = "Your message" if self.saved.message.role == "user" else "System message"
-        self._bubble = self._bubble or PlainRow(partial(BubbleView, name), text[:end], 0, "\n\n")
-        self._bubble.kind = BubbleView, name
-        if not rest:
-            return [self._bubble]
-        self._fold.set_data((f"{len(text) - end:,} more characters", self.is_unfolded))
-        return [
-            self._bubble,
-            self._fold,
-            *(self._folded.show(text[rest[0][0] :]) if self.is_unfolded else ()),
-        ]
+        if not self._bubble:
+            name = "Your message" if self.saved.message.role == "user" else "System message"
+            self._bubble = BubbleRows(name, text, partial(self._owner.toggle, self))
+        return self._bubble.rows(self.is_unfolded)
 
     def _reply_rows(self) -> list[Row]:
         live, details = self.live, self.saved.details

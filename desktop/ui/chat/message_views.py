@@ -1,6 +1,5 @@
 """The rows of a message other than its Markdown and its footer."""
 
-import math
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
@@ -8,7 +7,6 @@ from typing import NamedTuple
 
 from PySide6.QtGui import (
     QColor,
-    QResizeEvent,
     QTextCharFormat,
     QTextDocument,
 )
@@ -19,41 +17,12 @@ from desktop.ui.text.documents import span_of
 from desktop.ui.text.rows import Row, RowView, passive_text
 from desktop.ui.text_view import TextView
 from desktop.ui.theme import colours
-from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
+from desktop.ui.widgets import STRETCH, Button, Label, column, row
 
-_BUBBLE_SHARE = 0.8
-_BUBBLE_PADDING = 16
 _UNLIKELY = 0.1
 
 
-class BubbleView(RowView):
-    text: TextView
-
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        self.text = passive_text(name, "prose")
-        self._bubble = Frame(
-            "bubble", row(self.text, margins=(_BUBBLE_PADDING, 12, _BUBBLE_PADDING, 8))
-        )
-        self.setLayout(row(STRETCH, self._bubble))
-
-    def show_data(self, data: str) -> None:
-        self.text.show_plain(data)
-        self._fit()
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        self._fit()
-
-    def _fit(self) -> None:
-        lines = self.text.plain_source.expandtabs(12).split("\n")
-        natural = max(self.text.fontMetrics().horizontalAdvance(line[:400]) for line in lines)
-        widest = int(self.width() * _BUBBLE_SHARE)
-        self._bubble.setFixedWidth(min(widest, math.ceil(natural) + 2 * _BUBBLE_PADDING + 4))
-
-
 class QuotedView(RowView):
-    """Reasoning, or the rest of a long message."""
-
     text: TextView
 
     def __init__(self, name: str, kind: str) -> None:
@@ -83,9 +52,17 @@ class FoldView(RowView):
 
 
 class EditorView(RowView):
-    def __init__(self, verb: str, save: Callable[[str], None], cancel: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        verb: str,
+        note: Callable[[str], None],
+        save: Callable[[str], None],
+        cancel: Callable[[], None],
+    ) -> None:
         super().__init__()
+        self._note = note
         self.edit = MessageEdit("Edited message", tallest=360)
+        self.setFocusProxy(self.edit)
         self.edit.submitted.connect(lambda: save(self.edit.source))
         self.edit.escaped.connect(cancel)
         buttons = row(
@@ -99,7 +76,8 @@ class EditorView(RowView):
 
     def show_data(self, data: str) -> None:
         self.edit.set_source(data)
-        self.edit.setFocus()
+        # Only now, as Qt may spell the same text with other line breaks.
+        self.edit.textChanged.connect(lambda: self._note(self.edit.source))
 
 
 class ShadedTokens(NamedTuple):

@@ -1,29 +1,39 @@
 """A branch of a chat. Only the messages near the screen are read from the database."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 from itertools import chain, islice
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent
+from PySide6.QtWidgets import QMenu
 
 from desktop.chat.live_reply import LiveReply
+from desktop.chat.reply_writer import EMPTY_REPLY
 from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
-from desktop.store.records import ReplyDetails
+from desktop.store.records import ReplyDetails, SavedMessage, Summary
 from desktop.store.tree import Tree
 from desktop.ui.chat.footer import Act, Foot
 from desktop.ui.chat.message_rows import MessageRows
-from desktop.ui.text.rows import Row
+from desktop.ui.text.rows import Row, RowView
 from desktop.ui.text.text_list import Place, TextList
+from desktop.ui.widgets import Button, add_action
 
 _PAGE = 6  # messages read at a time
 _MOST_HELD = 200
-_NEAR_EDGE = 600  # pixels
+_NEAR_EDGE, _NEAR_END = 600, 48  # pixels
 
 
 class Transcript(TextList):
     acted = Signal(str, object)  # the act, and the saved message
+    fork_asked = Signal(object)
+    delete_asked = Signal(object)
+    quoted = Signal(str)
     edited = Signal(object, str)
+    edit_typed = Signal()
+    edit_ended = Signal()
+    edit_cancelled = Signal(str, str)  # the message's id, and what had been typed
     viewed = Signal(object)  # an attachment or a passage
     token_chosen = Signal(object, int)
 
@@ -34,8 +44,11 @@ class Transcript(TextList):
         self.branch: list[str] = []
         self.latest = ReplyDetails()  # of the last reply that a model made a prompt for
         self.running_elsewhere: str | None = None  # a reply that a terminal is writing
+        self.edits: dict[str, str] = {}  # what has been typed over messages, on any branch
+        self._summary: Row | None = None
+        self._offers_jump = False
         self._tree = Tree([])
-        self._live: Mapping[str, LiveReply] = {}
+        self.live: Mapping[str, LiveReply] = {}
         self._held = range(0)
         self._selects_unheld = False
         self._more = QTimer(self, singleShot=True, interval=0)
@@ -48,15 +61,21 @@ class Transcript(TextList):
             self.reset()
             self._chats, self.blobs, self._acts = chats, blobs, acts
 
+    @property
+    def can_fork(self) -> bool:
+        """A fork is saved, and nothing of a temporary chat may be."""
+        return self._chats.database.is_on_disk
+
     def reset(self) -> None:
         self.messages, self.branch, self._held = {}, [], range(0)
+        self._summary = None
         self.hold(None)
         self.select(None)
         self.set_rows([])
 
     def show_branch(self, tree: Tree, branch: list[str], live: Mapping[str, LiveReply]) -> None:
         was_at_end = self._held.stop >= len(self.branch)
-        self._tree, self.branch, self._live = tree, branch, live
+        self._tree, self.branch, self.live = tree, branch, live
         details = (saved.details for saved in reversed(self._chats.messages(branch[-_PAGE:])))
         self.latest = next((d for d in details if d and d.prompt_tokens), ReplyDetails())
         stop = len(branch) if was_at_end else min(self._held.stop, len(branch))
@@ -67,6 +86,17 @@ class Transcript(TextList):
         if message := self.messages.get(reply.id):
             message.live = reply
             self._refresh(message, growing=True)
+
+    def show_summary(self, summary: Summary | None, make: Callable[[], RowView]) -> None:
+        """Under the last message that it stands for."""
+        if summary and self._summary and self._summary.data.id == summary.id:
+            self._summary.set_data(summary)
+        elif summary or self._summary:
+            self._summary = None
+            if summary:
+                self._summary = Row(make, summary, 14)
+                self._summary.pinned = True
+            self._hold_messages(self._held.start, self._held.stop)
 
     def follow_end(self) -> None:
         self.hold(None)
@@ -100,13 +130,59 @@ class Transcript(TextList):
         if message_id not in self.messages:
             self.go_to(message_id)
         message = self.messages[message_id]
-        message.edit(True)
-        message.refresh()
+        if not self._acts:
+            return
+        if not message.editor:
+            message.edit(self.edits.get(message_id, message.editable_text))
         self.hold(message.rows[0], self.viewport().height() // 4)
         self._refresh(message)
+        if message.editor and message.editor.view:
+            message.editor.view.setFocus()
+
+    def note_edit(self, message: MessageRows, text: str) -> None:
+        if message.editor:
+            message.editor.data = self.edits[message.saved.id] = text
+            if text == message.editable_text:
+                del self.edits[message.saved.id]
+            self.edit_typed.emit()
+
+    def finish_edit(self, message: MessageRows, text: str | None) -> None:
+        saved = message.saved
+        if text is None:
+            self.cancel_edit(saved.id)
+        elif text.strip():
+            before = set(self._tree.siblings(saved.id))
+            self.edited.emit(saved, text)
+            # It fails on a full disk, or beside a terminal, which may add versions of its own.
+            added = self._chats.messages(list(set(self._tree.siblings(saved.id)) - before))
+            if any(each.message.rounds[-1].text == text for each in added):
+                self._close_editor(saved.id)
+
+    def cancel_edit(self, message_id: str) -> None:
+        if typed := self._close_editor(message_id):
+            self.edit_cancelled.emit(message_id, typed)
+
+    def restore_edit(self, message_id: str, text: str) -> None:
+        self.edits[message_id] = text
+        if message := self.messages.get(message_id):
+            message.edit(text)
+            self._refresh(message)
+
+    def _close_editor(self, message_id: str) -> str | None:
+        typed = self.edits.pop(message_id, None)
+        if message := self.messages.get(message_id):
+            message.edit(None)
+            self._refresh(message)
+        if typed is not None:
+            self.edit_ended.emit()
+        return typed
+
+    def shows_editor(self, message_id: str) -> bool:
+        message = self.messages.get(message_id)
+        return bool(message and message.editor and message.editor.view)
 
     def is_editing(self, ids: Collection[str]) -> bool:
-        return any(each.is_editing for key, each in self.messages.items() if key in ids)
+        return any(each.editor for key, each in self.messages.items() if key in ids)
 
     def mark_token(self, message_id: str | None, position: int | None) -> None:
         for message in self.messages.values():
@@ -122,6 +198,10 @@ class Transcript(TextList):
     def act(self, message: MessageRows, act: Act) -> None:
         if act == "edit":
             self.begin_edit(message.saved.id)
+        elif act in ("fork", "delete"):
+            (self.fork_asked if act == "fork" else self.delete_asked).emit(message.saved)
+        elif act == "answer":  # which regenerates the reply that it lacks
+            self.acted.emit("regenerate", SavedMessage("", message.saved.id, EMPTY_REPLY, None, 0))
         elif act == "tokens" and message.trace:
             message.trace = None
             self._refresh(message)
@@ -137,14 +217,17 @@ class Transcript(TextList):
         if self.verticalScrollBar().value() == self.verticalScrollBar().maximum():
             self.hold(None)
 
-    def finish_edit(self, message: MessageRows, text: str | None) -> None:
-        if text is not None and not text.strip():
-            return
-        if text is not None:
-            self.edited.emit(message.saved, text)  # on a full disk this leaves the branch as it is
-        if text is None or message.saved.id not in self.branch:
-            message.edit(False)
-            self._refresh(message)
+    def fill_more(self, message: MessageRows, menu: QMenu) -> None:
+        from desktop.ui.chat.message_menu import add_for_message
+
+        add_for_message(menu, self, message)
+
+    def extend_menu(self, menu: QMenu, row: Row) -> None:
+        if self._acts and self.has_selection:
+            add_action(menu, "Quote", lambda: self.quoted.emit(self.selected_text()))
+        if message := next((each for each in self.messages.values() if row in each.rows), None):
+            menu.addSeparator()
+            self.fill_more(message, menu)
 
     def view(self, thing: object) -> None:
         self.viewed.emit(thing)
@@ -155,9 +238,32 @@ class Transcript(TextList):
     def _refresh(self, *changed: MessageRows, growing: bool = False) -> None:
         for message in changed:
             message.refresh()
-        self.set_rows(
-            list(chain.from_iterable(each.rows for each in self.messages.values())), growing
-        )
+        rows = list(chain.from_iterable(each.rows for each in self.messages.values()))
+        if self._summary and (last := self.messages.get(self._summary.data.id)):
+            rows.insert(rows.index(last.rows[-1]) + 1, self._summary)
+        self.set_rows(rows, growing)
+
+    def arrange(self) -> None:
+        super().arrange()
+        bar = self.verticalScrollBar()
+        is_away = self._held.stop < len(self.branch) or bar.maximum() - bar.value() > _NEAR_END
+        if is_away:
+            self._jump.move(
+                (self.width() - self._jump.width()) // 2, self.height() - self._jump.height() - 12
+            )
+        if is_away != self._offers_jump:
+            self._offers_jump = is_away
+            if self._jump.hasFocus():
+                self.setFocus()
+            self._jump.setVisible(is_away)
+
+    @cached_property
+    def _jump(self) -> Button:
+        button = Button("", self.follow_end, "jump", "down-arrow", "Jump to latest")
+        button.setParent(self)  # not the viewport, which scrolls its children
+        button.setFixedSize(34, 34)
+        self.setTabOrder(self, button)
+        return button
 
     def _hold_messages(self, start: int, stop: int) -> None:
         self._held = held = range(max(0, start), min(stop, len(self.branch)))
@@ -171,14 +277,17 @@ class Transcript(TextList):
                 saved,
                 (siblings.index(saved.id) + 1, len(siblings)),
                 unseen=index < self.latest.dropped_messages,
+                is_unanswered=saved.id == self.branch[-1] and saved.message.role == "user",
                 shows_tokens=False if saved.id in traced else None,
                 acts=self._acts,
                 runs_elsewhere=saved.id == self.running_elsewhere,
             )
             message, live = (
                 before.get(saved.id) or MessageRows(self, foot),
-                self._live.get(saved.id),
+                self.live.get(saved.id),
             )
+            if not message.rows and self._acts:
+                message.edit(self.edits.get(saved.id))
             if not message.rows or live or message.live or foot != message.foot:
                 message.trace = None if foot.saved != message.saved else message.trace
                 message.foot, message.live = foot, live
@@ -209,7 +318,7 @@ class Transcript(TextList):
             return super().selected_text()
         # The source, since laying out thousands of messages would freeze the window.
         messages = (
-            live.shown if (live := self._live.get(saved.id)) else saved.message
+            live.shown if (live := self.live.get(saved.id)) else saved.message
             for saved in self._chats.messages(self.branch)
         )
         return "\n\n".join(filter(None, (message.text for message in messages)))

@@ -126,7 +126,7 @@ class CodeView(_BlockView):
         self.text = passive_text("Code", "listing")
         self.text.setFont(code_font())
         self._language = ElidedLabel("", "small")
-        copy = CopyButton(lambda: self._shown.whole_code()[0], name="Copy code")
+        copy = CopyButton(self.code, name="Copy code")
         self._header = Frame("top", row(self._language, STRETCH, copy, margins=(14, 2, 6, 2)))
         self._body = column(self.text)
         self._frame.setLayout(column(self._header, self._body, spacing=0))
@@ -159,6 +159,9 @@ class CodeView(_BlockView):
         self.text.show_plain(block.content)
         if not self._timer.isActive():
             self._timer.start()
+
+    def code(self) -> str:
+        return self._shown.whole_code()[0]
 
     def _highlight(self) -> None:
         began, (block, complete, whole_code) = time.perf_counter(), self._shown

@@ -216,8 +216,10 @@ class RowList(QAbstractScrollArea):
         in_order = len(list(takewhile(lambda view: view in remaining, views)))
         for view in views[in_order:]:  # only these, since raising one paints it again
             view.raise_()
-        buttons = [b for row in rows if row.view for b in row.view.findChildren(QAbstractButton)]
-        for first, second in pairwise([self, *buttons]):
+        stops: list[QWidget] = [self]
+        for view in views:
+            stops += filter(None, [view.focusProxy(), *view.findChildren(QAbstractButton)])
+        for first, second in pairwise(stops):
             QWidget.setTabOrder(first, second)
 
     def scrollContentsBy(self, dx: int, dy: int) -> None:

@@ -24,6 +24,10 @@ class RowView(QFrame):
     def tip(self, position: int) -> str:
         return ""
 
+    def code(self) -> str:
+        """All of the code block that this is a part of."""
+        return ""
+
 
 def passive_text(name: str, kind: str) -> TextView:
     """The list handles the mouse and the keys for its rows, so that a selection can span them."""

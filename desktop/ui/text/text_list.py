@@ -1,5 +1,6 @@
 """Rows whose text is selected, copied and searched as if it were one document."""
 
+from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import QPoint, Qt, QTimer, QUrl
@@ -12,7 +13,7 @@ from PySide6.QtGui import (
     QMouseEvent,
     QTextCursor,
 )
-from PySide6.QtWidgets import QTextEdit
+from PySide6.QtWidgets import QApplication, QMenu, QTextEdit
 
 from desktop.ui.text.documents import span_of, text_of
 from desktop.ui.text.row_list import RowList
@@ -23,6 +24,7 @@ from desktop.ui.widgets import add_action, new_menu, set_tip
 
 _END = 1 << 30
 _DRAG_SCROLL_MS = 30
+_MENU_KEYS = QKeySequence("Menu")[0], QKeySequence("Shift+F10")[0]  # type: ignore[index]
 
 
 class Place(NamedTuple):
@@ -63,8 +65,16 @@ class TextList(RowList):
                 pieces.append(row.lead + text if pieces else row.lead.lstrip("\n") * whole + text)
         return "".join(pieces)
 
+    @property
+    def has_selection(self) -> bool:
+        return bool(self._ends and self._ends[0] != self._ends[1] and self._spans())
+
     def copy(self) -> None:
-        if text := self.selected_text():
+        self.put_on_clipboard(self.selected_text())
+
+    @staticmethod
+    def put_on_clipboard(text: str) -> None:
+        if text:
             QGuiApplication.clipboard().setText(text)
 
     def mark(self, sought: str, found: Place | None) -> None:
@@ -206,12 +216,15 @@ class TextList(RowList):
         if self.rows and self._ends and self._ends[0] == self._ends[1]:
             place, link = self._place_at(event.position().toPoint())
             if link:
-                open_link(QUrl(link))
+                self.follow_link(link)
             elif (
                 place.row.view
                 and (at := self._character_at(place.row, event.position().toPoint())) >= 0
             ):
                 place.row.view.click(at)
+
+    def follow_link(self, link: str) -> None:
+        open_link(QUrl(link))
 
     def _scroll_towards_pointer(self) -> None:
         y, bar = self._pointer.y(), self.verticalScrollBar()
@@ -228,15 +241,45 @@ class TextList(RowList):
             self.copy()
         elif event.matches(QKeySequence.StandardKey.SelectAll):
             self.selectAll()
+        elif event.keyCombination() in _MENU_KEYS:
+            self._open_menu_by_key()
         else:
             super().keyPressEvent(event)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() == QContextMenuEvent.Reason.Keyboard:
+            self._open_menu_by_key()
+        elif self.rows:
+            place, link = self._place_at(event.pos())
+            self._menu_for(place.row, link).popup(event.globalPos())
+
+    def _open_menu_by_key(self) -> None:
+        """For the row that has the focus or the selection, or else the last in sight."""
+        focused, area = self.window().focusWidget(), self.viewport().rect()
+        if QApplication.activePopupWidget() or isinstance(focused, QTextEdit) or not self.rows:
+            return  # some systems send both the key and an event of their own
+        holders = (row for row in self.on_screen if row.view and row.view.isAncestorOf(focused))
+        selected = self._spans() if self.has_selection else ()
+        row = next(holders, None) or next(iter(selected), self.rows[self.index_at(area.bottom())])
+        corner = row.view.pos() if row.view else area.center()
+        corner.setY(max(0, min(corner.y(), area.bottom())))
+        menu = self._menu_for(row, "")
+        menu.popup(self.viewport().mapToGlobal(corner))
+        menu.setActiveAction(menu.actions()[0])
+
+    def _menu_for(self, row: Row, link: str) -> QMenu:
         menu = new_menu(self)
-        add_action(menu, "Copy", self.copy).setEnabled(
-            bool(self._ends and self._ends[0] != self._ends[1])
-        )
-        if self.rows and (link := self._place_at(event.pos())[1]):
-            add_action(menu, "Copy link", lambda: QGuiApplication.clipboard().setText(link))
+        if self.has_selection:
+            add_action(menu, "Copy", self.copy)
+        if link:
+            add_action(menu, "Open link", partial(self.follow_link, link))
+            add_action(menu, "Copy link", partial(self.put_on_clipboard, link))
+        if code := row.view and row.view.code():
+            add_action(menu, "Copy code", partial(self.put_on_clipboard, code))
+        self.extend_menu(menu, row)
+        menu.addSeparator()
         add_action(menu, "Select all", self.selectAll)
-        menu.popup(event.globalPos())
+        return menu
+
+    def extend_menu(self, menu: QMenu, row: Row) -> None:
+        """For what a kind of list can do with a row."""
