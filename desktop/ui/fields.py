@@ -4,11 +4,24 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QLayout, QLineEdit, QMenu, QPlainTextEdit, QWidget
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QHideEvent, QResizeEvent
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QLayout,
+    QLineEdit,
+    QMenu,
+    QPlainTextEdit,
+    QSizePolicy,
+    QWidget,
+)
 
 from desktop.common.text_input import parse_whole_number
-from desktop.ui.widgets import STRETCH, Label, MenuButton, add_action, column, row
+from desktop.ui.notices import announce
+from desktop.ui.widgets import STRETCH, IconLabel, Label, MenuButton, add_action, column, row
+
+_REFUSAL_MS = 8000
+_WIDE_CHROME = 42  # padding and the arrow
 
 
 def setting_row(label: str, meaning: str | QWidget, *controls: QWidget) -> QLayout:
@@ -42,6 +55,29 @@ class ChoiceButton(MenuButton):
         self._chosen(value)
 
 
+class WideMenuButton(MenuButton):
+    """Fills a panel's width, and names what is chosen."""
+
+    def __init__(self, name: str, fill: Callable[[QMenu], object]) -> None:
+        super().__init__(name, fill, "preset")
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setLayout(row(STRETCH, IconLabel("down"), margins=(0, 0, 10, 0)))
+
+    def show_choice(self, text: str) -> None:
+        self.setAccessibleDescription(text)
+        room = self.width() - _WIDE_CHROME
+        self.set_label(self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, room))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.show_choice(self.accessibleDescription())
+
+
+def check_box(text: str) -> QCheckBox:
+    box = QCheckBox(text)
+    box.setAccessibleName(text)
+    return box
+
+
 def text_box(name: str, placeholder: str, height: int) -> QPlainTextEdit:
     box = QPlainTextEdit(placeholderText=placeholder, tabChangesFocus=True)
     box.setAccessibleName(name)
@@ -62,6 +98,39 @@ def number_field(name: str, width: int) -> QLineEdit:
     field.setAlignment(Qt.AlignmentFlag.AlignCenter)
     field.setFixedWidth(width)
     return field
+
+
+class Refusal(Label):
+    """Says why a field did not take what was typed, for only as long as that is news.
+
+    It stands in for `meaning`, so that the fields below move as little as they can.
+    """
+
+    def __init__(self, field: QLineEdit, meaning: QWidget | None = None) -> None:
+        super().__init__("", "bad", wraps=True)
+        self._meaning, self._expiry = meaning, QTimer(self, singleShot=True, interval=_REFUSAL_MS)
+        self._expiry.timeout.connect(self.withdraw)
+        field.textChanged.connect(self.withdraw)
+        self.hide()
+
+    def refuse(self, typed: str, wanted: str) -> None:
+        """Call once the field shows its last good value again."""
+        self.show_text(f"“{typed}” will not do. Use {wanted}.")
+        if self._meaning:
+            self._meaning.hide()
+        self._expiry.start()
+        announce(self, self.text())
+
+    def withdraw(self) -> None:
+        if self.text():
+            self._expiry.stop()
+            self.show_text("")
+            if self._meaning:
+                self._meaning.show()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if self._expiry.isActive():  # its page was left
+            QTimer.singleShot(0, self, lambda: None if self.isVisible() else self.withdraw())
 
 
 class OptionalNumber(QWidget):
@@ -86,9 +155,8 @@ class OptionalNumber(QWidget):
         self.field = number_field(label, width)
         self.field.setPlaceholderText(when_empty)
         self.field.setMaxLength(40)
-        self.problem = Label("", "bad", wraps=True)
-        self.problem.hide()
         self._meaning = Label(meaning, "small", wraps=True)
+        self.problem = Refusal(self.field, self._meaning)
         self.setLayout(
             column(setting_row(label, self._meaning, self.field), self.problem, spacing=2)
         )
@@ -116,8 +184,8 @@ class OptionalNumber(QWidget):
             bound = "" if self._least is None else f" of {self._least} or more"
             if self._most is not None:
                 bound = f" from {self._least} to {self._most:,}"
-            self._show_problem(f"“{typed}” will not do. Use {self._WANTED}{bound}, or nothing.")
             self.show_value(self._value)
+            self.problem.refuse(typed, f"{self._WANTED}{bound}, or nothing")
         else:
             self._take(value)
 
@@ -129,9 +197,4 @@ class OptionalNumber(QWidget):
     def start_afresh(self) -> None:
         """Forget what was typed, and what was wrong with it."""
         self.field.setModified(False)
-        self._show_problem("")
-
-    def _show_problem(self, text: str) -> None:
-        # In place of the meaning, so that the fields below move as little as they can.
-        self.problem.show_text(text)
-        self._meaning.setVisible(not text)
+        self.problem.withdraw()

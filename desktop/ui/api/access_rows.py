@@ -8,7 +8,7 @@ from backends.common.addresses import EVERY_ADDRESS, LOOPBACK
 from backends.protocol.failure import HomespunError
 from desktop.api.access import DEFAULT_PORT, new_key, tidied_origins
 from desktop.ui.api.service import ApiService
-from desktop.ui.fields import ChoiceButton, OptionalNumber, line_field, setting_row
+from desktop.ui.fields import ChoiceButton, OptionalNumber, Refusal, line_field, setting_row
 from desktop.ui.widgets import Button, CopyButton, Frame, Label, column
 
 _REACHES = {LOOPBACK: "This computer only", EVERY_ADDRESS: "My network too"}
@@ -30,8 +30,7 @@ class AccessRows(Frame):
         self._origins = line_field("Web pages that may connect", "None")
         self._origins.setFixedWidth(260)
         self._origins.editingFinished.connect(self._read_origins)
-        self._origin_problem = Label("", "bad", wraps=True)
-        self._origin_problem.hide()
+        self._origin_problem = Refusal(self._origins)
         network = "Other computers always need the key. The traffic is not encrypted."
         pages = "Such as http://localhost:3000 or app://obsidian.md, with commas between."
         rows = (
@@ -57,7 +56,6 @@ class AccessRows(Frame):
         try:
             origins = tidied_origins(re.split(r"[,\s]", self._origins.text()))
             self._service.change_access(origins=origins)
-            self._origin_problem.hide()
         except HomespunError as error:
             self._origin_problem.show_text(str(error))
 

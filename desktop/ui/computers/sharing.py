@@ -13,7 +13,7 @@ from desktop.cluster import codes, weights, wording
 from desktop.cluster.settings import DEFAULT_PORT
 from desktop.cluster.trust import COORDINATORS, PairedCoordinator
 from desktop.ui.computers.service import ShareService
-from desktop.ui.fields import OptionalNumber, number_field, setting_row
+from desktop.ui.fields import OptionalNumber, Refusal, number_field, setting_row
 from desktop.ui.notices import NoticeCard
 from desktop.ui.text_view import TextView
 from desktop.ui.theme import code_font
@@ -56,8 +56,7 @@ class SharingView(QWidget):
         self._limit = number_field("Memory limit", 104)
         self._limit.setPlaceholderText("All that is free")
         self._limit.editingFinished.connect(self._read_limit)
-        self._limit_problem = Label("", "bad", wraps=True)
-        self._limit_problem.hide()
+        self._limit_problem = Refusal(self._limit)
         top = row(self._state, self._new_code, self._switch)
         top.setStretch(0, 1)
         limit = setting_row(
@@ -94,13 +93,11 @@ class SharingView(QWidget):
         try:
             limit = parse_size(typed) if typed else None
         except ValueError:
-            self._limit_problem.show_text(
-                f"“{typed}” will not do. Use a size such as 8 GB, or nothing."
-            )
+            self._refresh()
+            self._limit_problem.refuse(typed, "a size such as 8 GB, or nothing")
         else:
-            self._limit_problem.hide()
             self._change(limit=limit)
-        self._refresh()
+            self._refresh()
 
     def _make_code(self) -> None:
         if server := self._service.server:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QSlider, QWidget
 
 from backends.protocol.sampling_params import SamplingParam
 from desktop.common.text_input import parse_number, parse_whole_number
-from desktop.ui.fields import number_field
+from desktop.ui.fields import Refusal, number_field
 from desktop.ui.widgets import STRETCH, Label, column, row
 
 # The useful part of a range gets the whole slider. The field still takes the rest.
@@ -35,10 +35,9 @@ class ParamControl(QWidget):
         self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.slider.setAccessibleName(param.label)
         self.field = number_field(f"{param.label} value", 52)
-        self.problem = Label("", "bad", wraps=True)
-        self.problem.hide()
         heading = row(Label(param.label), STRETCH, self.field)
         meaning = Label(param.meaning, "small", wraps=True)
+        self.problem = Refusal(self.field, meaning)
         self.setLayout(column(heading, self.slider, meaning, self.problem, spacing=1))
         # valueChanged, because a screen reader moves a slider without pressing it.
         self.slider.valueChanged.connect(lambda position: self._choose(position / self._scale))
@@ -55,7 +54,7 @@ class ParamControl(QWidget):
         self.slider.setAccessibleDescription(f"{text}. {self._param.meaning}")
 
     def _choose(self, value: float) -> None:
-        self.problem.hide()
+        self.problem.withdraw()
         self.field.setModified(False)
         self.show_value(value)
         self.changed.emit(value)
@@ -71,6 +70,6 @@ class ParamControl(QWidget):
         if self._param.accepts(value):
             self._choose(value)
         else:
-            self.problem.show_text(f"“{typed}” will not do. Use {self._param.range_text}.")
             self.field.setModified(False)
             self.show_value(self.value)
+            self.problem.refuse(typed, self._param.range_text)
