@@ -22,6 +22,7 @@ Stage = Literal[
     "notes",
     "search",
     "send",
+    "summary",
     "history",
     "tool",
 ]

@@ -78,6 +78,7 @@ class ChatPrompt(msgspec.Struct, frozen=True, tag=True):
     drops_messages: bool = True  # else a chat that outgrows the context is refused
     effort: str | None = None  # of reasoning, from "minimal" to "max"
     variables: dict[str, Any] = {}  # for the template, as a client's `chat_template_kwargs`
+    shared_parts: int = 0  # of the first message: a project's, which begin all its chats
 
 
 class RawPrompt(msgspec.Struct, frozen=True, tag=True):

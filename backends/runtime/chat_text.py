@@ -137,11 +137,14 @@ class ChatText:
 
     def openings(self, system: Sequence[Message]) -> list[str]:
         """The prompts of two new chats that have nothing else in common."""
+        return [self.opening(system, question) for question in ("\x7f", "0")]
+
+    def opening(self, system: Sequence[Message], question: str) -> str:
         # A list or an object may be a conversation's own text, as `documents` is.
         own = {name: type(v)() for name, v in self._variables.items() if isinstance(v, list | dict)}
+        messages = self.adapted([*system, Message.of("user", question)])
         template = self.template.with_variables(own)
-        chats = (self.adapted([*system, Message.of("user", text)]) for text in ("\x7f", "0"))
-        return [template.render(each, self._think, True, self.tools, self.mark) for each in chats]
+        return template.render(messages, self._think, True, self.tools, self.mark)
 
     def render(self, messages: Sequence[Message], generation_prompt: bool = True) -> str:
         request, reasoning_format = self._request, self.template.reasoning_format

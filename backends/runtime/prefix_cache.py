@@ -1,4 +1,4 @@
-"""The system prompts and tools that programs repeat, saved on disk for their next conversation.
+"""Prefixes that conversations share, saved on disk: a project's, and those that programs repeat.
 
 A file is exported at the moment that a slot holds the prefix and nothing more, so it has nothing of
 any conversation, whatever kind of cache the model has.
@@ -18,6 +18,8 @@ from backends.runtime.slots import Slot, Slots
 from backends.runtime.snapshots import Snapshot, is_worth_copying
 
 SHORTEST = 256  # tokens
+_SHORTEST_DECLARED = 32  # a project's is sure to be used again
+_MOST_REWOUND = 128  # tokens of a chat, for the sake of saving its project's prefix
 _VARYING_END = 192  # tokens of a preamble, where agents put the date and the folder
 _logger = logging.getLogger(__name__)
 
@@ -37,27 +39,38 @@ class PrefixCache:
 
     def begin(self, slot: Slot, reply: Reply, room: int) -> None:
         """Refills a slot that was just claimed, and decides whether to save its preamble."""
-        cache, preamble = reply.request.prefix_cache, reply.tokens[: reply.prompt.preamble]
-        if not cache or len(preamble) < SHORTEST or not self._engine.persists_caches:
+        cache, shared = reply.request.prefix_cache, reply.prompt.shared
+        prompt = reply.request.prompt
+        is_declared = isinstance(prompt, ChatPrompt) and prompt.shared_parts > 0
+        preamble = reply.tokens[: shared if is_declared else reply.prompt.preamble]
+        shortest = _SHORTEST_DECLARED if is_declared else SHORTEST
+        if not cache or len(preamble) < shortest or not self._engine.persists_caches:
             return
         saved = 0
-        if found := self._best(cache, reply.tokens):
+        if found := self._best(cache, reply.tokens, shortest):
             saved, file, header = found
             file.touch()
             if is_worth_copying(saved - len(slot.tokens), saved) and len(header.tokens) <= room:
                 self._restore(slot, file, header, saved, room)
         if not is_worth_copying(len(preamble) - saved, len(preamble)):
             return
-        prompt, path = reply.request.prompt, self._files.sightings_in(cache)
+        if is_declared:
+            if self._fits(cache, shared) and len(slot.tokens) <= shared + _MOST_REWOUND:
+                self._save_at(shared, slot, reply)
+            return
+        path = self._files.sightings_in(cache)
         messages = prompt.messages if isinstance(prompt, ChatPrompt) else ()
         questions = (each.text for each in messages if each.role == "user")
         opening = reply.prompt.first_turn
         repeated, is_new = sightings.note(path, cache.key, preamble, opening, questions)
         is_wanted = repeated >= SHORTEST and is_worth_copying(repeated - saved, repeated)
         if is_wanted and self._fits(cache, repeated) and (is_new or len(slot.tokens) <= repeated):
-            self._slots.rewind(slot, repeated)
-            slot.export_at = repeated
-            self.save_if_due(slot, reply)
+            self._save_at(repeated, slot, reply)
+
+    def _save_at(self, length: int, slot: Slot, reply: Reply) -> None:
+        self._slots.rewind(slot, length)
+        slot.export_at = length
+        self.save_if_due(slot, reply)
 
     def save_if_due(self, slot: Slot, reply: Reply) -> None:
         cache = reply.request.prefix_cache
@@ -84,7 +97,7 @@ class PrefixCache:
         return size <= min(cache.budget, system.memory().available // 2)
 
     def _best(
-        self, cache: ChatCache, tokens: list[int]
+        self, cache: ChatCache, tokens: list[int], shortest: int
     ) -> tuple[int, KvCacheFile, KvCacheHeader] | None:
         """The file that spares most of `tokens`, with how many."""
         known, self._headers, found = self._headers, {}, []
@@ -93,7 +106,7 @@ class PrefixCache:
                 self._headers[file.path] = header
                 shared = snapshots.shared_length(header.tokens, tokens)
                 usable = snapshots.usable_length(self._engine, shared, header.lengths)
-                if usable >= SHORTEST:
+                if usable >= shortest:
                     found.append((usable, file, header))
         return max(found, key=lambda each: (each[0], -len(each[2].tokens)), default=None)
 

@@ -31,6 +31,7 @@ from backends.runtime.truncation import (
 
 _SMALLEST_REPLY_ROOM = 8
 _SAMPLE_LENGTH = 20_000
+_TURN_HEADERS = 32  # tokens, at most, between a system prompt and the first question
 _LONGEST_WORD = 16  # characters; some scripts have no spaces
 _SENTENCE_ENDS = tuple(".?!。？！")
 _FIM_TOKENS = (  # before the prefix, the suffix and the middle
@@ -55,6 +56,7 @@ class Prompt:
     drops_leading_space: bool = False
     images: Sequence[bytes] = ()
     preamble: int = 0  # how many tokens the system prompt and the tools alone decide
+    shared: int = 0  # how many tokens all of a project's chats begin with
     first_turn: int = 0  # a checksum of the messages after them, up to the first reply
     reasoning_ends: Sequence[list[int]] = ()  # for a thinking budget: at first, and then for good
 
@@ -147,12 +149,14 @@ class PromptBuilder:
 
         tails = [text[n:] for n in self._shared_prefixes(chat, kept, text)]
         preamble = self._preamble(chat, system, tokens)
-        checkpoints = tuple(sorted({preamble, *self._token_offsets(chat, tokens, tails)} - {0}))
+        shared = self._shared(chat, system, request.prompt.shared_parts, tokens, preamble)
+        offsets = self._token_offsets(chat, tokens, tails)
+        checkpoints = tuple(sorted({shared, preamble, *offsets} - {0}))
         boundaries = checkpoints
         if prefill_only:
             settled = self._settled_length(chat, kept, text)
             (end,) = self._token_offsets(chat, tokens, [text[settled:]]) or (0,)
-            end = max(end, preamble)
+            end = max(end, preamble, shared)
             # A finished sentence is likely to be sent as it is, so all of it is prefilled.
             if not messages[-1].text.rstrip().endswith(_SENTENCE_ENDS):
                 tokens = tokens[: end + 1]
@@ -174,6 +178,7 @@ class PromptBuilder:
             drops_leading_space=self.escaper.adds_space or chat.template.spaces_reply,
             images=chat.images,
             preamble=preamble,
+            shared=len(chat.expand_images(tokens[:shared])),
             first_turn=zlib.crc32(opening.encode()),
             reasoning_ends=self._reasoning_ends(chat, request),
         )
@@ -187,6 +192,28 @@ class PromptBuilder:
         shared = one[: common_prefix_length(one, other)].partition(chat.mark)[0]
         alone = self._with_bos(chat.encode(shared))
         return min(common_prefix_length(alone, tokens), len(tokens) - 1)
+
+    def _shared(
+        self,
+        chat: ChatText,
+        system: Sequence[Message],
+        count: int,
+        tokens: list[int],
+        preamble: int,
+    ) -> int:
+        """The tokens that `count` parts of the system message decide, whatever follows them."""
+        if not (count and system):
+            return 0
+        parts = system[0].parts[:count]
+        variants = [(*parts, TextPart(more)) for more in ("", "\n\n\x7f")]
+        try:
+            texts = [chat.opening([Message("system", each)], "0") for each in variants]
+        except HomespunError:
+            return 0
+        shared = min(common_prefix_length(self._with_bos(chat.encode(t)), tokens) for t in texts)
+        # Tools may come next. They are shared too, if nothing of the chat's own is before them.
+        is_alone = len(system) == 1 and len(system[0].parts) == count
+        return preamble if is_alone and preamble > shared + _TURN_HEADERS else shared
 
     def _reasoning_ends(self, chat: ChatText, request: Generate) -> list[list[int]]:
         if request.thinking_budget is None:

@@ -30,7 +30,7 @@ def candidates_after(
     options = replace(
         options, think=details.think, schema=options.schema if details.is_json else None
     )
-    history = service.history(chat_id, reply.id)
+    history = service.history(chat_id, reply.id, details.summarised_messages)
     request = service.build_request(runner, history, options, cancel, sources=details.sources)
     request = after_rounds(request, reply.message.settled)
     assert isinstance(request.prompt, ChatPrompt)

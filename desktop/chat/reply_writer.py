@@ -31,6 +31,7 @@ class AssistantPrefix:
     edited: bool = False
     reasoning_s: float = 0
     sources: Sources | None = None
+    summarised: int = 0  # how many messages it saw as a summary
 
 
 def after_rounds(request: Generate, settled: tuple[Part, ...]) -> Generate:
@@ -50,6 +51,7 @@ class ReplyWriter:
         saved_as: tuple[Chats, str] | None = None,
         prefix: AssistantPrefix | None = None,
         sources: Sources | None = None,
+        summarised: int = 0,
     ) -> None:
         self._runner, self._saved_as = runner, saved_as
         begun = prefix.message if prefix else EMPTY_REPLY
@@ -73,6 +75,7 @@ class ReplyWriter:
             reasoning_s=prefix.reasoning_s if prefix else 0,
             is_json=bool(request.constraint.schema),
             sources=sources,
+            summarised_messages=summarised,
         )
 
     @property

@@ -6,9 +6,10 @@ holds the chat's lock (`locks.py`) from the one until the other has ended.
 """
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from msgspec.structs import replace
 
@@ -17,17 +18,19 @@ from backends.protocol.events import Listener
 from backends.protocol.failure import Cancelled, Failure, HomespunError, failure_from
 from backends.protocol.messages import AttachmentPart, Message, Part
 from backends.protocol.options import TemplateName
-from backends.protocol.requests import Constraint, Generate, Outputs
+from backends.protocol.requests import ChatCache, ChatPrompt, Constraint, Generate, Outputs
 from backends.protocol.results import Completion, FinishReason, Trace
+from desktop.chat.history import History, read_history
+from desktop.chat.layout import Layout
 from desktop.chat.reply_writer import EMPTY_REPLY, AssistantPrefix, ReplyWriter
-from desktop.chat.request import make_request, with_system_prompt
+from desktop.chat.request import make_request
 from desktop.chat.rereading import read_attachments_again
 from desktop.chat.side_writer import SideWriter
+from desktop.chat.summariser import SUMMARISES, Summariser, overflows
 from desktop.chat.tool_loop import Approver, ToolLoop
 from desktop.common.schema_input import read_schema
-from desktop.documents.context_builder import searched_in
-from desktop.documents.library import Documents, reads_whole
-from desktop.documents.wording import with_sources
+from desktop.documents.context_builder import passage_room
+from desktop.documents.library import Documents, reads_whole, together
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.lease import Lease
 from desktop.inference.usage import note_use
@@ -35,7 +38,15 @@ from desktop.models.registry import ModelRegistry
 from desktop.models.settings import CACHE_LIMIT_GB, SPECULATE
 from desktop.store import cache_folders
 from desktop.store.chats import Chats
-from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, Sources
+from desktop.store.records import (
+    Chat,
+    Project,
+    ReplyDetails,
+    ReplyOptions,
+    SavedMessage,
+    Sources,
+    Summary,
+)
 from desktop.tools.registry import ToolRegistry
 
 
@@ -49,6 +60,7 @@ class Turn:
     sent: Sequence[SavedMessage] = ()  # with it, and so can be taken back
     chat_before: Chat | None = None
     prefix: AssistantPrefix | None = None
+    system_prompt: str | None = None  # in place of the chat's own
     # These are filled in as it runs.
     sources: Sources | None = None
     searched: Sequence[AttachmentPart] = ()
@@ -76,16 +88,27 @@ class RunOptions:
 
 
 IN_WINDOW = RunOptions(Outputs(token_probs=True))
+_LONGEST_REQUEST = 600  # characters. A longer "summarise" is about the text that it comes with.
 
 
 class ChatService:
     """Any thread may call it."""
 
     def __init__(
-        self, chats: Chats, registry: ModelRegistry, documents: Documents, tools: ToolRegistry
+        self,
+        chats: Chats,
+        registry: ModelRegistry,
+        documents: Documents,
+        tools: ToolRegistry,
+        is_temporary: bool = False,
+        saved: "ChatService | None" = None,
     ) -> None:
-        self.chats, self.documents = chats, documents
-        self._registry, self._tools = registry, tools
+        """One that `is_temporary` writes nothing to disk: no KV cache, and no timings.
+
+        If its chats are only in memory, `saved` is the service that has the projects.
+        """
+        self.chats, self.documents, self.is_temporary = chats, documents, is_temporary
+        self._registry, self._tools, self._saved = registry, tools, saved or self
 
     def send(self, chat: Chat, messages: Sequence[Message], options: ReplyOptions) -> Turn:
         branch = self.chats.tree(chat.id).branch(chat.leaf_id)
@@ -123,6 +146,7 @@ class ChatService:
             details.edited,
             details.reasoning_s,
             details.sources,
+            details.summarised_messages,
         )
         options = replace(_thinking_as(details, options), seed=seed)
         return Turn(chat_id, saved.id, options, prefix=prefix)
@@ -132,7 +156,13 @@ class ChatService:
         details = old.details or ReplyDetails()
         turn = self.regenerate(chat_id, old, _thinking_as(details, options))
         kept = Message.of("assistant", "", after=old.message.settled)
-        turn.prefix = AssistantPrefix(kept, details.model, start, sources=details.sources)
+        turn.prefix = AssistantPrefix(
+            kept,
+            details.model,
+            start,
+            sources=details.sources,
+            summarised=details.summarised_messages,
+        )
         return turn
 
     def edit(
@@ -156,17 +186,41 @@ class ChatService:
         self.chats.add(chat_id, old.parent_id, edited, details=details)
         return None
 
-    def history(self, chat_id: str, reply_id: str) -> list[Message]:
-        """The system prompt and the messages that lead to a reply."""
-        chat, path = self.chats.get(chat_id), self.chats.tree(chat_id).path_to(reply_id)
-        if chat is None or not path:
+    def summarises(self, options: ReplyOptions) -> bool:
+        wanted = options.summarises
+        return self._registry.settings.get(SUMMARISES) if wanted is None else wanted
+
+    def summary_for(self, branch: Sequence[str]) -> Summary | None:
+        """The one that covers most of the branch, whether or not its chat uses it."""
+        return next(reversed(self.chats.summaries.on(branch)), None)
+
+    def history_of(
+        self,
+        branch: Sequence[str],
+        system_prompt: str,
+        project: Project | None,
+        options: ReplyOptions,
+    ) -> History:
+        """What the next message after `branch` follows, also in a chat that is not yet saved."""
+        summary = self.summary_for(branch) if self.summarises(options) else None
+        return read_history(self.chats, branch, system_prompt, project, summary)
+
+    def history(self, chat_id: str, reply_id: str, summarised: int | None = None) -> History:
+        """What leads to a reply. A summary stands for at most `summarised` of its messages."""
+        chat = self.chats.get(chat_id) or self.chats.get_binned(chat_id)
+        if chat is None or not (path := self.chats.tree(chat_id).path_to(reply_id)):
             raise Cancelled  # deleted while it waited
-        return as_history(chat.system_prompt, self.chats.messages(path[:-1]))
+        project = self._saved.chats.projects.get(chat.folder)
+        summary = self.summary_for(path[:-2][:summarised])
+        return read_history(self.chats, path[:-1], chat.system_prompt, project, summary)
+
+    def layout(self, history: History, runner: ChatRunner, cancel: CancelToken) -> Layout:
+        return Layout(history, runner, self.documents, self._saved.documents, cancel)
 
     def build_request(
         self,
         runner: ChatRunner,
-        history: Sequence[Message],
+        history: History | Sequence[Message],
         options: ReplyOptions,
         cancel: CancelToken,
         chat_id: str | None = None,
@@ -174,24 +228,83 @@ class ChatService:
         how: RunOptions = IN_WINDOW,
     ) -> Generate:
         """Every prompt for a chat is built here. `sources` are those of its last message."""
-        settings = self._registry.settings
-        history = with_system_prompt(runner, history)  # first, as it leaves less room for files
-        messages = self.documents.expand(history, runner, cancel, sources)
-        request = make_request(runner, messages, options, self._template_for(runner, how))
+        history = history if isinstance(history, History) else History(history)
+        layout = self.layout(history, runner, cancel)
+        template = self._template_for(runner, how)
+        request = make_request(runner, layout.messages(sources), options, template)
+        assert isinstance(request.prompt, ChatPrompt)
         tools = tuple(each.tool for each in self._tools.bind(options.tools).values())
-        cache = None
-        if chat_id and how.keeps_cache:
-            cache = cache_folders.cache_for(
-                chat_id, settings.get(CACHE_LIMIT_GB), self.chats.database.key
-            )
+        shared = len(layout.prefix.parts)
+        cache, prefix_cache = self._caches(
+            chat_id if how.keeps_cache else None, history.project if shared else None
+        )
         return replace(
             request,
-            prompt=replace(request.prompt, tools=tools),
+            prompt=replace(request.prompt, tools=tools, shared_parts=shared),
             constraint=Constraint(read_schema(options.schema) if options.schema else None),
             outputs=how.outputs,
             cache=cache,
-            speculates=how.speculates and settings.get(SPECULATE),
+            prefix_cache=prefix_cache,
+            speculates=how.speculates and self._registry.settings.get(SPECULATE),
         )
+
+    def _caches(
+        self, chat_id: str | None, project: Project | None
+    ) -> tuple[ChatCache | None, ChatCache | None]:
+        if self.is_temporary:
+            return None, None
+        limit_gb, key = self._registry.settings.get(CACHE_LIMIT_GB), self._saved.chats.database.key
+        return (
+            cache_folders.cache_for(chat_id, limit_gb, key, project) if chat_id else None,
+            cache_folders.project_cache(project, limit_gb, key) if project else None,
+        )
+
+    def summarise(
+        self,
+        runner: ChatRunner,
+        chat_id: str,
+        branch: Sequence[str],
+        history: History,
+        options: ReplyOptions,
+        listener: Listener,
+        cancel: CancelToken,
+        how: RunOptions = IN_WINDOW,
+        ahead: bool = False,
+    ) -> History:
+        """A history that fits, if a summary can make it so. If not, the engine drops old turns.
+
+        `history` is `branch` and a question. `ahead` of need, that question is still to be typed.
+        """
+        if not self.summarises(options) or len(branch) < 2:
+            return history
+        context, layout = runner.info.context, self.layout(history, runner, cancel)
+        more = passage_room(context) * bool(layout.searched) + context // 16 * ahead
+        request = self.build_request(runner, history, options, cancel, chat_id, how=how)
+        latest = history.summary
+        text = latest.text if latest else ""
+
+        def keep(count: int, text: str) -> None:
+            nonlocal latest
+            if (stored := self.summary_for(branch)) != latest:
+                latest = stored
+                raise HomespunError("usage", "The summary was changed meanwhile.", "")
+            last = branch[len(branch) - len(summariser.turns) + count]
+            self.chats.summaries.save(latest := Summary(last, text, runner.model.name))
+
+        with contextlib.suppress(HomespunError):
+            if not overflows(runner, request, more, cancel):
+                return history
+            summariser = Summariser(runner, request, more, text, listener, cancel)
+            if not summariser.question_fits:
+                latest = None
+            elif (cut := summariser.cut()) and not (ahead and cut == len(summariser.turns) - 1):
+                edited = (
+                    each.text.strip() for each in self.chats.summaries.on(branch) if each.edited
+                )
+                verbatim = max(filter(text.strip().startswith, edited), key=len, default="")
+                summariser.run(cut, verbatim, keep)
+        shorter = read_history(self.chats, branch, history.system_prompt, history.project, latest)
+        return dataclasses.replace(shorter, messages=[*shorter.messages, history.messages[-1]])
 
     def run_turn(
         self,
@@ -210,7 +323,8 @@ class ChatService:
         longest_result = runner.info.context  # as characters, which is about a quarter of it
         loop = ToolLoop(self._tools.bind(turn.options.tools), longest_result, approve, on_settled)
         done = loop.run(turn.writer, listener, cancel)
-        note_use(self._registry, runner, None if lease.had_company else done)
+        if not self.is_temporary:
+            note_use(self._registry, runner, None if lease.had_company else done)
         return done
 
     @contextlib.contextmanager
@@ -243,52 +357,83 @@ class ChatService:
     ) -> ReplyWriter:
         if not turn.prefix:  # whose words follow from the text that it had
             read_attachments_again(self.chats, self.documents, turn.chat_id, turn.id, cancel)
-        history = with_system_prompt(runner, self.history(turn.chat_id, turn.id))
+        history = self._history_for(turn, runner, listener, cancel, how)
+        layout = self.layout(history, runner, cancel)
+        turn.searched = layout.searched
         if turn.prefix:
             turn.sources = turn.prefix.sources
-            turn.searched = searched_in(
-                self.documents.context_builder.plan(history, runner, cancel)
-            )
-        elif too_long := self.documents.too_long(history, runner, listener, cancel):
-            turn.searched = too_long
-            turn.sources = self._sources_for(turn, history, runner, listener, cancel, how)
+        else:
+            layout.check(listener)
+            if turn.searched and history.messages:
+                writer = SideWriter(runner, self._template_for(runner, how), cancel)
+                turn.sources = self._sources_for(
+                    turn, history.messages, layout, writer, listener, cancel, how
+                )
         request = self.build_request(
             runner, history, turn.options, cancel, turn.chat_id, turn.sources, how
         )
-        return ReplyWriter(runner, request, (self.chats, turn.id), turn.prefix, turn.sources)
+        saved_as = self.chats, turn.id
+        return ReplyWriter(runner, request, saved_as, turn.prefix, turn.sources, history.summarised)
 
-    def _sources_for(
+    def _history_for(
         self,
         turn: Turn,
-        history: Sequence[Message],
         runner: ChatRunner,
         listener: Listener,
         cancel: CancelToken,
         how: RunOptions,
+    ) -> History:
+        if not self.chats.get(turn.chat_id):
+            raise Cancelled  # deleted while it waited
+        usual = None if self.summarises(turn.options) else 0
+        # A reply's tokens make sense only after the prompt that they followed.
+        history = self.history(
+            turn.chat_id, turn.id, turn.prefix.summarised if turn.prefix else usual
+        )
+        if turn.system_prompt is not None:
+            history = dataclasses.replace(history, system_prompt=turn.system_prompt)
+        if turn.prefix:
+            return history
+        self.layout(history, runner, cancel).check(lambda _: None)  # before a wait for nothing
+        branch = self.chats.tree(turn.chat_id).path_to(turn.id)[:-2]
+        return self.summarise(
+            runner, turn.chat_id, branch, history, turn.options, listener, cancel, how
+        )
+
+    def _sources_for(
+        self,
+        turn: Turn,
+        messages: Sequence[Message],
+        layout: Layout,
+        writer: SideWriter,
+        listener: Listener,
+        cancel: CancelToken,
+        how: RunOptions,
     ) -> Sources:
-        question, way, documents = history[-1].text, turn.options.long_files, self.documents
+        question, way = messages[-1], turn.options.long_files
+        own, shared = layout.searched_in_chat, layout.prefix.searched
+        # Only an unsaved chat has its files elsewhere than its project's.
+        stores = {self.documents: own}
+        stores[self._saved.documents] = [*shared, *stores.get(self._saved.documents, ())]
         # "Sum this up" beside a new file means that file, and not every earlier one too.
-        newest = [part for part in turn.searched if part in history[-1].attachments]
-        is_about_others = way != "read" and history[-1].attachments and not newest
-        writer = SideWriter(runner, self._template_for(runner, how), cancel)
-        if is_about_others or not reads_whole(question, way):
-            waits = how.waits_for_index
-            return documents.search(turn.searched, history, writer, listener, cancel, waits)
+        newest = [part for part in own if part in question.attachments]
+        is_about_others = (question.attachments and not newest) or (
+            not own and len(question.text) > _LONGEST_REQUEST
+        )
+        if (way != "read" and is_about_others) or not reads_whole(question.text, way):
+            found = (
+                store.search(parts, messages, writer, listener, cancel, how.waits_for_index)
+                for store, parts in stores.items()
+                if parts
+            )
+            return reduce(partial(together, context=writer.context), found)
+        store = self.documents if own else self._saved.documents
+        parts = stores[store] if way == "read" else newest or stores[store]
         on_read = partial(setattr, turn, "sources")
-        parts = turn.searched if way == "read" else newest or turn.searched
-        return documents.read_whole(parts, question, way, writer, listener, cancel, on_read)
+        return store.read_whole(parts, question.text, way, writer, listener, cancel, on_read)
 
     def _template_for(self, runner: ChatRunner, how: RunOptions) -> TemplateName | None:
         return how.template or self._registry.settings_for(runner.model.name).template
-
-
-def as_history(system_prompt: str, saved: Sequence[SavedMessage]) -> list[Message]:
-    """Each question comes with the passages that its reply was given."""
-    system = [Message.of("system", system_prompt)] if system_prompt.strip() else []
-    messages = [EMPTY_REPLY if each.damaged else each.message for each in saved]
-    for at, reply in enumerate(saved[1:]):
-        messages[at] = with_sources(messages[at], reply.details.sources if reply.details else None)
-    return system + messages
 
 
 def can_continue(saved: SavedMessage) -> bool:

@@ -17,6 +17,7 @@ STAGE_NAMES: dict[Stage, str] = {
     "read": "Reading the chat",
     "search": "Searching",
     "send": "Sending to the other computers",
+    "summary": "Summarising earlier messages",
     "tool": "Running",
 }
 

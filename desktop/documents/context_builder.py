@@ -1,7 +1,7 @@
 """Decides which attachments go in whole, and turns them into text and images for the engine."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
@@ -10,11 +10,13 @@ from backends.protocol.requests import CountPart, reply_room
 from desktop.documents import wording
 from desktop.inference.chat_runner import ChatRunner
 from desktop.store.blobs import Blobs
+from desktop.store.records import Project
 
 _CHARACTERS_PER_TOKEN_AT_MOST = 8  # past this many for each of the context's, a sample is counted
 _SAMPLE = 40_000
 _TEMPLATE_SHARE = 0.03
 _MOST_FOR_PASSAGES = 2400  # tokens
+_PROJECT_SHARE = 0.55  # of the context, for its instructions, its files and their passages
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,25 @@ class Inclusion:
     def tokens(self) -> int:
         return self.text_tokens + self.image_tokens
 
+    @property
+    def prompt_tokens(self) -> int:
+        return self.image_tokens + self.text_tokens * (not self.is_searched)
+
 
 Inclusions = dict[tuple[int, AttachmentPart], Inclusion]  # by the message's index
+
+
+@dataclass(frozen=True)
+class ProjectPrefix:
+    """What all of a project's chats begin with."""
+
+    parts: tuple[Part, ...] = ()
+    tokens: int = 0
+    uses: dict[AttachmentPart, Inclusion] = field(default_factory=dict)
+
+    @property
+    def searched(self) -> list[AttachmentPart]:
+        return [part for part, use in self.uses.items() if use.is_searched]
 
 
 def searched_in(uses: Inclusions) -> list[AttachmentPart]:
@@ -51,20 +70,74 @@ class ContextBuilder:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
         self._costs: dict[tuple[str, int, str, str], tuple[int, list[int]]] = {}
+        self._counted = ("", ""), 0  # the last instructions, which each prompt would count again
 
     def plan(
-        self, messages: Sequence[Message], runner: ChatRunner, cancel: CancelToken
+        self,
+        messages: Sequence[Message],
+        runner: ChatRunner,
+        cancel: CancelToken,
+        taken: int = 0,
+        is_searching: bool = False,
     ) -> Inclusions:
-        """An attachment stays whole for as long as it fits with everything said after it."""
+        """An attachment stays whole for as long as it fits with everything said after it.
+
+        A project has `taken` some tokens, and if it `is_searching` its passages need room too.
+        """
         if not any(message.attachments for message in messages):
             return {}
         context = runner.info.context
-        room = int(context * (1 - _TEMPLATE_SHARE)) - reply_room(context)
+        room = int(context * (1 - _TEMPLATE_SHARE)) - reply_room(context) - taken
         room -= sum(rough_tokens(each.text) for each in messages if each.role == "system")
         uses = self._plan(messages, room, runner, cancel)
-        if searched_in(uses):
+        if is_searching or searched_in(uses):
             return self._plan(messages, room - passage_room(context), runner, cancel)
         return uses
+
+    def plan_project(
+        self, project: Project, runner: ChatRunner, cancel: CancelToken
+    ) -> dict[AttachmentPart, Inclusion]:
+        """No chat has a say in it, so the prefix stays the same. The shortest go in first."""
+        context = runner.info.context
+        room = int(context * _PROJECT_SHARE) - self._count(project.system_prompt, runner, cancel)
+        alone = {part: self._use(part, room, runner, cancel) for part in project.files}
+        if sum(use.tokens for use in alone.values()) > room or ProjectPrefix(uses=alone).searched:
+            room -= passage_room(context)
+        uses = dict(alone)
+        for part in sorted(alone, key=lambda part: (part.kind != "picture", alone[part].tokens)):
+            use = self._use(part, room, runner, cancel)
+            uses[part] = Inclusion() if use.image_tokens > max(0, room) else use
+            room -= uses[part].prompt_tokens
+        return uses
+
+    def project_prefix(
+        self, project: Project, runner: ChatRunner, cancel: CancelToken
+    ) -> ProjectPrefix:
+        """Its files, and then its instructions, which a model follows best when they come last."""
+        uses = self.plan_project(project, runner, cancel)
+        parts = [piece for part, use in uses.items() for piece in self._parts(part, use)]
+        if instructions := project.system_prompt.strip():
+            parts.append(TextPart(instructions))
+        elif parts and isinstance(parts[-1], TextPart):
+            parts[-1] = TextPart(parts[-1].text.rstrip())
+        tokens = self._count(project.system_prompt, runner, cancel)
+        tokens += sum(use.prompt_tokens for use in uses.values())
+        return ProjectPrefix(tuple(parts), tokens, uses)
+
+    def has_text(self, part: AttachmentPart) -> bool:
+        """So it can be searched."""
+        try:
+            self._blobs.require(part)
+            return bool(self._blobs.contents(part).files)
+        except HomespunError:
+            return False
+
+    def _count(self, text: str, runner: ChatRunner, cancel: CancelToken) -> int:
+        key, counted = (runner.model.path, text), self._counted
+        if text and counted[0] != key:
+            tokens = runner.process.run(CountPart(TextPart(text)), lambda _: None, cancel)
+            counted = self._counted = key, tokens
+        return counted[1] if text else 0
 
     def _plan(
         self, messages: Sequence[Message], room: int, runner: ChatRunner, cancel: CancelToken
@@ -74,7 +147,7 @@ class ContextBuilder:
             room -= rough_tokens(message.text) * (message.role != "system")
             for part in sorted(message.attachments, key=lambda part: part.kind != "picture"):
                 use = uses[at, part] = self._use(part, room, runner, cancel)
-                room -= use.image_tokens + use.text_tokens * (not use.is_searched)
+                room -= use.prompt_tokens
         return uses
 
     def _use(

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,7 @@ from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message
 from desktop.documents import wording
-from desktop.documents.context_builder import (
-    ContextBuilder,
-    passage_room,
-    rough_tokens,
-    searched_in,
-)
+from desktop.documents.context_builder import ContextBuilder, passage_room, rough_tokens
 from desktop.documents.settings import COLLECTIONS, Collection
 from desktop.documents.whole import cues
 from desktop.inference.chat_runner import ChatRunner
@@ -26,7 +22,7 @@ from desktop.store import layout, temporary
 from desktop.store.attachments import READER, File
 from desktop.store.blobs import Blobs
 from desktop.store.passages import PassageIndex
-from desktop.store.records import Coverage, LongFiles, Sources
+from desktop.store.records import Coverage, LongFiles, Passage, Sources
 
 if TYPE_CHECKING:
     from desktop.documents.search.searcher import Searcher
@@ -120,36 +116,6 @@ class Documents:
 
         self._pool.idle.run(index, cancel)
 
-    def expand(
-        self,
-        messages: Sequence[Message],
-        runner: ChatRunner,
-        cancel: CancelToken,
-        sources: Sources | None = None,
-    ) -> list[Message]:
-        """The chat as the engine takes it. `sources` are those of its last message."""
-        uses = self.context_builder.plan(messages, runner, cancel)
-        quoted = [*messages[:-1], *(wording.with_sources(each, sources) for each in messages[-1:])]
-        return self.context_builder.expand(quoted, uses)
-
-    def too_long(
-        self,
-        messages: Sequence[Message],
-        runner: ChatRunner,
-        listener: Listener,
-        cancel: CancelToken,
-    ) -> list[AttachmentPart]:
-        """Those that cannot go in whole. It raises if the last message cannot be sent at all."""
-        uses = self.context_builder.plan(messages, runner, cancel)
-        for (at, part), use in uses.items():
-            if at == len(messages) - 1 and (problem := use.problem):
-                raise HomespunError("input", f"{part.name} cannot be sent.", problem)
-            if at == len(messages) - 1 and not (use.text_tokens or use.images):
-                raise unseen(part, runner)
-        if lost := [part.name for (_, part), use in uses.items() if use.problem]:
-            listener(Notice(f"{wording.missing(lost)} The model answers without that."))
-        return searched_in(uses)
-
     def search(
         self,
         parts: Sequence[AttachmentPart],
@@ -165,11 +131,9 @@ class Documents:
         files = self.files(parts, listener, cancel)
         search = self.searcher.begin(files, listener, cancel, waits, writer.guess)
         found = search.find(in_context(messages), MOST_PASSAGES)
-        passages, room = found.passages, passage_room(writer.context)
-        while passages[1:] and sum(rough_tokens(wording.passage(p)) for p in passages) > room:
-            passages.pop()
         names = tuple(part.name for part in parts)
-        return Sources(names, found.by_meaning, tuple(passages), found.is_reranked)
+        passages = _fitting(found.passages, writer.context)
+        return Sources(names, found.by_meaning, passages, found.is_reranked)
 
     def read_whole(
         self,
@@ -194,6 +158,24 @@ class Documents:
         most = None if way == "read" else MOST_UNASKED
         notes, coverage = taker.read(files, self.blobs, most, tell)
         return Sources(names, False, (), coverage=coverage, notes=tuple(notes))
+
+
+def _fitting(found: Iterable[Passage], context: int) -> tuple[Passage, ...]:
+    passages, room = list(found)[:MOST_PASSAGES], passage_room(context)
+    while passages[1:] and sum(rough_tokens(wording.passage(p)) for p in passages) > room:
+        passages.pop()
+    return tuple(passages)
+
+
+def together(one: Sources, other: Sources, context: int) -> Sources:
+    """Two searches' best passages, in turn."""
+    passages = filter(None, chain.from_iterable(zip_longest(one.passages, other.passages)))
+    return Sources(
+        one.searched + other.searched,
+        one.by_meaning and other.by_meaning,
+        _fitting(passages, context),
+        one.reranked and other.reranked,
+    )
 
 
 def reads_whole(question: str, way: LongFiles | None) -> bool:

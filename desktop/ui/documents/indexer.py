@@ -30,7 +30,8 @@ class Indexer:
         worker: Worker,
         notices: Notices,
     ) -> None:
-        self._documents, self._stored = documents, stored
+        self._usual = self._documents = documents
+        self._stored = stored
         self._worker, self._notices = worker, notices
         self._wanted: list[AttachmentPart] = []
         self._declined: set[str] = set()
@@ -38,15 +39,22 @@ class Indexer:
         replies.ended.connect(self._reply_ended)
         downloads.finished.connect(self._downloaded)
 
-    def want(self, parts: Sequence[AttachmentPart]) -> None:
+    def want(self, parts: Sequence[AttachmentPart], documents: Documents | None = None) -> None:
+        """A temporary chat has `documents` of its own."""
         wanted = [part for part in parts if part.contents not in self._declined]
-        if wanted != self._wanted or not self._job:
-            self._wanted = wanted
+        documents = documents or self._usual
+        if (wanted, documents) != (self._wanted, self._documents) or not self._job:
+            self._wanted, self._documents = wanted, documents
             self._start()
+
+    def forget(self, documents: Documents) -> None:
+        """Call it before they are closed."""
+        if documents is self._documents:
+            self.want([])
 
     def _reply_ended(self, reply: LiveReply) -> None:
         if reply.turn.searched:
-            self.want(reply.turn.searched)
+            self.want(reply.turn.searched, reply.service and reply.service.documents)
 
     def _downloaded(self, _: object, model: Model) -> None:
         if model.kind != "chat":

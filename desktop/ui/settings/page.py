@@ -9,6 +9,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QLayout, QWidget
 
 from desktop.chat import settings
+from desktop.chat.summariser import SUMMARISES
 from desktop.common import paths
 from desktop.models.for_search import CHOICES
 from desktop.store.settings import Setting
@@ -57,6 +58,12 @@ class SettingsPage(QWidget):
                 "The model writes them while it is idle.",
                 {True: "On", False: "Off"},
             ),
+            self._choice(
+                SUMMARISES,
+                "Summarise long chats",
+                "Messages that no longer fit the context are summarised, and not just left out.",
+                {True: "On", False: "Off"},
+            ),
             *(
                 SearchOption(k, manager.registry, manager.downloads, manager.worker)
                 for k in CHOICES
@@ -76,7 +83,7 @@ class SettingsPage(QWidget):
     ) -> QLayout:
         def choose(value: object) -> None:
             self._stored.set(setting, value)
-            if setting is not settings.WRITE_TITLES:
+            if setting in (preferences.APPEARANCE, preferences.ZOOM):
                 self.look_changed.emit()
 
         self._choices[setting] = ChoiceButton(name, labels, choose)
