@@ -89,7 +89,7 @@ class PeersView(QWidget):
                 "Undo",
                 lambda: self._worker.start(lambda *_: PEERS.add(peer), lambda _: self._changed()),
             )
-            self._notices.post(f"peer {name}", f"Removed {name}.", [undo])
+            self._notices.tell(f"peer {name}", f"Removed {name}.", [undo])
             self._changed()
 
         self._worker.start(lambda *_: PEERS.remove(name), removed)

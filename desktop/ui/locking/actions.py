@@ -92,7 +92,7 @@ class LockActions(QObject):
             if new.problem:
                 form.refuse(new.problem)
             else:
-                said = partial(self._notices.post, "lock")
+                said = partial(self._notices.tell, "lock")
                 form.attempt(self._worker, partial(change, old.text(), new.text), said)
 
         def change(typed: str, passphrase: str) -> str:

@@ -124,7 +124,7 @@ class ToolsPage(QWidget):
             self._stop(name)
             self._worker.start(lambda *_: undo(), lambda _: self._refresh())
 
-        self._notices.post(f"server {name}", text, [Button("Undo", start)])
+        self._notices.tell(f"server {name}", text, [Button("Undo", start)])
 
     def _refresh(self) -> None:
         clear(self._list)
