@@ -9,6 +9,7 @@ from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QPalett
 from PySide6.QtWidgets import QWidget
 
 from desktop.ui.preferences import Appearance
+from desktop.ui.theme.fonts import turn_off_stem_darkening
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ def zoom() -> float:
 
 
 def apply(window: QWidget, appearance: Appearance, zoom_percent: int) -> None:
+    turn_off_stem_darkening()
     if application := QGuiApplication.instance():
         application.setProperty("zoom", zoom_percent / 100)
     hints = QGuiApplication.styleHints()
