@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from markdown_it.token import Token
 
-_NOT_WORDS = re.compile(r"`[^`]*`|\$[^$]*\$|\w+://\S+|<br ?/?>")
+_NOT_WORDS = re.compile(r"`[^`]*`|\$[^$]*\$|\w+://\S+|<br ?/?>|^ ?\[[xX]\]")
 
 
 def is_right_to_left(text: str) -> bool:

@@ -276,7 +276,11 @@ def ending(saved: SavedMessage) -> str:
         notes.append("Cut off at the length limit.")
     elif not saved.message.text and not details.failure:
         notes.append("The model gave an empty answer.")
+    if details.summarised_messages:
+        summarised = count_text(details.summarised_messages, "message")
+        notes.append(f"The model saw a summary of the first {summarised}.")
     if details.dropped_messages:
-        left_out = count_text(details.dropped_messages, "message")
-        notes.append(f"The model did not see the first {left_out}: they no longer fit its context.")
+        which = "next" if details.summarised_messages else "first"
+        left_out = f"{which} {count_text(details.dropped_messages, 'message')}"
+        notes.append(f"The model did not see the {left_out}: they no longer fit its context.")
     return " ".join(notes)

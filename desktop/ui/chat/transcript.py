@@ -276,7 +276,7 @@ class Transcript(TextList):
             foot = Foot(
                 saved,
                 (siblings.index(saved.id) + 1, len(siblings)),
-                unseen=index < self.latest.dropped_messages,
+                unseen=0 <= index - self.latest.summarised_messages < self.latest.dropped_messages,
                 is_unanswered=saved.id == self.branch[-1] and saved.message.role == "user",
                 shows_tokens=False if saved.id in traced else None,
                 acts=self._acts,

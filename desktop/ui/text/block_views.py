@@ -81,7 +81,7 @@ class _BlockView(RowView):
             painter.drawText(
                 area,
                 Qt.AlignmentFlag.AlignLeft if flips else Qt.AlignmentFlag.AlignRight,
-                block.marker,
+                "\N{RIGHT-TO-LEFT MARK}" * flips + block.marker,
             )
 
 

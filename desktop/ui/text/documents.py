@@ -15,7 +15,7 @@ def prose_style(quoted: bool) -> str:
     return f"""
         p, td, th, h1, h2, h3, h4, h5, h6 {{ margin: 0; color: {colour}; }}
         p {{ line-height: {LINE_HEIGHT_PERCENT}%; }}
-        h1, h2, h3, h4, h5, h6, th, strong {{ font-weight: 600; }}
+        h1, h2, h3, h4, h5, h6, th, strong {{ font-weight: 700; }}
         h1 {{ font-size: x-large; }}
         h2 {{ font-size: large; }}
         h3, h4, h5, h6 {{ font-size: medium; }}
