@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from backends.protocol.requests import ChatCache
     from desktop.api.served_models import ServedModels
     from desktop.chat.service import ChatService
+    from desktop.chat.temporary import TemporaryChat
     from desktop.documents.library import Documents
     from desktop.inference.estimator import Estimator
     from desktop.inference.pool import ModelPool
@@ -75,7 +76,7 @@ class App:
 
     @cached_property
     def documents(self) -> "Documents":
-        return self._documents_in(self.chats.blobs)
+        return self._documents_in(self.chats.blobs, self._parts)
 
     @cached_property
     def mcp(self) -> "McpProvider":
@@ -96,19 +97,30 @@ class App:
         return ChatService(self.chats, self.registry, self.documents, self.tools)
 
     def temporary_chat_service(self, with_files: bool) -> "ChatService":
-        """Its messages stay in memory, and its files in a folder that goes with the app."""
+        """For the terminal. Its messages stay in memory, and its files go with the app."""
         from desktop.chat.service import ChatService
 
         chats = Chats(self._parts.enter_context(contextlib.closing(MemoryDatabase())))
         documents = self.temporary_documents() if with_files else self.documents
-        return ChatService(chats, self.registry, documents, self.tools)
+        return ChatService(chats, self.registry, documents, self.tools, saved=self.chat_service)
 
-    def temporary_documents(self) -> "Documents":
+    def temporary_chat(self) -> "TemporaryChat":
+        from desktop.chat.service import ChatService
+        from desktop.chat.temporary import TemporaryChat
+
+        parts = self._parts.enter_context(contextlib.ExitStack())
+        chats = Chats(parts.enter_context(contextlib.closing(MemoryDatabase())))
+        documents = self.temporary_documents(parts)
+        service = ChatService(chats, self.registry, documents, self.tools, is_temporary=True)
+        return TemporaryChat(service, self.settings, parts.close)
+
+    def temporary_documents(self, parts: contextlib.ExitStack | None = None) -> "Documents":
         from desktop.store import temporary
         from desktop.store.keys import Key
 
-        folder = self._parts.enter_context(temporary.folder())
-        return self._documents_in(Blobs(folder / layout.ATTACHMENTS, Key()))
+        parts = parts or self._parts
+        folder = parts.enter_context(temporary.folder())
+        return self._documents_in(Blobs(folder / layout.ATTACHMENTS, Key()), parts)
 
     def served_models(
         self, usual: Callable[[], Mapping[str, Model]], options_for: Callable[[Model], LoadOptions]
@@ -132,8 +144,8 @@ class App:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _documents_in(self, blobs: Blobs) -> "Documents":
+    def _documents_in(self, blobs: Blobs, parts: contextlib.ExitStack) -> "Documents":
         from desktop.documents.library import Documents
 
         documents = Documents(self.registry, self.pool, blobs)
-        return self._parts.enter_context(contextlib.closing(documents))
+        return parts.enter_context(contextlib.closing(documents))

@@ -9,9 +9,9 @@ from backends.protocol.events import Progress
 from backends.protocol.failure import Failure
 from backends.protocol.messages import CallPart, Message, Part
 from backends.protocol.results import Completion
-from desktop.chat.service import Turn
+from desktop.chat.service import ChatService, Turn
 from desktop.chat.tool_loop import Decision
-from desktop.models.model import Model
+from desktop.models.model import Model, ModelChoice
 
 
 class ApprovalRequest(NamedTuple):
@@ -23,6 +23,8 @@ class ApprovalRequest(NamedTuple):
 class LiveReply:
     turn: Turn
     other_model: Model | None = None  # writes this one in place of the chat's, for a comparison
+    service: ChatService | None = None  # in place of the history's, for a temporary chat
+    own_model: ModelChoice | None = None  # its chat's, while the window has gone on to another
     text: str = ""
     reasoning: str = ""
     settled: tuple[Part, ...] | None = None  # its rounds of tool use, once it has added one
@@ -44,8 +46,17 @@ class LiveReply:
         return self.turn.chat_id
 
     @property
+    def is_temporary(self) -> bool:
+        return bool(self.service and self.service.is_temporary)
+
+    @property
     def stopped(self) -> bool:
         return self.cancel is not None and self.cancel.cancelled
+
+    @property
+    def has_finished(self) -> bool:
+        """By itself, and not by Stop or a failure."""
+        return bool(self.done and self.done.finish_reason != "cancelled" and not self.stopped)
 
     @property
     def shown(self) -> Message:

@@ -1,11 +1,12 @@
-"""The window's model: which is wanted, how far along it is, and whether it is ready."""
+"""The open chat's model: which is wanted, how far along it is, and whether it is ready."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Notice, Progress
-from backends.protocol.failure import Failure
+from backends.protocol.failure import Failure, HomespunError
 from backends.protocol.options import LoadOptions, TemplateName
 from backends.protocol.requests import Priority
 from desktop.chat import settings
@@ -19,7 +20,7 @@ from desktop.inference.pool import ModelPool
 from desktop.inference.usage import note_use
 from desktop.models.catalogue import friendly_title
 from desktop.models.download_queue import Download, DownloadQueue
-from desktop.models.model import Model, ModelChoice
+from desktop.models.model import EngineChoice, Model, ModelChoice
 from desktop.models.registry import ModelRegistry
 from desktop.models.settings import ModelSettings
 
@@ -34,7 +35,9 @@ _HELD_DOWNLOADS = {
 class ModelSession:
     """It lives on the event loop's thread.
 
-    `runner` outlives its process, so an unloaded model keeps its sliders and its name.
+    `runner` outlives its process, so an unloaded model keeps its sliders and its name. `select` is
+    the person's choice, which new chats then start with. `follow` is a chat's own model, which is
+    loaded only when it is needed, and never downloaded unasked.
     """
 
     def __init__(
@@ -47,7 +50,13 @@ class ModelSession:
         self.model: Model | None = None  # loaded or on its way. Any thread may read it.
         self.runner: ChatRunner | None = None
         self.awaited: Download | None = None
+        self.is_missing = False  # the chat's own model is not on this computer
         self._loaded_as: ModelChoice | None = None
+        self._followed: ModelChoice | None = None  # what a failed `select` goes back to
+        self._is_chats_own = False
+        self._usual: Model | None = None  # the `model` from before a chat's own was followed
+        self._engines: dict[str, EngineChoice] = {}  # chats save only a model's name
+        self._looking = CancelToken()
         self._stays_here = self._has_failed = False
         self._job: CancelToken | None = None
         self._progress, self._told_status = Progress("find"), ""
@@ -55,10 +64,12 @@ class ModelSession:
         self.changed, self.preparing = Hook[[]](), Hook[[]]()
         self.progressed, self.noticed = Hook[Progress](), Hook[Notice]()
         self.failed, self.became_ready = Hook[Failure, ModelChoice](), Hook[ChatRunner]()
-        self.closed = Hook[[]]()
+        self.closed, self.leaving = Hook[[]](), Hook[ModelChoice]()
         pool.changed.connect(lambda: jobs.post(self._follow_pool))
         downloads.changed.connect(self._tell_status)
         downloads.progressed.connect(lambda _: self._tell_status())
+        downloads.finished.connect(lambda *_: jobs.post(self._download_ended))
+        downloads.dropped.connect(lambda *_: jobs.post(self._download_ended))
 
     @property
     def busy(self) -> bool:
@@ -74,8 +85,9 @@ class ModelSession:
 
     @property
     def asleep(self) -> bool:
-        """Unloaded on purpose or evicted, as opposed to crashed."""
-        return bool(self.runner and self.runner.is_retired and not (self.busy or self._has_failed))
+        """Unloaded on purpose, evicted or not needed yet, as opposed to crashed."""
+        is_unloaded = self.runner.is_retired if self.runner else self.choice is not None
+        return is_unloaded and not (self.busy or self._has_failed or self.is_missing)
 
     @property
     def title(self) -> str:
@@ -86,6 +98,8 @@ class ModelSession:
         """Why the model is not ready, in a sentence."""
         if self.choice is None:
             return "No model is chosen yet."
+        if self.is_missing:
+            return f"{self.title} is not on this computer."
         if not self.busy:
             return "" if self.ready else f"{self.title} is not loaded."
         if self.awaited and self.awaited.state in _HELD_DOWNLOADS:
@@ -112,7 +126,20 @@ class ModelSession:
 
     def default_models(self) -> dict[str, Model]:
         """What a program gets if it names none. Any thread may call it."""
-        return {model.name: model} if (model := self.model) else {}
+        return {model.name: model} if (model := self._usual or self.model) else {}
+
+    def is_chosen(self, name: str) -> bool:
+        return self.choice is not None and self.choice.text == name
+
+    def choice_named(self, name: str) -> ModelChoice:
+        usual = self._settings.get(settings.MODEL)
+        if usual and usual.text == name:
+            return usual
+        return ModelChoice(name, self._engines.get(name, "auto"))
+
+    def is_downloading(self, choice: ModelChoice) -> bool:
+        download = self._downloads.find(choice)
+        return download is not None and download.state != "cancelled"
 
     def is_current(self, model: Model) -> bool:
         return self.runner is not None and self.runner.model.identity == model.identity
@@ -128,19 +155,23 @@ class ModelSession:
         if self.model and self.model.name == name and chosen.load != before.load:
             self.flags, self._stays_here = LoadOptions(), False
             if self.is_loading and self.choice:  # with the old ones
-                self.select(self.choice)
+                self._bring(self.choice)
             self.changed.emit()
 
     def resume(self) -> None:
         """Carry on with the last model, unless it was running when something crashed."""
-        if (last := self._settings.get(settings.MODEL)) is None:
+        if (last := self.choice or self._settings.get(settings.MODEL)) is None:
             return
         if download := self._downloads.find(last):  # which stays paused, if it was
+            self._abandon()
             self.choice, self.awaited = last, download
             self.changed.emit()
         elif self._settings.get(settings.SUSPECT_MODEL) != last.text:
-            self.select(last)
+            self._bring(last)
         else:
+            self._abandon()
+            self.choice = self._followed = None
+            self.changed.emit()
             message = (
                 f"{friendly_title(last.text)} stopped unexpectedly last time, so it was not loaded."
             )
@@ -148,23 +179,82 @@ class ModelSession:
             self.failed.emit(Failure("crash", message, remedy), last)
 
     def select(self, choice: ModelChoice, flags: LoadOptions | None = None) -> None:
-        def find(listener: Listener, cancel: CancelToken) -> Model | None:
-            from desktop.models.repository import NotHere
-            from desktop.models.resolve import resolve
+        self._is_chats_own, self._usual = False, None
+        self._bring(choice, flags)
 
-            try:
-                return resolve(choice, self._registry, listener, cancel, offline=True)
-            except NotHere:
-                return None
+    def follow(self, name: str) -> None:
+        """Take on the model of the chat that is being opened. With no name, the one last chosen."""
+        usual = self._settings.get(settings.MODEL) or self._loaded_as
+        choice = self.choice_named(name) if name else usual
+        if choice == self.choice:
+            return
+        if self.choice:
+            self.leaving.emit(self.choice)
+        self._abandon()
+        self._usual = self._usual or self.model
+        self.choice = self._followed = choice
+        self._is_chats_own, self.runner = bool(name), None
+        self._stays_here = self._has_failed = False
+        self.preparing.emit()
+        if choice and self.is_downloading(choice):
+            self.awaited = self._downloads.find(choice)
+        elif choice and not self._adopt(lambda model: model.name == choice.text):
+            self._look_for(choice)
+        self.changed.emit()
+
+    def _find(self, choice: ModelChoice, listener: Listener, cancel: CancelToken) -> Model | None:
+        from desktop.models.repository import NotHere
+        from desktop.models.resolve import resolve
+
+        try:
+            return resolve(choice, self._registry, listener, cancel, offline=True)
+        except NotHere:
+            return None
+
+    def _find_own(
+        self, choice: ModelChoice, listener: Listener, cancel: CancelToken
+    ) -> Model | None:
+        """It was here once, so a name that now makes no sense is one that has gone."""
+        try:
+            return self._find(choice, listener, cancel)
+        except HomespunError as error:
+            if error.failure.kind not in ("not_found", "usage"):
+                raise
+            return None
+
+    def _look_for(self, choice: ModelChoice) -> None:
+        def found(model: Model | None) -> None:
+            if not job.cancelled:
+                self.is_missing = model is None
+                self.changed.emit()
+
+        if self._is_chats_own:
+            job = self._looking = self._jobs.start(
+                partial(self._find_own, choice), found, on_failure=lambda _: None
+            )
+
+    def _bring(self, choice: ModelChoice, flags: LoadOptions | None = None) -> None:
+        def found(model: Model | None) -> None:
+            if model:
+                self._load(model)
+            elif self._is_chats_own and not self.is_downloading(choice):
+                self.is_missing, self.runner = True, None
+                self.changed.emit()
+            else:
+                self._await(choice)
 
         self._abandon()
         self._stays_here &= choice == self.choice
         self.choice, self.flags = choice, flags or self.flags
-        self._settings.set(settings.MODEL, choice)  # now, so a download resumes after a restart
+        self._remember()  # now, so a download resumes after a restart
         self._progress = Progress("find")
         self.preparing.emit()
-        self._run(find, lambda model: self._load(model) if model else self._await(choice))
+        self._run(partial(self._find_own if self._is_chats_own else self._find, choice), found)
         self.progressed.emit(self._progress)
+
+    def _remember(self) -> None:
+        if not self._is_chats_own:
+            self._settings.set(settings.MODEL, self.choice)
 
     def run_here(self, choice: ModelChoice | None = None) -> None:
         """Without the other computers, until another model or other settings are chosen."""
@@ -174,7 +264,7 @@ class ModelSession:
     def options_for(self, model: Model) -> LoadOptions:
         """Any thread may call it."""
         options = self._registry.settings_for(model.name).load
-        if self.model and self.model.path == model.path:
+        if any(each and each.path == model.path for each in (self.model, self._usual)):
             options = self.flags.over(options)
             return LoadOptions(peers=()).over(options) if self._stays_here else options
         return options
@@ -195,7 +285,7 @@ class ModelSession:
     def reload(self, flags: LoadOptions | None = None) -> None:
         if choice := self.choice:
             self.unload()
-            self.select(choice, flags)
+            self._bring(choice, flags)
 
     def ensure_loaded(self) -> None:
         if self.awaited:
@@ -203,7 +293,7 @@ class ModelSession:
         elif self.is_outdated:
             self.reload()
         elif self.choice and not self.busy and not self.ready:
-            self.select(self.choice)
+            self._bring(self.choice)
 
     def wake(self) -> None:
         """The person has started to type, so an unloaded model should be back by Send."""
@@ -225,6 +315,14 @@ class ModelSession:
             self.model = None
         if self.is_current(model):
             self.runner = None
+        if self._usual and self._usual.path == model.path:
+            self._usual = None
+        if self._followed and self._followed.text == model.name:
+            self._followed = None
+        if self._loaded_as and self._loaded_as.text == model.name:
+            self._loaded_as = None
+        if (usual := self._settings.get(settings.MODEL)) and usual.text == model.name:
+            self._settings.set(settings.MODEL, None)  # or the next start would download it
         if is_chosen:
             self.cancel()
         return is_chosen
@@ -239,12 +337,12 @@ class ModelSession:
         return self._pool.request(ChatRunner, model, options, Priority.WINDOW)
 
     def lease_other(
-        self, other: Model, listener: Listener, cancel: CancelToken
+        self, other: ModelChoice, listener: Listener, cancel: CancelToken
     ) -> Lease[ChatRunner]:
         """For a job's thread, because a model in the hub's cache may need converting."""
-        from desktop.models.resolve import resolve
-
-        model = resolve(other.choice, self._registry, listener, cancel, offline=True)
+        if not (model := self._find_own(other, listener, cancel)):
+            message = f"{friendly_title(other.text)} is not on this computer."
+            raise HomespunError("not_found", message, "Get it again, or choose another model.")
         return self._pool.request(ChatRunner, model, self.options_for(model), Priority.WINDOW)
 
     def run_when_idle(
@@ -285,13 +383,28 @@ class ModelSession:
         self.closed.emit()
 
     def _follow_pool(self) -> None:
-        """A program's request may have loaded this model again."""
-        if self.runner and not self.busy and not self.ready:
-            wanted = self.runner.model.identity, self.options_for(self.runner.model)
-            for runner in self._pool.loaded(ChatRunner):
-                if (runner.model.identity, runner.options) == wanted:
-                    self.runner, self._has_failed = runner, False
-                    self.became_ready.emit(runner)
+        """A program's request, or a reply in another chat, may have loaded this model."""
+        if (choice := self.choice) and not self.busy and not self.ready:
+            runner = self.runner
+            self._adopt(
+                lambda model: (
+                    model.identity == runner.model.identity if runner else model.name == choice.text
+                )
+            )
+        self.changed.emit()
+
+    def _adopt(self, is_wanted: Callable[[Model], bool]) -> bool:
+        for runner in self._pool.loaded(ChatRunner):
+            if is_wanted(runner.model) and runner.options == self.options_for(runner.model):
+                self.runner, self.model, self._loaded_as = runner, runner.model, self.choice
+                self._has_failed = self.is_missing = False
+                self.became_ready.emit(runner)
+                return True
+        return False
+
+    def _download_ended(self) -> None:
+        if self.is_missing and self.choice:
+            self._look_for(self.choice)
         self.changed.emit()
 
     def _tell_status(self) -> None:
@@ -305,7 +418,8 @@ class ModelSession:
 
     def _load(self, model: Model) -> None:
         self.choice = ModelChoice(model.name, self.choice.engine if self.choice else "auto")
-        self._settings.set(settings.MODEL, self.choice)
+        self._engines[model.name] = self.choice.engine
+        self._remember()
         self._settings.set(settings.SUSPECT_MODEL, model.name)
         self.model, self._progress = model, Progress("load")
         options = self.options_for(model)
@@ -367,12 +481,17 @@ class ModelSession:
         if self._loading:
             self._loading.release()
         self._job = self._loading = self.awaited = None
-        self._told_status = ""
+        self._looking.cancel()
+        self._told_status, self.is_missing = "", False
 
     def _fall_back(self, remember: bool = True) -> None:
         """Go back to the model before, if there was one. A passing fault is retried next start."""
-        self.choice = self._loaded_as if self.runner else None
+        followed = None if self._followed == self.choice else self._followed
+        self.choice = self._loaded_as if self.runner else followed
         self.model = self.runner.model if self.runner else None
         if remember or self.runner:
-            self._settings.set(settings.MODEL, self.choice)
+            self._remember()
+        if self.choice and not self.runner:
+            self._is_chats_own, self._has_failed = True, False
+            self._look_for(self.choice)
         self.changed.emit()

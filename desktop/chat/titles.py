@@ -47,7 +47,8 @@ class Titler:
     def _note(self, reply: LiveReply) -> None:
         question = reply.turn.question
         text = question.message.text if question and not question.parent_id else ""
-        if len(text) >= SHORTEST_WORTH_TITLING and self._stored.get(settings.WRITE_TITLES):
+        is_wanted = len(text) >= SHORTEST_WORTH_TITLING and not reply.is_temporary
+        if is_wanted and self._stored.get(settings.WRITE_TITLES):
             self._untitled[reply.chat_id] = text
         while self._untitled and self._session.ready:
             self._start(*self._untitled.popitem())

@@ -19,14 +19,14 @@ class WaitingReplies:
         """Takes up what the last window left, and keeps a record from now on."""
         for reply_id, chat_id in self._saved.items():
             with self._replies.changing(chat_id) as is_free:
-                if is_free and (turn := self._unanswered(chat_id, reply_id)):
+                if is_free and (reply := self._unanswered(chat_id, reply_id)):
                     # A download that was paused stays so, and a model that crashed stays unloaded.
-                    self._replies.add(LiveReply(turn), loads=False)
+                    self._replies.add(reply, loads=False)
         self._save()
         self._replies.changed.connect(lambda _: self._save())
         self._replies.ended.connect(lambda _: self._save())
 
-    def _unanswered(self, chat_id: str, reply_id: str) -> Turn | None:
+    def _unanswered(self, chat_id: str, reply_id: str) -> LiveReply | None:
         """None if the chat has been deleted, or has gone on in a terminal."""
         if not (chat := self._chats.get(chat_id)) or reply_id in self._replies.live:
             return None
@@ -37,14 +37,15 @@ class WaitingReplies:
         if reply.details or reply.damaged or reply.message.text:
             return None
         options = chat.options or self._stored.get(settings.REPLY_OPTIONS)
-        return Turn(chat_id, reply_id, options, asked)
+        own = self._replies.model_unless_chosen(chat)
+        return LiveReply(Turn(chat_id, reply_id, options, asked), own_model=own)
 
     def _save(self) -> None:
         # One that was given its start, or another model, cannot be made again from the chat alone.
         waiting = {
             reply.id: reply.chat_id
             for reply in self._replies.waiting
-            if not (reply.turn.prefix or reply.other_model)
+            if not (reply.turn.prefix or reply.other_model or reply.is_temporary)
         }
         if waiting != self._saved:
             self._stored.set(settings.WAITING, waiting)

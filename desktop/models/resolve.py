@@ -81,6 +81,16 @@ def reference_for(choice: ModelChoice) -> RepositoryReference:
     return replace(reference, quantisation=quantisation or reference.quantisation)
 
 
+def can_download(choice: ModelChoice, registry: ModelRegistry) -> bool:
+    """Whether the name is one that the hub could have, as opposed to a path or another app's."""
+    try:
+        refuse_if_another_apps(choice.text, registry.library)
+        reference_for(choice)
+    except HomespunError:
+        return False
+    return True
+
+
 def _suits(model: Model, engine: EngineChoice) -> bool:
     if engine != "auto" or model.engine in ("llama.cpp", default_engine()):
         return engine in ("auto", model.engine)

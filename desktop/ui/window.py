@@ -31,14 +31,18 @@ from desktop.store.settings import Setting
 from desktop.ui import preferences, theme
 from desktop.ui.api.service import ApiService
 from desktop.ui.chat.compare import ComparisonChooser
+from desktop.ui.chat.context_meter import ContextMeter
 from desktop.ui.chat.page import ChatPage
+from desktop.ui.chat.reply_news import tell_of_replies
 from desktop.ui.chat.server_content import ServerContent
+from desktop.ui.chat.special_chats import SpecialChats
 from desktop.ui.chat.speculative_prefill import SpeculativePrefill
 from desktop.ui.computers.service import ShareService
 from desktop.ui.documents.dropping import meaning_of
 from desktop.ui.documents.indexer import Indexer
 from desktop.ui.documents.search_offer import SearchOffer
 from desktop.ui.documents.vision import offer_a_vision_model
+from desktop.ui.focus import FocusFollower
 from desktop.ui.header import Header
 from desktop.ui.history.organiser import Organiser
 from desktop.ui.history.sidebar import Sidebar
@@ -60,6 +64,7 @@ if TYPE_CHECKING:
     from desktop.ui.api.page import ApiPage
     from desktop.ui.computers.page import ComputersPage
     from desktop.ui.models.page import ModelsPage
+    from desktop.ui.projects.page import ProjectPage
     from desktop.ui.settings.page import SettingsPage
     from desktop.ui.tools.page import ToolsPage
 
@@ -95,19 +100,26 @@ class MainWindow(QMainWindow):
         self.organiser = Organiser(self, app.chats, stored, worker, notices)
 
         self.sidebar = Sidebar(self.organiser)
-        self.header = Header(session, ModelPicker(manager))
         self.welcome = Welcome(manager)
         compare = ComparisonChooser(session, manager.installed, stored)
         self.chat = ChatPage(
             service, replies, session, app.tools, stored, worker, notices, compare, self.welcome
         )
-        self._server_content = ServerContent(self.chat, app.mcp, app.documents, worker)
+        meter = ContextMeter(self.chat, session, replies, worker)
+        self.header = Header(session, ModelPicker(manager), self.chat, meter)
+        self._server_content = ServerContent(self.chat, app.mcp, worker)
+        self.special = SpecialChats(self.chat, replies, app.temporary_chat, self.organiser.restore)
+        tell_of_replies(self.chat, replies)
         self.prefill = SpeculativePrefill(self.chat, service, replies, session, stored)
         self.inspector = Inspector(self.chat, service, replies, session, worker)
-        self.sampling = SamplingPanel(self.chat, session, self.inspector, stored, notices)
+        self.sampling = SamplingPanel(
+            self.chat, session, self.inspector, stored, notices, manager.installed
+        )
         self.progress = ProgressStrip(session, manager.downloads)
+        FocusFollower(self)
         self._lay_out()
         self._connect()
+        self._connect_history()
         self._restore()
 
     def _lay_out(self) -> None:
@@ -160,6 +172,23 @@ class MainWindow(QMainWindow):
         others = PeersView(self.app.pool, self.machine, self.worker, self.notices)
         return ComputersPage(others, self.sharing, self.worker, self.show_chat)
 
+    @cached_property
+    def project_page(self) -> "ProjectPage":
+        from desktop.ui.projects.page import ProjectPage
+
+        app = self.app
+        page = ProjectPage(
+            app.chat_service, app.tools, self.manager, self.organiser, self.show_chat
+        )
+        page.changed.connect(self.chat.follow_project)
+        page.new_chat_requested.connect(self.new_chat)
+        page.chat_chosen.connect(self.chat.open)
+        page.warm_requested.connect(self.prefill.warm)
+        page.tools.manage_requested.connect(self.show_tools)
+        page.files.needs_search.connect(self._indexer.want)
+        self.chat.flushing.connect(page.flush)
+        return page
+
     def _connect(self) -> None:
         self.worker.failed.connect(self.report)
         report_model_problems(self.manager, self.show_models, self.show_installed)
@@ -171,21 +200,10 @@ class MainWindow(QMainWindow):
             lambda runner: self.chat.composer.show_split(bool(runner.info.shares))
         )
         self.models.preparing.connect(self._invite_first_message)
-        self.organiser.deleted.connect(self._leave_chat)
-        self.organiser.deleted.connect(self.inspector.forget)
-        self.organiser.restored.connect(self.chat.open)
-        self.organiser.transfers.changed.connect(self.chat.refresh)
-        self._titler.titled.connect(self.sidebar.refresh)
         self.chat.options_changed.connect(self._show_thinking)
         self.chat.composer.think_toggled.connect(lambda think: self.sampling.change(think=think))
         self.chat.opened.connect(self._chat_opened)
-        self.chat.chats_changed.connect(self.sidebar.refresh)
-        self.chat.refreshed.connect(
-            lambda: self.header.show_context_used(self.chat.transcript.latest)
-        )
         self.chat.tokens_shown.connect(self.sampling.reveal_chart)
-        self.sidebar.new_chat.clicked.connect(self.new_chat)
-        self.sidebar.chat_chosen.connect(self.chat.open)
         pages = (
             self.show_models,
             self.show_tools,
@@ -197,10 +215,14 @@ class MainWindow(QMainWindow):
             button.clicked.connect(lambda on, show=show: show() if on else self.show_chat())
         self.chat.tools.manage_requested.connect(self.show_tools)
         self._server_content.manage_requested.connect(self.show_tools)
-        self.chat.tray.needs_search.connect(self._indexer.want)
+        self.chat.tray.needs_search.connect(
+            lambda parts: self._indexer.want(parts, self.chat.service.documents)
+        )
+        self.prefill.needs_search.connect(self._indexer.want)
+        self.special.closing.connect(self._indexer.forget)
         self.chat.long_files.applies.connect(self._search_offer.follow)
         self.chat.tray.needs_vision.connect(partial(offer_a_vision_model, self.manager))
-        self.replies.noticed.connect(lambda notice: self.notices.post("reply", notice.text))
+        self.replies.noticed.connect(lambda notice: self.notices.tell("reply", notice.text))
         self.api.changed.connect(self._show_serving)
         self.sharing.changed.connect(self._show_sharing)
         self.header.picker.browse_requested.connect(self.show_models)
@@ -219,6 +241,25 @@ class MainWindow(QMainWindow):
         self._chores = QTimer(self, interval=_FIRST_CHORES_MS)
         self._chores.timeout.connect(self._do_chores)
         self._chores.start()
+
+    def _connect_history(self) -> None:
+        sidebar, organiser, chat = self.sidebar, self.organiser, self.chat
+        organiser.deleted.connect(self._leave_chat)
+        organiser.restored.connect(chat.open)
+        organiser.moved.connect(chat.follow_project)
+        organiser.transfers.changed.connect(chat.refresh)
+        organiser.transfers.changed.connect(chat.follow_project)
+        self._titler.titled.connect(sidebar.refresh)
+        chat.chats_changed.connect(sidebar.refresh)
+        sidebar.activity.follow(self.replies)
+        sidebar.new_chat.clicked.connect(lambda: self.new_chat())
+        sidebar.new_chat_requested.connect(self.new_chat)
+        sidebar.chat_chosen.connect(chat.open)
+        sidebar.project_chosen.connect(self.show_project)
+        self.header.project_requested.connect(self.show_project)
+        sidebar.temporary_requested.connect(self.new_temporary_chat)
+        sidebar.temporary_discarded.connect(self.special.discard)
+        self.special.changed.connect(sidebar.show_temporary)
 
     def _restore(self) -> None:
         if not self.restoreGeometry(self.settings.get(preferences.GEOMETRY)):
@@ -264,9 +305,20 @@ class MainWindow(QMainWindow):
         log.failure(failure)
         self.notices.post("unexpected", failure)
 
-    def new_chat(self) -> None:
-        self.chat.open(None)
+    def new_chat(self, project: str = "") -> None:
+        self.chat.new(project)
+        self._invite_typing()
+
+    def new_temporary_chat(self) -> None:
+        self.special.start_temporary()
+        self._invite_typing()
+
+    def _invite_typing(self) -> None:
         self.chat.composer.setFocus()
+        if (
+            self.models.runner is None
+        ):  # another chat's was in use, so it was not unloaded to stay so
+            self.models.wake()
 
     def _invite_first_message(self) -> None:
         if self.welcome.isVisible():  # the button that had the focus is about to go
@@ -281,6 +333,12 @@ class MainWindow(QMainWindow):
         if self._pages.currentWidget() is not self._chat_view:
             self.chat.composer.setFocus()
         self._show_page(self._chat_view)
+
+    def show_project(self, name: str) -> None:
+        self.project_page.show_project(name)
+        self._show_page(self.project_page)
+        self.sidebar.mark_open(None, name)
+        self.prefill.warm(name)
 
     def show_models(self, looked_up: str = "") -> None:
         self._show_page(self.models_page, self.sidebar.models)
@@ -323,11 +381,14 @@ class MainWindow(QMainWindow):
     def _show_page(self, page: QWidget, button: Button | None = None) -> None:
         if self._pages.indexOf(page) < 0:
             self._pages.addWidget(page)
+        if self._pages.currentWidget() is not page:
+            self.notices.clear_passing()
         self._pages.setCurrentWidget(page)
-        (self._notice_place if button else self.chat.notice_place).addWidget(self.notices)
+        is_chat = page is self._chat_view
+        (self.chat.notice_place if is_chat else self._notice_place).insertWidget(0, self.notices)
         for each in self.sidebar.pages:
             each.setChecked(each is button)
-        self.sidebar.mark_open(None if button else self.chat.chat_id)
+        self.sidebar.mark_open(self.chat.listed_id if is_chat else None)
 
     def _count_downloads(self) -> None:
         count = sum(each.state in ("running", "queued") for each in self.manager.downloads.queue)
@@ -336,7 +397,10 @@ class MainWindow(QMainWindow):
 
     def _chat_opened(self) -> None:
         self.show_chat()
-        self.settings.set(settings.OPEN_CHAT, self.chat.chat_id)
+        if not self.chat.is_temporary:
+            self.settings.set(
+                settings.OPEN_CHAT, None if self.chat.is_binned else self.chat.chat_id
+            )
 
     def _show_thinking(self) -> None:
         runner, wanted = self.models.runner, self.chat.options.think
@@ -423,6 +487,8 @@ class MainWindow(QMainWindow):
                 self.organiser.transfers.import_from(path)
             elif meaning == "model" or self.sidebar.models.isChecked():
                 self.manager.add_path(path)
+            elif "project_page" in vars(self) and self.project_page.isVisible():
+                self.project_page.add_path(path)
             else:
                 self.show_chat()
                 self.chat.tray.add_path(path)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt, Signal
-from PySide6.QtGui import QImage, QInputMethodEvent, QKeyEvent, QTextCursor
+from PySide6.QtGui import QImage, QInputMethodEvent, QKeyEvent, QKeySequence, QTextCursor
 from PySide6.QtWidgets import QTextEdit, QWidget
 
 from desktop.common.text_input import well_formed
@@ -19,6 +19,7 @@ class MessageEdit(QTextEdit):
     submitted = Signal()
     typed = Signal()
     escaped = Signal()
+    recalled = Signal()  # Up, with nothing typed
     file_pasted = Signal(object)
     image_pasted = Signal(object)
 
@@ -38,9 +39,18 @@ class MessageEdit(QTextEdit):
         raw = self.document().toRawText()
         return well_formed(raw.replace("\u2029", "\n").replace("\u2028", "\n"))
 
+    @property
+    def _is_untouched(self) -> bool:
+        return self.document().isEmpty() and not self._composing
+
     def set_source(self, text: str) -> None:
         self.setPlainText(text)
         self.moveCursor(QTextCursor.MoveOperation.End)
+
+    def put_before(self, text: str) -> None:
+        """The caret stays where the person is typing."""
+        QTextCursor(self.document()).insertText(text)
+        self.ensureCursorVisible()
 
     def _fit(self) -> None:
         height = math.ceil(self.document().size().height())
@@ -71,6 +81,8 @@ class MessageEdit(QTextEdit):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape and not self._composing:
             self.escaped.emit()
+        elif event.matches(QKeySequence.StandardKey.MoveToPreviousLine) and self._is_untouched:
+            self.recalled.emit()
         elif event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             super().keyPressEvent(event)
             if event.text():
@@ -89,7 +101,7 @@ class Composer(Frame):
 
     def __init__(self, tray: QWidget, attach: QWidget, *tools: QWidget) -> None:
         super().__init__("composer")
-        self._has_attachments = self._has_tools = self._is_split = False
+        self._has_attachments = self._has_tools = self._is_split = self._is_replying = False
         self.edit = MessageEdit("Message")
         self.show_tool_count(0)
         self.think = Button("Think", name="Think")
@@ -98,8 +110,10 @@ class Composer(Frame):
         self.send = Button("Send", self.send_requested.emit, "primary")
         self.stop = Button("Stop", self.stop_requested.emit, "primary")
         set_tip(self.send, "Enter sends. Shift+Enter starts a new line.")
+        self.queue = Button("Queue", self.send_requested.emit, name="Queue this message")
         set_tip(self.stop, "Esc")
-        buttons = row(Flow(attach, self.think, *tools, spacing=8), self.send, self.stop)
+        set_tip(self.queue, "Enter. It goes when this reply has finished.")
+        buttons = row(Flow(attach, self.think, *tools, spacing=8), self.queue, self.send, self.stop)
         buttons.setStretch(0, 1)
         self.rows = column(tray, self.edit, buttons, spacing=6, margins=(14, 12, 12, 10))
         self.setLayout(self.rows)
@@ -111,7 +125,6 @@ class Composer(Frame):
         self.think.clicked.connect(self.think_toggled)
         self.show_replying(False)
         self.show_thinking(None)
-        self._enable_send()
 
     @property
     def text(self) -> str:
@@ -123,6 +136,8 @@ class Composer(Frame):
     def show_replying(self, replying: bool) -> None:
         self.send.setVisible(not replying)
         self.stop.setVisible(replying)
+        self._is_replying = replying
+        self._enable_send()
 
     def show_attached(self, has_attachments: bool) -> None:
         self._has_attachments = has_attachments
@@ -150,3 +165,4 @@ class Composer(Frame):
 
     def _enable_send(self) -> None:
         self.send.setEnabled(self._has_attachments or not self.edit.document().isEmpty())
+        self.queue.setVisible(self._is_replying and self.send.isEnabled())

@@ -20,7 +20,7 @@ class FindBar(Frame):
 
     def __init__(self, chats: Chats, transcript: Transcript, worker: Worker) -> None:
         super().__init__("top")
-        self._chats, self._transcript, self._worker = chats, transcript, worker
+        self.chats, self._transcript, self._worker = chats, transcript, worker
         self._matches: list[tuple[str, int]] = []  # a message, and which match within it
         self._index = 0
         self.field, self.count = QLineEdit(placeholderText="Find in this chat"), Label("", "small")
@@ -68,14 +68,14 @@ class FindBar(Frame):
         announce(self, self.count.text())
 
     def _search(self) -> None:
-        typed, branch = self.field.text(), self._transcript.branch
+        typed, chats, branch = self.field.text(), self.chats, self._transcript.branch
         sought = well_formed(typed).lower()
 
         def find(*_: object) -> list[tuple[str, int]]:
             return [
                 (saved.id, occurrence)
                 for start in range(0, len(branch) if sought else 0, _BATCH)
-                for saved in self._chats.messages(branch[start : start + _BATCH])
+                for saved in chats.messages(branch[start : start + _BATCH])
                 for occurrence in range(saved.message.text.lower().count(sought))
             ]
 

@@ -1,5 +1,8 @@
 """Notices when a terminal has added to the chat that the window shows."""
 
+import contextlib
+from collections.abc import Iterator
+
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
@@ -8,6 +11,7 @@ from desktop.chat.generation import GenerationController
 from desktop.chat.outside_change import OutsideChange
 from desktop.store.chats import Chats
 from desktop.store.records import SavedMessage
+from desktop.ui.notices import Notices
 
 _INTERVAL_MS = 250
 
@@ -30,8 +34,8 @@ class OutsideWatch(QObject):
         if isinstance(application := QGuiApplication.instance(), QGuiApplication):
             application.focusWindowChanged.connect(self._look_if_open)
 
-    def note_shown(self, chat_id: str, branch: list[str]) -> None:
-        self._chat_id, self._shown = chat_id, branch
+    def note_shown(self, chats: Chats, chat_id: str, branch: list[str]) -> None:
+        self._chats, self._chat_id, self._shown = chats, chat_id, branch
         self._last = self._chats.messages(branch[-1:])
         is_running = any(map(_is_open, self._last)) and self._replies.is_busy_elsewhere(chat_id)
         self.running = branch[-1] if is_running else None
@@ -43,6 +47,19 @@ class OutsideWatch(QObject):
             return OutsideChange()
         tree = self._chats.tree(chat.id)
         return OutsideChange.between(self._shown, tree.branch(chat.leaf_id), tree.parents)
+
+    @contextlib.contextmanager
+    def telling(self, notices: Notices) -> Iterator[None]:
+        """For a block that ends by showing the chat, which may have gone on elsewhere."""
+        change = self.change()
+        yield
+        notices.withdraw("elsewhere")
+        if not change.added <= set(self._shown):
+            notices.tell("elsewhere", f"{change} What was added is behind the arrows.")
+        elif change.displaced:
+            notices.tell("elsewhere", f"{change} What was shown is behind the arrows.")
+        elif change:
+            notices.tell("elsewhere", str(change))
 
     def look(self) -> None:
         if not self._shown or self._replies.active_in(self._chat_id):

@@ -21,12 +21,10 @@ from desktop.ui.worker import Worker
 class ServerContent(QObject):
     manage_requested = Signal()
 
-    def __init__(
-        self, chat: ChatPage, mcp: McpProvider, documents: Documents, worker: Worker
-    ) -> None:
+    def __init__(self, chat: ChatPage, mcp: McpProvider, worker: Worker) -> None:
         super().__init__(chat)
         self._edit, self._tray, self._opened = chat.composer.edit, chat.tray, chat.opened
-        self._mcp, self._documents, self._worker = mcp, documents, worker
+        self._mcp, self._worker = mcp, worker
         chat.composer.rows.insertWidget(0, SlashList(self._edit, mcp.prompts, self._pick))
         chat.attach.menu_filling.connect(self._fill_menu)
 
@@ -58,8 +56,9 @@ class ServerContent(QObject):
         if fetched.text:
             self._edit.setTextCursor(cursor)
         for file in fetched.files:
-            self._tray.add(file.name, partial(self._read, file))
+            self._tray.add(file.name, partial(_read, self._tray.documents, file))
         self._edit.setFocus()
 
-    def _read(self, file: File, _: Listener, cancel: CancelToken) -> AttachmentPart:
-        return self._documents.attach_bytes(file.name, file.data, cancel, file.encoding)
+
+def _read(documents: Documents, file: File, _: Listener, cancel: CancelToken) -> AttachmentPart:
+    return documents.attach_bytes(file.name, file.data, cancel, file.encoding)

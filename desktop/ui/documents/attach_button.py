@@ -35,11 +35,12 @@ class AttachButton(MenuButton):
         menu.addSeparator()
         collections = self._stored.get(COLLECTIONS)
         for name, kept in collections.items():
-            add_action(
-                menu,
-                name,
-                partial(self._tray.add, name, partial(self._documents.latest, kept.latest)),
-            )
+            read = partial(self._documents.latest, kept.latest)
+            if self._tray.is_temporary:  # which must not bring the stored one up to date
+                read = partial(self._tray.documents.attach, Path(kept.folder))
+            add_action(menu, name, partial(self._tray.add, name, read))
+        if self._tray.is_temporary:
+            return
         add_action(menu, "Keep a folder as a collection…", partial(self._ask_for_folder, True))
         if collections:
             forgetting = menu.addMenu("Forget a collection")
@@ -63,7 +64,7 @@ class AttachButton(MenuButton):
         return str(next(filter(os.path.isdir, (last, *last.parents)), Path.home()))
 
     def _remembered(self, chosen: list[str]) -> list[Path]:
-        if chosen:
+        if chosen and not self._tray.is_temporary:
             self._stored.set(FOLDER, well_formed(str(Path(chosen[0]).parent)))
         return list(map(Path, chosen))
 

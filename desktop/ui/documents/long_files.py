@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import Signal
 
-from desktop.store.chats import Chats
-from desktop.store.records import LongFiles
+from desktop.store.records import LongFiles, SavedMessage
 from desktop.ui.documents.tray import Tray
 from desktop.ui.fields import ChoiceButton
 from desktop.ui.widgets import set_tip
@@ -20,7 +19,7 @@ _LABELS: dict[LongFiles, str] = {
 class LongFilesButton(ChoiceButton):
     applies = Signal(bool)  # whether the open chat has a long file
 
-    def __init__(self, chats: Chats, tray: Tray, chosen: Callable[[LongFiles], object]) -> None:
+    def __init__(self, tray: Tray, chosen: Callable[[LongFiles], object]) -> None:
         super().__init__("Long files", _LABELS, chosen)
         set_tip(
             self,
@@ -28,7 +27,7 @@ class LongFilesButton(ChoiceButton):
             "Reading it all goes through every part, and takes longer.\n"
             "Automatic reads it all for a summary or the like, and searches otherwise.",
         )
-        self._chats, self._tray = chats, tray
+        self._tray = tray
         self._known: set[str | None] = set()  # chats whose replies may not show it yet
         self.hide()
 
@@ -36,8 +35,9 @@ class LongFilesButton(ChoiceButton):
         if self._tray.has_long_file:
             self._known.add(chat_id)
 
-    def show_for(self, chat_id: str | None, branch: Sequence[str], way: LongFiles | None) -> None:
-        last = self._chats.messages(branch[-3:])
+    def show_for(
+        self, chat_id: str | None, last: Sequence[SavedMessage], way: LongFiles | None
+    ) -> None:
         has_long_files = (
             chat_id in self._known
             or self._tray.has_long_file

@@ -1,7 +1,7 @@
-"""What is attached to the message that is being written."""
+"""Files as chips: it reads them, says what each costs, and lets them be taken off."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,11 +18,10 @@ from backends.protocol.messages import AttachmentPart, Message
 from desktop.chat.session import ModelSession
 from desktop.common.progress_text import progress_figures
 from desktop.common.text_input import well_formed
-from desktop.documents.context_builder import Inclusion, Inclusions, searched_in
+from desktop.documents.context_builder import Inclusion
 from desktop.documents.library import Documents
-from desktop.documents.settings import DRAFTS
+from desktop.inference.chat_runner import ChatRunner
 from desktop.store.attachments import Contents
-from desktop.store.settings import Settings
 from desktop.ui.documents.chips import Chip, cautions_of
 from desktop.ui.flow import Flow
 from desktop.ui.notices import Notices
@@ -31,8 +30,8 @@ from desktop.ui.worker import Worker
 
 MOST_ATTACHMENTS = 32
 _AT_ONCE = 2
-_TALLEST = 108
 Read = Callable[[Listener, CancelToken], AttachmentPart]
+Planner = Callable[[CancelToken], Mapping[AttachmentPart, Inclusion]]
 
 
 @dataclass(eq=False)
@@ -46,9 +45,12 @@ class _Item:
 
 
 class Tray(Scroller):
-    """Each chat has its own, and one that is left goes on reading."""
+    """It shows the files of one key at a time. Those of a key that is left go on being read."""
 
+    _HOLDER, _TALLEST = "a message", 108
     changed = Signal()
+    added = Signal()
+    removed = Signal(int, object)  # where it was, and the attachment
     read_ended = Signal(bool)  # whether it failed, or was taken off
     measured = Signal()
     needs_search = Signal(object)
@@ -58,23 +60,26 @@ class Tray(Scroller):
         self,
         documents: Documents,
         session: ModelSession,
-        stored: Settings,
         worker: Worker,
         notices: Notices,
     ) -> None:
         self._flow = Flow()
         super().__init__("Attachments", self._flow)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._documents, self._session, self._stored = documents, session, stored
+        self.documents, self._session, self.is_temporary = documents, session, False
         self._worker, self._notices = worker, notices
-        self._drafts: dict[str, list[_Item]] = {"": []}
+        self._drafts: dict[str, list[_Item]] = {}
         self._key, self._measuring = "", CancelToken()
         self.hide()
         session.changed.connect(self._measure)
 
     @property
     def _items(self) -> list[_Item]:
-        return self._drafts[self._key]
+        return self._drafts.setdefault(self._key, [])
+
+    @property
+    def uses(self) -> list[Inclusion]:
+        return [item.use for item in self._items if item.use]
 
     @property
     def parts(self) -> tuple[AttachmentPart, ...]:
@@ -82,18 +87,41 @@ class Tray(Scroller):
 
     @property
     def has_long_file(self) -> bool:
-        return any(item.use and item.use.is_searched for item in self._items)
+        return any(use.is_searched for use in self.uses)
 
     @property
     def is_reading(self) -> bool:
         return any(item.read for item in self._items)
 
-    def enter(self, chat_id: str | None) -> None:
-        self._key = chat_id or ""
-        if not self._drafts.get(self._key):
-            saved = self._stored.get(DRAFTS).get(self._key, [])
-            self._drafts[self._key] = [_Item(part.name, part) for part in saved]
+    def _saved(self, key: str) -> Sequence[AttachmentPart]:
+        raise NotImplementedError
+
+    def _keep(self, key: str, parts: list[AttachmentPart]) -> None:
+        raise NotImplementedError
+
+    def _planner(self, runner: ChatRunner) -> Planner:
+        """What it returns runs on a job's thread."""
+        draft, builder = [Message("user", self.parts)], self.documents.context_builder
+        return lambda cancel: {
+            part: use for (_, part), use in builder.plan(draft, runner, cancel).items()
+        }
+
+    def enter(self, key: str) -> None:
+        self._key = key
+        self._load(key)
         self._refresh()
+
+    def _load(self, key: str) -> list[_Item]:
+        if not any(item.read for item in self._drafts.get(key, ())):
+            self._drafts[key] = [_Item(part.name, part) for part in self._saved(key)]
+        return self._drafts[key]
+
+    def put_before(self, key: str, parts: Sequence[AttachmentPart]) -> None:
+        items = self._load(key)
+        held = {item.part.contents for item in items if item.part}
+        new = {part.contents: part for part in parts if part.contents not in held}
+        items[:0] = [_Item(part.name, replace(part, tokens=0)) for part in new.values()]
+        self._save(key)
 
     def to_send(self) -> tuple[AttachmentPart, ...]:
         return tuple(
@@ -107,23 +135,26 @@ class Tray(Scroller):
         self._save(self._key)
 
     def add_path(self, path: Path) -> None:
-        self.add(well_formed(path.name), partial(self._documents.attach, path))
+        self.add(well_formed(path.name), partial(self.documents.attach, path))
 
     def add_image(self, image: QImage) -> None:
+        documents = self.documents  # now, as another chat may be open by then
+
         def read(_: Listener, cancel: CancelToken) -> AttachmentPart:
             image.save(file := QBuffer(), "PNG")  # type: ignore[call-overload]
-            return self._documents.attach_bytes("Pasted picture", bytes(file.data().data()), cancel)
+            return documents.attach_bytes("Pasted picture", bytes(file.data().data()), cancel)
 
         self.add("Pasted picture", read)
 
     def add(self, name: str, read: Read) -> None:
-        if len(self._items) == MOST_ATTACHMENTS:
-            message = f"{name} was not attached: a message takes {MOST_ATTACHMENTS} at most."
+        if len(self._items) >= MOST_ATTACHMENTS:
+            message = f"{name} was not attached: {self._HOLDER} takes {MOST_ATTACHMENTS} at most."
             self._notices.post("attachments", Failure("input", message, "Attach a folder."))
             return
         self._items.append(_Item(name, read=read))
         self._start_reading()
         self._refresh()
+        self.added.emit()
 
     def _start_reading(self) -> None:
         unread = [(key, item) for key, items in self._drafts.items() for item in items if item.read]
@@ -149,14 +180,16 @@ class Tray(Scroller):
     def _remove(self, item: _Item) -> None:
         if item.job:
             item.job.cancel()
-        self._items.remove(item)
+        index = self._items.index(item)
+        del self._items[index]
         self._start_reading()
         self._save(self._key)
+        if item.part:
+            self.removed.emit(index, item.part)
         self.read_ended.emit(True)
 
     def _save(self, key: str) -> None:
-        parts = [item.part for item in self._drafts[key] if item.part]
-        self._stored.put(DRAFTS, key, parts or None)
+        self._keep(key, [item.part for item in self._drafts[key] if item.part])
         self._refresh()
 
     def _refresh(self) -> None:
@@ -184,11 +217,11 @@ class Tray(Scroller):
         self._fit()
 
     def _fit(self) -> None:
-        self.setFixedHeight(min(_TALLEST, self._flow.heightForWidth(self.viewport().width())))
+        self.setFixedHeight(min(self._TALLEST, self._flow.heightForWidth(self.viewport().width())))
 
     def _contents(self, item: _Item) -> Contents:
         with contextlib.suppress(HomespunError):
-            return self._documents.blobs.contents(item.part) if item.part else Contents()
+            return self.documents.blobs.contents(item.part) if item.part else Contents()
         return Contents(left_out=("Its stored copy is missing.",))
 
     def _notes(self, item: _Item) -> tuple[str, str, list[str]]:
@@ -206,19 +239,19 @@ class Tray(Scroller):
         self.warn_if_unseen()
         if not (items and (runner := session.runner) and session.ready):
             return
-        draft = [Message("user", self.parts)]
+        plan = self._planner(runner)
 
-        def done(uses: Inclusions) -> None:
+        def done(uses: Mapping[AttachmentPart, Inclusion]) -> None:
             if not job.cancelled:
                 for item in items:
-                    item.use = uses.get((0, item.part)) if item.part else None
+                    item.use = uses.get(item.part) if item.part else None
                 self._draw()
                 self.measured.emit()
-                if searched := searched_in(uses):
+                if searched := [part for part, use in uses.items() if use.is_searched]:
                     self.needs_search.emit(searched)
 
         job = self._measuring = self._worker.start(
-            lambda _, cancel: self._documents.context_builder.plan(draft, runner, cancel),
+            lambda _, cancel: plan(cancel),
             done,
             on_failure=lambda _: None,  # sending it says what is wrong
         )
@@ -240,12 +273,14 @@ class Tray(Scroller):
         if part := item.part:
             read_as = partial(self._read_as, item, part)
             about = describe(item.use) if item.use else "What a model gets."
-            show_attachment(self, self._worker, self._documents.blobs, part, about, read_as)
+            show_attachment(self, self._worker, self.documents.blobs, part, about, read_as)
 
     def _read_as(self, item: _Item, part: AttachmentPart, encoding: str) -> None:
+        documents = self.documents
+
         def read(_: Listener, cancel: CancelToken) -> AttachmentPart:
-            original = self._documents.blobs.get(part.original)
-            return self._documents.attach_bytes(part.name, original, cancel, encoding)
+            original = documents.blobs.get(part.original)
+            return documents.attach_bytes(part.name, original, cancel, encoding)
 
         item.read = read
         self._start_reading()

@@ -156,9 +156,9 @@ class ModelManager(QObject):
         if self.session.take_download(download, model):
             return
         if model.kind == "embedding":
-            self.notices.post("downloaded", "Long attachments are now searched by meaning too.")
+            self.notices.tell("downloaded", "Long attachments are now searched by meaning too.")
         elif model.kind == "reranking":
-            self.notices.post("downloaded", "What a search finds is now reranked.")
+            self.notices.tell("downloaded", "What a search finds is now reranked.")
         elif self.session.choice is None:
             self.session.select(model.choice)
         else:
@@ -180,7 +180,7 @@ class ModelManager(QObject):
         self.notices.post("download", download.failure or "", [resume])
 
     def _tell(self, notice: Notice) -> None:
-        self.notices.post("download notice", notice.text)
+        self.notices.tell("download notice", notice.text)
 
     def _list_loaded(self, runner: ChatRunner) -> None:
         """A file that was opened by its path stays within reach."""

@@ -88,9 +88,8 @@ class ModelPicker(MenuButton):
                     None, [friendly_title(model.name), model.quantisation, size_text(model.size)]
                 )
             )
-            add_action(
-                menu, text, partial(manager.chat_with, model.choice), session.is_current(model)
-            )
+            is_chosen = session.is_current(model) or session.is_chosen(model.name)
+            add_action(menu, text, partial(manager.chat_with, model.choice), is_chosen)
         menu.addSeparator()
         add_action(menu, "More models…", self.browse_requested.emit)
         add_action(menu, "Open a model file…", lambda: ask_for_file(self, manager))

@@ -57,6 +57,8 @@ class Welcome(Scroller):
             self._hint.setText(
                 f"Type away. Your message goes as soon as {session.title} is ready."
                 if session.busy
+                else session.status
+                if session.is_missing
                 else f"You are talking to {session.title}, on this computer."
             )
         elif self.isVisible():
