@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from backends.protocol.failure import HomespunError
+from desktop.store import listing
 from desktop.store.chats import Chats
+from desktop.store.listing import MOST_TERMS
 from desktop.store.records import Chat
-from desktop.store.rows import encoded
+from desktop.store.rows import AMONG, encoded
 from desktop.store.words import folded, searchable
 
 MOST_CHATS = 100
-MOST_TERMS = 200
 _QUICK_HITS = 5000  # looking up this many costs about as much as one pass over a large history
 _HITS = "SELECT rowid FROM search WHERE search MATCH ?1"
 _BEFORE, _AFTER = 24, 90  # characters of a snippet
@@ -34,13 +35,13 @@ def search(chats: Chats, query: str) -> list[Found]:
         raise HomespunError("usage", message, "Use fewer, or put the passage in quotes.")
     if not terms:
         return []
-    in_title = " AND ".join(["deleted_at IS NULL"] + ["instr(folded(title), ?)"] * len(terms))
-    titled = chats.select(in_title, *map(folded, terms), most=MOST_CHATS)
+    titled = listing.with_terms(chats, terms, MOST_CHATS)
     mentions = _newest_mentions(chats, terms)
-    others = chats.select("id IN (SELECT value FROM json_each(?))", encoded(list(mentions)))
+    ids = list(dict.fromkeys(c.id for c in (*titled, *listing.among(chats, mentions))))[:MOST_CHATS]
+    whole = {chat.id: chat for chat in chats.select(f"id {AMONG}", encoded(ids))}
     texts = {saved.id: saved.message.text for saved in chats.messages(list(mentions.values()))}
     found = []
-    for chat in list({chat.id: chat for chat in (*titled, *others)}.values())[:MOST_CHATS]:
+    for chat in filter(None, map(whole.get, ids)):
         at = mentions.get(chat.id)
         found.append(Found(chat, at, *_snippet(texts.get(at, ""), terms)) if at else Found(chat))
     return found

@@ -1,160 +1,318 @@
-"""The sidebar's list: headings, folders, chats, and search results with their snippets."""
+"""The sidebar's list: selecting, the keyboard, the mouse, and dragging chats."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 from PySide6.QtCore import (
+    QEvent,
+    QItemSelection,
     QItemSelectionModel,
-    QModelIndex,
-    QPersistentModelIndex,
+    QMimeData,
+    QPoint,
     QRect,
-    QSignalBlocker,
-    QSize,
     Qt,
+    Signal,
 )
 from PySide6.QtGui import (
-    QColor,
-    QCursor,
-    QFont,
-    QPainter,
-    QPen,
-    QTextCharFormat,
-    QTextLayout,
-    QTextLine,
+    QContextMenuEvent,
+    QDrag,
+    QDragEnterEvent,
+    QDragLeaveEvent,
+    QDragMoveEvent,
+    QDropEvent,
+    QFocusEvent,
+    QKeyEvent,
+    QMouseEvent,
 )
-from PySide6.QtWidgets import (
-    QListWidget,
-    QListWidgetItem,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
-)
+from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
-from desktop.store.search import Found
-from desktop.ui.theme import colours
-from desktop.ui.theme.icons import icon
+from desktop.ui.history.entry_painter import MARK_WORDS, EntryPainter, control_at
+from desktop.ui.history.outline import ChatListEntry, Key, Place
 
-_Index = QModelIndex | QPersistentModelIndex
-_SNIPPET_LINES, _SNIPPET_LINE_HEIGHT = 2, 16
+_CHATS_TYPE = "application/x-homespun-chats"
+_PICKING = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier
+_Selecting = QItemSelectionModel.SelectionFlag
+_NO_PROJECT = ChatListEntry("heading", "", place=Place())  # the room below the last row
 
 
-@dataclass(frozen=True)
-class ChatListEntry:
-    kind: Literal["heading", "folder", "chat"]
-    text: str
-    chat_id: str = ""
-    is_open: bool = False  # a folder
-    indented: bool = False
-    found: Found | None = None
+def _item_for(entry: ChatListEntry) -> QListWidgetItem:
+    item = QListWidgetItem(entry.text)
+    if not entry.chat_id:
+        is_heading = entry.kind == "heading"
+        item.setFlags(Qt.ItemFlag.NoItemFlags if is_heading else Qt.ItemFlag.ItemIsEnabled)
+    if entry.mark:
+        item.setData(Qt.ItemDataRole.AccessibleTextRole, f"{entry.text}, {MARK_WORDS[entry.mark]}")
+    if entry.kind == "project":
+        state = (", unfolded" if entry.is_unfolded else ", folded") if entry.place else ""
+        item.setData(Qt.ItemDataRole.AccessibleDescriptionRole, f"Project{state}")
+    elif about := entry.found.snippet if entry.found else entry.project and f"In {entry.project}":
+        item.setData(Qt.ItemDataRole.AccessibleDescriptionRole, about)
+    return item
 
 
-class _EntryPainter(QStyledItemDelegate):
-    def __init__(self, owner: "ChatList") -> None:
-        super().__init__(owner)
-        self._owner = owner
-
-    def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
-        found = self._owner.entries[index.row()].found
-        return QSize(
-            100, 34 + _SNIPPET_LINES * _SNIPPET_LINE_HEIGHT * bool(found and found.snippet)
-        )
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
-        owner, theme, area = self._owner, colours(), option.rect
-        entry = owner.entries[index.row()]
-        painter.save()
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        # Asked of the list, because `option.state` costs start-up all of QStyle's enumerations.
-        selected = owner.selectionModel().isSelected(index) and entry.kind == "chat"
-        by_keyboard = owner.window().testAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
-        focused = by_keyboard and owner.hasFocus() and owner.currentRow() == index.row()
-        hovered = owner.underMouse() and area.contains(
-            owner.viewport().mapFromGlobal(QCursor.pos())
-        )
-        if entry.kind != "heading" and (selected or focused or hovered):
-            painter.setPen(QPen(QColor(theme.accent)) if focused else QPen(Qt.PenStyle.NoPen))
-            painter.setBrush(QColor(theme.soft if selected else theme.line))
-            painter.drawRoundedRect(area.adjusted(1, 1, -1, -1), 8, 8)
-        left = area.left() + (30 if entry.indented or entry.kind == "folder" else 10)
-        line = QRect(left, area.top() + 6 * (entry.kind == "heading"), area.right() - left - 6, 34)
-        font = QFont(self._owner.font())
-        if entry.kind == "heading":
-            font.setPixelSize(12)
-            font.setWeight(QFont.Weight.DemiBold)
-        elif entry.kind == "folder":
-            icon("down" if entry.is_open else "right", theme.muted).paint(
-                painter, area.left() + 8, area.top() + 9, 16, 16
-            )
-        painter.setFont(font)
-        painter.setPen(QColor(theme.muted if entry.kind == "heading" else theme.text))
-        text = painter.fontMetrics().elidedText(
-            entry.text[:200], Qt.TextElideMode.ElideRight, line.width()
-        )
-        painter.drawText(line, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine, text)
-        if entry.found and entry.found.snippet:
-            self._paint_snippet(painter, entry.found, line.translated(0, 28))
-        painter.restore()
-
-    def _paint_snippet(self, painter: QPainter, found: Found, area: QRect) -> None:
-        font = QFont(self._owner.font())
-        font.setPixelSize(12)
-        start, end = (len(found.snippet[:at].encode("utf-16-le")) // 2 for at in found.match)
-        style = QTextCharFormat()
-        style.setFontWeight(QFont.Weight.DemiBold)
-        style.setForeground(QColor(colours().text))
-        strong = QTextLayout.FormatRange()
-        strong.start, strong.length, strong.format = start, end - start, style
-        layout = QTextLayout(found.snippet, font)
-        layout.setFormats([strong])
-        layout.beginLayout()
-        lines: list[QTextLine] = []
-        while len(lines) < _SNIPPET_LINES and (line := layout.createLine()).isValid():
-            line.setLineWidth(area.width())
-            lines.append(line)
-        layout.endLayout()
-        painter.setPen(QColor(colours().muted))
-        for number, line in enumerate(lines):
-            line.draw(painter, area.translated(0, number * _SNIPPET_LINE_HEIGHT).topLeft())
+def _shared_start(old: Sequence[ChatListEntry], new: Sequence[ChatListEntry]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))
 
 
 class ChatList(QListWidget):
+    chosen = Signal(object)  # each of these with its entry
+    fold_requested = Signal(object)
+    new_chat_requested = Signal(object)
+    rename_requested = Signal(object)
+    delete_requested = Signal(object)
+    menu_requested = Signal(object, QPoint)
+    dropped = Signal(list, object)  # the chats' ids, and the entry that they were dropped on
+
     def __init__(self) -> None:
         super().__init__()
         self.entries: Sequence[ChatListEntry] = []
+        self.open_key: Key | None = None
+        self.pointer: QPoint | None = None
+        self.has_several = False  # selected
+        self._rows: dict[Key, int] = {}
+        self._aimed_at: Key | None = None  # by a menu or a drag
+        self._dragged: list[str] = []
+        self._pressed: Key | None = None
+        self._by_keyboard = False
+        self._is_picking = False  # so a change of the selection opens nothing
         self.setAccessibleName("Chats")
-        self.setItemDelegate(_EntryPainter(self))
+        self.setItemDelegate(EntryPainter(self))
         self.setMouseTracking(True)
+        self.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
+        self.setDragDropMode(QListWidget.DragDropMode.DragDrop)
+        self.setDropIndicatorShown(False)
         self.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.itemSelectionChanged.connect(self._follow_selection)
 
     @property
     def current(self) -> ChatListEntry | None:
-        return self.entries[self.currentRow()] if self.selectedItems() else None
+        return self.entries[row] if (row := self.currentRow()) >= 0 else None
+
+    @property
+    def selected(self) -> list[ChatListEntry]:
+        rows = sorted(index.row() for index in self.selectedIndexes())
+        return [self.entries[row] for row in rows]
+
+    @property
+    def ringed_key(self) -> Key | None:
+        current = self.current if self._by_keyboard and self.hasFocus() else None
+        return self._aimed_at or (current.key if current else None)
+
+    def row_of(self, key: Key | None) -> int | None:
+        return self._rows.get(key) if key else None
+
+    def with_selected(self, entry: ChatListEntry) -> list[str]:
+        """The chats that an action on that row is for. The temporary one is never among them."""
+        selected = self.selected
+        return [
+            each.chat_id
+            for each in (selected if entry in selected else [entry])
+            if each.kind in ("chat", "binned")
+        ]
 
     def show_entries(self, entries: Sequence[ChatListEntry]) -> None:
-        if entries == self.entries:
+        """Only the rows that differ are made again, and the selection stays."""
+        if entries == (old := self.entries):
             return
-        scrolled = self.verticalScrollBar().value()
-        with QSignalBlocker(self):
-            self.clear()
-            self.entries = entries
-            for entry in entries:
-                item = QListWidgetItem(entry.text, self)
-                if entry.kind == "heading":
-                    item.setFlags(Qt.ItemFlag.NoItemFlags)
-                about = entry.found.snippet if entry.found else ""
-                if entry.kind == "folder":
-                    about = "Open folder" if entry.is_open else "Closed folder"
-                item.setData(Qt.ItemDataRole.AccessibleDescriptionRole, about)
-            self.doItemsLayout()
-            self.verticalScrollBar().setValue(scrolled)
+        selected, current = [each.key for each in self.selected], self.current
+        scrolled, was_at = self.verticalScrollBar().value(), self.currentRow()
+        start = _shared_start(old, entries)
+        end = _shared_start(old[start:][::-1], entries[start:][::-1])
+        was_picking, self._is_picking = self._is_picking, True
+        self.setAutoScroll(False)
+        self.clearSelection()
+        self.model().removeRows(start, len(old) - start - end)
+        self.entries, self._rows = entries, {each.key: n for n, each in enumerate(entries)}
+        self.setUniformItemSizes(not (entries and entries[-1].found))
+        for row in range(start, len(entries) - end):
+            self.insertItem(row, _item_for(entries[row]))
+        if current and current.key in self._rows:
+            self.go_to(self._rows[current.key])
+        elif current:  # never onto a project, which a second Delete would remove
+            chats = [row for row, each in enumerate(entries) if each.chat_id]
+            self.go_to(min(chats, key=lambda row: abs(row - was_at), default=-1))
+        self._select([key for key in selected if key in self._rows])
+        self.doItemsLayout()
+        self.verticalScrollBar().setValue(scrolled)
+        self.setAutoScroll(True)
+        self._is_picking = was_picking
+        if not self.selectedIndexes() and not (self.hasFocus() and current and not current.chat_id):
+            self._select_open()
 
-    def mark(self, chat_id: str | None) -> None:
-        row = next((n for n, entry in enumerate(self.entries) if entry.chat_id == chat_id), None)
-        with QSignalBlocker(self):
-            self.setAutoScroll(False)
-            self.clearSelection()
-            if row is not None:
-                self.setCurrentRow(row, QItemSelectionModel.SelectionFlag.ClearAndSelect)
-            self.setAutoScroll(True)
+    def mark(self, key: Key | None) -> None:
+        """The chat or the project that is on screen."""
+        if key != self.open_key:
+            self.open_key = key
+            self._select_open()
+            if (row := self.row_of(key)) is not None and self.isVisible():
+                self.scrollToItem(self.item(row))
+
+    def go_to(self, row: int) -> None:
+        """Moves the keyboard's place, and opens nothing."""
+        self.setCurrentRow(row, _Selecting.NoUpdate)
+
+    def aim_at(self, entry: ChatListEntry | None) -> None:
+        self._aimed_at = entry.key if entry else None
+        self.viewport().update()
+
+    def _select(self, keys: list[Key]) -> None:
+        selection = QItemSelection()
+        for key in keys:
+            index = self.model().index(self._rows[key], 0)
+            selection.select(index, index)
+        self.selectionModel().select(selection, _Selecting.Select)
+
+    def _select_open(self) -> None:
+        was_picking, self._is_picking = self._is_picking, True
+        self.setAutoScroll(False)
+        self.clearSelection()
+        if (row := self.row_of(self.open_key)) is not None:
+            self.setCurrentRow(row, _Selecting.ClearAndSelect)
+        self.setAutoScroll(True)
+        self._is_picking = was_picking
+        self.viewport().update()
+
+    def _follow_selection(self) -> None:
+        indexes = self.selectedIndexes()
+        self.has_several = len(indexes) > 1
+        self.viewport().update()
+        if len(indexes) == 1 and not self._is_picking:
+            self.chosen.emit(self.entries[indexes[0].row()])
+
+    def _entry_at(self, point: QPoint) -> ChatListEntry | None:
+        return self.entries[index.row()] if (index := self.indexAt(point)).isValid() else None
+
+    def _area_of(self, entry: ChatListEntry) -> QRect:
+        return self.visualItemRect(self.item(self._rows[entry.key]))
+
+    def _ask_for_menu(self, entry: ChatListEntry, point: QPoint) -> None:
+        self.menu_requested.emit(entry, self.viewport().mapToGlobal(point))
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        reasons = Qt.FocusReason
+        self._by_keyboard |= event.reason() in (reasons.TabFocusReason, reasons.BacktabFocusReason)
+        super().focusInEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        self._by_keyboard, key, entry = True, event.key(), self.current
+        self.viewport().update()
+        if key == Qt.Key.Key_Escape and self.has_several:
+            self._select_open()
+        elif key in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace):
+            # The chat that is current after a deletion is not selected, and so is safe.
+            target = next(iter(self.selected), entry if entry and not entry.chat_id else None)
+            if target and not event.isAutoRepeat():
+                self.delete_requested.emit(target)
+        elif entry and key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self.chosen.emit(entry)
+        elif entry and key == Qt.Key.Key_F2:
+            self.rename_requested.emit(entry)
+        elif entry and key in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+            self._fold_by_key(entry, unfolds=key == Qt.Key.Key_Right)
+        else:
+            self._is_picking = bool(event.modifiers() & _PICKING) or key == Qt.Key.Key_Space
+            super().keyPressEvent(event)
+            self._is_picking = False
+
+    def _fold_by_key(self, entry: ChatListEntry, unfolds: bool) -> None:
+        if entry.kind == "project" and entry.place and entry.is_unfolded != unfolds:
+            self.fold_requested.emit(entry)
+        elif entry.project and not unfolds:
+            self.setCurrentRow(self._rows["project", entry.project], _Selecting.Clear)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._by_keyboard, self._pressed, point = False, None, event.position().toPoint()
+        entry = self._entry_at(point)
+        if event.button() != Qt.MouseButton.LeftButton or not entry or entry.kind == "heading":
+            return
+        control = control_at(entry, area := self._area_of(entry), point)
+        if event.modifiers() & _PICKING or not control:
+            self._pressed, self._is_picking = entry.key, True
+            super().mousePressEvent(event)
+            self._is_picking = False
+        elif control == "menu":
+            self._ask_for_menu(entry, QPoint(point.x(), area.bottom()))
+        else:
+            (self.fold_requested if control == "fold" else self.new_chat_requested).emit(entry)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.mousePressEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self.pointer = event.position().toPoint()
+        self.viewport().update()
+        if self._pressed and self._pressed[0] == "chat":  # from any other row, it would select
+            self._is_picking = True
+            super().mouseMoveEvent(event)
+            self._is_picking = False
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        """A chat opens here, and not on the press, so that it can be dragged unopened."""
+        pressed, self._pressed = self._pressed, None
+        if pressed:
+            self._is_picking = True
+            super().mouseReleaseEvent(event)
+            self._is_picking = False
+            entry = self._entry_at(event.position().toPoint())
+            if entry and entry.key == pressed and not event.modifiers() & _PICKING:
+                self.chosen.emit(entry)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.pointer = None
+        self.viewport().update()
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() == QContextMenuEvent.Reason.Mouse:
+            if entry := self._entry_at(event.pos()):
+                self._ask_for_menu(entry, event.pos())
+        elif entry := self.current:
+            self.scrollToItem(self.currentItem())
+            self._ask_for_menu(entry, self._area_of(entry).center())
+
+    def startDrag(self, actions: Qt.DropAction) -> None:
+        self._pressed = self.pointer = None
+        self._dragged = [each.chat_id for each in self.selected if each.kind == "chat"]
+        if self._dragged and (entry := self.current):
+            data, drag = QMimeData(), QDrag(self)
+            data.setData(_CHATS_TYPE, b"")
+            drag.setMimeData(data)
+            drag.setPixmap(self.viewport().grab(self._area_of(entry)))
+            drag.setHotSpot(QPoint(-12, -12))  # beside the pointer, so that the target shows
+            drag.exec(Qt.DropAction.MoveAction)
+        self._dragged = []
+        self.aim_at(None)
+        if not self.has_several:
+            self._select_open()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        """Files are left to the window."""
+        event.setAccepted(bool(self._dragged) and event.mimeData().hasFormat(_CHATS_TYPE))
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        super().dragMoveEvent(event)  # which scrolls at the edges
+        target = self._drop_target(event)
+        self.aim_at(target)
+        event.setAccepted(target is not None)
+
+    def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
+        super().dragLeaveEvent(event)
+        self.aim_at(None)
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        target = self._drop_target(event)
+        super().dragLeaveEvent(QDragLeaveEvent())  # which stops the scrolling
+        event.setAccepted(target is not None)
+        if target:
+            self.dropped.emit(self._dragged, target)
+
+    def _drop_target(self, event: QDropEvent) -> ChatListEntry | None:
+        """The row that heads the place under the pointer."""
+        if not (entry := self._entry_at(event.position().toPoint())):
+            return _NO_PROJECT if any(each.place for each in self.entries) else None
+        if entry.kind == "all_projects":
+            return entry
+        if entry.place is None:
+            return None
+        above = self.entries[self._rows[entry.key] :: -1]
+        return next(each for each in above if each.kind in ("heading", "project"))

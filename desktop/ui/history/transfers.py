@@ -1,8 +1,9 @@
 """Import, export and backups, run in the background and reported on a card."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,14 @@ from PySide6.QtCore import QObject, QStandardPaths, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from backends.common.files import replacing
+from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Event, Listener, Progress
 from backends.protocol.failure import Failure
 from desktop.documents.wording import missing
 from desktop.store.chats import Chats
+from desktop.store.records import Chat
+from desktop.ui.dialogs import ask_where_to_save
 from desktop.ui.locking.actions import LockActions
 from desktop.ui.notices import Notices
 from desktop.ui.reveal import show_in_folder
@@ -22,6 +26,7 @@ from desktop.ui.widgets import Button
 from desktop.ui.worker import Worker
 
 if TYPE_CHECKING:
+    from desktop.chat.transfer.exporter import Exporter
     from desktop.store.keys import Key
 
 EXPORT_FORMATS = {
@@ -49,6 +54,23 @@ def _write_whole(path: Path, pieces: Iterable[bytes], cancel: CancelToken) -> No
         for piece in pieces:
             cancel.check()
             file.write(piece)
+
+
+def _free_path(folder: Path, name: str, suffix: str) -> Path:
+    paths = (folder / f"{name}{f' {n}' * (n > 1)}.{suffix}" for n in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def _exported(exporter: "Exporter", chat: Chat, suffix: str) -> bytes:
+    if suffix != "pdf":
+        return exporter.text(chat, suffix).encode()
+    from desktop.ui.history.pdf import as_pdf
+
+    return exporter.written(chat, as_pdf)
+
+
+class _Warning(str):
+    """An outcome that must not pass unread."""
 
 
 class Transfers(QObject):
@@ -90,27 +112,44 @@ class Transfers(QObject):
         """With no chat, all of them."""
         chat = self._chats.get(chat_id) if chat_id else None
         start = _documents() / f"{file_name_for(chat.title) if chat else 'Homespun chats'}.{suffix}"
-        path, _ = QFileDialog.getSaveFileName(self._window, "Export", str(start), f"*.{suffix}")
-        if path:
-            self.export_to(Path(path), chat_id, suffix)
+        export = partial(self.export_to, chat_id=chat_id, suffix=suffix)
+        ask_where_to_save(self._window, "Export", start, export)
+
+    def ask_to_export_each(self, chat_ids: Sequence[str], suffix: str) -> None:
+        title = f"Export {count_text(len(chat_ids), 'chat')} to a folder"
+        if folder := QFileDialog.getExistingDirectory(self._window, title, str(_documents())):
+            self.export_each_to(Path(folder), chat_ids, suffix)
 
     def export_to(self, path: Path, chat_id: str | None, suffix: str) -> None:
-        def work(_: Listener, cancel: CancelToken) -> str:
-            from desktop.chat.transfer.exporter import Exporter
-            from desktop.ui.history.pdf import as_pdf
-
-            exporter = Exporter(self._chats)
+        def write(exporter: "Exporter", cancel: CancelToken) -> str:
             if chat_id is None:
                 pieces: Iterable[bytes] = map(str.encode, exporter.everything())
-            elif suffix == "pdf":
-                pieces = [exporter.written(self._chats.require(chat_id), as_pdf)]
             else:
-                pieces = [exporter.text(self._chats.require(chat_id), suffix).encode()]
+                pieces = [_exported(exporter, self._chats.require(chat_id), suffix)]
             _write_whole(path, pieces, cancel)
-            lost = exporter.missing
-            return f"Exported to {path.name}." + f" {missing(lost)}" * bool(lost)
+            return f"Exported to {path.name}."
 
-        self._run("Exporting…", work, path)
+        self._export(write, path)
+
+    def export_each_to(self, folder: Path, chat_ids: Sequence[str], suffix: str) -> None:
+        """A file for each chat, and none in the place of one that is there."""
+
+        def write(exporter: "Exporter", cancel: CancelToken) -> str:
+            for chat in map(self._chats.require, chat_ids):
+                path = _free_path(folder, file_name_for(chat.title), suffix)
+                _write_whole(path, [_exported(exporter, chat, suffix)], cancel)
+            return f"Exported {count_text(len(chat_ids), 'chat')} to {folder.name or folder}."
+
+        self._export(write, folder)
+
+    def _export(self, write: Callable[["Exporter", CancelToken], str], made: Path) -> None:
+        def work(_: Listener, cancel: CancelToken) -> str:
+            from desktop.chat.transfer.exporter import Exporter
+
+            news = write(exporter := Exporter(self._chats), cancel)
+            return _Warning(f"{news} {missing(exporter.missing)}") if exporter.missing else news
+
+        self._run("Exporting…", work, made)
 
     def back_up(self) -> None:
         from desktop.store import backups
@@ -159,7 +198,8 @@ class Transfers(QObject):
 
         def end(outcome: str | Failure = "Stopped. What had been done is kept.") -> None:
             show = [Button("Show", partial(show_in_folder, made))] if made and made.exists() else []
-            self._notices.post("transfer", outcome, show)
+            say = self._notices.post if isinstance(outcome, _Warning) else self._notices.tell
+            say("transfer", outcome, show)
             self.changed.emit()
 
         job = self._worker.start(work, end, follow, end, end)

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QFileDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QWidget
 
 from backends.common.private_files import writing_private
 from desktop.store import unlocking
 from desktop.ui import theme
+from desktop.ui.dialogs import ask_where_to_save
 from desktop.ui.fields import line_field
 from desktop.ui.widgets import STRETCH, Button, CopyButton, Item, Label, column, row
 from desktop.ui.worker import Worker
@@ -104,11 +105,13 @@ class NewPassphrase:
 
 
 def give_recovery_key(owner: QWidget, recovery_key: str, then: Callable[[], object]) -> None:
+    def write_to(path: Path) -> None:
+        with writing_private(path, b"") as write:
+            write(f"{recovery_key}\n".encode())
+
     def save() -> None:
-        start = str(Path.home() / "Homespun recovery key.txt")
-        if path := QFileDialog.getSaveFileName(form, "Save the recovery key", start)[0]:
-            with writing_private(Path(path), b"") as write:
-                write(f"{recovery_key}\n".encode())
+        start = Path.home() / "Homespun recovery key.txt"
+        ask_where_to_save(form, "Save the recovery key", start, write_to)
 
     shown = Label(recovery_key, "key")
     shown.setFont(theme.code_font())

@@ -35,27 +35,25 @@ def test_a_search_result_opens_at_its_message_even_on_another_branch(person):
     assert window.chat.transcript.viewport().rect().contains(person.point_at("CAFÉ"))
 
 
-def test_pin_rename_and_folders_survive_a_restart(person):
+def test_pin_rename_and_projects_survive_a_restart(person):
     person.launch()
     person.open_chat("a", title="one")
     person.menu("Pin or unpin")
     person.menu("Rename…")
     person.fill("Title of the chat", "<b>first</b>")
     person.open_chat("b", title="two")
-    person.menu("New folder…")
-    person.fill("Name of the folder", "Work")
+    person.window.organiser.ask_for_project(person.window.chat.chat_id)
+    person.fill("Name of the project", "Work")
     person.open_chat("c", title="three")
     assert listed(person.launch()) == [
         "Pinned",
         "<b>first</b>",
-        "Folders",
+        "Projects",
         "Work",
         "two",
         "Today",
         "three",
     ]
-    click_entry(person, "Work")
-    assert "two" not in listed(person.launch())
 
 
 def test_a_long_history_is_listed_as_it_is_scrolled(person):
@@ -78,6 +76,8 @@ def test_the_bin_keeps_a_chat_and_a_backup_outlasts_the_bin(person):
     window = person.launch()
     person.click("Bin")
     click_entry(person, "one")
+    assert (person.shown(), len(window.chats.binned())) == (["keep me", "kept"], 1)
+    window.organiser.restore(window.chat.chat_id)
     assert (person.shown(), person.all("Bin")) == (["keep me", "kept"], [])
 
     person.menu("Move to the bin")
@@ -115,23 +115,23 @@ def test_an_import_names_what_it_left_out(person, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("entry", "start"),
+    ("entry", "name", "start"),
     [
-        ("Markdown…", b"# a/b"),
-        ("Web page…", b"<!doctype"),
-        ("PDF…", b"%PDF"),
-        ("JSON, with every branch…", b"{"),
+        ("Markdown…", "out.md", b"# a/b"),
+        ("Web page…", "out.html", b"<!doctype"),
+        ("PDF…", "out.pdf", b"%PDF"),
+        ("JSON, with every branch…", "out.json", b"{"),
     ],
 )
-def test_each_export_is_written(person, tmp_path, monkeypatch, entry, start):
+def test_each_export_is_written(person, tmp_path, monkeypatch, entry, name, start):
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "out"), ""))
     person.launch()
     person.open_chat("q", "a $x^2$", title="a/b")
     person.menu(entry)
     person.settle()
-    assert ((tmp_path / "out").read_bytes().startswith(start), person.cards()) == (
+    assert ((tmp_path / name).read_bytes().startswith(start), person.cards()) == (
         True,
-        ["Exported to out."],
+        [f"Exported to {name}."],
     )
 
 
