@@ -18,20 +18,28 @@ from desktop.chat.transfer.importer import import_chats
 from desktop.common import paths
 from desktop.models.model import Model
 from desktop.models.relocate import move_library
-from desktop.store import backups, encryption, layout, purging, unlocking, upkeep
+from desktop.store import backups, encryption, layout, purging, removal, unlocking, upkeep
 from desktop.store.chats import Chats
 from desktop.store.keys import Key, KeyFile
-from desktop.store.records import ReplyDetails
+from desktop.store.records import Project, ReplyDetails
 from desktop.store.restore import restore
 from tests.released.stored import RELEASED
 from tests.support.data import WINDOW_GGUF
-from tests.support.history import add_chat, add_presets, attach, contents_of, places_with
+from tests.support.history import (
+    add_chat,
+    add_presets,
+    add_project,
+    attach,
+    contents_of,
+    places_with,
+)
 
 Acknowledge = Callable[[str], None]
 KEY = Key(bytes(range(20)))
 # Stretching a passphrase writes nothing, so the cheapest settings do.
 _OLD_KEY_FILE = KeyFile(KEY.id, b"old", bytes(16))
 _NEVER = CancelToken()
+_REPLY, _LATER = Message.of("assistant", "a wren"), Message.of("user", "later")
 
 
 def _quiet(_: object) -> None:
@@ -50,7 +58,7 @@ def opened(report: Callable[[str], None] = _quiet) -> Iterator[App]:
 
 
 class Operation:
-    """Whatever it does, the two chats, the presets and the backups that were there must stay."""
+    """Whatever it does, the chats, project, presets and the backups that were there must stay."""
 
     is_locked = False
     expects_damage = False
@@ -62,7 +70,7 @@ class Operation:
             encryption.encrypt(paths.home(), KEY, _OLD_KEY_FILE, _quiet, _NEVER)
         with opened() as app:
             add_chat(app.chats, "zebrafinch"), add_chat(app.chats, "otter")
-            add_presets(app.chats, "otter")
+            add_presets(app.chats, "otter"), add_project(app.chats, "otter")
             self.before = contents_of(app.chats)
             backups.back_up(app.chats)
 
@@ -139,7 +147,7 @@ class _Adding(Operation):
     def prepare(self, outside: Path) -> None:
         super().prepare(outside)
         with self.elsewhere() as chats:
-            add_chat(chats, "heron"), add_chat(chats, "wren")
+            add_chat(chats, "heron"), add_project(chats, "wren")
             shutil.copytree(backups.back_up(chats), outside / "backup")
             (outside / "export.json").write_text("".join(Exporter(chats).everything()))
             self.added = contents_of(chats)
@@ -147,7 +155,9 @@ class _Adding(Operation):
     def check_more(self, app: App, found: dict[str, Any], acknowledged: list[str]) -> None:
         for name, (whole, *_) in self.added.items():
             require(name in found or not acknowledged, f"{name} never came")
-            if name in found:
+            if name in found and isinstance(whole, Project):
+                require(found[name] == self.added[name], f"{name} is not whole")
+            elif name in found:
                 texts = [[each.message for each in w.messages] for w in (whole, found[name][0])]
                 require(texts[0] == texts[1] and not found[name][3], f"{name} is not whole")
 
@@ -249,6 +259,40 @@ class Purge(Operation):
         require(not left, f"it is still in {left}")
 
 
+class Erase(Operation):
+    """A message with its file, and a project: each is all there, or has gone from every file."""
+
+    def prepare(self, outside: Path) -> None:
+        super().prepare(outside)
+        with opened() as app:
+            add_project(app.chats, "heron")
+            self._question = Message.of(
+                "user", "wren", after=(attach(app.chats.blobs, "a", "wren"),)
+            )
+            app.chats.add(app.chats.create("edited").id, None, self._question, _REPLY, _LATER)
+
+    def run(self, acknowledge: Acknowledge) -> None:
+        with opened() as app:
+            chats, chat = app.chats, app.chats.require("edited")
+            if (first := chats.branch(chat)[0]).message == self._question:
+                removal.put_back(chats, removal.remove(chats, chat.id, first.id))
+                removal.remove(chats, chat.id, first.id)
+            if project := chats.projects.get("heron project"):
+                chats.projects.remove(project)
+            with mock.patch.object(purging, "_LONGEST_UNDO_S", -1):  # as the chores would, later
+                purging.empty_bin(chats)
+            acknowledge("done")
+
+    def check_more(self, app: App, found: dict[str, Any], acknowledged: list[str]) -> None:
+        left = [each.message for each in app.chats.branch(app.chats.require("edited"))]
+        require(left in ([_LATER], [self._question, _REPLY, _LATER]), "the chat is torn")
+        require("heron chat in a project" in found, "the project's chat is lost")
+        lacking = [found[name][3] for name in ("edited", "heron project") if name in found]
+        require(not any(lacking), "a file is lost")
+        for words in ("wren", "heron in a project", "heron instructions") if acknowledged else ():
+            require(not (places := places_with(words, paths.home())), f"it is still in {places}")
+
+
 class Encrypt(Operation):
     def run(self, acknowledge: Acknowledge) -> None:
         if not unlocking.is_locked(paths.home()):
@@ -317,6 +361,7 @@ OPERATIONS: dict[str, type[Operation]] = {
     "repair": Repair,
     "migration": Migration,
     "purge": Purge,
+    "erase": Erase,
     "encrypt": Encrypt,
     "decrypt": Decrypt,
     "passphrase": ChangePassphrase,

@@ -19,6 +19,7 @@ from desktop.store.chats import Chats
 KEPT = 7
 _INTERVAL = timedelta(hours=20)
 _DRAFT = ".backup.draft"
+_PROJECTS = "SELECT system_prompt, files FROM projects WHERE (system_prompt, files) != ('', '[]')"
 
 
 def back_up(chats: Chats, now: datetime | None = None) -> Path:
@@ -30,15 +31,17 @@ def back_up(chats: Chats, now: datetime | None = None) -> Path:
 def back_up_if_due(chats: Chats) -> None:
     """The caller holds `locks.upkeep`, or commands that end together would each make one."""
     database, now = chats.database, datetime.now()
-    if not (newest := database.read("SELECT id FROM messages ORDER BY rowid DESC LIMIT 1")):
+    newest = database.read("SELECT id FROM messages ORDER BY rowid DESC LIMIT 1")
+    if not ((projects := database.read(_PROJECTS)) or newest):
         return
     for last in layout.backups_in(database.home)[:1]:
         if abs(now - last.made_at) < _INTERVAL:
             return
-        # Only after new messages, so that a week away does not push out the useful copies.
+        # Only after new work, so that a week away does not push out the useful copies.
         with contextlib.suppress(apsw.Error):
-            sql = "SELECT 1 FROM messages WHERE id = ?"
-            if copies.read(last.database, database.key, sql, *newest[0]):
+            read = partial(copies.read, last.database, database.key)
+            has_newest = not newest or read("SELECT 1 FROM messages WHERE id = ?", *newest[0])
+            if has_newest and (not projects or set(projects) <= set(read(_PROJECTS))):
                 return
     _back_up(chats, now)
 

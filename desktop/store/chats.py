@@ -65,19 +65,8 @@ class Chats:
     def recent(self, most: int = -1) -> list[Chat]:
         return self.select("deleted_at IS NULL", most=most)
 
-    def in_folder(self, folder: str, most: int = -1) -> list[Chat]:
-        """Those that are not pinned. Most chats' folder has an empty name."""
-        return self.select("deleted_at IS NULL AND NOT pinned AND folder = ?", folder, most=most)
-
-    def pinned(self) -> list[Chat]:
-        return self.select("deleted_at IS NULL AND pinned")
-
     def binned(self, most: int = -1) -> list[Chat]:
         return self.select("deleted_at IS NOT NULL", most=most)
-
-    def folders(self) -> list[str]:
-        sql = "SELECT DISTINCT folder FROM chats WHERE deleted_at IS NULL AND folder != ''"
-        return sorted((str(name) for (name,) in self.database.read(sql)), key=str.casefold)
 
     def get(self, chat_id: str) -> Chat | None:
         return next(iter(self.select("deleted_at IS NULL AND id = ?", chat_id)), None)
@@ -121,9 +110,6 @@ class Chats:
         """By chat id. A project that does not exist is made, and an empty name means none."""
         sql = "UPDATE chats SET folder = ? WHERE id = ?"
         self.database.write(*((sql, (name.strip(), each)) for each, name in projects.items()))
-
-    def rename_folder(self, old: str, new: str) -> None:
-        self.database.write(("UPDATE chats SET folder = ? WHERE folder = ?", (new.strip(), old)))
 
     def set_system_prompt(self, chat_id: str, text: str) -> None:
         self._set(chat_id, "system_prompt", text)

@@ -32,7 +32,7 @@ def decrypt(home: Path, key: Key, listener: Listener, cancel: CancelToken) -> No
 
 def can_inherit_lock(chats: Chats) -> bool:
     """As on a new computer, where a locked backup must not come back unlocked."""
-    return not (chats.database.key or chats.select("1", most=1))
+    return not (chats.database.key or chats.select("1", most=1) or chats.projects.names())
 
 
 def inherit_lock(home: Path, backup: Path, key: Key, listener: Listener) -> None:

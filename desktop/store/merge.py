@@ -14,8 +14,10 @@ from msgspec.structs import replace
 from backends.protocol.messages import Message
 from desktop.store.chats import Chats, chat_insertion, indexing, insertion, trace_insertion
 from desktop.store.database import Statement
+from desktop.store.migrations import NAME_MODELS
 from desktop.store.records import SavedMessage, WholeChat
 from desktop.store.rows import encoded
+from desktop.store.summaries import summary_insertion
 
 # An import leaves these paragraphs in place of files that it does not have.
 IMAGE_NOTE = "[Image]"
@@ -50,7 +52,7 @@ def merge(chats: Chats, whole: WholeChat) -> tuple[bool, int]:
             (chat.leaf_id and places.id_of(chat.leaf_id), chat.updated_at, chat.id),
         ),
     ]
-    changed = []
+    changed, incoming = [], {saved.id for saved in whole.messages}
     for saved in whole.messages:
         own_id = places.id_of(saved.id)
         if (stored := places.here.get(own_id)) is None:
@@ -72,8 +74,16 @@ def merge(chats: Chats, whole: WholeChat) -> tuple[bool, int]:
         changed.append(own_id)
         if saved.id in whole.traces:
             statements.append(trace_insertion(own_id, whole.traces[saved.id]))
+    summaries = [
+        summary_insertion(replace(each, id=places.id_of(each.id)))
+        for each in whole.summaries
+        if each.id in incoming
+    ]
     if is_new or changed:
-        database.write(*statements, indexing(*changed))
+        named = f"{NAME_MODELS} AND id = ?", (chat.id,)  # older exports have none
+        database.write(*statements, named, indexing(*changed), *summaries)
+    elif summaries:
+        database.write(*summaries)
     return is_new, len(changed)
 
 
@@ -225,11 +235,13 @@ def _with_ids_of_its_own(whole: WholeChat) -> WholeChat:
     def own(old: str | None) -> str | None:
         return old and derived_id(whole.chat.id, old)
 
+    edits = {derived_id(whole.chat.id, old): text for old, text in whole.chat.edits.items()}
     return WholeChat(
-        replace(whole.chat, leaf_id=own(whole.chat.leaf_id)),
+        replace(whole.chat, leaf_id=own(whole.chat.leaf_id), edits=edits),
         [
             replace(saved, id=own(saved.id), parent_id=own(saved.parent_id))
             for saved in whole.messages
         ],
         {derived_id(whole.chat.id, old): trace for old, trace in whole.traces.items()},
+        summaries=[replace(each, id=own(each.id)) for each in whole.summaries],
     )

@@ -33,6 +33,9 @@ _REFER_FROM_PROJECT = f"""DELETE FROM file_references WHERE setting = 'project '
 _PROJECT_FOR_FOLDER = """WHEN new.folder != '' BEGIN
     INSERT INTO projects (id, name) SELECT lower(hex(randomblob(8))), new.folder
     WHERE NOT EXISTS (SELECT 1 FROM projects WHERE name = new.folder); END"""
+ON_CHAT_ADDED = f"CREATE TRIGGER chat_added AFTER INSERT ON chats {_PROJECT_FOR_FOLDER}"
+PROJECTS_FROM_FOLDERS = """INSERT OR IGNORE INTO projects (id, name)
+    SELECT lower(hex(randomblob(8))), folder FROM chats WHERE folder != '' GROUP BY folder"""
 _DETAILS = "CASE WHEN json_valid(CAST(details AS TEXT)) THEN CAST(details AS TEXT) END"
 # A chat that has no model takes that of its last reply. Another app's replies name no engine.
 NAME_MODELS = f"""UPDATE chats SET model = ifnull((
@@ -126,15 +129,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             model TEXT NOT NULL DEFAULT '',
             options TEXT  -- JSON: the settings and tools that its new chats start with
         )""",
-        """INSERT INTO projects (id, name) SELECT lower(hex(randomblob(8))), folder
-            FROM chats WHERE folder != '' GROUP BY folder""",
+        PROJECTS_FROM_FOLDERS,
         f"CREATE TRIGGER project_added AFTER INSERT ON projects BEGIN {_REFER_FROM_PROJECT} END",
         f"""CREATE TRIGGER project_changed AFTER UPDATE OF files ON projects
             BEGIN {_REFER_FROM_PROJECT} END""",
         """CREATE TRIGGER project_removed AFTER DELETE ON projects
             BEGIN DELETE FROM file_references WHERE setting = 'project ' || old.id; END""",
         # So an import or a rescue cannot leave a chat in a project that is not listed.
-        f"CREATE TRIGGER chat_added AFTER INSERT ON chats {_PROJECT_FOR_FOLDER}",
+        ON_CHAT_ADDED,
         f"CREATE TRIGGER chat_moved AFTER UPDATE OF folder ON chats {_PROJECT_FOR_FOLDER}",
         # It covers the sidebar's queries, which then read no row with its long prompt or draft.
         "CREATE INDEX chats_by_folder ON chats (folder, deleted_at, pinned, updated_at, title, id)",

@@ -1,14 +1,13 @@
 """Saving and finding projects. A chat belongs to the one that its `folder` names."""
 
 import uuid
-from typing import Any
 
 from backends.protocol.failure import HomespunError
-from backends.protocol.messages import AttachmentPart
+from desktop.store import cache_folders
 from desktop.store.database import Database
 from desktop.store.purge_list import noting, unnoting
-from desktop.store.records import Project, ReplyOptions
-from desktop.store.rows import decoded, encoded
+from desktop.store.records import Project
+from desktop.store.rows import encoded, project_from
 
 _COLUMNS = "id, name, system_prompt, files, model, options"
 
@@ -21,13 +20,27 @@ class Projects:
         rows = self._database.read("SELECT name FROM projects")
         return sorted((str(name) for (name,) in rows), key=str.casefold)
 
+    def in_use(self) -> set[str]:
+        """The names of those that have a chat, if only in the bin."""
+        return {name for (name,) in self._database.read("SELECT DISTINCT folder FROM chats")} - {""}
+
     def all(self) -> list[Project]:
         rows = self._database.read(f"SELECT {_COLUMNS} FROM projects")
-        return sorted(map(_project_from, rows), key=lambda project: project.name.casefold())
+        return sorted(map(project_from, rows), key=lambda project: project.name.casefold())
 
     def get(self, name: str) -> Project | None:
         sql = f"SELECT {_COLUMNS} FROM projects WHERE name = ?"
-        return next(map(_project_from, self._database.read(sql, name)), None) if name else None
+        return next(map(project_from, self._database.read(sql, name)), None) if name else None
+
+    def with_id(self, project_id: str) -> Project | None:
+        sql = f"SELECT {_COLUMNS} FROM projects WHERE id = ?"
+        return next(map(project_from, self._database.read(sql, project_id)), None)
+
+    def require(self, name: str) -> Project:
+        if project := self.get(name) or self.get(name.strip()):
+            return project
+        remedy = "`homespun projects list` shows them all, and `projects add` makes one."
+        raise HomespunError("not_found", f"There is no project called “{name}”.", remedy)
 
     def create(self, name: str) -> Project:
         project = Project(uuid.uuid4().hex[:16], self._free(name))
@@ -40,6 +53,8 @@ class Projects:
         columns = ", ".join(f"{name} = ?" for name in changes)
         values = [each if isinstance(each, str) else encoded(each) for each in changes.values()]
         self._database.write((f"UPDATE projects SET {columns} WHERE id = ?", (*values, project_id)))
+        if changes.keys() & {"system_prompt", "files"}:
+            cache_folders.forget_project(project_id)
 
     def rename(self, project: Project, name: str) -> None:
         if name.strip() != project.name:
@@ -57,6 +72,7 @@ class Projects:
             ("UPDATE chats SET folder = '' WHERE folder = ?", (project.name,)),
             ("DELETE FROM projects WHERE id = ?", (project.id,)),
         )
+        cache_folders.forget_project(project.id)
         return [each for (each,) in rows]
 
     def put_back(self, project: Project, chat_ids: list[str]) -> None:
@@ -76,13 +92,3 @@ class Projects:
             message = f"There is a project called “{name}” already."
             raise HomespunError("usage", message, "Choose another name.")
         return name
-
-
-def _project_from(row: tuple[Any, ...]) -> Project:
-    project_id, name, system_prompt, files, model, options = row
-    return Project(
-        *(str(project_id), str(name), str(system_prompt)),
-        files=decoded(files, tuple[AttachmentPart, ...]) or (),
-        model=str(model),
-        options=decoded(options, ReplyOptions),
-    )

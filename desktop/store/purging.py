@@ -1,4 +1,7 @@
-"""Deletes chats for good: from the database, its log and its copies, and on request backups."""
+"""Deletes for good: from the database, its log and its copies, and on request from backups.
+
+`purged_chats` lists what has gone, be it a chat, a message or a project.
+"""
 
 import mmap
 import time
@@ -33,7 +36,7 @@ class Purged(NamedTuple):
 
 def still_held(backups: list[layout.Backup]) -> str:
     verb = "holds" if len(backups) == 1 else "hold"
-    return f"{count_text(len(backups), 'backup')} still {verb} chats that were deleted"
+    return f"{count_text(len(backups), 'backup')} still {verb} things that were deleted"
 
 
 def empty_bin(chats: Chats, after_days: int = 0) -> Purged:
@@ -109,8 +112,9 @@ def _erase_traces(chats: Chats) -> None:
         return
     ids, earliest = [row[0] for row in rows], min(row[1] for row in rows)
     with sqlite.explaining(database.path), locks.upkeep(home):
-        for chat_id in ids:
-            cache_folders.forget(chat_id)
+        for each in ids:
+            cache_folders.forget(each)
+            cache_folders.forget_project(each)
         for path in layout.older_copies(home):
             if copies.may_hold(path, database.key, ids):
                 copies.forget(path, database.key, ids)

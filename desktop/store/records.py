@@ -104,7 +104,8 @@ class ReplyDetails(msgspec.Struct, frozen=True):
     prompt_tokens: int = 0
     cached_tokens: int = 0
     tokens: int = 0
-    dropped_messages: int = 0
+    summarised_messages: int = 0  # the first ones, which it saw only as a summary
+    dropped_messages: int = 0  # after those
     context_full: bool = False
     first_token_s: float = 0
     reasoning_s: float = 0
@@ -131,3 +132,10 @@ class WholeChat(msgspec.Struct, frozen=True):
     traces: dict[str, Trace] = {}
     files: dict[str, bytes] = {}  # its attachments, when they come from an export
     summaries: list[Summary] = []
+    project: Project | None = None  # the one that it is in, when it comes from elsewhere
+
+    @classmethod
+    def of_project(cls, project: Project) -> "WholeChat":
+        """With no messages, it only carries a project that has no chat to do so."""
+        chat = Chat(project.id, project.name, "", "", None, 0, 0, folder=project.name)
+        return cls(chat, [], project=project)

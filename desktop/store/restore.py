@@ -4,6 +4,8 @@ import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec.structs import replace
+
 from backends.common.files import paths_in, remove
 from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
@@ -14,14 +16,16 @@ from desktop.store.blobs import Blobs
 from desktop.store.chats import Chats
 from desktop.store.database import Database
 from desktop.store.merge import merge
+from desktop.store.merge_project import is_blank, merge_project
 from desktop.store.migrations import ADOPT_REFERENCED
+from desktop.store.records import Project
 from desktop.store.rows import AMONG, decoded, encoded
 from desktop.store.settings import Setting, Settings
 
 if TYPE_CHECKING:
     from desktop.store.keys import Key
 
-_DONE_APART = ("chats", "messages", "traces", "settings")
+_DONE_APART = ("chats", "messages", "traces", "settings", "projects", "summaries")
 # Settings that describe one computer's state, or that would open a port unasked.
 NOT_RESTORED = (
     "api.has_key",
@@ -53,9 +57,11 @@ class Restored(NamedTuple):
     files: int
     settings: int
     missing_files: int
+    projects: int = 0
 
     def __str__(self) -> str:
-        counts = zip(self, ("chat", "message", "stored file", "setting"), strict=False)
+        names = ("project", "chat", "message", "stored file", "setting")
+        counts = zip((self.projects, *self), names, strict=False)
         if things := [count_text(count, name) for count, name in counts if count]:
             text = f"Restored {' and '.join(filter(None, [', '.join(things[:-1]), things[-1]]))}."
         else:
@@ -126,6 +132,7 @@ def _no_backup(backup: Path) -> HomespunError:
 
 
 def _restore(chats: Chats, old: Database, files: Blobs, cancel: CancelToken) -> Restored:
+    used = (backed_up := Chats(old)).projects.in_use()
     old.write(
         ("DELETE FROM chats WHERE deleted_at IS NOT NULL", ()), (copies.DROP_STALE_DRAFTS, ())
     )
@@ -139,8 +146,10 @@ def _restore(chats: Chats, old: Database, files: Blobs, cancel: CancelToken) -> 
                 file_count += 1
             else:
                 missing += 1
-    for chat in (backed_up := Chats(old)).recent():
+    names, project_count = _restore_projects(chats, backed_up.projects.all(), used)
+    for chat in backed_up.recent():
         cancel.check()
+        chat = replace(chat, folder=names.get(chat.folder, chat.folder))
         is_new, added = merge(chats, backed_up.whole(chat))
         chat_count, message_count = chat_count + is_new, message_count + added
     for table in old.tables():
@@ -150,7 +159,21 @@ def _restore(chats: Chats, old: Database, files: Blobs, cancel: CancelToken) -> 
     setting_count = sum(_add_setting(chats.database, *row) for row in rows)
     adopt = f"{ADOPT_REFERENCED} WHERE digest {AMONG}"
     chats.database.write((adopt, (encoded(digests),)), durable=True)
-    return Restored(chat_count, message_count, file_count, setting_count, missing)
+    return Restored(chat_count, message_count, file_count, setting_count, missing, project_count)
+
+
+def _restore_projects(
+    chats: Chats, projects: list[Project], used: set[str]
+) -> tuple[dict[str, str], int]:
+    """Their names here, and how many were added or gained something."""
+    names, changed = {}, 0
+    for project in projects:
+        # A bare name comes with its chats, which may have been moved elsewhere since.
+        if is_blank(project) and project.name in used and not chats.projects.with_id(project.id):
+            continue
+        names[project.name], is_changed = merge_project(chats.projects, project)
+        changed += is_changed
+    return names, changed
 
 
 def _add_setting(database: Database, key: str, text: str) -> int:

@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from backends.protocol.messages import Message, Part, Role
-from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, Summary
+from backends.protocol.messages import AttachmentPart, Message, Part, Role
+from desktop.store.records import Chat, Project, ReplyDetails, ReplyOptions, SavedMessage, Summary
 
 T = TypeVar("T")
 CHAT_COLUMNS = (
@@ -21,12 +21,12 @@ def chat_from(row: tuple[Any, ...]) -> Chat:
     chat_id, title, system, draft, leaf, created, updated, pinned, folder, options = row[:-2]
     model, edits = row[-2:]
     return Chat(
-        *(str(chat_id), _text(title), _text(system), _text(draft), leaf),
-        *(_time(created), _time(updated)),
+        *(str(chat_id), text_from(title), text_from(system), text_from(draft), leaf),
+        *(time_from(created), time_from(updated)),
         pinned=bool(pinned),
-        folder=_text(folder),
+        folder=text_from(folder),
         options=decoded(options, ReplyOptions),
-        model=_text(model),
+        model=text_from(model),
         edits=decoded(edits, dict[str, str]) or {},
     )
 
@@ -36,19 +36,31 @@ def message_from(row: tuple[Any, ...]) -> SavedMessage:
     known_role: Role = role if role in ("system", "user") else "assistant"
     whole = decoded(parts, tuple[Part, ...])
     # What is left of a damaged one is shown, since it may be the only copy.
-    message = Message.of(known_role, _text(parts)) if whole is None else Message(known_role, whole)
+    message = (
+        Message.of(known_role, text_from(parts)) if whole is None else Message(known_role, whole)
+    )
     reply = decoded(details, ReplyDetails)
-    return SavedMessage(message_id, parent_id, message, reply, _time(created_at), whole is None)
+    return SavedMessage(message_id, parent_id, message, reply, time_from(created_at), whole is None)
+
+
+def project_from(row: tuple[Any, ...]) -> Project:
+    project_id, name, system_prompt, files, model, options = row
+    return Project(
+        *(str(project_id), text_from(name), text_from(system_prompt)),
+        files=decoded(files, tuple[AttachmentPart, ...]) or (),
+        model=text_from(model),
+        options=decoded(options, ReplyOptions),
+    )
 
 
 def summary_from(row: tuple[Any, ...]) -> Summary:
     message_id, text, model, edited = row
-    return Summary(message_id, _text(text), _text(model), bool(edited))
+    return Summary(message_id, text_from(text), text_from(model), bool(edited))
 
 
 def decoded(value: object, kind: type[T]) -> T | None:
     try:
-        return None if value is None else msgspec.json.decode(_text(value), type=kind)
+        return None if value is None else msgspec.json.decode(text_from(value), type=kind)
     except (msgspec.DecodeError, RecursionError):
         return None
 
@@ -57,9 +69,9 @@ def encoded(value: object) -> str | None:
     return None if value is None else msgspec.json.encode(value).decode()
 
 
-def _text(value: object) -> str:
+def text_from(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _time(value: object) -> float:
+def time_from(value: object) -> float:
     return float(value) if isinstance(value, int | float) and 0 <= value < LATEST_TIME else 0.0

@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Any
 import apsw
 
 from desktop.store import schema, sqlite
-from desktop.store.migrations import ADOPT_REFERENCED, INDEX_EVERYTHING
+from desktop.store.migrations import (
+    ADOPT_REFERENCED,
+    INDEX_EVERYTHING,
+    NAME_MODELS,
+    ON_CHAT_ADDED,
+    PROJECTS_FROM_FOLDERS,
+)
 
 if TYPE_CHECKING:
     from desktop.store.keys import Key
@@ -40,11 +46,16 @@ def salvage(damaged: Path, key: "Key | None", target: Path, target_key: "Key | N
             schema.migrate(fresh)
             fresh.pragma("foreign_keys", False)
             with fresh:
+                # It would make an empty project, which then kept the real one out.
+                fresh.execute("DROP TRIGGER chat_added")
                 found = _copy_tables(copy, key, fresh)
                 _replace_first_page(copy, key, bare)
                 found += _sweep_pages(copy, key, fresh)
                 fresh.execute(_ORPHANS)
-                fresh.execute("DELETE FROM traces WHERE id NOT IN (SELECT id FROM messages)")
+                for table in ("traces", "summaries"):
+                    fresh.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT id FROM messages)")
+                for statement in (PROJECTS_FROM_FOLDERS, ON_CHAT_ADDED, NAME_MODELS):
+                    fresh.execute(statement)
                 fresh.execute(INDEX_EVERYTHING)
                 fresh.execute(ADOPT_REFERENCED)  # and so never the files of a message that was lost
         return found
@@ -180,6 +191,10 @@ def _table_of(values: list[Any]) -> str | None:
             return "messages"
         case [str(), str(), str(), str(), _, int() | float(), int() | float(), _, *_]:
             return "chats"
+        case [str(), str(), str(), str(), str(), str() | None]:
+            return "projects"
+        case [str(), str(), str(), 0 | 1]:
+            return "summaries"
         case [str(name), str()]:
             return "settings" if "." in name else "traces"
     return None

@@ -15,7 +15,7 @@ from desktop.documents.settings import DRAFTS
 from desktop.store import layout
 from desktop.store.attachments import Contents, File, Section
 from desktop.store.passages import PassageIndex
-from desktop.store.records import ReplyDetails, ReplyOptions
+from desktop.store.records import ReplyDetails, ReplyOptions, Summary
 from desktop.store.settings import Settings
 
 
@@ -52,6 +52,25 @@ def add_chat(chats, word):
     return chat
 
 
+def add_project(chats, word):
+    """With a file, and a chat that has a model, a summary and an unfinished edit."""
+    name, files = f"{word} project", (attach(chats.blobs, f"{word}.md", f"{word} in a project"),)
+    chats.projects.update(
+        chats.projects.create(name).id,
+        system_prompt=f"{word} instructions",
+        files=files,
+        model="org/model",
+        options=ReplyOptions(seed=5),
+    )
+    chat = chats.create(f"{word} chat in a project", project=name, model="org/model")
+    (question,) = chats.add(chat.id, None, Message.of("user", f"{word} asked"))
+    details = ReplyDetails("org/model", finish_reason="stop")
+    (reply,) = chats.add(chat.id, question.id, Message.of("assistant", word), details=details)
+    chats.summaries.save(Summary(reply.id, f"{word} summary", "org/model"))
+    chats.set_edits(chat.id, {question.id: f"{word} edit"})
+    return chats.projects.get(name), chats.get(chat.id)
+
+
 def add_presets(chats, word):
     Settings(chats.database).put(PRESETS, f"{word} preset", ReplyOptions(seed=7))
     Settings(chats.database).put(SAVED_PROMPTS, f"{word} prompt", f"Be {word}.")
@@ -64,6 +83,9 @@ def contents_of(chats):
         whole, drafts = chats.whole(chat), stored.get(DRAFTS).get(chat.id, [])
         parts = [*drafts, *(part for each in whole.messages for part in each.message.attachments)]
         found[chat.title] = (whole, drafts, chats.blobs.pack(parts), chats.blobs.missing(parts))
+    for project in chats.projects.all():  # a migration gives each a random id
+        files, described = project.files, msgspec.structs.replace(project, id="")
+        found[project.name] = (described, [], chats.blobs.pack(files), chats.blobs.missing(files))
     return found | stored.get(PRESETS) | stored.get(SAVED_PROMPTS)
 
 

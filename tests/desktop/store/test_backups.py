@@ -9,13 +9,13 @@ import pytest
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.api.access import SWITCHED_ON
+from desktop.chat.presets import Preset
 from desktop.chat.settings import PRESETS
 from desktop.common import paths
 from desktop.models.settings import FOLDER, UNLOAD_AFTER_MINUTES
 from desktop.store import backups, layout
 from desktop.store.chats import Chats
 from desktop.store.database import Database
-from desktop.store.records import ReplyOptions
 from desktop.store.restore import restore
 from desktop.store.settings import Settings
 from desktop.ui.preferences import ZOOM
@@ -42,7 +42,7 @@ def test_a_backup_copied_by_itself_brings_everything_back(both_ways, chats, else
     copy = shutil.copytree(backups.back_up(chats), tmp_path / "stick" / "renamed")
     chats.database.close()
     shutil.rmtree(paths.home())
-    assert restore(elsewhere, copy, NEVER, chats.database.key) == (1, 2, 6, 3, 0)
+    assert restore(elsewhere, copy, NEVER, chats.database.key) == (1, 2, 6, 3, 0, 0)
     assert contents_of(elsewhere) == before
     again = restore(elsewhere, copy, NEVER, chats.database.key)
     assert str(again) == "Everything in that backup is here already."
@@ -53,13 +53,13 @@ def test_only_settings_that_are_unset_come_back_and_no_port_opens(chats, elsewhe
     for setting, value in [(ZOOM, 150), (UNLOAD_AFTER_MINUTES, 5), (SWITCHED_ON, True)]:
         old.set(setting, value)
     old.set(FOLDER, str(tmp_path / "a disk that is not here"))
-    old.set(PRESETS, {"both": ReplyOptions(seed=1, think=True), "old": ReplyOptions(seed=2)})
+    old.set(PRESETS, {"both": Preset(seed=1, think=True), "old": Preset(seed=2)})
     new.set(ZOOM, 90)
-    new.set(PRESETS, {"both": ReplyOptions(seed=3)})
+    new.set(PRESETS, {"both": Preset(seed=3)})
     restore(elsewhere, backups.back_up(chats), NEVER)
     got = [new.get(each) for each in (ZOOM, UNLOAD_AFTER_MINUTES, SWITCHED_ON, FOLDER)]
     assert got == [90, 5, False, None]
-    assert new.get(PRESETS) == {"both": ReplyOptions(seed=3), "old": ReplyOptions(seed=2)}
+    assert new.get(PRESETS) == {"both": Preset(seed=3), "old": Preset(seed=2)}
 
 
 def test_restoring_mends_messages_and_files_and_takes_nothing(chats):

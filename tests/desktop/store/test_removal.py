@@ -9,7 +9,7 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from desktop.documents.settings import DRAFTS
 from desktop.store import backups, cache_folders, copying, purging, removal, upkeep
-from desktop.store.chats import Chats
+from desktop.store.chats import Chats, title_from
 from desktop.store.memory import MemoryDatabase
 from desktop.store.records import ReplyOptions, Summary
 from desktop.store.restore import restore
@@ -114,7 +114,7 @@ def with_a_secret(chats):
     """A question with a file, a title and a summary that repeat it, and a turn after it."""
     chat = add_chat(chats, "zebrafinch")
     question = chats.branch(chats.get(chat.id))[0]
-    chats.rename(chat.id, question.message.text)
+    chats.rename(chat.id, title_from(question.message.text))
     chats.set_system_prompt(chat.id, "")
     chats.set_draft(chat.id, "")
     Settings(chats.database).set(DRAFTS, {})
@@ -132,7 +132,7 @@ def test_once_undo_has_passed_its_words_are_in_no_file(chats, home):
     cache = cache_folders.cache_for(chat_id, 1, None)
     (home / cache.folder / "model.cache").write_text("zebrafinch")
     removal.erase(chats, removed)
-    assert all(place.startswith("backups") for place in places_with("zebrafinch", home))
+    assert {place.split("/")[0] for place in places_with("zebrafinch", home)} == {"backups"}
     assert [each.path for each in purging.purge_backups(chats)] == [backup]
     assert places_with("zebrafinch", home) == []
     assert restore(chats, backup, CancelToken()).messages == 0

@@ -82,8 +82,9 @@ _COPY = "import shutil, sys; shutil.copytree(*sys.argv[1:])"
 
 
 def test_every_table_is_known_by_the_shape_of_its_rows(chats):
-    """One that is added needs a case in `salvage._table_of`, and a row in `add_chat`."""
-    assert chats.database.tables() == ["chats", "messages", "settings", "traces"]
+    """One that is added needs a case in `salvage._table_of`, and a row in the test history."""
+    known = ["chats", "messages", "settings", "traces", "projects", "summaries"]
+    assert chats.database.tables() == known
 
 
 def test_a_damaged_page_loses_only_what_was_on_it(chats, reports):
