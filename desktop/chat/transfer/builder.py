@@ -11,7 +11,7 @@ from desktop.chat.transfer.assets import Asset
 from desktop.common.text_input import well_formed
 from desktop.store.chats import title_from
 from desktop.store.merge import derived_id
-from desktop.store.records import Chat, ReplyDetails, SavedMessage, WholeChat
+from desktop.store.records import Chat, Project, ReplyDetails, SavedMessage, WholeChat
 from desktop.store.rows import LATEST_TIME
 
 
@@ -31,7 +31,7 @@ class Extract(NamedTuple):
 class FoundChat(NamedTuple):
     whole: WholeChat
     pictures: dict[str, list[Picture]]  # by message id, and not read yet
-    extracts: Mapping[str, Sequence[Extract]] = {}  # likewise, and not stored yet
+    extracts: Mapping[str, Sequence[Extract]] = {}  # by message or project, and not stored yet
 
 
 def field(value: Any, *path: str) -> Any:
@@ -117,6 +117,7 @@ class ChatBuilder:
         system: str = "",
         pinned: bool = False,
         folder: str = "",
+        project: Project | None = None,
     ) -> FoundChat:
         messages = list(self._messages.values())
         first = next((saved.message.text for saved in messages if saved.message.role == "user"), "")
@@ -124,4 +125,4 @@ class ChatBuilder:
         began = moment(created) or min(filter(None, times), default=0)
         title = " ".join(title.split()) or title_from(first)
         chat = Chat(self._id, title, system, "", leaf, began, max(times), pinned, folder)
-        return FoundChat(WholeChat(chat, messages), self._pictures, self._extracts)
+        return FoundChat(WholeChat(chat, messages, project=project), self._pictures, self._extracts)

@@ -9,7 +9,15 @@ import msgspec
 
 from backends.protocol.messages import AttachmentPart, Message, Part, Role
 from backends.protocol.results import Trace
-from desktop.store.records import Chat, ReplyDetails, ReplyOptions, SavedMessage, WholeChat
+from desktop.store.records import (
+    Chat,
+    Project,
+    ReplyDetails,
+    ReplyOptions,
+    SavedMessage,
+    Summary,
+    WholeChat,
+)
 
 FORMAT, VERSION = "homespun-chat", 1
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -41,6 +49,8 @@ class _Document(msgspec.Struct, kw_only=True):
     options: ReplyOptions | None = None
     model: str = ""
     edits: dict[str, str] = {}
+    project: Project | None = None
+    summaries: list[Summary] = []
     messages: list[_Message]
     files: dict[str, bytes] = {}
     missing_attachments: list[str] = []
@@ -65,6 +75,7 @@ def as_json(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
         key: datetime.fromtimestamp(fields[key], UTC) for key in ("created_at", "updated_at")
     }
     fields["missing_attachments"] = [part.name for part in missing]
+    fields |= {"project": whole.project, "summaries": whole.summaries}
     encoded = msgspec.json.encode(_Document(**fields, messages=messages, files=whole.files))
     return msgspec.json.format(encoded).decode() + "\n"
 
@@ -82,6 +93,8 @@ def from_document(entry: dict[str, Any]) -> WholeChat:
     fields = {name: getattr(document, name) for name in Chat.__struct_fields__}
     fields |= {key: _seconds(fields[key]) for key in ("created_at", "updated_at")}
     fields["title"] = document.title or "New chat"
+    if (project := document.project) and not project.name.strip():
+        raise ValueError("its project has no name")
     return WholeChat(
         Chat(**fields),
         [
@@ -97,6 +110,8 @@ def from_document(entry: dict[str, Any]) -> WholeChat:
         ],
         {each.id: each.trace for each in document.messages if each.trace},
         document.files,
+        document.summaries,
+        project and msgspec.structs.replace(project, name=project.name.strip()),
     )
 
 

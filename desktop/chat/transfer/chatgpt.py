@@ -16,7 +16,8 @@ from desktop.chat.transfer.builder import (
 )
 from desktop.chat.transfer.chatgpt_markers import in_words
 from desktop.common.text_input import well_formed
-from desktop.store.merge import IMAGE_NOTE, file_note
+from desktop.store.merge import IMAGE_NOTE, derived_id, file_note
+from desktop.store.records import Project
 
 _CUTS: dict[str, FinishReason] = {"interrupted": "cancelled", "max_tokens": "length"}
 _FILE_NAMES = "conversation_asset_file_names.json"
@@ -80,7 +81,16 @@ def read_chat(entry: dict[str, Any], assets: Assets) -> FoundChat:
         *(entry.get("create_time"), entry.get("update_time")),
         system=system,
         folder="Archived" if entry.get("is_archived") is True else "",
+        project=_project_of(entry),
     )
+
+
+def _project_of(entry: dict[str, Any]) -> Project | None:
+    """The export has only its id, which the project's address at ChatGPT shows too."""
+    key = words(entry, "gizmo_id") or words(entry, "conversation_template_id")
+    if not key.startswith("g-p-"):  # other ids are those of custom GPTs
+        return None
+    return Project(derived_id("ChatGPT", key), f"ChatGPT project {key[4:12].strip()}".strip())
 
 
 def _ends_turn(nodes: dict[str, Any], following: list[str]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from backends.protocol.messages import Role
 from backends.protocol.results import FinishReason
+from desktop.chat.transfer import claude_projects
 from desktop.chat.transfer.builder import (
     ChatBuilder,
     Extract,
@@ -71,6 +72,9 @@ def read_chat(entry: dict[str, Any]) -> FoundChat:
         shown.get(words(entry, "current_leaf_message_uuid")) or shown.get(newest),
         *(entry.get("created_at"), entry.get("updated_at")),
         pinned=entry.get("is_starred") is True,
+        project=claude_projects.named(entry["project"])
+        if words(entry, "project", "name")
+        else None,
     )
 
 
@@ -107,16 +111,11 @@ def _files(message: Any) -> tuple[list[Extract], list[str]]:
     return extracts, [file_note(name) if name else IMAGE_NOTE for name in names]
 
 
-def is_beside_chats(entry: Any) -> bool:
-    """Whether it is a project or a memory, which the export holds in files of their own."""
-    keys = ("prompt_template", "conversations_memory", "project_memories", "memory_files")
+def is_memory(entry: Any) -> bool:
+    keys = ("conversations_memory", "project_memories", "memory_files")
     return isinstance(entry, dict) and any(key in entry for key in keys)
 
 
 def left_out(entry: dict[str, Any]) -> Iterator[str]:
-    if "prompt_template" not in entry:
-        if any(value for key, value in entry.items() if "memor" in key):
-            yield "Claude's memory was left out."
-    elif (entry["prompt_template"] or entry.get("docs")) and not entry.get("is_starter_project"):
-        name = words(entry, "name")[:80]
-        yield f"The instructions and files of Claude's project “{name}” were left out."
+    if any(value for key, value in entry.items() if "memor" in key):
+        yield "Claude's memory was left out."

@@ -30,4 +30,7 @@ def with_extracts(
         parts = (*stored(found.extracts[saved.id]), *saved.message.parts)
         return replace(saved, message=replace(saved.message, parts=parts))
 
-    return replace(whole, messages=list(map(completed, whole.messages)))
+    project = whole.project
+    if project and project.id in found.extracts:
+        project = replace(project, files=tuple(stored(found.extracts[project.id])))
+    return replace(whole, messages=list(map(completed, whole.messages)), project=project)

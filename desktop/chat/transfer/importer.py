@@ -10,12 +10,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from backends.common.units import count_text, size_text
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
-from desktop.chat.transfer import chatgpt, claude, jan, lm_studio
+from desktop.chat.transfer import chatgpt, claude, claude_projects, jan, lm_studio
 from desktop.chat.transfer.assets import (
     UNREADABLE,
     Asset,
@@ -32,6 +33,8 @@ from desktop.chat.transfer.pictures import Pictures
 from desktop.documents.reader import FileReader
 from desktop.store.chats import Chats
 from desktop.store.merge import merge
+from desktop.store.merge_project import is_blank, merge_project
+from desktop.store.records import WholeChat
 
 LARGEST_UNPACKED = 4_000_000_000
 _MOST_PROBLEMS = 100  # are named, and the rest only counted
@@ -49,15 +52,38 @@ class Report:
     updated: int = 0  # were here, and gained messages or had some completed
     unchanged: int = 0
     problems: list[str] = field(default_factory=list)
+    projects: int = 0  # were added, or gained something
 
     def __str__(self) -> str:
         others = {"gained messages": self.updated, "already here": self.unchanged}
         notes = ", ".join(f"{count:,} {what}" for what, count in others.items() if count)
-        return f"Imported {count_text(self.imported, 'chat')}{f' ({notes})' if notes else ''}."
+        chats = count_text(self.imported, "chat") + f" ({notes})" * bool(notes)
+        projects = f" and {count_text(self.projects, 'project')}" * bool(self.projects)
+        return f"Imported {chats}{projects}."
+
+
+class _ProjectNames:
+    """Adds the projects that chats bring. Their names here may be other than in the export."""
+
+    def __init__(self, chats: Chats) -> None:
+        self._chats = chats
+        self.names: dict[str, str] = {}
+        self.changed: set[str] = set()
+
+    def filed(self, whole: WholeChat) -> WholeChat:
+        folder = whole.chat.folder
+        if project := whole.project:
+            folder, projects = project.name, self._chats.projects
+            is_known = self._chats.get(whole.chat.id) and not projects.with_id(project.id)
+            if not (is_known and is_blank(project)):  # a chat that is here stays where it is
+                self.names[folder], is_changed = merge_project(projects, project)
+                self.changed |= {self.names[folder]} if is_changed else set()
+        return replace(whole, chat=replace(whole.chat, folder=self.names.get(folder, folder)))
 
 
 def import_chats(chats: Chats, path: Path, listener: Listener, cancel: CancelToken) -> Report:
     report, problems = Report(), 0
+    projects = _ProjectNames(chats)
 
     def complain(problem: str) -> None:
         nonlocal problems
@@ -70,19 +96,22 @@ def import_chats(chats: Chats, path: Path, listener: Listener, cancel: CancelTok
             cancel.check()
             if isinstance(found, str):
                 complain(found)
-            elif found.whole.messages:
+            elif found.whole.messages or found.whole.project:
                 for data in found.whole.files.values():
                     chats.blobs.put(data)
                 whole = with_extracts(pictures.attached(found), found, chats.blobs, complain)
-                is_new, added = merge(chats, whole)
-                report.imported += is_new
-                report.updated += bool(added) and not is_new
-                report.unchanged += not added and not is_new
+                whole = projects.filed(whole)
+                if whole.messages:
+                    is_new, added = merge(chats, whole)
+                    report.imported += is_new
+                    report.updated += bool(added) and not is_new
+                    report.unchanged += not added and not is_new
             if number % 50 == 0:
                 listener(Progress("import", note=count_text(number, "chat")))
     if problems > _MOST_PROBLEMS:
         report.problems.append(f"And {problems - _MOST_PROBLEMS:,} more could not be read.")
-    if not (report.imported or report.updated or report.unchanged):
+    report.projects = len(projects.changed)
+    if not (report.imported or report.updated or report.unchanged or projects.names):
         message = report.problems[0] if report.problems else f"There are no chats in {path}."
         raise HomespunError("input", message, _ACCEPTED, "\n".join(report.problems))
     return report
@@ -154,7 +183,8 @@ def _read_file(
         return is_message and ("thread_id" in entry or name.suffix == ".jsonl")
 
     def is_entry(entry: dict[str, Any]) -> bool:
-        return is_line(entry) or any(key in entry for key in ("mapping", "messages", claude.KEY))
+        keys = ("mapping", "messages", claude.KEY, claude_projects.KEY)
+        return is_line(entry) or any(key in entry for key in keys)
 
     try:
         with source.open() as file:
@@ -164,9 +194,11 @@ def _read_file(
                     if file.tell() > LARGEST_ENTRY:
                         raise OSError(f"it is over the limit of {size_text(LARGEST_ENTRY)}")
                     continue
-                if not expected and claude.is_beside_chats(entry):
+                if not expected and claude.is_memory(entry):
                     yield from claude.left_out(entry)
                     continue
+                if isinstance(entry, dict) and entry.get("is_starter_project"):
+                    continue  # Claude's own example
                 found = _attempt(partial(_read_entry, entry, name, assets), entry)
                 if not (
                     expected := expected
@@ -193,6 +225,8 @@ def _read_entry(entry: Any, name: PurePosixPath, assets: Assets) -> FoundChat | 
             return chatgpt.read_chat(entry, assets)
         if claude.KEY in entry:
             return claude.read_chat(entry)
+        if claude_projects.KEY in entry and "messages" not in entry:
+            return claude_projects.read_project(entry)
         if (
             any("versions" in turn for turn in entry.get("messages") or ())
             or entry.get("messages") == []

@@ -57,7 +57,6 @@ def test_the_zip_with_thoughts_tools_and_files_and_twice_adds_only_what_is_new(c
         "conversations.json": [chat := claude_chat()],
     }
     assert bring(chats, zipped(tmp_path / "a.zip", files)).problems == [
-        "The instructions and files of Claude's project “Boat” were left out.",
         "Claude's memory was left out.",
     ]
     question, reply = chats.branch(chats.require("Port"))

@@ -45,6 +45,7 @@ def test_chatgpts_zip_comes_with_its_branches_and_twice_adds_only_what_is_new(ch
         "imported": 2,
         "updated": 0,
         "unchanged": 0,
+        "projects": 0,
         "problems": [],
     }
     question = "[Image]\n\nOù est le café ?"
