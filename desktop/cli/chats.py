@@ -14,6 +14,7 @@ from desktop.cli import safekeeping
 from desktop.cli.home import do_chores, open_chats
 from desktop.cli.options import json_option
 from desktop.cli.output import Reporter, print_json, print_result, print_table, tell, write
+from desktop.models.model import title_of
 from desktop.store import search
 from desktop.store.records import Chat, WholeChat
 
@@ -26,6 +27,8 @@ def _described(chat: Chat) -> dict[str, object]:
         "updated_at": timestamp(chat.updated_at),
         "pinned": chat.pinned,
         "folder": chat.folder,
+        "project": chat.folder,
+        "model": chat.model,
     }
 
 
@@ -48,11 +51,12 @@ def list_chats(binned: bool, as_json: bool) -> None:
             (
                 chat.id,
                 f"{datetime.fromtimestamp(chat.updated_at):%Y-%m-%d %H:%M}",
+                title_of(chat.model) if chat.model else "-",
                 f"{chat.folder}/" * bool(chat.folder) + chat.title + " (pinned)" * chat.pinned,
             )
             for chat in found
         ]
-        print_table([("ID", "UPDATED", "TITLE"), *rows])
+        print_table([("ID", "UPDATED", "MODEL", "TITLE"), *rows])
     else:
         start = "No chats yet. Start one in the window, or with `homespun run MODEL --chat TITLE`."
         tell("The bin is empty." if binned else start)
@@ -135,7 +139,9 @@ def import_path(path: Path, as_json: bool) -> None:
 @click.argument("chat")
 @click.option("--title", help="Rename it.")
 @click.option("--pin/--unpin", default=None, help="Keep it at the top of the list, or not.")
-@click.option("--folder", help="Move it to this folder. '' is none.")
+@click.option(
+    "--project", "--folder", "folder", metavar="NAME", help="Move it to this project. '' is none."
+)
 @json_option
 def edit(chat: str, title: str | None, pin: bool | None, folder: str | None, as_json: bool) -> None:
     """Rename, pin or move a chat."""

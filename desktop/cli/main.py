@@ -30,6 +30,7 @@ _COMMANDS = {
     "config": "configure.config",
     "login": "configure.sign_in",
     "chats": "chats.chats",
+    "projects": "projects.projects",
     "docs": "docs.docs",
     "bench": "bench.bench",
     "doctor": "doctor.doctor",

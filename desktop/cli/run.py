@@ -13,6 +13,8 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.options import MAX_CONTEXT
 from backends.protocol.sampling_params import SAMPLING_PARAMS
+from desktop.app import App
+from desktop.cli import chat_model
 from desktop.cli.home import do_chores, open_app
 from desktop.cli.inputs import read_messages, read_piped, read_schema_file
 from desktop.cli.options import (
@@ -32,7 +34,7 @@ from desktop.store.records import LongFiles, ReplyOptions
 
 
 @click.command()
-@click.argument("model")
+@click.argument("model", required=False)
 @click.argument("prompt", required=False)
 @sampling_options
 @click.option("--temperature-last", is_flag=True, help="Filter first, then apply the temperature.")
@@ -71,6 +73,7 @@ from desktop.store.records import LongFiles, ReplyOptions
     help="Search files that do not fit, or read them all in parts. `auto` goes by the question.",
 )
 @click.option("--chat", metavar="TITLE", help="Continue or create this saved chat.")
+@click.option("--project", metavar="NAME", help="Use its instructions, files and settings.")
 @click.option("--regenerate", is_flag=True, help="Answer the chat's last message again.")
 @click.option("--continue", "continues", is_flag=True, help="Go on with the chat's last reply.")
 @template_option
@@ -79,8 +82,21 @@ from desktop.store.records import LongFiles, ReplyOptions
 @click.option("--no-speculation", is_flag=True, help="Turn speculative decoding off.")
 @click.option("--show-tokens", is_flag=True, help="List the tokens on standard error.")
 @json_option
-def run(model: str, prompt: str | None, **flags: Any) -> None:
-    """Stream one reply. Reads piped input; with neither, chats in the terminal."""
+def run(model: str | None, prompt: str | None, **flags: Any) -> None:
+    """Stream one reply. Reads piped input; with neither, chats in the terminal.
+
+    With --chat or --project, leave MODEL out or give `-` to use the model that it has.
+    """
+    has_own = flags["chat"] is not None or flags["project"] is not None
+    if model in (None, chat_model.OWN) and not has_own:
+        raise click.UsageError("Missing argument 'MODEL'. `homespun models` lists them.")
+    with _stopping_when_ended(), open_app() as app:
+        if has_own and model and prompt is None and chat_model.is_prompt(model, app.registry):
+            model, prompt = None, model
+        _run(app, None if model == chat_model.OWN else model, prompt, flags)
+
+
+def _run(app: App, model: str | None, prompt: str | None, flags: dict[str, Any]) -> None:
     redoes = flags["regenerate"] + flags["continues"]
     has_input = prompt is not None or flags["messages"] or flags["attach"]
     if redoes > 1 or (redoes and (has_input or flags["chat"] is None)):
@@ -100,42 +116,42 @@ def run(model: str, prompt: str | None, **flags: Any) -> None:
     if not (messages or redoes) and (prompt is not None or not at_terminal):
         raise click.UsageError("There is nothing to answer. Give a PROMPT, or pipe some text in.")
 
-    with _stopping_when_ended(), open_app() as app:
-        chat = TerminalChat(
-            app,
-            ModelChoice(model, flags["engine"]),
-            ModelSettings(load_options_in(flags), flags["template"]),
-            ReplyOptions(
-                sampling={name: flags[name] for name in SAMPLING_PARAMS if flags[name] is not None},
-                temperature_last=flags["temperature_last"],
-                seed=flags["seed"],
-                max_tokens=flags["max_tokens"],
-                stop=flags["stop"],
-                think=flags["think"],
-                schema=schema,
-                long_files=flags["long_files"],
-            ),
-            flags["system"],
-            flags["chat"],
-            Display(flags["as_json"], flags["show_tokens"]),
-            speculates=not flags["no_speculation"],
-            has_attachments=bool(flags["attach"]),
-        )
-        chat.attach(flags["attach"], flags["encoding"])
+    chat = TerminalChat(
+        app,
+        ModelChoice(model or "", flags["engine"]),
+        ModelSettings(load_options_in(flags), flags["template"]),
+        ReplyOptions(
+            sampling={name: flags[name] for name in SAMPLING_PARAMS if flags[name] is not None},
+            temperature_last=flags["temperature_last"],
+            seed=flags["seed"],
+            max_tokens=flags["max_tokens"],
+            stop=flags["stop"],
+            think=flags["think"],
+            schema=schema,
+            long_files=flags["long_files"],
+        ),
+        flags["system"],
+        flags["chat"],
+        None if flags["project"] is None else app.chats.projects.require(flags["project"]),
+        Display(flags["as_json"], flags["show_tokens"]),
+        speculates=not flags["no_speculation"],
+        has_attachments=bool(flags["attach"]),
+    )
+    chat.attach(flags["attach"], flags["encoding"])
 
-        def chores() -> None:
-            if flags["chat"] is not None:
-                do_chores(app.chats)
+    def chores() -> None:
+        if flags["chat"] is not None:
+            do_chores(app.chats)
 
-        if flags["regenerate"]:
-            chat.regenerate()
-        elif flags["continues"]:
-            chat.continue_()
-        elif messages:
-            chat.send(messages)
-        else:
-            _converse(chat, chores)
-        chores()
+    if flags["regenerate"]:
+        chat.regenerate()
+    elif flags["continues"]:
+        chat.continue_()
+    elif messages:
+        chat.send(messages)
+    else:
+        _converse(chat, chores)
+    chores()
 
 
 class _Ended(KeyboardInterrupt):

@@ -22,14 +22,14 @@ from desktop.chat.reply_writer import ReplyWriter
 from desktop.chat.service import RunOptions, Turn
 from desktop.chat.tool_loop import MOST_ROUNDS, Decision
 from desktop.cli.attaching import attach, suggest_search_models
+from desktop.cli.chat_model import fetched, remembered
 from desktop.cli.output import ReplyPrinter, Reporter, print_json, tell, write
 from desktop.documents import wording
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.lease import Lease
 from desktop.models.model import Model, ModelChoice
-from desktop.models.resolve import resolve
 from desktop.models.settings import ModelSettings
-from desktop.store.records import Chat, ReplyOptions, SavedMessage
+from desktop.store.records import Chat, Project, ReplyOptions, SavedMessage
 from desktop.tools import wording as tool_wording
 
 _WAITING = "Waiting for another reply in this chat to end. Ctrl-C cancels."
@@ -51,14 +51,16 @@ class TerminalChat:
         reply_flags: ReplyOptions,
         system_prompt: str | None,
         saved_title: str | None,
+        project: Project | None,
         display: Display,
         speculates: bool,
         has_attachments: bool,
     ) -> None:
+        """A `choice` with no text is the chat's own model, or the project's."""
         self._app, self._choice, self._settings = app, choice, flags
         self._reply_flags, self._display = reply_flags, display
         self._system_prompt, self._is_saved = system_prompt, saved_title is not None
-        self._title = saved_title or ""
+        self._title, self._project = saved_title or "", project
         self._service = (
             app.chat_service if self._is_saved else app.temporary_chat_service(has_attachments)
         )
@@ -113,7 +115,11 @@ class TerminalChat:
 
     def _find_or_create(self) -> Chat:
         chats = self._service.chats
-        return self._known_chat() or chats.find(self._title) or chats.create(self._title)
+        if chat := self._known_chat() or chats.find(self._title):
+            return chat
+        if project := self._project:
+            return chats.create(self._title, "", project.options, project.name)
+        return chats.create(self._title)
 
     def _require_chat(self) -> Chat:
         if chat := self._known_chat():
@@ -149,10 +155,24 @@ class TerminalChat:
     def _lease(self) -> Lease[ChatRunner]:
         registry = self._app.registry
         if self._model is None:
-            with Reporter() as reporter:
-                self._model = resolve(self._choice, registry, reporter, CancelToken())
+            self._model = (
+                fetched(self._choice, registry) if self._choice.text else self._own_model()
+            )
             self._settings = self._settings.over(registry.settings_for(self._model.name))
         return self._app.pool.request(ChatRunner, self._model, self._settings.load, Priority.WINDOW)
+
+    def _own_model(self) -> Model:
+        chat, project = self._service.chats.find(self._title), self._project
+        project = project or self._app.chats.projects.get(chat.folder if chat else "")
+        if chat and chat.model:
+            name, owner = chat.model, f"the chat “{chat.title}”"
+        elif project and project.model:
+            name, owner = project.model, f"the project “{project.name}”"
+        else:
+            what = f"The project “{project.name}”" if project else f"The chat “{self._title}”"
+            remedy = "Name one first, as in `homespun run MODEL PROMPT`."
+            raise HomespunError("usage", f"{what} has no model yet.", remedy)
+        return remembered(ModelChoice(name, self._choice.engine), owner, self._app.registry)
 
     def _wait_for(self, lease: Lease[ChatRunner]) -> ChatRunner:
         with Reporter() as reporter:
@@ -170,7 +190,7 @@ class TerminalChat:
             runner = self._wait_for(lease)  # first, as it may fail, and nobody need wait for it
             with self._holding(find) as chat:
                 turn = begin(chat)
-                done = self._generate(chat, turn, lease)
+                done = self._generate(chat, turn, lease, runner.model.name)
         assert turn.writer is not None
         self._report(runner, turn.writer, done)
 
@@ -191,10 +211,16 @@ class TerminalChat:
                 self._chat_id = chat.id
                 self._seen = chats.tree(chat.id).branch(left.leaf_id) if left else []
 
-    def _generate(self, chat: Chat, turn: Turn, lease: Lease[ChatRunner]) -> Completion:
+    def _generate(self, chat: Chat, turn: Turn, lease: Lease[ChatRunner], model: str) -> Completion:
         chats, how = self._service.chats, replace(self._how, template=self._settings.template)
         if self._system_prompt is not None:
             chats.set_system_prompt(chat.id, self._system_prompt)
+        if model != chat.model:
+            chats.set_model(chat.id, model)
+        # Once, since the window may move it or rename the project while this terminal is open.
+        project = self._project.name if self._project and chat.id != self._chat_id else chat.folder
+        if project != chat.folder:
+            chats.move(chat.id, project)
         approve = _ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
         try:
             with ReplyPrinter(streams=not self._display.as_json) as printer:
@@ -211,6 +237,10 @@ class TerminalChat:
                 # The window may have set another meanwhile, which stays.
                 if (now := chats.get(chat.id)) and now.system_prompt == self._system_prompt:
                     chats.set_system_prompt(chat.id, chat.system_prompt)
+                if now and now.model == model:
+                    chats.set_model(chat.id, chat.model)
+                if project != chat.folder:
+                    chats.move(chat.id, chat.folder)
                 self._service.take_back(turn)
             raise
 
@@ -221,6 +251,8 @@ class TerminalChat:
                 suggest_search_models(self._app.registry)
             elif sources.coverage.parts_read < sources.coverage.parts:
                 tell("`--long-files read` reads every part.")
+        if summarised := writer.details.summarised_messages:
+            tell(f"The model saw a summary in place of {count_text(summarised, 'old message')}.")
         if done.context_full:
             tell(
                 f"The reply was cut off: the context of {runner.info.context:,} tokens is full. "
@@ -276,6 +308,8 @@ def _result(runner: ChatRunner, writer: ReplyWriter, done: Completion) -> dict[s
         "sampling": writer.details.sampling,
         "cached_tokens": done.cached_tokens,
         "dropped_messages": done.dropped_messages,
+        "summarised_messages": writer.details.summarised_messages,
+        "model": runner.model.name,
         "drafted_tokens": done.drafted_tokens,
         "accepted_tokens": done.accepted_tokens,
         "sources": writer.details.sources,
