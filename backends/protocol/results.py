@@ -7,6 +7,7 @@ import msgspec
 from backends.protocol.options import EngineName, Share, SplitMode, TemplateName
 
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
+UNFINISHED = "\ufffd"  # ends a candidate's piece if the token stops within a character
 
 
 class ModelInfo(msgspec.Struct, frozen=True, tag=True):

@@ -1,9 +1,10 @@
 """Records each token's probability, and the position where the model was least sure."""
 
 import codecs
+from functools import partial
 
 from backends.engines.base import Vocabulary
-from backends.protocol.results import Candidates, Trace
+from backends.protocol.results import UNFINISHED, Candidates, Trace
 from backends.sampling import token_probs
 from backends.sampling.sampler import Logits, SamplerState
 
@@ -14,7 +15,8 @@ class Tracer:
         sampler.keeps_logits = True
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self.trace = Trace([], [], [])
-        self._least_sure = 2.0
+        self._least_sure = True, 2.0
+        self._pending = b""  # the start of a character, just before the closest call
         self._closest: tuple[Logits, int, tuple[set[int], dict[int, int]], int] | None = None
 
     def note(self, token: int) -> None:
@@ -22,8 +24,11 @@ class Tracer:
         logits, prob = self._sampler.kept_logits, None
         if logits is not None:
             prob, best = token_probs.probabilities(logits, token)
-            if best < self._least_sure:
-                self._least_sure = best
+            pending = self._decoder.getstate()[0]
+            # Where a character is only begun, the candidates would have nothing to show.
+            rank = self._piece(pending, token).endswith(UNFINISHED), best
+            if rank < self._least_sure:
+                self._least_sure, self._pending = rank, pending
                 self._closest = logits, len(self.trace.tokens), self._sampler.history(), token
         if token not in self._vocabulary.end_tokens:
             self.trace.tokens.append(token)
@@ -31,10 +36,11 @@ class Tracer:
             self.trace.probs.append(prob and float(f"{prob:.3g}"))
 
     def closest_call(self) -> Candidates | None:
-        return token_probs.summarise(*self._closest, self._piece) if self._closest else None
+        piece_of = partial(self._piece, self._pending)
+        return token_probs.summarise(*self._closest, piece_of) if self._closest else None
 
-    def _piece(self, token: int) -> str:
-        """Empty for a token that ends the reply."""
+    def _piece(self, pending: bytes, token: int) -> str:
+        """With the character that it completes. Empty for a token that ends the reply."""
         if token in self._vocabulary.end_tokens:
             return ""
-        return self._vocabulary.token_bytes(token).decode(errors="backslashreplace")
+        return (pending + self._vocabulary.token_bytes(token)).decode(errors="replace")

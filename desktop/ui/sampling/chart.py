@@ -8,22 +8,58 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QSizePolicy
 
 from backends.common.units import percent_text
+from backends.protocol.results import UNFINISHED
 from backends.protocol.sampling_params import SAMPLING_PARAMS, Sampling
 from desktop.ui.sampling.inspector import Inspector, Spot
 from desktop.ui.theme import code_font, colours
-from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column, row, set_tip
+from desktop.ui.widgets import Button, ElidedLabel, Frame, Label, column, row, set_tip
 
 _ROWS = 7
 _SHORTEST_SCALE = 0.25  # the probability that a full bar stands for, at the least
-_LEAD = 22  # characters
+_LEAD = 80  # characters, which is more than fit
 _EMPTY = "Once a model is loaded, its choices for a next word are charted here."
 
 
 def _visible(piece: str) -> str:
     if not piece:
         return "(end)"
+    if piece.endswith(UNFINISHED):
+        return f"{piece.rstrip(UNFINISHED).strip()} (part)".lstrip()
     shown = piece.replace("\n", "⏎").replace("\t", "⇥")
     return shown.removeprefix(" ") if shown.strip() else "␣" * len(shown)
+
+
+def _piece_at(spot: Spot, place: int) -> str:
+    """For the token that was drawn, the reply tells which character it is a part of."""
+    found = spot.candidates
+    piece = found.pieces[place]
+    if spot.trace and found.tokens[place] == spot.sampled and piece.endswith(UNFINISHED):
+        later = next(filter(None, spot.trace.texts[found.position + 1 :]), "")
+        return piece.rstrip(UNFINISHED) + later[:1] + UNFINISHED
+    return piece
+
+
+class Caption(ElidedLabel):
+    """Quotes the words before the charted token. The earliest of them give way."""
+
+    _words = ""
+
+    def show_lead(self, lead: str) -> None:
+        self._words = " ".join(lead[-4 * _LEAD :].split())[-_LEAD:]
+        self.setText(_after(self._words))
+
+    def shown_text(self) -> str:
+        metrics = self.fontMetrics()
+        room = self.contentsRect().width() - metrics.horizontalAdvance("after “”") - 2
+        return _after(metrics.elidedText(self._words, Qt.TextElideMode.ElideLeft, room))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.drawText(self.contentsRect(), self.alignment(), self.shown_text())
+
+
+def _after(words: str) -> str:
+    return f"after “{words}”" if words else "for the first word"
 
 
 class CandidateBar(Button):
@@ -79,7 +115,7 @@ class Chart(Frame):
         self._inspector = inspector
         self._sampling = Sampling()
         self._drawn_for: tuple[Spot, Sampling] | None = None
-        self.lead, self.summary = ElidedLabel("", "small"), Label(_EMPTY, "small", wraps=True)
+        self.lead, self.summary = Caption("", "small"), Label(_EMPTY, "small", wraps=True)
         self._kept = ""
         self.bars = [CandidateBar() for _ in range(_ROWS)]
         for bar in self.bars:
@@ -96,12 +132,14 @@ class Chart(Frame):
         )
         top = column(
             ElidedLabel("What these settings allow", "label"),
-            row(self.lead, STRETCH, self._steps),
+            self.lead,
             spacing=0,
             margins=(4, 0, 0, 3),
         )
         self.summary.setContentsMargins(4, 4, 4, 0)
-        self.setLayout(column(top, *self.bars, self.summary, spacing=0, margins=(8, 10, 6, 10)))
+        bottom = row(self.summary, self._steps, spacing=0)
+        bottom.setStretch(0, 1)
+        self.setLayout(column(top, *self.bars, bottom, spacing=0, margins=(8, 10, 6, 10)))
         inspector.changed.connect(self._refresh)
         self._refresh()
 
@@ -114,12 +152,13 @@ class Chart(Frame):
         if spot and self._drawn_for != (spot, self._sampling):
             self._drawn_for = spot, self._sampling
             self._draw(spot)
+        can_branch = inspector.can_branch
         for index, bar in enumerate(self.bars):
             bar.setVisible(spot is not None and index < len(spot.candidates.tokens))
-            bar.setEnabled(inspector.can_branch)
-        self._steps.setVisible(inspector.can_branch)
+            bar.setEnabled(can_branch)
+        self._steps.setVisible(inspector.can_step)
         self.lead.setVisible(spot is not None)
-        hint = " Click one to continue from it." * inspector.can_branch
+        hint = " Click one to continue from it." * can_branch
         self.summary.setText(inspector.note or (self._kept + hint if spot else _EMPTY))
 
     def _draw(self, spot: Spot) -> None:
@@ -135,24 +174,18 @@ class Chart(Frame):
         if drawn := [f for f in result.outcomes[_ROWS:] if found.tokens[f.place] == spot.sampled]:
             outcomes[-1] = drawn[0]
         for bar, fate in zip(self.bars, outcomes, strict=False):
-            bar.place, bar.word = fate.place, _visible(found.pieces[fate.place])
+            piece = _piece_at(spot, fate.place)
+            bar.place, bar.word = fate.place, _visible(piece)
             bar.survives, bar.was_drawn = not fate.cut_by, found.tokens[fate.place] == spot.sampled
             bar.share = (fate.after or fate.before) / max(_SHORTEST_SCALE, outcomes[0].after)
             cut_by = ", ".join(SAMPLING_PARAMS[name].label.lower() for name in fate.cut_by)
             bar.figure = cut_by or percent_text(fate.after)
             fortune = f"cut by {cut_by}" if cut_by else f"{bar.figure} now"
             bar.setAccessibleName(f"{bar.word}, {fortune}")
-            set_tip(
-                bar,
-                f"{found.pieces[fate.place]!r}: {percent_text(fate.before)} unfiltered, {fortune}",
-            )
+            what = "Part of a character" if piece.endswith(UNFINISHED) else repr(piece)
+            set_tip(bar, f"{what}: {percent_text(fate.before)} unfiltered, {fortune}")
             bar.update()
-        words = " ".join(spot.lead[-4 * _LEAD :].split())
-        self.lead.setText(
-            f"after “{'…' * (len(words) > _LEAD)}{words[-_LEAD:].lstrip()}”"
-            if words
-            else "for the first word"
-        )
+        self.lead.show_lead(spot.lead)
         total = len(found.tokens) + sum(count for _, count in found.rest)
         is_exact = result.kept <= LISTED or result.kept == total
         self._kept = (

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Signal
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import Failure
-from backends.protocol.results import Candidates, Trace
+from backends.protocol.results import UNFINISHED, Candidates, Trace
 from desktop.chat.candidates import EXAMPLE_START, candidates_after, example_candidates
 from desktop.chat.generation import GenerationController
 from desktop.chat.live_reply import LiveReply
@@ -46,45 +46,49 @@ class Inspector(QObject):
         worker: Worker,
     ) -> None:
         super().__init__(page)
-        self._page, self._service, self._chats = page, service, service.chats
+        self._page, self._usual_service = page, service
         self._replies, self._session, self._worker = replies, session, worker
         self.spot: Spot | None = None
         self.note = ""  # in place of a chart, or while one is on its way
         self._job: CancelToken | None = None
+        self._chat_id = page.chat_id
+        self._example: Spot | None = None
+        self._example_job: CancelToken | None = None
         self._exampled = ""  # the model that was last asked for an example
         self._wanted: tuple[SavedMessage, int] | None = None  # once the model is back
         page.transcript.token_chosen.connect(self.inspect)
         page.tokens_shown.connect(self._inspect_least_likely)
-        page.refreshed.connect(self.changed)  # the charted reply may have left the screen
+        page.opened.connect(self._follow_chat)
+        page.refreshed.connect(self._follow_chat)
         replies.starting.connect(self._abandon)
         replies.ended.connect(self._show_closest_call)
         self._session.changed.connect(self._follow_model)
 
     def inspect(self, saved: SavedMessage, position: int) -> None:
-        details, trace = saved.details or ReplyDetails(), self._chats.trace(saved.id)
-        chat_id, runner = self._page.chat_id, self._session.runner
+        details, trace = saved.details or ReplyDetails(), self._page.chats.trace(saved.id)
+        chat_id, session = self._page.chat_id, self._session
         if not (trace and chat_id):
             return
         self._abandon()
         self._page.transcript.mark_token(saved.id, position)
-        if not runner or runner.model.name != details.model:
+        if not session.is_chosen(details.model):
             self._show(None, f"Choose {friendly_title(details.model)} to chart its reply.")
-        elif not self._session.ready:
+        elif not session.ready:
             self._wanted = saved, position
-            self._session.ensure_loaded()
+            self._show(None, "Loading the model…")
+            session.ensure_loaded()
         else:
             self._show(self.spot, "Asking the model…")
             self._fetch(chat_id, saved, trace, position)
 
     def _fetch(self, chat_id: str, saved: SavedMessage, trace: Trace, position: int) -> None:
         lease, options, tokens = self._session.lease(), self._page.options, trace.tokens[:position]
+        service = self._page.service
 
         def work(listener: Listener, cancel: CancelToken) -> Candidates | None:
             with lease:
                 runner = lease.wait(listener, cancel)
-                return candidates_after(
-                    self._service, runner, chat_id, saved, tokens, options, cancel
-                )
+                return candidates_after(service, runner, chat_id, saved, tokens, options, cancel)
 
         def done(found: Candidates | None) -> None:
             if not job.cancelled:
@@ -105,10 +109,14 @@ class Inspector(QObject):
                 self.inspect(spot.saved, position)
 
     @property
-    def can_branch(self) -> bool:
+    def can_step(self) -> bool:
         spot, runner = self.spot, self._session.runner
         is_shown = spot and spot.saved and spot.saved.id in self._page.transcript.branch
         return bool(is_shown and spot and runner and runner.model.name == spot.model)
+
+    @property
+    def can_branch(self) -> bool:
+        return self.can_step and not self._page.is_binned
 
     def branch(self, place: int, chance: float) -> None:
         """Start a new reply that is the same up to the charted place, and then takes this token."""
@@ -116,7 +124,7 @@ class Inspector(QObject):
             found, at = spot.candidates, spot.candidates.position
             start = Trace(
                 [*old.tokens[:at], found.tokens[place]],
-                [*old.texts[:at], found.pieces[place]],
+                [*old.texts[:at], found.pieces[place].rstrip(UNFINISHED)],
                 [*old.probs[:at], chance],
             )
             self._page.fork(spot.saved, start)
@@ -124,11 +132,13 @@ class Inspector(QObject):
     def _inspect_least_likely(self, saved: SavedMessage) -> None:
         if self.spot and self.spot.saved == saved:
             self._page.transcript.mark_token(saved.id, self.spot.candidates.position)
-        elif (trace := self._chats.trace(saved.id)) and trace.probs:
-            self.inspect(saved, min(range(len(trace.probs)), key=lambda at: trace.probs[at] or 1))
+        elif (trace := self._page.chats.trace(saved.id)) and trace.probs:
+            # A token with no text only begins a character, so its rivals have nothing to show.
+            ranks = [(not t, p or 1) for t, p in zip(trace.texts, trace.probs, strict=True)]
+            self.inspect(saved, ranks.index(min(ranks)))
 
     def _show_closest_call(self, reply: LiveReply) -> None:
-        done, found = reply.done, self._chats.messages([reply.id])
+        done, found = reply.done, self._page.chats.messages([reply.id])
         if (
             done
             and done.closest_call
@@ -142,44 +152,54 @@ class Inspector(QObject):
                     Spot(done.closest_call, lead, reply.turn.writer.details.model, found[0], trace)
                 )
 
-    def forget(self, chat_id: str) -> None:
-        """The chart must not go on quoting a chat that was deleted."""
-        if (
-            self.spot
-            and self.spot.saved
-            and self.spot.saved.id in self._chats.tree(chat_id).parents
-        ):
+    def _follow_chat(self) -> None:
+        """The chart quotes only the open chat, and no message that has been deleted."""
+        page, saved = self._page, self.spot and self.spot.saved
+        if page.chat_id != self._chat_id or (saved and not page.chats.messages([saved.id])):
+            self._chat_id = page.chat_id
             self._abandon()
-            self._show(None)
-            self._exampled = ""
-            self._follow_model()
+            self._show_example()
+        else:
+            self.changed.emit()  # the charted reply may have left the screen
 
     def _follow_model(self) -> None:
-        runner = self._session.runner
-        if not (runner and self._session.ready):
-            return
-        if self._wanted:
+        session, runner = self._session, self._session.runner
+        if self._wanted and session.ready:
             self.inspect(*self._wanted)
-        elif runner.model.name != self._exampled and not self._replies.live:
-            self._exampled = runner.model.name
-            if not self.spot or self.spot.model != runner.model.name:
-                self._show(None)
-                self._fetch_example(runner.model.name)
+        elif self._wanted and not session.busy:  # it did not load
+            self._abandon()
+        elif self.spot and not session.is_chosen(self.spot.model):
+            self._show_example()
+        if runner and session.ready and runner.model.name != self._exampled:
+            self._fetch_example(runner.model.name)
 
     def _fetch_example(self, model: str) -> None:
         def done(found: Candidates | None) -> None:
             if found and not job.cancelled:
-                self._show(Spot(found, EXAMPLE_START, model))
+                self._example = Spot(found, EXAMPLE_START, model)
+                if not (self.spot or self.note):
+                    self._show_example()
 
-        work = partial(example_candidates, self._service)
-        job = self._job = self._session.run_when_idle(work, done)
+        if self._example_job:
+            self._example_job.cancel()
+        self._exampled, self._example = model, None
+        if not self.spot:
+            self._show(None)
+        work = partial(example_candidates, self._usual_service)
+        job = self._example_job = self._session.run_when_idle(work, done)
+
+    def _show_example(self) -> None:
+        example = self._example
+        self._show(example if example and self._session.is_chosen(example.model) else None)
 
     def _abandon(self) -> None:
         if self._job:
             self._job.cancel()
         self._job = self._wanted = None
-        if self.note:
+        if self.note and self.spot:
             self._show(self.spot)
+        elif self.note:
+            self._show_example()
 
     def _show(self, spot: Spot | None, note: str = "") -> None:
         self.spot, self.note = spot, note

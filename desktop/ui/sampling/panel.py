@@ -1,40 +1,27 @@
-"""The right-hand panel: sliders, the system prompt, and the finer settings."""
+"""The right-hand panel: the system prompt, sliders, the chart and the finer settings."""
 
 from functools import partial
 
 import msgspec
-from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy
+from PySide6.QtCore import Qt
 
-from backends.protocol.sampling_params import SAMPLING_PARAMS, Sampling
-from desktop.chat import presets, settings
-from desktop.chat.request import recommended_sampling
+from desktop.chat import presets
+from desktop.chat.presets import Preset
 from desktop.chat.session import ModelSession
-from desktop.common.text_input import well_formed
+from desktop.models.catalogue import friendly_title
+from desktop.models.model import ModelChoice
+from desktop.models.registry import ModelRegistry
 from desktop.store.records import ReplyOptions
 from desktop.store.settings import Settings
 from desktop.ui.chat.page import ChatPage
-from desktop.ui.fields import OptionalNumber, text_box
+from desktop.ui.models.installed import Installed
 from desktop.ui.notices import Notices
-from desktop.ui.sampling.answer_format import AnswerFormat
 from desktop.ui.sampling.chart import Chart
-from desktop.ui.sampling.fields import ParamControl
+from desktop.ui.sampling.controls import SamplingControls
 from desktop.ui.sampling.inspector import Inspector
-from desktop.ui.sampling.saved import SavedByName
-from desktop.ui.widgets import (
-    STRETCH,
-    Button,
-    Fold,
-    Frame,
-    IconLabel,
-    Label,
-    MenuButton,
-    Scroller,
-    column,
-    row,
-)
-
-_ALWAYS_SHOWN = ("temperature", "top_p", "min_p", "top_k")
+from desktop.ui.sampling.preset_button import PresetButton
+from desktop.ui.sampling.system_prompt import SystemPrompt
+from desktop.ui.widgets import STRETCH, Button, Frame, Label, Scroller, column, row
 
 
 class SamplingPanel(Frame):
@@ -47,78 +34,39 @@ class SamplingPanel(Frame):
         inspector: Inspector,
         stored: Settings,
         notices: Notices,
+        installed: Installed,
     ) -> None:
         super().__init__("right")
-        self._page, self._session = page, session
-        self._presets = SavedByName(
-            "preset", settings.PRESETS, stored, notices, self._show_options, presets.BUILT_IN
-        )
-        self._prompts = SavedByName(
-            "prompt", settings.SAVED_PROMPTS, stored, notices, lambda: None, {}
-        )
-        self.preset = MenuButton("Preset", self._fill_presets, "preset")
-        self.preset.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.preset.setLayout(row(STRETCH, IconLabel("down"), margins=(0, 0, 10, 0)))
-        self.params = {name: ParamControl(param) for name, param in SAMPLING_PARAMS.items()}
+        self._page, self._session, self._stored = page, session, stored
+        self._notices, self._installed = notices, installed
+        self.system_prompt = SystemPrompt(page, stored, notices)
+        self.preset = PresetButton(self._as_preset, self._use_preset, stored, notices)
+        self._controls = controls = SamplingControls(self.change)
+        self.params = controls.params
         self.chart = Chart(inspector)
-        self.reset = Button(
-            "Reset", partial(self._use_preset, ReplyOptions()), "quiet", name="Reset sampling"
+        self._reset = Button(
+            "Reset", partial(self._use_preset, Preset()), "quiet", name="Reset sampling"
         )
-        self.system_prompt = text_box("System prompt", "How should the model behave?", 76)
-        self.seed = OptionalNumber("Seed", "Random", "The same seed gives the same reply.")
-        self.length = OptionalNumber("Length", "No limit", "The longest reply, in tokens.", least=1)
-        self.stops = text_box("Stop strings", "One on each line", 60)
-        self.temperature_last = QCheckBox("Apply temperature last")
-        self.temperature_last.setAccessibleName(self.temperature_last.text())
-        self.answer_format = AnswerFormat()
         self._lay_out()
         self._show_options()
-
-        for name, control in self.params.items():
-            control.changed.connect(partial(self._set_param, name))
-        self.seed.changed.connect(lambda seed: self.change(seed=seed))
-        self.length.changed.connect(lambda length: self.change(max_tokens=length))
-        self.temperature_last.clicked.connect(lambda last: self.change(temperature_last=last))
-        self.answer_format.changed.connect(lambda schema: self.change(schema=schema))
-        self.stops.textChanged.connect(self._read_stops)
-        self.system_prompt.textChanged.connect(
-            lambda: page.set_system_prompt(well_formed(self.system_prompt.toPlainText()))
-        )
-        self._session.changed.connect(self._show_options)
+        session.changed.connect(self._show_options)
         page.options_changed.connect(self._show_options)
-        page.opened.connect(self._show_system_prompt)
+        page.prompt_changed.connect(self.preset.refresh)
+        page.flushing.connect(controls.finish_typing)
+        page.opened.connect(self._chat_opened)
 
     def _lay_out(self) -> None:
-        finer = column(
-            *(control for name, control in self.params.items() if name not in _ALWAYS_SHOWN),
-            self.seed,
-            self.length,
-            column(Label("Stop at"), self.stops, spacing=4),
-            self.temperature_last,
-            spacing=14,
-        )
-        finer_frame = Frame("", finer)
-        self.fold = Fold("Penalties, seed, length, stop", finer_frame)
-        self.fold.set_label("Penalties, seed, length…")
         heading = Label("Sampling", "heading")
         heading.setMinimumHeight(28)  # as tall as Reset, so that nothing jumps when that appears
-        saved = MenuButton("Saved prompts", self._fill_prompts, "quiet")
-        saved.set_label("Saved…")
         content = column(
-            column(row(heading, STRETCH, self.reset), self.preset, spacing=4),
-            *(self.params[name] for name in _ALWAYS_SHOWN),
+            self.system_prompt,
+            column(row(heading, STRETCH, self._reset), self.preset, spacing=4),
+            self._controls.sliders,
             self.chart,
-            column(
-                row(Label("System prompt", "heading"), STRETCH, saved),
-                self.system_prompt,
-                spacing=4,
-            ),
-            self.answer_format,
-            self.fold,
-            finer_frame,
+            self._controls.finer,
             STRETCH,
             spacing=10,
-            margins=(18, 10, 18, 12),
+            margins=(18, 12, 18, 12),
         )
         self._scroller = scroller = Scroller("Sampling", content)
         scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -132,50 +80,45 @@ class SamplingPanel(Frame):
         self.show()
         self._scroller.ensureWidgetVisible(self.chart)
 
+    def edit_system_prompt(self) -> None:
+        self.system_prompt.box.open_larger()
+
     def change(self, **changes: object) -> None:
         self._page.set_options(msgspec.structs.replace(self.options, **changes))
 
-    def _show_system_prompt(self) -> None:
-        if (text := self._page.system_prompt) != self.system_prompt.toPlainText():
-            with QSignalBlocker(self.system_prompt):
-                self.system_prompt.setPlainText(text)
+    def _as_preset(self) -> Preset:
+        choice = self._session.choice
+        text = self.system_prompt.box.text
+        return presets.preset_of(self.options, text, choice.text if choice else "")
 
-    def _set_param(self, name: str, value: float) -> None:
-        self.change(sampling=self.options.sampling | {name: value})
-
-    def _use_preset(self, preset: ReplyOptions) -> None:
+    def _use_preset(self, preset: Preset) -> None:
+        self._controls.withdraw_refusals()
+        self._notices.withdraw("preset model")
         self._page.set_options(presets.applied(preset, self.options))
+        if preset.system_prompt is not None:
+            self.system_prompt.replace(preset.system_prompt)
+        if preset.model and preset.model != self._as_preset().model:
+            self._use_model(self._session.choice_named(preset.model))
 
-    def _fill_presets(self, menu: QMenu) -> None:
-        name = presets.name_of(self.options, self._presets.own)
-        self._presets.fill(self, menu, self.options, name, self._use_preset)
+    def _use_model(self, choice: ModelChoice) -> None:
+        from desktop.models.resolve import can_download
 
-    def _fill_prompts(self, menu: QMenu) -> None:
-        text = self._page.system_prompt
-        name = next((name for name, saved in self._prompts.own.items() if saved == text), None)
-        self._prompts.fill(self, menu, text, name, self.system_prompt.setPlainText)
+        if model := self._installed.version_of(choice):
+            self._session.select(self._session.choice_named(model.name))
+            return
+        text = f"This preset's model, {friendly_title(choice.text)}, is not on this computer."
+        get = Button("Download it", partial(self._session.select, choice))
+        self._notices.post(
+            "preset model", text, [get] * can_download(choice, ModelRegistry(self._stored))
+        )
 
-    def _read_stops(self) -> None:
-        lines = well_formed(self.stops.toPlainText()).split("\n")
-        self.change(stop=tuple(line.replace(r"\n", "\n") for line in lines if line))
+    def _chat_opened(self) -> None:
+        self._controls.withdraw_refusals()
+        self._notices.withdraw("preset model")
+        for part in (self._reset, self.preset, self._controls.sliders, self._controls.finer):
+            part.setEnabled(not self._page.is_binned)
 
     def _show_options(self) -> None:
-        options, runner = self.options, self._session.runner
-        recommended = recommended_sampling(runner, options.think) if runner else Sampling()
-        sampling = recommended.updated(options.sampling)
-        for param, control in self.params.items():
-            control.show_value(getattr(sampling, param))
-        self.chart.show_sampling(
-            msgspec.structs.replace(sampling, temperature_last=options.temperature_last)
-        )
-        self.answer_format.show_value(options.schema)
-        self.seed.show_value(options.seed)
-        self.length.show_value(options.max_tokens)
-        self.temperature_last.setChecked(options.temperature_last)
-        if not self.stops.hasFocus():
-            with QSignalBlocker(self.stops):
-                self.stops.setPlainText("\n".join(s.replace("\n", r"\n") for s in options.stop))
-        name = presets.name_of(options, self._presets.own)
-        self.reset.setVisible(name != presets.RECOMMENDED)
-        self.preset.set_label((name or "Your own settings")[:26])
-        self.preset.setAccessibleDescription(name or "Your own settings")
+        self.chart.show_sampling(self._controls.show_options(self.options, self._session.runner))
+        self._reset.setVisible(presets.preset_of(self.options) != Preset())
+        self.preset.refresh()

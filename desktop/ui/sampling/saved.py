@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Generic, TypeVar
 
-from PySide6.QtWidgets import QMenu, QWidget
+from PySide6.QtWidgets import QMenu
 
 from desktop.store.settings import Setting, Settings
-from desktop.ui.dialogs import ask_name
 from desktop.ui.notices import Notices
 from desktop.ui.widgets import Button, add_action
 
@@ -31,28 +30,34 @@ class SavedByName(Generic[T]):
     def own(self) -> dict[str, T]:
         return self._stored.get(self._setting)
 
-    def fill(
-        self, owner: QWidget, menu: QMenu, current: T, name: str | None, use: Callable[[T], object]
+    def list_in(
+        self,
+        menu: QMenu,
+        in_use: str | None,
+        use: Callable[[T], object],
+        label: Callable[[str, T], str] = lambda name, _: name,
     ) -> None:
-        """`name` is the one that `current` equals, if any."""
         for group in (self._built_in, self.own):
-            for each, value in group.items():
-                add_action(menu, each, partial(use, value), each == name)
+            for name, value in group.items():
+                add_action(menu, label(name, value), partial(use, value), name == in_use)
             menu.addSeparator()
-        if name in self.own:
-            add_action(menu, f"Delete “{name}”", partial(self._change, name, None))
-        elif name is None:
-            question = f"Name for this {self._noun}"
-            save = partial(ask_name, owner, question, lambda typed: self._change(typed, current))
-            add_action(menu, f"Save this {self._noun}…", save).setEnabled(bool(current))
 
-    def _change(self, name: str, value: T | None, undoable: bool = True) -> None:
+    def offer_deleting(self, menu: QMenu, in_use: str | None) -> None:
+        """The others too, since applying one first would replace a prompt or load a model."""
+        own = self.own
+        if in_use in own:
+            add_action(menu, f"Delete “{in_use}”", partial(self.save, in_use, None))
+        if others := [name for name in own if name != in_use]:
+            names = menu.addMenu("Delete another" if in_use in own else "Delete")
+            for name in others:
+                add_action(names, name, partial(self.save, name, None))
+
+    def save(self, name: str, value: T | None, undoable: bool = True) -> None:
         name = f"{name} (mine)" if name in self._built_in else name
         old = self.own.get(name)
         self._stored.put(self._setting, name, value)
         if old is not None and undoable:
             text = f"{'Deleted' if value is None else 'Replaced'} the {self._noun} “{name}”."
-            self._notices.post(
-                "saved", text, [Button("Undo", partial(self._change, name, old, False))]
-            )
+            undo = Button("Undo", partial(self.save, name, old, False))
+            self._notices.tell("saved", text, [undo])
         self._changed()

@@ -1,4 +1,4 @@
-"""The composer's button for which tools this chat's model may call."""
+"""The button for which tools a chat's model may call."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,10 +22,11 @@ class ToolChooser(MenuButton):
         tools: ToolRegistry,
         options: Callable[[], ReplyOptions],
         set_options: Callable[[ReplyOptions], None],
+        where: str = "this chat",
     ) -> None:
-        super().__init__("Tools for this chat", self._fill_menu)
+        super().__init__(f"Tools for {where}", self._fill_menu)
         self._tools, self._options, self._set_options = tools, options, set_options
-        set_tip(self, "Let the model use tools in this chat.")
+        set_tip(self, f"Let the model use tools in {where}.")
 
     def refresh(self) -> None:
         count = len(self._tools.bind(self._options().tools))

@@ -1,0 +1,1 @@
+"""A project's page: its instructions, files, settings and chats."""
