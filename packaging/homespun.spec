@@ -15,6 +15,7 @@ icons.write_all(target.icons)
 
 binaries = contents.engine_libraries(recipe)
 data = copy_metadata("llama-cpp-python") + copy_metadata("llguidance")
+data.append((str(PACKAGING.parent / "docs"), "desktop/docs"))  # the manual, for Help
 for package in contents.DATA_OF:
     data += collect_data_files(package, excludes=["**/py.typed"])
 if contents.has_mlx():

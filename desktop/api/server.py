@@ -73,6 +73,10 @@ class ApiServer:
         except HomespunError as error:
             self.ollama_failure = error.failure
 
+    @property
+    def open_requests(self) -> int:
+        return len(self._state.open)
+
     def start(self) -> None:
         for listener in self._sockets:
             listener.listen()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices, QGuiApplication
+from PySide6.QtWidgets import QMainWindow
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
@@ -35,6 +36,20 @@ def show_about(notices: Notices) -> None:
     address = QUrl.fromLocalFile(edition.LICENCES)
     licences = [Button("Licences", lambda: QDesktopServices.openUrl(address))]
     notices.tell("about", text, licences if edition.LICENCES.exists() else [])
+
+
+def show_manual(window: QMainWindow, worker: Worker, page: str) -> None:
+    from desktop.ui.commands import commands
+    from desktop.ui.manual.window import ManualWindow
+
+    manual = window.findChild(ManualWindow)
+    if not (manual and manual.isVisible()):
+        manual = ManualWindow(window, commands(window.menuBar()), worker)
+    manual.go_to(page)
+    manual.show()
+    manual.raise_()
+    manual.activateWindow()
+    manual.view.setFocus()
 
 
 def show_log() -> None:

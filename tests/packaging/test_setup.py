@@ -98,6 +98,7 @@ def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
         "from PySide6.QtWidgets import QApplication\n"
         "from desktop.ui.windows import make_window\n"
         "application = QApplication(); window = make_window(); window.show(); window.close()\n"
+        "from desktop.markdown import manual; print(manual.FOLDER, manual.contents()['api.md'])\n"
         "print(desktop.__file__); run_command(['run', sys.argv[1], 'say otter', '--temp=0'])"
     )
     output = subprocess.check_output(
@@ -107,7 +108,11 @@ def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
         stdin=subprocess.DEVNULL,
         text=True,
     )
-    assert output.splitlines() == [str(site / "desktop/__init__.py"), "otter"]
+    assert output.splitlines() == [
+        f"{site / 'desktop/docs'} The local API",
+        str(site / "desktop/__init__.py"),
+        "otter",
+    ]
 
 
 def test_the_catalogue_check_notices_what_has_changed(hub):

@@ -1,0 +1,183 @@
+"""The command palette: a field and a list over the window."""
+
+from PySide6.QtCore import QEvent, QModelIndex, QObject, QPersistentModelIndex, QSize, Qt
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter
+from PySide6.QtWidgets import (
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QWidget,
+)
+from shiboken6 import isValid
+
+from desktop.common.text_input import well_formed
+from desktop.ui.notices import announce
+from desktop.ui.palette.choices import Choice, Choices
+from desktop.ui.theme import colours
+from desktop.ui.theme.icons import icon
+from desktop.ui.widgets import Frame, Label, column
+from desktop.ui.window import MainWindow
+
+_WIDTH, _TOP, _ROW_HEIGHT, _MOST_ROWS = 600, 64, 34, 10
+_LONGEST_QUERY = 200
+_STEPS = {
+    Qt.Key.Key_Up: -1,
+    Qt.Key.Key_Backtab: -1,
+    Qt.Key.Key_Down: 1,
+    Qt.Key.Key_Tab: 1,
+    Qt.Key.Key_PageUp: -_MOST_ROWS,
+    Qt.Key.Key_PageDown: _MOST_ROWS,
+}
+Index = QModelIndex | QPersistentModelIndex
+
+
+class _RowPainter(QStyledItemDelegate):
+    def __init__(self, palette: "Palette") -> None:
+        super().__init__(palette)
+        self._palette = palette
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        return QSize(1, _ROW_HEIGHT)
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        choice, theme, area = self._palette.shown[index.row()], colours(), option.rect
+        painter.save()
+        if option.state & (QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver):
+            is_chosen = option.state & QStyle.StateFlag.State_Selected
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(QColor(theme.soft if is_chosen else theme.panel))
+            painter.drawRoundedRect(area, 8, 8)
+        icon(choice.icon, theme.muted).paint(painter, area.x() + 10, area.center().y() - 7, 16, 16)
+        area = area.adjusted(36, 0, -10, 0)
+        for text, size, colour, side, room in (
+            (choice.note, 12, theme.muted, Qt.AlignmentFlag.AlignRight, area.width() // 2),
+            (choice.title, 14, theme.text, Qt.AlignmentFlag.AlignLeft, area.width()),
+        ):
+            (font := painter.font()).setPixelSize(size)
+            painter.setFont(font)
+            painter.setPen(QColor(colour))
+            metrics, line = painter.fontMetrics(), " ".join(text.split())
+            line = metrics.elidedText(line, Qt.TextElideMode.ElideRight, min(room, area.width()))
+            painter.drawText(area, side | Qt.AlignmentFlag.AlignVCenter, line)
+            area.adjust(0, 0, -metrics.horizontalAdvance(line) - 16, 0)
+        painter.restore()
+
+
+class Palette(Frame):
+    """A part of the window and not a popup, in which some systems' input methods do not work."""
+
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__("scrim")
+        self.setParent(window)
+        self._window = window
+        self._choices: Choices | None = None
+        self._focused_before: QWidget | None = None
+        self.shown: list[Choice] = []
+        self.field = QLineEdit(placeholderText="Type a command, a chat, a project or a model")
+        self.field.setAccessibleName("Command palette")
+        self.field.setMaxLength(_LONGEST_QUERY)
+        self.list = QListWidget(uniformItemSizes=True)
+        self.list.setAccessibleName("Matches")
+        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setItemDelegate(_RowPainter(self))
+        self._nothing = Label("No command, title, project or model matches.", "muted", wraps=True)
+        self._nothing.setContentsMargins(10, 6, 10, 6)
+        self._card = Frame("card", column(self.field, self.list, self._nothing, margins=(8,) * 4))
+        self._card.setFixedWidth(_WIDTH)
+        self.setLayout(layout := column(margins=(0, _TOP, 0, 0)))
+        layout.addWidget(self._card, 0, Qt.AlignmentFlag.AlignHCenter)
+        layout.addStretch(1)
+        self.field.textChanged.connect(self._match)
+        self.list.itemClicked.connect(self._take)
+        self.field.installEventFilter(self)
+
+    @classmethod
+    def open(cls, window: MainWindow) -> "Palette":
+        palette = window.findChild(cls) or cls(window)
+        if not palette.isVisible():
+            palette._begin()
+        return palette
+
+    def dismiss(self) -> None:
+        if not self._choices:
+            return
+        self._choices, before = None, self._focused_before
+        self._window.removeEventFilter(self)
+        if self.field.hasFocus() and before and isValid(before):
+            before.setFocus()
+        self.hide()
+        self.list.clear()
+        self.shown = []
+
+    def _begin(self) -> None:
+        self._focused_before = self._window.focusWidget()
+        self.field.clear()
+        self._choices = Choices(self._window, self._match_again)
+        self._window.installEventFilter(self)
+        self.setGeometry(self._window.rect())
+        self._match()
+        self.raise_()
+        self.show()
+        self.field.setFocus()
+
+    def _match(self) -> None:
+        if not self._choices:
+            return
+        self.list.clear()
+        self.shown = self._choices.matching(well_formed(self.field.text()))
+        for choice in self.shown:  # this text is what a screen reader says
+            QListWidgetItem(", ".join(filter(None, [choice.title, choice.note])), self.list)
+        self.list.setFixedHeight(_ROW_HEIGHT * min(len(self.shown), _MOST_ROWS))
+        self.list.setVisible(bool(self.shown))
+        self._nothing.setVisible(not self.shown)
+        self._select(0)
+
+    def _match_again(self) -> None:
+        if self.field.text() and self.list.currentRow() <= 0:  # not under the person's arrows
+            self._match()
+
+    def _select(self, at: int) -> None:
+        self.list.setCurrentRow(at)
+        announce(self, self.list.item(at).text() if self.shown else self._nothing.text())
+
+    def _step(self, by: int) -> None:
+        if count := len(self.shown):
+            to = self.list.currentRow() + by
+            self._select(to % count if abs(by) == 1 else max(0, min(to, count - 1)))
+
+    def _take(self) -> None:
+        if self.shown:
+            choice = self.shown[self.list.currentRow()]
+            self.dismiss()  # first, so that Paste, say, goes where the focus was
+            choice.take()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if not self._card.geometry().contains(event.position().toPoint()):
+            self.dismiss()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        kind = event.type()
+        if watched is self._window:
+            if kind == QEvent.Type.Resize:
+                self.setGeometry(self._window.rect())
+        elif kind == QEvent.Type.FocusOut and self._window.focusWidget() is not self.field:
+            self.dismiss()  # a shortcut has led somewhere else
+        elif kind == QEvent.Type.KeyPress and isinstance(event, QKeyEvent):
+            return self._press(event.key())
+        return False
+
+    def _press(self, key: int) -> bool:
+        if step := next((step for each, step in _STEPS.items() if each == key), 0):
+            self._step(step)
+        elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._take()
+        elif key == Qt.Key.Key_Escape:
+            self.dismiss()
+        else:
+            return False
+        return True
