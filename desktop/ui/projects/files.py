@@ -32,7 +32,7 @@ class ProjectFiles(Tray):
         super().__init__(documents, manager.session, manager.worker, manager.notices)
         self.setAccessibleName("Project files")
         self._projects, self._save_project = projects, save
-        self._counted_for = ""
+        self._counted_for = "", 0  # a model, and its context
         self.removed.connect(self._offer_undo)
 
     @property
@@ -41,11 +41,13 @@ class ProjectFiles(Tray):
             return "" if self.is_reading else "Add files or folders, or drop them on this page."
         if not (uses := self.uses):
             return "Files that are too long for the model's context are searched for each question."
-        tokens = count_text(sum(use.prompt_tokens for use in uses), "token")
-        said = f"With {self._counted_for}, they take {tokens} of each chat."
+        tokens, (model, context) = sum(use.prompt_tokens for use in uses), self._counted_for
+        said = f"With {model}, files take {tokens:,} of each chat's {context:,} tokens."
         if searched := sum(use.is_searched for use in uses):
-            which = "One is" if searched == 1 else f"{searched} are"
-            said += f" {which} too long to go in whole, and searched for each question."
+            which, verb = ("One", "is") if searched == 1 else (searched, "are")
+            said += (
+                f" {which} {verb} too long to go in whole, and {verb} searched for each question."
+            )
         if left_out := sum(not use.tokens for use in uses):
             said += f" {count_text(left_out, 'file')} cannot be given to this model."
         return said
@@ -72,8 +74,7 @@ class ProjectFiles(Tray):
         self._save_project(key, files=tuple(parts))
 
     def _planner(self, runner: ChatRunner) -> Planner:
-        title, context = friendly_title(runner.model.name), runner.info.context
-        self._counted_for = f"{title}, whose context is {context:,}"
+        self._counted_for = friendly_title(runner.model.name), runner.info.context
         return partial(
             self.documents.context_builder.plan_project, self._project(self._key), runner
         )

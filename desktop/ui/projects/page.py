@@ -96,7 +96,7 @@ class ProjectPage(QWidget):
         more.set_label("")
         set_tip(more, "Rename or remove this project")
         self._new_chat = Button("New chat", self._start_chat, "primary", name="New chat in project")
-        leave = Button("", self._back, "quiet", "left", "Back to the chat")
+        self._leave = leave = Button("", self._back, "quiet", "left", "Back to the chat")
         top = Frame(
             "top", row(leave, self._title, more, STRETCH, self._new_chat, margins=(10, 8, 18, 8))
         )
@@ -108,13 +108,12 @@ class ProjectPage(QWidget):
             column(instructions, self._instructions, spacing=4),
             column(files, self.files, self._about_files, spacing=6),
             column(Label("Chats", "heading"), self._no_chats, spacing=6),
-            spacing=14,
+            spacing=16,
         )
         body = column(content, self._chats, spacing=4)
         body.setStretch(1, 1)
         scroller = Scroller("Project page", centred(Frame("", body), (24, 16, 24, 12)))
         self.setLayout(row(column(top, scroller, spacing=0), self._settings, spacing=0))
-        self.setFocusProxy(self._new_chat)
 
     @property
     def name(self) -> str:
@@ -125,6 +124,7 @@ class ProjectPage(QWidget):
         if project := self._projects.get(name):
             self._show(project)
             self.warm_requested.emit(name)
+            QTimer.singleShot(0, self, self._take_focus)
 
     def refresh(self) -> None:
         """It may have been renamed or removed, or have other chats."""
@@ -145,6 +145,11 @@ class ProjectPage(QWidget):
         if self._settling.isActive():
             self._settling.stop()
             self.changed.emit()
+
+    def _take_focus(self) -> None:
+        """The sidebar keeps it, so that its arrow keys go on working."""
+        if self._leave.hasFocus():
+            (self._new_chat if self._instructions.text else self._instructions).setFocus()
 
     def _show(self, stored: Project) -> None:
         project = replace(stored, **self._unsaved.get(stored.id, {}))
@@ -209,7 +214,7 @@ class ProjectPage(QWidget):
     def _fill_menu(self, menu: QMenu) -> None:
         add_action(menu, "Rename…", partial(self._organiser.ask_to_rename_project, self.name))
         remove = partial(self._organiser.remove_project, self.name)
-        add_action(menu, "Remove the project, and keep its chats", remove)
+        add_action(menu, "Remove project, and keep its chats", remove)
 
     def hideEvent(self, event: QHideEvent) -> None:
         if self.window().isVisible():  # else it is closing, and has had this page flushed

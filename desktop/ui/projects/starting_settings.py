@@ -11,6 +11,7 @@ from desktop.chat import presets, settings
 from desktop.chat.presets import Preset
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import ModelChoice
+from desktop.models.reference import parse_local
 from desktop.models.resolve import can_download
 from desktop.store.records import Project, ReplyOptions
 from desktop.tools.registry import ToolRegistry
@@ -22,7 +23,7 @@ from desktop.ui.tools.chooser import ToolChooser
 from desktop.ui.widgets import STRETCH, Button, Frame, Label, Scroller, add_action, column, row
 
 _ANY_MODEL = "The model last used"
-_THINKING = {None: "As the model does", True: "On", False: "Off"}
+_THINKING = {None: "Automatic", True: "On", False: "Off"}
 
 
 class StartingSettings(Frame):
@@ -47,13 +48,14 @@ class StartingSettings(Frame):
         self._think = ChoiceButton("Think", _THINKING, lambda think: self._change(think=think))
         self._preset = PresetButton(self._as_preset, self._use, self._stored, manager.notices)
         self.controls = SamplingControls(self._change)
-        self._follows = Label("As in your last chat, until you change them.", "small", wraps=True)
+        self._follows = Label("As last used, until you change it.", "small", wraps=True)
         self._lay_out()
+        self.tools.counted.connect(lambda n: self.tools.set_label(f"{n} chosen" if n else "None"))
         manager.installed.changed.connect(self._refresh)
         manager.session.changed.connect(self._refresh)
 
     def _lay_out(self) -> None:
-        about = Label("Chats that you have begun keep their own.", "small", wraps=True)
+        about = Label("Older chats keep their own.", "small", wraps=True)
         content = column(
             column(Label("New chats start with", "heading"), about, spacing=2),
             column(Label("Model", "section"), self._model, self._missing, spacing=4),
@@ -81,15 +83,15 @@ class StartingSettings(Frame):
         return self._project.options or self._stored.get(settings.REPLY_OPTIONS)
 
     def _refresh(self) -> None:
-        project, runner = self._project, self._manager.session.runner
-        choice = ModelChoice(project.model)
-        here = self._manager.installed.version_of(choice) if project.model else None
-        self._model.show_choice(friendly_title(project.model) if project.model else _ANY_MODEL)
-        self._missing.setVisible(bool(project.model) and not here)
-        if project.model and not here:
+        project, session = self._project, self._manager.session
+        name, choice = project.model, ModelChoice(project.model)
+        self._model.show_choice(friendly_title(name) if name else _ANY_MODEL)
+        is_missing = name and not (self._manager.installed.version_of(choice) or parse_local(name))
+        self._missing.setVisible(bool(is_missing))
+        if is_missing:
             self._get_model.setVisible(can_download(choice, self._manager.registry))
-        is_its_model = not project.model or (here and self._manager.session.is_current(here))
-        self.controls.show_options(self._options, runner if is_its_model else None)
+        runner = session.runner if not name or session.is_chosen(name) else None
+        self.controls.show_options(self._options, runner)
         self._think.show_value(self._options.think)
         self._follows.setVisible(project.options is None)
         self._preset.refresh()

@@ -159,21 +159,27 @@ class Inspector(QObject):
             self._chat_id = page.chat_id
             self._abandon()
             self._show_example()
+            self._fetch_example()
         else:
             self.changed.emit()  # the charted reply may have left the screen
 
     def _follow_model(self) -> None:
-        session, runner = self._session, self._session.runner
+        session = self._session
         if self._wanted and session.ready:
             self.inspect(*self._wanted)
         elif self._wanted and not session.busy:  # it did not load
             self._abandon()
         elif self.spot and not session.is_chosen(self.spot.model):
             self._show_example()
-        if runner and session.ready and runner.model.name != self._exampled:
-            self._fetch_example(runner.model.name)
+        self._fetch_example()
 
-    def _fetch_example(self, model: str) -> None:
+    def _fetch_example(self) -> None:
+        """Once for each model, and only while there is nothing better to chart."""
+        runner = self._session.runner if self._session.ready else None
+        if not runner or runner.model.name == self._exampled or self.spot or self._replies.live:
+            return
+        model = runner.model.name
+
         def done(found: Candidates | None) -> None:
             if found and not job.cancelled:
                 self._example = Spot(found, EXAMPLE_START, model)
@@ -183,8 +189,7 @@ class Inspector(QObject):
         if self._example_job:
             self._example_job.cancel()
         self._exampled, self._example = model, None
-        if not self.spot:
-            self._show(None)
+        self._show(None)
         work = partial(example_candidates, self._usual_service)
         job = self._example_job = self._session.run_when_idle(work, done)
 

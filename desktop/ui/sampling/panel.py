@@ -66,7 +66,7 @@ class SamplingPanel(Frame):
             self._controls.finer,
             STRETCH,
             spacing=10,
-            margins=(18, 12, 18, 12),
+            margins=(18, 10, 18, 12),
         )
         self._scroller = scroller = Scroller("Sampling", content)
         scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -101,10 +101,12 @@ class SamplingPanel(Frame):
             self._use_model(self._session.choice_named(preset.model))
 
     def _use_model(self, choice: ModelChoice) -> None:
+        from desktop.models.reference import parse_local
         from desktop.models.resolve import can_download
 
-        if model := self._installed.version_of(choice):
-            self._session.select(self._session.choice_named(model.name))
+        model = self._installed.version_of(choice)
+        if model or parse_local(choice.text):
+            self._session.select(self._session.choice_named(model.name) if model else choice)
             return
         text = f"This preset's model, {friendly_title(choice.text)}, is not on this computer."
         get = Button("Download it", partial(self._session.select, choice))

@@ -8,10 +8,21 @@ from desktop.chat import settings
 from desktop.store.settings import Settings
 from desktop.ui.chat.page import ChatPage
 from desktop.ui.dialogs import ask_name
+from desktop.ui.flow import Flow
 from desktop.ui.notices import Notices
 from desktop.ui.prompt_box import PromptBox
 from desktop.ui.sampling.saved import SavedByName
-from desktop.ui.widgets import STRETCH, Button, Frame, Label, MenuButton, add_action, column, row
+from desktop.ui.widgets import (
+    STRETCH,
+    Button,
+    Frame,
+    Label,
+    MenuButton,
+    add_action,
+    column,
+    row,
+    set_tip,
+)
 
 _REPLACED = "prompt replaced"
 
@@ -21,24 +32,40 @@ class SystemPrompt(Frame):
         super().__init__()
         self._page, self._stored, self._notices = page, stored, notices
         self._chat_id = page.chat_id
+        self._unsaved: dict[str | None, str] = {}  # by chat, for as long as the disk is full
         self._saved = SavedByName(
             "prompt", settings.SAVED_PROMPTS, stored, notices, lambda: None, {}
         )
         self.box = PromptBox("System prompt", "How should the model behave?", 2, 10)
         self._menu = MenuButton("Saved prompts", self._fill_menu, "quiet")
         self._menu.set_label("Load or save")
-        self._project_note = Label("", "small", wraps=True)
+        self._project_note = Label("Project instructions come first.", "small", wraps=True)
         self._make_usual = Button("Use for new chats", self._use_for_new_chats, "quiet")
-        self._only_here = Frame(
-            "", row(Label("This chat only", "small"), STRETCH, self._make_usual, spacing=0)
-        )
-        title = Label("System prompt", "heading")
-        heading = row(title, STRETCH, self._menu, self.box.larger, spacing=0)
-        self.setLayout(column(heading, self._project_note, self.box, self._only_here, spacing=3))
-        self.box.edited.connect(page.set_system_prompt)
+        set_tip(self._make_usual, "So far, only this chat has this prompt.")
+        heading = row(Label("System prompt", "heading"), STRETCH, self.box.larger)
+        actions = Frame("", Flow(self._menu, self._make_usual, spacing=0))
+        self.setLayout(column(heading, self._project_note, self.box, actions, spacing=2))
+        self.box.edited.connect(self._save)
+        page.flushing.connect(self._save_again)
+        page.composer.edit.typed.connect(self._save_again)
         page.opened.connect(self._chat_opened)
         page.prompt_changed.connect(self._show_prompt)
         page.project_changed.connect(self._show_notes)
+
+    @property
+    def _prompt(self) -> str:
+        return self._unsaved.get(self._page.chat_id, self._page.system_prompt)
+
+    def _save(self, text: str) -> None:
+        page = self._page
+        self._unsaved[page.chat_id] = text
+        page.set_system_prompt(text)
+        if page.system_prompt == text:
+            del self._unsaved[page.chat_id]
+
+    def _save_again(self) -> None:
+        if self._page.chat_id in self._unsaved:
+            self._save(self._prompt)
 
     def replace(self, text: str) -> None:
         """What was there can be had back, by Undo on a notice or by Ctrl+Z in the box."""
@@ -58,27 +85,23 @@ class SystemPrompt(Frame):
         page, was_new = self._page, self._chat_id is None
         if was_new:  # it has no id by which Undo could find it again
             self._notices.withdraw(_REPLACED)
-        if page.system_prompt != self.box.text or not (was_new or page.chat_id == self._chat_id):
-            self.box.show_text(page.system_prompt)
+        if self._prompt != self.box.text or not (was_new or page.chat_id == self._chat_id):
+            self.box.show_text(self._prompt)
         self._chat_id = page.chat_id
         self.box.setReadOnly(page.is_binned)
         self._menu.setEnabled(not page.is_binned)
         self._show_notes()
 
     def _show_prompt(self) -> None:
-        if self._page.system_prompt != self.box.text:
-            self.box.show_text(self._page.system_prompt)
+        if self._prompt != self.box.text:
+            self.box.show_text(self._prompt)
         self._show_notes()
 
     def _show_notes(self) -> None:
         project = self._page.project
-        self._project_note.show_text(
-            f"The instructions of “{project.name}” come first, and then this."
-            if project and project.system_prompt.strip()
-            else ""
-        )
+        self._project_note.setVisible(bool(project and project.system_prompt.strip()))
         is_usual = self.box.text == self._stored.get(settings.SYSTEM_PROMPT)
-        self._only_here.setVisible(bool(self.box.text) and not (is_usual or self._page.is_binned))
+        self._make_usual.setVisible(bool(self.box.text) and not (is_usual or self._page.is_binned))
 
     def _fill_menu(self, menu: QMenu) -> None:
         text, usual = self.box.text, self._stored.get(settings.SYSTEM_PROMPT)
