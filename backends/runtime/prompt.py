@@ -149,9 +149,13 @@ class PromptBuilder:
 
         tails = [text[n:] for n in self._shared_prefixes(chat, kept, text)]
         preamble = self._preamble(chat, system, tokens)
-        shared = self._shared(chat, system, request.prompt.shared_parts, tokens, preamble)
+        shared = project_end = self._project_end(chat, system, request.prompt.shared_parts, tokens)
+        # Tools may come next. They are shared too, if nothing of the chat's own is before them.
+        is_alone = [len(each.parts) for each in system] == [request.prompt.shared_parts]
+        if shared and is_alone and preamble > shared + _TURN_HEADERS:
+            shared = preamble
         offsets = self._token_offsets(chat, tokens, tails)
-        checkpoints = tuple(sorted({shared, preamble, *offsets} - {0}))
+        checkpoints = tuple(sorted({project_end, preamble, *offsets} - {0}))
         boundaries = checkpoints
         if prefill_only:
             settled = self._settled_length(chat, kept, text)
@@ -193,13 +197,8 @@ class PromptBuilder:
         alone = self._with_bos(chat.encode(shared))
         return min(common_prefix_length(alone, tokens), len(tokens) - 1)
 
-    def _shared(
-        self,
-        chat: ChatText,
-        system: Sequence[Message],
-        count: int,
-        tokens: list[int],
-        preamble: int,
+    def _project_end(
+        self, chat: ChatText, system: Sequence[Message], count: int, tokens: list[int]
     ) -> int:
         """The tokens that `count` parts of the system message decide, whatever follows them."""
         if not (count and system):
@@ -210,10 +209,7 @@ class PromptBuilder:
             texts = [chat.opening([Message("system", each)], "0") for each in variants]
         except HomespunError:
             return 0
-        shared = min(common_prefix_length(self._with_bos(chat.encode(t)), tokens) for t in texts)
-        # Tools may come next. They are shared too, if nothing of the chat's own is before them.
-        is_alone = len(system) == 1 and len(system[0].parts) == count
-        return preamble if is_alone and preamble > shared + _TURN_HEADERS else shared
+        return min(common_prefix_length(self._with_bos(chat.encode(t)), tokens) for t in texts)
 
     def _reasoning_ends(self, chat: ChatText, request: Generate) -> list[list[int]]:
         if request.thinking_budget is None:

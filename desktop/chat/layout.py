@@ -29,7 +29,8 @@ class Layout:
         project_documents: Documents,
         cancel: CancelToken,
     ) -> None:
-        self._history, self._runner = history, runner
+        self.history, self._runner = history, runner
+        self.documents, self.project_documents = documents, project_documents
         self._builder = builder = documents.context_builder
         self.prefix = ProjectPrefix()
         if history.project:
@@ -49,7 +50,7 @@ class Layout:
         return list(dict.fromkeys([*self.prefix.searched, *self.searched_in_chat]))
 
     def _system_texts(self, summarised_files: list[AttachmentPart]) -> Iterator[str]:
-        history = self._history
+        history = self.history
         instructions = history.project.system_prompt if history.project else ""
         begins_with_one = bool(history.messages) and history.messages[0].role == "system"
         if history.system_prompt.strip() or instructions.strip() or begins_with_one:
@@ -62,7 +63,7 @@ class Layout:
 
     def check(self, listener: Listener) -> None:
         """Raises if the last message cannot be sent at all, and tells of what is left out."""
-        messages, runner, shared = self._history.messages, self._runner, self.prefix.uses
+        messages, runner, shared = self.history.messages, self._runner, self.prefix.uses
         for (at, part), use in self._uses.items():
             if at == len(messages) - 1 and (problem := use.problem):
                 raise HomespunError("input", f"{part.name} cannot be sent.", problem)
@@ -79,7 +80,7 @@ class Layout:
 
     def messages(self, sources: Sources | None = None) -> list[Message]:
         """As the engine takes them. `sources` are those of the last."""
-        said, shared = self._history.messages, self.prefix.parts
+        said, shared = self.history.messages, self.prefix.parts
         quoted = [*said[:-1], *(wording.with_sources(each, sources) for each in said[-1:])]
         own = [TextPart("\n\n" * bool(shared) + self._own)] * bool(self._own)
         system = [Message("system", (*shared, *own))] if shared or own else []

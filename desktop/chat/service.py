@@ -9,7 +9,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -26,11 +26,12 @@ from desktop.chat.reply_writer import EMPTY_REPLY, AssistantPrefix, ReplyWriter
 from desktop.chat.request import make_request
 from desktop.chat.rereading import read_attachments_again
 from desktop.chat.side_writer import SideWriter
+from desktop.chat.sources import find_sources
 from desktop.chat.summariser import SUMMARISES, Summariser, overflows
 from desktop.chat.tool_loop import Approver, ToolLoop
 from desktop.common.schema_input import read_schema
 from desktop.documents.context_builder import passage_room
-from desktop.documents.library import Documents, reads_whole, together
+from desktop.documents.library import Documents
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.lease import Lease
 from desktop.inference.usage import note_use
@@ -88,7 +89,6 @@ class RunOptions:
 
 
 IN_WINDOW = RunOptions(Outputs(token_probs=True))
-_LONGEST_REQUEST = 600  # characters. A longer "summarise" is about the text that it comes with.
 
 
 class ChatService:
@@ -366,8 +366,9 @@ class ChatService:
             layout.check(listener)
             if turn.searched and history.messages:
                 writer = SideWriter(runner, self._template_for(runner, how), cancel)
-                turn.sources = self._sources_for(
-                    turn, history.messages, layout, writer, listener, cancel, how
+                way, on_read = turn.options.long_files, partial(setattr, turn, "sources")
+                turn.sources = find_sources(
+                    layout, way, writer, listener, cancel, how.waits_for_index, on_read
                 )
         request = self.build_request(
             runner, history, turn.options, cancel, turn.chat_id, turn.sources, how
@@ -399,38 +400,6 @@ class ChatService:
         return self.summarise(
             runner, turn.chat_id, branch, history, turn.options, listener, cancel, how
         )
-
-    def _sources_for(
-        self,
-        turn: Turn,
-        messages: Sequence[Message],
-        layout: Layout,
-        writer: SideWriter,
-        listener: Listener,
-        cancel: CancelToken,
-        how: RunOptions,
-    ) -> Sources:
-        question, way = messages[-1], turn.options.long_files
-        own, shared = layout.searched_in_chat, layout.prefix.searched
-        # Only an unsaved chat has its files elsewhere than its project's.
-        stores = {self.documents: own}
-        stores[self._saved.documents] = [*shared, *stores.get(self._saved.documents, ())]
-        # "Sum this up" beside a new file means that file, and not every earlier one too.
-        newest = [part for part in own if part in question.attachments]
-        is_about_others = (question.attachments and not newest) or (
-            not own and len(question.text) > _LONGEST_REQUEST
-        )
-        if (way != "read" and is_about_others) or not reads_whole(question.text, way):
-            found = (
-                store.search(parts, messages, writer, listener, cancel, how.waits_for_index)
-                for store, parts in stores.items()
-                if parts
-            )
-            return reduce(partial(together, context=writer.context), found)
-        store = self.documents if own else self._saved.documents
-        parts = stores[store] if way == "read" else newest or stores[store]
-        on_read = partial(setattr, turn, "sources")
-        return store.read_whole(parts, question.text, way, writer, listener, cancel, on_read)
 
     def _template_for(self, runner: ChatRunner, how: RunOptions) -> TemplateName | None:
         return how.template or self._registry.settings_for(runner.model.name).template

@@ -5,6 +5,7 @@ cache already. New notes are added under the old, because a small model that rew
 loses its facts. Only a summary that has outgrown its room is condensed.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
@@ -32,18 +33,21 @@ SUMMARISES = Setting("chat.summarises", bool, True)
 
 MOST_PARTS = 4  # at a time, or one message to a vast imported chat would wait for hours
 _LONGEST, _SHORTEST = 1024, 48  # tokens of summary
-_AROUND_A_MESSAGE, _AROUND_A_CALL, _ASKING = 8, 40, 120  # tokens, at most
+_AROUND_A_CALL = 40  # tokens, roughly
 _SAMPLING = Sampling(temperature=0.2)  # greedy sampling makes small models loop
 _ASK = (
-    "Stop here, and write short notes on our conversation above, in its language, as a list. "
-    "First list every fact that I told you: names, numbers, dates, wishes and decisions. Then "
-    "list in a few words what you answered. Add nothing else."
+    "Stop here, and write notes on our conversation above, in its language, as a list of short "
+    "sentences. Begin with the facts that I told you, with their exact names, numbers and dates, "
+    "and what was decided. End with the topics that we covered. Add nothing that was not said."
 )
 _CONDENSE = (
     "{}\n\nAbove are notes on a conversation. Rewrite them as a shorter list, in their language. "
     "Keep every name, number, date and decision, and leave out the rest."
 )
 _START = "Notes:\n-"  # or a small model goes on with the chat instead
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+_FIGURE = re.compile(r"\d[\d.,]*\d")
+_LONGEST_TYPED = 400  # characters. A longer message was probably pasted.
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,10 @@ class Summariser:
         self._summary, self._listener, self._cancel = summary, listener, cancel
         self._system = list(takewhile(lambda each: each.role == "system", request.prompt.messages))
         self.turns = request.prompt.messages[len(self._system) :]
+        self._opening = self._count_prompt(Message.of("user", "."))
+        exchange = (Message.of(role, ".") for role in ("user", "assistant", "user"))
+        self._around = (self._count_prompt(*exchange) - self._opening + 1) // 2  # a message
         self._sizes = [self._size(each) for each in self.turns]
-        bare = replace(request, prompt=self._with([Message.of("user", "…")]))
-        self._opening = runner.process.run(CountPrompt(bare), lambda _: None, cancel)
         # For the summary and the turns that stay.
         self._free = runner.info.context - _reply_room(runner, request) - more
         self._free -= self._opening - self._count(summary)
@@ -119,13 +124,33 @@ class Summariser:
                 count = skipped[-1][-1].end - parts[0][-1].end
                 text += f"\n- [{count:,} messages here were not summarised.]"
             asked = [*(piece.message for piece in part), Message.of("user", _ASK)]
-            if not (notes := self._write(self._with(asked), self._longest // 2)):
+            if not (notes := self._write(self._with(asked), self._notes_length(part))):
                 return
-            known = set(text.splitlines())
-            new = [line for line in dict.fromkeys(notes.splitlines()) if line not in known]
+            lines, known = [*notes.splitlines(), *self._quotes(part, notes)], text.splitlines()
+            new = [line for line in dict.fromkeys(lines) if line not in known]
             text = self._within_room("\n".join([text, *new]).strip(), verbatim)
             if (end := part[-1].end) and self.turns[end].role == "user":
                 keep(end, text)
+
+    def _quotes(self, part: list[_Piece], notes: str) -> Iterator[str]:
+        """The person's own sentences with figures that the notes lack: small models lose codes."""
+        asked = (piece.message for piece in part if piece.message.role == "user")
+        typed = (Message("user", each.parts[-1:]).text for each in asked)
+        short = (text for text in typed if len(text) <= _LONGEST_TYPED)
+        room = self._longest // 4
+        for sentence in (each.strip() for text in short for each in _SENTENCE_END.split(text)):
+            is_lost = any(figure not in notes for figure in _FIGURE.findall(sentence))
+            if is_lost and not sentence.endswith(("?", "？")):
+                quote = f"- The user said: {sentence}"
+                if (size := self._count(quote)) <= room:
+                    room -= size
+                    yield quote
+
+    def _notes_length(self, part: list[_Piece]) -> int:
+        """It follows what was said, without the passages and files that came with it."""
+        messages = (piece.message for piece in part)
+        said = (Message(m.role, m.parts[-1:]) if m.role == "user" else m for m in messages)
+        return min(self._longest // 2, _SHORTEST + sum(map(self._size, said)) // 3)
 
     def _within_room(self, text: str, verbatim: str) -> str:
         rest = text.removeprefix(verbatim).strip()
@@ -138,8 +163,8 @@ class Summariser:
 
     def _parts(self, cut: int) -> list[list[_Piece]]:
         """Each fits the context. It ends with a reply, unless one turn is longer than that."""
-        room = self._runner.info.context - self._opening - self._longest // 2 - _ASKING
-        room = max(room, _SHORTEST)
+        asking = self._opening + self._count(_ASK + _START) + 2 * self._around
+        room = max(self._runner.info.context - asking - self._longest // 2, _SHORTEST)
         parts: list[list[_Piece]] = [[]]
         used = 0
         for piece in self._pieces(cut, room):
@@ -202,8 +227,12 @@ class Summariser:
 
     def _size(self, message: Message) -> int:
         images = (self._measure(part) for part in message.parts if isinstance(part, ImagePart))
-        around = _AROUND_A_MESSAGE + _AROUND_A_CALL * len(message.calls)
+        around = self._around + _AROUND_A_CALL * len(message.calls)
         return self._count(_words(message)) + sum(images) + around
+
+    def _count_prompt(self, *turns: Message) -> int:
+        request = replace(self._request, prompt=self._with(turns))
+        return self._runner.process.run(CountPrompt(request), lambda _: None, self._cancel)
 
     def _count(self, text: str) -> int:
         return self._measure(TextPart(text)) if text else 0

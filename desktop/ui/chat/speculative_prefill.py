@@ -48,9 +48,13 @@ class SpeculativePrefill(QObject):
         self._timer = QTimer(self, singleShot=True, interval=_INTERVAL_MS)
         self._timer.timeout.connect(self._prefill)
         page.opened.connect(self._chat_opened)
-        for name in ("refreshed", "options_changed", "prompt_changed", "project_changed"):
-            if hasattr(page, name):
-                getattr(page, name).connect(self._chat_changed)
+        for changed in (
+            page.refreshed,
+            page.options_changed,
+            page.prompt_changed,
+            page.project_changed,
+        ):
+            changed.connect(self._chat_changed)
         page.composer.edit.typed.connect(partial(self.warm, ""))
         for changed in (page.composer.edit.textChanged, page.tray.changed):
             changed.connect(self._soon)
@@ -84,13 +88,8 @@ class SpeculativePrefill(QObject):
     def _read_later(self) -> Callable[[], History]:
         """The open chat's history is read once, and on a job's thread."""
         page = self._page
-        chat = (
-            list(page.transcript.branch),
-            page.system_prompt,
-            getattr(page, "project", None),
-            page.options,
-        )
-        return cache(partial(getattr(page, "service", self._service).history_of, *chat))
+        chat = list(page.transcript.branch), page.system_prompt, page.project, page.options
+        return cache(partial(page.service.history_of, *chat))
 
     def _prefill(self) -> None:
         if self._job:
@@ -115,21 +114,17 @@ class SpeculativePrefill(QObject):
         page, draft = self._page, self._page.composer.text
         if project := self._service.chats.projects.get(self._shown_project):
             return self._warming(project)
-        if getattr(page, "is_binned", False):
+        if page.is_binned:
             return None
         service, chat_id, options, attached = (
-            getattr(page, "service", self._service),
+            page.service,
             page.chat_id,
             page.options,
             page.tray.parts,
         )
         is_wanted = self._stored.get(SPECULATIVE_PREFILL) and len(draft) <= MAX_INPUT_BYTES
         has_own = bool(draft.strip() or attached or chat_id)
-        if (
-            not (is_wanted and has_own)
-            and not chat_id
-            and (project := getattr(page, "project", None))
-        ):
+        if not (is_wanted and has_own) and not chat_id and (project := page.project):
             return partial(warm_project, service, project, page.system_prompt, options)
         if not (is_wanted and (has_own or page.system_prompt)):
             return None
@@ -155,13 +150,9 @@ class SpeculativePrefill(QObject):
     def _summarise(self, chat_id: str) -> None:
         page = self._page
         is_idle = self._session.ready and not (self._replies.live or self._summarising)
-        if not is_idle or chat_id != page.chat_id or getattr(page, "is_binned", False):
+        if not is_idle or chat_id != page.chat_id or page.is_binned:
             return
-        service, branch, history = (
-            getattr(page, "service", self._service),
-            list(page.transcript.branch),
-            self._read_later(),
-        )
+        service, branch, history = page.service, list(page.transcript.branch), self._read_later()
         options, before = page.options, service.summary_for(branch)
 
         def work(runner: ChatRunner, cancel: CancelToken) -> None:
