@@ -35,6 +35,7 @@ class EditKeeper(QObject):
         self._transcript.view_made.connect(self._look_soon)
         self._transcript.edit_typed.connect(self._save_soon)
         self._transcript.edit_ended.connect(self.save)
+        self._transcript.editor_left.connect(page.composer.setFocus)
         self._transcript.edit_cancelled.connect(self._offer_undo)
 
     def save(self) -> None:

@@ -83,7 +83,7 @@ class MessageActions(QObject):
         from desktop.store import removal
 
         page = self._page
-        if page.is_binned:
+        if not self._transcript.isVisible():  # a menu must not delete what is out of sight
             return
         with page.saving(), page.changing():
             self._require_no_reply()

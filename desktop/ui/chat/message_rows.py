@@ -43,6 +43,7 @@ class Owner(Protocol):
     def act(self, message: "MessageRows", act: Act) -> None: ...
     def toggle(self, message: "MessageRows", fold: Row) -> None: ...
     def fill_more(self, message: "MessageRows", menu: QMenu) -> None: ...
+    def height(self) -> int: ...
     def note_edit(self, message: "MessageRows", text: str) -> None: ...
     def finish_edit(self, message: "MessageRows", text: str | None) -> None: ...
     def view(self, thing: object) -> None: ...
@@ -155,9 +156,10 @@ class MessageRows:
         if text is not None:
             finish = partial(self._owner.finish_edit, self)
             verb, note = "Save" if self.is_reply else "Send", partial(self._owner.note_edit, self)
-            self.editor = Row(
-                partial(EditorView, verb, note, finish, partial(finish, None)), text, 0
+            view = partial(
+                EditorView, verb, self._owner.height, note, finish, partial(finish, None)
             )
+            self.editor = Row(view, text, 0)
             self.editor.pinned = True
 
     def refresh(self) -> None:
@@ -232,7 +234,7 @@ class MessageRows:
         first = 0
         for end, text in enumerate(trace.texts, 1):
             ends_line = text.endswith("\n") and end - first >= _FEWEST_ROW_TOKENS
-            if ends_line or end - first == _MOST_ROW_TOKENS or end == len(trace.texts):
+            if ends_line or (text and end - first >= _MOST_ROW_TOKENS) or end == len(trace.texts):
                 chosen = self.chosen_token if self.chosen_token in range(first, end) else None
                 data = ShadedTokens(first, trace.texts[first:end], trace.probs[first:end], chosen)
                 if len(rows) == len(self._tokens):

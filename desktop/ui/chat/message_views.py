@@ -55,13 +55,14 @@ class EditorView(RowView):
     def __init__(
         self,
         verb: str,
+        room: Callable[[], int],
         note: Callable[[str], None],
         save: Callable[[str], None],
         cancel: Callable[[], None],
     ) -> None:
         super().__init__()
         self._note = note
-        self.edit = MessageEdit("Edited message", tallest=360)
+        self.edit = MessageEdit("Edited message", tallest=max(60, min(360, room() - 110)))
         self.setFocusProxy(self.edit)
         self.edit.submitted.connect(lambda: save(self.edit.source))
         self.edit.escaped.connect(cancel)
@@ -98,6 +99,16 @@ def _shown(tokens: ShadedTokens) -> str:
     return "".join(tokens.texts).replace("\r", " ").removesuffix("\n")
 
 
+def _chances_of(tokens: ShadedTokens) -> list[float | None]:
+    """A token that only begins a character has no text, so it counts with the one that ends it."""
+    chances: list[float | None] = []
+    begun = 1.0
+    for text, chance in zip(tokens.texts, tokens.probs, strict=True):
+        chances.append(None if chance is None else begun * chance)
+        begun = 1.0 if text or chance is None else begun * chance
+    return chances
+
+
 class TokensView(RowView):
     """The less likely a token was, the stronger its shade. The unlikeliest are underlined too."""
 
@@ -112,11 +123,12 @@ class TokensView(RowView):
     def show_data(self, data: ShadedTokens) -> None:
         self._tokens, theme = data, colours()
         self._starts = [0, *accumulate(len(text.encode("utf-16-le")) // 2 for text in data.texts)]
+        self._chances = _chances_of(data)
         self.text.show_plain(_shown(data))
         document = self.text.document()
         batch = span_of(document)
         batch.beginEditBlock()
-        for index, chance in enumerate(data.probs):
+        for index, chance in enumerate(self._chances):
             style, shade = QTextCharFormat(), QColor(theme.accent)
             shade.setAlphaF(0 if chance is None else 0.5 * (1 - chance) ** 1.5)
             style.setBackground(shade)
@@ -135,7 +147,7 @@ class TokensView(RowView):
         self._choose(self._tokens.first + self._index_at(position))
 
     def tip(self, position: int) -> str:
-        chance = self._tokens.probs[self._index_at(position)]
+        chance = self._chances[self._index_at(position)]
         return (
             "Not the model's own choice"
             if chance is None

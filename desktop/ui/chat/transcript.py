@@ -1,6 +1,6 @@
 """A branch of a chat. Only the messages near the screen are read from the database."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import chain, islice
 
@@ -33,6 +33,7 @@ class Transcript(TextList):
     edited = Signal(object, str)
     edit_typed = Signal()
     edit_ended = Signal()
+    editor_left = Signal()
     edit_cancelled = Signal(str, str)  # the message's id, and what had been typed
     viewed = Signal(object)  # an attachment or a passage
     token_chosen = Signal(object, int)
@@ -138,6 +139,15 @@ class Transcript(TextList):
         self._refresh(message)
         if message.editor and message.editor.view:
             message.editor.view.setFocus()
+            self._reveal(message.editor)
+
+    def _reveal(self, editor: Row) -> None:
+        """With its buttons, also as it grows."""
+        self.arrange()
+        if view := editor.view:
+            below = view.geometry().bottom() + 12 - self.viewport().height()
+            bar = self.verticalScrollBar()
+            bar.setValue(bar.value() + min(view.y(), max(0, below)))
 
     def note_edit(self, message: MessageRows, text: str) -> None:
         if message.editor:
@@ -145,11 +155,13 @@ class Transcript(TextList):
             if text == message.editable_text:
                 del self.edits[message.saved.id]
             self.edit_typed.emit()
+            self._reveal(message.editor)
 
     def finish_edit(self, message: MessageRows, text: str | None) -> None:
         saved = message.saved
         if text is None:
             self.cancel_edit(saved.id)
+            self.editor_left.emit()
         elif text.strip():
             before = set(self._tree.siblings(saved.id))
             self.edited.emit(saved, text)
@@ -180,9 +192,6 @@ class Transcript(TextList):
     def shows_editor(self, message_id: str) -> bool:
         message = self.messages.get(message_id)
         return bool(message and message.editor and message.editor.view)
-
-    def is_editing(self, ids: Collection[str]) -> bool:
-        return any(each.editor for key, each in self.messages.items() if key in ids)
 
     def mark_token(self, message_id: str | None, position: int | None) -> None:
         for message in self.messages.values():

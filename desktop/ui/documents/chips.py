@@ -16,7 +16,7 @@ from desktop.store.blobs import Blobs
 from desktop.store.records import Passage, Sources
 from desktop.ui.flow import Flow
 from desktop.ui.text.rows import RowView
-from desktop.ui.widgets import Button, Frame, Label, clear, column, row, set_tip
+from desktop.ui.widgets import Button, ElidedLabel, Frame, Label, clear, column, row, set_tip
 
 _ICONS = {"document": "file", "picture": "picture", "folder": "folder", "collection": "folder"}
 _WIDEST_NAME, _WIDEST_CAUTION = 200, 300
@@ -40,7 +40,7 @@ class Chip(Frame):
         middle = Qt.TextElideMode.ElideMiddle
         self._open.set_label(self.fontMetrics().elidedText(one_line, middle, _WIDEST_NAME))
         self._name = one_line
-        self._note, self._caution = Label("", "small"), Label("", "caution")
+        self._note, self._caution = Label("", "small"), ElidedLabel("", "caution")
         close = [Button("", remove, "quiet", "close", f"Remove {name}")] if remove else []
         margins = (2, 1, 2 if remove else 8, 1)
         self.setLayout(

@@ -1,5 +1,7 @@
 """An edit in progress is kept like a draft."""
 
+from PySide6.QtCore import Qt
+
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Message
 from desktop.ui import preferences
@@ -65,7 +67,7 @@ def test_cancelling_can_be_undone_and_deleting_offers_the_text(person):
     chat_id = person.open_chat("q", "a")
     type_over(person, 1, "")
     person.press("Escape")
-    assert (typed(person), person.cards()) == ([], [])
+    assert (typed(person), person.cards(), window.chat.composer.hasFocus()) == ([], [], True)
     type_over(person, 1, " more")
     person.press("Escape")
     assert (typed(person), window.chats.get(chat_id).edits) == ([], {})
@@ -77,6 +79,20 @@ def test_cancelling_can_be_undone_and_deleting_offers_the_text(person):
     person.click("Move to the composer")
     chat = window.chats.get(chat_id)
     assert (window.chat.composer.text, chat.draft, chat.edits) == ("a more", "a more", {})
+
+
+def test_a_growing_editor_keeps_its_buttons_in_a_small_window(person):
+    window = person.launch()
+    window.resize(960, 540)
+    person.open_chat("q", "a", "q", "a\n\n" * 30)
+    type_over(person, 2, "")
+    for _ in range(30):
+        person.qtbot.keyClick(
+            window.focusWidget(), Qt.Key.Key_Return, Qt.KeyboardModifier.ShiftModifier
+        )
+    person.pause()
+    for part in (person.find("Edited message"), person.find("Save the edit")):
+        assert part.visibleRegion().boundingRect() == part.rect()
 
 
 def test_an_edit_stays_while_the_disk_is_full(person, monkeypatch):

@@ -6,9 +6,11 @@ from PySide6.QtGui import QContextMenuEvent, QGuiApplication
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from backends.common.units import percent_text
 from backends.protocol.messages import Message
 from desktop.store.records import ReplyDetails
 from desktop.ui.chat.footer import model_label
+from desktop.ui.chat.message_views import ShadedTokens, TokensView
 from desktop.ui.text.documents import span_of
 from desktop.ui.text.text_list import Place
 from tests.support.history import places_with
@@ -173,6 +175,12 @@ def test_a_reply_names_its_model_at_any_width(person):
     person.pause()
     label = person.find("About this reply").text()
     assert (label[:5], label[-4:]) == ("Otter", "Q8_0")
+
+
+def test_a_character_of_several_tokens_is_as_unlikely_as_all_of_them(qtbot):
+    qtbot.addWidget(view := TokensView(print))
+    view.show_data(ShadedTokens(0, ["", "兔", "!"], [0.1, 0.5, 0.9], None))
+    assert [view.tip(at).split()[-1] for at in (0, 1)] == [percent_text(0.05), percent_text(0.9)]
 
 
 def test_an_arabic_table_runs_from_the_right_and_is_copied_in_order(person):
