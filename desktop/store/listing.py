@@ -4,12 +4,12 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from desktop.store.chats import Chats
-from desktop.store.rows import AMONG, text_from, time_from, encoded
+from desktop.store.rows import AMONG, encoded, text_from, time_from
 from desktop.store.words import folded
 
 MOST_TERMS = 200
 _KEPT = "deleted_at IS NULL"
-# SQLite folds ASCII itself, many times sooner than it can call Python.
+# SQLite folds ASCII itself in a fraction of the time that a call to Python takes.
 _FOLDED_TITLE = "iif(length(title) = octet_length(title), lower(title), folded(title))"
 
 
@@ -68,6 +68,8 @@ def _select(chats: Chats, condition: str, *values: object, most: int = -1) -> li
     order = f"ORDER BY updated_at DESC, rowid DESC LIMIT {int(most)}"
     rows = chats.database.read(f"SELECT {columns} FROM chats WHERE {condition} {order}", *values)
     return [
-        ListedChat(str(chat_id), text_from(title), text_from(project), time_from(updated), bool(pin))
+        ListedChat(
+            str(chat_id), text_from(title), text_from(project), time_from(updated), bool(pin)
+        )
         for chat_id, title, project, updated, pin in rows
     ]

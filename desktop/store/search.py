@@ -14,7 +14,7 @@ from desktop.store.rows import AMONG, encoded
 from desktop.store.words import folded, searchable
 
 MOST_CHATS = 100
-_QUICK_HITS = 5000  # looking up this many costs about as much as one pass over a large history
+_QUICK_HITS = (500, 5000)  # looking up the last costs about as much as a pass over a large history
 _HITS = "SELECT rowid FROM search WHERE search MATCH ?1"
 _BEFORE, _AFTER = 24, 90  # characters of a snippet
 
@@ -52,13 +52,14 @@ def _newest_mentions(chats: Chats, terms: list[str]) -> dict[str, str]:
     phrases = [searchable(term).replace('"', " ").replace("\0", " ") for term in terms]
     match = " ".join(f'"{p}"' + "*" * bool(re.search(r"\w\w$", p)) for p in phrases)
     read, newest_first = chats.database.read, f"{_HITS} ORDER BY rowid DESC LIMIT"
-    quick = f"({newest_first} {_QUICK_HITS}) AS h CROSS JOIN messages ON messages.rowid = h.rowid"
-    rows = read(_newest_in_each_chat(quick), match)
-    if len(rows) < MOST_CHATS and read(f"{newest_first} 1 OFFSET {_QUICK_HITS}", match):
-        # A few long chats have all the newest matches. The narrow index finds the other chats.
-        every = f"messages INDEXED BY messages_by_chat WHERE +messages.rowid IN ({_HITS})"
-        rows = read(_newest_in_each_chat(every), match)
-    return dict(rows)
+    for most in _QUICK_HITS:
+        quick = f"({newest_first} {most}) AS h CROSS JOIN messages ON messages.rowid = h.rowid"
+        rows = read(_newest_in_each_chat(quick), match)
+        if len(rows) == MOST_CHATS or not read(f"{newest_first} 1 OFFSET {most}", match):
+            return dict(rows)
+    # A few long chats have all the newest matches. The narrow index finds the other chats.
+    every = f"messages INDEXED BY messages_by_chat WHERE +messages.rowid IN ({_HITS})"
+    return dict(read(_newest_in_each_chat(every), match))
 
 
 def _newest_in_each_chat(matches: str) -> str:

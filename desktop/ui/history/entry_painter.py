@@ -111,12 +111,12 @@ class EntryPainter(QStyledItemDelegate):
             painter.setPen(QPen(QColor(theme.accent)) if is_ringed else QPen(Qt.PenStyle.NoPen))
             fill = theme.soft if is_lit else theme.line if is_hovered else "transparent"
             painter.setBrush(QColor(fill))
-            painter.drawRoundedRect(area.toRectF().adjusted(0.5, 1.5, -0.5, -1.5), 8, 8)
+            painter.drawRoundedRect(area.toRectF().adjusted(2.5, 1.5, -2.5, -1.5), 8, 8)
 
         lead = QRect(area.left() + 2, area.top(), _INDENT - 2, _HEIGHT)
         if entry.kind == "project":
             arrow = "down" if entry.is_unfolded else "right"
-            _paint_icon(painter, arrow if entry.place else "project", theme.muted, lead)
+            _paint_icon(painter, arrow if entry.place else "folder", theme.muted, lead)
         elif entry.kind == "temporary":
             _paint_icon(painter, "temporary", theme.muted, lead)
         end = QRect(area.right() - _CONTROL_WIDTH - 3, area.top(), _CONTROL_WIDTH, _HEIGHT)

@@ -7,6 +7,8 @@ from PySide6.QtWidgets import QSizePolicy
 from desktop.ui.theme import colours
 from desktop.ui.widgets import STRETCH, Button, Label, row, set_tip
 
+_LEAST_WIDTH = 28
+
 
 class _Status(Label):
     def __init__(self, button: "NavButton", kind: str) -> None:
@@ -27,7 +29,8 @@ class NavButton(Button):
         self._is_compact = False
         self.status = _Status(self, status_kind)
         self.setLayout(row(STRETCH, self.status, margins=(0, 0, 10, 0)))
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.setMinimumWidth(_LEAST_WIDTH)
 
     def set_compact(self, is_compact: bool) -> None:
         self._is_compact = is_compact

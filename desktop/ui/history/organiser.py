@@ -89,8 +89,6 @@ class Organiser(QObject):
             add_action(menu, "Another project…", partial(self.ask_to_move, *ids))
         add_action(menu, "New project…", partial(self.ask_for_project, *ids))
 
-    fill_folder_menu = fill_move_menu
-
     def fill_export_menu(self, menu: QMenu, *ids: str) -> None:
         for suffix, name in EXPORT_FORMATS.items():
             add_action(menu, f"{name}…", partial(self._ask_to_export, ids, suffix))

@@ -18,7 +18,7 @@ Key = tuple[str, str]
 
 _PAGE, _PAGE_IN_PROJECT = 60, 5
 _FEW_PROJECTS = 3  # so many start unfolded, and still leave the recent chats in view
-_RECENT_PROJECTS, _VISITED_PROJECTS = 5, 3
+_RECENT_PROJECTS, _VISITED_PROJECTS = 4, 3
 _PERIODS = ((0, "Today"), (1, "Yesterday"), (7, "Previous 7 days"), (30, "Previous 30 days"))
 _URGENCY: tuple[Mark, ...] = ("", "unseen", "writing", "asking")
 
@@ -60,6 +60,7 @@ class Outline:
         self._chats, self._stored = chats, stored
         self.open_chat: str | None = None
         self.temporary: str | None = None
+        self.is_short = False  # the window
         self.has_more = False  # below the last row
         self._most: dict[str, int] = {"": _PAGE}
         self._visited: list[str] = []
@@ -106,6 +107,10 @@ class Outline:
     def list_more(self, project: str = "") -> None:
         self._most[project] = self._most.get(project, _PAGE_IN_PROJECT) + _PAGE
 
+    def open(self, chat_id: str | None) -> None:
+        self.open_chat = chat_id
+        self._reveal(listing.among(self._chats, [chat_id] if chat_id else []))
+
     def visit(self, project: str) -> None:
         """It is listed for a while, however long ago it was used."""
         others = [name for name in self._visited if name != project]
@@ -138,9 +143,10 @@ class Outline:
             return []
         notable = listing.among(self._chats, {*marks, *filter(None, [self.open_chat])})
         notable = [chat for chat in notable if chat.project and not chat.pinned]
-        self._reveal(next((chat for chat in notable if chat.id == self.open_chat), None))
-        shown = {*names[:_RECENT_PROJECTS], *self._visited, *(chat.project for chat in notable)}
-        shown = shown & {*names} if len(names) > _RECENT_PROJECTS + 1 else {*names}
+        self._reveal([chat for chat in notable if chat.id == self.open_chat])
+        most = _RECENT_PROJECTS // (1 + self.is_short)
+        shown = {*names[:most], *self._visited, *(chat.project for chat in notable)}
+        shown = shown & {*names} if len(names) > most + 1 else {*names}
         unfolded = names if len(names) <= _FEW_PROJECTS else self._stored.get(UNFOLDED_PROJECTS)
         unfolded_now = {*unfolded} - {*self._stored.get(CLOSED_FOLDERS)} | self._revealed
         entries = [ChatListEntry("heading", "Projects")]
@@ -155,8 +161,9 @@ class Outline:
             entries.append(ChatListEntry("all_projects", f"All {len(names):,} projects…"))
         return entries
 
-    def _reveal(self, chat: ListedChat | None) -> None:
+    def _reveal(self, opened: list[ListedChat]) -> None:
         """Only as a chat is opened or moved, so that its project can then be folded."""
+        chat = next((each for each in opened if each.project and not each.pinned), None)
         before, self._open_place = self._open_place, (chat.id, chat.project) if chat else None
         if chat and before != self._open_place:
             self.visit(chat.project)

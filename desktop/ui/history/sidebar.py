@@ -20,7 +20,6 @@ from desktop.ui.history.outline import ChatListEntry, Outline
 from desktop.ui.widgets import Button, Frame, Label, add_action, column, new_menu, row
 
 _ROOMY_HEIGHT, _ROOMY_WIDTH = 720, 220
-_ICON_WIDTH = 30
 
 
 class Sidebar(Frame):
@@ -45,7 +44,6 @@ class Sidebar(Frame):
         self.new_chat.status.setText(keys.toString(QKeySequence.SequenceFormat.NativeText))
         temporary = NavButton("New temporary chat", "temporary")
         temporary.set_compact(True)
-        temporary.setFixedWidth(_ICON_WIDTH)
         temporary.clicked.connect(self.temporary_requested)
         self._new_project = NavButton("New project", "new_project")
         self.search = QLineEdit(placeholderText="Search chats", clearButtonEnabled=True)
@@ -71,7 +69,7 @@ class Sidebar(Frame):
         first.setStretch(0, 1)
         self._top = column(first, self._new_project, spacing=0)
         self._bottom = column(self.bin, *self.pages, spacing=0)
-        middle = (4, self.search, self._note, self.list, self._empty_bin)
+        middle = (4, self.search, 2, self._note, self.list, self._empty_bin)
         self.setLayout(column(self._top, *middle, self._bottom, spacing=2, margins=(10,) * 4))
 
     def _connect(self) -> None:
@@ -107,9 +105,10 @@ class Sidebar(Frame):
                     directions.LeftToRight if is_compact else directions.TopToBottom
                 )
             self._top.setStretch(0, is_compact)
-            self._new_project.setMinimumWidth(_ICON_WIDTH)
             for button in (self._new_project, self.bin, *self.pages):
                 button.set_compact(is_compact)
+            self._outline.is_short = is_compact
+            self.refresh()
         self.new_chat.status.setHidden(is_compact or self.width() < _ROOMY_WIDTH)
 
     @property
@@ -133,11 +132,12 @@ class Sidebar(Frame):
     def mark_open(self, chat_id: str | None, project: str = "") -> None:
         """The chat that is on screen, or the project whose page is."""
         key = ("chat", chat_id) if chat_id else ("project", project) if project else None
-        self._organiser.open_chat = self._outline.open_chat = chat_id
+        self._organiser.open_chat = chat_id
+        self._outline.open(chat_id)
         self.activity.show(chat_id)
         if project:
             self._outline.visit(project)
-        if key and key != self.list.open_key and not self._query:
+        if key and key != self.list.open_key and self.list.row_of(key) is None and not self._query:
             self.refresh()
         self.list.mark(key)
 

@@ -86,7 +86,7 @@ def test_the_bin_keeps_a_chat_and_a_backup_outlasts_the_bin(person):
     person.click("Delete for good")
     person.settle()
     assert (window.chats.binned(), listed(window)) == ([], [])
-    assert "1 backup still holds chats that were deleted" in person.cards()[0]
+    assert "1 backup still holds things that were deleted" in person.cards()[0]
     person.click("Dismiss")
     person.click("Settings")
     person.choose("Restore", f"{layout.backups_in(paths.home())[0].made_at:%d %B %Y}")

@@ -1,5 +1,6 @@
 """Projects, selecting, dragging and marks in the sidebar. Most need no more of the window."""
 
+import random
 from contextlib import closing
 
 import pytest
@@ -186,7 +187,7 @@ def test_a_renamed_project_stays_folded_and_a_removed_one_comes_back_whole(perso
 
 def test_200_projects_leave_the_recent_chats_in_view_and_each_within_reach(person, start, chats):
     host, hand = start("loose", *(f"P{n}/in {n}" for n in range(200)))
-    recent = [f"P{n}" for n in range(5)]
+    recent = [f"P{n}" for n in range(4)]
     assert hand.listed == ["Projects", *recent, "All 200 projects…", "Today", "loose"]
     menu = hand.menu("loose")
     assert len(menu.findChildren(QMenu)[0].actions()) == 12
@@ -338,6 +339,50 @@ def test_a_name_gets_its_suffix_and_replaces_nothing_unasked(person, start, tmp_
     assert saved[5:] == ["taken.html"]
 
 
+def test_the_rows_follow_the_history_through_any_changes(start, chats):
+    host, hand = start(*(f"{'AB'[n % 2] * (n % 3 > 0)}/{n}" for n in range(10)))
+    organiser, chance = host.organiser, random.Random(3)
+    every = [chat.id for chat in chats.recent()]
+    changes = (
+        lambda ids: organiser.toggle_pin(*ids),
+        lambda ids: organiser.move(ids, chance.choice(("", "A", "B"))),
+        lambda ids: organiser.delete(*ids),
+        lambda ids: organiser.restore(*ids),
+        lambda ids: host.open(ids[0]),
+        lambda ids: hand.click(chance.choice(hand.listed), CTRL),
+        lambda ids: organiser.remove_project("B"),
+    )
+    for _ in range(80):
+        chance.choice(changes)(chance.sample(every, chance.randint(1, 3)))
+        assert [hand.list.item(n).text() for n in range(hand.list.count())] == hand.listed
+        listed = [entry.chat_id for entry in hand.list.entries if entry.chat_id]
+        assert len(listed) == len(set(listed))
+        assert {c.id for c in chats.recent() if c.pinned or not c.folder} <= set(listed)
+        assert not {chat.id for chat in chats.binned()} & set(listed)
+        assert hand.list.has_several == (len(hand.list.selected) > 1)
+
+
+def test_the_window_follows_a_project_from_its_making_to_its_removal(person):
+    window, hand = person.launch(), Hand(person)
+    person.click("New project")
+    person.fill("Name of the project", "Work")
+    assert (window.project_page.isVisible(), hand.list.open_key) == (True, ("project", "Work"))
+    hand.choose("Work", "New chat here")
+    window.organiser.rename_project("Work", "Job")
+    assert (window.chat.isVisible(), window.chat.project.name) == (True, "Job")
+    hand.click("Job")
+    hand.choose("Job", "Remove project, and keep its chats")
+    assert (window.chat.isVisible(), window.chat.project, hand.listed) == (True, None, [])
+    person.click("Undo")
+    person.click("New temporary chat")
+    assert (hand.listed, hand.list.current.kind) == (
+        ["Temporary chat", "Projects", "Job"],
+        "temporary",
+    )
+    hand.keys("Del")
+    assert (window.chat.is_temporary, hand.listed) == (False, ["Projects", "Job"])
+
+
 def test_a_short_window_has_room_for_chats_and_keeps_each_button(person):
     window = person.launch()
     window.organiser.delete(window.chats.create("binned").id)
@@ -345,7 +390,8 @@ def test_a_short_window_has_room_for_chats_and_keeps_each_button(person):
     window.resize(960, 540)
     person.pause()
     assert window.sidebar.list.height() >= 9 * 34
-    for name in ("New project", "Bin", "Models", "Tools", "Local API", "Computers", "Settings"):
+    pages = ("Bin", "Models", "Tools", "Local API", "Computers", "Settings")
+    for name in ("New project", "New temporary chat", *pages):
         assert person.find(name).width() >= 24
     api = person.find("Local API")
     assert (api.accessibleDescription(), "Local API: on" in api.toolTip()) == ("on", True)
