@@ -185,7 +185,6 @@ class MainWindow(QMainWindow):
         page.chat_chosen.connect(self.chat.open)
         page.warm_requested.connect(self.prefill.warm)
         page.tools.manage_requested.connect(self.show_tools)
-        page.files.needs_search.connect(self._indexer.want)
         self.chat.flushing.connect(page.flush)
         return page
 

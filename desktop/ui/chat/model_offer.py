@@ -60,14 +60,12 @@ class ModelOffer(Frame):
         self.show()
 
     def _offer_back(self, missing: ModelChoice, here: list[Model]) -> None:
-        from desktop.models.resolve import can_download
-
         manager, title = self._manager, catalogue.friendly_title(missing.text)
         actions = [Button("Choose another model", self._browse)]
         for model in here:
             use = partial(manager.chat_with, model.choice)
             actions.insert(0, Button(f"Use {catalogue.friendly_title(model.name)}", use))
-        if can_download(missing, manager.registry):
+        if manager.installed.can_download(missing):
             get = partial(manager.chat_with, missing)
             actions.insert(0, Button("Download it", get, "primary", name=f"Download {title}"))
         elif Path(missing.text).is_absolute():

@@ -24,7 +24,8 @@ class QueuedMessages(Scroller):
     def show_messages(self, messages: Sequence[Message]) -> None:
         clear(self._rows)
         for index, message in enumerate(messages):
-            self._rows.addWidget(self._card(index, message))
+            self._rows.addWidget(card := self._card(index, message))
+            card.show()  # now, or the others would blink
         self.setFixedHeight(max(0, min(len(messages), _MOST_IN_SIGHT) * (_HEIGHT + _GAP) - _GAP))
         self.setVisible(bool(messages))
 

@@ -50,6 +50,11 @@ class Installed(QObject):
         named = self.standing_for(choice)
         return None if named and named.problem else named
 
+    def can_download(self, choice: ModelChoice) -> bool:
+        from desktop.models.resolve import can_download
+
+        return can_download(choice, self._registry)
+
     def hide(self, path: str, hidden: bool) -> None:
         """For what is about to be removed."""
         (self._hidden.add if hidden else self._hidden.discard)(path)
