@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 from markdown_it.token import Token
 
+# The blocks that Unicode sets aside for such scripts.
+_ANY = re.compile(r"[\u0590-\u08ff\ufb1d-\ufeff\U00010800-\U00010fff\U0001e800-\U0001efff]")
 _NOT_WORDS = re.compile(r"`[^`]*`|\$[^$]*\$|\w+://\S+|<br ?/?>|^ ?\[[xX]\]")
 
 
 def is_right_to_left(text: str) -> bool:
     """By most of its first words, since Arabic about software often begins with a Latin name."""
-    if (text := text[:200]).isascii():
+    if (text := text[:200]).isascii() or not _ANY.search(text):
         return False
     votes = []
     for word in _NOT_WORDS.sub(" ", text).split():

@@ -8,7 +8,7 @@ from typing import Literal
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QResizeEvent
-from PySide6.QtWidgets import QMenu, QWidget
+from PySide6.QtWidgets import QLayout, QMenu, QWidget
 
 from backends.common.units import count_text, speed_text
 from backends.protocol.failure import Failure
@@ -73,28 +73,39 @@ class Foot:
 
 
 class Footer(RowView):
-    def __init__(self, act: Callable[[Act], None], fill_more: Callable[[QMenu], None]) -> None:
+    """Its buttons are costly to make, so they stay for the next message that has the same."""
+
+    _data: Foot
+
+    def __init__(
+        self, act: Callable[[str, Act], None], fill_more: Callable[[str, QMenu], None]
+    ) -> None:
+        """Both are called with the message's id."""
         super().__init__()
         self._act, self._fill_more = act, fill_more
         self._fit_about: Callable[[], None] | None = None
-        self._layout = column(spacing=4)
-        self.setLayout(self._layout)
+        self._shape: object = None
+        self._notes, self._buttons = column(spacing=4), column()
+        self.setLayout(column(self._notes, self._buttons, spacing=4))
 
     def show_data(self, data: Foot) -> None:
         focused = self.focusWidget()
         refocus = focused.accessibleName() if focused and focused.hasFocus() else None
-        clear(self._layout)
-        self._fit_about = None
-        is_reply = data.saved.message.role == "assistant"
+        self._data, is_reply = data, data.saved.message.role == "assistant"
+        clear(self._notes)
         side = Qt.AlignmentFlag.AlignLeft if is_reply else Qt.AlignmentFlag.AlignRight
         for text, kind in ((data.status, "small"), (_UNSEEN * data.unseen, "caution")):
             if text:
-                self._add(label := Label(text, kind, wraps=True))
+                _add(self._notes, label := Label(text, kind, wraps=True))
                 label.setAlignment(side)
         for card in self._cards(data):
-            self._add(card)
-        if not data.is_live:
-            self._add(self._reply_buttons(data) if is_reply else self._message_buttons(data))
+            _add(self._notes, card)
+        if (shape := _shape_of(data)) != self._shape:
+            clear(self._buttons)
+            self._shape, self._fit_about = shape, None
+            if shape:
+                make = self._reply_buttons if is_reply else self._message_buttons
+                _add(self._buttons, make(data))
         if self._fit_about:
             self._fit_about()
         for button in self.findChildren(Button) if refocus else ():
@@ -105,14 +116,10 @@ class Footer(RowView):
         if self._fit_about and event.size().width() != event.oldSize().width():
             self._fit_about()
 
-    def _add(self, widget: QWidget) -> None:
-        self._layout.addWidget(widget)
-        widget.show()  # now, so that the row is measured with it
-
     def _button(
         self, text: str, act: Act, icon: str = "", name: str = "", kind: str = "quiet"
     ) -> Button:
-        return Button(text, partial(self._act, act), kind, icon, name)
+        return Button(text, lambda: self._act(self._data.saved.id, act), kind, icon, name)
 
     def _cards(self, data: Foot) -> list[NoticeCard]:
         cards, details = [], data.saved.details
@@ -141,13 +148,15 @@ class Footer(RowView):
         return [previous, Label(f"{index} / {count}", "small"), following]
 
     def _more(self, noun: str) -> MenuButton:
-        more = MenuButton("", self._fill_more, "quiet", "more")
+        more = MenuButton(
+            "", lambda menu: self._fill_more(self._data.saved.id, menu), "quiet", "more"
+        )
         more.setAccessibleName(f"More for this {noun}")
         set_tip(more, "More")
         return more
 
     def _message_buttons(self, data: Foot) -> Frame:
-        copy = CopyButton(lambda: data.saved.message.text, "", "Copy message")
+        copy = CopyButton(lambda: self._data.saved.message.text, "", "Copy message")
         buttons = [*self._versions(data, "version"), copy]
         if data.acts:
             buttons += [self._button("", "edit", "edit", "Edit message"), self._more("message")]
@@ -159,7 +168,7 @@ class Footer(RowView):
         saved, details = data.saved, data.saved.details
         buttons = [
             *self._versions(data, "reply"),
-            CopyButton(lambda: saved.message.text, name="Copy reply"),
+            CopyButton(lambda: self._data.saved.message.text, name="Copy reply"),
         ]
         if data.acts:
             buttons += [
@@ -177,13 +186,14 @@ class Footer(RowView):
         layout = row(Flow(*buttons, spacing=0), spacing=0)
         layout.setStretch(0, 1)
         if details and (details.tokens or details.model):
-            about = MenuButton("About this reply", partial(self._fill_about, details), "quiet")
-            self._fit_about = partial(self._label_about, about, details, buttons)
+            about = MenuButton("About this reply", self._fill_about, "quiet")
+            self._fit_about = partial(self._label_about, about, buttons)
             layout.addWidget(about, 0, Qt.AlignmentFlag.AlignTop)
         return Frame("", layout)
 
-    def _label_about(self, about: Button, details: ReplyDetails, beside: list[QWidget]) -> None:
+    def _label_about(self, about: Button, beside: list[QWidget]) -> None:
         """The speed gives way before the model's name does."""
+        details = self._data.saved.details or ReplyDetails()
         metrics, name = about.fontMetrics(), model_label(details.model)
         taken = sum(each.sizeHint().width() for each in beside)
         room = max(_SHORTEST_NAME, self.width() - taken - 24)
@@ -195,8 +205,9 @@ class Footer(RowView):
         about.setAccessibleDescription(whole := next(iter(labels), name))
         set_tip(about, whole)
 
-    def _fill_about(self, details: ReplyDetails, menu: QMenu) -> None:
-        lines = about_lines(details)
+    def _fill_about(self, menu: QMenu) -> None:
+        saved = self._data.saved
+        lines = about_lines(details := saved.details or ReplyDetails())
         for line in lines:
             fitted = menu.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, 600)
             add_action(menu, fitted, lambda: None).setEnabled(False)
@@ -207,7 +218,27 @@ class Footer(RowView):
             lambda: QGuiApplication.clipboard().setText("\n".join(lines)),
         )
         if details.sampling:
-            add_action(menu, "Use these settings and this seed", partial(self._act, "reuse"))
+            add_action(
+                menu, "Use these settings and this seed", partial(self._act, saved.id, "reuse")
+            )
+
+
+def _add(layout: QLayout, widget: QWidget) -> None:
+    layout.addWidget(widget)
+    widget.show()  # now, so that the row is measured with it
+
+
+def _shape_of(data: Foot) -> tuple[object, ...]:
+    """All that decides which buttons a footer has."""
+    if data.is_live:
+        return ()
+    saved, details = data.saved, data.saved.details
+    kind = (
+        saved.message.role,
+        can_continue(saved),
+        bool(details and (details.tokens or details.model)),
+    )
+    return *kind, data.position, data.acts, data.shows_tokens, data.is_unanswered
 
 
 @lru_cache(maxsize=32)

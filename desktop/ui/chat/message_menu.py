@@ -8,7 +8,7 @@ from desktop.chat.service import can_continue
 from desktop.ui.chat.footer import Act
 from desktop.ui.chat.message_rows import MessageRows
 from desktop.ui.chat.transcript import Transcript
-from desktop.ui.text.rows import Row
+from desktop.ui.text.documents import text_of
 from desktop.ui.widgets import add_action
 
 
@@ -18,7 +18,7 @@ def add_for_message(menu: QMenu, transcript: Transcript, message: MessageRows) -
     text = message.text
 
     def add(label: str, act: Act, enabled: bool = True) -> None:
-        add_action(menu, label, partial(transcript.act, message, act)).setEnabled(enabled)
+        add_action(menu, label, partial(transcript.act, foot.saved.id, act)).setEnabled(enabled)
 
     if message.is_reply:
         add_action(menu, "Copy as Markdown", partial(transcript.put_on_clipboard, text))
@@ -42,10 +42,8 @@ def add_for_message(menu: QMenu, transcript: Transcript, message: MessageRows) -
 
 
 def _plain(markdown: str) -> str:
-    from desktop.ui.text.documents import text_of
     from desktop.ui.text.markdown_rows import MarkdownRows
 
     content = MarkdownRows("")
     content.show(markdown, complete=True)
-    rows: list[Row] = [*content.rows]
-    return "".join(row.lead + text_of(row.document()) for row in rows).lstrip("\n")
+    return "".join(row.lead + text_of(row.document()) for row in content.rows).lstrip("\n")

@@ -204,7 +204,9 @@ class Transcript(TextList):
             message.trace = self._chats.trace(message_id)
             self._refresh(message)
 
-    def act(self, message: MessageRows, act: Act) -> None:
+    def act(self, message_id: str, act: Act) -> None:
+        if not (message := self.messages.get(message_id)):  # it went while its menu was open
+            return
         if act == "edit":
             self.begin_edit(message.saved.id)
         elif act in ("fork", "delete"):
@@ -226,17 +228,17 @@ class Transcript(TextList):
         if self.verticalScrollBar().value() == self.verticalScrollBar().maximum():
             self.hold(None)
 
-    def fill_more(self, message: MessageRows, menu: QMenu) -> None:
+    def fill_more(self, message_id: str, menu: QMenu) -> None:
         from desktop.ui.chat.message_menu import add_for_message
 
-        add_for_message(menu, self, message)
+        add_for_message(menu, self, self.messages[message_id])
 
     def extend_menu(self, menu: QMenu, row: Row) -> None:
         if self._acts and self.has_selection:
             add_action(menu, "Quote", lambda: self.quoted.emit(self.selected_text()))
         if message := next((each for each in self.messages.values() if row in each.rows), None):
             menu.addSeparator()
-            self.fill_more(message, menu)
+            self.fill_more(message.saved.id, menu)
 
     def view(self, thing: object) -> None:
         self.viewed.emit(thing)

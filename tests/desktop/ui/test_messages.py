@@ -115,6 +115,32 @@ def test_a_deleted_message_leaves_the_disk_when_undo_has_passed(person):
     assert (person.shown(), places_with("xyzzy", window.chats.database.home)) == (["a", "b"], [])
 
 
+def test_a_temporary_chat_has_no_fork_and_its_question_can_be_answered_again(person, dummy):
+    window = person.launch(dummy())
+    window.new_temporary_chat()
+    answer, chat_id = person.ask("say xyzzy"), window.chat.chat_id
+    person.click("More for this reply")
+    assert "Fork into a new chat" not in pick(person, "Delete reply")
+    window.chat.message_actions.fork_last()
+    person.click("Answer this message")
+    assert (person.reply(), window.chat.chat_id) == (answer, chat_id)
+    window.chat.transcript.begin_edit(window.chat.transcript.branch[-1])
+    person.find("Edited message").insertPlainText(" xyzzy")
+    person.press("Ctrl+R")
+    person.reply()
+    assert any("on another branch" in card for card in person.cards())
+    window.new_chat()
+    assert (person.cards(), places_with("xyzzy", window.chats.database.home)) == ([], [])
+
+
+def test_a_footer_that_is_used_again_acts_on_its_new_message(person):
+    person.launch()
+    for text in ("one", "two"):
+        person.open_chat("?", text)
+        person.click("Copy reply")
+        assert QGuiApplication.clipboard().text() == text
+
+
 def test_jump_to_latest_shows_only_away_from_the_end(person):
     transcript = person.launch().chat.transcript
     person.open_chat(*(f"message {n}" for n in range(40)))
