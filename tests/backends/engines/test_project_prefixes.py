@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from backends.protocol.messages import Message, TextPart
+from backends.protocol.messages import ImagePart, Message, TextPart
 from backends.runtime import prefix_cache
 from backends.runtime.kv_cache_files import KvCacheFiles
+from tests.support.data import HYBRID_GGUF
+from tests.support.files import picture
 from tests.support.rig import ADD, FILLER, Rig, cache_in, chat
 
 OPTIONS = {"context": 1024, "threads": 1}
@@ -66,3 +68,15 @@ def test_tools_that_follow_it_are_saved_with_it(dummy, tmp_path):
     (text,) = saved_texts(rig, cache)
     assert "Adds two numbers" in text and "zebra" not in text
     assert len(answer.done.prompt_tokens) - answer.done.cached_tokens < 32
+
+
+def test_a_picture_is_saved_with_it(tmp_path):
+    system = Message("system", (ImagePart(picture("red")), TextPart(FILLER * 2)))
+    options = {"prefix_cache": cache_in(tmp_path / "caches/project"), "shared_parts": 2}
+    answers = []
+    for _ in range(2):
+        with Rig(HYBRID_GGUF, "llama.cpp", **OPTIONS) as rig:
+            answers.append(rig.ask((system, *chat("colour?")), max_tokens=6, **options).done)
+            rig.scheduler.save_caches()
+    cold, warm = answers
+    assert min(warm.prompt_tokens[: warm.cached_tokens]) < 0 and warm.tokens == cold.tokens

@@ -14,12 +14,14 @@ from backends.protocol.failure import Cancelled
 from backends.protocol.messages import Message
 from backends.protocol.options import LoadOptions
 from backends.protocol.requests import SaveCaches
+from desktop.app import App
 from desktop.chat.prefill import summarise_ahead, warm_project
 from desktop.chat.service import ChatService
 from desktop.chat.summariser import MOST_PARTS, SUMMARISES
 from desktop.models.settings import CACHE_LIMIT_GB
 from desktop.store import cache_folders
 from desktop.store.chats import Chats
+from desktop.store.keys import Key
 from desktop.store.memory import MemoryDatabase
 from desktop.store.records import ReplyOptions
 from tests.support.pool import lease, load, model_at
@@ -275,3 +277,14 @@ def test_a_file_is_still_searched_once_its_message_is_summarised(app, dummy):
     talk.fill(10)
     assert "gate nine" in talk.send("Where is the zeppelin moored?")
     assert talk.details.summarised_messages
+
+
+def test_a_locked_historys_prefix_is_encrypted_also_for_an_unsaved_chat(home, dummy):
+    with App(print, key=Key()) as app:
+        make_project(app, facts=FILLER * 10)
+        talk = Talk(app, dummy(), "P", unsaved_service(app))
+        talk.send("say otter")
+        talk.save_caches()
+        files = list(cache_folders.root().glob("*/*"))
+        assert "project" in cache_files()
+        assert not any(b'"tokens"' in file.read_bytes() for file in files)
