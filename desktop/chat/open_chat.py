@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from desktop.chat import settings
 from desktop.chat.service import ChatService
-from desktop.chat.unsent import Unsent
+from desktop.chat.unsent import Unsent, joined
 from desktop.store.records import Chat, Project, ReplyOptions
 from desktop.store.settings import Settings
 
@@ -93,4 +93,5 @@ class OpenChat:
         self.id = None
         self._stored.set(settings.NEW_CHAT_PROJECT, self.project.id if self.project else "")
         if chat.system_prompt != self.system_prompt:
-            self.set_system_prompt(chat.system_prompt)
+            typed_since = self._stored.get(settings.NEW_CHAT_PROMPT) or ""
+            self.set_system_prompt(joined([chat.system_prompt, typed_since]))

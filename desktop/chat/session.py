@@ -193,7 +193,8 @@ class ModelSession:
         self._abandon()
         self._usual = self._usual or self.model
         self.choice = self._followed = choice
-        self._is_chats_own, self.runner = bool(name), None
+        is_still_to_come = choice == usual and name not in self._registry.uses()
+        self._is_chats_own, self.runner = bool(name) and not is_still_to_come, None
         self._stays_here = self._has_failed = False
         self.preparing.emit()
         if choice and self.is_downloading(choice):

@@ -4,14 +4,11 @@ import contextlib
 import importlib
 import logging
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer
 from PySide6.QtGui import (
     QCloseEvent,
-    QDragEnterEvent,
-    QDropEvent,
     QGuiApplication,
     QKeyEvent,
     QPaintEvent,
@@ -38,7 +35,6 @@ from desktop.ui.chat.server_content import ServerContent
 from desktop.ui.chat.special_chats import SpecialChats
 from desktop.ui.chat.speculative_prefill import SpeculativePrefill
 from desktop.ui.computers.service import ShareService
-from desktop.ui.documents.dropping import meaning_of
 from desktop.ui.documents.indexer import Indexer
 from desktop.ui.documents.search_offer import SearchOffer
 from desktop.ui.documents.vision import offer_a_vision_model
@@ -134,7 +130,6 @@ class MainWindow(QMainWindow):
         main.setStretch(0, 1)
         self.setCentralWidget(Frame("", row(self.sidebar, main, spacing=0)))
         self.setMinimumSize(800, 520)
-        self.setAcceptDrops(True)
 
     @cached_property
     def models_page(self) -> "ModelsPage":
@@ -193,7 +188,6 @@ class MainWindow(QMainWindow):
         report_model_problems(self.manager, self.show_models, self.show_installed)
         self.manager.chat_requested.connect(self.show_chat)
         self.manager.list_requested.connect(self.show_installed)
-        self.manager.downloads.changed.connect(self._count_downloads)
         self.models.changed.connect(self._show_thinking)
         self.models.became_ready.connect(
             lambda runner: self.chat.composer.show_split(bool(runner.info.shares))
@@ -222,8 +216,6 @@ class MainWindow(QMainWindow):
         self.chat.long_files.applies.connect(self._search_offer.follow)
         self.chat.tray.needs_vision.connect(partial(offer_a_vision_model, self.manager))
         self.replies.noticed.connect(lambda notice: self.notices.tell("reply", notice.text))
-        self.api.changed.connect(self._show_serving)
-        self.sharing.changed.connect(self._show_sharing)
         self.header.picker.browse_requested.connect(self.show_models)
         self.header.picker.settings_requested.connect(
             lambda: self.show_installed(self.models.choice)
@@ -339,6 +331,10 @@ class MainWindow(QMainWindow):
         self.sidebar.mark_open(None, name)
         self.prefill.warm(name)
 
+    @property
+    def shows_project(self) -> bool:
+        return "project_page" in vars(self) and self.project_page.isVisible()
+
     def show_models(self, looked_up: str = "") -> None:
         self._show_page(self.models_page, self.sidebar.models)
         self.models_page.show_discover(looked_up)
@@ -364,19 +360,6 @@ class MainWindow(QMainWindow):
     def show_computers(self) -> None:
         self._show_page(self.computers_page, self.sidebar.computers)
 
-    def _show_sharing(self) -> None:
-        server = self.sharing.server if self.sharing.is_on else None
-        self.sidebar.sharing.setText(("in use" if server.lease else "shared") if server else "")
-        self.notices.withdraw("sharing")
-        if (failure := self.sharing.failure) and not self.sidebar.computers.isChecked():
-            self.notices.post("sharing", failure, [Button("Open Computers", self.show_computers)])
-
-    def _show_serving(self) -> None:
-        self.sidebar.serving.setText("on" if self.api.server and self.api.is_on else "")
-        self.notices.withdraw("api")
-        if self.api.failure and not self.sidebar.api.isChecked():
-            self.notices.post("api", self.api.failure, [Button("Open Local API", self.show_api)])
-
     def _show_page(self, page: QWidget, button: Button | None = None) -> None:
         if self._pages.indexOf(page) < 0:
             self._pages.addWidget(page)
@@ -388,11 +371,6 @@ class MainWindow(QMainWindow):
         for each in self.sidebar.pages:
             each.setChecked(each is button)
         self.sidebar.mark_open(self.chat.listed_id if is_chat else None)
-
-    def _count_downloads(self) -> None:
-        count = sum(each.state in ("running", "queued") for each in self.manager.downloads.queue)
-        text = f"↓ {count}" if self.width() < _NARROW_WIDTH else f"{count} downloading"
-        self.sidebar.downloading.setText(text if count else "")
 
     def _chat_opened(self) -> None:
         self.show_chat()
@@ -468,30 +446,6 @@ class MainWindow(QMainWindow):
         else:
             self.show_chat()
 
-    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if event.mimeData().hasUrls():
-            event.setDropAction(
-                Qt.DropAction.CopyAction
-            )  # after a move, the source deletes its file
-            event.accept()
-
-    def dropEvent(self, event: QDropEvent) -> None:
-        event.setDropAction(Qt.DropAction.CopyAction)
-        event.accept()
-        for url in event.mimeData().urls():
-            path = Path(url.toLocalFile())
-            if not url.isLocalFile():
-                self.show_models(url.toString())
-            elif (meaning := meaning_of(path)) == "chats":
-                self.organiser.transfers.import_from(path)
-            elif meaning == "model" or self.sidebar.models.isChecked():
-                self.manager.add_path(path)
-            elif "project_page" in vars(self) and self.project_page.isVisible():
-                self.project_page.add_path(path)
-            else:
-                self.show_chat()
-                self.chat.tray.add_path(path)
-
     def changeEvent(self, event: QEvent) -> None:
         if (
             event.type() == QEvent.Type.ActivationChange
@@ -504,7 +458,6 @@ class MainWindow(QMainWindow):
         narrow = self.width() < _NARROW_WIDTH
         self.sidebar.setFixedWidth(196 if narrow else 248)
         self.sampling.setFixedWidth(252 if narrow else 292)
-        self._count_downloads()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         with contextlib.suppress(HomespunError):  # a full disk must not keep the window open

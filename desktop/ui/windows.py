@@ -11,6 +11,8 @@ from backends.spawn import PASSPHRASE
 from desktop.common import paths
 from desktop.store import unlocking
 from desktop.ui import theme
+from desktop.ui.background_work import mark_background_work
+from desktop.ui.drops import Drops
 from desktop.ui.locking.actions import Conversion
 from desktop.ui.menus import build_menus
 from desktop.ui.single_instance import Launch
@@ -25,6 +27,8 @@ _LATER = Qt.ConnectionType.QueuedConnection  # a window must not go inside its o
 
 def make_window(key: "Key | None" = None) -> MainWindow:
     build_menus(window := MainWindow(key))
+    mark_background_work(window)
+    Drops(window)
     return window
 
 

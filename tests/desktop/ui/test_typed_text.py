@@ -114,9 +114,20 @@ class Walk:
 
 
 WEIGHTS = {
-    **{Walk.type: 5, Walk.send: 9, Walk.send_too_much: 0.5, Walk.write_prompt: 1, Walk.edit: 4},
-    **{Walk.click: 7, Walk.discard: 2, Walk.delete_message: 1, Walk.switch: 5, Walk.new_chat: 1.5},
-    **{Walk.delete_chat: 1, Walk.choose_model: 0.3, Walk.finish: 2, Walk.restart: 0.7},
+    Walk.type: 5,
+    Walk.send: 9,
+    Walk.send_too_much: 0.5,
+    Walk.write_prompt: 1,
+    Walk.edit: 4,
+    Walk.click: 7,
+    Walk.discard: 2,
+    Walk.delete_message: 1,
+    Walk.switch: 5,
+    Walk.new_chat: 1.5,
+    Walk.delete_chat: 1,
+    Walk.choose_model: 0.3,
+    Walk.finish: 2,
+    Walk.restart: 0.7,
 }
 
 
