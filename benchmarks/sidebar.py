@@ -28,6 +28,7 @@ _WORDS = (
 )  # fmt: skip
 _QUERIES = ("migration", "cafe plan", "東京", "keeper lamp", "4321", "zzyzx")
 _LOOSE_SHARE, _PINNED = 0.2, 5
+Clock = Callable[[], float]
 
 
 def _fill(chats: Chats, count: int, projects: int) -> None:
@@ -44,21 +45,21 @@ def _fill(chats: Chats, count: int, projects: int) -> None:
 
 
 class _Timer:
-    def __init__(self, window: MainWindow) -> None:
-        self.window = window
+    def __init__(self, window: MainWindow, clock: Clock) -> None:
+        self.window, self._clock = window, clock
         self.times: dict[str, list[float]] = {}
 
     def __call__(self, name: str, action: Callable[[], object], waits: bool = False) -> None:
         """With `waits`, until the work that it started on other threads is shown too."""
         QTest.qWait(20)
-        start = time.perf_counter()
+        start = self._clock()
         action()
         while waits and not self.window.worker.idle:
             time.sleep(0.0005)
             QApplication.processEvents()
         for _ in range(2):  # layout, then paint
             QApplication.processEvents()
-        self.times.setdefault(name, []).append(1000 * (time.perf_counter() - start))
+        self.times.setdefault(name, []).append(1000 * (self._clock() - start))
 
 
 def _click(
@@ -107,7 +108,7 @@ def _use_palette(window: MainWindow, timed: _Timer, rounds: int) -> None:
         palette.dismiss()
 
 
-def _measure(count: int, projects: int, rounds: int) -> dict[str, list[float]]:
+def _measure(count: int, projects: int, rounds: int, clock: Clock) -> dict[str, list[float]]:
     with empty_home():
         window = make_window()
         _fill(window.chats, count, projects)
@@ -118,7 +119,7 @@ def _measure(count: int, projects: int, rounds: int) -> dict[str, list[float]]:
         while not window.worker.idle:
             QTest.qWait(100)
         gc.freeze()  # as the app does once it has started
-        _use_sidebar(window, timed := _Timer(window), rounds)
+        _use_sidebar(window, timed := _Timer(window, clock), rounds)
         _use_palette(window, timed, rounds)
         window.close()
         return timed.times
@@ -132,10 +133,12 @@ def _p95(times: list[float]) -> float:
 @click.option("--chats", "count", default=10_000, type=click.IntRange(2000))
 @click.option("--projects", default=200, type=click.IntRange(1))
 @click.option("--rounds", default=60, type=click.IntRange(2))
-def main(count: int, projects: int, rounds: int) -> None:
+@click.option("--cpu-time", is_flag=True, help="In place of elapsed time, for a busy computer.")
+def main(count: int, projects: int, rounds: int, cpu_time: bool) -> None:
+    clock = time.process_time if cpu_time else time.perf_counter
     _application = QApplication([])
-    small = _measure(count // 100, max(1, projects // 100), rounds)
-    large = _measure(count, projects, rounds)
+    small = _measure(count // 100, max(1, projects // 100), rounds, clock)
+    large = _measure(count, projects, rounds, clock)
     print(f"{count:,} chats in {projects} projects: ms, and the p95 over that of a hundredth")
     print(f"{'':28}{'median':>8}{'p95':>8}{'ratio':>8}")
     for name, times in large.items():
