@@ -56,14 +56,22 @@ class GrowingMarkdown:
 
     def __init__(self) -> None:
         self.blocks: list[Block] = []
+        self._text = ""
+
+    def _is_sure(self, last: Resume) -> bool:
+        """That it goes on a table or code, since whole lines of it have been seen."""
+        return bool(last.prefix) and self._text.count("\n", last.offset) >= 2
 
     def update(self, text: str) -> list[Block]:
         # The last block may yet turn out to continue the one before it, as a list's next item does.
         index = len(self.blocks) - 2
+        if self.blocks and (last := self.blocks[-1].resume) and self._is_sure(last):
+            index += 1
         while index > 0 and not self.blocks[index].resume:
             index -= 1
         resume = (self.blocks[index].resume if index > 0 else None) or Resume()
-        tail = _Splitter(parser.normalised(text), resume).blocks
+        self._text = parser.normalised(text)
+        tail = _Splitter(self._text, resume).blocks
         self.blocks = self.blocks[: max(0, index)] + tail
         return self.blocks
 

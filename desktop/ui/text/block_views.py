@@ -78,11 +78,9 @@ class _BlockView(RowView):
             )
             painter.setFont(self.text.font() if block.language is None else self.font())
             painter.setPen(QColor(colours().muted))
-            painter.drawText(
-                area,
-                Qt.AlignmentFlag.AlignLeft if flips else Qt.AlignmentFlag.AlignRight,
-                "\N{RIGHT-TO-LEFT MARK}" * flips + block.marker,
-            )
+            if flips:  # which puts a number's full stop on its left, and mirrors the alignment
+                painter.setLayoutDirection(Qt.LayoutDirection.RightToLeft)
+            painter.drawText(area, Qt.AlignmentFlag.AlignRight, block.marker)
 
 
 def space_above(block: "Block") -> int:
