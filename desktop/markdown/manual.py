@@ -12,9 +12,9 @@ _PACKAGE = Path(__file__).parents[1]
 # The wheel and the installer put `docs/` inside the package.
 FOLDER = _PACKAGE / "docs" if (_PACKAGE / "docs").is_dir() else _PACKAGE.parent / "docs"
 _ORDER = (
-    *("window", "projects", "models", "documents", "long-files", "sampling", "tools"),
-    *("tool-calls", "data", "speed", "computers", "api", "ollama", "agents", "command-line"),
-    *("install", "performance"),
+    *("window", "projects", "long-chats", "models", "documents", "long-files", "sampling"),
+    *("tools", "tool-calls", "data", "speed", "computers", "api", "ollama", "agents"),
+    *("command-line", "install", "performance"),
 )
 _FOR_DEVELOPERS = ("architecture", "building")  # reached only by links
 # The parser keeps only web links, so those between pages pass through it under this address.

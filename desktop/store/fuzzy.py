@@ -45,8 +45,12 @@ def _loosely(term: str) -> str:
 
 
 class Names:
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names = [_spaced(name) for name in names]
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._names: list[str] = []
+        self.extend(names)
+
+    def extend(self, names: Iterable[str]) -> None:
+        self._names += map(_spaced, names)
 
     def best(self, query: str, most: int) -> list[tuple[Match, int]]:
         """Their indexes. Names that match equally well keep the order that they were given in."""

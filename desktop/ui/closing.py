@@ -1,12 +1,22 @@
 """Asks before the person closes a window that is still at work."""
 
+import time
+
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QGuiApplication
 
 from backends.common.units import count_text
+from desktop.api.access_log import AccessLogEntry
 from desktop.models.catalogue import friendly_title
 from desktop.ui.dialogs import confirm
 from desktop.ui.window import MainWindow
+
+_BETWEEN_REQUESTS_S = 60  # an agent is at work while it runs its tools, too
+
+
+def _is_recent_reply(entry: AccessLogEntry) -> bool:
+    took_s = entry.first_token_s + (entry.tokens / entry.tokens_per_s if entry.tokens_per_s else 0)
+    return bool(entry.model) and time.time() - (entry.at + took_s) < _BETWEEN_REQUESTS_S
 
 
 def consequences(window: MainWindow) -> list[str]:
@@ -23,6 +33,8 @@ def consequences(window: MainWindow) -> list[str]:
         ended.append(f"{which} will pause until Homespun is next open.")
     if window.api.server and (requests := window.api.server.open_requests):
         ended.append(f"{count_text(requests, 'request')} to the local API will fail.")
+    elif window.api.is_up and any(map(_is_recent_reply, window.api.access_log)):
+        ended.append("The local API, which a program used in the last minute, will stop.")
     if window.sharing.server and window.sharing.server.lease:
         ended.append("The model that another computer is running on this one will stop.")
     if window.chat.has_temporary:

@@ -62,6 +62,7 @@ class Flow(QLayout):
         places, x, y = [], 0, 0
         for item in shown:
             size = item.sizeHint()
+            size.setWidth(min(size.width(), width))  # so that its own layout can give way
             if x and x + size.width() > width:
                 x, y = 0, y + line + self.spacing()
             places.append((item, QRect(QPoint(x, y + (line - size.height()) // 2), size)))

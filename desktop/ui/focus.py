@@ -51,6 +51,8 @@ class FocusRing(QWidget):
         self._control = control
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         control.installEventFilter(self)
+        if isinstance(control, QAbstractScrollArea):
+            control.viewport().installEventFilter(self)
         self._fit()
         self.show()
 
@@ -62,8 +64,9 @@ class FocusRing(QWidget):
         kind = event.type()
         if kind == QEvent.Type.Resize:
             self._fit()
-        elif kind == QEvent.Type.FocusOut and self.window().focusWidget() is not watched:
-            watched.removeEventFilter(self)
+        elif kind == QEvent.Type.MouseButtonPress or (
+            kind == QEvent.Type.FocusOut and self.window().focusWidget() is not self._control
+        ):
             discard(self)
         return False
 

@@ -84,8 +84,9 @@ class Header(Frame):
         runner = self._session.runner if self._session.ready else None
         if runner is None:
             self.quantisation.clear()
-            self.engine.setText("Unloaded" if self._session.asleep else "")
-            set_tip(self.engine, "Its memory is free. It loads again when you type.")
+            state = "Unloaded" if self._session.runner else "Not loaded"
+            self.engine.setText(state if self._session.asleep else "")
+            set_tip(self.engine, "It takes no memory now, and loads when you type.")
             return
         info = runner.info
         device = _DEVICE_NAMES.get(info.device, info.device.upper())

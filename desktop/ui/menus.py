@@ -12,7 +12,6 @@ from PySide6.QtWidgets import QApplication, QMenu
 from backends.spawn import is_frozen
 from desktop.common import edition
 from desktop.ui import help_actions
-from desktop.ui.chat.page import ChatPage
 from desktop.ui.closing import CloseGuard
 from desktop.ui.models.picker import ask_for_file
 from desktop.ui.widgets import add_action
@@ -33,18 +32,20 @@ _NEXT_CHAT, _PREVIOUS_CHAT = (
     if sys.platform == "darwin"
     else (("Ctrl+Tab", "Ctrl+PgDown"), ("Ctrl+Shift+Tab", "Ctrl+PgUp"))
 )
-_Need = Literal["messages", "writable", "saved", "binned", "not binned"]
+_Need = Literal["messages", "writable", "saved", "binned", "not binned", "temporary", "keepable"]
 
 
 class _Applying(QObject):
     """Keeps disabled the commands that do not apply to the open chat."""
 
-    def __init__(self, page: ChatPage) -> None:
-        super().__init__(page)
-        self._page = page
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._page = page = window.chat
+        self._replies = window.replies
         self._needs: dict[QAction, _Need] = {}
         for changed in (page.opened, page.refreshed, page.chats_changed):
             changed.connect(self.refresh)
+        window.replies.ended.connect(lambda _: self.refresh())
 
     def add(self, action: QAction, needs: _Need) -> None:
         self._needs[action] = needs
@@ -56,11 +57,16 @@ class _Applying(QObject):
             "messages": page.chat_id is not None,
             "writable": writable,
             "saved": writable and not page.is_temporary,
+            "temporary": page.is_temporary,
+            "keepable": page.is_temporary
+            and writable
+            and not self._replies.active_in(page.chat_id),
             "binned": page.is_binned,
             "not binned": not page.is_binned,
         }
         for action, needs in self._needs.items():
             action.setEnabled(holds[needs])
+            action.setVisible(holds[needs] or needs not in ("binned", "temporary", "keepable"))
 
 
 def _add(menu: QMenu, text: str, call: Callable[[], object], *keys: Standard | str) -> QAction:
@@ -91,7 +97,7 @@ def _open_palette(window: MainWindow) -> None:
 
 
 def build_menus(window: MainWindow) -> None:
-    bar, applying, messages = window.menuBar(), _Applying(window.chat), window.chat.message_actions
+    bar, applying, messages = window.menuBar(), _Applying(window), window.chat.message_actions
     _file_menu(window, bar.addMenu("&File"), applying)
     edit = bar.addMenu("&Edit")
     for text, (method, key) in _EDITS.items():
@@ -220,4 +226,7 @@ def _chat_menu(window: MainWindow, menu: QMenu, applying: _Applying) -> None:
     add("Rename…", on_open_chat(organiser.ask_to_rename), "saved")
     add("Move to a project…", on_open_chat(organiser.ask_to_move), "saved")
     add("Move to the bin", on_open_chat(organiser.delete), "saved")
+    # These apply so seldom that they show only then.
     add("Restore from the bin", on_open_chat(organiser.restore), "binned")
+    add("Save this temporary chat", window.special.save, "keepable")
+    add("Discard this temporary chat", window.special.discard, "temporary")

@@ -14,7 +14,7 @@ from desktop.ui.text.rows import Row, RowView
 from desktop.ui.text.text_list import TextList
 from desktop.ui.widgets import column
 
-_ABOVE_HEADING, _ABOVE_PICTURE = 16, 12
+_ABOVE_HEADING, _AROUND_PICTURE = 16, 12
 
 
 class _Picture(QWidget):
@@ -41,12 +41,12 @@ class _Picture(QWidget):
 
 class _PictureView(RowView):
     def show_data(self, data: Piece) -> None:
-        self.setLayout(column(_Picture(data)))
+        self.setLayout(column(_Picture(data), margins=(0, 0, 0, _AROUND_PICTURE)))
 
 
 def _row_for(piece: Piece) -> Row:
     if piece.picture:
-        return Row(_PictureView, piece, _ABOVE_PICTURE)
+        return Row(_PictureView, piece, _AROUND_PICTURE)
     make = CodeView if piece.block.language is not None else partial(ProseView, "Manual text")
     shown = Shown(piece.block, True, lambda: (piece.text, 0))
     row = BlockRow(make, shown, _ABOVE_HEADING * bool(piece.level))

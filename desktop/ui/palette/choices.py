@@ -1,7 +1,7 @@
 """What the palette offers, and in what order."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from backends.common.units import size_text
@@ -13,7 +13,7 @@ from desktop.ui.commands import commands
 from desktop.ui.window import MainWindow
 
 MOST_SHOWN = 30
-_RECENT_CHATS = 4
+_RECENT_CHATS, _TITLES_AT_ONCE = 4, 1000
 OPENS_PALETTE = "Command palette…"
 
 
@@ -24,52 +24,49 @@ class Choice(NamedTuple):
     take: Callable[[], object]
 
 
-class _Titles:
-    def __init__(self, chats: Sequence[ListedChat]) -> None:
-        self.chats, self.names = chats, Names(chat.title for chat in chats)
-
-
 class Choices:
     """As they stood when the palette opened."""
 
-    def __init__(self, window: MainWindow, on_more: Callable[[], object]) -> None:
+    def __init__(self, window: MainWindow) -> None:
         self._window = window
-        self._titles: _Titles | None = None
-        usable = [
-            each
+        self._titles: tuple[list[ListedChat], Names] | None = None
+        self._commands = [
+            Choice(each.title, "".join(each.keys[:1]), "right", each.action.trigger)
             for each in commands(window.menuBar())
             if each.action.isEnabled() and each.title != OPENS_PALETTE
         ]
-        self._commands = [
-            Choice(each.title, "".join(each.keys[:1]), "right", each.action.trigger)
-            for each in usable
-        ]
-        self._others = [*self._projects(), *self._models()]
+
+    def read_titles(self) -> Iterator[bool]:
+        """A step at a time, between keys. A thread would slow every key, by holding the GIL."""
+        chats, names = listing.titled(self._window.chats, "", -1), Names()
+        for start in range(0, len(chats), _TITLES_AT_ONCE):
+            yield True
+            names.extend(chat.title for chat in chats[start : start + _TITLES_AT_ONCE])
+        self._titles = chats, names
+
+    @cached_property
+    def _all_but_chats(self) -> tuple[list[Choice], Names]:
+        others = [*self._projects(), *self._models()]
+        names = Names(each.title.removesuffix("…") for each in self._commands)
         # So that "model" lists the models, and "project" the projects.
-        searched = [each.title.removesuffix("…") for each in self._commands]
-        self._names = Names([*searched, *(f"{each.title} {each.note}" for each in self._others)])
-
-        def keep(titles: _Titles) -> None:
-            self._titles = titles
-            on_more()
-
-        window.worker.start(lambda *_: _Titles(listing.titled(window.chats, "", -1)), keep)
+        names.extend(f"{each.title} {each.note}" for each in others)
+        return [*self._commands, *others], names
 
     def matching(self, query: str) -> list[Choice]:
-        chats = self._window.chats
         if not query.strip():
-            latest = listing.titled(chats, "", _RECENT_CHATS + 1)
+            latest = listing.titled(self._window.chats, "", _RECENT_CHATS + 1)
             others = [each for each in latest if each.id != self._window.chat.chat_id]
             return [*map(self._chat, others[:_RECENT_CHATS]), *self._commands]
-        # Until every title has been read, the store finds those that have the very words.
-        titles = self._titles or _Titles(listing.titled(chats, query, MOST_SHOWN))
-        fixed = [*self._commands, *self._others]
-        ranked = [(match, fixed[at]) for match, at in self._names.best(query, MOST_SHOWN)]
-        ranked += [
-            (match, self._chat(titles.chats[at]))
-            for match, at in titles.names.best(query, MOST_SHOWN)
-        ]
+        choices, names = self._all_but_chats
+        ranked = [(match, choices[at]) for match, at in names.best(query, MOST_SHOWN)]
+        chats, titles = self._titles or self._with_the_very_words(query)
+        ranked += [(match, self._chat(chats[at])) for match, at in titles.best(query, MOST_SHOWN)]
         return [choice for _, choice in sorted(ranked, key=lambda each: each[0])[:MOST_SHOWN]]
+
+    def _with_the_very_words(self, query: str) -> tuple[list[ListedChat], Names]:
+        """What the store can find, until every title has been read."""
+        chats = listing.titled(self._window.chats, query, MOST_SHOWN)
+        return chats, Names(chat.title for chat in chats)
 
     def _chat(self, chat: ListedChat) -> Choice:
         note = f"Chat in {chat.project}" if chat.project else "Chat"

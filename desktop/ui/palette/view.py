@@ -1,6 +1,8 @@
 """The command palette: a field and a list over the window."""
 
-from PySide6.QtCore import QEvent, QModelIndex, QObject, QPersistentModelIndex, QSize, Qt
+from collections.abc import Iterator
+
+from PySide6.QtCore import QEvent, QModelIndex, QObject, QPersistentModelIndex, QSize, Qt, QTimer
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import (
     QLineEdit,
@@ -23,6 +25,7 @@ from desktop.ui.window import MainWindow
 
 _WIDTH, _TOP, _ROW_HEIGHT, _MOST_ROWS = 600, 64, 34, 10
 _LONGEST_QUERY = 200
+_FIRST_PAINT_MS = 50
 _STEPS = {
     Qt.Key.Key_Up: -1,
     Qt.Key.Key_Backtab: -1,
@@ -77,6 +80,9 @@ class Palette(Frame):
         self._choices: Choices | None = None
         self._focused_before: QWidget | None = None
         self.shown: list[Choice] = []
+        self._reading: Iterator[bool] = iter(())
+        self._reader = QTimer(self, singleShot=True)
+        self._reader.timeout.connect(self._read_on)
         self.field = QLineEdit(placeholderText="Type a command, a chat, a project or a model")
         self.field.setAccessibleName("Command palette")
         self.field.setMaxLength(_LONGEST_QUERY)
@@ -103,10 +109,16 @@ class Palette(Frame):
             palette._begin()
         return palette
 
+    @property
+    def busy(self) -> bool:
+        return self._reader.isActive()
+
     def dismiss(self) -> None:
         if not self._choices:
             return
         self._choices, before = None, self._focused_before
+        self._reader.stop()
+        self._reading = iter(())
         self._window.removeEventFilter(self)
         if self.field.hasFocus() and before and isValid(before):
             before.setFocus()
@@ -117,7 +129,9 @@ class Palette(Frame):
     def _begin(self) -> None:
         self._focused_before = self._window.focusWidget()
         self.field.clear()
-        self._choices = Choices(self._window, self._match_again)
+        self._choices = Choices(self._window)
+        self._reading = self._choices.read_titles()
+        self._reader.start(_FIRST_PAINT_MS)
         self._window.installEventFilter(self)
         self.setGeometry(self._window.rect())
         self._match()
@@ -137,8 +151,10 @@ class Palette(Frame):
         self._nothing.setVisible(not self.shown)
         self._select(0)
 
-    def _match_again(self) -> None:
-        if self.field.text() and self.list.currentRow() <= 0:  # not under the person's arrows
+    def _read_on(self) -> None:
+        if next(self._reading, False):
+            self._reader.start(0)
+        elif self.field.text() and self.list.currentRow() <= 0:  # not under the person's arrows
             self._match()
 
     def _select(self, at: int) -> None:
