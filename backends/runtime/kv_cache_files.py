@@ -7,9 +7,11 @@ history, all that is encrypted.
 import contextlib
 import hashlib
 import io
+import mmap
 import os
 import shutil
 import struct
+import sys
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -79,7 +81,12 @@ class KvCacheFile:
             with reading_private(self.path, self.cache.key) as file:
                 header = self._read_header(file, self.path.stat().st_size)
                 wanted = header.parts if with_parts else []
-                parts = [(part.length, _checked(file, part.size, part.checksum)) for part in wanted]
+                # Only the whole cache is mapped, since an engine keeps the checkpoints.
+                reads = [_checked if self.cache.key else _mapped, *[_checked] * len(wanted)]
+                parts = [
+                    (part.length, read(file, part.size, part.checksum))
+                    for part, read in zip(wanted, reads, strict=False)
+                ]
             return header, parts
         except OSError:
             return None
@@ -143,6 +150,19 @@ class KvCacheFiles:
 
     def sightings_in(self, cache: ChatCache) -> Path:
         return Path(cache.folder, f"{self._stem}.seen")
+
+
+def _mapped(file: io.BufferedReader, size: int, checksum: int) -> Buffer:
+    """Filling fresh memory takes longer than all else in a restore. No file is changed in place."""
+    if sys.platform == "win32":  # where a mapped file can be neither erased nor replaced
+        return _checked(file, size, checksum)
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)  # ctypes wants it writable
+    mapping.madvise(mmap.MADV_SEQUENTIAL)
+    end = file.seek(size, os.SEEK_CUR)
+    data = memoryview(mapping)[end - size : end]
+    if len(data) != size or zlib.crc32(data) != checksum:
+        raise ValueError("it is damaged")
+    return data
 
 
 def _checked(file: io.BufferedReader, size: int, checksum: int) -> Buffer:

@@ -204,12 +204,14 @@ class PromptBuilder:
         if not (count and system):
             return 0
         parts = system[0].parts[:count]
-        variants = [(*parts, TextPart(more)) for more in ("", "\n\n\x7f")]
+        variants = (Message("system", (*parts, TextPart(more))) for more in ("", "\n\n\x7f"))
         try:
-            texts = [chat.opening([Message("system", each)], "0") for each in variants]
+            one, other = (chat.opening([each], "0") for each in variants)
         except HomespunError:
             return 0
-        return min(common_prefix_length(self._with_bos(chat.encode(t)), tokens) for t in texts)
+        alone = self._with_bos(chat.encode(one[: common_prefix_length(one, other)]))
+        # Its last token may merge with what follows.
+        return common_prefix_length(alone[:-1], tokens)
 
     def _reasoning_ends(self, chat: ChatText, request: Generate) -> list[list[int]]:
         if request.thinking_budget is None:
@@ -303,7 +305,8 @@ class PromptBuilder:
             for token in reversed(tokens)
         )
         tails = [tail.replace(chat.separator, "") for tail in tails]
-        from_end = [0, *accumulate(lengths)]
+        longest = max((len(tail.encode()) for tail in tails), default=0)
+        from_end = [0, *takewhile(lambda total: total < longest, accumulate(lengths))]
         offsets = {len(tokens) - bisect_left(from_end, len(tail.encode())) for tail in tails}
         return tuple(sorted({min(offset, len(tokens) - 1) for offset in offsets if offset > 0}))
 

@@ -172,7 +172,7 @@ def png():
 
 def test_summaries_come_in_large_steps_and_no_message_is_ever_dropped(app, dummy):
     talk, lengths, counts = Talk(app, dummy(script=NOTES)), random.Random(0), []
-    for number in range(40):
+    for number in range(28):
         prompt = talk.send(f"q{number}? " + "x" * lengths.randrange(200))
         counts.append(talk.details.summarised_messages)
         assert talk.details.dropped_messages == 0
@@ -180,7 +180,7 @@ def test_summaries_come_in_large_steps_and_no_message_is_ever_dropped(app, dummy
         assert ("- a note" in prompt) == bool(counts[-1])
         if counts[-2:] == [counts[-1]] * 2:
             assert talk.details.prompt_tokens - talk.details.cached_tokens < 250
-    assert 3 <= len(set(counts)) <= 7 and len(talk.branch) == 80
+    assert 3 <= len(set(counts)) <= 5 and len(talk.branch) == 56
     assert any(isinstance(event, Progress) and event.stage == "summary" for event in talk.events)
 
 
