@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ class ProjectPage(QWidget):
         self._settling.timeout.connect(self._settle)
         self._instructions.edited.connect(lambda text: self._edit(system_prompt=text))
         for signal in (self.files.changed, self.files.measured):
-            signal.connect(lambda: self._about_files.show_text(self.files.summary))
+            signal.connect(self._files_drawn)
         self._chats.chosen.connect(self.chat_chosen)
         organiser.project_changing.connect(self.flush)
         organiser.changed.connect(self.refresh)
@@ -162,6 +163,12 @@ class ProjectPage(QWidget):
         self._settings.show_project(project)
         self._chats.show_project(project.name)
         self._no_chats.setHidden(bool(self._chats.listed))
+
+    def _files_drawn(self) -> None:
+        self._about_files.show_text(self.files.summary)
+        # Tab would come to new chips last, after the settings.
+        for before, after in pairwise([self._add, *self.files.findChildren(Button)]):
+            QWidget.setTabOrder(before, after)
 
     def _edit(self, **changes: object) -> None:
         self._save(self._project.id, **changes)

@@ -12,7 +12,6 @@ from desktop.chat.presets import Preset
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import ModelChoice
 from desktop.models.reference import parse_local
-from desktop.models.resolve import can_download
 from desktop.store.records import Project, ReplyOptions
 from desktop.tools.registry import ToolRegistry
 from desktop.ui.fields import ChoiceButton, WideMenuButton
@@ -89,7 +88,7 @@ class StartingSettings(Frame):
         is_missing = name and not (self._manager.installed.version_of(choice) or parse_local(name))
         self._missing.setVisible(bool(is_missing))
         if is_missing:
-            self._get_model.setVisible(can_download(choice, self._manager.registry))
+            self._get_model.setVisible(self._manager.installed.can_download(choice))
         runner = session.runner if not name or session.is_chosen(name) else None
         self.controls.show_options(self._options, runner)
         self._think.show_value(self._options.think)

@@ -10,7 +10,6 @@ from desktop.chat.presets import Preset
 from desktop.chat.session import ModelSession
 from desktop.models.catalogue import friendly_title
 from desktop.models.model import ModelChoice
-from desktop.models.registry import ModelRegistry
 from desktop.store.records import ReplyOptions
 from desktop.store.settings import Settings
 from desktop.ui.chat.page import ChatPage
@@ -37,7 +36,7 @@ class SamplingPanel(Frame):
         installed: Installed,
     ) -> None:
         super().__init__("right")
-        self._page, self._session, self._stored = page, session, stored
+        self._page, self._session = page, session
         self._notices, self._installed = notices, installed
         self.system_prompt = SystemPrompt(page, stored, notices)
         self.preset = PresetButton(self._as_preset, self._use_preset, stored, notices)
@@ -102,7 +101,6 @@ class SamplingPanel(Frame):
 
     def _use_model(self, choice: ModelChoice) -> None:
         from desktop.models.reference import parse_local
-        from desktop.models.resolve import can_download
 
         model = self._installed.version_of(choice)
         if model or parse_local(choice.text):
@@ -110,9 +108,7 @@ class SamplingPanel(Frame):
             return
         text = f"This preset's model, {friendly_title(choice.text)}, is not on this computer."
         get = Button("Download it", partial(self._session.select, choice))
-        self._notices.post(
-            "preset model", text, [get] * can_download(choice, ModelRegistry(self._stored))
-        )
+        self._notices.post("preset model", text, [get] * self._installed.can_download(choice))
 
     def _chat_opened(self) -> None:
         self._controls.withdraw_refusals()

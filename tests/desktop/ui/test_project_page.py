@@ -36,6 +36,9 @@ def test_a_new_chat_starts_with_all_that_the_page_shows(person, dummy, tmp_path)
     person.drop(short), person.drop(long)
     person.wait(lambda: person.sees("One is too long to go in whole"))
     assert person.sees("tokens, searched") and not window.chat.tray.parts
+    person.find("Add files").setFocus()
+    person.press("Tab")
+    assert window.focusWidget().accessibleName() in ("short.txt", "long.txt")
 
     person.click("Remove short.txt")
     assert [part.name for part in project().files] == ["long.txt"]
