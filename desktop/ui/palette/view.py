@@ -71,10 +71,12 @@ class _RowPainter(QStyledItemDelegate):
 
 
 class Palette(Frame):
-    """A part of the window and not a popup, in which some systems' input methods do not work."""
+    """A part of the window and not a popup, in which some systems' input methods do not work.
+    It dims nothing, since painting the whole window again would take longer than all the rest.
+    """
 
     def __init__(self, window: MainWindow) -> None:
-        super().__init__("scrim")
+        super().__init__("floating")
         self.setParent(window)
         self._window = window
         self._choices: Choices | None = None
@@ -93,11 +95,8 @@ class Palette(Frame):
         self.list.setItemDelegate(_RowPainter(self))
         self._nothing = Label("No command, title, project or model matches.", "muted", wraps=True)
         self._nothing.setContentsMargins(10, 6, 10, 6)
-        self._card = Frame("card", column(self.field, self.list, self._nothing, margins=(8,) * 4))
-        self._card.setFixedWidth(_WIDTH)
-        self.setLayout(layout := column(margins=(0, _TOP, 0, 0)))
-        layout.addWidget(self._card, 0, Qt.AlignmentFlag.AlignHCenter)
-        layout.addStretch(1)
+        self.setLayout(column(self.field, self.list, self._nothing, margins=(8, 8, 8, 8)))
+        self.setFixedWidth(_WIDTH)
         self.field.textChanged.connect(self._match)
         self.list.itemClicked.connect(self._take)
         self.field.installEventFilter(self)
@@ -119,7 +118,8 @@ class Palette(Frame):
         self._choices, before = None, self._focused_before
         self._reader.stop()
         self._reading = iter(())
-        self._window.removeEventFilter(self)
+        for watched in (self._window, self._window.windowHandle()):
+            watched.removeEventFilter(self)
         if self.field.hasFocus() and before and isValid(before):
             before.setFocus()
         self.hide()
@@ -132,8 +132,9 @@ class Palette(Frame):
         self._choices = Choices(self._window)
         self._reading = self._choices.read_titles()
         self._reader.start(_FIRST_PAINT_MS)
-        self._window.installEventFilter(self)
-        self.setGeometry(self._window.rect())
+        for watched in (self._window, self._window.windowHandle()):
+            watched.installEventFilter(self)
+        self._place()
         self._match()
         self.raise_()
         self.show()
@@ -149,6 +150,7 @@ class Palette(Frame):
         self.list.setFixedHeight(_ROW_HEIGHT * min(len(self.shown), _MOST_ROWS))
         self.list.setVisible(bool(self.shown))
         self._nothing.setVisible(not self.shown)
+        self.adjustSize()
         self._select(0)
 
     def _read_on(self) -> None:
@@ -172,20 +174,26 @@ class Palette(Frame):
             self.dismiss()  # first, so that Paste, say, goes where the focus was
             choice.take()
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        if not self._card.geometry().contains(event.position().toPoint()):
-            self.dismiss()
+    def _place(self) -> None:
+        self.move((self._window.width() - _WIDTH) // 2, _TOP)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         kind = event.type()
         if watched is self._window:
             if kind == QEvent.Type.Resize:
-                self.setGeometry(self._window.rect())
+                self._place()
+        elif watched is not self.field:  # the window's handle, which gets every click first
+            if kind == QEvent.Type.MouseButtonPress and self._is_outside(event):
+                self.dismiss()
         elif kind == QEvent.Type.FocusOut and self._window.focusWidget() is not self.field:
             self.dismiss()  # a shortcut has led somewhere else
         elif kind == QEvent.Type.KeyPress and isinstance(event, QKeyEvent):
             return self._press(event.key())
         return False
+
+    def _is_outside(self, click: QEvent) -> bool:
+        area = self.geometry()
+        return isinstance(click, QMouseEvent) and not area.contains(click.position().toPoint())
 
     def _press(self, key: int) -> bool:
         if step := next((step for each, step in _STEPS.items() if each == key), 0):

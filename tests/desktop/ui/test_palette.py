@@ -1,5 +1,6 @@
 from collections import Counter
 
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
@@ -56,6 +57,9 @@ def test_the_focus_goes_back_so_that_editing_commands_have_their_field(person):
     look_up(person, "select all")
     person.press("Return")
     assert person.find("Message").textCursor().selectedText() == "my draft"
+    look_up(person, "")
+    QTest.mouseClick(window.windowHandle(), Qt.MouseButton.LeftButton, pos=QPoint(640, 600))
+    assert not person.all("Command palette")
     look_up(person, "")
     person.press("Ctrl+K")
     assert window.sidebar.search.hasFocus() and not person.all("Command palette")
