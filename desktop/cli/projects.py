@@ -36,7 +36,7 @@ def projects() -> None:
     "paths",
     multiple=True,
     type=click.Path(exists=True, path_type=Path),
-    help="A document or a folder, for all its chats. Repeatable.",
+    help="A document, a picture or a folder, for all its chats. Repeatable.",
 )
 @click.option("--detach", multiple=True, metavar="FILE", help="Remove this file. Repeatable.")
 @click.option("--encoding", default="", help="Of attached text, if the guess is wrong.")

@@ -114,7 +114,10 @@ def _run(app: App, model: str | None, prompt: str | None, flags: dict[str, Any])
     ):
         messages.append(Message.of("user", ""))
     if not (messages or redoes) and (prompt is not None or not at_terminal):
-        raise click.UsageError("There is nothing to answer. Give a PROMPT, or pipe some text in.")
+        problem = "There is nothing to answer. Give a PROMPT, or pipe some text in."
+        if model and prompt is None and (flags["chat"] or flags["project"]):
+            problem += f" If “{model}” is the prompt and not the MODEL, put `-` before it."
+        raise click.UsageError(problem)
 
     chat = TerminalChat(
         app,

@@ -1,5 +1,6 @@
 """A project from Claude's export, which has its instructions and the text of its files."""
 
+import re
 from typing import Any
 
 from desktop.chat.transfer.builder import Extract, FoundChat, items, words
@@ -7,10 +8,11 @@ from desktop.store.merge import derived_id
 from desktop.store.records import Project, WholeChat
 
 KEY = "prompt_template"
+_CONTROLS = re.compile(r"[\x00-\x1f]")  # nobody could type such a name
 
 
 def named(entry: Any) -> Project:
-    name = " ".join(words(entry, "name").split())
+    name = " ".join(_CONTROLS.sub(" ", words(entry, "name")).split())
     project_id = derived_id("Claude", "project", words(entry, "uuid") or name)
     return Project(project_id, name or "Claude project", words(entry, KEY))
 

@@ -93,7 +93,7 @@ def test_claudes_projects(chats, tmp_path, layout):
     projects = [
         {"uuid": "s", "name": "How to use", "prompt_template": "", "is_starter_project": True},
         {"uuid": "b", "name": "Boat", "prompt_template": "Be brief.", "docs": docs},
-        {"uuid": "c", "name": "Boat", "prompt_template": "Be long.", "docs": None},
+        {"uuid": "c", "name": "Boat\0\n", "prompt_template": "Be long.", "docs": None},
     ]
     files = {f"projects/{each['uuid']}.json": each for each in projects}
     files = {"projects.json": projects} if layout == "one file" else files

@@ -54,6 +54,7 @@ def test_bad_input_makes_nothing(cli, dummy, tmp_path):
     )
     assert (cli.json("projects list"), listed(cli)) == ([], {})
     assert "MODEL" in cli.call("run", status=2).err
+    assert "put `-` before" in cli.call("run", "Why?", "--chat=C", status=2).err
     assert "no model yet" in cli.call("run", "-", "hi", "--chat=C", status=2).err
 
 
