@@ -83,4 +83,4 @@ class AttachButton(MenuButton):
             self._stored.put(COLLECTIONS, name, kept)
 
         text = f"Forgot {name}. Its folder is untouched, and chats keep the text that they had."
-        self._notices.post("collection", text, [Button("Undo", undo)])
+        self._notices.tell("collection", text, [Button("Undo", undo)])

@@ -163,7 +163,7 @@ class ModelManager(QObject):
             self.session.select(model.choice)
         else:
             use = Button("Chat with it", partial(self.chat_with, model.choice))
-            self.notices.post("downloaded", f"{friendly_title(model.name)} is ready.", [use])
+            self.notices.tell("downloaded", f"{friendly_title(model.name)} is ready.", [use])
 
     def _dropped(self, download: Download, failure: Failure | None) -> None:
         if not self.session.take_download(download, failure) and failure:
