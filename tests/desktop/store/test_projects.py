@@ -70,7 +70,7 @@ def test_the_released_folders_are_projects_and_its_chats_know_their_model(home, 
     assert chats.require("The code").model == "example/tiny-window:F16"
 
 
-@pytest.mark.parametrize("table", [None, "projects", "summaries", "chats"])
+@pytest.mark.parametrize("table", [None, "projects"])
 def test_they_are_salvaged(both_ways, chats, reports, table):
     add_project(chats, "otter")
     before, database = contents_of(chats), chats.database

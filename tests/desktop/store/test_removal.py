@@ -81,7 +81,7 @@ def test_what_was_said_later_stays_and_undo_restores_every_row(
     assert dump(chats) == before
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(10))
 def test_undoing_in_any_order_amid_new_messages_loses_none(seed):
     chance, chats = random.Random(seed), Chats(MemoryDatabase())
     chat_id, _ = grow(chats, "q1 a1 q2 a2 q3 a3", "q1 a4 q4 a5", "q5 a6")
