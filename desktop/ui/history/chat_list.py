@@ -25,7 +25,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
-from desktop.ui.history.entry_painter import MARK_WORDS, EntryPainter, control_at
+from desktop.ui.history.entry_painter import MARK_WORDS, PaintedList, control_at
 from desktop.ui.history.outline import ChatListEntry, Key, Place
 
 _CHATS_TYPE = "application/x-homespun-chats"
@@ -54,7 +54,7 @@ def _shared_start(old: Sequence[ChatListEntry], new: Sequence[ChatListEntry]) ->
     return next(differing, min(len(old), len(new)))
 
 
-class ChatList(QListWidget):
+class ChatList(PaintedList):
     chosen = Signal(object)  # each of these with its entry
     fold_requested = Signal(object)
     new_chat_requested = Signal(object)
@@ -65,10 +65,6 @@ class ChatList(QListWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.entries: Sequence[ChatListEntry] = []
-        self.open_key: Key | None = None
-        self.pointer: QPoint | None = None
-        self.has_several = False  # selected
         self._rows: dict[Key, int] = {}
         self._aimed_at: Key | None = None  # by a menu or a drag
         self._dragged: list[str] = []
@@ -76,7 +72,6 @@ class ChatList(QListWidget):
         self._by_keyboard = False
         self._is_picking = False  # so a change of the selection opens nothing
         self.setAccessibleName("Chats")
-        self.setItemDelegate(EntryPainter(self))
         self.setMouseTracking(True)
         self.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
         self.setDragDropMode(QListWidget.DragDropMode.DragDrop)

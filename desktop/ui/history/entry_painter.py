@@ -1,7 +1,8 @@
 """Draws the sidebar's rows, and knows where their small buttons are."""
 
 import html
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QPoint, QRect, QSize, Qt
 from PySide6.QtGui import (
@@ -16,6 +17,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import (
     QAbstractItemView,
+    QListWidget,
     QStyledItemDelegate,
     QStyleOptionViewItem,
     QToolTip,
@@ -23,12 +25,9 @@ from PySide6.QtWidgets import (
 
 from desktop.chat.activity import Mark
 from desktop.store.search import Found
-from desktop.ui.history.outline import ChatListEntry
+from desktop.ui.history.outline import ChatListEntry, Key
 from desktop.ui.theme import colours
 from desktop.ui.theme.icons import icon
-
-if TYPE_CHECKING:
-    from desktop.ui.history.chat_list import ChatList
 
 Control = Literal["fold", "new", "menu"]
 MARK_WORDS = {"writing": "writing", "asking": "waiting for your approval", "unseen": "new reply"}
@@ -67,8 +66,24 @@ def _paint_mark(painter: QPainter, mark: Mark, within: QRect) -> None:
         _paint_icon(painter, "edit" if mark == "writing" else "tools", accent, within)
 
 
-class EntryPainter(QStyledItemDelegate):
-    def __init__(self, owner: "ChatList") -> None:
+class PaintedList(QListWidget):
+    """What the painter reads of its list."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: Sequence[ChatListEntry] = []
+        self.open_key: Key | None = None
+        self.pointer: QPoint | None = None
+        self.has_several = False  # selected
+        self.setItemDelegate(_EntryPainter(self))
+
+    @property
+    def ringed_key(self) -> Key | None:
+        raise NotImplementedError
+
+
+class _EntryPainter(QStyledItemDelegate):
+    def __init__(self, owner: PaintedList) -> None:
         super().__init__(owner)
         self._owner = owner
 
