@@ -30,7 +30,8 @@ class SamplingControls:
         self._stops = text_box("Stop strings", "One on each line", 60)
         self._temperature_last = check_box("Apply temperature last")
         self._answer_format = AnswerFormat()
-        self._numbers = (*self.params.values(), self._seed, self._length)
+        self._numbers: list[ParamControl | OptionalNumber] = [self._seed, self._length]
+        self._numbers += self.params.values()
         self._lay_out()
 
         for name, control in self.params.items():
