@@ -16,7 +16,11 @@ class Command(NamedTuple):
     @property
     def keys(self) -> list[str]:
         """As this system writes them, and without keys such as Copy that few keyboards have."""
-        usual = [each for each in self.action.shortcuts() if each[0].key() <= Qt.Key.Key_F12]
+        usual = [
+            each
+            for each in self.action.shortcuts()
+            if each[0].key() <= Qt.Key.Key_F12  # type: ignore[index]
+        ]
         return [each.toString(QKeySequence.SequenceFormat.NativeText) for each in usual]
 
 

@@ -38,6 +38,7 @@ from desktop.cluster.settings import Sharing
 from desktop.common import edition, paths
 from desktop.documents import samples
 from desktop.documents.search import keywords
+from desktop.markdown import manual
 from desktop.models.model import ModelChoice
 from desktop.models.settings import SPECULATIVE_PREFILL
 from desktop.store import cache_folders, encryption, keychain, layout, unlocking
@@ -217,7 +218,9 @@ class _Trial:
 
     def pages(self) -> str:
         window = self._window
+        _expect(manual.contents(), "The manual is missing.")
         for show in (
+            partial(window.show_project, window.chats.projects.create("Test").name),
             window.show_installed,
             window.show_tools,
             window.show_api,
@@ -226,7 +229,7 @@ class _Trial:
         ):
             show()
             self._until(lambda: self._window.worker.idle)
-        return "Models, Tools, Local API, Computers and Settings"
+        return "a project, Models, Tools, Local API, Computers, Settings and the manual"
 
     def _in_background(self, work: Callable[[CancelToken], T]) -> T:
         results: list[T] = []

@@ -45,7 +45,9 @@ class ContextMeter(Frame):
         page.composer.edit.textChanged.connect(self._soon)
         page.tray.changed.connect(self._soon)
         session.changed.connect(self._soon)
-        replies.changed.connect(lambda reply: reply.chat_id == page.chat_id and self._soon())
+        replies.changed.connect(
+            lambda reply: self._soon() if reply.chat_id == page.chat_id else None
+        )
         replies.ended.connect(lambda _: self._chat_changed())
         self._show()
 

@@ -1,23 +1,20 @@
 """Keeps unfinished edits as a draft is kept, and points to those that are out of sight."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer
 
 from backends.common.units import count_text
 from desktop.store.chats import title_from
+from desktop.ui.chat.view import ChatView
 from desktop.ui.widgets import Button
-
-if TYPE_CHECKING:
-    from desktop.ui.chat.page import ChatPage
 
 _SAVE_DELAY_MS = 400
 _TOPIC = "unfinished edit"
 
 
 class EditKeeper(QObject):
-    def __init__(self, page: "ChatPage") -> None:
+    def __init__(self, page: ChatView) -> None:
         super().__init__(page)
         self._page, self._transcript = page, page.transcript
         self._chats, self._chat_id = page.chats, ""
@@ -126,7 +123,7 @@ class EditKeeper(QObject):
         self._show(message_id)
 
 
-def add_to_composer(page: "ChatPage", text: str) -> None:
+def add_to_composer(page: ChatView, text: str) -> None:
     """As a paragraph after what is there, in one step that Ctrl+Z undoes."""
     edit, typed = page.composer.edit, page.composer.text
     gap = "\n" * max(0, 2 - (len(typed) - len(typed.rstrip("\n")))) if typed else ""

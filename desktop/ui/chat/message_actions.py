@@ -10,19 +10,19 @@ from backends.protocol.failure import HomespunError
 from desktop.store.chats import Chats
 from desktop.store.records import SavedMessage
 from desktop.ui.chat.edits import EditKeeper, add_to_composer
+from desktop.ui.chat.view import ChatView
 from desktop.ui.text.rows import RowView
 from desktop.ui.widgets import Button
 from desktop.ui.worker import Worker
 
 if TYPE_CHECKING:
     from desktop.store.removal import Removed
-    from desktop.ui.chat.page import ChatPage
 
 _TOPIC = "message deleted"
 
 
 class MessageActions(QObject):
-    def __init__(self, page: "ChatPage", worker: Worker) -> None:
+    def __init__(self, page: ChatView, worker: Worker) -> None:
         super().__init__(page)
         self._page, self._transcript, self._worker = page, page.transcript, worker
         self._edits = EditKeeper(page)
@@ -163,7 +163,7 @@ class MessageActions(QObject):
         self._transcript.show_summary(summary, partial(_summary_view, self._page))
 
 
-def _summary_view(page: "ChatPage") -> RowView:
+def _summary_view(page: ChatView) -> RowView:
     from desktop.ui.chat.summary_view import SummaryView
 
     return SummaryView(page)

@@ -1,8 +1,5 @@
 """Adds to the open chat: sends, queues, edits and regenerates."""
 
-import contextlib
-from collections.abc import Iterator
-
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
@@ -25,12 +22,11 @@ from desktop.tools.registry import ToolRegistry
 from desktop.ui.chat.compare import ComparisonChooser
 from desktop.ui.chat.footer import Act
 from desktop.ui.chat.message_actions import MessageActions
-from desktop.ui.chat.view import ChatView
+from desktop.ui.chat.view import BUSY, ChatView
 from desktop.ui.notices import Notices
 from desktop.ui.worker import Worker
 
 _RETRY_MS = 100
-_BUSY = "A terminal is writing a reply in this chat."
 _ONLY_LOOKING = ("previous", "next", "tokens")
 
 
@@ -132,7 +128,7 @@ class ChatPage(ChatView):
     def _send_later(self) -> None:
         if "waiting" not in self.notices.cards:
             self._outside.look()
-            self.notices.post("waiting", f"{_BUSY} Yours goes as soon as that has ended.")
+            self.notices.post("waiting", f"{BUSY} Yours goes as soon as that has ended.")
         self._send_timer.start()
 
     def _send_again(self) -> None:
@@ -230,24 +226,6 @@ class ChatPage(ChatView):
         if not replies or replies[0].id in self.transcript.branch[-1:]:
             self.transcript.follow_end()
         self.chats_changed.emit()
-
-    @contextlib.contextmanager
-    def changing(self) -> Iterator[None]:
-        if self.is_binned:
-            raise HomespunError("usage", "This chat is in the bin.", "Restore it first.")
-        with self._lock(self.chat_id or "") as is_free:
-            if not is_free:
-                self._outside.look()
-                raise HomespunError("usage", _BUSY, "Try again when that has ended.")
-            self.notices.withdraw("message")
-            with self._outside.telling(self.notices):
-                yield
-
-    def _lock(self, chat_id: str) -> contextlib.AbstractContextManager[bool]:
-        """A lock is a file, and no other process can reach a temporary chat."""
-        return (
-            contextlib.nullcontext(True) if self.is_temporary else self._replies.changing(chat_id)
-        )
 
     def _reply_ended(self, reply: LiveReply) -> None:
         failure, turn, chat_id = reply.failure, reply.turn, reply.chat_id

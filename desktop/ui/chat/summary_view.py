@@ -1,17 +1,13 @@
 """The row that shows a summary, under the last message that it stands for."""
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
 from desktop.store.records import Summary
 from desktop.ui.chat.composer import MessageEdit
+from desktop.ui.chat.view import ChatView
 from desktop.ui.text.rows import RowView
 from desktop.ui.text_view import TextView
 from desktop.ui.widgets import Button, Frame, Label, column, row
-
-if TYPE_CHECKING:
-    from desktop.ui.chat.page import ChatPage
 
 _TALLEST = 220
 _ON = "The model sees the messages above as this summary{}."
@@ -20,7 +16,7 @@ _EDITING = "Saved as you type. Later summaries keep your words."
 
 
 class SummaryView(RowView):
-    def __init__(self, page: "ChatPage") -> None:
+    def __init__(self, page: ChatView) -> None:
         super().__init__()
         self._page, self._summaries = page, page.chats.summaries
         self._summary = Summary("", "")

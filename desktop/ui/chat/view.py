@@ -38,6 +38,8 @@ from desktop.ui.tools.chooser import ToolChooser
 from desktop.ui.widgets import Frame, centred, column
 from desktop.ui.worker import Worker
 
+BUSY = "A terminal is writing a reply in this chat."
+
 
 class ChatView(QWidget):
     opened = Signal()
@@ -276,6 +278,24 @@ class ChatView(QWidget):
             yield
         except HomespunError as error:
             self.notices.post("message", error.failure)
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        if self.is_binned:
+            raise HomespunError("usage", "This chat is in the bin.", "Restore it first.")
+        with self._lock(self.chat_id or "") as is_free:
+            if not is_free:
+                self._outside.look()
+                raise HomespunError("usage", BUSY, "Try again when that has ended.")
+            self.notices.withdraw("message")
+            with self._outside.telling(self.notices):
+                yield
+
+    def _lock(self, chat_id: str) -> contextlib.AbstractContextManager[bool]:
+        """A lock is a file, and no other process can reach a temporary chat."""
+        return (
+            contextlib.nullcontext(True) if self.is_temporary else self._replies.changing(chat_id)
+        )
 
     def _catch_up(self) -> None:
         if not self._outside.change():
