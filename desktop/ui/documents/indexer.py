@@ -54,7 +54,7 @@ class Indexer:
 
     def _reply_ended(self, reply: LiveReply) -> None:
         if reply.turn.searched:
-            self.want(reply.turn.searched, reply.service and reply.service.documents)
+            self.want(reply.turn.searched, reply.service.documents if reply.service else None)
 
     def _downloaded(self, _: object, model: Model) -> None:
         if model.kind != "chat":
