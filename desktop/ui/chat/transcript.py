@@ -62,11 +62,6 @@ class Transcript(TextList):
             self.reset()
             self._chats, self.blobs, self._acts = chats, blobs, acts
 
-    @property
-    def can_fork(self) -> bool:
-        """A fork is saved, and nothing of a temporary chat may be."""
-        return self._chats.database.is_on_disk
-
     def reset(self) -> None:
         self.messages, self.branch, self._held = {}, [], range(0)
         self._summary = None
@@ -85,6 +80,7 @@ class Transcript(TextList):
 
     def show_live(self, reply: LiveReply) -> None:
         if message := self.messages.get(reply.id):
+            self.settle()
             message.live = reply
             self._refresh(message, growing=True)
 
@@ -231,7 +227,9 @@ class Transcript(TextList):
     def fill_more(self, message_id: str, menu: QMenu) -> None:
         from desktop.ui.chat.message_menu import add_for_message
 
-        add_for_message(menu, self, self.messages[message_id])
+        quote = None if self.has_selection else self.quoted.emit
+        can_fork = self._chats.database.is_on_disk  # a fork is saved, and a temporary chat never is
+        add_for_message(menu, self.messages[message_id], self.act, quote, can_fork)
 
     def extend_menu(self, menu: QMenu, row: Row) -> None:
         if self._acts and self.has_selection:

@@ -61,6 +61,10 @@ class RowList(QAbstractScrollArea):
         self.arrange()
         self._is_growing = False
 
+    def settle(self) -> None:
+        """Before rows grow, as only those are then measured: another may have changed its size."""
+        QCoreApplication.sendPostedEvents(self.viewport(), QEvent.Type.LayoutRequest)
+
     def remake_views(self) -> None:
         """After a change of theme or text size."""
         for row in [row for row in self.on_screen if not row.pinned]:
@@ -164,6 +168,8 @@ class RowList(QAbstractScrollArea):
         return range(first, end)
 
     def _measure(self, row: Row) -> int:
+        if self._is_growing and row.view and row.is_measured:
+            return row.height
         width = self._width
         if is_new := row.view is None:
             spares = self._spares[row.kind]
@@ -191,7 +197,7 @@ class RowList(QAbstractScrollArea):
         )
         if view.height() != wanted:
             view.resize(width, wanted)
-        row.height = row.gap + wanted
+        row.height, row.is_measured = row.gap + wanted, True
         if is_new:
             self.view_made.emit(row)
         return row.height

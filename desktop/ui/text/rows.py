@@ -50,10 +50,11 @@ class Row:
         self.make, self.data, self.gap = make, data, gap
         self.view: RowView | None = None
         self.height = gap + 30  # a guess, until it has been on screen
+        self.is_measured = False  # since its data last changed
 
     def set_data(self, data: Any) -> None:
         if data != self.data:
-            self.data = data
+            self.data, self.is_measured = data, False
             if self.view:
                 self.view.show_data(data)
 
