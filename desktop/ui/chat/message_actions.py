@@ -143,10 +143,14 @@ class MessageActions(QObject):
             earlier = by_chat[removed.chat.id][1].ids if removed.chat.id in by_chat else ()
             by_chat[removed.chat.id] = chats, replace(removed, ids=earlier + removed.ids)
         self._deleted = []
-        if on_disk := [each for each in by_chat.values() if each[0].database.is_on_disk]:
-            self._worker.start(
-                lambda *_: [removal.erase(*each) for each in on_disk], lambda _: None
-            )
+        on_disk = [each for each in by_chat.values() if each[0].database.is_on_disk]
+
+        def erase(*_: object) -> None:
+            for chats, removed in on_disk:
+                removal.erase(chats, removed)
+
+        if on_disk:
+            self._worker.start(erase, lambda _: None)
 
     def _forget_temporary(self) -> None:
         kept = [
