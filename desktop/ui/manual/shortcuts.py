@@ -9,7 +9,7 @@ from desktop.markdown.manual import Page, page_from
 from desktop.ui.commands import Command
 
 NAME = "shortcuts"
-_OUTSIDE_MENUS = {
+_OUTSIDE_MENUS: dict[str, dict[str, Sequence[str]]] = {
     "Anywhere": {
         "Go to the next control, or the one before": ("Tab", "Shift+Tab"),
         "Stop the reply, close Find or an edit, or go back to the chat": ("Esc",),
