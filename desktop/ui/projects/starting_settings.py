@@ -21,7 +21,7 @@ from desktop.ui.sampling.preset_button import PresetButton
 from desktop.ui.tools.chooser import ToolChooser
 from desktop.ui.widgets import STRETCH, Button, Frame, Label, Scroller, add_action, column, row
 
-_ANY_MODEL = "The model last used"
+_ANY_MODEL = "The model last chosen"
 _THINKING = {None: "Automatic", True: "On", False: "Off"}
 
 
