@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import os
 import statistics
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -94,10 +95,11 @@ def _started(model: Model) -> Iterator[_Running]:
 
 def _drop_from_page_cache(folder: Path) -> None:
     """As after a reboot, where the system allows it."""
-    for path in folder.glob("project-*/*.cache") if hasattr(os, "posix_fadvise") else ():
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    if sys.platform == "linux":
+        for path in folder.glob("project-*/*.cache"):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _round(model: Model, number: int) -> dict[str, float]:

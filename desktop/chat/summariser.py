@@ -124,7 +124,9 @@ class Summariser:
                 count = skipped[-1][-1].end - parts[0][-1].end
                 text += f"\n- [{count:,} messages here were not summarised.]"
             asked = [*(piece.message for piece in part), Message.of("user", _ASK)]
-            if not (notes := self._write(self._with(asked), self._notes_length(part))):
+            if not (
+                notes := self._write(_without_project(self._with(asked)), self._notes_length(part))
+            ):
                 return
             lines, known = [*notes.splitlines(), *self._quotes(part, notes)], text.splitlines()
             new = [line for line in dict.fromkeys(lines) if line not in known]
@@ -207,6 +209,7 @@ class Summariser:
             prefix=Message.of("assistant", _START),
             constraint=Constraint(),
             outputs=Outputs(),
+            prefix_cache=None,
         )
         writer, furthest = ReplyWriter(self._runner, request), 0.0
 
@@ -239,6 +242,15 @@ class Summariser:
 
     def _measure(self, part: TextPart | ImagePart) -> int:
         return self._runner.process.run(CountPart(part), lambda _: None, self._cancel)
+
+
+def _without_project(prompt: ChatPrompt) -> ChatPrompt:
+    """It costs a second prefill, but a small model would take its notes from the files."""
+    if not prompt.shared_parts:
+        return prompt
+    system, *turns = prompt.messages
+    own = system.parts[prompt.shared_parts :]
+    return replace(prompt, messages=(*[Message("system", own)] * bool(own), *turns), shared_parts=0)
 
 
 def _words(message: Message) -> str:

@@ -67,6 +67,7 @@ if TYPE_CHECKING:
 _logger = logging.getLogger(__name__)
 _NARROW_WIDTH = 1120
 _FRAME_ROOM = QSize(24, 64)  # for the title bar and borders, whose size is not known yet
+_COMMAND_KEYS = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.MetaModifier
 _FIRST_CHORES_MS, _LATER_CHORES_MS = 5000, 3_600_000
 
 
@@ -439,7 +440,14 @@ class MainWindow(QMainWindow):
         self.worker.post(lambda: self.notices.post("message", failure))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() != Qt.Key.Key_Escape:
+        composer, is_typing = (
+            self.chat.composer,
+            event.text().strip() and event.text().isprintable(),
+        )
+        if is_typing and composer.isVisible() and not event.modifiers() & _COMMAND_KEYS:
+            composer.setFocus()  # no control wanted it, as after selecting in the transcript
+            composer.edit.keyPressEvent(event)
+        elif event.key() != Qt.Key.Key_Escape:
             super().keyPressEvent(event)
         elif self._pages.currentWidget() is self._chat_view:
             self.chat.stop()

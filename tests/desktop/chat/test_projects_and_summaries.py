@@ -212,6 +212,24 @@ def test_a_figure_that_the_notes_lose_is_quoted(app, dummy):
     assert "Hello" not in talk.summary.text and "even" not in talk.summary.text
 
 
+def test_notes_are_not_taken_from_a_projects_files(app, dummy, monkeypatch):
+    make_project(app, soil="Heavy clay.")
+    talk, prompts = Talk(app, dummy(script=NOTES), "P"), []
+    generate = talk.runner.generate
+
+    def record(request, *others):
+        prompts.append(" ".join(each.text for each in request.prompt.messages))
+        return generate(request, *others)
+
+    monkeypatch.setattr(talk.runner, "generate", record)
+    talk.fill(8)
+    talk.send("go")
+    assert [("Stop here" in each, "clay" in each) for each in prompts] == [
+        (True, False),
+        (False, True),
+    ]
+
+
 def test_turned_off_it_drops_and_the_summary_is_still_there(app, dummy):
     talk = Talk(app, dummy(script=NOTES))
     talk.fill(10)

@@ -125,3 +125,12 @@ def test_up_edits_the_last_message_only_from_an_empty_composer(person):
     composer.set_text("")
     person.qtbot.keyClick(composer.edit, Qt.Key.Key_Up)
     assert person.find("Edited message").source == "second"
+
+
+def test_typing_in_the_transcript_goes_to_the_composer(person):
+    page = person.launch().chat
+    person.open_chat("q", "a")
+    page.transcript.setFocus()
+    for keys in ("Ctrl+G", "H", "I"):
+        person.press(keys)
+    assert (page.composer.text, page.composer.edit.hasFocus()) == ("hi", True)
