@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from desktop.inference.estimator import Estimator
     from desktop.inference.pool import ModelPool
     from desktop.store.keys import Key
+    from desktop.tools.builtin.provider import BuiltinProvider
     from desktop.tools.mcp.provider import McpProvider
     from desktop.tools.registry import ToolRegistry
 
@@ -85,10 +86,17 @@ class App:
         return McpProvider(self.settings)
 
     @cached_property
+    def builtin_tools(self) -> "BuiltinProvider":
+        from desktop.tools.builtin.provider import BuiltinProvider
+
+        return BuiltinProvider(self.settings)
+
+    @cached_property
     def tools(self) -> "ToolRegistry":
         from desktop.tools.registry import ToolRegistry
 
-        return self._parts.enter_context(contextlib.closing(ToolRegistry(self.mcp)))
+        registry = ToolRegistry(self.builtin_tools, self.mcp)
+        return self._parts.enter_context(contextlib.closing(registry))
 
     @cached_property
     def chat_service(self) -> "ChatService":

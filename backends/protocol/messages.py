@@ -9,6 +9,7 @@ import msgspec
 
 Role = Literal["system", "user", "assistant"]
 CallOutcome = Literal["done", "failed", "denied"]
+Cell = str | int | float | None
 
 
 class TextPart(msgspec.Struct, frozen=True, tag="text"):
@@ -29,10 +30,42 @@ class CallPart(msgspec.Struct, frozen=True, tag="tool_call", omit_defaults=True)
     is_readable: bool = False  # its name and arguments were read, in spite of the problem
 
 
-class ResultPart(msgspec.Struct, frozen=True, tag="tool_result"):
+class Column(msgspec.Struct, frozen=True):
+    name: str
+    type: Literal["text", "number", "date"] = "text"
+
+
+class Table(msgspec.Struct, frozen=True):
+    """A date is ISO text. So is a number that a float would round, as its digits."""
+
+    columns: tuple[Column, ...]
+    rows: tuple[tuple[Cell, ...], ...]
+    total: int  # how many rows there were, of which these are the first
+
+
+class Chart(msgspec.Struct, frozen=True):
+    kind: Literal["bar", "line", "scatter"]
+    data: Table  # the first column is x, and each other is a series
+    title: str = ""
+    x_label: str = ""
+    y_label: str = ""
+
+
+class WebSource(msgspec.Struct, frozen=True):
+    title: str
+    url: str
+    passage: str = ""
+
+
+class ResultPart(msgspec.Struct, frozen=True, tag="tool_result", omit_defaults=True):
     call_id: str
     text: str
     outcome: CallOutcome = "done"
+    # These are for the person. No engine is given them.
+    table: Table | None = None
+    chart: Chart | None = None
+    sources: tuple[WebSource, ...] = ()
+    sent: tuple[str, ...] = ()  # each request that left the computer
 
 
 class AttachmentPart(msgspec.Struct, frozen=True, tag="attachment", omit_defaults=True):
@@ -94,6 +127,19 @@ class Message(msgspec.Struct, frozen=True):
     @property
     def results(self) -> dict[str, ResultPart]:
         return {part.call_id: part for part in self.parts if isinstance(part, ResultPart)}
+
+    @property
+    def for_model(self) -> "Message":
+        """With only the text of its results."""
+        if not self.results:
+            return self
+        parts = (
+            ResultPart(part.call_id, part.text, part.outcome)
+            if isinstance(part, ResultPart)
+            else part
+            for part in self.parts
+        )
+        return Message(self.role, tuple(parts))
 
     @property
     def rounds(self) -> list["Message"]:

@@ -38,7 +38,7 @@ def after_rounds(request: Generate, settled: tuple[Part, ...]) -> Generate:
     """The request for the round that follows a reply's tool calls and their results."""
     if not (settled and isinstance(request.prompt, ChatPrompt)):
         return request
-    messages = (*request.prompt.messages, Message("assistant", settled))
+    messages = (*request.prompt.messages, Message("assistant", settled).for_model)
     prompt = msgspec.structs.replace(request.prompt, messages=messages)
     return msgspec.structs.replace(request, prompt=prompt)
 
@@ -77,6 +77,10 @@ class ReplyWriter:
             sources=sources,
             summarised_messages=summarised,
         )
+
+    @property
+    def settled(self) -> tuple[Part, ...]:
+        return self._settled
 
     @property
     def message(self) -> Message:

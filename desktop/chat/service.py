@@ -48,6 +48,7 @@ from desktop.store.records import (
     Sources,
     Summary,
 )
+from desktop.tools.provider import LONGEST_RESULT, Attached, ToolContext
 from desktop.tools.registry import ToolRegistry
 
 
@@ -231,7 +232,8 @@ class ChatService:
         history = history if isinstance(history, History) else History(history)
         layout = self.layout(history, runner, cancel)
         template = self._template_for(runner, how)
-        request = make_request(runner, layout.messages(sources), options, template)
+        messages = [each.for_model for each in layout.messages(sources)]
+        request = make_request(runner, messages, options, template)
         assert isinstance(request.prompt, ChatPrompt)
         tools = tuple(each.tool for each in self._tools.bind(options.tools).values())
         shared = len(layout.prefix.parts)
@@ -320,12 +322,37 @@ class ChatService:
         with self.beginning(turn):
             runner = lease.wait(listener, cancel)
             turn.writer = self._writer_for(turn, runner, listener, cancel, how)
-        longest_result = runner.info.context  # as characters, which is about a quarter of it
-        loop = ToolLoop(self._tools.bind(turn.options.tools), longest_result, approve, on_settled)
+        longest = min(runner.info.context, LONGEST_RESULT)  # in characters, so a quarter of it
+
+        def context(settled: tuple[Part, ...]) -> ToolContext:
+            return self.tool_context(turn.chat_id, turn.id, settled, longest)
+
+        loop = ToolLoop(self._tools.bind(turn.options.tools), context, approve, on_settled)
         done = loop.run(turn.writer, listener, cancel)
         if not self.is_temporary:
             note_use(self._registry, runner, None if lease.had_company else done)
         return done
+
+    def tool_context(
+        self,
+        chat_id: str,
+        reply_id: str,
+        settled: tuple[Part, ...] = (),
+        longest_result: int = LONGEST_RESULT,
+    ) -> ToolContext:
+        """For a call in that reply. A summary hides nothing from a tool."""
+        history = self.history(chat_id, reply_id, summarised=0)
+        saved = self.chats.messages(self.chats.tree(chat_id).path_to(reply_id)[:-1])
+        messages = [*(each.message for each in saved), Message("assistant", settled)]
+        return ToolContext(self.documents, self._attached(history), messages, longest_result)
+
+    def _attached(self, history: History) -> list[Attached]:
+        shared = history.project.files if history.project else ()
+        own = [*history.summarised_files, *(p for m in history.messages for p in m.attachments)]
+        return [
+            *(Attached(part, self._saved.documents) for part in shared),
+            *(Attached(part, self.documents) for part in own),
+        ]
 
     @contextlib.contextmanager
     def beginning(self, turn: Turn) -> Iterator[None]:

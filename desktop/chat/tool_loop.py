@@ -12,6 +12,7 @@ from backends.protocol.failure import Cancelled
 from backends.protocol.messages import CallPart, Part, ResultPart
 from backends.protocol.results import Completion
 from desktop.chat.reply_writer import ReplyWriter
+from desktop.tools.provider import ToolContext
 from desktop.tools.registry import BoundTool
 
 Decision = Literal["once", "always", "deny"]
@@ -23,7 +24,7 @@ _DENIED = "The user did not allow this call. Do not try it again."
 @dataclass(frozen=True)
 class ToolLoop:
     tools: Mapping[str, BoundTool]
-    longest_result: int
+    context: Callable[[tuple[Part, ...]], ToolContext]  # for a reply with these parts so far
     approve: Approver | None  # with nobody to ask, a call that needs approval is denied
     on_settled: Callable[[tuple[Part, ...]], object]
 
@@ -36,7 +37,8 @@ class ToolLoop:
             self.on_settled(writer.settle())
             try:
                 for call in calls:
-                    self.on_settled(writer.settle(self._answer(call, listener, cancel)))
+                    result = self._answer(call, self.context(writer.settled), listener, cancel)
+                    self.on_settled(writer.settle(result))
             except Cancelled:
                 writer.save(finish_reason="cancelled")
                 raise
@@ -46,15 +48,17 @@ class ToolLoop:
         tool = self.tools.get(call.name)
         return msgspec.structs.replace(call, server=tool.group if tool else "")
 
-    def _answer(self, call: CallPart, listener: Listener, cancel: CancelToken) -> ResultPart:
+    def _answer(
+        self, call: CallPart, context: ToolContext, listener: Listener, cancel: CancelToken
+    ) -> ResultPart:
         cancel.check()
         if call.problem:  # told to the model, which often gets it right the next time
             return ResultPart(call.id, f"{call.problem} It was not run.", "failed")
         tool = self.tools[call.name]
-        if tool.needs_approval:
+        if tool.needs_approval(call, context):
             decision = self.approve(call, cancel) if self.approve else "deny"
             if decision == "deny":
                 return ResultPart(call.id, _DENIED, "denied")
             if decision == "always":
                 tool.allow_always()
-        return tool.run(call, self.longest_result, cancel, listener)
+        return tool.run(call, context, cancel, listener)

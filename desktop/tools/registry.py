@@ -11,9 +11,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import CallPart, ResultPart, Tool
-from desktop.tools.provider import ToolProvider
-
-LONGEST_RESULT = 20_000  # characters
+from desktop.tools.provider import ToolContext, ToolOutput, ToolProvider
 
 
 @dataclass(frozen=True)
@@ -23,25 +21,31 @@ class BoundTool:
     own_name: str
     tool: Tool  # by the name that the model sees
 
-    @property
-    def needs_approval(self) -> bool:
-        return self.provider.needs_approval(self.group, self.own_name)
+    def needs_approval(self, call: CallPart, context: ToolContext) -> bool:
+        return self.provider.needs_approval(self.group, self.own_name, call.arguments, context)
 
     def allow_always(self) -> None:
         self.provider.allow_always(self.group, self.own_name)
 
     def run(
-        self, call: CallPart, longest: int, cancel: CancelToken, listener: Listener = lambda _: None
+        self,
+        call: CallPart,
+        context: ToolContext,
+        cancel: CancelToken,
+        listener: Listener = lambda _: None,
     ) -> ResultPart:
         try:
-            text, failed = self.provider.call(
-                self.group, self.own_name, call.arguments, cancel, listener
+            output = self.provider.call(
+                self.group, self.own_name, call.arguments, context, cancel, listener
             )
         except HomespunError as error:
-            text, failed = str(error), True
-        if (extra := len(text) - min(longest, LONGEST_RESULT)) > 0:
+            output = ToolOutput(str(error), True)
+        text, failed, table, chart, sources, sent = output
+        if (extra := len(text) - context.longest_result) > 0:
             text = f"{text[:-extra]}\n[Cut here: {extra:,} more characters were left out.]"
-        return ResultPart(call.id, text, "failed" if failed else "done")
+        return ResultPart(
+            call.id, text, "failed" if failed else "done", table, chart, sources, sent
+        )
 
 
 class ToolRegistry:
@@ -68,7 +72,7 @@ class ToolRegistry:
         ]
         counts, bound = Counter(tool.name for *_, tool in found), dict[str, BoundTool]()
         for provider, group, tool in found:
-            name = tool.name if counts[tool.name] == 1 else f"{group}_{tool.name}"
+            name = f"{group}_{tool.name}" if group and counts[tool.name] > 1 else tool.name
             name = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
             while name in bound:
                 name += "_"

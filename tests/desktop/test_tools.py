@@ -19,7 +19,8 @@ from desktop.tools import wording
 from desktop.tools.mcp import config, connection, connections, servers
 from desktop.tools.mcp.provider import McpProvider
 from desktop.tools.mcp.servers import SERVERS, McpServerConfig
-from desktop.tools.registry import LONGEST_RESULT, BoundTool, ToolRegistry
+from desktop.tools.provider import LONGEST_RESULT, ToolContext
+from desktop.tools.registry import BoundTool, ToolRegistry
 from tests.support.cli import wait_until
 from tests.support.data import MCP_SERVER
 
@@ -106,7 +107,7 @@ def add(registry):
     def call(a, server_config=None):
         servers.add(registry.settings, "calculator", server_config or McpServerConfig(MCP_SERVER))
         tool = BoundTool(provider, "calculator", "add", Tool("add"))
-        result = tool.run(CallPart("1", "add", {"a": a, "b": 1}), 10**9, CancelToken())
+        result = tool.run(CallPart("1", "add", {"a": a, "b": 1}), ToolContext(None), CancelToken())
         return result.outcome, result.text
 
     with contextlib.closing(McpProvider(registry.settings)) as provider:
@@ -230,7 +231,9 @@ def test_a_servers_keys_stay_out_of_its_row_and_go_with_it(registry, keychain, h
 def test_a_server_whose_keys_are_elsewhere_names_them_and_is_not_started(registry, keychain):
     def result():
         tool = BoundTool(provider, "a", "add", Tool("add"))
-        return tool.run(CallPart("1", "add", {}), 1000, CancelToken()).text
+        return tool.run(
+            CallPart("1", "add", {}), ToolContext(None, longest_result=1000), CancelToken()
+        ).text
 
     servers.add(registry.settings, "a", with_key())
     launch = registry.settings.get(SERVERS)["a"].launch

@@ -14,7 +14,7 @@ from desktop.store.settings import Settings
 from desktop.tools.mcp import servers
 from desktop.tools.mcp.offers import Fetched, Listing, Offer
 from desktop.tools.mcp.servers import SERVERS, McpServerConfig
-from desktop.tools.provider import ToolOutput
+from desktop.tools.provider import ToolContext, ToolOutput
 
 if TYPE_CHECKING:
     from desktop.tools.mcp.connections import Connections
@@ -29,7 +29,7 @@ class McpProvider:
     def tools(self) -> dict[str, tuple[Tool, ...]]:
         return {name: server.tools for name, server in self._settings.get(SERVERS).items()}
 
-    def needs_approval(self, group: str, tool: str) -> bool:
+    def needs_approval(self, group: str, tool: str, *_: object) -> bool:
         server = self._settings.get(SERVERS).get(group)
         return server is None or tool not in server.always
 
@@ -41,6 +41,7 @@ class McpProvider:
         group: str,
         tool: str,
         arguments: dict[str, Any],
+        context: ToolContext,
         cancel: CancelToken,
         listener: Listener,
     ) -> ToolOutput:

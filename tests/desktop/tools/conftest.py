@@ -7,6 +7,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import CallPart, Tool
 from desktop.tools.mcp import servers
 from desktop.tools.mcp.provider import McpProvider
+from desktop.tools.provider import ToolContext
 from desktop.tools.registry import BoundTool
 from tests.support.mcp_site import Site, browse
 
@@ -26,7 +27,7 @@ class User:
 
     def call(self, name="add", cancel=None, **arguments):
         tool, call = BoundTool(self.mcp, "it", name, Tool(name)), CallPart("1", name, arguments)
-        return tool.run(call, 10**9, cancel or CancelToken(), self.events.append).text
+        return tool.run(call, ToolContext(None), cancel or CancelToken(), self.events.append).text
 
     def sum(self):
         return self.call(a=1, b=2)
