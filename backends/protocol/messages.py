@@ -60,7 +60,7 @@ class WebSource(msgspec.Struct, frozen=True):
 class ResultPart(msgspec.Struct, frozen=True, tag="tool_result", omit_defaults=True):
     call_id: str
     text: str
-    outcome: CallOutcome = "done"
+    outcome: CallOutcome = msgspec.field(default_factory=lambda: "done")  # so never omitted
     # These are for the person. No engine is given them.
     table: Table | None = None
     chart: Chart | None = None
