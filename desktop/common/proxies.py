@@ -2,7 +2,7 @@
 
 import os
 import re
-from urllib.request import getproxies
+from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
@@ -24,6 +24,17 @@ def prepare_proxies() -> None:
     for variable in _VARIABLES:
         if (address := proxies.get(variable.removesuffix("_proxy"), "")) and not _usable(address):
             raise _unusable(variable, address)
+
+
+def proxy_for(scheme: str, host: str) -> str | None:
+    """For a request that is sent to an IP address, where a client could not match NO_PROXY."""
+    prepare_proxies()
+    proxies = getproxies()
+    if not (address := proxies.get(scheme) or proxies.get("all")) or proxy_bypass(host):
+        return None
+    if not _usable(address):
+        raise _unusable(f"{scheme}_proxy", address)
+    return address if "://" in address else f"http://{address}"
 
 
 def _usable(address: str) -> bool:

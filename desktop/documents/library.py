@@ -7,6 +7,8 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
@@ -19,12 +21,13 @@ from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.pool import ModelPool
 from desktop.models.registry import ModelRegistry
 from desktop.store import layout, temporary
-from desktop.store.attachments import READER, File
+from desktop.store.attachments import READER, File, Section
 from desktop.store.blobs import Blobs
-from desktop.store.passages import PassageIndex
+from desktop.store.passages import MemoryPassageIndex, PassageIndex
 from desktop.store.records import Coverage, LongFiles, Passage, Sources
 
 if TYPE_CHECKING:
+    from desktop.documents.search.follow_ups import Query
     from desktop.documents.search.searcher import Searcher
     from desktop.documents.whole.notes import KeptNotes, Writer
 
@@ -134,6 +137,25 @@ class Documents:
         names = tuple(part.name for part in parts)
         passages = _fitting(found.passages, writer.context)
         return Sources(names, found.by_meaning, passages, found.is_reranked)
+
+    def search_unsaved(
+        self,
+        name: str,
+        sections: Sequence[Section],
+        query: "Query",
+        most: int,
+        listener: Listener,
+        cancel: CancelToken,
+    ) -> list[Passage]:
+        """The same search of a text that is no attachment, with an index that is only in memory."""
+        from desktop.documents.search.searcher import Searcher
+        from desktop.store.memory import MemoryBlobs
+
+        digest = (blobs := MemoryBlobs()).put(msgspec.json.encode(sections))
+        file = File(name, digest, sum(len(section.text) for section in sections))
+        with contextlib.closing(MemoryPassageIndex()) as index:
+            searcher = Searcher(self._registry, self._pool, blobs, index)
+            return searcher.begin([file], listener, cancel, False).find(query, most).passages
 
     def read_whole(
         self,

@@ -225,3 +225,17 @@ class PassageIndex:
             connection.execute(f"DELETE FROM folders WHERE {has_one}", [encoded(digests)])
         with self._lock, sqlite.explaining(self.path):
             sqlite.scrub(self._connect())
+
+
+class MemoryPassageIndex(PassageIndex):
+    """For text that must leave nothing on the disk."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(":memory:"))
+
+    def _connect(self) -> apsw.Connection:
+        if self._connection is None:
+            self._connection = apsw.Connection(":memory:")
+            self._connection.pragma("temp_store", "MEMORY")
+            self._connection.execute(_SCHEMA)
+        return self._connection

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
+from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Chart, Message, Table, Tool, WebSource
 
 if TYPE_CHECKING:
@@ -64,3 +65,10 @@ class ToolProvider(Protocol):
         """A `HomespunError` goes to the model as the result. `listener` gets `Progress`."""
 
     def close(self) -> None: ...
+
+
+def text_argument(arguments: dict[str, Any], name: str) -> str:
+    if not (isinstance(value := arguments.get(name), str) and value.strip()):
+        remedy = f'Call it again with {{"{name}": "..."}}.'
+        raise HomespunError("input", f"The argument {name} must be some text.", remedy)
+    return value

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
-from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Tool
 from desktop.store.settings import Settings
 from desktop.tools.builtin import GROUP, WEB
-from desktop.tools.provider import ToolContext, ToolOutput
+from desktop.tools.provider import ToolContext, ToolOutput, text_argument
 
 if TYPE_CHECKING:
     from desktop.tools.builtin.python.tool import PythonTool
@@ -38,7 +37,7 @@ TOOLS = (
         title=_TEXT,
     ),
     _tool("web_search", "Search the web.", query=_TEXT),
-    _tool("fetch_page", "Read a web page.", url=_TEXT),
+    _tool("fetch_page", "Read a web page.", ("question",), url=_TEXT, question=_TEXT),
 )
 
 
@@ -68,9 +67,9 @@ class BuiltinProvider:
         listener: Listener,
     ) -> ToolOutput:
         if tool == "python":
-            return self.python.run(_text(arguments, "code"), context, cancel)
+            return self.python.run(text_argument(arguments, "code"), context, cancel)
         if tool == "sql":
-            return self.sql.run(_text(arguments, "query"), context, cancel, listener)
+            return self.sql.run(text_argument(arguments, "query"), context, cancel, listener)
         if tool == "chart":
             from desktop.tools.builtin.chart import draw
 
@@ -97,10 +96,3 @@ class BuiltinProvider:
         from desktop.tools.builtin.web.tool import WebTools
 
         return WebTools(self._settings)
-
-
-def _text(arguments: dict[str, Any], name: str) -> str:
-    if not (isinstance(value := arguments.get(name), str) and value.strip()):
-        remedy = f'Call it again with {{"{name}": "..."}}.'
-        raise HomespunError("input", f"The argument {name} must be some text.", remedy)
-    return value
