@@ -88,11 +88,21 @@ Part = TextPart | ReasoningPart | CallPart | ResultPart | AttachmentPart | Image
 _MAY_FOLLOW: dict[type, Any] = {CallPart: CallPart | ResultPart, ResultPart: ResultPart}
 
 
+class Example(msgspec.Struct, frozen=True):
+    """A tool in use."""
+
+    question: str
+    arguments: dict[str, Any]
+    result: str
+    answer: str
+
+
 class Tool(msgspec.Struct, frozen=True):
     name: str
     description: str = ""
     parameters: dict[str, Any] = {}  # a JSON Schema
     strict: bool = False  # its calls must fit that
+    examples: tuple[Example, ...] = ()  # shown only to a model whose template knows no tools
 
 
 class Message(msgspec.Struct, frozen=True):

@@ -65,7 +65,7 @@ def in_plain_words(messages: Sequence[Message], tools: Sequence[Tool]) -> Iterat
         text = _HOW_TO_CALL.format(tools=listed, example=example)
         system = [each.text for each in takewhile(lambda m: m.role == "system", messages)]
         yield Message.of("system", "\n\n".join([*filter(str.strip, system), text]))
-        messages = messages[len(system) :]
+        messages = [*_examples(tools), *messages[len(system) :]]
     for turn in by_round(messages, calls_together=True):
         if not turn.calls:
             yield turn
@@ -75,6 +75,15 @@ def in_plain_words(messages: Sequence[Message], tools: Sequence[Tool]) -> Iterat
         results = turn.results
         said = (f"<tool_response>\n{_result(results, c)}\n</tool_response>" for c in turn.calls)
         yield Message.of("user", "\n".join(said))
+
+
+def _examples(tools: Sequence[Tool]) -> Iterator[Message]:
+    """As turns, since a small model copies those where it would ignore an instruction."""
+    for tool in tools:
+        for each in tool.examples:
+            used = CallPart("", tool.name, each.arguments), ResultPart("", each.result)
+            yield Message.of("user", each.question)
+            yield Message.of("assistant", each.answer, after=used)
 
 
 def _json(value: object) -> str:

@@ -235,7 +235,7 @@ class ChatService:
         messages = [each.for_model for each in layout.messages(sources)]
         request = make_request(runner, messages, options, template)
         assert isinstance(request.prompt, ChatPrompt)
-        tools = tuple(each.tool for each in self._tools.bind(options.tools).values())
+        tools = self._tools.offered(options.tools, [each.part for each in self._attached(history)])
         shared = len(layout.prefix.parts)
         cache, prefix_cache = self._caches(
             chat_id if how.keeps_cache else None, history.project if shared else None

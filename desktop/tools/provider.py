@@ -47,6 +47,9 @@ class ToolProvider(Protocol):
     def tools(self) -> Mapping[str, Sequence[Tool]]:
         """By group. Quick, because every prompt needs it: it starts nothing."""
 
+    def offered(self, tool: Tool, attachments: Sequence[AttachmentPart]) -> Tool | None:
+        """As a chat with these is shown it. None if it is of no use there."""
+
     def needs_approval(
         self, group: str, tool: str, arguments: dict[str, Any], context: ToolContext
     ) -> bool: ...

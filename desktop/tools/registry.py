@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
-from backends.protocol.messages import CallPart, ResultPart, Tool
+from backends.protocol.messages import AttachmentPart, CallPart, ResultPart, Tool
 from desktop.tools.provider import ToolContext, ToolOutput, ToolProvider
 
 
@@ -20,6 +20,11 @@ class BoundTool:
     group: str
     own_name: str
     tool: Tool  # by the name that the model sees
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """As a chat stores it."""
+        return self.group, self.own_name
 
     def needs_approval(self, call: CallPart, context: ToolContext) -> bool:
         return self.provider.needs_approval(self.group, self.own_name, call.arguments, context)
@@ -59,6 +64,17 @@ class ToolRegistry:
             for group, tools in provider.tools().items()
         }
 
+    def by_name(self) -> dict[str, BoundTool]:
+        """Every tool, as the terminal names it."""
+        groups = self.groups().items()
+        return self.bind((group, tool.name) for group, tools in groups for tool in tools)
+
+    def require(self, name: str) -> BoundTool:
+        if not (tool := self.by_name().get(name)):
+            message = f"There is no tool named “{name}”."
+            raise HomespunError("not_found", message, "`homespun tools list` lists them.")
+        return tool
+
     def bind(self, chosen: Iterable[tuple[str, str]]) -> dict[str, BoundTool]:
         """A chat's tools, by the name that the model sees. One that is gone is left out."""
         if not (wanted := set(chosen)):
@@ -78,6 +94,15 @@ class ToolRegistry:
                 name += "_"
             bound[name] = BoundTool(provider, group, tool.name, replace(tool, name=name))
         return bound
+
+    def offered(
+        self, chosen: Iterable[tuple[str, str]], attachments: Sequence[AttachmentPart]
+    ) -> tuple[Tool, ...]:
+        """Those of a chat's tools that are worth their room in its prompt."""
+        bound = self.bind(chosen).values()
+        return tuple(
+            filter(None, (each.provider.offered(each.tool, attachments) for each in bound))
+        )
 
     def close(self) -> None:
         for provider in self._providers:

@@ -18,6 +18,7 @@ from desktop.store.records import (
     Summary,
     WholeChat,
 )
+from desktop.tools.builtin import WEB, switched
 
 FORMAT, VERSION = "homespun-chat", 1
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -95,6 +96,10 @@ def from_document(entry: dict[str, Any]) -> WholeChat:
     fields["title"] = document.title or "New chat"
     if (project := document.project) and not project.name.strip():
         raise ValueError("its project has no name")
+    fields["options"] = _without_web(document.options)
+    if project:
+        options = _without_web(project.options)
+        project = msgspec.structs.replace(project, name=project.name.strip(), options=options)
     return WholeChat(
         Chat(**fields),
         [
@@ -111,8 +116,13 @@ def from_document(entry: dict[str, Any]) -> WholeChat:
         {each.id: each.trace for each in document.messages if each.trace},
         document.files,
         document.summaries,
-        project and msgspec.structs.replace(project, name=project.name.strip()),
+        project,
     )
+
+
+def _without_web(options: ReplyOptions | None) -> ReplyOptions | None:
+    """Only the person turns the web on, and never a file."""
+    return options and switched(options, WEB, on=False)
 
 
 def _parents_first(messages: list[_Message]) -> list[_Message]:

@@ -1,12 +1,13 @@
 """The built-in tools as a provider. Each is imported and made on its first call."""
 
 import contextlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
-from backends.protocol.messages import Tool
+from backends.protocol.messages import AttachmentPart, Tool
 from desktop.store.settings import Settings
 from desktop.tools.builtin import GROUP, WEB
 from desktop.tools.provider import ToolContext, ToolOutput, text_argument
@@ -16,30 +17,6 @@ if TYPE_CHECKING:
     from desktop.tools.builtin.sql.tool import SqlTool
     from desktop.tools.builtin.web.tool import WebTools
 
-_TEXT = {"type": "string"}
-
-
-def _tool(name: str, description: str, optional: tuple[str, ...] = (), **fields: object) -> Tool:
-    required = [field for field in fields if field not in optional]
-    return Tool(name, description, {"type": "object", "properties": fields, "required": required})
-
-
-TOOLS = (
-    _tool(
-        "python", "Run Python to calculate, or to work with dates. Print the answer.", code=_TEXT
-    ),
-    _tool("sql", "Run one SQLite SELECT on the attached tables.", query=_TEXT),
-    _tool(
-        "chart",
-        "Draw the last sql result.",
-        ("title",),
-        kind={"enum": ["bar", "line", "scatter"]},
-        title=_TEXT,
-    ),
-    _tool("web_search", "Search the web.", query=_TEXT),
-    _tool("fetch_page", "Read a web page.", ("question",), url=_TEXT, question=_TEXT),
-)
-
 
 class BuiltinProvider:
     def __init__(self, settings: Settings) -> None:
@@ -47,7 +24,20 @@ class BuiltinProvider:
         self._parts = contextlib.ExitStack()
 
     def tools(self) -> dict[str, tuple[Tool, ...]]:
+        from desktop.tools.builtin.definitions import TOOLS
+
         return {GROUP: TOOLS}
+
+    def offered(self, tool: Tool, attachments: Sequence[AttachmentPart]) -> Tool | None:
+        from desktop.tools.builtin.definitions import CHART_OF_NUMBERS, CHART_OF_QUERY
+        from desktop.tools.builtin.sql.names import is_table
+        from desktop.tools.builtin.web.settings import is_set_up
+
+        has_table = any(map(is_table, attachments))
+        if tool.name == "chart":
+            return CHART_OF_QUERY if has_table else CHART_OF_NUMBERS
+        can_work = {"sql": has_table, "web_search": is_set_up(self._settings)}
+        return tool if can_work.get(tool.name, True) else None
 
     def needs_approval(
         self, group: str, tool: str, arguments: dict[str, Any], context: ToolContext
@@ -73,7 +63,9 @@ class BuiltinProvider:
         if tool == "chart":
             from desktop.tools.builtin.chart import draw
 
-            return draw(arguments, context)
+            return draw(
+                arguments, context, lambda query: self.sql.run(query, context, cancel, listener)
+            )
         return self.web.call(tool, arguments, context, cancel, listener)
 
     def close(self) -> None:

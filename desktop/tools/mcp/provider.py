@@ -29,6 +29,9 @@ class McpProvider:
     def tools(self) -> dict[str, tuple[Tool, ...]]:
         return {name: server.tools for name, server in self._settings.get(SERVERS).items()}
 
+    def offered(self, tool: Tool, attachments: object) -> Tool:
+        return tool
+
     def needs_approval(self, group: str, tool: str, *_: object) -> bool:
         server = self._settings.get(SERVERS).get(group)
         return server is None or tool not in server.always
