@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 import msgspec
@@ -28,7 +28,8 @@ from desktop.models.repository import NotHere
 from desktop.models.resolve import resolve
 from desktop.models.settings import LONGEST_IDLE_MINUTES, ModelSettings
 from desktop.store import cache_folders
-from desktop.store.settings import Setting
+from desktop.store.settings import Setting, Settings
+from desktop.tools.builtin.web import settings as web
 
 _LONGEST_TOKEN = 4096
 _PLAIN_SETTINGS: dict[str, Setting[Any]] = {
@@ -134,6 +135,12 @@ def model_settings(model: str, reset: bool, as_json: bool, **flags: Any) -> None
     help="Whether system prompts and tools that programs repeat are kept on disk, ready to use.",
 )
 @click.option("--clear-prefixes", is_flag=True, help="Delete those that are kept.")
+@click.option(
+    "--web-search",
+    type=click.Choice([*web.NAMES, "none"]),
+    help="Who answers the `web_search` tool. An API's key is typed, or piped in.",
+)
+@click.option("--searxng-address", metavar="URL", help="Search the web through this SearXNG.")
 @json_option
 def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flags: Any) -> None:
     """Show or change the settings that concern every model."""
@@ -142,6 +149,8 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
             registry.settings.set(FALLBACK_MODEL, fallback and _fallback(fallback, registry))
         if (as_ollama := flags["as_ollama"]) is not None:
             registry.settings.update(ACCESS, lambda now: replace(now, as_ollama=as_ollama))
+        if flags["web_search"] or flags["searxng_address"] is not None:
+            _choose_search(registry.settings, flags["web_search"], flags["searxng_address"])
         if mirror is not None:
             registry.set_mirror(mirror)
         for name, setting in _PLAIN_SETTINGS.items():
@@ -165,10 +174,31 @@ def config(models_folder: Path | None, mirror: str | None, as_json: bool, **flag
             "prefixes_size": size if as_json else size_text(size),
             "as_ollama": registry.settings.get(ACCESS).as_ollama,
             "fallback_model": registry.settings.get(FALLBACK_MODEL) or None,
+            "web_search": registry.settings.get(web.SEARCH).provider or None,
+            "searxng_address": registry.settings.get(web.SEARCH).address or None,
         }
         for kind in for_search.CHOICES:
             values[f"{kind}_model"] = (model := for_search.chosen(registry, kind)) and model.name
     _report(values, "none", as_json)
+
+
+def _choose_search(
+    stored: Settings, name: web.Provider | Literal["none"] | None, address: str | None
+) -> None:
+    provider: web.Provider = "" if name == "none" else name or "searxng"
+    if (provider == "searxng") != (address is not None):
+        raise click.UsageError("--searxng-address is for SearXNG alone, which needs it.")
+    needs_key = provider not in ("", "searxng")
+    web.choose(
+        stored, provider, _secret(f"{web.NAMES[provider]} key") if needs_key else address or ""
+    )
+
+
+def _secret(name: str) -> str:
+    """Never an argument, which other programs and the shell's history would see."""
+    if sys.stdin.isatty():
+        return str(click.prompt(name, hide_input=True, err=True))
+    return sys.stdin.readline(_LONGEST_TOKEN)
 
 
 def _fallback(wanted: str, registry: ModelRegistry) -> str:
@@ -193,10 +223,7 @@ def _search_model(wanted: str, kind: for_search.SearchKind, registry: ModelRegis
 @json_option
 def sign_in(as_json: bool) -> None:
     """Save a Hugging Face token, typed or piped in, for gated models."""
-    if sys.stdin.isatty():
-        token = click.prompt("Hugging Face token", hide_input=True, err=True)
-    else:
-        token = sys.stdin.readline(_LONGEST_TOKEN)
+    token = _secret("Hugging Face token")
     with open_registry():  # for its mirror
         name = login.sign_in(token, CancelToken())
     if as_json:

@@ -32,6 +32,7 @@ _COMMANDS = {
     "chats": "chats.chats",
     "projects": "projects.projects",
     "docs": "docs.docs",
+    "tools": "tools.tools",
     "bench": "bench.bench",
     "doctor": "doctor.doctor",
     "updates": "doctor.updates",

@@ -1,9 +1,8 @@
 """`homespun run`: one reply, or a chat in the terminal."""
 
 import contextlib
-import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,6 +14,7 @@ from backends.protocol.options import MAX_CONTEXT
 from backends.protocol.sampling_params import SAMPLING_PARAMS
 from desktop.app import App
 from desktop.cli import chat_model
+from desktop.cli.ending import Ended, stopping_when_ended
 from desktop.cli.home import do_chores, open_app
 from desktop.cli.inputs import read_messages, read_piped, read_schema_file
 from desktop.cli.options import (
@@ -72,6 +72,13 @@ from desktop.store.records import LongFiles, ReplyOptions
     type=click.Choice(get_args(LongFiles)),
     help="Search files that do not fit, or read them all in parts. `auto` goes by the question.",
 )
+@click.option(
+    "--tool",
+    "tools",
+    multiple=True,
+    metavar="NAME",
+    help="Offer a tool from `homespun tools list`, and allow it for this run. Repeatable.",
+)
 @click.option("--chat", metavar="TITLE", help="Continue or create this saved chat.")
 @click.option("--project", metavar="NAME", help="Use its instructions, files and settings.")
 @click.option("--regenerate", is_flag=True, help="Answer the chat's last message again.")
@@ -90,7 +97,7 @@ def run(model: str | None, prompt: str | None, **flags: Any) -> None:
     has_own = flags["chat"] is not None or flags["project"] is not None
     if model in (None, chat_model.OWN) and not has_own:
         raise click.UsageError("Missing argument 'MODEL'. `homespun models` lists them.")
-    with _stopping_when_ended(), open_app() as app:
+    with stopping_when_ended(), open_app() as app:
         if has_own and model and prompt is None and chat_model.is_prompt(model, app.registry):
             model, prompt = None, model
         _run(app, None if model == chat_model.OWN else model, prompt, flags)
@@ -132,6 +139,7 @@ def _run(app: App, model: str | None, prompt: str | None, flags: dict[str, Any])
             think=flags["think"],
             schema=schema,
             long_files=flags["long_files"],
+            tools=tuple(app.tools.require(name).key for name in flags["tools"]),
         ),
         flags["system"],
         flags["chat"],
@@ -157,28 +165,6 @@ def _run(app: App, model: str | None, prompt: str | None, flags: dict[str, Any])
     chores()
 
 
-class _Ended(KeyboardInterrupt):
-    pass
-
-
-@contextlib.contextmanager
-def _stopping_when_ended() -> Iterator[None]:
-    """A closed terminal or a SIGTERM then saves the reply so far, and removes temporary files."""
-
-    def end(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_IGN)  # a closed terminal sends it twice
-        raise _Ended(number)
-
-    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
-        number = getattr(signal, name, None)
-        if number and signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores one
-            signal.signal(number, end)
-    try:
-        yield
-    except _Ended as ended:
-        sys.exit(128 + ended.args[0])
-
-
 def _converse(chat: TerminalChat, after_turn: Callable[[], None]) -> None:
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (importing it gives `input` editing and history)
@@ -202,7 +188,7 @@ def _converse(chat: TerminalChat, after_turn: Callable[[], None]) -> None:
             elif line.strip():
                 chat.send([Message.of("user", line)])
                 after_turn()  # a terminal may stay open for weeks, and then be closed
-        except _Ended:
+        except Ended:
             raise
         except KeyboardInterrupt:
             tell("Stopped.")

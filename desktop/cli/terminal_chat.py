@@ -148,9 +148,8 @@ class TerminalChat:
         """The chat's own, with whatever the flags set in their place."""
         saved, flags, unset = chat.options or ReplyOptions(), self._reply_flags, ReplyOptions()
         given = {k: v for k, v in msgspec.structs.asdict(flags).items() if v != getattr(unset, k)}
-        return msgspec.structs.replace(
-            saved, **given | {"sampling": saved.sampling | flags.sampling}
-        )
+        both = {"sampling": saved.sampling | flags.sampling, "tools": saved.tools + flags.tools}
+        return msgspec.structs.replace(saved, **given | both)
 
     def _lease(self) -> Lease[ChatRunner]:
         registry = self._app.registry
@@ -221,13 +220,21 @@ class TerminalChat:
         project = self._project.name if self._project and chat.id != self._chat_id else chat.folder
         if project != chat.folder:
             chats.move(chat.id, project)
-        approve = _ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None
+        can_ask = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+        offered = self._app.tools.bind(turn.options.tools)
+
+        def approve(call: CallPart, _: CancelToken) -> Decision:
+            # A built-in tool asks only about what a page may have put it up to. No flag allows that.
+            if call.server and offered[call.name].key in self._reply_flags.tools:
+                return "once"
+            return _ask(call) if can_ask else "deny"
+
         try:
             with ReplyPrinter(streams=not self._display.as_json) as printer:
 
                 def show_calls(parts: tuple[Part, ...]) -> None:
                     printer.end_line()
-                    _show_result(parts, was_asked=approve is not None)
+                    _show_result(parts, was_asked=can_ask)
 
                 return self._service.run_turn(
                     turn, lease, printer, CancelToken(), approve, show_calls, how
@@ -276,9 +283,13 @@ def _no_reply() -> HomespunError:
     return HomespunError("usage", "This chat does not end in a reply.", "Send a message.")
 
 
-def _ask(call: CallPart, _: CancelToken) -> Decision:
+def _ask(call: CallPart) -> Decision:
     tell(f"The model asks to use {tool_wording.title(call)} with {tool_wording.arguments(call)}")
-    write("Allow it? [y]es, [a]lways or [N]o: ", sys.stderr)
+    if not call.server:
+        from desktop.tools.builtin.web.settings import WHY_ASKED
+
+        tell(WHY_ASKED[call.name])
+    write(f"Allow it? [y]es{', [a]lways' * bool(call.server)} or [N]o: ", sys.stderr)
     return _ANSWERS.get(sys.stdin.readline().strip().lower(), "deny")
 
 
@@ -286,8 +297,14 @@ def _show_result(parts: tuple[Part, ...], was_asked: bool) -> None:
     if isinstance(result := parts[-1], ResultPart):
         call = next(each for each in Message("assistant", parts).calls if each.id == result.call_id)
         tell(f"{tool_wording.title(call)}: {tool_wording.state(call, result)}.")
+        for request in result.sent:
+            tell(f"  Sent: {request}")
+        for url in dict.fromkeys(source.url for source in result.sources):
+            tell(f"  Source: {url}")
         if result.outcome == "denied" and not was_asked:
-            tell("There was nobody to ask. The window's Tools page can always allow it.")
+            always = "`--tool` allows it for a run, and the window's Tools page for good."
+            own = "It may go ahead if your message holds the address or the search."
+            tell(f"There was nobody to ask. {always if call.server else own}")
 
 
 def _result(runner: ChatRunner, writer: ReplyWriter, done: Completion) -> dict[str, object]:
