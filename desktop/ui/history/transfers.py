@@ -38,7 +38,7 @@ EXPORT_FORMATS = {
 _PROBLEMS_SHOWN = 20
 
 
-def _documents() -> Path:
+def documents_folder() -> Path:
     return Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation))
 
 
@@ -111,13 +111,16 @@ class Transfers(QObject):
     def ask_to_export(self, chat_id: str | None, suffix: str) -> None:
         """With no chat, all of them."""
         chat = self._chats.get(chat_id) if chat_id else None
-        start = _documents() / f"{file_name_for(chat.title) if chat else 'Homespun chats'}.{suffix}"
+        start = (
+            documents_folder()
+            / f"{file_name_for(chat.title) if chat else 'Homespun chats'}.{suffix}"
+        )
         export = partial(self.export_to, chat_id=chat_id, suffix=suffix)
         ask_where_to_save(self._window, "Export", start, export)
 
     def ask_to_export_each(self, chat_ids: Sequence[str], suffix: str) -> None:
         title = f"Export {count_text(len(chat_ids), 'chat')} to a folder"
-        if folder := QFileDialog.getExistingDirectory(self._window, title, str(_documents())):
+        if folder := QFileDialog.getExistingDirectory(self._window, title, str(documents_folder())):
             self.export_each_to(Path(folder), chat_ids, suffix)
 
     def export_to(self, path: Path, chat_id: str | None, suffix: str) -> None:
