@@ -12,12 +12,20 @@ from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message, TextPart
 from desktop.chat.history import History
 from desktop.documents import wording
-from desktop.documents.context_builder import ProjectPrefix, searched_in
-from desktop.documents.library import Documents, unseen
+from desktop.documents.context_builder import NO_SCHEMAS, ProjectPrefix, searched_in
+from desktop.documents.library import Documents, schemas_of, unseen
 from desktop.inference.chat_runner import ChatRunner
 from desktop.store.records import Sources
+from desktop.tools.provider import Attached
 
 _SUMMARY = "Notes on the earlier messages of this conversation, which are no longer shown:\n"
+
+
+def attached_to(history: History, own: Documents, of_project: Documents) -> list[Attached]:
+    """In the order that names the tables, for the prompt and the tools alike."""
+    shared = history.project.files if history.project else ()
+    parts = [*history.summarised_files, *(p for m in history.messages for p in m.attachments)]
+    return [*(Attached(p, of_project) for p in shared), *(Attached(p, own) for p in parts)]
 
 
 class Layout:
@@ -28,22 +36,36 @@ class Layout:
         documents: Documents,
         project_documents: Documents,
         cancel: CancelToken,
+        has_sql: bool = False,
     ) -> None:
         self.history, self._runner = history, runner
         self.documents, self.project_documents = documents, project_documents
         self._builder = builder = documents.context_builder
+        self._schemas = schemas = (
+            schemas_of(self.attached, runner.info.context, cancel) if has_sql else NO_SCHEMAS
+        )
         self.prefix = ProjectPrefix()
         if history.project:
             self.prefix = project_documents.context_builder.project_prefix(
-                history.project, runner, cancel
+                history.project, runner, cancel, schemas
             )
-        summarised = [part for part in history.summarised_files if builder.has_text(part)]
+        summarised = [
+            part
+            for part in history.summarised_files
+            if part not in schemas and builder.has_text(part)
+        ]
         self._own = "\n\n".join(filter(str.strip, self._system_texts(summarised)))
         # The planner counts a system message wherever it is, and keys its plan by position.
         planned = [*history.messages, Message.of("system", self._own)]
         is_searching = bool(summarised or self.prefix.searched)
-        self._uses = builder.plan(planned, runner, cancel, self.prefix.tokens, is_searching)
+        self._uses = builder.plan(
+            planned, runner, cancel, self.prefix.tokens, is_searching, schemas
+        )
         self.searched_in_chat = list(dict.fromkeys([*summarised, *searched_in(self._uses)]))
+
+    @property
+    def attached(self) -> list[Attached]:
+        return attached_to(self.history, self.documents, self.project_documents)
 
     @property
     def searched(self) -> list[AttachmentPart]:
@@ -58,6 +80,7 @@ class Layout:
         else:
             yield self._runner.model.defaults.system_prompt or ""
         yield "".join(map(wording.searched, summarised_files)).rstrip()
+        yield "".join(self._schemas.get(each, "") for each in history.summarised_files).rstrip()
         if history.summary and history.summary.text.strip():
             yield _SUMMARY + history.summary.text.strip()
 

@@ -34,7 +34,7 @@ def warm_project(
 ) -> list[AttachmentPart]:
     """Has its prefix restored, or prefilled and saved. Returns the files that want an index."""
     history = History((), system_prompt, project).asking("")
-    layout = service.layout(history, runner, cancel)
+    layout = service.layout(history, runner, cancel, options)
     if layout.prefix.parts or system_prompt:
         prefill_draft(service, runner, None, history, options, cancel)
     return layout.searched

@@ -21,7 +21,7 @@ from backends.protocol.options import TemplateName
 from backends.protocol.requests import ChatCache, ChatPrompt, Constraint, Generate, Outputs
 from backends.protocol.results import Completion, FinishReason, Trace
 from desktop.chat.history import History, read_history
-from desktop.chat.layout import Layout
+from desktop.chat.layout import Layout, attached_to
 from desktop.chat.reply_writer import EMPTY_REPLY, AssistantPrefix, ReplyWriter
 from desktop.chat.request import make_request
 from desktop.chat.rereading import read_attachments_again
@@ -48,6 +48,7 @@ from desktop.store.records import (
     Sources,
     Summary,
 )
+from desktop.tools.builtin.sql.names import SQL
 from desktop.tools.provider import LONGEST_RESULT, Attached, ToolContext
 from desktop.tools.registry import ToolRegistry
 
@@ -215,8 +216,15 @@ class ChatService:
         summary = self.summary_for(path[:-2][:summarised])
         return read_history(self.chats, path[:-1], chat.system_prompt, project, summary)
 
-    def layout(self, history: History, runner: ChatRunner, cancel: CancelToken) -> Layout:
-        return Layout(history, runner, self.documents, self._saved.documents, cancel)
+    def layout(
+        self,
+        history: History,
+        runner: ChatRunner,
+        cancel: CancelToken,
+        options: ReplyOptions | None = None,
+    ) -> Layout:
+        has_sql = bool(options and SQL in options.tools)
+        return Layout(history, runner, self.documents, self._saved.documents, cancel, has_sql)
 
     def build_request(
         self,
@@ -230,7 +238,7 @@ class ChatService:
     ) -> Generate:
         """Every prompt for a chat is built here. `sources` are those of its last message."""
         history = history if isinstance(history, History) else History(history)
-        layout = self.layout(history, runner, cancel)
+        layout = self.layout(history, runner, cancel, options)
         template = self._template_for(runner, how)
         messages = [each.for_model for each in layout.messages(sources)]
         request = make_request(runner, messages, options, template)
@@ -279,7 +287,7 @@ class ChatService:
         """
         if not self.summarises(options) or len(branch) < 2:
             return history
-        context, layout = runner.info.context, self.layout(history, runner, cancel)
+        context, layout = runner.info.context, self.layout(history, runner, cancel, options)
         more = passage_room(context) * bool(layout.searched) + context // 16 * ahead
         request = self.build_request(runner, history, options, cancel, chat_id, how=how)
         latest = history.summary
@@ -347,12 +355,7 @@ class ChatService:
         return ToolContext(self.documents, self._attached(history), messages, longest_result)
 
     def _attached(self, history: History) -> list[Attached]:
-        shared = history.project.files if history.project else ()
-        own = [*history.summarised_files, *(p for m in history.messages for p in m.attachments)]
-        return [
-            *(Attached(part, self._saved.documents) for part in shared),
-            *(Attached(part, self.documents) for part in own),
-        ]
+        return attached_to(history, self.documents, self._saved.documents)
 
     @contextlib.contextmanager
     def beginning(self, turn: Turn) -> Iterator[None]:
@@ -385,7 +388,7 @@ class ChatService:
         if not turn.prefix:  # whose words follow from the text that it had
             read_attachments_again(self.chats, self.documents, turn.chat_id, turn.id, cancel)
         history = self._history_for(turn, runner, listener, cancel, how)
-        layout = self.layout(history, runner, cancel)
+        layout = self.layout(history, runner, cancel, turn.options)
         turn.searched = layout.searched
         if turn.prefix:
             turn.sources = turn.prefix.sources
@@ -422,7 +425,8 @@ class ChatService:
             history = dataclasses.replace(history, system_prompt=turn.system_prompt)
         if turn.prefix:
             return history
-        self.layout(history, runner, cancel).check(lambda _: None)  # before a wait for nothing
+        layout = self.layout(history, runner, cancel, turn.options)
+        layout.check(lambda _: None)  # before a wait for nothing
         branch = self.chats.tree(turn.chat_id).path_to(turn.id)[:-2]
         return self.summarise(
             runner, turn.chat_id, branch, history, turn.options, listener, cancel, how

@@ -78,6 +78,8 @@ def call(
     """Run a tool, without asking. The exit status is 0 whenever the call was made."""
     with stopping_when_ended(), open_app() as app:
         tool, documents = app.tools.require(name), app.temporary_documents()
+        if name == "sql":
+            documents.tables.share_with_later_commands(app.chats.blobs)
         parts = tuple(attach(documents, path, encoding) for path in paths)
         # The person typed the arguments, so an address among them is theirs.
         asked = Message.of("user", " ".join(map(str, arguments.values())), after=parts)

@@ -47,7 +47,7 @@ def decode_text(data: bytes, source: str, encoding: str = "") -> tuple[str, str 
     if len(data) > MAX_INPUT_BYTES:
         message = f"{source} is larger than the limit of {size_text(MAX_INPUT_BYTES)}."
         raise HomespunError("input", message, "Send a part of it.")
-    if not (name := encoding or _detect(data)):
+    if not (name := encoding or detect_encoding(data)):
         raise _not_text(source)
     guess = None if encoding or name in _UNICODE else _STORED_NAMES.get(name, name)
     try:
@@ -63,7 +63,7 @@ def decode_text(data: bytes, source: str, encoding: str = "") -> tuple[str, str 
     return re.sub(r"\r\n?", "\n", text), guess
 
 
-def _detect(data: bytes) -> str | None:
+def detect_encoding(data: bytes) -> str | None:
     """None for binary data, which to chardet includes padding and a log's colour codes."""
     import chardet  # slow to import
 

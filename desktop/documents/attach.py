@@ -1,5 +1,7 @@
 """From a file, a folder or pasted bytes to an attachment that is stored."""
 
+import io
+import itertools
 import stat
 import time
 from pathlib import Path
@@ -13,15 +15,25 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError, failure_from
 from backends.protocol.messages import AttachmentPart
-from desktop.common.text_input import well_formed
+from desktop.common.text_input import MAX_INPUT_BYTES, decode_text, well_formed
 from desktop.documents.folders import FolderListing
+from desktop.documents.formats import is_delimited
 from desktop.documents.private_keys import holds_key
 from desktop.documents.reader import FileReader
-from desktop.store.attachments import LARGEST_FILE, READER, Contents, File, Reading, StoredImage
+from desktop.store.attachments import (
+    LARGEST_FILE,
+    READER,
+    Contents,
+    File,
+    Reading,
+    Section,
+    StoredImage,
+)
 from desktop.store.blobs import Blobs
 from desktop.store.passages import PassageIndex
 
 _MOST_NOTES = 1000
+_TABLE_START = 200_000  # bytes of a table that is too long to be text
 _PROGRESS_EVERY_S = 0.1
 _SCREENING = 1  # raise it when more kinds of key are known, so that every file is read again
 
@@ -54,8 +66,30 @@ def name_of(path: Path) -> str:
 def from_bytes(
     name: str, data: bytes, blobs: Blobs, cancel: CancelToken, encoding: str = ""
 ) -> AttachmentPart:
+    if len(data) > MAX_INPUT_BYTES and is_delimited(name, data[:8]):
+        return from_reading(name, data, _start_of_table(name, data, encoding), blobs, is_start=True)
     with FileReader() as reader:
         return from_reading(name, data, reader.read(name, data, cancel, encoding), blobs)
+
+
+def _start_of_table(name: str, data: bytes, encoding: str) -> Reading:
+    """The `sql` tool reads the whole from its stored copy."""
+    start = data[:_TABLE_START]
+    is_wide = b"\0" in start  # UTF-16 or UTF-32
+    if not (encoding or is_wide or data.isascii()):  # the first accent may come late
+        unusual = itertools.filterfalse(bytes.isascii, io.BytesIO(data))
+        sample = b"".join(itertools.islice(unusual, 2000))[:_TABLE_START]
+        encoding = decode_text(_whole_lines(sample), name)[1] or ""
+    text, guess = decode_text(start if is_wide else _whole_lines(start), name, encoding)
+    text = text[: text.rfind("\n") + 1] or text
+    count = text.count("\n")
+    note = f"All after its first {count:,} lines, except for the sql tool, which reads every row."
+    section = Section(text, heading=text[:300].partition("\n")[0])
+    return Reading([section], left_out=[note], encoding=encoding or guess or "")
+
+
+def _whole_lines(data: bytes) -> bytes:
+    return data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1] or data
 
 
 def again(old: AttachmentPart, blobs: Blobs, cancel: CancelToken) -> AttachmentPart:
@@ -71,16 +105,25 @@ def again(old: AttachmentPart, blobs: Blobs, cancel: CancelToken) -> AttachmentP
         )
 
 
-def from_reading(name: str, data: bytes, reading: Reading, blobs: Blobs) -> AttachmentPart:
+def from_reading(
+    name: str, data: bytes, reading: Reading, blobs: Blobs, is_start: bool = False
+) -> AttachmentPart:
+    original = blobs.put(data)
     files = (_stored(name, reading, blobs),) if reading.sections else ()
     images = tuple(StoredImage(blobs.put(image), place) for place, image in reading.images)
     contents = Contents(
-        files, images, tuple(reading.left_out), reading.encoding, READER, tuple(reading.cautions)
+        files,
+        images,
+        tuple(reading.left_out),
+        reading.encoding,
+        READER,
+        tuple(reading.cautions),
+        original * is_start,
     )
     kind: Literal["picture", "document"] = (
         "picture" if images and not images[0].place else "document"
     )
-    return AttachmentPart(name, kind, blobs.put(msgspec.json.encode(contents)), blobs.put(data))
+    return AttachmentPart(name, kind, blobs.put(msgspec.json.encode(contents)), original)
 
 
 def from_folder(

@@ -1,7 +1,8 @@
 """Decides which attachments go in whole, and turns them into text and images for the engine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
@@ -26,6 +27,7 @@ class Inclusion:
     is_searched: bool = False
     images: int = 0  # how many of its images are shown
     problem: str = ""
+    schema: str = ""  # of a table, in place of its text
 
     @property
     def tokens(self) -> int:
@@ -37,6 +39,8 @@ class Inclusion:
 
 
 Inclusions = dict[tuple[int, AttachmentPart], Inclusion]  # by the message's index
+Schemas = Mapping[AttachmentPart, str]
+NO_SCHEMAS: Schemas = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class ContextBuilder:
         cancel: CancelToken,
         taken: int = 0,
         is_searching: bool = False,
+        schemas: Schemas = NO_SCHEMAS,
     ) -> Inclusions:
         """An attachment stays whole for as long as it fits with everything said after it.
 
@@ -89,32 +94,40 @@ class ContextBuilder:
         context = runner.info.context
         room = int(context * (1 - _TEMPLATE_SHARE)) - reply_room(context) - taken
         room -= sum(rough_tokens(each.text) for each in messages if each.role == "system")
-        uses = self._plan(messages, room, runner, cancel)
+        uses = self._plan(messages, room, runner, cancel, schemas)
         if is_searching or searched_in(uses):
-            return self._plan(messages, room - passage_room(context), runner, cancel)
+            return self._plan(messages, room - passage_room(context), runner, cancel, schemas)
         return uses
 
     def plan_project(
-        self, project: Project, runner: ChatRunner, cancel: CancelToken
+        self,
+        project: Project,
+        runner: ChatRunner,
+        cancel: CancelToken,
+        schemas: Schemas = NO_SCHEMAS,
     ) -> dict[AttachmentPart, Inclusion]:
         """No chat has a say in it, so the prefix stays the same. The shortest go in first."""
         context = runner.info.context
         room = int(context * _PROJECT_SHARE) - self._count(project.system_prompt, runner, cancel)
-        alone = {part: self._use(part, room, runner, cancel) for part in project.files}
+        alone = {part: self._use(part, room, runner, cancel, schemas) for part in project.files}
         if sum(use.tokens for use in alone.values()) > room or ProjectPrefix(uses=alone).searched:
             room -= passage_room(context)
         uses = dict(alone)
         for part in sorted(alone, key=lambda part: (part.kind != "picture", alone[part].tokens)):
-            use = self._use(part, room, runner, cancel)
+            use = self._use(part, room, runner, cancel, schemas)
             uses[part] = Inclusion() if use.image_tokens > max(0, room) else use
             room -= uses[part].prompt_tokens
         return uses
 
     def project_prefix(
-        self, project: Project, runner: ChatRunner, cancel: CancelToken
+        self,
+        project: Project,
+        runner: ChatRunner,
+        cancel: CancelToken,
+        schemas: Schemas = NO_SCHEMAS,
     ) -> ProjectPrefix:
         """Its files, and then its instructions, which a model follows best when they come last."""
-        uses = self.plan_project(project, runner, cancel)
+        uses = self.plan_project(project, runner, cancel, schemas)
         parts = [piece for part, use in uses.items() for piece in self._parts(part, use)]
         if instructions := project.system_prompt.strip():
             parts.append(TextPart(instructions))
@@ -140,19 +153,34 @@ class ContextBuilder:
         return counted[1] if text else 0
 
     def _plan(
-        self, messages: Sequence[Message], room: int, runner: ChatRunner, cancel: CancelToken
+        self,
+        messages: Sequence[Message],
+        room: int,
+        runner: ChatRunner,
+        cancel: CancelToken,
+        schemas: Schemas,
     ) -> Inclusions:
         uses: Inclusions = {}
         for at, message in reversed(list(enumerate(messages))):
             room -= rough_tokens(message.text) * (message.role != "system")
             for part in sorted(message.attachments, key=lambda part: part.kind != "picture"):
-                use = uses[at, part] = self._use(part, room, runner, cancel)
+                use = uses[at, part] = self._use(part, room, runner, cancel, schemas)
                 room -= use.prompt_tokens
         return uses
 
     def _use(
-        self, part: AttachmentPart, room: int, runner: ChatRunner, cancel: CancelToken
+        self,
+        part: AttachmentPart,
+        room: int,
+        runner: ChatRunner,
+        cancel: CancelToken,
+        schemas: Schemas,
     ) -> Inclusion:
+        if schema := schemas.get(part):
+            if (key := (runner.model.path, runner.info.context, "", schema)) not in self._costs:
+                tokens = runner.process.run(CountPart(TextPart(schema)), lambda _: None, cancel)
+                self._costs[key] = tokens, []
+            return Inclusion(self._costs[key][0], schema=schema)
         try:
             self._blobs.require(part)  # its cost may be remembered from before it was lost
             text, images = self._cost(part, runner, cancel)
@@ -208,7 +236,9 @@ class ContextBuilder:
         if not (use.text_tokens or use.images):
             yield TextPart(wording.unavailable(part))
             return
-        if use.is_searched:
+        if use.schema:
+            yield TextPart(use.schema)
+        elif use.is_searched:
             yield TextPart(wording.searched(part))
         else:
             yield from map(TextPart, wording.whole(part, self._blobs))

@@ -14,8 +14,9 @@ from backends.protocol.events import Listener, Notice
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart, Message
 from desktop.documents import wording
-from desktop.documents.context_builder import ContextBuilder, passage_room, rough_tokens
+from desktop.documents.context_builder import ContextBuilder, Schemas, passage_room, rough_tokens
 from desktop.documents.settings import COLLECTIONS, Collection
+from desktop.documents.tables import is_table
 from desktop.documents.whole import cues
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.pool import ModelPool
@@ -29,6 +30,7 @@ from desktop.store.records import Coverage, LongFiles, Passage, Sources
 if TYPE_CHECKING:
     from desktop.documents.search.follow_ups import Query
     from desktop.documents.search.searcher import Searcher
+    from desktop.documents.tables.library import TableLoader
     from desktop.documents.whole.notes import KeptNotes, Writer
 
 MOST_PASSAGES = 8
@@ -50,6 +52,12 @@ class Documents:
         from desktop.documents.search.searcher import Searcher
 
         return Searcher(self._registry, self._pool, self.blobs, self.index)
+
+    @cached_property
+    def tables(self) -> "TableLoader":
+        from desktop.documents.tables.library import TableLoader
+
+        return TableLoader(self.blobs)
 
     @cached_property
     def folder_for_copies(self) -> Path:
@@ -180,6 +188,20 @@ class Documents:
         most = None if way == "read" else MOST_UNASKED
         notes, coverage = taker.read(files, self.blobs, most, tell)
         return Sources(names, False, (), coverage=coverage, notes=tuple(notes))
+
+
+def schemas_of(
+    attached: Iterable[tuple[AttachmentPart, Documents]], context: int, cancel: CancelToken
+) -> Schemas:
+    """What stands for each table while the `sql` tool is on. It loads those that are new."""
+    if not (wanted := [(part, each.tables) for part, each in attached if is_table(part)]):
+        return {}
+    from desktop.documents.tables.library import tables_in
+    from desktop.documents.tables.wording import description
+
+    # In characters, so about a sixth of the context.
+    files = tables_in(wanted, cancel).by_file
+    return {p: wording.table(p, description(tables, context // 2)) for p, tables in files.items()}
 
 
 def _fitting(found: Iterable[Passage], context: int) -> tuple[Passage, ...]:

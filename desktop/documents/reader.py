@@ -1,7 +1,9 @@
-"""Reads files in a helper process, so that a parser's crash or hang costs only that file."""
+"""Reads files and queries tables in a helper process, so a crash or hang costs only that call."""
 
 import contextlib
+import os
 import sys
+from pathlib import Path
 from typing import Self, TypeVar, cast
 
 import msgspec
@@ -10,9 +12,11 @@ from backends.helper import Helper, HelperLost, serve
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from desktop.store.attachments import Reading, RenderedPage
+from desktop.store.tables.records import Answer, NamedTable
 
 T = TypeVar("T")
 PATIENCE_S = 180  # for one file
+QUERY_S = 30
 _LARGEST_MEMORY = 4 << 30
 
 
@@ -28,6 +32,22 @@ class _Render(msgspec.Struct, tag=True):
     page: int
     passages: list[str]
     width: int
+
+
+class _Load(msgspec.Struct, tag=True):
+    name: str
+    source: bytes  # a path, which need not be valid Unicode
+    key: bytes
+    encoding: str
+    database: str
+
+
+class _Query(msgspec.Struct, tag=True):
+    query: str
+    tables: list[NamedTable]
+
+
+_Request = _Read | _Render | _Load | _Query
 
 
 class FileReader:
@@ -52,7 +72,22 @@ class FileReader:
         """A PDF's page, counted from 1."""
         return self._call("The page", _Render(data, page, passages, width), RenderedPage, cancel)
 
-    def _call(self, name: str, request: _Read | _Render, kind: type[T], cancel: CancelToken) -> T:
+    def load_table(
+        self, name: str, source: Path, key: bytes, encoding: str, database: str, cancel: CancelToken
+    ) -> None:
+        """From a stored file, which may be encrypted with `key`."""
+        self._call(name, _Load(name, os.fsencode(source), key, encoding, database), bool, cancel)
+
+    def query(self, query: str, tables: list[NamedTable], cancel: CancelToken) -> Answer:
+        try:
+            return cast(
+                Answer, self._helper.call((_Query(query, tables),), Answer, QUERY_S, cancel)
+            )
+        except HelperLost as lost:
+            problem = f"took over {QUERY_S} s" if lost.timed_out else "crashed"
+            raise HomespunError("input", f"The query {problem}.", "Try a simpler one.") from None
+
+    def _call(self, name: str, request: _Request, kind: type[T], cancel: CancelToken) -> T:
         try:
             return cast(T, self._helper.call((request,), kind, PATIENCE_S, cancel))
         except HelperLost as lost:
@@ -70,7 +105,17 @@ class FileReader:
         self.close()
 
 
-def _answer(request: _Read | _Render) -> Reading | RenderedPage:
+def _answer(request: _Request) -> Reading | RenderedPage | Answer | bool:
+    if isinstance(request, _Query):
+        from desktop.store.tables import query
+
+        return query.run(request.query, request.tables)
+    if isinstance(request, _Load):
+        from desktop.documents.tables.loading import load
+
+        source = Path(os.fsdecode(request.source))
+        load(request.name, source, request.key, request.encoding, request.database)
+        return True
     from desktop.documents import formats
 
     if isinstance(request, _Read):
@@ -89,7 +134,7 @@ def _serve() -> None:
 
         with contextlib.suppress(ValueError):
             resource.setrlimit(resource.RLIMIT_DATA, (_LARGEST_MEMORY, _LARGEST_MEMORY))
-    serve(_answer, tuple[_Read | _Render])
+    serve(_answer, tuple[_Request])
 
 
 if __name__ == "__main__":

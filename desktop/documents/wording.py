@@ -31,6 +31,10 @@ def whole(part: AttachmentPart, blobs: Blobs) -> Iterator[str]:
             yield _file(part.name, "\n".join([text.rstrip(), *notes]))
 
 
+def table(part: AttachmentPart, description: str) -> str:
+    return _file(part.name, description)
+
+
 def searched(part: AttachmentPart) -> str:
     return _file(part.name, "[Too long to include. Passages from it come with each question.]")
 

@@ -7,6 +7,7 @@ from desktop.store import copies, layout
 from desktop.store.chats import Chats
 from desktop.store.passages import PassageIndex
 from desktop.store.rows import AMONG, encoded
+from desktop.store.tables.files import TableFiles
 
 
 def remove_unwanted(chats: Chats, at_once: Iterable[str] = ()) -> None:
@@ -29,6 +30,7 @@ def remove_unwanted(chats: Chats, at_once: Iterable[str] = ()) -> None:
     if doomed:
         with contextlib.closing(PassageIndex(database.home / layout.INDEX, database.key)) as index:
             index.remove(doomed)
+        TableFiles(database.home, database.key).remove(doomed)
     blobs.remove(doomed)
     if doomed:
         database.write((f"DELETE FROM own_files WHERE digest {AMONG}", (encoded(doomed),)))

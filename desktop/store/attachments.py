@@ -42,6 +42,7 @@ class Contents(msgspec.Struct, frozen=True, omit_defaults=True, rename={"images"
     encoding: str = ""
     reader: int = 0
     cautions: tuple[str, ...] = ()
+    start_of: str = ""  # the digest of a large table, of which `files` has only the first rows
 
     @property
     def characters(self) -> int:

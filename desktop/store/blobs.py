@@ -49,15 +49,25 @@ class Blobs:
 
     def is_whole(self, digest: str) -> bool:
         try:
-            self.get(digest)
+            self.verify(digest)
         except HomespunError:
             return False
         return True
 
+    def verify(self, digest: str) -> None:
+        """Raises as `get` does, without holding the file in memory."""
+        with (
+            contextlib.suppress(OSError, ValueError),
+            reading_private(self.path(digest), self._file_key) as file,
+        ):
+            if hashlib.file_digest(file, "sha256").hexdigest() == digest:
+                return
+        raise _lost()
+
     def put(self, data: bytes, durable: bool = True) -> str:
         path = self.path(digest := hashlib.sha256(data).hexdigest())
         with contextlib.suppress(HomespunError, FileNotFoundError):
-            self.get(digest)
+            self.verify(digest)
             os.utime(path)  # `touch` would leave an empty file, if it has just been removed
             return digest
         if self._claim and not path.exists():

@@ -39,7 +39,7 @@ def _uri(path: Path) -> str:
     return re.sub("^file://(?!/)", "file:////", path.absolute().as_uri())
 
 
-def _address(path: Path, key: "Key | None", **more: str) -> str:
+def uri_for(path: Path, key: "Key | None", **more: str) -> str:
     # With no `key` at all, a copy would take its source's.
     cipher = {"cipher": "aegis", "key": f"raw:{key.database.hex()}"} if key else {"key": ""}
     return f"{_uri(path)}?{urlencode(cipher | more)}"
@@ -56,15 +56,15 @@ def _opened(address: str) -> apsw.Connection:
 def connect(path: Path, key: "Key | None") -> apsw.Connection:
     if not path.exists():
         path.touch(mode=0o600)
-    return _opened(_address(path, key))
+    return _opened(uri_for(path, key))
 
 
 def connect_read_only(path: Path, key: "Key | None") -> apsw.Connection:
     """Writes nothing, not even a lock. So it is good only until somebody else writes."""
     if not Path(f"{path}-wal").exists():
-        return _opened(_address(path, key, **_UNCHANGING))
+        return _opened(uri_for(path, key, **_UNCHANGING))
     unlocked = f"multipleciphers-{'win32' if os.name == 'nt' else 'unix'}-none"
-    connection = _opened(_address(path, key, mode="ro", vfs=unlocked))
+    connection = _opened(uri_for(path, key, mode="ro", vfs=unlocked))
     connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
     connection.pragma("locking_mode", "EXCLUSIVE")  # the log's index then stays in memory
     return connection
@@ -91,7 +91,7 @@ def copy(source: apsw.Connection, target: Path, key: "Key | None") -> None:
     """A consistent copy under `key`. It keeps rowids, leaves out free pages, and finds damage."""
     remove(target)
     target.touch(mode=0o600)
-    source.execute("VACUUM INTO ?", (_address(target, key),))
+    source.execute("VACUUM INTO ?", (uri_for(target, key),))
 
 
 def copy_to_memory(source: apsw.Connection) -> apsw.Connection:
@@ -124,7 +124,7 @@ def kind_of(path: Path) -> Literal["plain", "encrypted", "unknown"]:
     # Asked of SQLite first, which keeps this process's locks on the file.
     with (
         contextlib.suppress(apsw.Error),
-        contextlib.closing(_opened(_address(path, None, **_UNCHANGING))) as plain,
+        contextlib.closing(_opened(uri_for(path, None, **_UNCHANGING))) as plain,
     ):
         plain.pragma("schema_version")
         return "plain"

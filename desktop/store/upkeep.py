@@ -18,6 +18,7 @@ from desktop.store import (
     sqlite,
 )
 from desktop.store.chats import Chats
+from desktop.store.tables.files import RecentTableFiles
 
 
 def upgrade(chats: Chats) -> None:
@@ -45,6 +46,7 @@ def do_chores(chats: Chats) -> int:
     """Returns how many chats left the bin. Making room comes first, for a disk that is full."""
     database = chats.database
     cache_folders.expire_prefixes()
+    RecentTableFiles(database.home, database.key).expire()
     expired = purging.expire(chats).chats
     database.write((copies.DROP_STALE_DRAFTS, ()))
     with (

@@ -1,7 +1,9 @@
 """One reader for each kind of file. They run only in the helper process of `reader`."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import PurePath
 
 from backends.protocol.failure import HomespunError
@@ -12,8 +14,10 @@ _NEVER_TEXT = {
     *(".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".epub"),
     *(".png", ".jpg", ".jpeg", ".webp", ".heic", ".heif", ".avif"),
 }
+_ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _BARE_WORKBOOK = re.compile(rb"\x09[\0\2\4\x08].\0", re.S)  # with no OLE container around it
 _XML_WORKBOOK = re.compile(rb"<(\w+:)?Workbook\s[^<>]*urn:schemas-microsoft-com:office:spreadsheet")
+WORKBOOKS = ("xlsx", "xls", "ods", "xml 2003")
 _MAIL = (".eml", ".emlx", ".mbox", ".mbx", ".mht", ".mhtml")
 _MAIL_HEADERS = re.compile(
     rb"(\xef\xbb\xbf)?\s*+(From .*\n|\d++ *\n)?([!-9;-~]++:.*\n([ \t].*\n)*+)++"
@@ -52,10 +56,10 @@ def listed(numbers: list[int]) -> str:
     return ", ".join(f"{a}–{b}" if a < b else str(a) for a, b in zip(starts, ends, strict=True))
 
 
-def read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
-    """By what is in it, as names often lie."""
+@contextlib.contextmanager
+def explaining(name: str) -> Iterator[None]:
     try:
-        reading = _read(name, data, encoding, with_images)
+        yield
     except MemoryError:
         raise refusal(name, "needs too much memory to read", "Attach a part of it.") from None
     except RecursionError:
@@ -67,6 +71,12 @@ def read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
     except Exception as error:  # a parser can raise anything at a damaged file
         failure = damaged(name).failure
         raise HomespunError("input", failure.message, failure.remedy, repr(error)) from None
+
+
+def read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
+    """By what is in it, as names often lie."""
+    with explaining(name):
+        reading = _read(name, data, encoding, with_images)
     if sum(len(section.text) for section in reading.sections) > LONGEST_TEXT:
         raise too_long(name)
     if not reading.images and not any(section.text.strip() for section in reading.sections):
@@ -76,7 +86,7 @@ def read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
 
 
 def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
-    from desktop.documents.formats import containers, images, plain
+    from desktop.documents.formats import images, plain
 
     suffix = PurePath(name).suffix.lower()
     if not data:
@@ -89,20 +99,8 @@ def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
         if not with_images:
             raise refusal(name, "is a picture", "Attach it by itself.")
         return images.read(name, data)
-    if data.startswith(b"PK\x03\x04"):
-        return _reader(containers.zip_kind(name, data))(name, data)
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        return _reader(containers.ole_kind(name, data))(name, data)
-    if data[:64].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(rb"{\rtf"):
-        return _reader("rtf")(name, data)
-    if suffix in _NEVER_TEXT:
-        raise damaged(name)
-    if suffix == ".xls" and _BARE_WORKBOOK.match(data):
-        return _reader("xls")(name, data)
-    if suffix in (".xls", ".xml") and _XML_WORKBOOK.search(data[:4096].replace(b"\0", b"")):
-        return _reader("xml 2003")(name, data)
-    if suffix in (".fodt", ".fods", ".fodp"):
-        return _reader(suffix[2:])(name, containers.zipped(data))
+    if found := office_file(name, data):
+        return _reader(found[0])(name, found[1])
     if _is_notebook(suffix, data):
         return _reader("ipynb")(name, data)
     if _is_mail(suffix, data):
@@ -110,6 +108,33 @@ def _read(name: str, data: bytes, encoding: str, with_images: bool) -> Reading:
 
         return mime.read(name, data, encoding)
     return plain.read(name, data, encoding)
+
+
+def office_file(name: str, data: bytes) -> tuple[str, bytes] | None:
+    """Its kind, and the bytes for that kind's reader. None if it is some sort of text."""
+    from desktop.documents.formats import containers
+
+    suffix = PurePath(name).suffix.lower()
+    if data.startswith(_ZIP):
+        return containers.zip_kind(name, data), data
+    if data.startswith(_OLE):
+        return containers.ole_kind(name, data), data
+    if data[:64].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(rb"{\rtf"):
+        return "rtf", data
+    if suffix in _NEVER_TEXT:
+        raise damaged(name)
+    if suffix == ".xls" and _BARE_WORKBOOK.match(data):
+        return "xls", data
+    if suffix in (".xls", ".xml") and _XML_WORKBOOK.search(data[:4096].replace(b"\0", b"")):
+        return "xml 2003", data
+    if suffix in (".fodt", ".fods", ".fodp"):
+        return suffix[2:], containers.zipped(data)
+    return None
+
+
+def is_delimited(name: str, start: bytes) -> bool:
+    """A CSV file that is not a workbook or a PDF under that name."""
+    return name.lower().endswith((".csv", ".tsv")) and not start.startswith((_ZIP, _OLE, b"%PDF-"))
 
 
 def _is_notebook(suffix: str, data: bytes) -> bool:
@@ -134,14 +159,10 @@ def _reader(kind: str) -> Callable[[str, bytes], Reading]:
             from desktop.documents.formats.word import read as reader
         case "pptx":
             from desktop.documents.formats.slides import read as reader
-        case "xlsx":
-            from desktop.documents.formats.sheets import read_xlsx as reader
-        case "xls":
-            from desktop.documents.formats.sheets import read_xls as reader
-        case "ods":
-            from desktop.documents.formats.sheets import read_ods as reader
-        case "xml 2003":
-            from desktop.documents.formats.sheets import read_xml_2003 as reader
+        case _ if kind in WORKBOOKS:
+            from desktop.documents.formats import sheets
+
+            return partial(sheets.read, kind)
         case "odt":
             from desktop.documents.formats.opendocument import read_odt as reader
         case "odp":

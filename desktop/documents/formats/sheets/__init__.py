@@ -11,38 +11,29 @@ from desktop.store.attachments import Reading
 _MOST_NOTES = 30  # the model is given them all, whatever its context
 
 
-def read_xlsx(name: str, data: bytes) -> Reading:
-    from desktop.documents.formats.sheets.xlsx import sheets
-
-    return _reading(sheets(data, budget := Budget(name)), budget)
-
-
-def read_xls(name: str, data: bytes) -> Reading:
-    from desktop.documents.formats.sheets.xls import sheets
-
-    return _reading(sheets(data, budget := Budget(name)), budget)
-
-
-def read_ods(name: str, data: bytes) -> Reading:
-    from desktop.documents.formats.sheets.ods import sheets
-
-    return _reading(sheets(data, budget := Budget(name)), budget)
+def sheets_of(kind: str, data: bytes, budget: Budget) -> Iterable[Sheet]:
+    match kind:
+        case "xlsx":
+            from desktop.documents.formats.sheets.xlsx import sheets
+        case "xls":
+            from desktop.documents.formats.sheets.xls import sheets
+        case "ods":
+            from desktop.documents.formats.sheets.ods import sheets
+        case _:
+            from desktop.documents.formats.sheets.xml_2003 import sheets
+    return sheets(data, budget)
 
 
-def read_xml_2003(name: str, data: bytes) -> Reading:
-    from desktop.documents.formats.sheets.xml_2003 import sheets
-
-    return _reading(sheets(data, budget := Budget(name)), budget)
-
-
-def _reading(sheets: Iterable[Sheet], budget: Budget) -> Reading:
+def read(kind: str, name: str, data: bytes) -> Reading:
+    budget = Budget(name)
     sections, hidden = [], []
     notes: list[str] = []
-    for sheet in sheets:
+    for sheet in sheets_of(kind, data, budget):
         layout = Layout(sheet, budget)
+        section = layout.section()
         notes += layout.left_out
-        if layout.section:
-            sections.append(layout.section)
+        if section:
+            sections.append(section)
             hidden += [sheet.name] * sheet.is_hidden
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"{count_text(len(notes) - _MOST_NOTES, 'more part')} like these."]

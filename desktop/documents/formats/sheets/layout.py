@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from backends.common.units import count_text
 from desktop.documents.formats.omissions import named
 from desktop.documents.formats.sheets.cell_text import cell_text, without_faint
-from desktop.documents.formats.sheets.cells import Budget, Formula, Sheet, column_letters
+from desktop.documents.formats.sheets.cells import Budget, Comment, Formula, Sheet, column_letters
 from desktop.documents.formats.symbols import box
 from desktop.store.attachments import Section
 
@@ -52,10 +52,10 @@ class Layout:
         self._columns_left_out: set[int] = set()
         self._unseen: Counter[str] = Counter()
         self._formulas = 0
-        self.section = self._section()
 
     @property
     def left_out(self) -> Iterator[str]:
+        """After `section` or `cells`."""
         where = f"in sheet {self._sheet.name}"
         hidden = [
             _listed("row", self._rows_left_out, lambda row: str(row + 1)),
@@ -73,12 +73,29 @@ class Layout:
                 " lacks. Open it in a spreadsheet program and save it."
             )
 
-    def _section(self) -> Section | None:
-        sheet = self._sheet
+    def cells(self) -> list[list[str]]:
+        """For a table, so without the comments."""
+        return list(self._lines(self._grid()))
+
+    def position_of(self, column: int) -> int | None:
+        """Among `cells`."""
+        hidden = self._hidden_columns
+        return None if column in hidden else hidden.outside_before(column)
+
+    def comments(self) -> Iterator[Comment]:
+        for each in self._sheet.comments:
+            if each.row not in self._hidden_rows and each.column not in self._hidden_columns:
+                yield each
+
+    def _grid(self) -> _Grid:
         grid = self._texts()
-        for control in sorted(sheet.check_boxes, key=lambda each: each[:2]):
+        for control in sorted(self._sheet.check_boxes, key=lambda each: each[:2]):
             self._add_check_box(grid, *control)
         self._merge(grid)
+        return grid
+
+    def section(self) -> Section | None:
+        sheet, grid = self._sheet, self._grid()
         heading = self._header(grid)
         self._add_comments(grid)
         table = io.StringIO()

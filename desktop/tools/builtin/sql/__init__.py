@@ -1,0 +1,1 @@
+"""The `sql` tool: questions about attached tables."""
