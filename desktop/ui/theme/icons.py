@@ -17,6 +17,8 @@ _PATHS = {
     "folder": "M3 6h6l2 2.5h10V19H3z",
     "picture": _FRAME + "M3 17l5-5l4 4l3-3l6 6M15.5 8.5v.5",
     "bin": "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
+    "chart": "M4 4v16h16M9 16v-5M13.5 16V7M18 16v-3",
+    "save": "M12 4v11M7.5 10.5L12 15l4.5-4.5M5 19.5h14",
     "chat": "M6 4h12a3 3 0 0 1 3 3v7a3 3 0 0 1-3 3h-7l-4 4v-4H6a3 3 0 0 1-3-3V7a3 3 0 0 1 3-3z",
     "chats": _FRAME + "M9 4v16",
     "check": "M5 12.5l4.5 4.5L19 7.5",
@@ -34,6 +36,8 @@ _PATHS = {
     "left": "M15 6l-6 6l6 6",
     "models": "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5l8-4.5M12 12v9",
     "new": "M12 5v14M5 12h14",
+    "play": "M7.5 5v14L19 12z",
+    "stop": "M6.5 6.5h11v11h-11z",
     "regenerate": "M19.5 13a7.5 7.5 0 1 1-2-6.2L20 9.5M20 4v5.5h-5.5",
     "right": "M9 6l6 6l-6 6",
     "settings": "M12 9a3 3 0 1 0 0 6a3 3 0 0 0 0-6M12 5a7 7 0 1 0 0 14a7 7 0 0 0 0-14M12 2.5V5"
