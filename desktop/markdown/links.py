@@ -5,3 +5,7 @@ import re
 
 def is_safe_link(address: str) -> bool:
     return bool(re.match(r"(https?://|mailto:)", address.strip(), re.IGNORECASE))
+
+
+def is_web_link(address: str) -> bool:
+    return bool(re.match(r"https?://[^\s/]", address, re.IGNORECASE))

@@ -3,17 +3,46 @@
 import json
 import unicodedata
 
-from backends.protocol.messages import CallPart, ResultPart
+from backends.protocol.messages import CallPart, ResultPart, WebSource
+from desktop.tools.builtin import GROUP, LOCAL, WEB
 
 OUTCOMES = {"done": "Done", "failed": "Failed", "denied": "Denied"}
+SENT = "Sent from this computer"
+# The argument that is shown as it is, and its language.
+_MAIN = {
+    "python": ("code", "python"),
+    "sql": ("query", "sql"),
+    "chart": ("query", "sql"),
+    "web_search": ("query", ""),
+    "fetch_page": ("url", ""),
+}
+
+
+def is_builtin(call: CallPart) -> bool:
+    return call.server == GROUP and call.name in (*LOCAL, *WEB)
 
 
 def title(call: CallPart) -> str:
-    return _visible(" · ".join(filter(None, [call.name or "A call", call.server])))
+    return visible(" · ".join(filter(None, [call.name or "A call", call.server])))
 
 
 def arguments(call: CallPart) -> str:
-    return _visible(call.written or json.dumps(call.arguments, ensure_ascii=False, indent=2))
+    return listing(call)[0]
+
+
+def listing(call: CallPart) -> tuple[str, str]:
+    """Every argument, with the language to highlight them as."""
+    name, language = _MAIN[call.name] if is_builtin(call) else ("", "")
+    if call.written or not (name and isinstance(main := call.arguments.get(name), str) and main):
+        as_json = json.dumps(call.arguments, ensure_ascii=False, indent=2)
+        return visible(call.written or as_json), ""
+    comment = {"python": "# ", "sql": "-- "}.get(language, "")
+    others = (
+        f"{comment}{key}: {json.dumps(value, ensure_ascii=False)}"
+        for key, value in call.arguments.items()
+        if key != name
+    )
+    return visible("\n".join([main.strip("\n"), *others])), language
 
 
 def state(call: CallPart, result: ResultPart | None) -> str:
@@ -22,12 +51,25 @@ def state(call: CallPart, result: ResultPart | None) -> str:
     return OUTCOMES[result.outcome] if result else "No result"
 
 
+def notes(text: str) -> list[str]:
+    """The cautions that go with a table or a chart, which is shown in the text's place."""
+    return [line for line in text.splitlines() if line.startswith("Note: ")]
+
+
+def pages(result: ResultPart) -> list[WebSource]:
+    """Each address once, with its first passage."""
+    by_url: dict[str, WebSource] = {}
+    for source in result.sources:
+        by_url.setdefault(source.url, source)
+    return list(by_url.values())
+
+
 def as_text(call: CallPart, result: ResultPart | None) -> str:
     lines = [f"{title(call)}: {state(call, result)}", arguments(call)]
     return "\n".join([*lines, *([result.text] if result else [])])
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     """What is allowed must be what was seen, so characters that hide or reorder are spelt out."""
     if text.isascii():
         return text

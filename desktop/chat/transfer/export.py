@@ -3,19 +3,22 @@
 import base64
 import html
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
-from backends.protocol.messages import AttachmentPart
+from backends.protocol.messages import AttachmentPart, Chart, Table
+from desktop.chat.transfer.call_passages import Passage, call_passages
 from desktop.documents.wording import by_source, how_found
 from desktop.markdown.containing import contained
 from desktop.markdown.escaping import literal, literal_line
-from desktop.markdown.fences import fenced, json_block
+from desktop.markdown.fences import json_block
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import normalised, to_html
 from desktop.markdown.typeset import typeset
 from desktop.store.records import SavedMessage, WholeChat
 from desktop.store.tree import Tree
-from desktop.tools import wording
+from desktop.tools import tables
+from desktop.tools.charts.canvas import DARK
+from desktop.tools.charts.drawing import drawn
+from desktop.tools.charts.plot import described
 
 _PAGE = """<!doctype html>
 <html><head><meta charset="utf-8">
@@ -28,6 +31,9 @@ body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 760px; margin: 2em auto
 section > h2:first-child {{ font-size: 13px; opacity: .65; margin: 2em 0 .4em; }}
 pre {{ background: #8881; border-radius: 8px; padding: 1em; overflow-x: auto; }}
 table {{ border-collapse: collapse; }}
+.result {{ max-height: 30em; overflow: auto; }}
+@media print {{ .result {{ max-height: none; }} }}
+picture img {{ max-width: 100%; border-radius: 8px; filter: none; }}
 td, th {{ border-bottom: 1px solid #8884; padding: .3em .8em; }}
 p, li {{ unicode-bidi: plaintext; }}
 .plain {{ white-space: pre-wrap; }}
@@ -70,9 +76,7 @@ def _why_cut(saved: SavedMessage) -> str:
     return ""
 
 
-def passages(
-    saved: SavedMessage, missing: Sequence[AttachmentPart]
-) -> Iterator[tuple[Literal["reasoning", "markdown", "plain", "note"], str]]:
+def passages(saved: SavedMessage, missing: Sequence[AttachmentPart]) -> Iterator[Passage]:
     if attached := saved.message.attachments:
         names = (part.name + " (missing)" * (part in missing) for part in attached)
         yield "plain", f"Attached: {', '.join(names)}"
@@ -84,7 +88,7 @@ def passages(
         elif turn.text:
             yield "markdown" if turn.role == "assistant" else "plain", turn.text
         for call in turn.calls:
-            yield "markdown", fenced(wording.as_text(call, turn.results.get(call.id)))
+            yield from call_passages(call, turn.results.get(call.id))
     if saved.details and (sources := saved.details.sources):
         lead = how_found(sources) if sources.coverage else "Sources:"
         yield "plain", f"{lead} {'; '.join(by_source(sources))}".strip()
@@ -98,14 +102,21 @@ def as_markdown(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str
         sections += ["## System", literal(whole.chat.system_prompt)]
     for saved in shown_messages(whole):
         sections.append(f"## {literal_line(speaker(saved))}")
-        for kind, text in passages(saved, missing):
-            if kind == "reasoning":
-                sections.append(_quoted(text))
-            elif kind == "note":
-                sections.append(f"*{literal_line(text)}*")
-            else:
-                sections.append(literal(text) if kind == "plain" else contained(text))
+        sections += map(_in_markdown, passages(saved, missing))
     return "\n\n".join(sections) + "\n"
+
+
+def _in_markdown(passage: Passage) -> str:
+    if isinstance(passage, Table):
+        return tables.as_markdown(passage)
+    if isinstance(passage, Chart):  # in words too, since some viewers show no such image
+        return f"![Chart]({_address_of(drawn(passage).svg)})\n\n{literal_line(described(passage))}"
+    kind, text = passage
+    if kind == "reasoning":
+        return _quoted(text)
+    if kind == "note":
+        return f"*{literal_line(text)}*"
+    return literal(text) if kind == "plain" else contained(text)
 
 
 def _quoted(markdown: str) -> str:
@@ -114,23 +125,10 @@ def _quoted(markdown: str) -> str:
 
 
 def as_html(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
-    def plain(text: str) -> str:
-        return f'<p class="plain" dir="auto">{html.escape(text)}</p>'
-
     chat = whole.chat
-    sections = [("System", plain(chat.system_prompt))] if chat.system_prompt else []
+    sections = [("System", _plain(chat.system_prompt))] if chat.system_prompt else []
     for saved in shown_messages(whole):
-        body = ""
-        for kind, text in passages(saved, missing):
-            if kind == "reasoning":
-                body += f"<details><summary>Reasoning</summary>{plain(text)}</details>"
-            elif kind == "note":
-                body += f"<p><em>{html.escape(text)}</em></p>"
-            elif kind == "plain":
-                body += plain(text)
-            else:
-                body += with_formulas(to_html(text), _formula_image)
-        sections.append((speaker(saved), body))
+        sections.append((speaker(saved), "".join(map(_in_html, passages(saved, missing)))))
     return _PAGE.format(
         title=html.escape(chat.title),
         body="".join(
@@ -139,10 +137,34 @@ def as_html(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> str:
     )
 
 
+def _in_html(passage: Passage) -> str:
+    if isinstance(passage, Table):
+        return f'<div class="result">{tables.as_html(passage)}</div>'
+    if isinstance(passage, Chart):
+        light, dark = _address_of(drawn(passage).svg), _address_of(drawn(passage, DARK).svg)
+        return (
+            f'<picture><source media="screen and (prefers-color-scheme: dark)" srcset="{dark}">'
+            f'<img alt="{html.escape(described(passage))}" src="{light}"></picture>'
+        )
+    kind, text = passage
+    if kind == "reasoning":
+        return f"<details><summary>Reasoning</summary>{_plain(text)}</details>"
+    if kind == "note":
+        return f"<p><em>{html.escape(text)}</em></p>"
+    return _plain(text) if kind == "plain" else with_formulas(to_html(text), _formula_image)
+
+
+def _plain(text: str) -> str:
+    return f'<p class="plain" dir="auto">{html.escape(text)}</p>'
+
+
+def _address_of(svg: str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+
+
 def _formula_image(latex: str, display: bool) -> str:
     source = html.escape(as_typed(latex, display))
     if not (picture := typeset(latex, display, 17, "black")):
         return f"<code>{source}</code>"
     place = 'class="display"' if display else f'style="vertical-align: {-picture.descent:.1f}px"'
-    data = base64.b64encode(picture.svg.encode()).decode()
-    return f'<img {place} alt="{source}" src="data:image/svg+xml;base64,{data}">'
+    return f'<img {place} alt="{source}" src="{_address_of(picture.svg)}">'

@@ -8,17 +8,21 @@ from collections.abc import Sequence
 from PySide6.QtCore import QBuffer, QLocale, QMarginsF, QSizeF, QUrl
 from PySide6.QtGui import QGuiApplication, QPageLayout, QPageSize, QPdfWriter, QTextDocument
 
-from backends.protocol.messages import AttachmentPart
+from backends.protocol.messages import AttachmentPart, Chart, Table
 from desktop.chat.transfer.export import passages, shown_messages, speaker
 from desktop.markdown.maths import as_typed, with_formulas
 from desktop.markdown.parser import to_html
 from desktop.markdown.typeset import typeset
 from desktop.store.records import WholeChat
+from desktop.tools import tables
+from desktop.tools.charts.drawing import drawn
 from desktop.ui.text.formulas import formula_image
 from desktop.ui.theme import LIGHT, code_font
+from desktop.ui.tools.chart_image import image_of
 
 _DOTS_PER_INCH = 96  # so that a pixel here is a pixel in the window
-_FORMULA_SCALE = 4
+_FORMULA_SCALE, _CHART_SCALE = 4, 3
+_CHART_WIDTH, _TALLEST_CHART = 640, 880  # which fit on A4 and on Letter
 # A displayed formula has a line of its own already.
 _BREAK_BESIDE = re.compile(r"<br />\s*(?=<div )|(?<=</div>)<br />")
 # Elsewhere, only the native platform knows the system's fonts.
@@ -56,6 +60,13 @@ def as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> bytes:
         tag = f'<img src="{name}" width="{width}" style="vertical-align: middle">'
         return f'<div align="center">{tag}</div>' if display else tag
 
+    def chart(shown: Chart) -> str:
+        drawing = drawn(shown, width=_CHART_WIDTH, font=font.family())
+        image = image_of(drawing, _CHART_SCALE)
+        name = f"chart:{image.cacheKey()}"
+        document.addResource(QTextDocument.ResourceType.ImageResource, QUrl(name), image)
+        return f'<p><img src="{name}" height="{min(drawing.height, _TALLEST_CHART)}"></p>'
+
     def plain(text: str, kind: str = "") -> str:
         return (
             f'<p class="{kind}" style="white-space: pre-wrap">{html.escape(text)}</p>'
@@ -69,13 +80,18 @@ def as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> bytes:
     ]
     for saved in shown_messages(whole):
         parts.append(plain(speaker(saved), "speaker"))
-        for kind, text in passages(saved, missing):
-            if kind == "markdown":
-                parts.append(_BREAK_BESIDE.sub("", with_formulas(to_html(text), formula)))
-            elif kind == "note":
-                parts.append(f"<p><em>{html.escape(text)}</em></p>")
-            else:
-                parts.append(plain(text, "thoughts" if kind == "reasoning" else ""))
+        for passage in passages(saved, missing):
+            match passage:
+                case Table():
+                    parts.append(tables.as_html(passage))
+                case Chart():
+                    parts.append(chart(passage))
+                case "markdown", text:
+                    parts.append(_BREAK_BESIDE.sub("", with_formulas(to_html(text), formula)))
+                case "note", text:
+                    parts.append(f"<p><em>{html.escape(text)}</em></p>")
+                case kind, text:
+                    parts.append(plain(text, "thoughts" if kind == "reasoning" else ""))
     document.setHtml("".join(parts))
 
     output = QBuffer()
