@@ -12,7 +12,7 @@ from desktop.ui.fields import ChoiceButton, line_field
 from desktop.ui.notices import announce
 from desktop.ui.widgets import STRETCH, Button, Frame, Label, column, row
 
-_KEPT = "It is kept in the system's keychain, and in no backup."
+_KEPT = "It is kept in the system's keychain, if there is one, and in no backup."
 _HINTS: dict[Provider, str] = {
     "": "",
     "searxng": "A SearXNG that you run or trust, with json among its search.formats.",
@@ -26,7 +26,7 @@ class WebForm(Frame):
 
     def __init__(self, settings: Settings, jobs: JobRunner) -> None:
         super().__init__("card")
-        self._settings, self._jobs, self._is_saving = settings, jobs, False
+        self._settings, self._jobs = settings, jobs
         self._provider = ChoiceButton("Search provider", {"": "None", **NAMES}, self._pick)
         self._field = line_field("", "")
         self._field.returnPressed.connect(self._save)
@@ -43,12 +43,12 @@ class WebForm(Frame):
         self._show_saved()
 
     def showEvent(self, event: QShowEvent) -> None:
-        if not (event.spontaneous() or self._is_saving):  # they may be back from copying a key
+        if self.isEnabled() and not event.spontaneous():  # they may be back from copying a key
             self._show_saved()
 
     def _show_saved(self) -> None:
         self._provider.show_value(provider := self._settings.get(SEARCH).provider)
-        self._leaves.setText(f"In a chat with the web on: {what_leaves(self._settings)}")
+        self._leaves.setText(what_leaves(self._settings))
         self._pick(provider)
 
     def _pick(self, provider: Provider) -> None:
@@ -69,22 +69,18 @@ class WebForm(Frame):
     def _offer_saving(self) -> None:
         saved, provider = self._settings.get(SEARCH), self._provider.value
         is_new = (provider, self._field.text()) != (saved.provider, saved.address)
-        if not is_new and self._submit.hasFocus():
-            self._provider.setFocus()
         self._submit.setVisible(is_new)
 
     def _save(self) -> None:
         provider, typed = self._provider.value, self._field.text()
-        if not self._is_saving:
-            self._is_saving = True
-            self._jobs.start(
-                lambda *_: choose(self._settings, provider, typed),
-                self._saved,
-                on_failure=self._saved,
-            )
+        self.setEnabled(False)  # the keychain may keep it waiting
+        self._jobs.start(
+            lambda *_: choose(self._settings, provider, typed), self._saved, on_failure=self._saved
+        )
 
     def _saved(self, failure: Failure | None) -> None:
-        self._is_saving = False
+        self.setEnabled(True)
+        (self._field if failure else self._provider).setFocus()
         if failure:
             self._problem.show_text(str(failure))
         else:

@@ -26,6 +26,7 @@ LARGEST = 10_000_000  # bytes, once decompressed
 PATIENCE_S: float = 30  # for all the requests of one call
 MOST_REDIRECTS = 5
 _CONNECT_S = 6
+_NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, SOCKSError)
 _HEADERS = {
     "User-Agent": f"Mozilla/5.0 (compatible; Homespun/{__version__})",
     "Accept": "text/html,application/xhtml+xml,*/*;q=0.8",
@@ -191,7 +192,7 @@ def _explained(url: httpx2.URL, error: Exception, has_proxy: bool) -> HomespunEr
     if _is_untrusted(error):
         remedy = "If it is yours, add its authority to the system's certificates."
         return _failed(url, "has a certificate that cannot be trusted", remedy)
-    if not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+    if not isinstance(error, _NOT_CONNECTED):
         return _failed(url, "sent a broken answer")
     if has_proxy:
         remedy = "Check the proxy, and that it allows connections by IP address."

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import httpx2
 
 from backends.protocol.failure import HomespunError
-from backends.protocol.messages import Message
+from backends.protocol.messages import CallPart, Message, ResultPart
 from desktop.documents.search import terms
 from desktop.tools.builtin.web import addresses
 
@@ -39,17 +39,21 @@ def is_own_search(query: str, messages: Sequence[Message]) -> bool:
     typed = "\n".join(_typed(messages))
     if _hosts(query) - _hosts(typed):
         return False
-    earlier, has_read = [], False
-    for message in messages:
-        results = message.results
-        for call in message.calls:
-            if (result := results.get(call.id)) and result.sent:
-                earlier += [] if has_read else [str(call.arguments.get("query", ""))]
-                has_read = has_read or call.name != "web_search" or bool(result.sources)
-    if not has_read:
-        return True
-    new = _words(query) - _words("\n".join([typed, *earlier, _NEUTRAL]))
-    return all(map(_YEAR.fullmatch, new))
+    queries: dict[str, str] = {}  # which no page can have suggested, by their calls' ids
+    for part in (part for message in messages for part in message.parts):
+        if isinstance(part, CallPart) and part.name.endswith("web_search"):
+            queries[part.id] = str(part.arguments.get("query"))
+        elif isinstance(part, ResultPart) and part.outcome == "denied":
+            queries.pop(part.call_id, None)
+        elif isinstance(part, ResultPart) and _may_quote_the_web(part, part.call_id in queries):
+            new = _words(query) - _words("\n".join([typed, *queries.values(), _NEUTRAL]))
+            return all(map(_YEAR.fullmatch, new))
+    return True
+
+
+def _may_quote_the_web(result: ResultPart, is_search: bool) -> bool:
+    """Even a page that failed can speak, through the name that it redirected to."""
+    return bool(result.sources or (result.sent and not is_search))
 
 
 def _typed(messages: Sequence[Message]) -> list[str]:

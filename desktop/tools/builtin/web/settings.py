@@ -45,7 +45,7 @@ def what_leaves(settings: Settings) -> str:
     chosen = settings.get(SEARCH)
     pages = "A site whose page is read sees that page's address and your IP address."
     if not chosen.provider:
-        return f"{pages} Nothing is searched until you choose a provider on the Tools page."
+        return f"{pages} Nothing is searched until you choose a search provider."
     to = NAMES[chosen.provider]
     if chosen.provider == "searxng":
         to = f"your SearXNG at {chosen.address}, and on to its search engines"
