@@ -31,6 +31,7 @@ from desktop.ui.text.rows import PlainRow, Row, RowView
 from desktop.ui.widgets import column
 
 if TYPE_CHECKING:
+    from desktop.ui.chat.code_runs import CodeRuns, StartCode
     from desktop.ui.text.markdown_rows import MarkdownRows
 
 _GAP = 14
@@ -39,6 +40,7 @@ _FEWEST_ROW_TOKENS, _MOST_ROW_TOKENS = 120, 400
 
 class Owner(Protocol):
     blobs: Blobs
+    start_code: "StartCode | None"
 
     def act(self, message_id: str, act: Act) -> None: ...
     def toggle(self, message: "MessageRows", fold: Row) -> None: ...
@@ -48,6 +50,7 @@ class Owner(Protocol):
     def finish_edit(self, message: "MessageRows", text: str | None) -> None: ...
     def view(self, thing: object) -> None: ...
     def choose_token(self, message: "MessageRows", position: int) -> None: ...
+    def show_run(self, message: "MessageRows", code: Row, output: Row | None) -> None: ...
 
 
 class _PlainRows:
@@ -98,10 +101,10 @@ class _RoundRows:
         return self._markdown.rows
 
     def call_rows(self, turn: Message, live: LiveReply | None) -> Iterator[Row]:
-        from desktop.ui.tools.call_view import CallView, cards_of
+        from desktop.ui.tools.call_view import CardRow, cards_of
 
         for card in cards_of(turn, live):
-            row = self._cards.setdefault(card.call.id, Row(CallView, card, 0))
+            row = self._cards.setdefault(card.call.id, CardRow(card))
             row.set_data(card)
             yield row
 
@@ -124,6 +127,8 @@ class MessageRows:
         )
         self._sources = Row(partial(SourcesView, owner.view), None, 0)
         self._tokens: list[Row] = []
+        self._runs: CodeRuns | None = None
+        self._runs_text = ""  # which a terminal may go on with
         footer = partial(Footer, owner.act, owner.fill_more)
         self.footer = Row(footer, foot, 4 if self.is_reply else 0)
         self.footer.kind = Footer, self.is_reply
@@ -191,13 +196,32 @@ class MessageRows:
                 unsaved=live.failure if live else None,
             )
         self.footer.set_data(foot)
+        if self._runs and self._runs_text != self.text:
+            self.end_runs()
         body = self._reply_rows() if self.is_reply else self._question_rows()
+        if self.is_reply and foot.acts and not (live or foot.runs_elsewhere):
+            body = self._with_runs(body)
+        else:
+            self.end_runs()
         details = self.saved.details
         self._sources.set_data(live.turn.sources if live else details and details.sources)
         self._files.set_data(self.saved.message.attachments)
         if chips := [each for each in (self._files, self._sources) if each.data]:
             body = [*body, *chips] if self.is_reply else [*chips, *body]
         self.rows = [self._space, *body, self.footer]
+
+    def _with_runs(self, rows: list[Row]) -> list[Row]:
+        if not self._runs and self._owner.start_code:
+            from desktop.ui.chat.code_runs import CodeRuns
+
+            self._runs = CodeRuns(self._owner.start_code, partial(self._owner.show_run, self))
+            self._runs_text = self.text
+        return self._runs.among(rows) if self._runs else rows
+
+    def end_runs(self) -> None:
+        if self._runs:
+            self._runs.close()
+            self._runs = None
 
     def _question_rows(self) -> list[Row]:
         text = self.saved.message.text

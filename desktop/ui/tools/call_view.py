@@ -10,7 +10,7 @@ from desktop.chat.live_reply import LiveReply
 from desktop.chat.tool_loop import Decision
 from desktop.common.progress_text import progress_figures
 from desktop.tools import wording
-from desktop.ui.text.rows import RowView
+from desktop.ui.text.rows import Row, RowView
 from desktop.ui.tools.result_views import listing, views_of
 from desktop.ui.tools.unfolding import before_growing
 from desktop.ui.widgets import (
@@ -55,9 +55,21 @@ def cards_of(turn: Message, live: LiveReply | None) -> Iterator[Card]:
         is_next = False
 
 
+class _Own:
+    """What the person made of a result. It outlasts the row's widget."""
+
+    chart: Chart | None = None
+
+
+class CardRow(Row):
+    def __init__(self, card: Card) -> None:
+        super().__init__(partial(CallView, _Own()), card, 0)
+
+
 class CallView(RowView):
-    def __init__(self) -> None:
+    def __init__(self, own: _Own) -> None:
         super().__init__()
+        self._own = own
         self._title, self._state = ElidedLabel("", "heading"), Label("", "small")
         self._arguments = listing("Arguments", "", _TALLEST)
         self._result = listing("Result", "", _TALLEST)
@@ -129,10 +141,13 @@ class CallView(RowView):
         for view in views_of(result, self._chart_by_hand) if result else ():
             self._views.addWidget(view)
             view.show()
-        self._show_chart(result.chart if result else None)
+            if view.focusProxy():  # which gives a table its turn at Tab
+                self.setFocusProxy(view)
+        self._show_chart(self._own.chart or (result.chart if result else None))
 
     def _chart_by_hand(self, chart: Chart) -> None:
         before_growing(self)
+        self._own.chart = chart
         self._show_chart(chart)
 
     def _show_chart(self, chart: Chart | None) -> None:

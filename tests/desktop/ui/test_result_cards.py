@@ -14,7 +14,7 @@ from backends.protocol.messages import CallPart, Chart, Column, Table
 from desktop.tools.charts import canvas
 from desktop.ui import preferences, theme
 from desktop.ui.history.pdf import as_pdf
-from desktop.ui.tools.call_view import CallView, Card
+from desktop.ui.tools.call_view import Card, CardRow
 from tests.support.tool_results import CHART, PAGES, PYTHON, SALES, SQL, chat_with, drawing
 
 
@@ -65,6 +65,7 @@ def test_a_query_is_code_and_its_result_a_table_to_copy_save_and_chart(
     person.choose("Save the table", "CSV")
     assert "The disk is full" in person.cards()[-1] and not (save_as / "Table.csv").exists()
     person.choose("Chart the table", "Bar")
+    person.window.chat.transcript.remake_views()
     assert "highest 2900 (" in person.find("Chart").accessibleDescription()
 
 
@@ -113,7 +114,7 @@ def test_a_web_card_shows_what_was_sent_and_opens_only_web_links(person, monkeyp
 def test_an_approval_card_shows_the_whole_address(qtbot):
     url = "https://pages.example/?q=" + "secret" * 500 + "\u202eend"
     call = CallPart("1", "fetch_page", {"url": url, "question": "Why?"})
-    qtbot.addWidget(view := CallView())
+    qtbot.addWidget(view := CardRow(None).make())
     view.resize(600, 400)
     view.show()
     view.show_data(Card(call, None, "Queued"))
