@@ -13,10 +13,9 @@ from desktop.tools import wording
 from desktop.tools.tables import size_of
 
 Passage = tuple[Literal["reasoning", "markdown", "plain", "note"], str] | Table | Chart
-_MOST_CELLS = 10_000  # of one table; more are hundreds of pages
 
 
-def call_passages(call: CallPart, result: ResultPart | None) -> Iterator[Passage]:
+def call_passages(call: CallPart, result: ResultPart | None, most_cells: int) -> Iterator[Passage]:
     table = result and (result.table or (result.chart and result.chart.data))
     code, language = wording.listing(call)
     if language or table:
@@ -31,7 +30,7 @@ def call_passages(call: CallPart, result: ResultPart | None) -> Iterator[Passage
     if result.chart:
         yield result.chart
     if table and table.columns:
-        rows = table.rows[: max(1, _MOST_CELLS // len(table.columns))]
+        rows = table.rows[: max(1, most_cells // len(table.columns))]
         yield (shown := replace(table, rows=rows, total=max(table.total, len(table.rows))))
         yield "note", size_of(shown)
         yield from (("plain", note) for note in wording.notes(result.text))

@@ -76,7 +76,10 @@ def _why_cut(saved: SavedMessage) -> str:
     return ""
 
 
-def passages(saved: SavedMessage, missing: Sequence[AttachmentPart]) -> Iterator[Passage]:
+def passages(
+    saved: SavedMessage, missing: Sequence[AttachmentPart], most_cells: int = 100_000
+) -> Iterator[Passage]:
+    """A table is cut to `most_cells`, and says so."""
     if attached := saved.message.attachments:
         names = (part.name + " (missing)" * (part in missing) for part in attached)
         yield "plain", f"Attached: {', '.join(names)}"
@@ -88,7 +91,7 @@ def passages(saved: SavedMessage, missing: Sequence[AttachmentPart]) -> Iterator
         elif turn.text:
             yield "markdown" if turn.role == "assistant" else "plain", turn.text
         for call in turn.calls:
-            yield from call_passages(call, turn.results.get(call.id))
+            yield from call_passages(call, turn.results.get(call.id), most_cells)
     if saved.details and (sources := saved.details.sources):
         lead = how_found(sources) if sources.coverage else "Sources:"
         yield "plain", f"{lead} {'; '.join(by_source(sources))}".strip()

@@ -56,12 +56,16 @@ def _tick_text(tick: Decimal, step: Decimal, largest: Decimal) -> str:
     return text.replace("-", "−")
 
 
+def figure_text(value: float) -> str:
+    text = f"{value:,.2f}".removesuffix(".00") if 1 <= abs(value) < 1e15 else f"{value + 0:.3g}"
+    return text.replace("-", "−")
+
+
 def date_axis(seconds: Sequence[float], steps: int) -> Axis:
     """Its ticks are no finer than the dates themselves."""
     low, high = min(seconds), max(seconds)
     if high - low < 1:
-        day = low // _DAY * _DAY
-        return Axis(day - _DAY, day + _DAY, [(day, _moment(day).date().isoformat())])
+        return Axis(low - _DAY, low + _DAY, [(low, _moment(low).date().isoformat())])
     rough = (high - low) / max(2, steps)
     if all(each % _DAY == 0 for each in seconds):
         are_months = all(_moment(each).day == 1 for each in seconds)

@@ -51,7 +51,9 @@ def _advance(letter: str) -> float:
         return 0
     if unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw@%…—":
         return 1.02
-    return 0.36 if letter in " .,:;'!|()-/Iijlftr" else 0.74 if letter.isupper() else 0.64
+    if letter in " .,:;'!|()-/Iijlftr":
+        return 0.36
+    return 0.84 if letter in "<>=+−#&~^" else 0.74 if letter.isupper() else 0.64
 
 
 def width_of(text: str, size: float = SIZE) -> float:

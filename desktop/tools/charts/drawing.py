@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from backends.protocol.messages import Chart
-from desktop.tools.charts.axes import Axis, date_axis, number_axis
+from desktop.tools.charts.axes import Axis, date_axis, figure_text, number_axis
 from desktop.tools.charts.canvas import LIGHT, Canvas, Palette, Point, escaped, fitted, width_of
 from desktop.tools.charts.plot import described, plot_of
 
@@ -99,7 +99,7 @@ class _Layout:
         self._caption(chart.y_label)
         axis = number_axis([*self._values, 0] if chart.kind == "bar" else self._values, 5)
         left = _MARGIN + max(width_of(text) for _, text in axis.ticks) + _GAP
-        bottom = self._y + _GAP + 2 + _PLOT_HEIGHT
+        bottom = self._y + 2 * _GAP + _PLOT_HEIGHT
 
         def y_of(value: float) -> float:
             return bottom - _PLOT_HEIGHT * axis.share(value)
@@ -116,6 +116,9 @@ class _Layout:
         self._labels_under(across, x_of, bottom)
         if chart.kind == "bar":
             self._bars(room / len(plot.xs), lambda at, by, v: (x_of(at) + by, y_of(v)))
+            for at, value, text in self._figures(room / len(plot.xs)):
+                if (y := y_of(value) + (9 if value < 0 else -9)) < bottom - 4:
+                    canvas.text(x_of(at), y, text, "middle")
         else:
             for index, (_, values) in enumerate(plot.series):
                 pairs = zip(plot.xs, values, strict=True)
@@ -152,7 +155,9 @@ class _Layout:
         self._caption(chart.x_label)
         labels = [fitted(label, self._right * 0.36) for label in plot.labels]
         left = _MARGIN + max(map(width_of, labels)) + _GAP
-        room, band = self._right - _MARGIN - left, max(22, 13 * len(plot.series))
+        figures = self._figures(self._right * 0.15)
+        spare = max((width_of(text) + 4 for *_, text in figures), default=_MARGIN)
+        room, band = self._right - spare - left, max(22, 13 * len(plot.series))
         axis = number_axis([*self._values, 0], int(room / 80))
         top = self._y + 2
         bottom = top + band * len(labels)
@@ -166,7 +171,15 @@ class _Layout:
             canvas.text(left - _GAP, top + band * (at + 0.5), label, "end")
         self._labels_under(axis, x_of, bottom)
         self._bars(band, lambda at, by, v: (x_of(v), top + band * (at + 0.5) + by))
+        for at, value, text in figures:
+            canvas.text(x_of(max(0, value)) + 4, top + band * (at + 0.5), text)
         self._caption(chart.y_label, left + room / 2)
+
+    def _figures(self, room: float) -> list[tuple[int, float, str]]:
+        """The values to write beside the bars of a lone series, if there is room for each."""
+        (_, values), *others = self._plot.series
+        figures = [(at, v, figure_text(v)) for at, v in enumerate(values) if v is not None]
+        return [] if others or any(width_of(text) + 4 > room for *_, text in figures) else figures
 
     def _bars(self, band: float, point: Callable[[float, float, float], Point]) -> None:
         """`point` takes a category, a distance from its middle, and a value."""

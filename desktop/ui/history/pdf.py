@@ -23,6 +23,7 @@ from desktop.ui.tools.chart_image import image_of
 _DOTS_PER_INCH = 96  # so that a pixel here is a pixel in the window
 _FORMULA_SCALE, _CHART_SCALE = 4, 3
 _CHART_WIDTH, _TALLEST_CHART = 640, 880  # which fit on A4 and on Letter
+_MOST_CELLS = 1000  # of one table; more would be dozens of pages
 # A displayed formula has a line of its own already.
 _BREAK_BESIDE = re.compile(r"<br />\s*(?=<div )|(?<=</div>)<br />")
 # Elsewhere, only the native platform knows the system's fonts.
@@ -80,7 +81,7 @@ def as_pdf(whole: WholeChat, missing: Sequence[AttachmentPart] = ()) -> bytes:
     ]
     for saved in shown_messages(whole):
         parts.append(plain(speaker(saved), "speaker"))
-        for passage in passages(saved, missing):
+        for passage in passages(saved, missing, _MOST_CELLS):
             match passage:
                 case Table():
                     parts.append(tables.as_html(passage))

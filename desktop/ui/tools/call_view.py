@@ -141,8 +141,8 @@ class CallView(RowView):
         for view in views_of(result, self._chart_by_hand) if result else ():
             self._views.addWidget(view)
             view.show()
-            if view.focusProxy():  # which gives a table its turn at Tab
-                self.setFocusProxy(view)
+            if grid := view.focusProxy():  # which gives a table its turn at Tab
+                self.setFocusProxy(grid)
         self._show_chart(self._own.chart or (result.chart if result else None))
 
     def _chart_by_hand(self, chart: Chart) -> None:

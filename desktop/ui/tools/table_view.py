@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QMimeData, QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtGui import QContextMenuEvent, QGuiApplication, QKeyEvent, QKeySequence, QShowEvent
-from PySide6.QtWidgets import QMenu, QTableView, QWidget
+from PySide6.QtWidgets import QAbstractButton, QMenu, QTableView, QWidget
 
 from backends.protocol.messages import Table
 from desktop.tools import tables
@@ -80,6 +80,8 @@ class _Grid(QTableView):
         self.setAccessibleDescription(tables.size_of(table))
         self.setModel(_Model(table, self))
         self.setTabKeyNavigation(False)
+        for corner in self.findChildren(QAbstractButton):  # hidden, but it would end the tab order
+            corner.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setWordWrap(False)
         self.setHorizontalScrollMode(self.ScrollMode.ScrollPerPixel)
         self.verticalHeader().hide()
@@ -91,6 +93,7 @@ class _Grid(QTableView):
         header.setResizeContentsPrecision(max(1, _ROWS_MEASURED * 4 // max(4, len(table.columns))))
         header.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.horizontalScrollBar().rangeChanged.connect(self._fit)
+        header.sectionResized.connect(self._fit)
         self._is_measured = False
         self._fit()
 
@@ -106,6 +109,8 @@ class _Grid(QTableView):
         rows = min(count, _ROWS_IN_SIGHT) * self.verticalHeader().defaultSectionSize()
         below = bar.sizeHint().height() if bar.maximum() else 0
         self.setFixedHeight(self.horizontalHeader().height() + rows + below + 2)
+        beside = self.verticalScrollBar().sizeHint().width() if count > _ROWS_IN_SIGHT else 0
+        self.setMaximumWidth(self.horizontalHeader().length() + beside + 2)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
@@ -144,12 +149,13 @@ class _CopyTable(CopyButton):
 class TableView(Frame):
     def __init__(self, table: Table, name: str, *actions: QWidget) -> None:
         super().__init__()
-        self._table, self.grid = table, _Grid(table, name)
+        self._table, grid = table, _Grid(table, name)
+        self.setFocusProxy(grid)
         save = MenuButton("Save", self._fill_save, "quiet", "save")
         save.setAccessibleName("Save the table")
         size = Label(tables.size_of(table), "small")
         foot = row(size, STRETCH, *actions, _CopyTable(table), save, spacing=2)
-        self.setLayout(column(self.grid, foot, spacing=4))
+        self.setLayout(column(grid, foot, spacing=4))
 
     def _fill_save(self, menu: QMenu) -> None:
         table = self._table

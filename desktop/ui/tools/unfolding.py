@@ -13,7 +13,7 @@ def before_growing(widget: QWidget) -> None:
     parent = widget.parentWidget()
     while parent and not isinstance(parent, RowList):
         parent = parent.parentWidget()
-    if parent:
+    if isinstance(parent, RowList):
         parent.hold_top()
 
 
@@ -27,4 +27,4 @@ class Unfold(Fold):
         self.content = content
         self.setAccessibleName(name)
         self.pressed.connect(lambda: before_growing(self))
-        self.toggled.connect(lambda: layout.count() or layout.addWidget(make()))
+        self.toggled.connect(lambda: None if layout.count() else layout.addWidget(make()))

@@ -45,7 +45,11 @@ def shapes(chart, tag, **how):
     [
         ("bar", table_of("n# city", (3, "A")), table_of("city n#", ("A", 3))),
         ("bar", table_of("id# city n#", (9, "A", 3)), table_of("city n#", ("A", 3))),
-        ("bar", table_of("in# out#", (3, 4)), Table((Column(""), Column("Value", "number")), (("in", 3), ("out", 4)), 2)),
+        (
+            "bar",
+            table_of("in# out#", (3, 4)),
+            Table((Column(""), Column("Value", "number")), (("in", 3), ("out", 4)), 2),
+        ),
         ("bar", table_of("id# a# b#", (7, 1, 2), (8, 3, 4)), None),
         ("line", table_of("year# n#", (2023, 1), (2024, 2)), None),
         ("line", table_of("n#", (5,), (6,)), table_of("Row# n#", (1, 5), (2, 6))),
@@ -62,11 +66,13 @@ def shapes(chart, tag, **how):
         (
             "bar",  # two rows for one bar, which must not hide either
             table_of("a b n#", ("x", "A", 1), ("x", "A", 2), ("x", "B", 3)),
-            Table((Column("a, b"), Column("n", "number")), (("x, A", 1), ("x, A", 2), ("x, B", 3)), 3),
+            Table(
+                (Column("a, b"), Column("n", "number")), (("x, A", 1), ("x, A", 2), ("x, B", 3)), 3
+            ),
         ),
         ("scatter", table_of("id# name h# w#", (1, "A", 170, 60)), table_of("h# w#", (170, 60))),
     ],
-)  # fmt: skip
+)
 def test_the_columns_are_chosen_as_a_person_would(kind, table, wanted):
     assert chart_of(table, kind).data == (wanted or table)
 

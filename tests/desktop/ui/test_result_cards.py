@@ -52,7 +52,7 @@ def test_a_query_is_code_and_its_result_a_table_to_copy_save_and_chart(
     person.press("Ctrl+C")
     assert QGuiApplication.clipboard().text() == "007"
     person.press("Tab")
-    assert not grid.hasFocus()
+    assert person.find("Chart the table").hasFocus()
     person.click("Copy the table")
     assert "010\t'=1+1\t-340.5\n" in QGuiApplication.clipboard().text()
     person.choose("Save the table", "Excel")
