@@ -1,6 +1,7 @@
 """Calls a function in a child process, so that its crash or hang costs only that call."""
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from backends.protocol.failure import Failure, HomespunError, failure_from
 from backends.spawn import spawn
 
 T = TypeVar("T")
+_CALL, _QUESTION = 1, 2  # the ids of a call and its reply, and of what the child asks meanwhile
 
 
 class _Message(msgspec.Struct, Generic[T]):
@@ -41,8 +43,14 @@ class Helper:
         self._child: subprocess.Popen[bytes] | None = None
 
     def call(
-        self, arguments: tuple[Any, ...], result_type: Any, timeout_s: float, cancel: CancelToken
+        self,
+        arguments: tuple[Any, ...],
+        result_type: Any,
+        timeout_s: float,
+        cancel: CancelToken,
+        answer: Callable[..., object] = lambda *_: None,
     ) -> Any:
+        """`answer` is given whatever the child passes to `ask`."""
         if not self._child or self._child.poll() is not None:
             self.close()
             self._child = spawn(self._module, stderr=subprocess.DEVNULL)
@@ -53,16 +61,20 @@ class Helper:
         timer.start()
         try:
             with cancel.on_cancel(child.kill), contextlib.suppress(OSError):
-                child.stdin.write(wire.encode(1, _Message(arguments)))
-                child.stdin.flush()
-                reply = next(wire.frames(child.stdout), None)
+                _send(child.stdin, _CALL, arguments)
+                for frame_id, frame in wire.frames(child.stdout):
+                    if frame_id == _CALL:
+                        reply = frame
+                        break
+                    _send(child.stdin, _QUESTION, answer(*_unpack(frame, list[Any])))
             if not reply:
-                self.close()
                 cancel.check()
                 raise HelperLost(timed_out=timer.finished.is_set())
         finally:
             timer.cancel()
-        return _unpack(reply[1], result_type)
+            if not reply:
+                self.close()
+        return _unpack(reply, result_type)
 
     def close(self) -> None:
         child, self._child = self._child, None
@@ -73,7 +85,7 @@ class Helper:
 
 def serve(function: Callable[..., object], arguments_type: Any) -> None:
     """The child's side: answer each call until the app closes the pipe."""
-    requests, replies = take_stdio()
+    requests, replies = _pipes()
     for request_id, frame in wire.frames(requests):
         try:
             reply = wire.encode(request_id, _Message(function(*_unpack(frame, arguments_type))))
@@ -81,6 +93,13 @@ def serve(function: Callable[..., object], arguments_type: Any) -> None:
             reply = wire.encode(request_id, _Message(failure=failure_from(error)))
         replies.write(reply)
         replies.flush()
+
+
+def ask(*question: object) -> Any:
+    """During a call, gets something from the app that is too large to send unasked."""
+    requests, replies = _pipes()
+    _send(replies, _QUESTION, question)
+    return _unpack(next(wire.frames(requests))[1], Any)
 
 
 def take_stdio() -> tuple[IO[bytes], IO[bytes]]:
@@ -95,6 +114,14 @@ def take_stdio() -> tuple[IO[bytes], IO[bytes]]:
     sys.stdout = sys.stderr
     replies.write(b"\n")  # or a start-up hook's unfinished line would swallow the first frame
     return requests, replies
+
+
+_pipes = functools.cache(take_stdio)
+
+
+def _send(pipe: IO[bytes], frame_id: int, value: object) -> None:
+    pipe.write(wire.encode(frame_id, _Message(value)))
+    pipe.flush()
 
 
 def _unpack(frame: bytes, value_type: Any) -> Any:

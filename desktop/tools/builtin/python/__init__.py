@@ -1,0 +1,1 @@
+"""The `python` tool: CPython, compiled to WebAssembly, on wasmtime in a helper process."""
