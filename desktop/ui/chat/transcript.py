@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QResizeEvent
@@ -19,6 +20,9 @@ from desktop.ui.chat.message_rows import MessageRows
 from desktop.ui.text.rows import Row, RowView
 from desktop.ui.text.text_list import Place, TextList
 from desktop.ui.widgets import Button, add_action
+
+if TYPE_CHECKING:
+    from desktop.ui.chat.code_runs import StartCode
 
 _PAGE = 6  # messages read at a time
 _MOST_HELD = 200
@@ -46,6 +50,7 @@ class Transcript(TextList):
         self.latest = ReplyDetails()  # of the last reply that a model made a prompt for
         self.running_elsewhere: str | None = None  # a reply that a terminal is writing
         self.edits: dict[str, str] = {}  # what has been typed over messages, on any branch
+        self.start_code: StartCode | None = None  # without it, code has no Run button
         self._summary: Row | None = None
         self._offers_jump = False
         self._tree = Tree([])
@@ -63,6 +68,8 @@ class Transcript(TextList):
             self._chats, self.blobs, self._acts = chats, blobs, acts
 
     def reset(self) -> None:
+        for message in self.messages.values():
+            message.end_runs()
         self.messages, self.branch, self._held = {}, [], range(0)
         self._summary = None
         self.hold(None)
@@ -137,10 +144,10 @@ class Transcript(TextList):
             message.editor.view.setFocus()
             self._reveal(message.editor)
 
-    def _reveal(self, editor: Row) -> None:
-        """With its buttons, also as it grows."""
+    def _reveal(self, row: Row) -> None:
+        """Down to its end, such as an editor's buttons, also as it grows."""
         self.arrange()
-        if view := editor.view:
+        if view := row.view:
             below = view.geometry().bottom() + 12 - self.viewport().height()
             bar = self.verticalScrollBar()
             bar.setValue(bar.value() + min(view.y(), max(0, below)))
@@ -224,6 +231,20 @@ class Transcript(TextList):
         if self.verticalScrollBar().value() == self.verticalScrollBar().maximum():
             self.hold(None)
 
+    def show_run(self, message: MessageRows, code: Row, output: Row | None) -> None:
+        """The button stays under the pointer until there is output to bring into sight."""
+        is_watched = code.view and code.view.geometry().intersects(self.viewport().rect())
+        if is_watched:
+            self.hold_in_place(code)
+        self._refresh(message)
+        if is_watched and output:
+            self.arrange()
+            if not output.view:
+                self.hold(output, self.viewport().height() // 2)
+            self._reveal(output)
+            if self.verticalScrollBar().value() == self.verticalScrollBar().maximum():
+                self.hold(None)
+
     def fill_more(self, message_id: str, menu: QMenu) -> None:
         from desktop.ui.chat.message_menu import add_for_message
 
@@ -302,6 +323,8 @@ class Transcript(TextList):
                 message.foot, message.live = foot, live
                 changed.append(message)
             self.messages[saved.id] = message
+        for gone in before.keys() - self.messages.keys():
+            before[gone].end_runs()
         self._refresh(*changed)
         self._more.start()
 

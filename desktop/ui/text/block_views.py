@@ -13,7 +13,7 @@ from desktop.ui.text.documents import prose_style, set_markup, text_of
 from desktop.ui.text.rows import RowView, passive_text
 from desktop.ui.text_view import TextView
 from desktop.ui.theme import code_font, colours, zoom
-from desktop.ui.widgets import STRETCH, CopyButton, ElidedLabel, Frame, column, row
+from desktop.ui.widgets import STRETCH, Button, CopyButton, ElidedLabel, Frame, column, row
 
 if TYPE_CHECKING:
     from desktop.markdown.blocks import Block
@@ -23,11 +23,17 @@ _DEEPEST_INDENT = 240
 _IDLE_SHARE = 10  # wait this many times as long as highlighting took before doing it again
 
 
+class Runnable(NamedTuple):
+    toggle: Callable[[], None]
+    is_running: bool
+
+
 class Shown(NamedTuple):
     block: "Block"
     complete: bool  # the whole reply is
     # All the code that this block was cut from, and the line where the block starts in it.
     whole_code: Callable[[], tuple[str, int]]
+    run: Runnable | None = None
 
 
 class _BlockView(RowView):
@@ -125,7 +131,11 @@ class CodeView(_BlockView):
         self.text.setFont(code_font())
         self._language = ElidedLabel("", "small")
         copy = CopyButton(self.code, name="Copy code")
-        self._header = Frame("top", row(self._language, STRETCH, copy, margins=(14, 2, 6, 2)))
+        self._run = Button("Run", self._toggle_run, "quiet", "play", "Run code")
+        self._run.hide()
+        self._is_running = False
+        heading = row(self._language, STRETCH, self._run, copy, margins=(14, 2, 6, 2))
+        self._header = Frame("top", heading)
         self._body = column(self.text)
         self._frame.setLayout(column(self._header, self._body, spacing=0))
         self._lines_done = 0
@@ -154,6 +164,7 @@ class CodeView(_BlockView):
             self._lines_done = 0
             self._timer.start(0)
         self._shown = data
+        self._show_run(data.run)
         self.text.show_plain(block.content)
         if not self._timer.isActive():
             self._timer.start()
@@ -161,8 +172,21 @@ class CodeView(_BlockView):
     def code(self) -> str:
         return self._shown.whole_code()[0]
 
+    def _show_run(self, run: Runnable | None) -> None:
+        if self._run.isHidden() == bool(run):
+            self._run.setVisible(bool(run))
+        if run and run.is_running != self._is_running:
+            self._is_running, verb = run.is_running, "Stop" if run.is_running else "Run"
+            self._run.set_icon("stop" if run.is_running else "play")
+            self._run.set_label(verb)
+            self._run.setAccessibleName(f"{verb} code")
+
+    def _toggle_run(self) -> None:
+        if self._shown.run:
+            self._shown.run.toggle()
+
     def _highlight(self) -> None:
-        began, (block, complete, whole_code) = time.perf_counter(), self._shown
+        began, (block, complete, whole_code, _) = time.perf_counter(), self._shown
         if not block.language or not self.isVisible():
             return
         skip, first = self._lines_done, 0
