@@ -5,6 +5,7 @@ from pathlib import Path
 
 from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, copy_metadata
 
+from desktop.tools.builtin.python import image
 from frozen import contents, icons, notices
 from installer import macos, windows
 from installer.target import PACKAGING, Recipe
@@ -16,6 +17,10 @@ icons.write_all(target.icons)
 binaries = contents.engine_libraries(recipe)
 data = copy_metadata("llama-cpp-python") + copy_metadata("llguidance")
 data.append((str(PACKAGING.parent / "docs"), "desktop/docs"))  # the manual, for Help
+# The sandbox. The default patterns miss `_libwasmtime.so`.
+binaries += collect_dynamic_libs("wasmtime", search_patterns=["_*wasmtime.*"])
+image.build(interpreter := target.work / image.CARRIED.name)
+data.append((str(interpreter), "desktop/tools/builtin/python"))
 for package in contents.DATA_OF:
     data += collect_data_files(package, excludes=["**/py.typed"])
 if contents.has_mlx():

@@ -47,7 +47,9 @@ from desktop.store.database import Database
 from desktop.store.keys import Key, KeyFile
 from desktop.store.records import ReplyDetails, ReplyOptions
 from desktop.store.search import search
+from desktop.tools.builtin import GROUP
 from desktop.tools.mcp import config, servers
+from desktop.tools.provider import Attached, ToolContext
 from desktop.tools.registry import BoundTool
 from desktop.ui.application import GiveUp, start_qt
 from desktop.ui.history.pdf import as_pdf
@@ -92,6 +94,7 @@ def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
             trial.check("Pages", trial.pages),
             trial.check("Local API", trial.api),
             trial.check("Tools", trial.tools),
+            trial.check("Python and SQL", trial.builtin_tools),
             trial.check("Attachments", trial.attachments),
             trial.check("Split", trial.split),
             trial.check("Back ends", _back_ends),
@@ -302,9 +305,25 @@ class _Trial:
         servers.add(self._window.settings, "a", launch["a"])
         tool = BoundTool(self._window.app.mcp, "a", "add", Tool("add"))
         call = CallPart("1", "add", {"a": 17, "b": 25})
-        result = self._in_background(partial(tool.run, call, 1000))
+        context = ToolContext(self._window.app.documents)
+        result = self._in_background(partial(tool.run, call, context))
         _expect(result.text == "42", result.text)
         return "an MCP server was started and called"
+
+    def builtin_tools(self) -> str:
+        app, documents = self._window.app, self._window.app.documents
+        table = b"item;price\ntea;17,50\ncake;24,50\n"
+        part = self._in_background(partial(documents.attach_bytes, "sales.csv", table))
+        context = ToolContext(documents, [Attached(part, documents)])
+        for name, arguments in (
+            ("python", {"code": "import math\nmath.factorial(len([*open('sales.csv')])) * 7"}),
+            ("sql", {"query": "SELECT sum(price) AS total FROM sales"}),
+        ):
+            tool = app.tools.bind([(GROUP, name)])[name]
+            call = CallPart("1", name, arguments)
+            result = self._in_background(partial(tool.run, call, context))
+            _expect(result.outcome == "done" and "42" in result.text, f"{name}: {result.text}")
+        return "each read an attached table"
 
 
 def _forced_call(port: int) -> bytes:

@@ -41,6 +41,12 @@ for name in hub.list_repo_files(sys.argv[1]):
     if re.search(r"(\.safetensors|config\.json|^tokenizer\.json|^chat_template\..*)$", name):
         hub.hf_hub_download(sys.argv[1], name, local_dir=sys.argv[2])
 """
+# Or whichever test came first would wait for it.
+_COMPILE_SANDBOX = """
+import wasmtime
+from desktop.tools.builtin.python import image
+image.load(wasmtime.Engine())
+"""
 
 
 def is_fetched(folder: Path) -> bool:
@@ -72,6 +78,7 @@ def _fetch_repositories(python: Path, repositories: dict[Path, str]) -> None:
 
 def fetch(python: Path) -> None:
     fetch_model(python)
+    run_step([python, "-c", _COMPILE_SANDBOX], "Could not build the Python sandbox.")
     conda.fetch("actionlint", _LINTER_PACKAGES)
     if not is_fetched(TEMPLATES):
         TEMPLATES.mkdir(parents=True, exist_ok=True)

@@ -19,6 +19,7 @@ Notice = tuple[str, str]  # a title and a text
 
 _TEXTS = PACKAGING / "licences"
 _LICENCE_FILE = re.compile(r"\.dist-info/(licenses/|LICEN[CS]E|COPYING|NOTICE)", re.IGNORECASE)
+_IN_THE_SANDBOX = {"componentize_py", "tzdata"}
 _QT = ("pyside6_essentials", "shiboken6")
 
 
@@ -28,7 +29,8 @@ def compose(recipe: Recipe, modules: Iterable[str], system_libraries: Iterable[s
         _qt(),
         *_engine(recipe),
         _python(),
-        *_packages({name.partition(".")[0] for name in modules}),
+        ("Python for WebAssembly", _read(_TEXTS / "Sandbox.txt")),
+        *_packages({name.partition(".")[0] for name in modules} | _IN_THE_SANDBOX),
         ("SQLite3 Multiple Ciphers", _mit("Ulrich Telle; its AEGIS library, Frank Denis")),
         *_fonts(),
         *_system_packages(system_libraries),

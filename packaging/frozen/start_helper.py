@@ -10,6 +10,7 @@ _HELPERS = (
     "backends.hardware.gpus",
     "desktop.documents.reader",
     "desktop.markdown.typeset",
+    "desktop.tools.builtin.python.sandbox",
     "desktop.tools.mcp.example_server",
     "frozen.user_path",
 )

@@ -185,6 +185,7 @@ def test_no_module_is_hidden_from_the_freezer(monkeypatch):
     """A folder without `__init__.py` imports from source, but the search for modules skips it."""
     monkeypatch.setattr(contents, "has_mlx", lambda: True)
     names = {name for name, _ in source_modules() if "." in name}
+    names -= {name for name in names if ".python.guest." in name}  # these are in the WebAssembly
     assert names - set(contents.modules_named_at_run_time()) == set()
 
 
