@@ -30,7 +30,7 @@ from desktop.store.records import Coverage, LongFiles, Passage, Sources
 if TYPE_CHECKING:
     from desktop.documents.search.follow_ups import Query
     from desktop.documents.search.searcher import Searcher
-    from desktop.documents.tables.library import TableLoader
+    from desktop.documents.table_loader import TableLoader
     from desktop.documents.whole.notes import KeptNotes, Writer
 
 MOST_PASSAGES = 8
@@ -55,7 +55,7 @@ class Documents:
 
     @cached_property
     def tables(self) -> "TableLoader":
-        from desktop.documents.tables.library import TableLoader
+        from desktop.documents.table_loader import TableLoader
 
         return TableLoader(self.blobs)
 
@@ -196,7 +196,7 @@ def schemas_of(
     """What stands for each table while the `sql` tool is on. It loads those that are new."""
     if not (wanted := [(part, each.tables) for part, each in attached if is_table(part)]):
         return {}
-    from desktop.documents.tables.library import tables_in
+    from desktop.documents.table_loader import tables_in
     from desktop.documents.tables.wording import description
 
     # In characters, so about a sixth of the context.
