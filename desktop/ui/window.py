@@ -208,6 +208,7 @@ class MainWindow(QMainWindow):
         for button, show in zip(self.sidebar.pages, pages, strict=True):
             button.clicked.connect(lambda on, show=show: show() if on else self.show_chat())
         self.chat.tools.manage_requested.connect(self.show_tools)
+        self.chat.switches.set_up_requested.connect(self.show_tools)
         self._server_content.manage_requested.connect(self.show_tools)
         self.chat.tray.needs_search.connect(
             lambda parts: self._indexer.want(parts, self.chat.service.documents)

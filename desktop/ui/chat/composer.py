@@ -102,6 +102,7 @@ class Composer(Frame):
     def __init__(self, tray: QWidget, attach: QWidget, *tools: QWidget) -> None:
         super().__init__("composer")
         self._has_attachments = self._has_tools = self._is_split = self._is_replying = False
+        self._has_web = False
         self.edit = MessageEdit("Message")
         self.show_tool_count(0)
         self.think = Button("Think", name="Think")
@@ -144,7 +145,12 @@ class Composer(Frame):
         self._enable_send()
 
     def show_tool_count(self, count: int) -> None:
+        """Of MCP servers. The sandboxed tools send nothing."""
         self._has_tools = bool(count)
+        self._show_promise()
+
+    def show_web(self, is_on: bool) -> None:
+        self._has_web = is_on
         self._show_promise()
 
     def show_split(self, is_split: bool) -> None:
@@ -153,8 +159,11 @@ class Composer(Frame):
 
     def _show_promise(self) -> None:
         where = "your computers" if self._is_split else "this computer"
-        tools = "Tools may send what they are given."
-        promise = tools if self._has_tools else f"Nothing leaves {where}."
+        promise = f"Nothing leaves {where}."
+        if self._has_tools:
+            promise = "Tools may send what they are given."
+        elif self._has_web:
+            promise = f"Searches and page addresses leave {where}."
         self.edit.setPlaceholderText(f"Ask anything. {promise}")
 
     def show_thinking(self, thinks: bool | None) -> None:

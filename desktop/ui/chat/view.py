@@ -2,19 +2,21 @@
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import AttachmentPart
 from desktop.chat import settings
 from desktop.chat.generation import GenerationController
 from desktop.chat.live_reply import LiveReply
 from desktop.chat.open_chat import ChatStore, OpenChat
+from desktop.chat.run_code import start_code
 from desktop.chat.service import ChatService
 from desktop.chat.session import ModelSession
 from desktop.chat.temporary import UNSTARTED, TemporaryChat
@@ -22,6 +24,7 @@ from desktop.store.chats import Chats
 from desktop.store.records import LongFiles, Project, ReplyOptions
 from desktop.store.settings import Settings
 from desktop.store.tree import Tree
+from desktop.tools.provider import ToolOutput
 from desktop.tools.registry import ToolRegistry
 from desktop.ui.chat.compare import CompareView, ComparisonChooser
 from desktop.ui.chat.composer import Composer
@@ -35,6 +38,7 @@ from desktop.ui.documents.long_files import LongFilesButton
 from desktop.ui.documents.message_tray import MessageTray
 from desktop.ui.notices import Notices
 from desktop.ui.tools.chooser import ToolChooser
+from desktop.ui.tools.switches import ToolSwitches
 from desktop.ui.widgets import Frame, centred, column
 from desktop.ui.worker import Worker
 
@@ -75,12 +79,17 @@ class ChatView(QWidget):
         self._compare = compare
         self._compared: dict[str, dict[str, str]] = {}  # for each chat, its two replies' names
         self.tools = ToolChooser(tools, lambda: self.options, self.set_options)
+        self.switches = switches = ToolSwitches(
+            lambda: self.options, self.set_options, stored, notices
+        )
         self.tray = MessageTray(self.history, session, worker, notices)
         self.attach = AttachButton(service.documents, self.tray, stored, notices)
         self._is_entering = False
         self.transcript = Transcript(service.chats)
+        self.transcript.start_code = partial(self._start_code, tools)
         self.long_files = LongFilesButton(self.tray, self._choose_long_files)
-        self.composer = Composer(self.tray, self.attach, self.long_files, self.tools, compare)
+        buttons = switches.calculate, switches.web, self.long_files, self.tools, compare
+        self.composer = Composer(self.tray, self.attach, *buttons)
         self.drafts = Drafts(self.history, self.composer, self.tray, notices)
         self.find_bar = FindBar(service.chats, self.transcript, worker)
         self._welcome, self._pages = welcome, QStackedWidget()
@@ -103,6 +112,8 @@ class ChatView(QWidget):
         edit.file_pasted.connect(self.tray.add_path)
         edit.image_pasted.connect(self.tray.add_image)
         self.tools.counted.connect(self.composer.show_tool_count)
+        self.switches.web.toggled.connect(self.composer.show_web)
+        self.tray.changed.connect(lambda: self.switches.follow_tray(self.tray.parts))
         self.tray.added.connect(self.composer.setFocus)
         self.tray.changed.connect(lambda: self.composer.show_attached(bool(self.tray.parts)))
         for signal in (self.tray.measured, self.tray.changed, self.refreshed, self.options_changed):
@@ -199,7 +210,14 @@ class ChatView(QWidget):
 
     def _show_options(self) -> None:
         self.tools.refresh()
+        self.switches.refresh()
         self._compare.options = self.options
+
+    def _start_code(
+        self, tools: ToolRegistry, code: str, done: Callable[[ToolOutput], None]
+    ) -> CancelToken:
+        chat_id, last_id = self.chat_id or "", self.transcript.branch[-1]
+        return start_code(self._worker, tools, self.service, chat_id, last_id, code, done)
 
     def _choose_long_files(self, way: LongFiles) -> None:
         self.set_options(replace(self.options, long_files=way))

@@ -43,7 +43,9 @@ class StartingSettings(Frame):
         self._get_model = Button("Download it", self._download, name="Download the model")
         gone = Label("It is not on this computer.", "caution", wraps=True)
         self._missing = Frame("", row(gone, self._get_model))
-        self.tools = ToolChooser(tools, lambda: self._options, self._set_options, "new chats")
+        self.tools = ToolChooser(
+            tools, lambda: self._options, self._set_options, "new chats", with_built_in=True
+        )
         self._think = ChoiceButton("Think", _THINKING, lambda think: self._change(think=think))
         self._preset = PresetButton(self._as_preset, self._use, self._stored, manager.notices)
         self.controls = SamplingControls(self._change)

@@ -1,11 +1,11 @@
-"""The Tools page: the MCP servers, their tools, and which of those run without asking."""
+"""The Tools page: the built-in tools, the MCP servers, and which tools run without asking."""
 
 from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QCheckBox, QLayout, QWidget
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QLayout, QWidget
 
 from backends.common.units import count_text
 from backends.protocol.cancel import CancelToken
@@ -18,6 +18,7 @@ from desktop.tools.mcp.servers import SERVERS, McpServer, McpServerConfig, Undo
 from desktop.ui.notices import NoticeCard, Notices
 from desktop.ui.tools.form import ServerForm
 from desktop.ui.tools.sign_in import SignIns
+from desktop.ui.tools.web_form import WebForm
 from desktop.ui.widgets import (
     Button,
     ElidedLabel,
@@ -31,8 +32,15 @@ from desktop.ui.widgets import (
 )
 from desktop.ui.worker import Worker
 
+_BUILT_IN = "These need no installing. Turn on Calculate or Web under the message box of a chat."
+_CALCULATE = {
+    "Python": "Does arithmetic and dates, and reads the chat's attachments.",
+    "Tables": "Queries every row of an attached CSV file or spreadsheet.",
+    "Charts": "Draws a result as a bar, line or scatter chart.",
+}
+_SANDBOXED = "They run without asking, in a sandbox that cannot reach your files or the network."
 _ABOUT = (
-    "MCP servers give the model tools, such as reading files or searching. Add one here, then "
+    "A server gives the model more tools, such as your files or calendar. Add one here, then "
     "choose its tools under the message box of a chat. Each call waits for you to allow it. "
     "A server's resources and prompts are in the attach menu there."
 )
@@ -56,7 +64,14 @@ class ToolsPage(QWidget):
         self._sign_ins = SignIns(mcp, worker, self._refresh, self._connect)
         self._list = column(spacing=10)
         self._form = ServerForm(lambda: self._stored.get(SERVERS), self._save)
-        content = (Label(_ABOUT, "muted", wraps=True), self._list, self._form)
+        content = (
+            _section("Built in", _BUILT_IN),
+            _calculate_card(),
+            WebForm(stored, worker),
+            _section("MCP servers", _ABOUT),
+            self._list,
+            self._form,
+        )
         self.setLayout(page_layout("Tools", go_back, *content))
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -171,3 +186,15 @@ class ToolsPage(QWidget):
         layout = row(column(ElidedLabel(tool.name), about, spacing=0), always)
         layout.setStretch(0, 1)
         return layout
+
+
+def _section(title: str, about: str) -> QLayout:
+    return column(Label(title, "section"), Label(about, "muted", wraps=True), spacing=4)
+
+
+def _calculate_card() -> Frame:
+    uses = QFormLayout(horizontalSpacing=16, verticalSpacing=4)
+    for name, use in _CALCULATE.items():
+        uses.addRow(Label(name), Label(use, "muted", wraps=True))
+    content = Label("Calculate", "heading"), uses, Label(_SANDBOXED, "small", wraps=True)
+    return Frame("card", column(*content, margins=(16, 12, 16, 14)))

@@ -1,6 +1,7 @@
 """The cards of built-in tools: code, tables, charts and web sources."""
 
 import errno
+import json
 from pathlib import Path
 
 import openpyxl
@@ -132,3 +133,18 @@ def test_a_pdf_has_the_table_the_chart_and_the_sources(qapp, app):
     assert all(each in text for each in ("007", SALES.rows[2][1], "Otters & <b>friends</b>"))
     kinds = [each.type for page in pages for each in page.get_objects()]
     assert kinds.count(pypdfium2.raw.FPDF_PAGEOBJ_IMAGE) == 1
+
+
+def test_a_model_charts_an_attached_table(person, dummy, tmp_path):
+    query = "SELECT city, SUM(paid) AS paid FROM orders GROUP BY city"
+    call = json.dumps({"name": "chart", "arguments": {"kind": "bar", "query": query}})
+    script = {"Chart it": f"<tool_call>\n{call}\n</tool_call>", "The user now sees": "There."}
+    (path := tmp_path / "orders.csv").write_text("city,paid\nOslo,2\nRome,4\nOslo,3\n")
+    window = person.launch(dummy(script=script, context=8192))
+    window.sampling.change(tools=(("", "sql"), ("", "chart")))
+    person.drop(path)
+    person.settle()
+    assert person.ask("Chart it") == "There."
+    assert person.find("Chart").accessibleDescription() == (
+        "Bar chart of paid by city, with 2 rows. Lowest 4 (Rome), highest 5 (Oslo)."
+    )
