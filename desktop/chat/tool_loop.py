@@ -9,7 +9,7 @@ import msgspec
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import Cancelled
-from backends.protocol.messages import CallPart, Part, ResultPart
+from backends.protocol.messages import CallPart, Message, Part, ResultPart
 from backends.protocol.results import Completion
 from desktop.chat.reply_writer import ReplyWriter
 from desktop.tools.provider import ToolContext
@@ -19,6 +19,7 @@ Decision = Literal["once", "always", "deny"]
 Approver = Callable[[CallPart, CancelToken], Decision]  # blocks until the person has chosen
 MOST_ROUNDS = 10
 _DENIED = "The user did not allow this call. Do not try it again."
+_REPEATED = "This same call has already failed. Do it in another, simpler way."
 
 
 @dataclass(frozen=True)
@@ -61,4 +62,15 @@ class ToolLoop:
                 return ResultPart(call.id, _DENIED, "denied")
             if decision == "always":
                 tool.allow_always()
-        return tool.run(call, context, cancel, listener)
+        result = tool.run(call, context, cancel, listener)
+        if result.outcome == "failed" and _has_failed_before(call, context.messages[-1]):
+            return msgspec.structs.replace(result, text=f"{result.text}\n{_REPEATED}")
+        return result
+
+
+def _has_failed_before(call: CallPart, reply: Message) -> bool:
+    failed = {each.call_id for each in reply.results.values() if each.outcome == "failed"}
+    return any(
+        each.id in failed and (each.name, each.arguments) == (call.name, call.arguments)
+        for each in reply.calls
+    )

@@ -224,7 +224,7 @@ class TerminalChat:
         offered = self._app.tools.bind(turn.options.tools)
 
         def approve(call: CallPart, _: CancelToken) -> Decision:
-            # A built-in tool asks only about what a page may have put it up to. No flag allows that.
+            # The web's tools ask only about what a page may have suggested. No flag allows that.
             if call.server and offered[call.name].key in self._reply_flags.tools:
                 return "once"
             return _ask(call) if can_ask else "deny"

@@ -34,13 +34,16 @@ PYTHON = _tool(
             "What is 37 squared, less 18?", {"code": "print(37**2 - 18)"}, "1351", "It is 1351."
         ),
         Example(
-            "Which day comes 10 days after 25 March 2024?",
-            {
-                "code": "from datetime import date, timedelta\n"
-                "day = date(2024, 3, 25) + timedelta(days=10)\nprint(day, day.strftime('%A'))"
-            },
-            "2024-04-04 Thursday",
-            "It is Thursday, 2024-04-04.",
+            "Name the day of 9 May 2021.",
+            {"code": "from datetime import *\nprint(date(2021, 5, 9).strftime('%A'))"},
+            "Sunday",
+            "It is a Sunday.",
+        ),
+        Example(
+            "Which date is 10 days later than 2024-03-25?",
+            {"code": "from datetime import *\nprint(date(2024, 3, 25) + timedelta(days=10))"},
+            "2024-04-04",
+            "It is 2024-04-04.",
         ),
     ),
 )
@@ -50,7 +53,8 @@ SQL = _tool(
     {"query": _TEXT},
     examples=(
         Example(
-            "Table pets: kind TEXT, kg NUMBER\n\nWhat do the cats weigh together?",
+            "SQL table pets(kind TEXT, kg INTEGER)\nQuery it with the sql tool.\n\n"
+            "What do the cats weigh together?",
             {"query": "SELECT SUM(kg) FROM pets WHERE kind = 'cat'"},
             "SUM(kg)\n12",
             "The cats weigh 12 kg together.",
