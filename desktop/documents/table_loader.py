@@ -105,10 +105,10 @@ def tables_in(
                 for at, each in enumerate(tables)
             ]
         found.by_file[part] = same[key]
-    for tables in same.values():
-        for each in tables:  # other names that a model may try
+    for of_file in same.values():
+        for each in of_file:  # other names that a model may try
             sheet = each.table.sheet
-            names = [each.name, *([f"{tables[0].name}_{sheet}", sheet] if sheet else [])]
+            names = [each.name, *([f"{of_file[0].name}_{sheet}", sheet] if sheet else [])]
             for name in map(_name, (*names, *(re.sub(r"\W+", "_", n).strip("_") for n in names))):
                 if name.lower() not in taken:
                     each.aliases.append(unused(name, taken))

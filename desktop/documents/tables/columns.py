@@ -17,6 +17,8 @@ _CODE_NAME = re.compile(
     r"(.*[^a-z])?(zip|post(al)?|plz|(tele)?phone|tel|fax|iban|isbn|ean|upc)[ _]?(code|no|number)?",
     re.I,
 )
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|fecha)(?![a-z]))|[a-z]Date$|日付|日期")
+_ERROR = re.compile(r"#\S+[!?]")  # a spreadsheet's, such as #DIV/0!
 _PLAIN = re.compile(r"|-?\d+(\.\d+)?")
 _OFFSET = re.compile(r":\d\d(?:\.\d+)? ?(Z|[-+]\d\d:?\d\d)(?=\0|$)")
 
@@ -47,6 +49,8 @@ class Profile:
         self._numbers: dict[str, Number] = {}
         self._dates: list[str] = []
         self._strays: list[str] = []
+        self._spoilers: list[str] = []  # which keep a column of numbers as text
+        self._is_day_number = False
         self.bad_dates: Counter[str] = Counter()  # found in the second pass
 
     @property
@@ -87,10 +91,15 @@ class Profile:
             found = {}
         strays = [shape for shape in present if shape not in (found or days)]
         # "pending" leaves a column of numbers what it is, but "12B" suggests codes.
-        with_digits = [shape for shape in strays if "9" in shape or "0" in shape]
+        with_digits = [s for s in strays if ("9" in s or "0" in s) and not _ERROR.fullmatch(s)]
         count = self._count(present)
         if 2 * self._count(strays) < count and 10 * self._count(with_digits) <= count:
             self._numbers, self._dates, self._strays = found, days * (not found), strays
+        elif 2 * self._count(list(found)) >= count:
+            self._spoilers = strays
+        if _DATE_NAME.search(name) and present in (["9" * 5], ["9" * 8]):
+            known = (each for each in self._values if not numbers.is_missing(each))
+            self._is_day_number = all(map(dates.of_number, known))
         self.marks |= {each.marks for each in self._numbers.values() if len(each.marks) == 1}
         if not self._numbers:
             self.marks.clear()
@@ -105,13 +114,15 @@ class Profile:
 
     def columns(self, name: str, habits: Habits) -> Iterator[tuple[TableColumn, Convert]]:
         """The column itself, and any that keep what its type cannot."""
-        if self._numbers:
+        if self._is_day_number:
+            yield self._as_day_numbers(name)
+        elif self._numbers:
             yield from self._as_numbers(name, habits)
         elif self._dates:
             yield self._as_dates(name, habits)
         else:
             few = sorted(filter(None, self._values)) if len(self._values) <= _MOST_LISTED else []
-            yield TableColumn(name, values=few), list
+            yield TableColumn(name, values=few, notes=self._spoiler_notes(name)), list
         if self._strays:
             yield TableColumn(f"{name}_text"), list
 
@@ -123,6 +134,24 @@ class Profile:
             f"cannot be read as a {noun}, such as {self._example(self._strays)}. "
             f"{quoted(name + '_text')} has the cells as written."
         ]
+
+    def _spoiler_notes(self, name: str) -> list[str]:
+        if not self._spoilers:
+            return []
+        return [
+            f"{quoted(name)} is ambiguous: it has numbers, but also {self._example(self._spoilers)}"
+            ". So it is text, and is compared and sorted as text."
+        ]
+
+    def _as_day_numbers(self, name: str) -> tuple[TableColumn, Convert]:
+        value = next(each for each in sorted(self._values) if each.isdigit())
+        note = f"{quoted(name)} was read as dates: {value} as {dates.of_number(value)}."
+
+        def convert(values: Sequence[str]) -> list[str]:
+            self.bad_dates.update(v for v in values if v.isdigit() and not dates.of_number(v))
+            return list(map(dates.of_number, values))
+
+        return TableColumn(name, "DATE", notes=[note]), convert
 
     def _as_numbers(self, name: str, habits: Habits) -> Iterator[tuple[TableColumn, Convert]]:
         found, notes = self._numbers, self._stray_notes(name, "number")

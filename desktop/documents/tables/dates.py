@@ -98,3 +98,13 @@ def iso(text: str, is_day_first: bool) -> str:
     # The zone is dropped, since SQLite would move the date to another day in UTC.
     fraction = parts["part"].replace(",", ".").rstrip("0").rstrip(".")
     return (moment.isoformat(" ") + fraction).removesuffix(" 00:00:00")
+
+
+@lru_cache(20_000)
+def of_number(text: str) -> str:
+    """20240131, or a spreadsheet's count of days, from 1927 to 2099. Empty if it is neither."""
+    if re.fullmatch(r"(19|20)\d{6}", text):
+        return iso(f"{text[:4]}-{text[4:6]}-{text[6:]}", False)
+    if re.fullmatch(r"\d{5}", text) and int(text) <= 73_050:
+        return str(datetime.date(1899, 12, 30) + datetime.timedelta(int(text)))
+    return ""

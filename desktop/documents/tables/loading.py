@@ -14,6 +14,7 @@ from backends.common.private_files import reading_private
 from backends.common.units import count_text
 from desktop.documents import formats
 from desktop.documents.tables import grids, numbers, outline, unused
+from desktop.documents.tables.cells import normalised
 from desktop.documents.tables.columns import Convert, Profile, habits_of
 from desktop.documents.tables.grids import Grid
 from desktop.documents.tables.numbers import SEPARATOR
@@ -105,13 +106,7 @@ class _Loader:
         numbered, rows = zip(*chunk, strict=True)
         if max(map(len, rows)) > 20 * MOST_COLUMNS:
             raise self._too_wide()
-        columns = [
-            list(map(str.strip, each)) for each in itertools.zip_longest(*rows, fillvalue="")
-        ]
-        for cells in columns:
-            if SEPARATOR in "".join(cells):
-                cells[:] = [cell.replace(SEPARATOR, "") for cell in cells]
-        return list(numbered), columns
+        return list(numbered), list(map(normalised, itertools.zip_longest(*rows, fillvalue="")))
 
     def _learn(self) -> None:
         rows, tail = self._rows(), deque[tuple[int, list[str]]]()

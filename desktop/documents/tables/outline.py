@@ -18,6 +18,7 @@ _ONLY_TOTAL = re.compile(
     rf"(grand |sub[- ]?|overall )?({_TOTAL_WORDS})( général| general)? ?:?", re.I
 )
 _FOOTNOTE = re.compile(r"[#*©]|(source|note|quelle|generated|exported|printed|created)s?\b", re.I)
+_IN_BRACKETS = re.compile(r"[\[(]\D{1,12}[\])]")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 _Kind = Literal["missing", "number", "date", "text"]
@@ -68,6 +69,7 @@ def find_header(sample: Sequence[list[str]]) -> Header:
     )
     first_data = next(runs, wide[-1] + 1)
     above = [at for at in wide if at < first_data and not is_data(at)]
+    above = [at for at in above if not all(map(_is_unit, filter(None, rows[at])))] or above
     if above:
         fullest = [
             at
@@ -84,7 +86,22 @@ def find_header(sample: Sequence[list[str]]) -> Header:
             _YEAR.fullmatch(rows[each][c]) for each in body for c in typed if c < len(rows[each])
         ):
             return Header([], at, _titles(rows, at))
-    return Header(rows[at], at + 1, _titles(rows, at))
+    return _with_units(Header(rows[at], at + 1, _titles(rows, at)), rows.get(at + 1, []))
+
+
+def _with_units(header: Header, below: list[str]) -> Header:
+    """A row such as ",kg,[€]" under the names belongs to them."""
+    pairs = zip(header.names, below, strict=False)
+    units = {name: cell for name, cell in pairs if not numbers.is_missing(cell)}
+    if not units or not all(map(_is_unit, units.values())):
+        return header
+    remark = ", ".join(f"{name} in {unit.strip('[]()')}" for name, unit in units.items())
+    return Header(header.names, header.start + 1, [*header.titles, remark])
+
+
+def _is_unit(cell: str) -> bool:
+    number = numbers.number(f"9 {cell}")
+    return bool(_IN_BRACKETS.fullmatch(cell) or (number and number.unit and number.end == 1))
 
 
 def _titles(rows: dict[int, list[str]], end: int) -> list[str]:

@@ -107,7 +107,7 @@ class Rewriter:
     ) -> tuple[str, int] | None:
         if name == "extract" and _word(arguments, 1) == "from":
             name, arguments = name_in(arguments[0]), arguments[2:]
-            if name not in _PARTS:
+            if name not in _PARTS or not self._is_exact:
                 return f"{name}({self._text(arguments)})", end
         if name == "cast" and (function := _CASTS.get(_word(arguments, len(arguments) - 1))):
             return f"{function}({self._text(arguments[:-2])})", end

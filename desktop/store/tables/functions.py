@@ -131,7 +131,9 @@ def _or_null(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def define(connection: apsw.Connection, sums: Sums) -> None:
-    scalar = partial(connection.create_scalar_function, deterministic=True)
+    def scalar(name: str, function: Callable[..., Any], count: int) -> None:
+        connection.create_scalar_function(name, function, count, deterministic=True)
+
     for name, (count, function) in _SCALARS.items():
         scalar(name, partial(_or_null, function), count)
     # `dialect` writes these out. They are here so that the query as written names its columns.

@@ -120,7 +120,7 @@ def _table(headings: Sequence[str], found: Iterator[Any], sums: functions.Sums) 
             return functions.tidy(value) if math.isfinite(value) else str(value)
         return value.hex() if isinstance(value, bytes) else value
 
-    rows, room = [], _MOST_CHARACTERS
+    rows, room = list[Any](), _MOST_CHARACTERS
     for row in itertools.islice(found, MOST_ROWS):
         if (room := room - len(str(row))) < 0 and not rows:
             raise HomespunError("input", "The result is too large.", "Ask for less.")

@@ -5,8 +5,8 @@ from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
 from desktop.common.text_input import well_formed
 from desktop.documents.reader import FileReader
-from desktop.documents.tables import wording
 from desktop.documents.table_loader import ChatTables, tables_in
+from desktop.documents.tables import wording
 from desktop.tools.provider import ToolContext, ToolOutput
 
 _MOST_COLUMNS_NAMED = 200
