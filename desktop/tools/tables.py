@@ -22,6 +22,11 @@ _UNCHANGED = re.compile(r"0|[1-9]\d{0,10}|\d{4}-\d\d(-\d\d( \d\d:\d\d(:\d\d)?)?)
 _FIRST_EXCEL_DAY = "1900-03-01"  # it miscounts the days before
 
 
+def notes(text: str) -> list[str]:
+    """The cautions that go with a table or a chart, which is shown in the text's place."""
+    return [line for line in text.splitlines() if line.startswith("Note: ")]
+
+
 def cell_at(row: Sequence[Cell], index: int) -> Cell:
     """An imported row may be short."""
     return row[index] if index < len(row) else None

@@ -51,11 +51,6 @@ def state(call: CallPart, result: ResultPart | None) -> str:
     return OUTCOMES[result.outcome] if result else "No result"
 
 
-def notes(text: str) -> list[str]:
-    """The cautions that go with a table or a chart, which is shown in the text's place."""
-    return [line for line in text.splitlines() if line.startswith("Note: ")]
-
-
 def pages(result: ResultPart) -> list[WebSource]:
     """Each address once, with its first passage."""
     by_url: dict[str, WebSource] = {}

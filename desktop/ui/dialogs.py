@@ -1,9 +1,10 @@
 """Small questions. None blocks, so replies go on streaming behind it."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QStandardPaths, Qt
 from PySide6.QtGui import QShortcut
 from PySide6.QtWidgets import QDialog, QFileDialog, QLineEdit, QListWidget, QWidget
 
@@ -77,6 +78,16 @@ def ask_to_choose(
     QShortcut(Qt.Key.Key_Up, field, lambda: step(-1))
     QShortcut(Qt.Key.Key_Down, field, lambda: step(1))
     dialog = _ask(owner, question, "Choose", finish, field, listed)
+
+
+def documents_folder() -> Path:
+    return Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation))
+
+
+def file_name_for(title: str) -> str:
+    name = " ".join(re.sub(r'[\x00-\x1f<>:"/\\|?*]', " ", title).split())[:60].strip(". ")
+    is_reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?|", name)
+    return f"Chat {name}".strip() if is_reserved else name
 
 
 def ask_where_to_save(

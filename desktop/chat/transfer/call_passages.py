@@ -10,7 +10,7 @@ from desktop.markdown.escaping import link, literal_line
 from desktop.markdown.fences import fenced
 from desktop.markdown.links import is_web_link
 from desktop.tools import wording
-from desktop.tools.tables import size_of
+from desktop.tools.tables import notes, size_of
 
 Passage = tuple[Literal["reasoning", "markdown", "plain", "note"], str] | Table | Chart
 
@@ -33,7 +33,7 @@ def call_passages(call: CallPart, result: ResultPart | None, most_cells: int) ->
         rows = table.rows[: max(1, most_cells // len(table.columns))]
         yield (shown := replace(table, rows=rows, total=max(table.total, len(table.rows))))
         yield "note", size_of(shown)
-        yield from (("plain", note) for note in wording.notes(result.text))
+        yield from (("plain", note) for note in notes(result.text))
     if result.sent:
         yield "plain", f"{wording.SENT}:"
         yield "markdown", fenced(wording.visible("\n".join(result.sent)))

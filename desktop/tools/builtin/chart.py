@@ -6,7 +6,7 @@ from typing import Any
 
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Column, Table
-from desktop.tools import wording
+from desktop.tools import tables
 from desktop.tools.builtin.sql.names import is_table
 from desktop.tools.charts.columns import KINDS, chart_of
 from desktop.tools.charts.plot import described, number
@@ -31,7 +31,7 @@ def draw(
     if isinstance(query, str) and query.strip() and (has_tables or not values):
         if not (table := (found := run_sql(query)).table):
             return found
-        notes = wording.notes(found.text)
+        notes = tables.notes(found.text)
     elif values:
         table = _given(arguments.get("labels"), values)
     else:

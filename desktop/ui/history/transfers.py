@@ -1,13 +1,12 @@
 """Import, export and backups, run in the background and reported on a card."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QStandardPaths, Signal
+from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from backends.common.files import replacing
@@ -18,7 +17,7 @@ from backends.protocol.failure import Failure
 from desktop.documents.wording import missing
 from desktop.store.chats import Chats
 from desktop.store.records import Chat
-from desktop.ui.dialogs import ask_where_to_save
+from desktop.ui.dialogs import ask_where_to_save, documents_folder, file_name_for
 from desktop.ui.locking.actions import LockActions
 from desktop.ui.notices import Notices
 from desktop.ui.reveal import show_in_folder
@@ -36,16 +35,6 @@ EXPORT_FORMATS = {
     "json": "JSON, with every branch",
 }
 _PROBLEMS_SHOWN = 20
-
-
-def documents_folder() -> Path:
-    return Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation))
-
-
-def file_name_for(title: str) -> str:
-    name = " ".join(re.sub(r'[\x00-\x1f<>:"/\\|?*]', " ", title).split())[:60].strip(". ")
-    is_reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?|", name)
-    return f"Chat {name}".strip() if is_reserved else name
 
 
 def _write_whole(path: Path, pieces: Iterable[bytes], cancel: CancelToken) -> None:

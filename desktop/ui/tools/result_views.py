@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QMenu, QSizePolicy, QWidget
 from backends.protocol.failure import HomespunError
 from backends.protocol.messages import Chart, ResultPart, Table, WebSource
 from desktop.markdown.links import is_web_link
-from desktop.tools import wording
+from desktop.tools import tables, wording
 from desktop.ui.text_view import TextView, open_link
 from desktop.ui.theme import code_font
 from desktop.ui.tools.unfolding import Unfold
@@ -44,7 +44,7 @@ def views_of(result: ResultPart, show_chart: Callable[[Chart], None]) -> Iterato
         chart.setAccessibleName("Chart the table")
         yield TableView(result.table, "Result table", chart)
     if result.table or result.chart:
-        notes = wording.notes(result.text)[:_MOST_NOTES]
+        notes = tables.notes(result.text)[:_MOST_NOTES]
         yield from (Label(note[:1000], "caution", wraps=True) for note in notes)
     if result.table or result.sources:
         text = "What the model was given"

@@ -8,8 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from backends.common.files import replacing
 from backends.protocol.failure import failure_from
-from desktop.ui.dialogs import ask_where_to_save
-from desktop.ui.history.transfers import documents_folder, file_name_for
+from desktop.ui.dialogs import ask_where_to_save, documents_folder, file_name_for
 from desktop.ui.notices import Notices
 from desktop.ui.reveal import show_in_folder
 from desktop.ui.widgets import Button

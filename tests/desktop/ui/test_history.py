@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFileDialog
 from benchmarks.kills import kill_once
 from desktop.common import paths
 from desktop.store import layout
-from desktop.ui.history.transfers import file_name_for
+from desktop.ui.dialogs import file_name_for
 from tests.support.exports import chatgpt_chat
 
 
