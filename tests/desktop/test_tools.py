@@ -173,7 +173,7 @@ def test_a_cancelled_call_leaves_its_server_running(hanging_call):
     mcp, call, cancel, server = hanging_call
     cancel.cancel()
     assert isinstance(call.exception(), Cancelled)
-    assert mcp.add({"a": 1, "b": 1}, CancelToken())[0] == ("2", False)
+    assert mcp.add({"a": 1, "b": 1}, CancelToken())[0][:2] == ("2", False)
     assert server.is_running()
 
 

@@ -109,6 +109,8 @@ def test_config_and_login(hub, tmp_path):
             "fallback_model": None,
             "save_prefixes": True,
             "prefixes_size": 0,
+            "web_search": None,
+            "searxng_address": None,
         }
     )
     assert "starts with https://" in homespun("config", "--mirror", "nonsense", status=2).stderr

@@ -66,6 +66,7 @@ def test_an_attachment_of_an_unsaved_chat_does_not_outlast_it(dummy, tmp_path, m
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
     (note := tmp_path / "note.txt").write_text("The zebrafinch is in the loft.\n" * 2000)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
     with start("run", dummy(reply="x" * 900, step_s=0.05), "Where?", "--attach", note) as run:
         run.stdout.read(1)
         homespun("chats", "list")  # which must leave a running command's files alone

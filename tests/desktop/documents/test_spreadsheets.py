@@ -381,4 +381,4 @@ def test_each_seen_row_has_its_merged_value_and_its_seen_columns():
                 covered = 2 - (hidden_columns[0] < 2)
                 seen[:covered] = [f"{top}.0", ""][:covered]
             expected.append(",".join(seen))
-        assert Layout(sheet, Budget("a")).section.text.split()[2:] == expected
+        assert Layout(sheet, Budget("a")).section().text.split()[2:] == expected

@@ -160,6 +160,8 @@ def test_always_is_only_once_and_with_nobody_to_ask_nothing_is_sent(chat, web):
     tools = chat.app.tools.bind([(GROUP, "fetch_page")])
     call = CallPart("1", "fetch_page", {"url": "http://site.test/?q=secret"})
 
+    chat.messages.append(Message("assistant", (call,)))
+
     def answer(approve):
         loop = ToolLoop(tools, None, approve, None)
         return loop._answer(call, chat.context, lambda _: None, CancelToken())
