@@ -19,7 +19,7 @@ Case = tuple[Answer, str, str]  # the answer, then the development and the repor
 _SEEDS: dict[Split, int] = {"development": 1, "reported": 2027}
 _ROWS = 30
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:,\d{3})*(?:\.\d+)?")
 
 
 class Sheet(NamedTuple):

@@ -30,18 +30,24 @@ from desktop.store.records import ReplyOptions
 from desktop.tools import wording
 from desktop.tools.builtin import GROUP, LOCAL
 
-_ARMS = {"without": (), "with": tuple((GROUP, name) for name in LOCAL)}
+_COACHING = "You are good at arithmetic. Work it out yourself, step by step, and give the answer."
+# Each has its system prompt, its tools, and the tokens in a round of its reply.
+_ARMS: dict[str, tuple[str, tuple[tuple[str, str], ...], int]] = {
+    "without": ("", (), 128),
+    "coached, without": (_COACHING, (), 320),
+    "with": ("", tuple((GROUP, name) for name in LOCAL), 128),
+}
 _MOST_FAILURES = 3  # calls in one reply, which is then stopped and so is wrong
 _HOW = RunOptions(Outputs(), keeps_cache=False)
 
 
 def _ask(
-    app: App, lease: Lease[ChatRunner], options: ReplyOptions, question: Question
+    app: App, lease: Lease[ChatRunner], system: str, options: ReplyOptions, question: Question
 ) -> ReplyWriter:
     service, cancel = app.chat_service, CancelToken()
     files = (app.documents.attach_bytes(*question.file, cancel),) if question.file else ()
     message = Message.of("user", question.text, after=files)
-    turn = service.send(app.chats.create(question.text), [message], options)
+    turn = service.send(app.chats.create(question.text, system), [message], options)
 
     def stop_if_stuck(parts: tuple[Part, ...]) -> None:
         results = Message("assistant", parts).results.values()
@@ -75,7 +81,6 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=20, help="questions on each of three topics")
     parser.add_argument("--topic", action="append", help="arithmetic, dates or tables")
     parser.add_argument("--only", choices=list(_ARMS))
-    parser.add_argument("--max-tokens", type=int, default=128, help="in one round of a reply")
     parser.add_argument("--together", type=int, default=4, help="how many are asked at once")
     parser.add_argument("--show", action="store_true", help="print every reply")
     arguments = parser.parse_args()
@@ -90,10 +95,9 @@ def main() -> None:
     ):
         lease.wait(lambda _: None, CancelToken())
         for arm in [arguments.only] if arguments.only else _ARMS:
-            options = ReplyOptions(
-                {"temperature": 0}, max_tokens=arguments.max_tokens, tools=_ARMS[arm]
-            )
-            ask, started, total = partial(_ask, app, lease, options), time.monotonic(), 0
+            system, tools, most_tokens = _ARMS[arm]
+            options = ReplyOptions({"temperature": 0}, max_tokens=most_tokens, tools=tools)
+            ask, started, total = partial(_ask, app, lease, system, options), time.monotonic(), 0
             for topic, group in groupby(asked, lambda question: question.topic):
                 first, *rest = some = list(group)
                 replies = [ask(first), *threads.map(ask, rest)]  # the first fills the prefix cache
