@@ -12,7 +12,7 @@ import numpy as np
 from gguf import GGML_QUANT_VERSION, GGUFWriter
 
 from backends.common.files import sync
-from backends.convert import bert, bert_tokenizer, projector
+from backends.convert import bert, bert_tokenizer, projector, whisper
 from backends.convert.hyperparameters import add_hyperparameters, rope_divisors
 from backends.convert.tensors import TensorConversion, plan_tensors
 from backends.convert.tokenizer import add_tokenizer, check_tokenizer
@@ -27,6 +27,8 @@ from backends.formats.convertible import (
 )
 from backends.formats.metadata import FILE_TYPES
 from backends.formats.model_folder import ModelFolder
+from backends.formats.whisper import ARCHITECTURE as WHISPER
+from backends.formats.whisper import MEL_FILTERS
 from backends.hardware import cores
 from backends.protocol.events import Listener, Progress
 from backends.protocol.failure import HomespunError
@@ -38,8 +40,7 @@ _QUANTISER_BUFFER_BYTES = 512 << 20
 
 def convert(request: Convert, emit: Listener) -> None:
     folder, target = ModelFolder(Path(request.source)), Path(request.target)
-    quantisation = checked_quantisation(request.quantisation)
-    vocabulary = FolderVocabulary(folder)
+    quantisation = checked_quantisation(request.quantisation, kind_after(folder.config))
     gguf_architecture(folder.config, str(folder.path))  # refuses before anything is written
     done, total = 0, sum(tensor.size for tensor in folder.tensors.values())
 
@@ -48,6 +49,11 @@ def convert(request: Convert, emit: Listener) -> None:
         emit(Progress("convert", done, total))
         done += size
 
+    if kind_after(folder.config) == "speech":
+        _write_speech_model(folder, target, quantisation, advance)
+        sync(target)
+        return
+    vocabulary = FolderVocabulary(folder)
     if request.projector and (number_format := projector_format(folder.config, quantisation)):
         _write_projector(folder, Path(request.projector), number_format, advance)
         sync(Path(request.projector))
@@ -93,6 +99,19 @@ def _write_model(
         _write_header(writer, file_type, tensors)
         if divisors is not None:
             writer.write_tensor_data(divisors)
+        _write_tensors(writer, tensors, advance)
+
+
+def _write_speech_model(
+    folder: ModelFolder, path: Path, file_type: str, advance: Callable[[int], None]
+) -> None:
+    tensors = whisper.plan_tensors(folder, file_type)
+    with contextlib.closing(GGUFWriter(path, WHISPER)) as writer:
+        whisper.describe(writer, folder)
+        filters = whisper.mel_filters(folder.config["num_mel_bins"])
+        writer.add_tensor_info(MEL_FILTERS, filters.shape, filters.dtype, filters.nbytes)
+        _write_header(writer, file_type, tensors)
+        writer.write_tensor_data(filters)
         _write_tensors(writer, tensors, advance)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from backends.formats import idefics3
+from backends.formats import idefics3, whisper
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import ModelKind
 
@@ -32,16 +32,18 @@ _SPLITTING_RULES: dict[tuple[str, ...], str] = {
 }
 
 
-def checked_quantisation(wanted: str | None) -> str:
+def checked_quantisation(wanted: str | None, kind: ModelKind = "chat") -> str:
     name = (wanted or DEFAULT_QUANTISATION).upper()
-    if name not in QUANTISATIONS:
-        message = f"Homespun cannot convert a model to {wanted}."
-        raise HomespunError("usage", message, f"Use one of {', '.join(QUANTISATIONS)}.")
+    if name not in (known := whisper.QUANTISATIONS if kind == "speech" else QUANTISATIONS):
+        message = f"Homespun cannot convert a {'speech ' * (kind == 'speech')}model to {wanted}."
+        raise HomespunError("usage", message, f"Use one of {', '.join(known)}.")
     return name
 
 
 def kind_after(config: dict[str, Any]) -> ModelKind:
     """What a convertible model is for."""
+    if config.get("model_type") == whisper.ARCHITECTURE:
+        return "speech"
     if config.get("model_type") not in _ENCODERS:
         return "chat"
     is_classifier = "ForSequenceClassification" in str(config.get("architectures"))
@@ -63,6 +65,8 @@ def gguf_architecture(config: dict[str, Any], model: str) -> str:
         if (vision["hidden_act"], config["model_type"]) != ("gelu_pytorch_tanh", "llama"):
             raise unconvertible(model, "it departs from the standard layers of its family")
     kind = config.get("model_type")
+    if kind == whisper.ARCHITECTURE and not config.get("quantization"):
+        return whisper.ARCHITECTURE
     if kind in _ENCODERS:
         if kind_after(config) == "reranking" and len(config.get("id2label") or ()) != 1:
             raise unconvertible(model, "it sorts texts into classes, and gives no single score")
@@ -71,7 +75,7 @@ def gguf_architecture(config: dict[str, Any], model: str) -> str:
             raise unconvertible(model, "it departs from the standard layers of its family")
         return "bert"
     if not isinstance(kind, str) or kind not in _ARCHITECTURES:
-        known = "Llama, Qwen2, Qwen3, SmolVLM, BERT or RoBERTa"
+        known = "Llama, Qwen2, Qwen3, SmolVLM, BERT, RoBERTa or Whisper"
         raise unconvertible(model, f"its architecture is {kind}, not {known}")
     if config.get("quantization") or config.get("quantization_config"):
         raise unconvertible(model, "it is already quantised for another engine")

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from backends.common import plugins
 from backends.common.files import file_size
+from backends.formats import whisper
 from backends.formats.folder_layers import folder_layer, layer_count, width_of, with_defaults
 from backends.formats.gguf_header import FETCH_AGAIN, GgufHeader, read_header, shard_names
 from backends.formats.image_input import image_input
@@ -26,6 +27,7 @@ KIND_NAMES: dict[ModelKind, str] = {
     "chat": "a chat model",
     "embedding": "an embedding model",
     "reranking": "a reranking model",
+    "speech": "a speech model",
 }
 _RANK_POOLING = 4
 END_TOKENS_KEY = "homespun.end_token_ids"  # GGUF's own keys hold three; a config may name more
@@ -95,6 +97,8 @@ def gguf_kind(header: GgufHeader) -> ModelKind | None:
     architecture = values.get("general.architecture")
     if architecture == "clip" or values.get("general.type") in ("adapter", "imatrix"):
         return None
+    if architecture == whisper.ARCHITECTURE:
+        return "speech"
     pooling = pooling_of(header)
     is_causal = values.get(f"{architecture}.attention.causal") is not False
     has_head = not header.tensors.keys().isdisjoint(("cls.weight", "cls.output.weight"))

@@ -25,6 +25,7 @@ Stage = Literal[
     "summary",
     "history",
     "tool",
+    "transcribe",
 ]
 Topic = Literal["general", "gpu_failed", "template", "split", "unsplit"]
 

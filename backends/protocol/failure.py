@@ -32,6 +32,7 @@ Code = Literal[
     "context_overflow",  # `prompt_tokens`, `context`
     "device_failed",  # the engine refuses every later pass
     "frozen",  # the engine stopped working without ending, and was killed
+    "no_speech_model",
     "no_vision",
     "not_a_chat_model",  # `model_kind`, which is "" for a file that is no whole model
     "unloaded",  # the app ended the engine process

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 EngineName = str  # "llama.cpp", "mlx", or one from `common.plugins`
-ModelKind = Literal["chat", "embedding", "reranking"]
+ModelKind = Literal["chat", "embedding", "reranking", "speech"]
 DeviceChoice = Literal["auto", "cpu", "cuda", "metal", "vulkan"]
 CacheType = Literal["f16", "q8_0", "q4_0"]
 TemplateName = Literal["chatml", "llama3", "gemma", "mistral", "plain"]

@@ -9,6 +9,7 @@ from backends.protocol.messages import ImagePart, Message, TextPart, Tool
 from backends.protocol.options import EngineName, LoadOptions, Split, TemplateName
 from backends.protocol.results import Completion, EngineReport, ModelInfo, Rates, Scores, Vectors
 from backends.protocol.sampling_params import Sampling
+from backends.protocol.speech import Recognised, SpeechInfo
 
 R = TypeVar("R")
 Cancellation = Literal[
@@ -187,6 +188,33 @@ class Rerank(Request[Scores], frozen=True):
 
     query: str
     texts: list[str]
+
+
+class LoadSpeech(Request[SpeechInfo], frozen=True):
+    path: str
+    on_gpu: bool
+
+
+class DetectVoice(Request[list[float]], frozen=True):
+    """The probability of a voice in each frame. Nothing is remembered between requests."""
+
+    on_cancel: ClassVar[Cancellation] = "abandon"
+
+    samples: bytes
+
+
+class Transcribe(Request[Recognised], frozen=True):
+    """One window of audio."""
+
+    on_cancel: ClassVar[Cancellation] = "abandon"
+
+    samples: bytes
+    language: str = ""  # or it is detected
+    likely_language: str = ""  # which holds unless it is surely another
+    prompt: str = ""
+    temperature: float = 0
+    has_times: bool = True
+    is_draft: bool = False  # so a poor result is not worth another try
 
 
 class ShareCores(Request[None], frozen=True):

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from backends.protocol.options import EngineName, Share, SplitMode, TemplateName
+from backends.protocol.speech import Recognised, SpeechInfo
 
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 UNFINISHED = "\ufffd"  # ends a candidate's piece if the token stops within a character
@@ -117,4 +118,16 @@ class Rates(msgspec.Struct, frozen=True, tag=True):
     cache_byte_s: float = 0  # and for each byte of the KV cache that it reads
 
 
-Result = ModelInfo | Vectors | Scores | Completion | EngineReport | Rates | int | None
+Result = (
+    ModelInfo
+    | Vectors
+    | Scores
+    | Completion
+    | EngineReport
+    | Rates
+    | SpeechInfo
+    | Recognised
+    | list[float]
+    | int
+    | None
+)

@@ -26,10 +26,12 @@ from backends.protocol.requests import (
     Convert,
     CountPart,
     CountPrompt,
+    DetectVoice,
     Embed,
     Generate,
     Load,
     LoadEncoder,
+    LoadSpeech,
     PrefillOnly,
     Priority,
     Probe,
@@ -38,11 +40,13 @@ from backends.protocol.requests import (
     SaveCaches,
     ServeShard,
     ShareCores,
+    Transcribe,
 )
 
 if TYPE_CHECKING:
     from backends.engines.llama.embedder import LlamaEmbedder
     from backends.engines.llama.reranker import LlamaReranker
+    from backends.engines.whisper.recogniser import Recogniser
     from backends.runtime.scheduler import Scheduler
 
 _IDLE_S = 0.5  # without a request, before a cache is saved
@@ -61,6 +65,7 @@ class EngineWorker:
         self._scheduler: Scheduler | None = None
         self._embedder: LlamaEmbedder | None = None
         self._reranker: LlamaReranker | None = None
+        self._recogniser: Recogniser | None = None
 
     def serve(self) -> None:
         threading.Thread(target=self._read_requests, daemon=True).start()
@@ -113,6 +118,15 @@ class EngineWorker:
                 emit(Finished())
             case Embed() if self._embedder:
                 emit(Finished(self._embedder.embed(request, stop.is_set)))
+            case LoadSpeech():
+                from backends.engines.whisper.recogniser import Recogniser
+
+                self._recogniser = Recogniser(request)
+                emit(Finished(self._recogniser.info))
+            case DetectVoice() if self._recogniser:
+                emit(Finished(self._recogniser.detect_voice(request)))
+            case Transcribe() if self._recogniser:
+                emit(Finished(self._recogniser.transcribe(request, stop.is_set)))
             case ShareCores() if self._scheduler:
                 self._scheduler.share_cores(request.engines)
                 emit(Finished())

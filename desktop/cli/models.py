@@ -45,7 +45,7 @@ def pull(wanted: tuple[str, ...], resume: bool, engine: EngineChoice, as_json: b
         for choice in choices:
             with Reporter() as reporter:
                 ready = resolve(choice, registry, reporter, CancelToken())
-            if kind_of(Path(ready.path)) not in ("embedding", "reranking"):
+            if kind_of(Path(ready.path)) in ("chat", None):
                 read_config(Path(ready.path))
             if as_json:
                 print_json(_described(ready, registry.uses()))
@@ -76,7 +76,7 @@ def models(starters: bool, as_json: bool) -> None:
         _list_catalogue(as_json)
         return
     with open_registry() as registry:
-        _list_models(registry.models() + registry.for_search(), registry.uses(), as_json)
+        _list_models(registry.models() + registry.auxiliary(), registry.uses(), as_json)
 
 
 def _list_models(found: list[Model], uses: dict[str, LastUse], as_json: bool) -> None:

@@ -2,23 +2,17 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from backends.client import EngineProcess
 from backends.formats.gguf_header import read_header
 from backends.protocol.cancel import CancelToken
-from backends.protocol.events import Listener
-from backends.protocol.failure import HomespunError
 from backends.protocol.options import LoadOptions
 from backends.protocol.requests import Embed, LoadEncoder, Priority, Request, Rerank
 from backends.protocol.results import Scores, Vectors
+from desktop.inference.auxiliary import AuxiliaryRunner
 from desktop.inference.pool import ModelPool
-from desktop.inference.room import Room, RoomTest
-from desktop.inference.runner import ModelRunner
 from desktop.models.model import Model
-
-if TYPE_CHECKING:
-    from desktop.inference.account import MemoryAccount
 
 R = TypeVar("R")
 _WORKING_BYTES = 400_000_000  # the process, its tokenizer and a batch, at EmbeddingGemma 2's shape
@@ -58,32 +52,13 @@ def knows_only_english(path: str) -> bool:
     return len(values.get("tokenizer.ggml.tokens", ())) < _MULTILINGUAL_VOCABULARY
 
 
-class EncoderRunner(ModelRunner):
-    is_auxiliary = True
-    keep_alive_s = 300
-
-    def room_test(self, account: "MemoryAccount", cancel: CancelToken) -> RoomTest:
-        needed = self._planned_bytes()
-        return lambda beside: Room.FULL if account.free_bytes(beside) >= needed else Room.NONE
-
+class EncoderRunner(AuxiliaryRunner):
     def _planned_bytes(self) -> int:
         return Path(self.model.path).stat().st_size + _WORKING_BYTES
 
-    def _start(self, free_bytes: int | None, listener: Listener, cancel: CancelToken) -> None:
-        try:
-            self._start_process(True, cancel)
-        except HomespunError:
-            self._start_process(False, cancel)
-        self.system_bytes = self._planned_bytes()
-
-    def _start_process(self, on_gpu: bool, cancel: CancelToken) -> None:
-        self.process = EngineProcess()
+    def _load_in(self, process: EngineProcess, on_gpu: bool, cancel: CancelToken) -> None:
         request = LoadEncoder(self.model.path, on_gpu, reranks=self.model.kind == "reranking")
-        try:
-            self.process.run(request, lambda _: None, cancel)
-        except BaseException:
-            self.process.close()
-            raise
+        process.run(request, lambda _: None, cancel)
 
 
 class SearchModel(NamedTuple):

@@ -54,8 +54,8 @@ class ModelRegistry:
             named[model.name.casefold()] = model
         return list(named.values())
 
-    def for_search(self) -> list[Model]:
-        """Our own embedding and reranking models."""
+    def auxiliary(self) -> list[Model]:
+        """Our own embedding, reranking and speech models."""
         return [model for model in self.library.models() if model.kind != "chat"]
 
     def _linked(self) -> Iterator[Model]:

@@ -74,15 +74,16 @@ class RepositoryInstaller:
         self._listener, self._cancel = listener, cancel
         self._repository = reference.repository
         names_gguf = reference.quantisation or reference.file
+        is_speech = "whisper" in reference.repository.lower()  # which is always converted
         self._on_mlx = engine == "mlx" or (
-            engine == "auto" and not names_gguf and default_engine() == "mlx"
+            engine == "auto" and not (names_gguf or is_speech) and default_engine() == "mlx"
         )
 
     def install(self, any_quantisation: bool, offline: bool) -> Model:
         """With `any_quantisation`, one that has been withdrawn gives way to the nearest."""
         installed = [
             model
-            for model in (*self._registry.models(), *self._registry.for_search())
+            for model in (*self._registry.models(), *self._registry.auxiliary())
             if (model.repository or "").casefold() == self._repository.casefold()
             if model.source != other_apps.HF_CACHE
             and not model.problem  # the cache is checked first
@@ -214,6 +215,7 @@ class RepositoryInstaller:
             settings = [file for file in files if file.path in ("config.json", *PROCESSOR_FILES)]
             self._download(listing, settings, source, False)
             conversion.check_settings(ModelFolder(source), self._repository)
+            checked_quantisation(choice.convert_to, kind_after(ModelFolder(source).config))
             self._download(listing, [f for f in files if f.path == "tokenizer.json"], source, False)
             conversion.check_tokenizer(ModelFolder(source), self._repository)
             if pooling := [file for file in listing.files if file.path == POOLING_FILE]:

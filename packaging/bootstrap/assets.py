@@ -12,7 +12,9 @@ MODEL_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = ASSETS / "SmolLM2-135M-Instruct"
 EMBEDDER = ASSETS / "all-MiniLM-L6-v2"
 RERANKER = ASSETS / "ms-marco-MiniLM-L6-v2"
+WHISPER, WHISPER_BASE = ASSETS / "whisper-tiny", ASSETS / "whisper-base"
 _REPOSITORIES = {
+    WHISPER: "openai/whisper-tiny",
     MODEL: MODEL_REPOSITORY,
     EMBEDDER: "sentence-transformers/all-MiniLM-L6-v2",
     RERANKER: "cross-encoder/ms-marco-MiniLM-L6-v2",
@@ -61,7 +63,7 @@ def fetch_large(python: Path) -> None:
     """5.7 GB, for the tests that run only when asked for."""
     folders = (SMOLVLM, *LARGER_MODELS)
     _fetch_repositories(python, {folder: f"HuggingFaceTB/{folder.name}" for folder in folders})
-    _fetch_repositories(python, MORE_SEARCH_MODELS)
+    _fetch_repositories(python, MORE_SEARCH_MODELS | {WHISPER_BASE: "openai/whisper-base"})
 
 
 def _fetch_repositories(python: Path, repositories: dict[Path, str]) -> None:

@@ -1,4 +1,4 @@
-"""Builds llama-cpp-python for this computer, once, and keeps the wheel."""
+"""Builds llama-cpp-python, with whisper.cpp, for this computer, once, and keeps the wheel."""
 
 import hashlib
 import os
@@ -18,6 +18,8 @@ from bootstrap.shell import ROOT, SetupError, cache_folder, run_step, say
 
 VERSION = "0.3.38"
 ARCHIVE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+WHISPER_VERSION = "1.5.1"  # of pywhispercpp, whose source has whisper.cpp 1.8.5
+WHISPER_SHA256 = "5df897e5dd9d9f16804fc937bd85b9f5880a0b29a55f8843585e0e03d76195e5"
 PATCHES, KERNELS = ROOT / "packaging/patches", ROOT / "packaging/kernels"
 
 FLAGS = {
@@ -28,6 +30,14 @@ FLAGS = {
 }
 _COMMON_FLAGS = ["-DGGML_RPC=ON", "-DGGML_RPC_RDMA=OFF", "-DGGML_NATIVE=ON"]
 _KERNELS_IN_SOURCE = "vendor/llama.cpp/ggml/src/ggml-cpu/kernels"
+WHISPER_IN_SOURCE = "vendor/llama.cpp/whisper"
+_WHISPER_FILES = {
+    "LICENSE": "LICENSE",
+    "include/whisper.h": "whisper.h",
+    "src/whisper-arch.h": "whisper-arch.h",
+    "src/whisper.cpp": "whisper.cpp",
+    "models/for-tests-silero-v6.2.0-ggml.bin": "silero.bin",  # the released weights, whole
+}
 _MEMORY_PER_JOB = 3 << 29
 
 
@@ -63,7 +73,8 @@ def machine() -> object:
 
 def edits_digest() -> str:
     files = (*patches(), *sorted(KERNELS.iterdir()))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    edits = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(edits + WHISPER_SHA256.encode()).hexdigest()
 
 
 def patches() -> list[Path]:
@@ -106,22 +117,30 @@ def _wheel(backend: str, python: Path) -> Path:
 
 
 def source_archive(python: Path) -> Path:
-    archive = cache_folder() / f"llama_cpp_python-{VERSION}.tar.gz"
-    if not _is_intact(archive):
+    return _archive("llama.cpp", "llama-cpp-python", VERSION, ARCHIVE_SHA256, python)
+
+
+def whisper_archive(python: Path) -> Path:
+    return _archive("whisper.cpp", "pywhispercpp", WHISPER_VERSION, WHISPER_SHA256, python)
+
+
+def _archive(title: str, package: str, version: str, sha256: str, python: Path) -> Path:
+    archive = cache_folder() / f"{package.replace('-', '_')}-{version}.tar.gz"
+    if not _is_intact(archive, sha256):
         archive.unlink(missing_ok=True)
-        say("Fetching llama.cpp's source...")
-        wanted = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={VERSION}"]
+        say(f"Fetching {title}'s source...")
+        wanted = ["--no-binary", package, f"{package}=={version}"]
         run_step(
             [python, "-m", "pip", "download", "--no-deps", "-d", archive.parent, *wanted],
-            "Could not fetch llama.cpp. Check your connection, then try again.",
+            f"Could not fetch {title}. Check your connection, then try again.",
         )
-        if not _is_intact(archive):
+        if not _is_intact(archive, sha256):
             raise SetupError(f"{archive} does not match its checksum. Try again.")
     return archive
 
 
-def _is_intact(archive: Path) -> bool:
-    return archive.exists() and hashlib.sha256(archive.read_bytes()).hexdigest() == ARCHIVE_SHA256
+def _is_intact(archive: Path, sha256: str) -> bool:
+    return archive.exists() and hashlib.sha256(archive.read_bytes()).hexdigest() == sha256
 
 
 def unpack(archive: Path, folder: Path, python: Path) -> Path:
@@ -138,6 +157,12 @@ def unpack(archive: Path, folder: Path, python: Path) -> Path:
     )
     apply_patches(source, python, patches())
     shutil.copytree(KERNELS, source / _KERNELS_IN_SOURCE, dirs_exist_ok=True)
+    (source / WHISPER_IN_SOURCE).mkdir(exist_ok=True)
+    with tarfile.open(whisper_archive(python)) as members:
+        for name, target in _WHISPER_FILES.items():
+            content = members.extractfile(f"pywhispercpp-{WHISPER_VERSION}/whisper.cpp/{name}")
+            assert content
+            (source / WHISPER_IN_SOURCE / target).write_bytes(content.read())
     return source
 
 

@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
 def _launch(arguments: list[str]) -> int:
     if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
         try:
-            system.require(system.WINDOW)
+            system.require(system.WINDOW + system.SOUND)
         except SetupError as error:  # the terminal commands work without them
             say(str(error))
     environment.prepare(with_tests=False)
@@ -51,8 +51,8 @@ def _launch(arguments: list[str]) -> int:
 
 
 def _test(pytest_arguments: list[str]) -> int:
-    checks = system.INSTALLER_CHECKS + system.NETWORK_CHECKS
-    system.require(system.WINDOW + (checks if shutil.which("dpkg") else []))
+    checks = system.INSTALLER_CHECKS + system.NETWORK_CHECKS + system.SPEECH_CHECKS
+    system.require(system.WINDOW + system.SOUND + (checks if shutil.which("dpkg") else []))
     environment.prepare(with_tests=True)
     if "--large" in pytest_arguments:
         assets.fetch_large(PYTHON)

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from bootstrap.shell import SetupError, run_step, say
 
+SPEECH_CLIPS = Path("/usr/share/pocketsphinx/test/data/librivox")  # only Debian packs them
+
 
 class Need(NamedTuple):
     is_met: Callable[[], object]
@@ -78,6 +80,20 @@ WINDOW = [
     _library("libxcb-icccm.so.4", "libxcb-icccm4", "xcb-util-wm", "xcb-util-wm"),
     _library("libxcb-keysyms.so.1", "libxcb-keysyms1", "xcb-util-keysyms", "xcb-util-keysyms"),
     _library("libxcb-shape.so.0", "libxcb-shape0", "libxcb", "libxcb"),
+]
+SOUND = [
+    _library("libpulse.so.0", "libpulse0", "pulseaudio-libs", "libpulse"),
+    _library("libva-drm.so.2", "libva-drm2", "libva", "libva"),
+]
+SPEECH_CHECKS = [
+    program("pulseaudio", "pulseaudio"),
+    program("pactl", "pulseaudio-utils"),
+    Need(
+        SPEECH_CLIPS.exists,
+        "pocketsphinx-testdata",
+        "",
+        "",
+    ),
 ]
 
 _INSTALLERS = {

@@ -1,0 +1,1 @@
+"""Speech recognition with whisper.cpp, on the same ggml as llama.cpp."""

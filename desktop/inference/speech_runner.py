@@ -1,0 +1,15 @@
+"""A speech model in the pool."""
+
+from backends.client import EngineProcess
+from backends.protocol.cancel import CancelToken
+from backends.protocol.requests import LoadSpeech
+from desktop.inference.auxiliary import AuxiliaryRunner
+
+
+class SpeechRunner(AuxiliaryRunner):
+    def _planned_bytes(self) -> int:
+        """Its buffers grow with its width and depth, as its weights do."""
+        return int(self.model.size * 1.3) + 250_000_000
+
+    def _load_in(self, process: EngineProcess, on_gpu: bool, cancel: CancelToken) -> None:
+        self.info = process.run(LoadSpeech(self.model.path, on_gpu), lambda _: None, cancel)
