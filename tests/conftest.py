@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -39,6 +40,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # or each engine's threads spin on the 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every helper process compiles the app again
 os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # a developer's desktop is left alone
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"  # and so is their keychain
+os.environ["PULSE_SERVER"] = "unix:/none"  # and their sound
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 os.environ["HOMESPUN_ENGINE_PLUGINS"] = _DUMMY = "dummy=tests.support.dummy_engine"
 if sys.platform == "win32":  # where that platform finds no fonts by itself
@@ -178,12 +180,12 @@ def minilm():
     return fetched(assets.EMBEDDER)
 
 
-def _as_gguf(source, tmp_path_factory):
+def _as_gguf(source, tmp_path_factory, quantisation="F16"):
     from backends.convert.writer import convert
     from backends.protocol.requests import Convert
 
-    path = tmp_path_factory.mktemp("search") / f"{source.name}-F16.gguf"
-    convert(Convert(str(source), str(path), "F16"), lambda _: None)
+    path = tmp_path_factory.mktemp("search") / f"{source.name}-{quantisation}.gguf"
+    convert(Convert(str(source), str(path), quantisation), lambda _: None)
     return path
 
 
@@ -195,3 +197,22 @@ def minilm_gguf(minilm, tmp_path_factory):
 @pytest.fixture(scope="session")
 def reranker_gguf(tmp_path_factory):
     return _as_gguf(fetched(assets.RERANKER), tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def whisper():
+    return fetched(assets.WHISPER)
+
+
+@pytest.fixture(scope="session")
+def whisper_gguf(whisper, tmp_path_factory):
+    return _as_gguf(whisper, tmp_path_factory, "Q8_0")
+
+
+@pytest.fixture(scope="session")
+def sound_server():
+    from tests.support.speech import SoundServer
+
+    # Not pytest's folder, whose path is too long for a socket.
+    with tempfile.TemporaryDirectory() as folder, closing(SoundServer(Path(folder))) as server:
+        yield server

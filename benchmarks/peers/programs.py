@@ -58,6 +58,21 @@ def _source(folder: Path, edited: bool) -> Path:
     return source
 
 
+def whisper_cli() -> Path:
+    """From the same source as our library, with its own ggml."""
+    key = hashlib.sha256(repr(llama_build.machine()).encode()).hexdigest()[:10]
+    tree = cache_folder() / f"peer-whisper-{llama_build.WHISPER_VERSION}-{key}"
+    if not (built := tree / "bin/whisper-cli").exists():
+        say("Building whisper-cli. This happens once.")
+        shutil.unpack_archive(llama_build.whisper_archive(Path(sys.executable)), tree / "source")
+        source = next((tree / "source").glob("*/whisper.cpp"))
+        options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DWHISPER_BUILD_TESTS=OFF"]
+        run_step(["cmake", "-S", source, "-B", tree, *options], "CMake failed.")
+        jobs = ["--parallel", str(llama_build.job_count())]
+        run_step(["cmake", "--build", tree, "--target", "whisper-cli", *jobs], "It did not build.")
+    return built
+
+
 def ollama() -> Path:
     if not (folder := conda.fetch("Ollama", _OLLAMA)):
         raise SystemExit("Fetching Ollama needs micromamba or conda, on Linux.")

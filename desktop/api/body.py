@@ -21,6 +21,7 @@ from desktop.common.loose_json import DEEPEST, is_too_deep
 
 T = TypeVar("T")
 MAX_BODY_BYTES = 32_000_000
+TRANSCRIPTIONS = "/v1/audio/transcriptions"  # the one route that takes a form
 MAX_VALUES = 1_000_000  # the decoder holds the GIL, and its time goes by values more than by bytes
 _SLICE = 1 << 16  # bytes that are scanned between two chances for other threads to run
 _TOO_DEEP = f"The request is nested over {DEEPEST} deep. Flatten it."

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from backends.common.addresses import is_loopback
 from backends.common.units import size_text
 from desktop.api.access import Access
-from desktop.api.body import MAX_BODY_BYTES, decode, off_loop, rare_full_collections
+from desktop.api.body import MAX_BODY_BYTES, TRANSCRIPTIONS, decode, off_loop, rare_full_collections
 from desktop.api.dialect import ErrorHandler
 from desktop.api.errors import ApiError
 
@@ -39,7 +39,8 @@ class AccessMiddleware:
             body = b"" if is_upload else await _read_body(request)
             if len(body) > _LARGE_BODY:
                 stack.enter_context(rare_full_collections())
-            if request.method == "POST" and not is_upload:
+            is_form = scope["path"] == TRANSCRIPTIONS
+            if request.method == "POST" and not (is_upload or is_form):
                 scope["document"], body = await off_loop(partial(decode, body))
         except ClientDisconnect:
             return
@@ -48,7 +49,8 @@ class AccessMiddleware:
             await response(scope, receive, send)
             return
         # `curl -d` labels JSON as a form. Web pages are kept out by their origin, not by this.
-        MutableHeaders(scope=scope)["content-type"] = "application/json"
+        if not is_form:
+            MutableHeaders(scope=scope)["content-type"] = "application/json"
         unread = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:

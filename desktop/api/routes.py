@@ -8,7 +8,14 @@ from backends.protocol.failure import HomespunError
 from desktop import __version__
 from desktop.api import health
 from desktop.api.dialect import ErrorHandler
-from desktop.api.dialects import anthropic_routes, embeddings, model_list, openai_routes, rerank
+from desktop.api.dialects import (
+    anthropic_routes,
+    embeddings,
+    model_list,
+    openai_routes,
+    rerank,
+    transcriptions,
+)
 from desktop.api.dialects.anthropic import ANTHROPIC
 from desktop.api.dialects.ollama import routes as ollama_routes
 from desktop.api.dialects.ollama.ndjson import OLLAMA
@@ -39,6 +46,7 @@ def make_app(state: ServerState, errors: ErrorHandler) -> FastAPI:
         model_list,
         embeddings,
         rerank,
+        transcriptions,
     ):
         app.include_router(module.router(state))
 

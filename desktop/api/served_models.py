@@ -1,6 +1,7 @@
 """Which model a request means, the context that it would get, and its lease from the pool."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from desktop.models.for_search import SearchKind
 from desktop.models.model import Model, default_engine
 from desktop.models.registry import ModelRegistry
 from desktop.models.resolve import resolve
+from desktop.speech import models as speech
 
 DEFAULT = "default"
 _USE_AN_ID = "Use an id from GET /v1/models."
@@ -46,7 +48,7 @@ class ServedModels:
     ) -> None:
         self.registry, self.pool, self.prefix_cache = registry, pool, prefix_cache
         self._usual, self._options_for = usual, options_for
-        self.given_for_search: Model | None = None  # from the command line
+        self.given_auxiliary: Model | None = None  # from the command line
         self.fallback: str | None = None  # from the command line, in place of the setting
         self._found: dict[str, Model] = {}
 
@@ -57,13 +59,14 @@ class ServedModels:
         return usual + [each for each in others if not usual or each.name != usual[0].name]
 
     def search_models(self, kind: SearchKind) -> list[Model]:
-        given = self.given_for_search
+        given = self.given_auxiliary
         found = [given] if given and given.kind == kind else []
         others = for_search.available(self.registry, kind)
         return found + [each for each in others if not found or each.name != found[0].name]
 
     def everything(self) -> list[Model]:
-        return self.models() + self.search_models("embedding") + self.search_models("reranking")
+        search = self.search_models("embedding") + self.search_models("reranking")
+        return self.models() + search + speech.installed(self.registry)
 
     def listed(self, name: str | None) -> Model:
         """A chat model, by a name of its own."""
@@ -99,6 +102,15 @@ class ServedModels:
         purpose = "embeddings" if kind == "embedding" else "reranking"
         remedy = f"For {purpose}, use {models[0].name}." if models else remedy
         return _named(name, models, f"{kind} ", remedy)
+
+    def speech_model(self, name: str) -> Model:
+        """OpenAI's own names, which many apps cannot change, mean the chosen one."""
+        given = [each for each in [self.given_auxiliary] if each and each.kind == "speech"]
+        if name in ("", DEFAULT, "whisper-1") or re.fullmatch("gpt-.*transcribe", name):
+            return given[0] if given else speech.chosen(self.registry)
+        remedy = "Use whisper-1 for the chosen one, or fetch it with `homespun pull`."
+        others = [each for each in speech.installed(self.registry) if each not in given]
+        return _named(name, given + others, "speech ", remedy)
 
     def find(self, name: str | None, cancel: CancelToken) -> Model:
         """The chat model that answers to a name, which may be the fallback."""

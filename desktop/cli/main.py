@@ -33,6 +33,7 @@ _COMMANDS = {
     "projects": "projects.projects",
     "docs": "docs.docs",
     "tools": "tools.tools",
+    "transcribe": "transcribe.transcribe",
     "bench": "bench.bench",
     "doctor": "doctor.doctor",
     "updates": "doctor.updates",

@@ -79,7 +79,7 @@ def serve(model: str | None, host: str, port: int, key: str | None, **flags: Any
                     found = resolve(choice, app.registry, reporter, cancel)
                     kind = kind_of(Path(found.path)) if found.engine == "llama.cpp" else None
                     if kind and kind != "chat":
-                        served.given_for_search = replace(found, kind=kind)
+                        served.given_auxiliary = replace(found, kind=kind)
                     else:
                         with served.acquire(found, cancel, reporter):
                             usual |= {found.name: found, model: found}

@@ -19,6 +19,7 @@ STAGE_NAMES: dict[Stage, str] = {
     "send": "Sending to the other computers",
     "summary": "Summarising earlier messages",
     "tool": "Running",
+    "transcribe": "Transcribing",
 }
 
 

@@ -73,7 +73,12 @@ class Documents:
         self, path: Path, listener: Listener, cancel: CancelToken, encoding: str = ""
     ) -> AttachmentPart:
         from desktop.documents import attach
+        from desktop.speech.recordings import is_recording
 
+        if is_recording(path):
+            from desktop.documents import recordings
+
+            return recordings.attach(path, self.blobs, self._registry, self._pool, listener, cancel)
         return attach.from_path(path, self.blobs, self.index, listener, cancel, encoding)
 
     def attach_bytes(

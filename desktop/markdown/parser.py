@@ -127,6 +127,10 @@ def block_tokens(text: str, environment: dict[str, Any]) -> list[Token]:
     return _blocks_only.parse(text, environment)
 
 
+def inline_tokens(text: str, environment: dict[str, Any]) -> list[Token]:
+    return _whole.parseInline(text, environment)[0].children or []
+
+
 def inline_html(text: str, environment: dict[str, Any]) -> str:
     if environment.get("references") and "[" in text:
         return str(_whole.renderInline(text, environment))

@@ -35,6 +35,12 @@ class StoredImage(msgspec.Struct, frozen=True, omit_defaults=True):
     place: str = ""
 
 
+class Cue(msgspec.Struct, frozen=True, array_like=True):
+    start: float  # seconds into a recording
+    end: float
+    text: str
+
+
 class Contents(msgspec.Struct, frozen=True, omit_defaults=True, rename={"images": "pictures"}):
     files: tuple[File, ...] = ()
     images: tuple[StoredImage, ...] = ()
@@ -43,6 +49,7 @@ class Contents(msgspec.Struct, frozen=True, omit_defaults=True, rename={"images"
     reader: int = 0
     cautions: tuple[str, ...] = ()
     start_of: str = ""  # the digest of a large table, of which `files` has only the first rows
+    cues: tuple[Cue, ...] = ()  # a recording's transcript, with its times
 
     @property
     def characters(self) -> int:

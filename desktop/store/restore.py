@@ -38,6 +38,7 @@ NOT_RESTORED = (
     "models.queue",
     "models.uses",
     "sharing.on",
+    "speech.microphone",
     "window.geometry",
 )
 # Settings of named entries, which are restored one by one.

@@ -12,6 +12,10 @@ def fetched(folder, option="--test"):
     return folder if assets.is_fetched(folder) else _lacking(folder, option)
 
 
+def present(path):
+    return path if path.exists() else _lacking(path)
+
+
 def program(name):
     return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin") or _lacking(name)
 

@@ -26,7 +26,7 @@ _REASONS = re.compile(r"think|<\|channel", re.IGNORECASE)  # in a template
 def tags(served: ServedModels) -> Json:
     """Without rerankers: Ollama has none, so its apps would offer them for chat."""
     models, listed = served.everything(), []
-    for model in (each for each in models if each.kind != "reranking"):
+    for model in (each for each in models if each.kind in ("chat", "embedding")):
         with contextlib.suppress(HomespunError, OSError):  # it would not load either
             modified = {"modified_at": time_text(model_files.modified_at(model))}
             capabilities = {"capabilities": _capabilities(model)}

@@ -1,0 +1,1 @@
+"""Speech to text, and replies as words to speak."""
