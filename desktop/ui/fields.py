@@ -33,9 +33,14 @@ class ChoiceButton(MenuButton):
     """Shows the value that is chosen, and a menu of the others."""
 
     def __init__(
-        self, name: str, labels: Mapping[Any, str], chosen: Callable[[Any], object]
+        self,
+        name: str,
+        labels: Mapping[Any, str],
+        chosen: Callable[[Any], object],
+        fill: Callable[[QMenu], object] | None = None,
     ) -> None:
-        super().__init__(name, self._fill_menu, "", "down")
+        """`fill` is for values that are known only when the menu opens."""
+        super().__init__(name, fill or self._fill_menu, "", "down")
         self.labels, self._chosen = labels, chosen
         self.setLayoutDirection(Qt.LayoutDirection.RightToLeft)  # puts the arrow after the text
         self.show_value(next(iter(labels)))

@@ -220,6 +220,15 @@ def _chat_menu(window: MainWindow, menu: QMenu, applying: _Applying) -> None:
     add("Next version of the reply", partial(last, "next"), "messages", "Ctrl+]")
     add("Show the reply's tokens", partial(last, "tokens"), "messages", "Ctrl+Shift+T")
     menu.addSeparator()
+    speech = window.speech
+    for text, call, key in (
+        ("Dictate", speech.dictate, "Ctrl+D"),
+        ("Conversation", speech.converse, "Ctrl+Shift+D"),
+    ):
+        applying.add(action := _add(menu, text, call, key), "not binned")
+        action.setAutoRepeat(False)  # the key may be held
+    add("Read aloud", speech.read_last, "messages", "Ctrl+Shift+A")
+    menu.addSeparator()
     add("Fork into a new chat", messages.fork_last, "saved")
     add("Duplicate", on_open_chat(organiser.duplicate), "saved")
     add("Pin or unpin", on_open_chat(organiser.toggle_pin), "saved")

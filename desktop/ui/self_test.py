@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -39,7 +40,7 @@ from desktop.common import edition, paths
 from desktop.documents import samples
 from desktop.documents.search import keywords
 from desktop.markdown import manual
-from desktop.models.model import ModelChoice
+from desktop.models.model import Model, ModelChoice
 from desktop.models.settings import SPECULATIVE_PREFILL
 from desktop.store import cache_folders, encryption, keychain, layout, unlocking
 from desktop.store.chats import Chats
@@ -53,6 +54,7 @@ from desktop.tools.provider import Attached, ToolContext
 from desktop.tools.registry import BoundTool
 from desktop.ui.application import GiveUp, start_qt
 from desktop.ui.history.pdf import as_pdf
+from desktop.ui.speech import check as speech_check
 from desktop.ui.text.formulas import typesetter
 from desktop.ui.text.highlight import coloured_lines
 from desktop.ui.text_view import TextView
@@ -80,7 +82,9 @@ class _Wrong(Exception):
     pass
 
 
-def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
+def run(
+    model: ModelChoice, give_up: GiveUp, speech: tuple[Model, Path] | None = None
+) -> list[Check]:
     application = QApplication.instance() or start_qt(give_up)
     with _scratch_home(), contextlib.closing(make_window()) as window:
         trial = _Trial(window, model)
@@ -96,6 +100,7 @@ def run(model: ModelChoice, give_up: GiveUp) -> list[Check]:
             trial.check("Tools", trial.tools),
             trial.check("Python and SQL", trial.builtin_tools),
             trial.check("Attachments", trial.attachments),
+            trial.check("Speech", lambda: speech_check.run(window.app.pool, speech)),
             trial.check("Split", trial.split),
             trial.check("Back ends", _back_ends),
             trial.check("Downloads", _downloads),

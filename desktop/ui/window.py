@@ -51,6 +51,7 @@ from desktop.ui.models.welcome import Welcome
 from desktop.ui.notices import Notices
 from desktop.ui.sampling.inspector import Inspector
 from desktop.ui.sampling.panel import SamplingPanel
+from desktop.ui.speech.actions import SpeechActions
 from desktop.ui.text.row_list import RowList
 from desktop.ui.widgets import Button, Frame, centred, column, row
 from desktop.ui.worker import Worker
@@ -107,6 +108,7 @@ class MainWindow(QMainWindow):
         self._server_content = ServerContent(self.chat, app.mcp, worker)
         self.special = SpecialChats(self.chat, replies, app.temporary_chat, self.organiser.restore)
         tell_of_replies(self.chat, replies)
+        self.speech = SpeechActions(self.chat, replies, manager)
         self.prefill = SpeculativePrefill(self.chat, service, replies, session, stored)
         self.inspector = Inspector(self.chat, service, replies, session, worker)
         self.sampling = SamplingPanel(

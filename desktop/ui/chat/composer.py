@@ -114,7 +114,17 @@ class Composer(Frame):
         self.queue = Button("Queue", self.send_requested.emit, name="Queue this message")
         set_tip(self.stop, "Esc")
         set_tip(self.queue, "Enter. It goes when this reply has finished.")
-        buttons = row(Flow(attach, self.think, *tools, spacing=8), self.queue, self.send, self.stop)
+        self.dictate = Button("", None, "quiet", "microphone", "Dictate")
+        self.converse = Button("", None, "quiet", "waves", "Conversation")
+        set_tip(self.dictate, "Dictate. Or hold its key, which the Chat menu shows.")
+        set_tip(self.converse, "Conversation: speak, pause, and hear the answer.")
+        for button in (self.dictate, self.converse):
+            button.setCheckable(True)
+        options, speech = (
+            Flow(attach, self.think, *tools, spacing=8),
+            row(self.dictate, self.converse, spacing=0),
+        )
+        buttons = row(options, speech, self.queue, self.send, self.stop)
         buttons.setStretch(0, 1)
         self.rows = column(tray, self.edit, buttons, spacing=6, margins=(14, 12, 12, 10))
         self.setLayout(self.rows)

@@ -50,6 +50,7 @@ Act = Literal[
     "answer",
     "fork",
     "delete",
+    "speak",
 ]
 _DAMAGED = "This message's record is damaged. What is left of it is shown, and the model skips it."
 _LOOPING = "This reply seems to be repeating itself."
@@ -181,6 +182,7 @@ class Footer(RowView):
             buttons.append(tokens := self._button("Tokens", "tokens"))
             tokens.setCheckable(True)
             tokens.setChecked(data.shows_tokens)
+        buttons.append(self._button("", "speak", "speaker", "Read aloud"))
         if data.acts:
             buttons.append(self._more("reply"))
         layout = row(Flow(*buttons, spacing=0), spacing=0)

@@ -30,6 +30,7 @@ def add_for_message(
     if message.is_reply:
         add_action(menu, "Copy as Markdown", partial(copy, text))
         add_action(menu, "Copy as plain text", lambda: copy(_plain(text)))
+        add("Read aloud", "speak")
     else:
         add_action(menu, "Copy message", partial(copy, text))
     if not foot.acts:

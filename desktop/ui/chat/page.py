@@ -1,6 +1,8 @@
 """Adds to the open chat: sends, queues, edits and regenerates."""
 
-from PySide6.QtCore import QTimer
+from collections.abc import Callable
+
+from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from backends.common.units import size_text
@@ -27,10 +29,13 @@ from desktop.ui.notices import Notices
 from desktop.ui.worker import Worker
 
 _RETRY_MS = 100
-_ONLY_LOOKING = ("previous", "next", "tokens")
+_ONLY_LOOKING = ("previous", "next", "tokens", "speak")
 
 
 class ChatPage(ChatView):
+    stopped = Signal()  # by the person
+    read_requested = Signal(object)
+
     def __init__(
         self,
         service: ChatService,
@@ -46,6 +51,7 @@ class ChatPage(ChatView):
         super().__init__(
             service, replies, session, tools, stored, worker, notices, compare, welcome
         )
+        self.delays_sending: Callable[[], bool] = bool  # and then sends it itself
         self._sends_when_read = False
         self._send_timer = QTimer(self, singleShot=True, interval=_RETRY_MS)
         edit = self.composer.edit
@@ -67,6 +73,8 @@ class ChatPage(ChatView):
         super().enter(chat_id)
 
     def send(self) -> None:
+        if self.delays_sending():
+            return
         text, attached = self.composer.text, self.tray.to_send()
         if self.is_binned or self.tray.warn_if_unseen():
             return
@@ -162,6 +170,7 @@ class ChatPage(ChatView):
     def stop(self) -> None:
         self._cancel_waiting_send()
         self._replies.stop(self.chat_id)
+        self.stopped.emit()
 
     def act_on_last(self, act: Act, role: str = "assistant") -> None:
         for saved in reversed(self.chats.messages(self.transcript.branch[-2:])):
@@ -184,6 +193,8 @@ class ChatPage(ChatView):
                 siblings = self._tree.siblings(saved.id)
                 index = siblings.index(saved.id) + (1 if act == "next" else -1)
                 self._show_branch(siblings[max(0, min(index, len(siblings) - 1))])
+            elif act == "speak":
+                self.read_requested.emit(saved)
             elif act == "tokens":
                 self.transcript.show_tokens(saved.id)
                 self.tokens_shown.emit(saved)

@@ -144,6 +144,10 @@ class ChatView(QWidget):
         return self.chat_id or (UNSTARTED if self.is_temporary else None)
 
     @property
+    def store(self) -> ChatStore:
+        return self._open.store
+
+    @property
     def service(self) -> ChatService:
         return self._open.store.service
 
@@ -211,6 +215,7 @@ class ChatView(QWidget):
     def _show_options(self) -> None:
         self.tools.refresh()
         self.switches.refresh()
+        self.tray.follow_options(self.options)
         self._compare.options = self.options
 
     def _start_code(

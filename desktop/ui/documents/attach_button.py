@@ -24,7 +24,7 @@ class AttachButton(MenuButton):
     ) -> None:
         super().__init__("Attach", self._fill_menu, "", "attach")
         self.set_label("")
-        set_tip(self, "Attach documents, pictures or a folder. You can also drop or paste them.")
+        set_tip(self, "Attach documents, pictures, recordings or a folder. Or drop or paste them.")
         self._notices, self._documents, self._tray = notices, documents, tray
         self._stored = stored
 

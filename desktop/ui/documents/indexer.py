@@ -57,7 +57,7 @@ class Indexer:
             self.want(reply.turn.searched, reply.service.documents if reply.service else None)
 
     def _downloaded(self, _: object, model: Model) -> None:
-        if model.kind != "chat":
+        if model.kind in ("embedding", "reranking"):
             self._stored.set(CHOICES[model.kind], model.name)
             self._start()
 

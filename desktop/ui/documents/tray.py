@@ -18,10 +18,12 @@ from backends.protocol.messages import AttachmentPart, Message
 from desktop.chat.session import ModelSession
 from desktop.common.progress_text import progress_figures
 from desktop.common.text_input import well_formed
-from desktop.documents.context_builder import Inclusion
-from desktop.documents.library import Documents
+from desktop.documents.context_builder import Inclusion, Schemas
+from desktop.documents.library import Documents, schemas_of
 from desktop.inference.chat_runner import ChatRunner
 from desktop.store.attachments import Contents
+from desktop.store.records import ReplyOptions
+from desktop.tools.builtin.sql.names import SQL
 from desktop.ui.documents.chips import Chip, cautions_of
 from desktop.ui.flow import Flow
 from desktop.ui.notices import Notices
@@ -54,6 +56,7 @@ class Tray(Scroller):
     read_ended = Signal(bool)  # whether it failed, or was taken off
     measured = Signal()
     needs_search = Signal(object)
+    needs_speech_model = Signal(object)  # and what to call once there is one
     needs_vision = Signal(object, object)  # the attachment, and the runner that cannot see it
 
     def __init__(
@@ -69,6 +72,7 @@ class Tray(Scroller):
         self.documents, self._session, self.is_temporary = documents, session, False
         self._worker, self._notices = worker, notices
         self._drafts: dict[str, list[_Item]] = {}
+        self.has_sql = False
         self._key, self._measuring = "", CancelToken()
         self.hide()
         session.changed.connect(self._measure)
@@ -102,9 +106,23 @@ class Tray(Scroller):
     def _planner(self, runner: ChatRunner) -> Planner:
         """What it returns runs on a job's thread."""
         draft, builder = [Message("user", self.parts)], self.documents.context_builder
-        return lambda cancel: {
-            part: use for (_, part), use in builder.plan(draft, runner, cancel).items()
-        }
+        schemas = self._schemas(runner, self.has_sql)
+
+        def plan(cancel: CancelToken) -> Mapping[AttachmentPart, Inclusion]:
+            uses = builder.plan(draft, runner, cancel, schemas=schemas(cancel))
+            return {part: use for (_, part), use in uses.items()}
+
+        return plan
+
+    def _schemas(self, runner: ChatRunner, has_sql: bool) -> Callable[[CancelToken], Schemas]:
+        attached = [(part, self.documents) for part in self.parts if has_sql]
+        return partial(schemas_of, attached, runner.info.context)
+
+    def follow_options(self, options: ReplyOptions) -> None:
+        """With the `sql` tool, a table costs only its columns, and is not searched."""
+        if (has_sql := SQL in options.tools) != self.has_sql:
+            self.has_sql = has_sql
+            self._measure()
 
     def enter(self, key: str) -> None:
         self._key = key
@@ -164,10 +182,14 @@ class Tray(Scroller):
                 item.job = self._worker.start(item.read, ended, partial(_follow, item), ended)
 
     def _read_ended(self, key: str, item: _Item, outcome: AttachmentPart | Failure) -> None:
-        item.read = item.job = None
+        read, item.read, item.job = item.read, None, None
         items = self._drafts[key]
         if isinstance(outcome, Failure):
             self._notices.post(f"attachment {item.name}", outcome)
+            if outcome.code == "no_speech_model":
+                self.needs_speech_model.emit(
+                    partial(self._try_again, key, _Item(item.name, read=read))
+                )
         elif all(other.part != outcome for other in items):
             self._notices.withdraw(f"attachment {item.name}")
             item.name, item.part, item.use = outcome.name, outcome, None
@@ -176,6 +198,12 @@ class Tray(Scroller):
         self._start_reading()
         self._save(key)
         self.read_ended.emit(isinstance(outcome, Failure))
+
+    def _try_again(self, key: str, item: _Item) -> None:
+        self._notices.withdraw(f"attachment {item.name}")
+        self._load(key).append(item)
+        self._start_reading()
+        self._refresh()
 
     def _remove(self, item: _Item) -> None:
         if item.job:
@@ -231,6 +259,7 @@ class Tray(Scroller):
         cost = f"about {count_text(contents.characters // 4, 'token')}" * bool(contents.files)
         if use and use.tokens:
             cost = count_text(use.tokens, "token") + ", searched" * use.is_searched
+            cost += ", as a table" * bool(use.schema)
         return cost, *cautions_of(contents, item.part.kind if item.part else "")
 
     def _measure(self) -> None:
@@ -289,14 +318,17 @@ class Tray(Scroller):
 
 def _follow(item: _Item, event: Event) -> None:
     if item.chip and isinstance(event, Progress):
-        item.chip.show_notes(f"Reading… {progress_figures(event)}")
+        doing = "Transcribing" if event.stage in ("load", "transcribe") else "Reading"
+        item.chip.show_notes(f"{doing}… {progress_figures(event)}")
 
 
 def describe(use: Inclusion) -> str:
     if use.problem:
         return use.problem
     lines = []
-    if use.is_searched:
+    if use.schema:
+        lines.append("The model gets this table's columns and first rows, and queries the rest.")
+    elif use.is_searched:
         lines.append(f"Of these {use.text_tokens:,} tokens, each question brings its passages.")
     elif use.text_tokens:
         lines.append(f"The model gets exactly this, as {count_text(use.text_tokens, 'token')}.")

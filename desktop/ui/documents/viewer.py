@@ -1,21 +1,36 @@
 """Shows an attachment exactly as the model gets it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import PurePath
 from typing import NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage, QPixmap
-from PySide6.QtWidgets import QDialog, QLabel, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QDialog, QLabel, QMenu, QPlainTextEdit, QWidget
 
 from backends.protocol.cancel import CancelToken
 from backends.protocol.messages import AttachmentPart
 from desktop.common.text_input import ENCODINGS
 from desktop.documents import wording
-from desktop.store.attachments import Contents
+from desktop.speech import subtitles
+from desktop.store.attachments import Contents, Cue
 from desktop.store.blobs import Blobs
 from desktop.ui.fields import ChoiceButton
+from desktop.ui.saving import ask_to_save
 from desktop.ui.text_view import TextView
-from desktop.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, Scroller, column, row
+from desktop.ui.widgets import (
+    STRETCH,
+    Button,
+    ElidedLabel,
+    Frame,
+    Label,
+    MenuButton,
+    Scroller,
+    add_action,
+    column,
+    row,
+)
 from desktop.ui.worker import Worker
 
 _LONGEST_SHOWN = 1_000_000  # characters
@@ -33,6 +48,7 @@ class Viewer(QDialog):
     def __init__(self, owner: QWidget, title: str, about: str) -> None:
         super().__init__(owner.window())
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.title = title
         self.setWindowTitle("Homespun")
         self.resize(min(720, owner.window().width() - 40), min(620, owner.window().height() - 40))
         self.body, self.buttons = column(), row(STRETCH, Button("Close", self.reject))
@@ -104,7 +120,25 @@ def _open(viewer: Viewer, shown: _Shown, read_as: Callable[[str], None] | None) 
         chooser.setEnabled(read_as is not None)
         viewer.buttons.insertWidget(0, chooser)
         viewer.buttons.insertWidget(0, Label("Read as", "small"))
+    if contents.cues:
+        save = MenuButton("Save transcript", partial(_fill_formats, viewer, contents.cues))
+        viewer.buttons.insertWidget(0, save)
     viewer.open()
+
+
+def _fill_formats(viewer: Viewer, cues: Sequence[Cue], menu: QMenu) -> None:
+    def save(suffix: str) -> None:
+        owner, write = viewer.parentWidget(), subtitles.FORMATS[suffix]
+        assert owner
+        viewer.accept()
+        ask_to_save(owner, PurePath(viewer.title).stem, f".{suffix}", lambda: write(cues).encode())
+
+    for suffix, title in (
+        ("txt", "Text…"),
+        ("srt", "SRT subtitles…"),
+        ("vtt", "WebVTT subtitles…"),
+    ):
+        add_action(menu, title, partial(save, suffix))
 
 
 def scaled(image: QImage, size: int) -> QPixmap:

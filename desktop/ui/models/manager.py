@@ -159,6 +159,8 @@ class ModelManager(QObject):
             self.notices.tell("downloaded", "Long attachments are now searched by meaning too.")
         elif model.kind == "reranking":
             self.notices.tell("downloaded", "What a search finds is now reranked.")
+        elif model.kind == "speech":
+            self.notices.tell("downloaded", "You can now dictate, and attach recordings.")
         elif self.session.choice is None:
             self.session.select(model.choice)
         else:

@@ -12,6 +12,7 @@ from desktop.inference.chat_runner import ChatRunner
 from desktop.models.catalogue import friendly_title
 from desktop.store.projects import Projects
 from desktop.store.records import Project
+from desktop.tools.builtin.sql.names import SQL
 from desktop.ui.documents.tray import Planner, Tray
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import Button
@@ -75,9 +76,9 @@ class ProjectFiles(Tray):
 
     def _planner(self, runner: ChatRunner) -> Planner:
         self._counted_for = friendly_title(runner.model.name), runner.info.context
-        return partial(
-            self.documents.context_builder.plan_project, self._project(self._key), runner
-        )
+        project, builder = self._project(self._key), self.documents.context_builder
+        schemas = self._schemas(runner, bool(project.options and SQL in project.options.tools))
+        return lambda cancel: builder.plan_project(project, runner, cancel, schemas(cancel))
 
     def _offer_undo(self, _: int, part: AttachmentPart) -> None:
         undo = Button("Undo", partial(self.put_before, self._key, [part]))

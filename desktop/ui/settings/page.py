@@ -21,6 +21,7 @@ from desktop.ui.reveal import show_in_folder
 from desktop.ui.settings.documents import ExpansionOption, SearchOption
 from desktop.ui.settings.history import HistoryOptions
 from desktop.ui.settings.models import ModelOptions
+from desktop.ui.settings.speech import SpeechOptions
 from desktop.ui.settings.speed import SpeedOptions
 from desktop.ui.widgets import (
     Button,
@@ -70,6 +71,8 @@ class SettingsPage(QWidget):
             ),
             ExpansionOption(manager.registry.settings),
             *self._data_rows(),
+            8,
+            SpeechOptions(manager),
             8,
             SpeedOptions(manager.registry.settings, manager.worker),
             8,

@@ -10,9 +10,9 @@ from backends.protocol.messages import Chart
 from desktop.tools.charts import canvas
 from desktop.tools.charts.drawing import Drawing, drawn
 from desktop.tools.charts.plot import described
+from desktop.ui.saving import ask_to_save
 from desktop.ui.theme import DARK, colours, zoom
 from desktop.ui.tools.chart_image import as_png, image_of
-from desktop.ui.tools.saving import ask_to_save
 from desktop.ui.tools.table_view import TableView
 from desktop.ui.tools.unfolding import Unfold
 from desktop.ui.widgets import STRETCH, Frame, MenuButton, add_action, column, row

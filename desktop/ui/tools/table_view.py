@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QAbstractButton, QMenu, QTableView, QWidget
 
 from backends.protocol.messages import Table
 from desktop.tools import tables
+from desktop.ui.saving import ask_to_save
 from desktop.ui.theme import zoom
-from desktop.ui.tools.saving import ask_to_save
 from desktop.ui.widgets import (
     STRETCH,
     CopyButton,

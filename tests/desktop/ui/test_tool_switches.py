@@ -22,6 +22,7 @@ def test_attaching_a_table_offers_the_switch_and_the_model_then_queries_it(perso
     assert person.find("Calculate").text() == "Calculate: on" and "Nothing leaves" in promise(
         person
     )
+    person.wait(lambda: [use.schema[:5] for use in window.chat.tray.uses] == ["", "<file"])
     assert person.ask("Go") == "It is 4321."  # and nobody was asked
     chat_id = window.chat.chat_id
     person.click("New chat")

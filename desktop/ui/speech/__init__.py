@@ -1,0 +1,1 @@
+"""Dictation, reading aloud and spoken conversation."""
