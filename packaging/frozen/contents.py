@@ -28,9 +28,12 @@ _QT_PLUGINS = re.compile(
     r"platforms/(lib)?q(xcb|wayland|windows|cocoa|offscreen)\.|platformthemes/|styles/"
     r"|platforminputcontexts/lib(compose|ibus)|imageformats/(lib)?q(svg|jpeg)\.|iconengines/"
     r"|wayland-decoration-client/|wayland-shell-integration/libxdg"
+    r"|texttospeech/(?!.*mock)"
 )
+# Qt's multimedia plugin brings FFmpeg, which stays, and Quick and Qml, which go with the plugin.
 _QT_UNUSED = re.compile(
-    r"translations/|opengl32sw|Qt6?(Qml|Quick|VirtualKeyboard|Pdf|Egl|OpenGL|WlShell)"
+    r"translations/|opengl32sw|swscale"
+    r"|Qt6?(Qml|Quick|VirtualKeyboard|Pdf|Egl|OpenGL|WlShell|MultimediaWidgets)"
 )
 _PART_OF_WINDOWS = re.compile(r"(nvcuda|vulkan-1|ucrtbase)\.dll|api-ms-win-", re.IGNORECASE)
 

@@ -20,7 +20,7 @@ Notice = tuple[str, str]  # a title and a text
 _TEXTS = PACKAGING / "licences"
 _LICENCE_FILE = re.compile(r"\.dist-info/(licenses/|LICEN[CS]E|COPYING|NOTICE)", re.IGNORECASE)
 _IN_THE_SANDBOX = {"componentize_py", "tzdata"}
-_QT = ("pyside6_essentials", "shiboken6")
+_QT = ("pyside6_essentials", "pyside6_addons", "shiboken6")
 
 
 def compose(recipe: Recipe, modules: Iterable[str], system_libraries: Iterable[str]) -> str:
@@ -56,6 +56,8 @@ def _qt() -> Notice:
 def _engine(recipe: Recipe) -> Iterator[Notice]:
     source = Path(recipe.engine_source, "vendor/llama.cpp")
     yield "llama.cpp and ggml", _read(source / "LICENSE")
+    yield "whisper.cpp", _read(source / "whisper/LICENSE")
+    yield "Silero VAD", _mit("the Silero Team")
     for file in sorted(source.glob("licenses/*")):
         yield f"llama.cpp: {file.name.removeprefix('LICENSE-')}", _read(file)
     if "vulkan" in recipe.target.backends:

@@ -10,6 +10,7 @@ _HELPERS = (
     "backends.hardware.gpus",
     "desktop.documents.reader",
     "desktop.markdown.typeset",
+    "desktop.speech.decoder",
     "desktop.tools.builtin.python.sandbox",
     "desktop.tools.mcp.example_server",
     "frozen.user_path",

@@ -12,7 +12,7 @@ from installer.target import OLDEST_MACOS, Target
 # Machine code for each generation from Turing on, since compiling PTX on first use takes minutes.
 _CUDA_ARCHITECTURES = "75-real;80-real;86-real;89-real;90;120a-real"
 _CUDA_RUNTIME = ("*cudart", "*cublas", "*cublasLt")
-_LIBRARY_SUFFIXES = (".so", ".dylib", ".dll")
+_CARRIED_SUFFIXES = (".so", ".dylib", ".dll", ".bin")  # the last is Silero's weights
 
 
 def cmake_options(target: Target) -> dict[str, str]:
@@ -104,7 +104,7 @@ def configure(target: Target, python: Path, tree: Path) -> Path:
 def _gather(target: Target, tree: Path) -> Path:
     gathered = tree / "gathered"
     gathered.mkdir(exist_ok=True)
-    files = [file for file in (tree / "bin").iterdir() if file.suffix in _LIBRARY_SUFFIXES]
+    files = [file for file in (tree / "bin").iterdir() if file.suffix in _CARRIED_SUFFIXES]
     if target.nvidia:  # so that people need NVIDIA's driver alone
         ending = "64_13.dll" if target.system == "windows" else ".so.13"
         files += [next(toolkits.cuda_folder().rglob(name + ending)) for name in _CUDA_RUNTIME]

@@ -47,10 +47,13 @@ _PACKAGES = {
     r"libxkbcommon": "libxkbcommon0",
     r"libxkbcommon-x11": "libxkbcommon-x11-0",
     r"libwayland-(client|cursor)": r"libwayland-\g<1>0",
+    r"libpulse": "libpulse0",
+    r"libva(-drm)?": "libva-drm2",
+    r"libdrm": "libdrm2",
     r"libvulkan|libcuda": "",  # drivers; without them models run on the CPU
 }
 # The app works without these, so what they need is not required.
-_OPTIONAL = re.compile(r"libqgtk3|readline")
+_OPTIONAL = re.compile(r"libqgtk3|readline|texttospeech_speechd")
 
 
 def require_tools() -> None:
@@ -63,7 +66,9 @@ def require_tools() -> None:
         "xz": "xz-utils",
     }
     system.require(
-        system.WINDOW + [system.program(name, package) for name, package in needs.items()]
+        system.WINDOW
+        + system.SOUND
+        + [system.program(name, package) for name, package in needs.items()]
     )
 
 

@@ -42,6 +42,7 @@ def bundle() -> dict[str, object]:
         "LSApplicationCategoryType": "public.app-category.productivity",
         "LSMinimumSystemVersion": OLDEST_MACOS,
         "NSHighResolutionCapable": True,
+        "NSMicrophoneUsageDescription": "To write down what you dictate, on this computer.",
         "NSLocalNetworkUsageDescription": "To run a model with the computers that you pair.",
     }
     return {"bundle_identifier": APP_ID, "version": VERSION, "info_plist": config}

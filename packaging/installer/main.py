@@ -4,11 +4,12 @@ import argparse
 import os
 import shutil
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from bootstrap import assets
+from bootstrap import assets, llama_build
 from bootstrap.shell import ROOT, SetupError, run_step, say
 from installer import engine, environment, linux, macos, windows
 from installer.target import DIST, PACKAGING, Recipe, Target
@@ -89,9 +90,19 @@ def self_test(target: Target, python: Path) -> None:
     for model in (_TINY_MODEL, assets.MODEL):
         say(f"Testing the built app with {model.name}...")
         with tempfile.TemporaryDirectory(prefix="homespun-") as home:
+            speech: list[str | Path] = ["--transcribe", assets.WHISPER, _clip(Path(home), python)]
             run_step(
-                [*screen, target.command, "doctor", "--self-test", model],
+                [*screen, target.command, "doctor", "--self-test", model, *speech],
                 "The built app failed its self-test, so no installer was made.",
                 {"HOMESPUN_HOME": home, "HOMESPUN_DEBUG": "1"},
                 lambda line: say(f"  {line.rstrip()}"),
             )
+
+
+def _clip(folder: Path, python: Path) -> Path:
+    """The sample of speech in whisper.cpp's source."""
+    with tarfile.open(llama_build.whisper_archive(python)) as members:
+        sample = members.extractfile(next(m for m in members if m.name.endswith("/jfk.mp3")))
+        assert sample
+        (clip := folder / "speech.mp3").write_bytes(sample.read())
+    return clip
