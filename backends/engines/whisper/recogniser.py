@@ -38,7 +38,7 @@ class _Attempt(NamedTuple):
 
 
 def _floats(samples: bytes) -> NDArray[np.float32]:
-    return (np.frombuffer(samples, "<i2") / 32768).astype(np.float32)
+    return np.asarray(np.frombuffer(samples, "<i2") / 32768, np.float32)
 
 
 def _log_sum(logits: _Logits) -> float:

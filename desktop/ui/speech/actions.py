@@ -10,7 +10,6 @@ from backends.protocol.failure import Failure
 from desktop.chat.generation import GenerationController
 from desktop.chat.live_reply import LiveReply
 from desktop.models.model import Model, ModelChoice
-from desktop.speech import models
 from desktop.speech.settings import READS_REPLIES
 from desktop.store.records import SavedMessage
 from desktop.ui.chat.page import ChatPage
@@ -18,12 +17,15 @@ from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import Button
 
 if TYPE_CHECKING:
+    from desktop.speech.models import Starter
     from desktop.ui.speech.controller import SpeechController
 
 _OFFER = "speech model"
 
 
-def recommended(manager: ModelManager, cancel: CancelToken) -> models.Starter:
+def recommended(manager: ModelManager, cancel: CancelToken) -> "Starter":
+    from desktop.speech import models
+
     gpus = manager.pool.account.gpus("llama.cpp", cancel)
     return models.recommended(any(gpu.kind == "metal" or not gpu.shared for gpu in gpus))
 
@@ -86,7 +88,7 @@ class SpeechActions:
         manager = self._manager
         self._waiting += [then] if then else []
 
-        def show(starter: models.Starter) -> None:
+        def show(starter: "Starter") -> None:
             fetch = partial(manager.downloads.add, ModelChoice(starter.name, "llama.cpp"))
             get = Button(f"Get it, {size_text(starter.size)}", fetch, name="Get the speech model")
             name = starter.title.partition(",")[0]

@@ -51,7 +51,7 @@ def test_diagnostics_tell_of_a_crash_and_hold_no_chat_text(person, dummy):
 
 
 @pytest.mark.slow
-def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path):
+def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path, sound_server):
     monkeypatch.setattr(formulas.typesetter(), "_helper", Helper("not_bundled"))
     monkeypatch.setattr(formulas.typesetter(), "_formulas", {})
     (tmp_path / "empty.gguf").touch()

@@ -79,7 +79,7 @@ def test_the_keyboard_opens_the_menu_of_the_message_in_focus(person):
     window.chat.open(chat_id)
     person.pause()
     right_click(person, "answer")
-    assert pick(person) == ["Copy as Markdown", "Copy as plain text", "Select all"]
+    assert pick(person) == ["Copy as Markdown", "Copy as plain text", "Read aloud", "Select all"]
 
 
 def test_deleting_is_undone_in_turn_and_a_fork_leaves_the_chat_alone(person):
