@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from backends.protocol.events import Listener, Progress
 from backends.protocol.requests import Transcribe
-from backends.protocol.speech import SAMPLE_RATE, Segment
+from backends.protocol.speech import SAMPLE_RATE, Recognised, Segment
 from desktop.speech.recognition import Recognition
 from desktop.speech.recordings import Recording
 from desktop.speech.windows import FRAME_S, SpeechWindows, Window, frames
 
 _PAUSE_S = 4  # after a longer one, Whisper often takes the window for ended
 _LEFT_OPEN_S, _LEFT_UNSAID_S = 0.3, 2  # of voice after the last segment
+_LONGEST_TOKEN_S, _SKIPPED_S = 0.6, 4  # a token is usually said in half that
 
 
 @dataclass
@@ -53,12 +54,16 @@ class Transcriber:
         while window := windows.next(is_last=True):
             yield from self._take(window, windows)
 
-    def _take(self, window: Window, windows: SpeechWindows) -> Iterator[Segment]:
-        found = self.recognition.transcribe(
+    def _transcribe(self, window: Window) -> Recognised:
+        return self.recognition.transcribe(
             Transcribe(
                 window.samples, self.language, self.main_language, self.prompt, self.temperature
             )
         )
+
+    def _take(self, window: Window, windows: SpeechWindows) -> Iterator[Segment]:
+        while _skips_speech(found := self._transcribe(window), window, windows):
+            window = windows.shortened(window)
         end, offset = window.end, window.start * FRAME_S
         if found.segments:
             reached = window.start + frames(found.segments[-1].end)
@@ -71,3 +76,12 @@ class Transcriber:
             yield replace(
                 each, start=round(offset + each.start, 2), end=round(offset + each.end, 2)
             )
+
+
+def _skips_speech(found: Recognised, window: Window, windows: SpeechWindows) -> bool:
+    """Whisper sometimes passes over whole sentences, as when the speaker changes."""
+    ends = [window.start + frames(each.end) for each in found.segments]
+    return any(
+        windows.voice_between(start, end) > _LONGEST_TOKEN_S * len(each.tokens) + _SKIPPED_S
+        for each, start, end in zip(found.segments, [window.start, *ends], ends, strict=False)
+    )

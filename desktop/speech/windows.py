@@ -82,22 +82,34 @@ class SpeechWindows:
 
     def next(self, is_last: bool = False) -> Window | None:
         """The first window, once it is complete or, with `is_last`, as far as it goes."""
-        if not (runs := list(self._speech())):
+        if not (speech := next(self._speech(), None)):
             return None
-        start = max(self._first, runs[0].start - _MARGIN)
+        start = max(self._first, speech.start - _MARGIN)
         limit = start + _LONGEST
-        starts = [*(run.start for run in runs[1:]), self.heard]
-        pauses = [_Run(run.end, then) for run, then in zip(runs, starts, strict=True)]
+        pauses = self._pauses()
         for pause in (each for each in pauses if each.start <= limit):
             if pause.end - pause.start >= self._pause or (is_last and pause is pauses[-1]):
                 return self._window(start, min(pause.start + _MARGIN, pause.end, limit))
-        return self._window(start, self._cut(start, pauses)) if self.heard > limit else None
+        if self.heard <= limit:
+            return None
+        return self._window(start, self._cut(start + _EARLIEST_CUT, limit))
 
-    def _cut(self, start: int, pauses: list[_Run]) -> int:
-        """In the longest of the late pauses, which most likely ends a sentence."""
-        low, high = start + _EARLIEST_CUT, start + _LONGEST
-        if late := [pause for pause in pauses if low <= pause.start and pause.start + 2 <= high]:
-            best = max(late, key=lambda each: (min(each.end - each.start, _FULL_STOP), each.start))
+    def shortened(self, window: Window) -> Window:
+        """To about its first half."""
+        third = (window.end - window.start) // 3
+        return self._window(window.start, self._cut(window.start + third, window.end - third))
+
+    def _pauses(self) -> list[_Run]:
+        runs = list(self._speech())
+        starts = [*(run.start for run in runs[1:]), self.heard]
+        return [_Run(run.end, then) for run, then in zip(runs, starts, strict=True)]
+
+    def _cut(self, low: int, high: int) -> int:
+        """In the longest pause between those frames, which most likely ends a sentence."""
+        if pauses := [each for each in self._pauses() if low <= each.start <= high - 2]:
+            best = max(
+                pauses, key=lambda each: (min(each.end - each.start, _FULL_STOP), each.start)
+            )
             return min(best.start + _MARGIN, (best.start + best.end + 1) // 2, high)
         samples = np.frombuffer(self._window(low, high).samples, "<i2").astype(np.float32)
         loudness = np.square(samples).reshape(-1, FRAME).mean(1)

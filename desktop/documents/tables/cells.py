@@ -9,6 +9,7 @@ from desktop.documents.tables.numbers import SEPARATOR
 _KEPT_AS_TEXT = re.compile(r"""^(?:="([^"]*)"|'(0\d+))$""")  # from a spreadsheet's conversions
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _NUMERAL = re.compile(r"[\W\d年月日円元]+")
+_ASCII = bytes(range(128))
 _ARABIC_MARKS = str.maketrans("\u066b\u066c", ".,")
 
 
@@ -23,7 +24,7 @@ def normalised(column: Iterable[str]) -> list[str]:
         return cells
     if "\xa0" in joined or not unicodedata.is_normalized("NFC", joined):
         cells = [unicodedata.normalize("NFC", cell.replace("\xa0", " ")) for cell in cells]
-    if _OTHER_DIGIT.search("".join(set(joined))):
+    if _OTHER_DIGIT.search(joined.encode().translate(None, _ASCII).decode()):
         cells = [_in_ascii(cell) if _NUMERAL.fullmatch(cell) else cell for cell in cells]
     return cells
 

@@ -177,7 +177,8 @@ class Profile:
                 f"together. Group by {quoted(name + '_unit')}."
             )
         unit = "".join(units) if len(units) == 1 else ""
-        is_plain = mark == "." and all(map(_PLAIN.fullmatch, self._shapes))
+        has_points = any("." in shape for shape in self._shapes)
+        is_plain = (mark == "." or not has_points) and all(map(_PLAIN.fullmatch, self._shapes))
         convert: Convert = list if is_plain else partial(numbers.plain, mark=mark)
         yield TableColumn(name, "REAL" if most else "INTEGER", unit, most, notes=notes), convert
         if len(units) > 1:

@@ -93,14 +93,20 @@ class _Loader:
         """Counted from 1. Files that were joined have the header again."""
         start, names = self._header.start, self._header.names
         rows = enumerate(itertools.islice(self._grid.rows(), start, None), start + 1)
-        return (each for each in rows if each[1] != names and "".join(each[1]).strip(" \t\0\x1a"))
+        for each in rows:
+            # A first cell with a letter or a digit settles most rows, and is quick to check.
+            if (
+                (row := each[1])
+                and row != names
+                and (row[0].isalnum() or "".join(row).strip(" \t\0\x1a"))
+            ):
+                yield each
 
     def _chunks(self) -> Iterator[_Chunk]:
         rows = self._rows()
-        if skipped := self._skipped:
-            rows = (each for each in rows if each[0] not in skipped)
         while chunk := list(itertools.islice(rows, 1 + _CHUNK_CELLS // (self._width or 50))):
-            yield self._by_column(chunk)
+            if kept := [each for each in chunk if each[0] not in self._skipped]:
+                yield self._by_column(kept)
 
     def _by_column(self, chunk: Sequence[tuple[int, list[str]]]) -> _Chunk:
         numbered, rows = zip(*chunk, strict=True)

@@ -119,14 +119,17 @@ _PLAIN = {
 def plain(values: Sequence[str], mark: str) -> list[str]:
     """As SQL writes them. What is not a number becomes empty."""
     own = shapes(SEPARATOR.join(values))
+    found = {shape: number(shape) for shape in set(own)}
     plans = {
-        shape: (found.sign, slice(found.start, found.end), _PLAIN[mark_for(found, mark)])
-        if (found := number(shape))
-        else ("", slice(0), {})
-        for shape in set(own)
+        shape: (each.sign, slice(each.start, each.end)) if each else ("", slice(0))
+        for shape, each in found.items()
     }
     pairs = zip(values, map(plans.__getitem__, own), strict=True)
-    return [sign + value[digits].translate(table) for value, (sign, digits, table) in pairs]
+    bare = [sign + value[digits] for value, (sign, digits) in pairs]
+    marks = {shape: mark_for(each, mark) if each else mark for shape, each in found.items()}
+    if set(marks.values()) == {mark}:  # all at once, which is much quicker
+        return SEPARATOR.join(bare).translate(_PLAIN[mark]).split(SEPARATOR)
+    return [text.translate(_PLAIN[marks[shape]]) for text, shape in zip(bare, own, strict=True)]
 
 
 def units(values: Sequence[str]) -> list[str]:

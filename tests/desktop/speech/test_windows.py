@@ -29,7 +29,9 @@ class Numbers:
         found, at = [], 0
         for word, run in itertools.groupby(np.frombuffer(request.samples, "<i2")[::FRAME]):
             start, at = at, at + len(list(run))
-            found += [Segment(start * FRAME_S, at * FRAME_S, f" {word}")] * bool(word)
+            found += [
+                Segment(start * FRAME_S, at * FRAME_S, f" {word}", (0,) * (at - start))
+            ] * bool(word)
         return Recognised("en", found[: self.most], len(found) > self.most)
 
 
@@ -50,6 +52,21 @@ def test_each_word_comes_once_and_at_its_time(words, piece, most):
     assert [int(each.text) for each in found] == list(range(1, len(words) + 1))
     assert np.allclose([each.start for each in found], starts, atol=0.01)
     assert max(engine.windows, default=0) <= 30
+
+
+def test_a_window_in_which_speech_was_skipped_is_heard_again_in_parts():
+    class Skipping(Numbers):
+        def transcribe(self, request):
+            found = super().transcribe(request)
+            first, last = found.segments[0], found.segments[-1]
+            skipped = [Segment(first.start, last.end, first.text, (0,))]
+            return Recognised("en", skipped) if self.windows[-1] > 20 else found
+
+    frames = [each for number in range(1, 13) for each in [number] * 60 + [0] * 10]
+    found = Transcriber(Skipping()).segments_in(
+        [np.repeat(np.array(frames, "<i2"), FRAME).tobytes()]
+    )
+    assert subtitles.joined(found) == " ".join(map(str, range(1, 13)))
 
 
 def test_speech_with_no_pause_is_cut_where_it_is_quietest():
