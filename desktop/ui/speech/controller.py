@@ -23,6 +23,7 @@ from desktop.ui.speech.speaker import Speaker
 
 _HELD_S = 0.5  # a shorter press leaves it on
 _ECHO_MS = 350  # for the last word to leave the speakers and the room
+_PAINT_MS = 100
 _MODIFIERS = (Qt.Key.Key_Control, Qt.Key.Key_Shift, Qt.Key.Key_Alt, Qt.Key.Key_Meta)
 
 
@@ -75,6 +76,15 @@ class SpeechController(QObject):
         if not (was_conversing or self.listener.is_busy):
             self.is_conversing = True
             self._listen()
+            # After the microphone, since the system's voices may take seconds to start.
+            QTimer.singleShot(_PAINT_MS, self, self._start_voice)
+
+    def _start_voice(self) -> None:
+        try:
+            if self.is_conversing:
+                self.speaker.engine.state()
+        except HomespunError as error:
+            self._fail(error.failure)
 
     def read(self, reply_id: str, text: str) -> None:
         """Or stops, if it is reading that one."""
@@ -128,8 +138,6 @@ class SpeechController(QObject):
             self._offer_model()
         elif self._page.composer.isVisible() and not self.listener.is_busy:
             try:
-                if self.is_conversing:
-                    self.speaker.engine.state()  # so a missing voice is known before anyone speaks
                 self.listener.start(installed[0], self.is_conversing)
                 self._page.composer.setFocus()
             except HomespunError as error:

@@ -17,7 +17,7 @@ from PySide6.QtMultimedia import QAudioDevice, QAudioFormat, QAudioSource, QMedi
 from backends.protocol.failure import Failure, HomespunError
 from backends.protocol.speech import SAMPLE_RATE
 
-_BUFFER_S = 2  # so that nothing is lost while the window is busy
+_BUFFER_S = 8  # so that nothing is lost while the window is busy
 _PERMISSION = {
     "darwin": "Allow Homespun in System Settings → Privacy & Security → Microphone.",
     "win32": "Allow desktop apps in Settings → Privacy & security → Microphone.",

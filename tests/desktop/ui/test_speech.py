@@ -182,12 +182,15 @@ def test_the_chosen_voice_is_used(person, dummy, spoken):
     assert window.speech.controller.speaker.engine.voice().name() == name and spoken == ["Hello"]
 
 
-def test_with_no_voice_it_says_how_to_get_one(person, dummy, sound_server, monkeypatch):
+def test_with_no_voice_it_says_how_to_get_one(person, dummy, model, microphone, monkeypatch):
     monkeypatch.setattr(speaker, "engine_names", list)
     person.launch(dummy())
     person.open_chat("Hi", "Hello")
     person.click("Read aloud")
     assert "no voice" in person.cards()[0] and speaker._HOW_TO_GET_ONE in person.cards()[0]
+    person.click("Conversation")
+    person.wait(lambda: person.cards() and not microphone.is_open)
+    assert "no voice" in person.cards()[0]
 
 
 def test_a_conversation_takes_turns_and_a_key_interrupts(person, dummy, model, microphone, spoken):
