@@ -9,8 +9,7 @@ from bootstrap import assets, environment, system
 from bootstrap.environment import PYTHON
 from bootstrap.shell import ROOT, SetupError, say
 
-# One more than the cores, since a test often waits.
-_IN_PARALLEL = [f"--numprocesses={min(4, (os.cpu_count() or 1) + 1)}", "--dist=worksteal"]
+_IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
 _LARGE_TESTS = "tests/large"
 _LINTERS = (
     ["-m", "ruff", "check"],
