@@ -3,8 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, Qt
-from PySide6.QtWidgets import QMainWindow
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtWidgets import QApplication, QMainWindow
 
 from backends.protocol.failure import Failure, HomespunError
 from backends.spawn import PASSPHRASE
@@ -104,6 +104,8 @@ class Windows(QObject):
             old.close()
             old.deleteLater()
         if isinstance(old, MainWindow):
+            # Now, or a timer of its that is due would still fire, and find the history closed.
+            QApplication.sendPostedEvents(old, QEvent.Type.DeferredDelete)
             old.app.database.retire()
 
     def _lock_now(self) -> None:

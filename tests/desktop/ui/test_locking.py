@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from backends.protocol.cancel import CancelToken
@@ -99,6 +100,17 @@ def test_it_is_asked_for_at_start_unless_remembered_and_lock_now_forgets(person,
     person.follow(LockScreen)
     person.settle()
     assert isinstance(person.start_app(), LockScreen)
+
+
+def test_nothing_in_a_window_runs_once_it_is_locked(person, key, monkeypatch):
+    monkeypatch.setenv("HOMESPUN_PASSPHRASE", PASSPHRASE)
+    window, seen = person.start_app(), []
+    (always_due := QTimer(window)).start(0)
+    always_due.timeout.connect(lambda: seen.append(person.windows.current is window))
+    person.wait(lambda: seen)
+    person.menu("Lock now")
+    person.follow(LockScreen)
+    assert set(seen) == {True}
 
 
 def test_a_conversion_that_is_refused_brings_the_window_back_with_the_reason(
