@@ -74,7 +74,7 @@ jobs:
         with:
           cuda: 13.0.2
           method: network
-          sub-packages: '["nvcc", "crt", "nvvm", "nvptxcompiler", "cudart", "cublas", "cublas_dev", "thrust"]'
+          sub-packages: '["nvcc", "crt", "nvvm", "nvptxcompiler", "cudart", "cublas", "cublas_dev", "nvml_dev", "thrust"]'
       - name: Build # not in bash, whose `link` is not the linker
         shell: pwsh
         run: python packaging/build.py ${{ matrix.edition }} --updates $env:UPDATES --homepage $env:HOMEPAGE

@@ -26,6 +26,9 @@ CUDA_PACKAGES = (
     "cuda-driver-dev=13.0.96",
     "libcublas-dev=13.1.0.3",
 )
+# ggml-cuda needs only its header, since the driver has the library. So any release will do, and one
+# that is not CUDA's own cannot share its environment.
+NVML_PACKAGES = ("cuda-nvml-dev=13.1.115",)
 
 
 def build_environment(target: Target) -> dict[str, str]:
@@ -35,6 +38,8 @@ def build_environment(target: Target) -> dict[str, str]:
     if target.nvidia:
         environment["CUDA_PATH"] = str(cuda_folder())
         environment["CUDACXX"] = shutil.which("nvcc", path=cuda_folder() / "bin") or "nvcc"
+        if not os.environ.get("CUDA_PATH") and (nvml := conda.fetch("NVML", NVML_PACKAGES)):
+            environment["CPATH"] = str(next(nvml.rglob("nvml.h")).parent)
     return environment
 
 
