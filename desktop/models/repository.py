@@ -1,10 +1,11 @@
 """Installs a repository's model: from the library, else the Hugging Face cache, else the hub."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -50,6 +51,10 @@ def no_such_quantisation(
     return HomespunError("not_found", f"{source} has no {wanted}.", remedy)
 
 
+def _settings_in(folder: Path) -> dict[str, Any]:
+    return ModelFolder(folder).config
+
+
 @dataclass(frozen=True)
 class _Choice:
     variant: VariantFiles
@@ -74,9 +79,8 @@ class RepositoryInstaller:
         self._listener, self._cancel = listener, cancel
         self._repository = reference.repository
         names_gguf = reference.quantisation or reference.file
-        is_speech = "whisper" in reference.repository.lower()  # which is always converted
         self._on_mlx = engine == "mlx" or (
-            engine == "auto" and not (names_gguf or is_speech) and default_engine() == "mlx"
+            engine == "auto" and not names_gguf and default_engine() == "mlx"
         )
 
     def install(self, any_quantisation: bool, offline: bool) -> Model:
@@ -121,10 +125,20 @@ class RepositoryInstaller:
             default=None,
         )
 
-    def _choose(self, files: Sequence[ModelFile], any_quantisation: bool = False) -> _Choice:
+    def _choose(
+        self,
+        files: Sequence[ModelFile],
+        settings: Callable[[], dict[str, Any]],
+        any_quantisation: bool = False,
+    ) -> _Choice:
         wanted, file = self._reference.quantisation, self._reference.file
         ggufs, safetensors = variants.gguf_variants(files), variants.safetensors_variant(files)
-        if safetensors and self._on_mlx:
+        # Search and speech models run on ggml on a Mac too.
+        if (
+            safetensors
+            and self._on_mlx
+            and (self._engine == "mlx" or kind_after(settings()) == "chat")
+        ):
             return _Choice(safetensors)
         if ggufs and self._engine == "mlx":
             raise no_gguf_on_mlx(self._repository)
@@ -147,7 +161,7 @@ class RepositoryInstaller:
         ]
         for source, revision in sources:
             try:
-                choice = self._choose(scan.files_in(source))
+                choice = self._choose(scan.files_in(source), partial(_settings_in, source))
                 if choice.convert_to:  # if it cannot be, the hub may have a GGUF beside it
                     conversion.check_settings(ModelFolder(source), self._repository)
                 if choice.variant.missing or not self._is_sound(source, choice.variant):
@@ -176,12 +190,13 @@ class RepositoryInstaller:
     def _from_hub(self, any_quantisation: bool) -> Model:
         self._listener(Progress("find"))
         from desktop.models import preflight
-        from desktop.models.hub import api, transfer
+        from desktop.models.hub import api, remote, transfer
 
         listing = api.list_files(
             self._repository, self._reference.revision, self._cancel, self._listener
         )
-        choice = self._choose(listing.files, any_quantisation)
+        settings = partial(remote.settings_of, listing, self._cancel)
+        choice = self._choose(listing.files, settings, any_quantisation)
         choice.variant.require_complete(self._repository)
         self._listener(Progress("find", model=self._name(choice)))
         folder = self._library.folder(self._repository, choice.label)

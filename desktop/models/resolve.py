@@ -7,7 +7,7 @@ from pathlib import Path
 
 from backends.common import plugins
 from backends.common.files import file_size
-from backends.formats.convertible import checked_quantisation, gguf_architecture
+from backends.formats.convertible import checked_quantisation, gguf_architecture, kind_after
 from backends.formats.gguf_header import shard_names
 from backends.formats.model_folder import ModelFolder
 from backends.protocol.cancel import CancelToken
@@ -118,8 +118,10 @@ def _from_path(
     files = files_in(path, depth=1)
     ggufs = variants.gguf_variants(files)
     has_safetensors = variants.safetensors_variant(files) is not None
-    on_mlx = engine == "mlx" or (engine == "auto" and not wanted and default_engine() == "mlx")
-    if has_safetensors and on_mlx:
+    prefers_mlx = engine == "auto" and not wanted and default_engine() == "mlx"
+    if has_safetensors and (
+        engine == "mlx" or (prefers_mlx and kind_after(ModelFolder(path).config) == "chat")
+    ):
         return Model(str(path), str(path), "mlx", sum(file.size for file in files))
     if variant := variants.pick(ggufs, wanted):
         return _from_file(path / variant.files[0].path, engine)

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import httpx2
 
@@ -101,6 +102,17 @@ class RemoteReader:
 def reading(listing: api.RepositoryListing, cancel: CancelToken) -> Iterator[RemoteReader]:
     with api.new_client() as client:
         yield RemoteReader(client, listing, cancel)
+
+
+def settings_of(listing: api.RepositoryListing, cancel: CancelToken) -> dict[str, Any]:
+    """Its config.json. Empty if it has none."""
+    with reading(listing, cancel) as reader, tempfile.TemporaryDirectory() as scratch:
+        for file in listing.files:
+            if file.path == "config.json":
+                with api.explained(listing.repository):
+                    Path(scratch, file.path).write_bytes(_Start(reader, file).read(file.size))
+                return ModelFolder(Path(scratch)).config
+    return {}
 
 
 def readable_card(data: bytes) -> str:

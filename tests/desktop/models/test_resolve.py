@@ -4,7 +4,7 @@ import pytest
 
 from backends.protocol.events import Notice
 from backends.protocol.failure import HomespunError
-from desktop.models import repository
+from desktop.models import repository, resolve
 from desktop.models.reference import RepositoryReference, parse_repository
 from desktop.models.variants import ModelFile, gguf_variants, pick
 from tests.support.data import HYBRID_GGUF, WINDOW, WINDOW_GGUF, edit_json, files_of, random_model
@@ -91,6 +91,19 @@ def test_apple_silicon_takes_safetensors_as_they_are_and_gguf_on_llama_cpp(hub, 
     assert get("org/both:F16", "auto").engine == "llama.cpp"
     with pytest.raises(HomespunError, match="MLX cannot run"):
         get(WINDOW_GGUF, "mlx")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["hub", "cache", "folder"])
+def test_apple_silicon_converts_what_cannot_chat(place, hub, get, minilm, monkeypatch):
+    for module in (repository, resolve):
+        monkeypatch.setattr(module, "default_engine", lambda: "mlx")
+    if place == "hub":
+        hub.repositories["org/any"] = files_of(minilm)
+    elif place == "cache":
+        cache_snapshot("org/any", files_of(minilm))
+    model = get(minilm if place == "folder" else "org/any", "auto")
+    assert (model.engine, model.kind) == ("llama.cpp", "embedding")
 
 
 @pytest.mark.slow
