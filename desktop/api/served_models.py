@@ -11,7 +11,7 @@ from backends.formats.metadata import KIND_NAMES
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
-from backends.protocol.options import LoadOptions
+from backends.protocol.options import LoadOptions, ModelKind
 from backends.protocol.requests import ChatCache, Priority
 from desktop.api import model_files
 from desktop.api.model_names import matching
@@ -59,14 +59,19 @@ class ServedModels:
         return usual + [each for each in others if not usual or each.name != usual[0].name]
 
     def search_models(self, kind: SearchKind) -> list[Model]:
-        given = self.given_auxiliary
-        found = [given] if given and given.kind == kind else []
-        others = for_search.available(self.registry, kind)
-        return found + [each for each in others if not found or each.name != found[0].name]
+        return self._given_first(kind, for_search.available(self.registry, kind))
+
+    def _speech_models(self) -> list[Model]:
+        return self._given_first("speech", speech.installed(self.registry))
+
+    def _given_first(self, kind: ModelKind, others: list[Model]) -> list[Model]:
+        if (given := self.given_auxiliary) and given.kind == kind:
+            return [given, *(each for each in others if each.name != given.name)]
+        return others
 
     def everything(self) -> list[Model]:
         search = self.search_models("embedding") + self.search_models("reranking")
-        return self.models() + search + speech.installed(self.registry)
+        return self.models() + search + self._speech_models()
 
     def listed(self, name: str | None) -> Model:
         """A chat model, by a name of its own."""
@@ -105,12 +110,11 @@ class ServedModels:
 
     def speech_model(self, name: str) -> Model:
         """OpenAI's own names, which many apps cannot change, mean the chosen one."""
-        given = [each for each in [self.given_auxiliary] if each and each.kind == "speech"]
+        models = self._speech_models()
         if name in ("", DEFAULT, "whisper-1") or re.fullmatch("gpt-.*transcribe", name):
-            return given[0] if given else speech.chosen(self.registry)
+            return models[0] if models else speech.chosen(self.registry)
         remedy = "Use whisper-1 for the chosen one, or fetch it with `homespun pull`."
-        others = [each for each in speech.installed(self.registry) if each not in given]
-        return _named(name, given + others, "speech ", remedy)
+        return _named(name, models, "speech ", remedy)
 
     def find(self, name: str | None, cancel: CancelToken) -> Model:
         """The chat model that answers to a name, which may be the fallback."""

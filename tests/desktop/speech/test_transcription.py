@@ -6,11 +6,13 @@ import json
 import numpy as np
 import openai
 import pytest
+from msgspec.structs import replace
 
 from backends.convert.whisper import mel_filters
 from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.messages import Message
+from backends.protocol.options import LoadOptions
 from benchmarks.speech_clips import error_rate, silence, word_errors, words, write_wav
 from desktop.chat.transfer.chat_json import as_json, from_document
 from desktop.documents import wording
@@ -88,6 +90,12 @@ def test_a_recording_is_a_document_that_keeps_its_times_and_not_its_sound(app, m
     assert again.messages[0].message.attachments == (part,) and not blobs.missing([part])
     with pytest.raises(HomespunError, match=r"Nobody speaks in quiet\.wav"):
         app.documents.attach(write_wav(tmp_path / "quiet.wav", [silence(2)]), print, CancelToken())
+
+
+def test_a_model_given_to_serve_by_its_path_is_listed_and_is_the_usual_one(app, model):
+    served = app.served_models(dict, lambda _: LoadOptions())
+    served.given_auxiliary = given = replace(model, name=model.path)
+    assert (served.everything(), served.speech_model("whisper-1")) == ([given, model], given)
 
 
 def test_openais_client_gets_each_format(app, model, dummy):
