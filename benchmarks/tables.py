@@ -96,6 +96,7 @@ def as_command(path: Path) -> tuple[str, float, float, float]:
 def in_a_chat(path: Path) -> tuple[float, float]:
     """Seconds to attach it and ask, and to ask again."""
     from desktop.app import App
+    from desktop.tools.builtin.sql.tool import run_query
     from desktop.tools.provider import Attached, ToolContext
 
     with App(report=print) as app:
@@ -103,7 +104,7 @@ def in_a_chat(path: Path) -> tuple[float, float]:
         part = app.documents.attach(path, lambda _: None, cancel)
         context = ToolContext(app.documents, [Attached(part, app.documents)])
         for _ in range(2):
-            assert not app.builtin_tools.sql.run(QUERY, context, cancel, lambda _: None).failed
+            assert not run_query(QUERY, context, cancel).failed
             times.append(time.perf_counter())
     return times[1] - times[0], times[2] - times[1]
 

@@ -9,7 +9,6 @@ WINDOW_S = 30  # the most that one request transcribes
 
 class SpeechInfo(msgspec.Struct, frozen=True, tag=True):
     languages: list[str]
-    is_on_gpu: bool
 
 
 class Segment(msgspec.Struct, frozen=True):

@@ -12,4 +12,4 @@ class SpeechRunner(AuxiliaryRunner):
         return int(self.model.size * 1.3) + 250_000_000
 
     def _load_in(self, process: EngineProcess, on_gpu: bool, cancel: CancelToken) -> None:
-        self.info = process.run(LoadSpeech(self.model.path, on_gpu), lambda _: None, cancel)
+        process.run(LoadSpeech(self.model.path, on_gpu), lambda _: None, cancel)

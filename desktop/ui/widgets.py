@@ -75,6 +75,19 @@ def clear(layout: QLayout) -> None:
             discard(widget)
 
 
+def remember_focus(parent: QWidget) -> Callable[[], None]:
+    """Before its buttons are made anew. The result gives the focus to the one of the same name."""
+    focused = parent.window().focusWidget()
+    name = focused.accessibleName() if focused and parent.isAncestorOf(focused) else ""
+
+    def restore() -> None:
+        for button in parent.findChildren(Button) if name else ():
+            if button.accessibleName() == name and button.isVisible():
+                button.setFocus()
+
+    return restore
+
+
 def set_kind(widget: QWidget, kind: str) -> None:
     """Change the look of a widget that is already shown."""
     if widget.property("kind") != kind:

@@ -82,8 +82,7 @@ class WhisperModel:
             remedy = "Give the original's name, such as openai/whisper-base."
             raise HomespunError("bad_model", message, remedy, repr(error)) from None
         may_use_gpu = on_gpu and library.is_shared() and ggml_backends.built_for_gpus()
-        self.is_on_gpu = bool(may_use_gpu and ggml_backends.gpus())
-        self._context = _open(iter(fields), self.is_on_gpu)
+        self._context = _open(iter(fields), bool(may_use_gpu and ggml_backends.gpus()))
         if not self._context:
             message = f"whisper.cpp could not load {path}."
             raise HomespunError("bad_model", message, FETCH_AGAIN, "".join(llama.log))

@@ -65,7 +65,7 @@ class Recogniser:
             for token in range(self._start + 1, self._token("translate"))
             if is_multilingual
         }
-        self.info = SpeechInfo(list(self._languages) or ["en"], model.is_on_gpu)
+        self.info = SpeechInfo(list(self._languages) or ["en"])
 
     def _token(self, name: str) -> int:
         return int(self._tokenizer.token_to_id(f"<|{name}|>"))

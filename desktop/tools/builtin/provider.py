@@ -14,7 +14,6 @@ from desktop.tools.provider import ToolContext, ToolOutput, text_argument
 
 if TYPE_CHECKING:
     from desktop.tools.builtin.python.tool import PythonTool
-    from desktop.tools.builtin.sql.tool import SqlTool
     from desktop.tools.builtin.web.tool import WebTools
 
 
@@ -59,13 +58,11 @@ class BuiltinProvider:
         if tool == "python":
             return self.python.run(text_argument(arguments, "code"), context, cancel)
         if tool == "sql":
-            return self.sql.run(text_argument(arguments, "query"), context, cancel, listener)
+            return _query(text_argument(arguments, "query"), context, cancel)
         if tool == "chart":
             from desktop.tools.builtin.chart import draw
 
-            return draw(
-                arguments, context, lambda query: self.sql.run(query, context, cancel, listener)
-            )
+            return draw(arguments, context, lambda query: _query(query, context, cancel))
         return self.web.call(tool, arguments, context, cancel, listener)
 
     def close(self) -> None:
@@ -78,13 +75,13 @@ class BuiltinProvider:
         return self._parts.enter_context(contextlib.closing(PythonTool()))
 
     @cached_property
-    def sql(self) -> "SqlTool":
-        from desktop.tools.builtin.sql.tool import SqlTool
-
-        return self._parts.enter_context(contextlib.closing(SqlTool()))
-
-    @cached_property
     def web(self) -> "WebTools":
         from desktop.tools.builtin.web.tool import WebTools
 
         return WebTools(self._settings)
+
+
+def _query(query: str, context: ToolContext, cancel: CancelToken) -> ToolOutput:
+    from desktop.tools.builtin.sql.tool import run_query
+
+    return run_query(query, context, cancel)

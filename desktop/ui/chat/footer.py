@@ -32,6 +32,7 @@ from desktop.ui.widgets import (
     add_action,
     clear,
     column,
+    remember_focus,
     row,
     set_tip,
 )
@@ -90,8 +91,7 @@ class Footer(RowView):
         self.setLayout(column(self._notes, self._buttons, spacing=4))
 
     def show_data(self, data: Foot) -> None:
-        focused = self.focusWidget()
-        refocus = focused.accessibleName() if focused and focused.hasFocus() else None
+        refocus = remember_focus(self)
         self._data, is_reply = data, data.saved.message.role == "assistant"
         clear(self._notes)
         side = Qt.AlignmentFlag.AlignLeft if is_reply else Qt.AlignmentFlag.AlignRight
@@ -109,9 +109,7 @@ class Footer(RowView):
                 _add(self._buttons, make(data))
         if self._fit_about:
             self._fit_about()
-        for button in self.findChildren(Button) if refocus else ():
-            if button.accessibleName() == refocus and button.isVisible():
-                button.setFocus()
+        refocus()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._fit_about and event.size().width() != event.oldSize().width():

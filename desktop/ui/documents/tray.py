@@ -27,7 +27,7 @@ from desktop.tools.builtin.sql.names import SQL
 from desktop.ui.documents.chips import Chip, cautions_of
 from desktop.ui.flow import Flow
 from desktop.ui.notices import Notices
-from desktop.ui.widgets import Button, Scroller, clear
+from desktop.ui.widgets import Scroller, clear, remember_focus
 from desktop.ui.worker import Worker
 
 MOST_ATTACHMENTS = 32
@@ -226,8 +226,7 @@ class Tray(Scroller):
         self.changed.emit()
 
     def _draw(self) -> None:
-        focused = self.window().focusWidget()
-        refocus = focused.accessibleName() if focused and self.isAncestorOf(focused) else None
+        refocus = remember_focus(self)  # or a count would take it away
         clear(self._flow)
         for item in (item for items in self._drafts.values() for item in items):
             item.chip = None
@@ -240,9 +239,7 @@ class Tray(Scroller):
             item.chip.show_notes(*self._notes(item))
             item.chip.show()
         self.setVisible(bool(self._items))
-        for button in self.findChildren(Button) if refocus else ():  # or a count would take it away
-            if button.accessibleName() == refocus and button.isVisible():
-                button.setFocus()
+        refocus()
         self._fit()
 
     def resizeEvent(self, event: QResizeEvent) -> None:

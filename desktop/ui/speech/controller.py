@@ -193,12 +193,12 @@ class SpeechController(QObject):
             if event.type() == QEvent.Type.KeyRelease and is_key:
                 was_held, self._held_since = time.monotonic() - self._held_since > _HELD_S, None
                 self.stop() if was_held else self._show()
-        elif isinstance(watched, QWidget) and self._interrupts(watched, event):
+        elif isinstance(watched, QWidget) and self._interrupts(event):
             self._interrupt()
             return is_key and watched is not self.bar.button
         return False
 
-    def _interrupts(self, widget: QWidget, event: QEvent) -> bool:
+    def _interrupts(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.KeyPress and isinstance(event, QKeyEvent):
             is_meant = event.key() not in (*_MODIFIERS, Qt.Key.Key_Escape)
         else:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from functools import cache
+from typing import Any
 
 from PySide6.QtCore import (
     QCoreApplication,
@@ -30,15 +32,23 @@ if sys.platform == "linux":  # PipeWire serves it too, and `_inputs` needs its n
     os.environ["QT_AUDIO_BACKEND"] = "pulseaudio"
 
 
+@cache
+def _sound_server() -> Any:
+    """One connection, since an open microphone asks a dozen times a second."""
+    import pulsectl
+
+    return pulsectl.Pulse("Homespun")
+
+
 def _inputs() -> list[QAudioDevice]:
     devices = QMediaDevices.audioInputs()
     if sys.platform == "linux" and devices:  # where Qt goes on listing one that was unplugged
         import pulsectl
 
         try:
-            with pulsectl.Pulse("Homespun") as server:
-                present = {source.name for source in server.source_list()}
+            present = {source.name for source in _sound_server().source_list()}
         except (pulsectl.PulseError, pulsectl.PulseDisconnected):
+            _sound_server.cache_clear()
             return []
         devices = [each for each in devices if bytes(each.id().data()).decode() in present]
     return devices

@@ -1,6 +1,5 @@
 """Choosing the provider that searches the web."""
 
-from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QLineEdit
 
@@ -22,8 +21,6 @@ _HINTS: dict[Provider, str] = {
 
 
 class WebForm(Frame):
-    changed = Signal()
-
     def __init__(self, settings: Settings, jobs: JobRunner) -> None:
         super().__init__("card")
         self._settings, self._jobs = settings, jobs
@@ -86,4 +83,3 @@ class WebForm(Frame):
         else:
             self._show_saved()
         announce(self, str(failure or "Saved."))
-        self.changed.emit()
