@@ -1,11 +1,10 @@
 """The settings that concern attachments. A key is part of the stored format."""
 
-from typing import NamedTuple
-
 import msgspec
 
 from backends.protocol.messages import AttachmentPart
 from desktop.models.for_search import SearchKind, is_missing
+from desktop.models.model import Starter
 from desktop.models.registry import ModelRegistry
 from desktop.store.settings import Setting
 
@@ -13,12 +12,6 @@ from desktop.store.settings import Setting
 class Collection(msgspec.Struct, frozen=True):
     folder: str
     latest: AttachmentPart
-
-
-class Starter(NamedTuple):
-    name: str
-    title: str
-    size: int
 
 
 # The first of each kind is the one that is offered.

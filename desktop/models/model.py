@@ -1,7 +1,7 @@
 """A model that is on this computer and ready to load, and which engine takes it."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -16,6 +16,14 @@ class ModelChoice(msgspec.Struct, frozen=True):
 
     text: str
     engine: EngineChoice = "auto"
+
+
+class Starter(NamedTuple):
+    """A search or speech model that is offered."""
+
+    name: str
+    title: str
+    size: int  # of the download
 
 
 OURS = "Homespun"

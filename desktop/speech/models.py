@@ -1,24 +1,16 @@
 """Which speech model is used, and which one this computer should get."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from backends.formats.metadata import KIND_NAMES, kind_of
 from backends.hardware import cores, system
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
-from desktop.models.model import Model, ModelChoice
+from desktop.models.model import Model, ModelChoice, Starter
 from desktop.models.registry import ModelRegistry
 from desktop.models.resolve import resolve
 from desktop.speech.settings import SPEECH_MODEL
-
-
-class Starter(NamedTuple):
-    name: str
-    title: str
-    size: int  # of the download
-
 
 TINY, BASE, SMALL, TURBO = STARTERS = (
     Starter("openai/whisper-tiny:Q8_0", "Whisper tiny, the quickest", 154_000_000),

@@ -3,10 +3,10 @@
 from functools import partial
 
 from backends.common.units import size_text
-from desktop.documents.settings import Starter, missing_starters
+from desktop.documents.settings import missing_starters
 from desktop.models.download_queue import DownloadQueue
 from desktop.models.for_search import CHOICES, SearchKind
-from desktop.models.model import ModelChoice
+from desktop.models.model import ModelChoice, Starter
 from desktop.models.registry import ModelRegistry
 from desktop.ui.notices import Notices
 from desktop.ui.widgets import Button

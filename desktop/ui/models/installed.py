@@ -23,7 +23,10 @@ class Installed(QObject):
 
     @property
     def models(self) -> list[Model]:
-        return [m for m in self._all if not any(map(Path(m.path).is_relative_to, self._hidden))]
+        return [model for model in self._all if not self.is_hidden(model)]
+
+    def is_hidden(self, model: Model) -> bool:
+        return any(map(Path(model.path).is_relative_to, self._hidden))
 
     def named(self, name: str) -> Model | None:
         return next((m for m in self.models if m.name.casefold() == name.casefold()), None)

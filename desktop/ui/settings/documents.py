@@ -8,12 +8,11 @@ from PySide6.QtWidgets import QWidget
 from backends.common.units import size_text
 from desktop.documents.settings import EXPANDS, STARTERS
 from desktop.models import for_search
-from desktop.models.download_queue import DownloadQueue
-from desktop.models.model import OURS, Model, ModelChoice
-from desktop.models.registry import ModelRegistry
+from desktop.models.model import Model, ModelChoice
 from desktop.store.settings import Settings
 from desktop.ui.fields import ChoiceButton, setting_row
-from desktop.ui.worker import Worker
+from desktop.ui.models.actions import AuxiliaryModelButton
+from desktop.ui.models.manager import ModelManager
 
 _OFF = {"": "Off"}
 _WORDING: dict[for_search.SearchKind, tuple[str, str]] = {
@@ -29,47 +28,34 @@ _WORDING: dict[for_search.SearchKind, tuple[str, str]] = {
 
 
 class SearchOption(QWidget):
-    def __init__(
-        self,
-        kind: for_search.SearchKind,
-        registry: ModelRegistry,
-        downloads: DownloadQueue,
-        worker: Worker,
-    ) -> None:
+    def __init__(self, kind: for_search.SearchKind, manager: ModelManager) -> None:
         super().__init__()
-        self._kind, self._choice = kind, for_search.CHOICES[kind]
-        self._registry, self._stored = registry, registry.settings
-        self._downloads, self._worker = downloads, worker
-        self._installed: dict[str, str] = {}
+        self._kind, self._manager = kind, manager
         name, meaning = _WORDING[kind]
-        self._button = ChoiceButton(name, _OFF, self._choose)
+        self._button = AuxiliaryModelButton(name, manager, self._choose)
         self.setLayout(setting_row(name, meaning, self._button))
-        downloads.finished.connect(lambda *_: self._list())
+        manager.downloads.finished.connect(lambda *_: self._list())
+        manager.installed.changed.connect(self._list)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._list()
 
     def _list(self, *_: object) -> None:
         def look(*_: object) -> tuple[list[Model], Model | None]:
-            registry, kind = self._registry, self._kind
+            registry, kind = self._manager.registry, self._kind
             return for_search.available(registry, kind), for_search.chosen(registry, kind)
 
-        self._worker.start(look, lambda found: self._show(*found))
+        self._manager.worker.start(look, lambda found: self._show(*found))
 
     def _show(self, models: list[Model], chosen: Model | None) -> None:
-        self._installed = {
-            model.name: model.title + f" ({model.source})" * (model.source != OURS)
-            for model in models
-        }
         offers = {s.name: f"Get {s.title} ({size_text(s.size)})" for s in STARTERS[self._kind]}
-        self._button.labels = _OFF | offers | self._installed
-        self._button.show_value(chosen.name if chosen else "")
+        self._button.show_models(models, _OFF | offers, chosen.name if chosen else "")
 
     def _choose(self, name: str) -> None:
-        if name in (*self._installed, ""):
-            self._stored.set(self._choice, name)
+        if not name or self._button.has(name):
+            self._manager.registry.settings.set(for_search.CHOICES[self._kind], name)
         else:
-            self._downloads.add(ModelChoice(name, "llama.cpp"))
+            self._manager.downloads.add(ModelChoice(name, "llama.cpp"))
 
 
 class ExpansionOption(QWidget):

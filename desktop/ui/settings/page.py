@@ -65,10 +65,7 @@ class SettingsPage(QWidget):
                 "Messages that no longer fit the context are summarised, and not just left out.",
                 {True: "On", False: "Off"},
             ),
-            *(
-                SearchOption(k, manager.registry, manager.downloads, manager.worker)
-                for k in CHOICES
-            ),
+            *(SearchOption(k, manager) for k in CHOICES),
             ExpansionOption(manager.registry.settings),
             *self._data_rows(),
             8,

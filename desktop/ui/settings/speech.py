@@ -9,10 +9,11 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from backends.common.units import size_text
 from backends.protocol.failure import HomespunError
-from desktop.models.model import ModelChoice
+from desktop.models.model import ModelChoice, Starter
 from desktop.speech import languages, models
 from desktop.speech.settings import LANGUAGE, MICROPHONE, READS_REPLIES, SPEECH_MODEL, VOICE, Voice
 from desktop.ui.fields import ChoiceButton, setting_row
+from desktop.ui.models.actions import AuxiliaryModelButton
 from desktop.ui.models.manager import ModelManager
 from desktop.ui.speech.actions import no_sound, recommended
 from desktop.ui.widgets import Label, add_action, column
@@ -26,9 +27,9 @@ class SpeechOptions(QWidget):
         super().__init__()
         self._manager, self._stored = manager, manager.registry.settings
         stored, spoken = self._stored, {"": "Detect it", **languages.NAMES}
-        self._installed: dict[str, str] = {}
+        self._best: Starter | None = None
         usual = {"": _USUAL}
-        self._model = ChoiceButton("Speech model", {"": "None"}, self._choose_model)
+        self._model = AuxiliaryModelButton("Speech model", manager, self._choose_model)
         self._language = ChoiceButton("Spoken language", spoken, partial(stored.set, LANGUAGE))
         self._microphone = ChoiceButton(
             "Microphone", usual, str, partial(self._fill, self._list_microphones)
@@ -48,12 +49,13 @@ class SpeechOptions(QWidget):
         )
         lines = (setting_row(each.accessibleName(), meaning, each) for each, meaning in rows)
         self.setLayout(column(Label("Speech", "heading"), *lines, spacing=16))
-        manager.downloads.finished.connect(lambda *_: self._show())
+        manager.downloads.finished.connect(lambda *_: self._show_models())
+        manager.installed.changed.connect(self._show_models)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show()
         manager = self._manager
-        manager.worker.start(lambda _, cancel: recommended(manager, cancel), self._show_models)
+        manager.worker.start(lambda _, cancel: recommended(manager, cancel), self._recommend)
 
     def _show(self) -> None:
         stored = self._stored
@@ -62,21 +64,23 @@ class SpeechOptions(QWidget):
         self._voice.show_value(stored.get(VOICE).name[:40])
         self._rate.show_value(stored.get(VOICE).rate)
         self._reads.show_value(stored.get(READS_REPLIES))
-        self._show_models(None)
+        self._show_models()
 
-    def _show_models(self, best: models.Starter | None) -> None:
-        self._installed = {m.name: m.title for m in models.installed(self._manager.registry)}
+    def _recommend(self, best: Starter) -> None:
+        self._best = best
+        self._show_models()
+
+    def _show_models(self) -> None:
         offers = {
             each.name: f"Get {each.title} ({size_text(each.size)})"
-            + ", recommended" * (each == best)
+            + ", recommended" * (each == self._best)
             for each in models.STARTERS
         }
-        self._model.labels = ({} if self._installed else {"": "None"}) | offers | self._installed
-        self._model.show_value(next(iter(self._installed), ""))
+        self._model.show_models(models.installed(self._manager.registry), offers)
 
     def _choose_model(self, name: str) -> None:
         self._stored.set(SPEECH_MODEL, name)
-        if name and name not in self._installed:
+        if name and not self._model.has(name):
             self._manager.downloads.add(ModelChoice(name, "llama.cpp"))
 
     def _change_voice(self, field: str, value: object) -> None:

@@ -17,7 +17,7 @@ from desktop.ui.models.manager import ModelManager
 from desktop.ui.widgets import Button
 
 if TYPE_CHECKING:
-    from desktop.speech.models import Starter
+    from desktop.models.model import Starter
     from desktop.ui.speech.controller import SpeechController
 
 _OFFER = "speech model"

@@ -1,5 +1,7 @@
 """Dictation and conversation through a virtual microphone, and reading aloud by Qt's test voice."""
 
+from pathlib import Path
+
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextCursor
@@ -10,6 +12,7 @@ from desktop.speech.dictation import Heard
 from desktop.speech.models import STARTERS
 from desktop.speech.settings import MICROPHONE, READS_REPLIES, VOICE
 from desktop.ui.chat.composer import MessageEdit
+from desktop.ui.models import manager
 from desktop.ui.speech import microphone as microphones
 from desktop.ui.speech import speaker
 from desktop.ui.speech.dictated_text import DictatedText
@@ -46,6 +49,23 @@ def speak(person, microphone, samples):
     microphone.say(samples)
     person.wait(lambda: microphone.is_quiet)
     person.pause(100)
+
+
+def test_a_model_is_deleted_from_settings_with_a_chance_to_undo(person, model, monkeypatch):
+    def delete():
+        person.choose("Speech model", f"Delete {model.title}")
+        person.click("Delete the model")
+        assert person.find("Speech model").accessibleDescription() == "None"
+
+    window = person.launch()
+    window.show_settings()
+    delete()
+    person.click("Undo")
+    assert person.find("Speech model").accessibleDescription() == model.title
+    monkeypatch.setattr(manager, "UNDO_MS", 0)
+    delete()
+    person.wait(lambda: not window.app.registry.auxiliary())
+    assert not Path(model.path).exists()
 
 
 def test_a_draft_is_replaced_but_what_the_person_changed_stays(qtbot):
