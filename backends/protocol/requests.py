@@ -240,6 +240,7 @@ class Probe(Request[EngineReport], frozen=True):
     engine: EngineName
     architecture: str | None = None
     with_gpus: bool = True
+    device: str = "auto"  # otherwise only the best back end that has a GPU is started
 
 
 class Calibrate(Request[Rates], frozen=True):

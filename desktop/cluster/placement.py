@@ -63,7 +63,8 @@ def place(
     config, memory = read_config(Path(model.path), model.projector), system.memory()
     if not options.peers and best_plan(config, memory, (), options).fit == "fits":
         return None
-    report = _report(Probe(model.engine, config.architecture, options.device != "cpu"), cancel)
+    asked = Probe(model.engine, config.architecture, options.device != "cpu", options.device)
+    report = _report(asked, cancel)
     gpus = choose_gpus(report.devices, options.device)
     alone = best_plan(config, memory, gpus, options)
     if not options.peers and alone.fit == "fits":

@@ -36,7 +36,7 @@ class MemoryAccount:
     def __init__(self, runners: Callable[[], Sequence[Footprint]]) -> None:
         self._runners = runners
         self._lock = threading.Lock()
-        self._gpus: dict[EngineName, tuple[float, list[Device]]] = {}
+        self._gpus: dict[tuple[EngineName, str], tuple[float, list[Device]]] = {}
 
     def memory(self) -> Memory:
         now, held = system.memory(), sum(map(_private_bytes, self._runners()))
@@ -45,32 +45,33 @@ class MemoryAccount:
     def free_bytes(self, beside: Sequence[Footprint]) -> int:
         return self.memory().available - sum(each.system_bytes for each in beside)
 
-    def gpus(self, engine: EngineName, cancel: CancelToken) -> list[Device]:
+    def gpus(self, engine: EngineName, cancel: CancelToken, device: str = "auto") -> list[Device]:
         with self._lock:
-            asked_at, devices = self._gpus.get(engine, (None, []))
+            asked_at, devices = self._gpus.get((engine, device), (None, []))
             can_change = any(not gpu.shared for gpu in devices)
             if asked_at is None or (
                 can_change and time.monotonic() - asked_at > _GPU_REPORT_LIFE_S
             ):
-                self.probe(Probe(engine), cancel)
-            return self._gpus[engine][1]
+                self.probe(Probe(engine, device=device), cancel)
+            return self._gpus[engine, device][1]
 
     def probe(self, request: Probe, cancel: CancelToken) -> EngineReport:
         report = probe(request, cancel)
         held = sum(each.gpu_bytes for each in self._runners() if each.pid)
-        self._gpus[request.engine] = time.monotonic(), _adjusted(report.devices, held)
+        devices = _adjusted(report.devices, held)
+        self._gpus[request.engine, request.device] = time.monotonic(), devices
         return report
 
     def plan(
         self, config: ModelConfig, engine: EngineName, options: LoadOptions, cancel: CancelToken
     ) -> Plan:
         """With the computer to itself."""
-        return best_plan(config, self.memory(), self._chosen_gpus(engine, options, cancel), options)
+        return best_plan(config, self.memory(), self.chosen_gpus(engine, options, cancel), options)
 
-    def _chosen_gpus(
+    def chosen_gpus(
         self, engine: EngineName, options: LoadOptions, cancel: CancelToken
     ) -> list[Device]:
-        found = [] if options.device == "cpu" else self.gpus(engine, cancel)
+        found = [] if options.device == "cpu" else self.gpus(engine, cancel, options.device)
         return choose_gpus(found, options.device)
 
     def room_test(
@@ -78,7 +79,7 @@ class MemoryAccount:
     ) -> RoomTest:
         """Raises for a model that cannot load even alone, so that none is evicted in vain."""
         config = read_config(Path(model.path), model.projector)
-        gpus = self._chosen_gpus(model.engine, options, cancel)
+        gpus = self.chosen_gpus(model.engine, options, cancel)
         if not may_split:
             plan_load(config, self.memory(), gpus, options)
 

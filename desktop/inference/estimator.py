@@ -95,7 +95,7 @@ class Estimator:
         """`name` is an installed model's, whose own last load then counts before any other's."""
         self._drop_disturbed_timings()
         supported = self._supports(engine, config.architecture, cancel)
-        gpus = choose_gpus(self.account.gpus(engine, cancel), options.device)
+        gpus = self.account.chosen_gpus(engine, options, cancel)
         memory = self.account.memory()  # the pool makes room for a model, if it must
         plan = best_plan(config, memory, gpus, options)
         free = _free_bytes(memory, gpus)

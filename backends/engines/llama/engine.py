@@ -65,11 +65,11 @@ _FEWEST_ON_CPU, _FEWEST_ON_GPU = 16, 32
 def probe(request: Probe) -> EngineReport:
     from backends.engines.llama.synthetic_model import knows_architecture
 
-    devices = [device for _, device in ggml_backends.gpus()] if request.with_gpus else []
+    found = ggml_backends.gpus(request.device) if request.with_gpus else []
     return EngineReport(
         llama_cpp.__version__,
         ggml_backends.built(),
-        devices,
+        [device for _, device in found],
         knows_architecture(request.architecture) if request.architecture else None,
         ggml_backends.start_cpu(),
         ggml_backends.problems,

@@ -6,6 +6,8 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from backends import engines
+from backends.engines.llama import ggml_backends
 from backends.formats.metadata import read_config
 from backends.hardware import system
 from backends.hardware.system import Memory
@@ -13,7 +15,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.failure import HomespunError
 from backends.protocol.options import LoadOptions
 from backends.protocol.results import Completion, Device, Rates
-from desktop.inference import estimator
+from desktop.inference import account, estimator
 from desktop.inference.estimator import Estimator
 from desktop.inference.usage import note_use, timed
 from desktop.models import model
@@ -247,3 +249,16 @@ def test_the_recommendation_fits_and_is_quick(
         system, "memory", lambda: Memory(int(memory * 2**30), int(memory * 0.7 * 2**30))
     )
     assert app.estimator.starters(NEVER)[0].name == name
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda", "vulkan"])
+def test_a_card_with_two_back_ends_is_planned_for_on_either(device, app, calibrated, monkeypatch):
+    def start_one(wanted):
+        kind = "cuda" if wanted == "auto" else wanted
+        return [(1, Device(kind, "GPU", 8 << 30, 8 << 30, shared=False))]
+
+    monkeypatch.setattr(ggml_backends, "gpus", start_one)
+    monkeypatch.setattr(account, "probe", lambda request, _: engines.probe(request))
+    options = LoadOptions(device=device)
+    estimate = app.estimator.estimate(read_config(WINDOW_GGUF), "llama.cpp", options, NEVER)
+    assert estimate.verdict == "Fits on GPU"
