@@ -7,9 +7,17 @@ import msgspec
 
 from backends.protocol.messages import ImagePart, Message, TextPart, Tool
 from backends.protocol.options import EngineName, LoadOptions, Split, TemplateName
-from backends.protocol.results import Completion, EngineReport, ModelInfo, Rates, Scores, Vectors
+from backends.protocol.results import (
+    AuxiliaryInfo,
+    Completion,
+    EngineReport,
+    ModelInfo,
+    Rates,
+    Scores,
+    Vectors,
+)
 from backends.protocol.sampling_params import Sampling
-from backends.protocol.speech import Recognised, SpeechInfo
+from backends.protocol.speech import Recognised
 
 R = TypeVar("R")
 Cancellation = Literal[
@@ -49,7 +57,7 @@ class Load(Request[ModelInfo], frozen=True):
     is_drafter: bool = False  # so it needs no drafter of its own
 
 
-class LoadEncoder(Request[None], frozen=True):
+class LoadEncoder(Request[AuxiliaryInfo], frozen=True):
     """An embedding model, or a cross-encoder."""
 
     path: str
@@ -190,7 +198,7 @@ class Rerank(Request[Scores], frozen=True):
     texts: list[str]
 
 
-class LoadSpeech(Request[SpeechInfo], frozen=True):
+class LoadSpeech(Request[AuxiliaryInfo], frozen=True):
     path: str
     on_gpu: bool
 

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from backends.protocol.options import EngineName, Share, SplitMode, TemplateName
-from backends.protocol.speech import Recognised, SpeechInfo
+from backends.protocol.speech import Recognised
 
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 UNFINISHED = "\ufffd"  # ends a candidate's piece if the token stops within a character
@@ -31,6 +31,13 @@ class ModelInfo(msgspec.Struct, frozen=True, tag=True):
     end_tokens: list[int]
     supports_vision: bool = False
     shares: tuple[Share, ...] = ()  # if it is split
+    experts_on_cpu: int = 0  # layers
+
+
+class AuxiliaryInfo(msgspec.Struct, frozen=True, tag=True):
+    """Of a search or speech model."""
+
+    on_gpu: bool
 
 
 class Candidates(msgspec.Struct, frozen=True):
@@ -125,7 +132,7 @@ Result = (
     | Completion
     | EngineReport
     | Rates
-    | SpeechInfo
+    | AuxiliaryInfo
     | Recognised
     | list[float]
     | int

@@ -7,10 +7,6 @@ FRAME = 512  # samples, for each probability of a voice
 WINDOW_S = 30  # the most that one request transcribes
 
 
-class SpeechInfo(msgspec.Struct, frozen=True, tag=True):
-    languages: list[str]
-
-
 class Segment(msgspec.Struct, frozen=True):
     """The names are those of OpenAI's API."""
 

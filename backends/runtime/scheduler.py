@@ -80,6 +80,7 @@ class Scheduler:
             context=self._context,
             layers=layers,
             gpu_layers=max(0, engine.plan.gpu_layers - 1),
+            experts_on_cpu=engine.plan.experts_on_cpu,
             threads=engine.placement.threads,
             quantisation=engine.config.quantisation,
             sampling=engine.config.sampling,

@@ -42,8 +42,10 @@ from backends.protocol.requests import (
     ShareCores,
     Transcribe,
 )
+from backends.protocol.results import AuxiliaryInfo
 
 if TYPE_CHECKING:
+    from backends.engines.auxiliary import AuxiliaryModel
     from backends.engines.llama.embedder import LlamaEmbedder
     from backends.engines.llama.reranker import LlamaReranker
     from backends.engines.whisper.recogniser import Recogniser
@@ -66,6 +68,7 @@ class EngineWorker:
         self._embedder: LlamaEmbedder | None = None
         self._reranker: LlamaReranker | None = None
         self._recogniser: Recogniser | None = None
+        self._auxiliary: AuxiliaryModel | None = None
 
     def serve(self) -> None:
         threading.Thread(target=self._read_requests, daemon=True).start()
@@ -108,21 +111,21 @@ class EngineWorker:
                 from backends.engines.llama.reranker import LlamaReranker
 
                 self._reranker = LlamaReranker(request)
-                emit(Finished())
+                emit(self._loaded(self._reranker.encoder))
             case Rerank() if self._reranker:
                 emit(Finished(self._reranker.rerank(request, stop.is_set)))
             case LoadEncoder():
                 from backends.engines.llama.embedder import LlamaEmbedder
 
                 self._embedder = LlamaEmbedder(request)
-                emit(Finished())
+                emit(self._loaded(self._embedder.encoder))
             case Embed() if self._embedder:
                 emit(Finished(self._embedder.embed(request, stop.is_set)))
             case LoadSpeech():
                 from backends.engines.whisper.recogniser import Recogniser
 
                 self._recogniser = Recogniser(request)
-                emit(Finished(self._recogniser.info))
+                emit(self._loaded(self._recogniser.model))
             case DetectVoice() if self._recogniser:
                 emit(Finished(self._recogniser.detect_voice(request)))
             case Transcribe() if self._recogniser:
@@ -144,6 +147,10 @@ class EngineWorker:
                 emit(Finished(engines.calibrate(request)))
             case _:
                 raise HomespunError("engine", "No model is loaded.", "Choose a model first.")
+
+    def _loaded(self, model: "AuxiliaryModel") -> Finished:
+        self._auxiliary = model
+        return Finished(AuxiliaryInfo(model.on_gpu))
 
     def emit(self, request_id: int, event: Event) -> None:
         frame = wire.encode(request_id, event)
@@ -171,6 +178,10 @@ class EngineWorker:
         if isinstance(request, Cancel):
             if flag := self._stop_flags.get(request_id):
                 flag.set()
+            return
+        if isinstance(request, ShareCores) and self._auxiliary:  # its requests take seconds each
+            self._auxiliary.engines_on_cpu = request.engines
+            self.emit(request_id, Finished())
             return
         emit, stop = partial(self.emit, request_id), threading.Event()
         self._stop_flags[request_id] = stop

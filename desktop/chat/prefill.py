@@ -21,7 +21,7 @@ def prefill_draft(
 ) -> None:
     """`history` ends with the draft."""
     request = service.build_request(runner, history, options, cancel, chat_id)
-    runner.process.run(PrefillOnly(request), lambda _: None, cancel)
+    runner.compute(PrefillOnly(request), lambda _: None, cancel)
 
 
 def warm_project(

@@ -7,6 +7,8 @@ from backends.client import EngineProcess
 from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import HomespunError
+from backends.protocol.requests import Request
+from backends.protocol.results import AuxiliaryInfo
 from desktop.inference.room import Room, RoomTest
 from desktop.inference.runner import ModelRunner
 
@@ -22,7 +24,7 @@ class AuxiliaryRunner(ModelRunner):
     def _planned_bytes(self) -> int: ...
 
     @abstractmethod
-    def _load_in(self, process: EngineProcess, on_gpu: bool, cancel: CancelToken) -> None: ...
+    def _load_request(self, on_gpu: bool) -> Request[AuxiliaryInfo]: ...
 
     def room_test(self, account: "MemoryAccount", cancel: CancelToken) -> RoomTest:
         needed = self._planned_bytes()
@@ -38,7 +40,8 @@ class AuxiliaryRunner(ModelRunner):
     def _start_process(self, on_gpu: bool, cancel: CancelToken) -> None:
         self.process = EngineProcess()
         try:
-            self._load_in(self.process, on_gpu, cancel)
+            info = self.process.run(self._load_request(on_gpu), lambda _: None, cancel)
+            self.uses_cpu = not info.on_gpu
         except BaseException:
             self.process.close()
             raise

@@ -37,10 +37,8 @@ class ChatRunner(ModelRunner):
     _drops_own_context = False
 
     def generate(self, request: Generate, listener: Listener, cancel: CancelToken) -> Completion:
-        uses_cpu = self.info.gpu_layers < self.info.layers
         try:
-            with self._cores.used_by(self.process) if uses_cpu else contextlib.nullcontext():
-                return self.process.run(request, listener, cancel)
+            return self.compute(request, listener, cancel)
         except HomespunError as error:
             log.failure(error.failure)
             if error.failure.code == "device_failed":  # so that the next reply loads it again
@@ -170,7 +168,8 @@ class ChatRunner(ModelRunner):
         if coordinator:
             coordinator.attach(self.process)
         try:
-            self.info = self.process.run(request, listener, cancel)
+            self.info = info = self.process.run(request, listener, cancel)
+            self.uses_cpu = info.gpu_layers < info.layers or info.experts_on_cpu > 0
         except BaseException as error:
             self.process.close()
             if isinstance(error, HomespunError):

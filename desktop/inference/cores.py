@@ -1,7 +1,7 @@
-"""Divides the CPU among the engines that are generating at the same time.
+"""Divides the CPU among the engines that are at work at the same time.
 
 An engine's threads spin while they wait for each other, so with more threads than cores, two
-engines together are several times slower than one.
+engines together can be a hundred times slower than one.
 """
 
 import contextlib

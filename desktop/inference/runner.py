@@ -4,7 +4,7 @@ import contextlib
 import time
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 from backends.client import EngineProcess
 from backends.common.files import paths_in
@@ -13,6 +13,7 @@ from backends.protocol.cancel import CancelToken
 from backends.protocol.events import Listener
 from backends.protocol.failure import Failure
 from backends.protocol.options import LoadOptions
+from backends.protocol.requests import Request
 from desktop.inference.cores import CoreShare
 from desktop.inference.room import RoomTest
 from desktop.models.model import Model
@@ -20,7 +21,7 @@ from desktop.models.model import Model
 if TYPE_CHECKING:
     from desktop.inference.account import MemoryAccount
 
-
+R = TypeVar("R")
 OVERWRITTEN = Failure(
     "engine", "The model's file changed while it was loaded.", "Try again.", code="unloaded"
 )
@@ -46,6 +47,7 @@ class ModelRunner(ABC):
     is_auxiliary: ClassVar[bool] = False
     keep_alive_s: ClassVar[float | None] = None  # None follows the person's setting
     process: EngineProcess  # once it has loaded
+    uses_cpu: bool  # likewise
 
     def __init__(self, model: Model, options: LoadOptions, cores: CoreShare) -> None:
         self.model, self.options, self._cores = model, options, cores
@@ -70,6 +72,11 @@ class ModelRunner(ABC):
             self._stamps = _stamps(self.model)
         self._start(free_bytes, listener, cancel)
         self.load_s = time.perf_counter() - began
+
+    def compute(self, request: Request[R], listener: Listener, cancel: CancelToken) -> R:
+        """For a request that runs the model, and so needs its share of the cores."""
+        with self._cores.used_by(self.process) if self.uses_cpu else contextlib.nullcontext():
+            return self.process.run(request, listener, cancel)
 
     @property
     def alive(self) -> bool:

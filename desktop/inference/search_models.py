@@ -4,7 +4,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from backends.client import EngineProcess
 from backends.formats.gguf_header import read_header
 from backends.protocol.cancel import CancelToken
 from backends.protocol.options import LoadOptions
@@ -56,9 +55,8 @@ class EncoderRunner(AuxiliaryRunner):
     def _planned_bytes(self) -> int:
         return Path(self.model.path).stat().st_size + _WORKING_BYTES
 
-    def _load_in(self, process: EngineProcess, on_gpu: bool, cancel: CancelToken) -> None:
-        request = LoadEncoder(self.model.path, on_gpu, reranks=self.model.kind == "reranking")
-        process.run(request, lambda _: None, cancel)
+    def _load_request(self, on_gpu: bool) -> LoadEncoder:
+        return LoadEncoder(self.model.path, on_gpu, reranks=self.model.kind == "reranking")
 
 
 class SearchModel(NamedTuple):
@@ -78,4 +76,4 @@ class SearchModel(NamedTuple):
         with self.pool.acquire(
             EncoderRunner, self.model, LoadOptions(), self.priority, lambda _: None, cancel
         ) as runner:
-            return runner.process.run(request, lambda _: None, cancel)
+            return runner.compute(request, lambda _: None, cancel)

@@ -1,7 +1,5 @@
 """A speech model in the pool."""
 
-from backends.client import EngineProcess
-from backends.protocol.cancel import CancelToken
 from backends.protocol.requests import LoadSpeech
 from desktop.inference.auxiliary import AuxiliaryRunner
 
@@ -11,5 +9,5 @@ class SpeechRunner(AuxiliaryRunner):
         """Its buffers grow with its width and depth, as its weights do."""
         return int(self.model.size * 1.3) + 250_000_000
 
-    def _load_in(self, process: EngineProcess, on_gpu: bool, cancel: CancelToken) -> None:
-        process.run(LoadSpeech(self.model.path, on_gpu), lambda _: None, cancel)
+    def _load_request(self, on_gpu: bool) -> LoadSpeech:
+        return LoadSpeech(self.model.path, on_gpu)

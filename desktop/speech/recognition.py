@@ -23,7 +23,7 @@ class Recognition:
         return self.runner.process.run(DetectVoice(samples), lambda _: None, self.cancel)
 
     def transcribe(self, request: Transcribe) -> Recognised:
-        return self.runner.process.run(request, lambda _: None, self.cancel)
+        return self.runner.compute(request, lambda _: None, self.cancel)
 
 
 @contextlib.contextmanager

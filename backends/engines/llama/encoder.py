@@ -9,6 +9,7 @@ import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
+from backends.engines.auxiliary import AuxiliaryModel
 from backends.engines.llama import ggml_backends, library
 from backends.engines.llama.vocabulary import LlamaVocabulary
 from backends.hardware import cores
@@ -27,10 +28,11 @@ class Encoded(NamedTuple):
     embeddings: NDArray[np.float32] | None = None  # the input, in place of the tokens' own
 
 
-class LlamaEncoder:
+class LlamaEncoder(AuxiliaryModel):
     def __init__(self, request: LoadEncoder, pooling: int | None = None) -> None:
         path = Path(request.path)
         gpus = ggml_backends.gpus() if request.on_gpu and ggml_backends.built_for_gpus() else []
+        self.on_gpu, self._threads = bool(gpus), cores.prompt_thread_count()
         llama_cpp.llama_backend_init()
         params = llama_cpp.llama_model_default_params()
         self._devices = (ctypes.c_void_p * 2)(*(handle for handle, _ in gpus[:1]))
@@ -44,7 +46,7 @@ class LlamaEncoder:
         settings = llama_cpp.llama_context_default_params()
         settings.n_ctx = settings.n_batch = settings.n_ubatch = self.longest
         settings.n_seq_max, settings.kv_unified = _MOST_AT_ONCE, True
-        settings.n_threads = settings.n_threads_batch = cores.prompt_thread_count()
+        settings.n_threads = settings.n_threads_batch = self._threads
         settings.embeddings = settings.no_perf = True
         if pooling is not None:
             settings.pooling_type = pooling
@@ -89,6 +91,8 @@ class LlamaEncoder:
                 llama_cpp.llama_batch_ext_set_output_embd(self._batch, row, True)
         if memory := llama_cpp.llama_get_memory(self._context):
             llama_cpp.llama_memory_clear(memory, False)
+        threads = self.share_of(self._threads)
+        llama_cpp.llama_set_n_threads(self._context, threads, threads)
         library.process(self._context, self._batch)
 
     def _add(self, sequence: int, encoded: Encoded) -> list[int]:

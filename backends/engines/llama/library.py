@@ -12,6 +12,7 @@ from typing import Any
 import llama_cpp
 
 from backends.engines.llama import ggml_backends
+from backends.engines.llama.spin_throttle import throttle
 from backends.formats.gguf_header import FETCH_AGAIN, cut_short
 from backends.protocol.failure import HomespunError
 
@@ -61,7 +62,8 @@ def open_model(path: Path, params: Any) -> Any:
 
 def process(context: Any, batch: Any) -> bool:
     """Run a batch, and clear it. False if it was aborted."""
-    status = llama_cpp.llama_process(context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, batch)
+    with throttle.around_pass():
+        status = llama_cpp.llama_process(context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, batch)
     llama_cpp.llama_batch_ext_clear(batch)
     if status not in (0, _ABORTED):
         raise run_error(status)

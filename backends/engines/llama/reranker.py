@@ -26,19 +26,19 @@ class LlamaReranker:
         if gguf_kind(header) != "reranking":
             message = f"{path} gives no score for a question and a passage."
             raise HomespunError("bad_model", message, "Choose another reranking model.")
-        self._encoder = LlamaEncoder(request, llama_cpp.LLAMA_POOLING_TYPE_RANK)
+        self.encoder = LlamaEncoder(request, llama_cpp.LLAMA_POOLING_TYPE_RANK)
         self._template = self._pair_template()
         # Qwen's gives the probability of "yes". The others give a logit.
         self._gives_logits = not str(header.values["general.architecture"]).startswith("qwen")
         self._segments = None
         if header.values.get("tokenizer.ggml.model") == "bert":
-            width = llama_cpp.llama_model_n_embd(self._encoder.model)
+            width = llama_cpp.llama_model_n_embd(self.encoder.model)
             self._segments = _Segments.of(path, header.tensors, width)
 
     def _pair_template(self) -> list[list[int] | str]:
         """Fixed tokens, with the two places for text between them."""
-        vocabulary = self._encoder.vocabulary
-        if own := llama_cpp.llama_model_chat_template(self._encoder.model, b"rerank"):
+        vocabulary = self.encoder.vocabulary
+        if own := llama_cpp.llama_model_chat_template(self.encoder.model, b"rerank"):
             pieces = re.split(r"(\{query\}|\{document\})", own.decode())
             return [p if p in (_QUERY, _DOCUMENT) else vocabulary.encode(p) for p in pieces]
         marks = vocabulary.tokenize("", add_special=True, parse_special=False)
@@ -47,18 +47,18 @@ class LlamaReranker:
         return [start, _QUERY, end * (2 if is_roberta else 1), _DOCUMENT, end]
 
     def rerank(self, request: Rerank, stopped: Callable[[], bool]) -> Scores:
-        room = self._encoder.longest - sum(len(p) for p in self._template if isinstance(p, list))
+        room = self.encoder.longest - sum(len(p) for p in self._template if isinstance(p, list))
         query = self._tokens(request.query)[-(room // 2) :]
         pairs = [self._pair(query, self._tokens(t)[: room - len(query)]) for t in request.texts]
-        scores = self._encoder.pooled(pairs, 1, stopped)[:, 0].astype(np.float64)
+        scores = self.encoder.pooled(pairs, 1, stopped)[:, 0].astype(np.float64)
         if not self._gives_logits:
             scores = np.clip(scores, 1e-9, 1 - 1e-9)
             scores = np.log(scores / (1 - scores))
         return Scores(scores.tolist(), sum(len(each.tokens) for each in pairs))
 
     def _tokens(self, text: str) -> list[int]:
-        text = text[: self._encoder.most_characters]
-        return self._encoder.vocabulary.tokenize(text, add_special=False, parse_special=False)
+        text = text[: self.encoder.most_characters]
+        return self.encoder.vocabulary.tokenize(text, add_special=False, parse_special=False)
 
     def _pair(self, query: list[int], document: list[int]) -> Encoded:
         tokens: list[int] = []

@@ -10,8 +10,10 @@ import numpy as np
 from gguf import GGUFReader
 from numpy.typing import NDArray
 
+from backends.engines.auxiliary import AuxiliaryModel
 from backends.engines.llama import ggml_backends
 from backends.engines.llama import library as llama
+from backends.engines.llama.spin_throttle import throttle
 from backends.engines.whisper import library
 from backends.engines.whisper.library import INT, POINTER, function
 from backends.formats import whisper
@@ -72,7 +74,7 @@ def _open(fields: Iterator[bytes | NDArray[Any]], on_gpu: bool) -> int | None:
     return context
 
 
-class WhisperModel:
+class WhisperModel(AuxiliaryModel):
     def __init__(self, path: Path, on_gpu: bool) -> None:
         self.values = read_header(path).values
         try:
@@ -82,7 +84,8 @@ class WhisperModel:
             remedy = "Give the original's name, such as openai/whisper-base."
             raise HomespunError("bad_model", message, remedy, repr(error)) from None
         may_use_gpu = on_gpu and library.is_shared() and ggml_backends.built_for_gpus()
-        self._context = _open(iter(fields), bool(may_use_gpu and ggml_backends.gpus()))
+        self.on_gpu = bool(may_use_gpu and ggml_backends.gpus())
+        self._context = _open(iter(fields), self.on_gpu)
         if not self._context:
             message = f"whisper.cpp could not load {path}."
             raise HomespunError("bad_model", message, FETCH_AGAIN, "".join(llama.log))
@@ -91,19 +94,22 @@ class WhisperModel:
         self._threads = cores.thread_count()
 
     def encode(self, samples: NDArray[np.float32]) -> None:
-        threads = cores.prompt_thread_count()
+        threads = self.share_of(cores.prompt_thread_count())
         self._call("pcm_to_mel", POINTER(samples.ctypes.data), len(samples), threads)
         self._call("encode", 0, threads)
 
     def logits(self, tokens: Sequence[int], position: int) -> NDArray[np.float32]:
         """For the token after these, which replace all from `position` on."""
-        self._call("decode", (INT * len(tokens))(*tokens), len(tokens), position, self._threads)
+        threads = self.share_of(self._threads)
+        self._call("decode", (INT * len(tokens))(*tokens), len(tokens), position, threads)
         rows = function("get_logits", _FLOATS, POINTER)(self._context)
         return np.array(np.ctypeslib.as_array(rows, (len(tokens), self._vocabulary_size))[-1])
 
     def _call(self, name: str, *arguments: Any) -> None:
         types = (INT if isinstance(each, int) else POINTER for each in arguments)
-        if function(name, INT, POINTER, *types)(self._context, *arguments):
+        with throttle.around_pass():
+            status = function(name, INT, POINTER, *types)(self._context, *arguments)
+        if status:
             message = "whisper.cpp could not run the model."
             remedy = "Try again, or use a smaller speech model."
             raise HomespunError("engine", message, remedy, "\n".join(llama.errors))

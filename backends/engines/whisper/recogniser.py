@@ -17,7 +17,7 @@ from backends.engines.whisper.voice_activity import VoiceDetector
 from backends.formats import whisper
 from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.requests import DetectVoice, LoadSpeech, Transcribe
-from backends.protocol.speech import SAMPLE_RATE, Recognised, Segment, SpeechInfo
+from backends.protocol.speech import SAMPLE_RATE, Recognised, Segment
 
 _TICK_S = 0.02  # between two timestamp tokens
 _LATEST_START = 50  # ticks
@@ -49,7 +49,7 @@ def _log_sum(logits: _Logits) -> float:
 
 class Recogniser:
     def __init__(self, request: LoadSpeech) -> None:
-        self._model = model = WhisperModel(Path(request.path), request.on_gpu)
+        self.model = model = WhisperModel(Path(request.path), request.on_gpu)
         self._detector = VoiceDetector()
         self._tokenizer = Tokenizer.from_str(model.values[whisper.TOKENIZER])
         self._tokenizer.encode_special_tokens = True  # so a prompt stays text
@@ -65,7 +65,7 @@ class Recogniser:
             for token in range(self._start + 1, self._token("translate"))
             if is_multilingual
         }
-        self.info = SpeechInfo(list(self._languages) or ["en"])
+        self._codes: list[str] = list(self._languages) or ["en"]
 
     def _token(self, name: str) -> int:
         return int(self._tokenizer.token_to_id(f"<|{name}|>"))
@@ -74,15 +74,15 @@ class Recogniser:
         return self._detector.probabilities(_floats(request.samples))
 
     def transcribe(self, request: Transcribe, stopped: Callable[[], bool]) -> Recognised:
-        if request.language not in ("", *self.info.languages):
+        if request.language not in ("", *self._codes):
             message = f"This speech model does not know the language {request.language!r}."
-            remedy = f"Use one of {', '.join(sorted(self.info.languages))}."
+            remedy = f"Use one of {', '.join(sorted(self._codes))}."
             raise HomespunError("usage", message, remedy)
         if stopped():
             raise Cancelled
         seconds = len(samples := _floats(request.samples)) / SAMPLE_RATE
-        self._model.encode(samples)
-        opening = self._model.logits([self._start], 0)
+        self.model.encode(samples)
+        opening = self.model.logits([self._start], 0)
         no_speech = float(np.exp(opening[self._first_time - 2] - _log_sum(opening)))
         language = request.language or self._language(opening, request.likely_language, seconds)
         prompt = self._prompt(request, language)
@@ -111,7 +111,7 @@ class Recogniser:
         is_sure = np.exp(own.max() - _log_sum(own)) > _SURE_OF_LANGUAGE
         if likely in self._languages and not (is_sure and seconds > _ENOUGH_TO_BE_SURE_S):
             return likely
-        return self.info.languages[int(own.argmax())]
+        return self._codes[int(own.argmax())]
 
     def _prompt(self, request: Transcribe, language: str) -> list[int]:
         tokens = []
@@ -133,10 +133,10 @@ class Recogniser:
     ) -> _Attempt:
         dice, tokens, total = np.random.default_rng(0), list[int](), 0.0
         fed, has_ended, is_looping = prompt, False, False
-        while len(prompt) + len(tokens) < self._model.context_length and not is_looping:
+        while len(prompt) + len(tokens) < self.model.context_length and not is_looping:
             if stopped():
                 raise Cancelled
-            logits = self._model.logits(fed, len(prompt) + len(tokens) - len(fed))
+            logits = self.model.logits(fed, len(prompt) + len(tokens) - len(fed))
             logits[self._suppressed] = -np.inf
             if not tokens:
                 logits[self._end] = -np.inf

@@ -48,7 +48,7 @@ def embed(
     if not texts:
         return np.empty((0, 0), np.float32), 0
     runs = [
-        runner.process.run(Embed(texts[at : at + BATCH], truncates), lambda _: None, cancel)
+        runner.compute(Embed(texts[at : at + BATCH], truncates), lambda _: None, cancel)
         for at in range(0, len(texts), BATCH)
     ]
     rows = np.frombuffer(b"".join(run.data for run in runs), np.float32).reshape(len(texts), -1)

@@ -50,7 +50,7 @@ def router(state: ServerState) -> APIRouter:
             texts, logits, tokens = [each[:_MOST_CHARACTERS] for each in body.documents], [], 0
             for at in range(0, len(texts), BATCH):
                 request = Rerank(body.query, texts[at : at + BATCH])
-                scores = runner.process.run(request, lambda _: None, exchange.cancel)
+                scores = runner.compute(request, lambda _: None, exchange.cancel)
                 logits += scores.logits
                 tokens += scores.tokens
             best = sorted(range(len(texts)), key=lambda index: -logits[index])[: body.top_n]

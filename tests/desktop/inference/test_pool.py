@@ -13,13 +13,23 @@ from backends.protocol.events import Notice, Progress, Started
 from backends.protocol.failure import Cancelled, HomespunError
 from backends.protocol.messages import Message
 from backends.protocol.options import LoadOptions
-from backends.protocol.requests import ChatPrompt, Embed, Generate, Priority
+from backends.protocol.requests import (
+    ChatPrompt,
+    Embed,
+    Generate,
+    Priority,
+    Rerank,
+    ShareCores,
+    Transcribe,
+)
 from backends.protocol.sampling_params import Sampling
 from desktop import app as app_module
 from desktop.chat.reply_writer import ReplyWriter
 from desktop.inference import pool as pool_module
 from desktop.inference.chat_runner import ChatRunner
 from desktop.inference.search_models import EncoderRunner, SearchModel
+from desktop.inference.speech_runner import SpeechRunner
+from desktop.models.model import Model
 from tests.support.cli import wait_until
 from tests.support.data import HYBRID_GGUF, WINDOW_GGUF
 from tests.support.pool import lease, load, model_at
@@ -132,6 +142,30 @@ def test_unloading_waits_for_the_reply_and_never_for_the_engine(pool, dummy):
     engine.resume()
     pool.drain(model.path, NEVER)
     assert not engine.is_running()
+
+
+@pytest.mark.parametrize("kind", ["speech", "embedding", "reranking"])
+def test_a_search_or_speech_model_divides_the_cores_with_a_reply(kind, pool, monkeypatch, request):
+    name, runner_kind, work = {
+        "speech": ("whisper_gguf", SpeechRunner, Transcribe(bytes(32_000), "en", is_draft=True)),
+        "embedding": ("minilm_gguf", EncoderRunner, Embed(["otter"], True)),
+        "reranking": ("reranker_gguf", EncoderRunner, Rerank("otter", ["river"])),
+    }[kind]
+    model = Model(name, str(request.getfixturevalue(name)), "llama.cpp", kind=kind)
+    told, send, chat, results = [], EngineProcess.send, load(pool, model_at(WINDOW_GGUF)), []
+    monkeypatch.setattr(EngineProcess, "send", lambda *both: (told.append(both), send(*both)))
+    with pool.request(runner_kind, model, LoadOptions(), Priority.API) as leased:
+        other = leased.wait(print, NEVER)
+
+        def meanwhile(event):
+            if isinstance(event, Started):
+                results.append(other.compute(work, print, NEVER))
+
+        question = ChatPrompt((Message.of("user", "say otter"),))
+        chat.generate(Generate(question, Sampling(temperature=0), 0), meanwhile, NEVER)
+        assert len(results) == 1 and other.process.run(ShareCores(1), print, NEVER) is None
+    for runner in (chat, other):
+        assert [sent.engines for process, sent in told if process is runner.process] == [2, 1]
 
 
 def test_engines_that_generate_together_divide_the_cores(pool, monkeypatch):
