@@ -2,11 +2,14 @@
 
 import os
 from functools import partial
+from importlib.util import find_spec
 from itertools import product
 
 import pytest
 
+from backends import engines
 from backends.formats.metadata import read_config
+from backends.protocol.events import Notice
 from tests.support import architectures
 from tests.support.data import HYBRID, HYBRID_GGUF, WINDOW, WINDOW_GGUF, needs_mlx
 from tests.support.rig import Rig
@@ -20,6 +23,7 @@ MODELS = {
 DEVICE = os.environ.get("HOMESPUN_TEST_DEVICE")  # so that falling back to the CPU cannot pass
 ON_GPU = DEVICE not in (None, "", "cpu")
 ENGINES = ("llama.cpp", "mlx")
+os.environ["MLX_ENABLE_TF32"] = "0"  # or a recent GPU rounds float32 products to 10 bits
 
 
 def offloads(engine, model):
@@ -42,6 +46,14 @@ def cases(pairs):
     ]
 
 
+@pytest.fixture(autouse=ON_GPU and DEVICE != "vulkan" and find_spec("mlx") is not None)
+def mlx_in_float32(monkeypatch):
+    """As on the CPU. Half precision alone moves a log probability by more than the tests allow."""
+    loader = engines._import("mlx")
+    engine = loader.MlxEngine
+    monkeypatch.setattr(loader, "MlxEngine", lambda *given: engine(*given[:-2], True, given[-1]))
+
+
 def loaded(path, engine, offload, **options):
     if not DEVICE or engine == "dummy":
         return Rig(path, engine, **options)
@@ -50,7 +62,8 @@ def loaded(path, engine, offload, **options):
         options["gpu_layers"] = {"some": layers // 2, "none": 0}.get(offload, layers + 1)
         options["experts_on_cpu"] = offload == "experts_on_cpu"
     rig = Rig(path, engine, device=DEVICE, **options)
-    assert rig.scheduler.info.device == ("cpu" if offload == "none" else DEVICE)
+    notices = [event.text for event in rig.load_events if isinstance(event, Notice)]
+    assert rig.scheduler.info.device == ("cpu" if offload == "none" else DEVICE), notices
     if offload:  # a load that fails is tried again with fewer
         assert (rig.engine.plan.gpu_layers > layers) == (offload in ("all", "experts_on_cpu"))
     return rig

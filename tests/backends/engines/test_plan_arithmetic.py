@@ -76,6 +76,7 @@ def test_a_gemma_3_config_that_leaves_out_its_defaults_is_read_as_mlx_lm_reads_i
 
 def test_every_layer_is_offloaded_beside_an_mtp_block_and_experts_leave_layer_by_layer(folder):
     config = read_config(path := architectures.build("qwen35-moe", "llama.cpp", folder))
+    ggml_backends.start_rpc()  # with neither that nor a GPU, llama.cpp reports no offload
     stand_in = ggml_backends.ggml("ggml_backend_dev_by_type", ctypes.c_void_p, ctypes.c_int)(0)
     params = ModelParams(config, [(stand_in, len(config.layers) + 1)], expert_pattern(2))
     with library.listening() as lines:

@@ -28,8 +28,10 @@ END_OF_TURN = 2
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_smollm_matches_transformers_up_to_the_first_near_tie(engine, smollm, smollm_gguf):
-    with Rig(smollm if engine == "mlx" else smollm_gguf("F32"), engine, device="cpu") as rig:
+def test_smollm_matches_transformers_up_to_the_first_near_tie(engine, on_gpu, smollm, smollm_gguf):
+    path = smollm if engine == "mlx" else smollm_gguf("F32")
+    with Rig(path, engine, device="auto" if on_gpu else "cpu") as rig:
+        assert (rig.scheduler.info.device != "cpu") == on_gpu
         # MLX takes a third of a second for each token on a slow processor.
         cases, longest = (2, 10) if engine == "mlx" else (None, None)
         for case in reference("greedy")[:cases]:
