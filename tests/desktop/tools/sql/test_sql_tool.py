@@ -12,7 +12,7 @@ from desktop.documents import attach, reader
 from desktop.documents.library import schemas_of
 from desktop.store import encryption, purging
 from desktop.store.keys import Key, KeyFile
-from desktop.tools.builtin.sql.tool import SqlTool
+from desktop.tools.builtin.sql.tool import run_query
 from desktop.tools.provider import Attached, ToolContext
 from tests.support.history import places_with
 
@@ -26,7 +26,7 @@ def attached(documents, files):
 
 
 def run(query, chat, cancel=None):
-    return SqlTool().run(query, chat, cancel or CancelToken(), print)
+    return run_query(query, chat, cancel or CancelToken())
 
 
 def test_tables_are_named_after_their_files_and_an_error_lists_them(app):
