@@ -48,10 +48,14 @@ class _SharedFile(RotatingFileHandler):
     """Closed after each record, or Windows could not rotate it while two commands run."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        with contextlib.suppress(OSError), contextlib.closing(self):
+        with contextlib.suppress(OSError):
             _make_folder()
-            self.stream = self._open()
-            super().emit(record)
+            try:
+                super().emit(record)
+            finally:  # not with `close`, which takes logging's own lock inside this handler's
+                stream, self.stream = self.stream, None
+                if stream:
+                    stream.close()
 
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
         """A full disk is reported by whatever the person was doing."""

@@ -1,4 +1,5 @@
 import logging
+import threading
 
 from backends.protocol.failure import failure_from
 from desktop.common import log
@@ -40,3 +41,14 @@ def test_a_librarys_warning_is_logged_by_its_place_and_not_its_words():
     logged = log.recent()
     assert "ERROR mcp.client:" in logged and "KeyError" in logged and "secret" not in logged
     assert logged.count("uvicorn.error") == 1 and "WARNING uvicorn.error:" in logged
+
+
+def test_a_record_does_not_wait_for_a_thread_that_is_configuring_logging():
+    log.start()
+    (handler,) = (each for each in logging.root.handlers if isinstance(each, log._SharedFile))
+    record = logging.makeLogRecord({"name": "desktop", "msg": "Written."})
+    with logging._lock:  # its holder goes on to take each handler's, so that would be a deadlock
+        (writer := threading.Thread(target=handler.handle, args=[record])).start()
+        writer.join(30)
+        assert not writer.is_alive()
+    assert log.recent().endswith("Written.")
