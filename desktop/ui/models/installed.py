@@ -66,7 +66,7 @@ class Installed(QObject):
     def forget(self, path: str) -> None:
         """For what was hidden, and is now gone."""
         self._all = [model for model in self._all if not Path(model.path).is_relative_to(path)]
-        self._hidden.discard(path)
+        self.hide(path, False)
         self.refresh()
 
     def refresh(self) -> None:
