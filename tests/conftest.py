@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -37,6 +37,9 @@ _SETTINGS = (
 )
 if "PYTEST_XDIST_WORKER" in os.environ:  # or each engine's threads spin on the others' cores
     os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
+    if sys.platform == "linux":  # or a woken thread preempts its waker, as MLX's does at every step
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every helper process compiles the app again
 os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)  # a developer's desktop is left alone
 os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"  # and so is their keychain

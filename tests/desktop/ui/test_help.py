@@ -54,6 +54,8 @@ def test_diagnostics_tell_of_a_crash_and_hold_no_chat_text(person, dummy):
 def test_the_self_test_finds_what_is_missing(person, monkeypatch, tmp_path, sound_server):
     monkeypatch.setattr(formulas.typesetter(), "_helper", Helper("not_bundled"))
     monkeypatch.setattr(formulas.typesetter(), "_formulas", {})
+    for slow in ("pages", "builtin_tools", "attachments"):  # the command's own test runs them
+        monkeypatch.setattr(self_test._Trial, slow, lambda _: "")
     (tmp_path / "empty.gguf").touch()
     checks = self_test.run(ModelChoice(str(tmp_path / "empty.gguf")), print)
     assert [check.name for check in checks if not check.passed] == [
