@@ -48,7 +48,7 @@ def speak(person, microphone, samples):
     person.wait(lambda: microphone.is_open)
     microphone.say(samples)
     person.wait(lambda: microphone.is_quiet)
-    person.pause(100)
+    person.pause(300)  # through the sound server, on a busy computer
 
 
 def test_a_model_is_deleted_from_settings_with_a_chance_to_undo(person, model, monkeypatch):
@@ -64,8 +64,8 @@ def test_a_model_is_deleted_from_settings_with_a_chance_to_undo(person, model, m
     assert person.find("Speech model").accessibleDescription() == model.title
     monkeypatch.setattr(manager, "UNDO_MS", 0)
     delete()
-    person.wait(lambda: not window.app.registry.auxiliary())
-    assert not Path(model.path).exists()
+    person.wait(lambda: not Path(model.path).exists())
+    assert window.app.registry.auxiliary() == []
 
 
 def test_a_draft_is_replaced_but_what_the_person_changed_stays(qtbot):
@@ -143,7 +143,8 @@ def test_each_trouble_with_a_microphone_is_named_and_the_words_stay(
     person.click("Dictate")
     speak(person, microphone, silence(4.2))
     assert "gives no sound" in person.cards()[0]
-    speak(person, microphone, clip(HIMSELF).samples())
+    # What is still on its way is lost with the microphone, so that must not be a word.
+    speak(person, microphone, clip(HIMSELF).samples() + silence(1))
     microphone.unplug()
     person.settle()
     assert "Desk was unplugged" in person.cards()[0] and not microphone.is_open
